@@ -1,0 +1,26 @@
+include(GNUInstallDirs)
+
+# Applies the project's language level and warnings to one of its own targets.
+function(baton_configure target)
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
+  target_compile_options(${target} PRIVATE
+    -Wall -Wextra -Wpedantic -Wshadow -Wconversion -Wno-sign-conversion -Wnon-virtual-dtor
+    -Wno-missing-field-initializers $<$<BOOL:${BATON_WERROR}>:-Werror>)
+  # Private headers are included by their path from the root: "transport/src/link.hpp".
+  target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+endfunction()
+
+# Declares the library baton::<name> from the sources that follow, with ./include as its public
+# headers.
+function(baton_add_library name)
+  add_library(baton_${name} STATIC ${ARGN})
+  add_library(baton::${name} ALIAS baton_${name})
+  baton_configure(baton_${name})
+  set_target_properties(baton_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
+  target_compile_options(baton_${name} PRIVATE -fno-semantic-interposition)
+  target_include_directories(baton_${name} PUBLIC
+    "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
+    "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
+  target_link_libraries(baton_${name} PRIVATE fmt::fmt)
+endfunction()

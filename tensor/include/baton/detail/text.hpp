@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+
+#include "baton/error.hpp"
+
+namespace baton::detail {
+
+/// `text` in double quotes, fit for an error message or a terminal: control characters and invalid
+/// UTF-8 are escaped, and what is past 200 bytes is elided.
+std::string quoted(std::string_view text);
+
+/// A size for people: "512 B", "1.5 MiB".
+std::string format_bytes(std::uint64_t bytes);
+
+/// The error for a system call that failed with `code` while trying to `action` ("open x"). One
+/// that ran into a limit is `exhausted`, and names the limit and the remedy.
+Error system_error(std::string_view action, int code);
+
+}  // namespace baton::detail

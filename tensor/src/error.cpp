@@ -1,0 +1,38 @@
+#include "baton/error.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+#include <ostream>
+#include <utility>
+
+namespace baton {
+
+std::string_view to_string(ErrorKind kind) noexcept {
+  static constexpr std::array<std::string_view, 13> kNames = {
+      "failed", "invalid_argument", "type_mismatch", "malformed",   "not_found", "exhausted",
+      "full",   "timed_out",        "closed",        "would_block", "refused",   "unsupported",
+      "system"};
+  const auto index = static_cast<std::size_t>(kind);
+  return index < kNames.size() ? kNames.at(index) : "unknown";
+}
+
+Error::Error(ErrorKind kind, std::string message)
+    : kind_(kind), message_(std::make_shared<const std::string>(std::move(message))) {}
+
+Error::Error(std::string message) : Error(ErrorKind::failed, std::move(message)) {}
+
+const std::string& Error::message() const noexcept {
+  static const std::string kMovedFrom;
+  return message_ ? *message_ : kMovedFrom;
+}
+
+Error Error::context(std::string_view what) const {
+  return {kind_, fmt::format("{}: {}", what, message())};
+}
+
+std::ostream& operator<<(std::ostream& out, ErrorKind kind) { return out << to_string(kind); }
+
+std::ostream& operator<<(std::ostream& out, const Error& error) { return out << error.message(); }
+
+}  // namespace baton
