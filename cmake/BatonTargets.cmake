@@ -1,6 +1,6 @@
 include(GNUInstallDirs)
 
-# Applies the project's language level and warnings to one of its own targets.
+# Applies the project's language level, warnings and instrumentation to one of its own targets.
 function(baton_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
   set_target_properties(${target} PROPERTIES CXX_EXTENSIONS OFF)
@@ -9,6 +9,16 @@ function(baton_configure target)
     -Wno-missing-field-initializers $<$<BOOL:${BATON_WERROR}>:-Werror>)
   # Private headers are included by their path from the root: "transport/src/link.hpp".
   target_include_directories(${target} PRIVATE "${PROJECT_SOURCE_DIR}")
+
+  if(BATON_CRASH_POINTS)
+    target_compile_definitions(${target} PRIVATE BATON_CRASH_POINTS)
+  endif()
+  if(BATON_SANITIZE)
+    list(JOIN BATON_SANITIZE "," sanitizers)
+    target_compile_options(${target} PRIVATE
+      -fsanitize=${sanitizers} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+    target_link_options(${target} PUBLIC -fsanitize=${sanitizers})
+  endif()
 endfunction()
 
 # Declares the library baton::<name> from the sources that follow, with ./include as its public
@@ -23,4 +33,8 @@ function(baton_add_library name)
     "$<BUILD_INTERFACE:${CMAKE_CURRENT_SOURCE_DIR}/include>"
     "$<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>")
   target_link_libraries(baton_${name} PRIVATE fmt::fmt)
+  if(BATON_BUILD_FUZZERS)
+    target_compile_options(baton_${name} PRIVATE -fsanitize=fuzzer-no-link)
+    target_link_options(baton_${name} INTERFACE -fsanitize=fuzzer-no-link)
+  endif()
 endfunction()
