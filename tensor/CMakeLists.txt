@@ -1,3 +1,14 @@
+find_package(dlpack REQUIRED)
+
 baton_add_library(tensor
-  src/error.cpp)
-target_link_libraries(baton_tensor PUBLIC tl::expected)
+  src/dlpack.cpp
+  src/dtype.cpp
+  src/error.cpp
+  src/gather.cpp
+  src/heap_pool.cpp
+  src/layout.cpp
+  src/layout_views.cpp
+  src/shape.cpp
+  src/tensor.cpp
+  src/text.cpp)
+target_link_libraries(baton_tensor PUBLIC tl::expected PRIVATE $<BUILD_INTERFACE:dlpack::dlpack>)

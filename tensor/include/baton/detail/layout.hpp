@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "baton/detail/small_vector.hpp"
+#include "baton/dtype.hpp"
+#include "baton/result.hpp"
+#include "baton/shape.hpp"
+
+namespace baton::detail {
+
+/// Where each element of a tensor lies in its storage. Strides and the offset count elements, and a
+/// stride may be zero or negative.
+///
+/// Once a layout exists nothing about it can overflow: every element's position, and the product of
+/// the extents other than zero, fit an `int64_t` when counted in bytes. One without elements is
+/// always contiguous, at offset 0.
+class Layout {
+ public:
+  static constexpr std::size_t kMaxRank = baton::kMaxRank;
+  static constexpr std::size_t kInlineRank = 5;
+  static constexpr std::int64_t kMaxChunks = 1 << 20;
+
+  /// `f32[0]`, which is also what a move leaves behind.
+  Layout() noexcept { reset(); }
+  Layout(const Layout&) = default;
+  Layout& operator=(const Layout&) = default;
+  Layout(Layout&& other) noexcept : dims_(std::move(other.dims_)), summary_(other.summary_) {
+    other.reset();
+  }
+  Layout& operator=(Layout&& other) noexcept {
+    if (this != &other) {
+      dims_ = std::move(other.dims_);
+      summary_ = other.summary_;
+      other.reset();
+    }
+    return *this;
+  }
+  ~Layout() = default;
+
+  /// Row-major, at offset 0. Fails with `invalid_argument` on an unknown dtype, too many
+  /// dimensions, a negative extent or a size past 2^63 - 1 bytes.
+  static Result<Layout> contiguous(DType dtype, Shape shape);
+
+  /// Trusts none of its arguments: fails as `contiguous` does, and unless every element lies within
+  /// `storage_bytes`.
+  static Result<Layout> strided(DType dtype, Shape shape, Shape strides, std::int64_t offset,
+                                std::uint64_t storage_bytes);
+
+  /// As `strided`, at the offset that puts the lowest element at the start of the storage.
+  static Result<Layout> spanning(DType dtype, Shape shape, Shape strides);
+
+  [[nodiscard]] DType dtype() const noexcept { return summary_.dtype; }
+  [[nodiscard]] std::size_t rank() const noexcept { return dims_.size() / 2; }
+  [[nodiscard]] Shape shape() const noexcept { return std::span(dims_.data(), rank()); }
+  [[nodiscard]] Shape strides() const noexcept { return std::span(dims_.data() + rank(), rank()); }
+  [[nodiscard]] std::int64_t offset() const noexcept { return summary_.offset; }
+  [[nodiscard]] std::int64_t numel() const noexcept { return summary_.numel; }
+  [[nodiscard]] std::size_t element_size() const noexcept { return summary_.element_size; }
+  /// The size of a contiguous copy.
+  [[nodiscard]] std::uint64_t nbytes() const noexcept { return numel() * element_size(); }
+  [[nodiscard]] bool is_contiguous() const noexcept { return summary_.is_contiguous; }
+
+  /// The size of the smallest storage that holds every element.
+  [[nodiscard]] std::uint64_t storage_bytes() const noexcept;
+
+  /// False only if no two indices name the same element. It errs only on dimensions that
+  /// interleave, which no view of a contiguous layout has.
+  [[nodiscard]] bool may_overlap() const;
+
+  /// The position in the storage of the element at `index`. Fails if there is none.
+  Result<std::int64_t> locate(Shape index) const;
+
+  // The views, described in baton/tensor.hpp.
+  Result<Layout> slice(int dim, std::int64_t start, std::int64_t stop, std::int64_t step) const;
+  Result<Layout> select(int dim, std::int64_t index) const;
+  Result<Layout> transpose(int first, int second) const;
+  Result<Layout> permute(Shape order) const;
+  Result<Layout> reshape(Shape wanted) const;
+  Result<Layout> expand(Shape wanted) const;
+  Result<std::vector<Layout>> chunk(std::int64_t count, int dim) const;
+
+ private:
+  struct Summary {
+    std::int64_t offset = 0;
+    std::int64_t numel = 0;
+    DType dtype = DType::f32;
+    std::uint8_t element_size = sizeof(float);
+    bool is_contiguous = true;
+  };
+
+  /// Checks what `contiguous` promises to.
+  static bool is_representable(DType dtype, Shape shape) noexcept;
+  [[gnu::cold]] static Error unrepresentable(DType dtype, Shape shape);
+
+  /// Trusts its arguments. No `strides` means row-major.
+  void assign(DType dtype, Shape shape, Shape strides, std::int64_t offset);
+  [[nodiscard]] Layout view(Shape shape, Shape strides, std::int64_t offset) const;
+
+  /// `dims_` must be empty.
+  void reset() noexcept {
+    dims_.push_back(0);
+    dims_.push_back(1);
+    summary_ = {};
+  }
+
+  SmallVector<std::int64_t, 2 * kInlineRank> dims_;  // The extents, then the strides.
+  Summary summary_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,169 @@
+#pragma once
+
+#include <array>
+#include <cstddef>
+#include <initializer_list>
+#include <memory>
+#include <span>
+#include <type_traits>
+#include <utility>
+
+namespace baton::detail {
+
+/// A vector that allocates only once it outgrows `N` elements. Moving one leaves it empty, and
+/// invalidates pointers to its elements.
+template <class T, std::size_t N>
+class SmallVector {
+  static_assert(N > 0);
+
+ public:
+  using value_type = T;
+  using size_type = std::size_t;
+  using iterator = T*;
+  using const_iterator = const T*;
+
+  SmallVector() noexcept {
+    if constexpr (kCopiesWholeBuffer) buffer_ = {};
+  }
+  explicit SmallVector(std::size_t size) : SmallVector() { resize(size); }
+  explicit SmallVector(std::span<const T> values) : SmallVector() { append(values); }
+  SmallVector(std::initializer_list<T> values) : SmallVector() { append(values); }
+
+  SmallVector(const SmallVector& other)
+    requires std::is_copy_constructible_v<T>
+      : SmallVector() {
+    if (kCopiesWholeBuffer && other.heap_ == nullptr) {
+      buffer_ = other.buffer_;
+      size_ = other.size_;
+    } else {
+      append(other);
+    }
+  }
+  SmallVector(SmallVector&& other) noexcept { take(other); }
+
+  SmallVector& operator=(const SmallVector& other)
+    requires std::is_copy_constructible_v<T>
+  {
+    if (this != &other) *this = SmallVector(other);
+    return *this;
+  }
+  SmallVector& operator=(SmallVector&& other) noexcept {
+    if (this != &other) {
+      destroy();
+      take(other);
+    }
+    return *this;
+  }
+
+  ~SmallVector() { destroy(); }
+
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
+  [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
+  [[nodiscard]] std::size_t capacity() const noexcept { return heap_ != nullptr ? capacity_ : N; }
+
+  [[nodiscard]] T* data() noexcept {
+    return heap_ != nullptr ? heap_ : static_cast<T*>(static_cast<void*>(buffer_.data()));
+  }
+  [[nodiscard]] const T* data() const noexcept {
+    return heap_ != nullptr ? heap_
+                            : static_cast<const T*>(static_cast<const void*>(buffer_.data()));
+  }
+  [[nodiscard]] T* begin() noexcept { return data(); }
+  [[nodiscard]] const T* begin() const noexcept { return data(); }
+  [[nodiscard]] T* end() noexcept { return data() + size_; }
+  [[nodiscard]] const T* end() const noexcept { return data() + size_; }
+  T& operator[](std::size_t index) noexcept { return data()[index]; }
+  const T& operator[](std::size_t index) const noexcept { return data()[index]; }
+  [[nodiscard]] T& front() noexcept { return *begin(); }
+  [[nodiscard]] const T& front() const noexcept { return *begin(); }
+  [[nodiscard]] T& back() noexcept { return *(end() - 1); }
+  [[nodiscard]] const T& back() const noexcept { return *(end() - 1); }
+
+  template <class... Args>
+  T& emplace_back(Args&&... args) {
+    if (size_ == capacity()) [[unlikely]] {
+      T value(std::forward<Args>(args)...);  // The arguments may be elements that growing moves.
+      grow(size_ + 1);
+      return construct_back(std::move(value));
+    }
+    return construct_back(std::forward<Args>(args)...);
+  }
+  void push_back(const T& value) { emplace_back(value); }
+  void push_back(T&& value) { emplace_back(std::move(value)); }
+
+  /// `values` must not be this vector's own.
+  void append(std::span<const T> values) {
+    reserve(size_ + values.size());
+    for (const T& value : values) construct_back(value);
+  }
+
+  void pop_back() noexcept {
+    --size_;
+    std::destroy_at(end());
+  }
+  void clear() noexcept {
+    std::destroy(begin(), end());
+    size_ = 0;
+  }
+  void reserve(std::size_t wanted) {
+    if (wanted > capacity()) grow(wanted);
+  }
+  void resize(std::size_t size) {
+    reserve(size);
+    while (size_ > size) pop_back();
+    while (size_ < size) construct_back();
+  }
+
+ private:
+  // A copy of fixed size is a few instructions, where one of variable size is a call.
+  static constexpr bool kCopiesWholeBuffer =
+      std::is_trivially_copyable_v<T> && sizeof(T) * N <= 128;
+
+  template <class... Args>
+  T& construct_back(Args&&... args) {
+    T* element = std::construct_at(end(), std::forward<Args>(args)...);
+    ++size_;
+    return *element;
+  }
+
+  [[gnu::noinline]] void grow(std::size_t wanted) {
+    const std::size_t grown = wanted > 2 * capacity() ? wanted : 2 * capacity();
+    T* heap = std::allocator<T>().allocate(grown);
+    relocate(begin(), size_, heap);
+    deallocate();
+    heap_ = heap;
+    capacity_ = grown;
+  }
+
+  void take(SmallVector& other) noexcept {
+    heap_ = std::exchange(other.heap_, nullptr);
+    size_ = std::exchange(other.size_, 0);
+    capacity_ = other.capacity_;
+    if constexpr (kCopiesWholeBuffer) {
+      buffer_ = other.buffer_;
+    } else if (heap_ == nullptr) {
+      relocate(other.data(), size_, data());
+    }
+  }
+
+  static void relocate(T* from, std::size_t count, T* to) noexcept {
+    static_assert(std::is_nothrow_move_constructible_v<T>);
+    std::uninitialized_move_n(from, count, to);
+    std::destroy_n(from, count);
+  }
+
+  void deallocate() noexcept {
+    if (heap_ != nullptr) std::allocator<T>().deallocate(heap_, capacity_);
+  }
+  void destroy() noexcept {
+    std::destroy(begin(), end());
+    deallocate();
+  }
+
+  T* heap_ = nullptr;
+  std::size_t size_ = 0;
+  std::size_t capacity_ = 0;  // Of `heap_`.
+  alignas(T) std::array<std::byte, sizeof(T) * N> buffer_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,229 @@
+#include "baton/dlpack.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <cstring>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "tensor/src/dlpack_abi.hpp"
+
+namespace baton::detail {
+namespace {
+
+using dlpack::fields;
+
+struct TypeCode {
+  DType dtype;
+  std::uint8_t code;
+};
+
+constexpr auto kTypeCodes = std::to_array<TypeCode>({
+    {DType::boolean, dlpack::kBool},
+    {DType::i8, kDLInt},
+    {DType::i16, kDLInt},
+    {DType::i32, kDLInt},
+    {DType::i64, kDLInt},
+    {DType::u8, kDLUInt},
+    {DType::u16, kDLUInt},
+    {DType::u32, kDLUInt},
+    {DType::u64, kDLUInt},
+    {DType::f8_e4m3, dlpack::kFloat8E4M3},
+    {DType::f8_e5m2, dlpack::kFloat8E5M2},
+    {DType::f16, kDLFloat},
+    {DType::bf16, kDLBfloat},
+    {DType::f32, kDLFloat},
+    {DType::f64, kDLFloat},
+    {DType::c64, kDLComplex},
+    {DType::c128, kDLComplex},
+});
+
+/// What an exported tensor's `manager_ctx` points to. Only one of the two structs is handed out.
+struct Export {
+  StorageRef storage;
+  SmallVector<std::int64_t, 2 * Layout::kInlineRank> dims;
+  bool is_read_only = false;
+  DLManagedTensor legacy{};
+  dlpack::Versioned versioned{};
+};
+
+template <class Managed>
+void delete_export(Managed* managed) {
+  if (managed == nullptr) return;
+  std::default_delete<Export>()(static_cast<Export*>(fields(managed).manager_ctx));
+}
+
+/// The deleter of either struct owns the result.
+Export& make_export(const TensorBase& tensor, void* data, bool is_read_only) {
+  auto state = std::make_unique<Export>();
+  state->storage = TensorAccess::storage(tensor);
+  state->dims.append(tensor.shape());
+  state->dims.append(tensor.strides());
+  state->is_read_only = is_read_only;
+
+  const DLTensor described{
+      .data = data,
+      .device = {kDLCPU, 0},
+      .ndim = static_cast<int>(tensor.rank()),
+      .dtype = {.code = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype)->code,
+                .bits = static_cast<std::uint8_t>(8 * size_of(tensor.dtype())),
+                .lanes = 1},
+      .shape = state->dims.data(),
+      .strides = state->dims.data() + tensor.rank(),
+      .byte_offset = 0};
+  state->legacy = {.dl_tensor = described, .manager_ctx = state.get(), .deleter = delete_export};
+  state->versioned = {.major_version = dlpack::kMajorVersion,
+                      .minor_version = dlpack::kMinorVersion,
+                      .manager_ctx = state.get(),
+                      .deleter = delete_export,
+                      .flags = is_read_only ? dlpack::kReadOnly : 0,
+                      .dl_tensor = described};
+  return *state.release();
+}
+
+struct CallDeleter {
+  template <class Managed>
+  void operator()(Managed* managed) const noexcept {
+    if (const auto deleter = fields(managed).deleter) deleter(managed);
+  }
+};
+template <class Managed>
+using Owned = std::unique_ptr<Managed, CallDeleter>;
+
+template <class Managed>
+class ForeignStorage final : public Storage {
+ public:
+  ForeignStorage(Owned<Managed> managed, std::byte* data, std::uint64_t size) noexcept
+      : managed_(std::move(managed)) {
+    assign(data, size);
+  }
+
+  [[nodiscard]] std::shared_ptr<Pool> pool() const override { return heap_pool(); }
+
+ private:
+  [[nodiscard]] bool is_exclusive() noexcept override { return false; }
+  void release() noexcept override { std::default_delete<ForeignStorage>()(this); }
+
+  Owned<Managed> managed_;
+};
+
+Error invalid(std::string_view cause) {
+  return {ErrorKind::invalid_argument, fmt::format("the DLPack tensor {}", cause)};
+}
+
+Result<DType> dtype_from(DLDataType type) {
+  for (const auto& [dtype, code] : kTypeCodes) {
+    if (code == type.code && 8 * size_of(dtype) == type.bits && type.lanes == 1) return dtype;
+  }
+  return Error(ErrorKind::unsupported,
+               fmt::format("no dtype matches DLPack's type code {} with {} bits and {} lanes",
+                           type.code, type.bits, type.lanes));
+}
+
+Result<void> check_on_host(const DLDevice& device) {
+  // Read as a number: a newer library may use one that this header's enum cannot hold.
+  std::int32_t type = 0;
+  std::memcpy(&type, &device.device_type, sizeof type);
+  if (type == kDLCPU || type == kDLCUDAHost || type == kDLROCMHost) return {};
+  return Error(
+      ErrorKind::unsupported,
+      fmt::format("the DLPack tensor is on a device of type {}; move it to the host first", type));
+}
+
+/// The layout of `described` in a storage that starts at its lowest element.
+Result<Layout> layout_from(const DLTensor& described) {
+  BATON_TRY(check_on_host(described.device));
+  const DType dtype = BATON_TRY(dtype_from(described.dtype));
+  const auto rank = static_cast<std::size_t>(described.ndim);
+  if (rank > kMaxRank) {
+    return invalid(fmt::format("has {} dimensions; the limit is {}", described.ndim, kMaxRank));
+  }
+  if (rank != 0 && described.shape == nullptr) return invalid("has no shape");
+  const std::span shape(described.shape, rank);
+  if (described.strides == nullptr) return Layout::contiguous(dtype, shape);
+  return Layout::spanning(dtype, shape, std::span(described.strides, rank));
+}
+
+/// Where the storage of `layout`, which has elements, starts.
+Result<std::byte*> storage_start(const DLTensor& described, const Layout& layout) {
+  if (described.data == nullptr) return invalid("has elements but no data");
+  std::uintptr_t start = 0;
+  std::uintptr_t end = 0;
+  if (__builtin_add_overflow(std::bit_cast<std::uintptr_t>(described.data), described.byte_offset,
+                             &start) ||
+      __builtin_sub_overflow(start, layout.offset() * layout.element_size(), &start) ||
+      __builtin_add_overflow(start, layout.storage_bytes(), &end)) {
+    return invalid("reaches outside the address space");
+  }
+  const std::size_t alignment =
+      layout.element_size() / (described.dtype.code == kDLComplex ? 2 : 1);
+  if (start % alignment != 0) {
+    return invalid(fmt::format("is not aligned to {} bytes, as {} must be; copy it first",
+                               alignment, to_string(layout.dtype())));
+  }
+  return std::bit_cast<std::byte*>(start);
+}
+
+/// `layout`, which starts at `start`, as a view of the storage that it was exported from.
+template <class Kind>
+Result<Kind> unwrap_export(const Export& state, const std::byte* start, const Layout& layout) {
+  const auto element_size = static_cast<std::int64_t>(layout.element_size());
+  const std::int64_t distance = state.storage ? start - state.storage->data() : -1;
+  if (distance < 0 || distance % element_size != 0) return invalid("has left its storage");
+  auto view = Layout::strided(layout.dtype(), layout.shape(), layout.strides(),
+                              (distance / element_size) + layout.offset(), state.storage->size());
+  return TensorAccess::make<Kind>(state.storage, BATON_TRY(std::move(view)));
+}
+
+}  // namespace
+
+template <class Kind, class Managed>
+Result<Kind> import_dlpack(Managed* pointer) {
+  if (pointer == nullptr) return invalid("is null");
+  Owned<Managed> owned(pointer);
+  const auto& managed = fields(pointer);
+  const bool is_ours = managed.deleter == &delete_export<Managed>;
+  const auto* ours = is_ours ? static_cast<const Export*>(managed.manager_ctx) : nullptr;
+
+  bool is_read_only = ours != nullptr && ours->is_read_only;
+  if constexpr (std::is_same_v<Managed, DLManagedTensorVersioned>) {
+    if (managed.major_version != dlpack::kMajorVersion) {
+      return Error(
+          ErrorKind::unsupported,
+          fmt::format("DLPack {}.{} is not supported; ask for version {}", managed.major_version,
+                      managed.minor_version, dlpack::kMajorVersion));
+    }
+    is_read_only = is_read_only || (managed.flags & dlpack::kReadOnly) != 0;
+  }
+  if (is_read_only && std::is_same_v<Kind, SharedTensor>) {
+    return invalid("is read-only; import it as a Tensor");
+  }
+
+  Layout layout = BATON_TRY(layout_from(managed.dl_tensor));
+  if (layout.numel() == 0) return TensorAccess::make<Kind>({}, std::move(layout));
+  std::byte* start = BATON_TRY(storage_start(managed.dl_tensor, layout));
+  if (ours != nullptr) return unwrap_export<Kind>(*ours, start, layout);
+
+  auto storage =
+      std::make_unique<ForeignStorage<Managed>>(std::move(owned), start, layout.storage_bytes());
+  return TensorAccess::make<Kind>(StorageRef(*storage.release()), std::move(layout));
+}
+
+DLManagedTensor* TensorBase::export_legacy(Access access) const {
+  return &make_export(*this, address(), access == Access::read_only).legacy;
+}
+
+DLManagedTensorVersioned* TensorBase::export_versioned(Access access) const {
+  return dlpack::opaque(make_export(*this, address(), access == Access::read_only).versioned);
+}
+
+template Result<Tensor> import_dlpack(DLManagedTensor*);
+template Result<Tensor> import_dlpack(DLManagedTensorVersioned*);
+template Result<SharedTensor> import_dlpack(DLManagedTensor*);
+template Result<SharedTensor> import_dlpack(DLManagedTensorVersioned*);
+
+}  // namespace baton::detail

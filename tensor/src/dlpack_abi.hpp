@@ -1,0 +1,41 @@
+#pragma once
+
+#include <dlpack/dlpack.h>
+
+#include <cstdint>
+
+// What DLPack has gained since 0.6, the oldest header that Baton builds with. The names are Baton's
+// own, so that they cannot clash with a newer header's.
+namespace baton::detail::dlpack {
+
+inline constexpr std::uint32_t kMajorVersion = 1;
+inline constexpr std::uint32_t kMinorVersion = 1;
+
+inline constexpr std::uint8_t kBool = 6;
+inline constexpr std::uint8_t kFloat8E4M3 = 10;
+inline constexpr std::uint8_t kFloat8E5M2 = 12;
+
+inline constexpr std::uint64_t kReadOnly = 1;
+
+/// Laid out as `DLManagedTensorVersioned`. Under another major version, only the fields up to the
+/// deleter may be read.
+struct Versioned {
+  std::uint32_t major_version;
+  std::uint32_t minor_version;
+  void* manager_ctx;
+  void (*deleter)(DLManagedTensorVersioned* self);
+  std::uint64_t flags;
+  DLTensor dl_tensor;
+};
+
+inline DLManagedTensor& fields(DLManagedTensor* managed) noexcept { return *managed; }
+
+inline Versioned& fields(DLManagedTensorVersioned* managed) noexcept {
+  return *static_cast<Versioned*>(static_cast<void*>(managed));
+}
+
+inline DLManagedTensorVersioned* opaque(Versioned& managed) noexcept {
+  return static_cast<DLManagedTensorVersioned*>(static_cast<void*>(&managed));
+}
+
+}  // namespace baton::detail::dlpack

@@ -1,0 +1,64 @@
+#include <cerrno>
+#include <limits>
+#include <memory>
+#include <new>
+#include <utility>
+
+#include "baton/detail/storage.hpp"
+#include "baton/detail/text.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr std::align_val_t kAlignment{Pool::kAlignment};
+
+struct FreeAligned {
+  void operator()(std::byte* bytes) const noexcept { ::operator delete(bytes, kAlignment); }
+};
+using AlignedBytes = std::unique_ptr<std::byte, FreeAligned>;
+
+AlignedBytes try_allocate(std::uint64_t size) noexcept {
+  // Rounding a larger size up to the alignment could wrap around.
+  if (size > std::numeric_limits<std::ptrdiff_t>::max()) return nullptr;
+  return AlignedBytes(static_cast<std::byte*>(::operator new(size, kAlignment, std::nothrow)));
+}
+
+class HeapStorage final : public Storage {
+ public:
+  HeapStorage(AlignedBytes bytes, std::uint64_t size) noexcept : bytes_(std::move(bytes)) {
+    assign(bytes_.get(), size);
+  }
+
+  [[nodiscard]] std::shared_ptr<Pool> pool() const override { return heap_pool(); }
+
+ private:
+  [[nodiscard]] bool is_exclusive() noexcept override { return true; }
+  void release() noexcept override { std::default_delete<HeapStorage>()(this); }
+
+  AlignedBytes bytes_;
+};
+
+class HeapPool final : public Pool {
+ public:
+  Result<StorageRef> allocate(std::uint64_t size) override {
+    auto bytes = try_allocate(size);
+    if (!bytes) return system_error("allocate " + format_bytes(size) + " on the heap", ENOMEM);
+    return StorageRef(*std::make_unique<HeapStorage>(std::move(bytes), size).release());
+  }
+
+  void count_copy(std::uint64_t /*bytes*/) noexcept override {}
+};
+
+}  // namespace
+
+std::shared_ptr<Pool> heap_pool() {
+  // Never destroyed, so that the destructors of other statics can still copy tensors.
+  static union Immortal {
+    Immortal() : pool() {}
+    ~Immortal() {}  // NOLINT(modernize-use-equals-default): a defaulted one would be deleted.
+    HeapPool pool;
+  } immortal;
+  return {std::shared_ptr<Pool>(), &immortal.pool};
+}
+
+}  // namespace baton::detail
