@@ -1,0 +1,105 @@
+#include "baton/detail/codec.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <new>
+#include <utility>
+
+#include "baton/detail/construct.hpp"
+#include "baton/detail/container_codecs.hpp"
+#include "baton/detail/text.hpp"
+#include "baton/detail/variant_codecs.hpp"
+#include "serialization/src/wire.hpp"
+
+namespace baton::detail {
+namespace {
+
+template <class Names>
+std::string join(const Names& names, std::string_view separator) {
+  std::string joined;
+  for (const std::string& name : names) {
+    if (&name != std::data(names)) joined += separator;
+    joined += name;
+  }
+  return joined;
+}
+
+}  // namespace
+
+Error decoding_error() {
+  try {
+    throw;
+  } catch (const kj::Exception& exception) {
+    return {ErrorKind::malformed,
+            fmt::format("the message is damaged: {}", exception.getDescription().cStr())};
+  } catch (const Error& error) {
+    return error;
+  } catch (const std::bad_alloc&) {
+    return {ErrorKind::exhausted, "there is not enough memory to read the message"};
+  } catch (const std::exception& exception) {
+    return Error(fmt::format("building the message threw {}", quoted(exception.what())));
+  } catch (...) {
+    return Error("building the message threw an exception");
+  }
+}
+
+Result<void> transcode(FunctionRef<void(Writer)> write, FunctionRef<void()> release,
+                       FunctionRef<void(Reader)> read) {
+  std::array<capnp::word, 128> scratch{};
+  capnp::MallocMessageBuilder message(kj::arrayPtr(scratch.data(), scratch.size()));
+  auto root = message.initRoot<schema::Value>();
+  OutTable out;
+  write(make_writer(root, out));
+  if (out.error) return *std::move(out.error);
+
+  InTable in;
+  for (const auto& entry : out.storages) in.storages.emplace_back(*entry.storage);
+  in.references = std::move(out.references);
+  release();
+  read(make_reader(root.asReader(), in));
+  return {};
+}
+
+std::string generic_name(std::string_view generic, std::initializer_list<std::string> parameters) {
+  return fmt::format("{}<{}>", generic, join(parameters, ","));
+}
+
+AlternativeNames::AlternativeNames(const std::vector<std::string>& wire_names) {
+  for (auto name = wire_names.begin(); name != wire_names.end(); ++name) {
+    const auto earlier = std::count(wire_names.begin(), name, *name);
+    names_.push_back(earlier == 0 ? *name : fmt::format("{}#{}", *name, earlier + 1));
+  }
+}
+
+Result<std::size_t> AlternativeNames::find(const Choice& choice) const {
+  const auto found = std::ranges::find(names_, choice.name);
+  if (found != names_.end()) return static_cast<std::size_t>(found - names_.begin());
+  return choice.value.error(
+      ErrorKind::type_mismatch,
+      fmt::format("expected {}, found {}", join(names_, " or "), quoted(choice.name)));
+}
+
+Result<Items> decode_arguments(const Reader& reader) {
+  try {
+    return reader.arguments();
+  } catch (...) {
+    return decoding_error();
+  }
+}
+
+Error wrong_argument_count(std::size_t count, std::uint32_t accepted) {
+  std::vector<std::string> counts;
+  for (std::size_t n = 0; n <= kMaxArguments; ++n) {
+    if ((accepted >> n & 1U) != 0) counts.push_back(std::to_string(n));
+  }
+  if (counts.empty()) {
+    return {ErrorKind::type_mismatch, "the actor has no constructor that takes only messages"};
+  }
+  return {ErrorKind::type_mismatch,
+          fmt::format("the actor takes {} argument{}, but was given {}", join(counts, " or "),
+                      accepted == 0b10 ? "" : "s", count)};
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,90 @@
+// Copies an encoded value without knowing its type. Cap'n Proto's own copy would keep the old
+// table's indices and count nothing against the limits.
+
+#include <utility>
+
+#include "baton/detail/codec.hpp"
+#include "serialization/src/wire_access.hpp"
+
+namespace baton::detail {
+namespace {
+
+Result<void> copy_value(Writer writer, const Reader& source);
+
+Result<void> copy_items(Slots slots, const Items& items) {
+  for (std::size_t i = 0; slots && i < items.size(); ++i) BATON_TRY(copy_value(slots[i], items[i]));
+  return {};
+}
+
+Result<void> copy_container(Writer writer, const Reader& source) {
+  if (source.kind() == WireKind::list) {
+    const auto items = BATON_TRY(source.list());
+    return copy_items(writer.list(items.size()), items);
+  }
+  if (source.kind() == WireKind::map) {
+    const auto items = BATON_TRY(source.map());
+    return copy_items(writer.map(items.size() / 2), items);
+  }
+  const auto items = BATON_TRY(source.record());
+  return copy_items(writer.record(items.names(), items.size()), items);
+}
+
+Result<void> copy_value(Writer writer, const Reader& source) {
+  const auto& value = WireAccess::value(source);
+  switch (source.kind()) {
+    case WireKind::none:
+      break;
+    case WireKind::boolean:
+      writer.boolean(value.getBool());
+      break;
+    case WireKind::integer:
+      writer.integer(value.getInt());
+      break;
+    case WireKind::unsigned_integer:
+      writer.unsigned_integer(value.getUint());
+      break;
+    case WireKind::real:
+      writer.real(value.getFloat());
+      break;
+    case WireKind::text:
+      writer.text(as_text(value.getText()));
+      break;
+    case WireKind::bytes:
+      writer.bytes(as_bytes(value.getBytes()));
+      break;
+    case WireKind::numbers:
+      writer.packed(BATON_TRY(source.packed()));
+      break;
+    case WireKind::reference:
+      writer.reference(BATON_TRY(source.reference()));
+      break;
+    case WireKind::list:
+    case WireKind::map:
+    case WireKind::record:
+      return copy_container(writer, source);
+    case WireKind::alternative: {
+      const auto choice = BATON_TRY(source.alternative());
+      if (const auto inner = writer.alternative(choice.name)) {
+        return copy_value(*inner, choice.value);
+      }
+      break;
+    }
+    case WireKind::tensor:
+      return copy_tensor(writer, source);
+    case WireKind::unknown:
+      return source.mismatch("a value that this version knows");
+  }
+  return {};
+}
+
+}  // namespace
+
+void Writer::copy(const Reader& source) {
+  try {
+    if (auto copied = copy_value(*this, source); copied.is_err()) fail(std::move(copied).error());
+  } catch (...) {
+    fail(decoding_error());
+  }
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,56 @@
+#include "baton/detail/record.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace baton::detail {
+
+RecordType::RecordType(std::string_view name, std::string_view fields)
+    : names_(name), name_size_(name.size()) {
+  constexpr std::string_view kSeparators = ", ";
+  names_ += '\0';
+  for (auto start = fields.find_first_not_of(kSeparators); start < fields.size();) {
+    const auto end = fields.find_first_of(kSeparators, start);
+    starts_.push_back(names_.size());
+    names_ += fields.substr(start, end - start);
+    names_ += '\0';
+    start = fields.find_first_not_of(kSeparators, end);
+  }
+}
+
+std::string_view take_name(std::string_view& names) noexcept {
+  const auto name = names.substr(0, names.find('\0'));
+  names.remove_prefix(std::min(names.size(), name.size() + 1));
+  return name;
+}
+
+Result<Fields> Fields::match(const Reader& reader, const RecordType& type) {
+  const auto items = reader.record(type.name());
+  if (items.is_err()) return items.error();
+  auto names = items->names();
+  const bool same_fields = names == type.names();
+  if (!same_fields && take_name(names) != type.name()) return reader.mismatch(type.name());
+  return Fields(reader, type, *items, same_fields);
+}
+
+std::optional<Reader> Fields::find(std::size_t index) const& {
+  if (same_fields_) [[likely]] {
+    return items_[index];
+  }
+  const auto wanted = type_->field(index);
+  auto names = items_.names();
+  take_name(names);
+  for (std::size_t i = 0; i < items_.size(); ++i) {
+    if (take_name(names) == wanted) return items_[i];
+  }
+  return std::nullopt;
+}
+
+Error Fields::missing(std::size_t index) const {
+  return reader_->error(ErrorKind::type_mismatch,
+                        fmt::format("{} has no field \"{}\": send one, or make it optional",
+                                    type_->name(), type_->field(index)));
+}
+
+}  // namespace baton::detail
