@@ -1,0 +1,65 @@
+#!/usr/bin/env bash
+# Searches every history of the ledger model with spin.
+#
+#   search.sh SEARCH                 passes if no property breaks, or else prints the history
+#   search.sh SEARCH RULE            the same without RULE, which shows why the rule is there
+#   search.sh SEARCH RULE PROPERTY   passes only if PROPERTY breaks without RULE
+#
+# With BATON_SOAK=1 the first form searches at the larger size.
+set -euo pipefail
+
+readonly search=${1:?name a search} rule=${2:-} expected=${3:-}
+
+# Seat n lends from the nth of the lenders to the nth of the holders. Process 0 is the owner.
+#                lenders  holders  blocks journal sends kills cuts shortages reuses
+declare -Ar small=(
+  [relay]="      0,1      1,2      1      1       3     1     1    1         0"
+  [reuse]="      0,1      1,2      1      2       3     1     0    0         1"
+  [two_blocks]=" 0        1        2      1       2     1     1    0         1"
+  [back]="       0,1      1,0      1      1       2     1     1    1         0"
+  [twin]="       0,0,1    1,1,2    1      2       3     0     0    0         0"
+  [two_relays]=" 0,1,2    1,2,3    1      1       3     1     0    0         0"
+  [cycle]="      0,1,2    1,2,1    1      1       3     0     0    0         0"
+)
+declare -Ar large=(
+  [relay]="      0,1      1,2      1      1       5     2     2    1         0"
+  [reuse]="      0,1      1,2      1      2       4     2     1    1         2"
+  [two_blocks]=" 0,1      1,2      2      1       3     2     1    1         1"
+  [back]="       0,1,2    1,2,0    1      1       3     2     1    1         0"
+  [twin]="       0,0,1    1,1,2    1      2       3     1     1    0         0"
+  [two_relays]=" 0,1,2    1,2,3    1      1       4     2     1    1         0"
+  [cycle]="      0,1,2    1,2,1    1      1       4     1     1    0         0"
+)
+
+size=${small[$search]:?is not a search} optimize=-O0 table_bits=19
+if [[ ${BATON_SOAK:-} == 1 && -z $rule ]]; then
+  size=${large[$search]} optimize=-O2 table_bits=24
+fi
+read -r lenders holders blocks journal sends kills cuts shortages reuses <<<"$size"
+seats=$(tr , '\n' <<<"$holders" | wc -l)
+last_process=$(tr , '\n' <<<"$holders" | sort -n | tail -n 1)
+defines=(
+  "-DLENDERS=$lenders" "-DHOLDERS=$holders" "-DSEATS=$seats" "-DPROCESSES=$((last_process + 1))"
+  "-DBLOCKS=$blocks" "-DJOURNAL=$journal" "-DSENDS=$sends" "-DKILLS=$kills" "-DCUTS=$cuts"
+  "-DSHORTAGES=$shortages" "-DREUSES=$reuses" "-DWITHOUT=${rule:-0}" ${expected:+"-DONLY=$expected"}
+)
+
+scratch=$(mktemp -d)
+trap 'rm -rf "$scratch"' EXIT
+cp "$(dirname "$0")"/*.pml "$scratch"
+cd "$scratch"
+
+spin "${defines[@]}" -a ledger.pml
+gcc "$optimize" -w -DSAFETY -DNOREDUCE -DNOFAIR -o pan pan.c
+# -E: every process ends up waiting, which is no error; `check_settled` judges that state.
+./pan -E -n "-w$table_bits" | tee report
+
+if [[ -n $expected ]]; then
+  grep -q 'assertion violated' report
+elif [[ -e ledger.pml.trail ]]; then
+  # The guard of each step, then the variables at the end.
+  spin "${defines[@]}" -t -p ledger.pml | awk '$2 != "proc" || (!/:init:/ && !seen[$1]++)'
+  exit 1
+else
+  grep -q 'errors: 0$' report && ! grep -Eq 'not completed|depth too small' report
+fi

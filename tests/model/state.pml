@@ -1,0 +1,137 @@
+/* ---- The size of the search, from search.sh ----
+ *
+ *   LENDERS, HOLDERS  for each seat, the processes at the two ends of its link; 0 is the owner
+ *   SEATS, PROCESSES  how many of each that makes (at most 4 seats)
+ *   BLOCKS            blocks in the pool (at most 2)
+ *   JOURNAL           records in a journal that is at its limit
+ *   SENDS, KILLS, CUTS, SHORTAGES, REUSES
+ *                     the most frames, deaths, links ended between the living, full descriptor
+ *                     tables and reallocations in one history
+ */
+
+#define OWNER 0
+#define NONE  255
+
+#define ANY_SEAT(test)  (test(0) || test(1 % SEATS) || test(2 % SEATS) || test(3 % SEATS))
+#define ANY_BLOCK(test) (test(0) || test(1 % BLOCKS))
+
+/* Another seat of the same holder, when the first two seats are its. */
+#define TWIN(s) (1 - s)
+
+byte lender[SEATS] = { LENDERS };
+byte holder[SEATS] = { HOLDERS };
+byte sends = SENDS, kills = KILLS, cuts = CUTS, shortages = SHORTAGES, reuses = REUSES;
+
+/* ---- The rules ----
+ *
+ * -DWITHOUT=name takes one away. Each line is also a test: its comment names the search in
+ * search.sh that must then fail, and the property that it must find broken.
+ */
+
+#define tell_holder_first              1  /* relay: leaked */
+#define lend_after_both_introductions  2  /* relay: freed_early */
+#define lend_in_the_holding_journal    3  /* twin: freed_early */
+#define lend_before_publishing         4  /* relay: freed_early */
+#define never_queue_a_lend             5  /* relay: freed_early */
+#define publish_what_was_lent          6  /* relay: leaked */
+#define return_through_a_seat          7  /* back: freed_early */
+#define receive_before_reading         8  /* relay: leaked */
+#define queue_in_order                 9  /* relay: leaked */
+#define shut_link_first               10  /* relay: leaked */
+#define receive_before_sealing        11  /* relay: leaked */
+#define seal_when_the_link_ends       12  /* relay: leaked */
+#define seal_atomically               13  /* relay: leaked */
+#define accept_nothing_after_seal     14  /* relay: freed_early */
+#define stop_writing_to_a_dead_owner  15  /* relay: stuck */
+#define counts_are_signed             16  /* relay: leaked */
+#define drain_door_on_unknown_seat    17  /* relay: freed_early */
+#define wait_for_descriptors          18  /* relay: freed_early */
+#define apply_seal_when_complete      19  /* two_blocks: freed_early */
+#define ignore_loans_to_sealed_seat   20  /* relay: leaked */
+#define read_on_after_seal            21  /* relay: freed_early */
+#define door_outlives_links           22  /* relay: freed_early */
+#define close_door_on_hang_up         23  /* relay: leaked */
+#define drain_journal_before_retiring 24  /* relay: freed_early */
+#define retire_on_hang_up             25  /* relay: leaked */
+
+#ifndef WITHOUT
+#define WITHOUT 0
+#endif
+#define RULE(name) (WITHOUT != name)
+
+/* ---- In the kernel or in shared memory ---- */
+
+mtype = { lend, drop, hold, seal };
+
+bool alive[PROCESSES] = true;
+bool table_full[PROCESSES];                           /* It cannot receive a descriptor now. */
+bool link_up[SEATS] = true;
+bool offered[SEATS];                                  /* An introduction waits in the link. */
+chan door = [SEATS] of { byte };                      /* Seats being introduced to the owner. */
+chan ring[SEATS] = [SENDS] of { byte };               /* Frames, each naming one block. */
+chan journal[SEATS] = [JOURNAL] of { mtype, byte, byte };  /* Kind, block, and a lend's seat. */
+
+/* ---- Private to a seat's lender ---- */
+
+bool told_holder[SEATS], told_owner[SEATS];
+byte unpublished[SEATS] = NONE;                       /* Lent, and its frame not yet written. */
+
+/* ---- Private to a seat's holder ---- */
+
+mtype = { absent, accepting, listing, finished };
+
+mtype holding[SEATS] = absent;
+byte handles[SEATS * BLOCKS];
+chan queue[SEATS] = [2 * SENDS + 1] of { mtype, byte, byte };
+
+#define held(s, b) handles[(s) * BLOCKS + (b)]
+#define accepts_frames(s) \
+  (holding[s] != finished || (alive[holder[s]] && !RULE(accept_nothing_after_seal)))
+
+/* ---- Private to the owner ---- */
+
+/* The owner cannot tell `retired` from `unknown`; only the properties do. */
+mtype = { unknown, open, sealed, retired };
+
+mtype account[SEATS] = unknown;
+short counts[SEATS * BLOCKS];
+byte lists[SEATS * BLOCKS];                           /* The holds of a seal still incomplete. */
+bool owned[BLOCKS] = true;                            /* It has a handle of its own. */
+bool free[BLOCKS];
+
+#define count(s, b)    counts[(s) * BLOCKS + (b)]
+#define listed(s, b)   lists[(s) * BLOCKS + (b)]
+#define has_account(s) (account[s] == open || account[s] == sealed)
+
+/* ---- Scratch within one step, and no part of the state ---- */
+
+hidden byte i, j, k, kind, block, seat;
+
+inline credit(to, which) {
+  if
+  :: account[to] == open || (account[to] == sealed && !RULE(ignore_loans_to_sealed_seat)) ->
+       count(to, which)++
+  :: else
+  fi
+}
+
+inline discard_records(from) {
+  do
+  :: nempty(from) -> from ? _, _, _
+  :: empty(from) -> break
+  od;
+  skip
+}
+
+inline discard_frames(at) {
+  do
+  :: nempty(ring[at]) -> ring[at] ? _
+  :: empty(ring[at]) -> break
+  od;
+  skip
+}
+
+inline stop_accepting(at) {
+  holding[at] = finished;
+  discard_frames(at)
+}
