@@ -10,6 +10,7 @@
 #include <type_traits>
 #include <utility>
 
+#include "baton/detail/small_vector.hpp"
 #include "tensor/src/dlpack_abi.hpp"
 
 namespace baton::detail {

@@ -3,6 +3,7 @@
 #include <cstring>
 #include <span>
 
+#include "baton/detail/small_vector.hpp"
 #include "baton/tensor.hpp"
 
 namespace baton::detail {
@@ -65,7 +66,7 @@ Plan plan_for(const Layout& layout) {
 /// `kRun` is the plan's run where that is one load and store, and otherwise 0.
 template <std::int64_t kRun>
 void copy_plane(const Plan& plan, const std::byte* in, std::byte* out) {
-  constexpr std::int64_t kTile = 32;
+  constexpr std::int64_t kTile = 16;
   const std::int64_t run = kRun != 0 ? kRun : plan.run;
   const Axis rows = plan.rows;
   const Axis columns = plan.columns;

@@ -7,6 +7,8 @@
 #include <limits>
 #include <optional>
 
+#include "baton/detail/small_vector.hpp"
+
 namespace baton::detail {
 namespace {
 
@@ -79,36 +81,40 @@ Error Layout::unrepresentable(DType dtype, Shape shape) {
   return {ErrorKind::invalid_argument, cause()};
 }
 
-void Layout::assign(DType dtype, Shape shape, Shape strides, std::int64_t offset) {
+Result<Layout> Layout::make(DType dtype, Shape shape, Shape strides, std::int64_t offset) {
+  // Built in place: moving fields that were only just written stalls the processor.
+  Result<Layout> result = Layout();
+  Layout& layout = *result;
   const std::size_t rank = shape.size();
+  if (rank > kInlineRank) layout.spilled_ = std::make_unique<SpilledDims>();
+  std::int64_t* dims = layout.spilled_ ? layout.spilled_->data() : layout.fixed_.dims.data();
+
   const bool is_empty = !has_elements(shape);
   const bool is_row_major = is_empty || strides.empty();
-  dims_.resize(2 * rank);
-  std::int64_t* dims = dims_.data();
-
   bool is_contiguous = true;
   std::int64_t packed = 1;
   for (std::size_t dim = rank; dim-- > 0;) {
+    const std::int64_t extent = shape[dim];
     const std::int64_t stride = is_row_major ? packed : strides[dim];
-    dims[dim] = shape[dim];
+    dims[dim] = extent;
     dims[rank + dim] = stride;
-    if (shape[dim] > 1) {
+    if (extent > 1) {
       is_contiguous = is_contiguous && stride == packed;
-      packed *= shape[dim];
+      packed *= extent;
     }
   }
-  summary_ = {.offset = is_empty ? 0 : offset,
-              .numel = is_empty ? 0 : packed,
-              .dtype = dtype,
-              .element_size = static_cast<std::uint8_t>(size_of(dtype)),
-              .is_contiguous = is_contiguous};
+  layout.fixed_.offset = is_empty ? 0 : offset;
+  layout.fixed_.numel = is_empty ? 0 : packed;
+  layout.fixed_.rank = static_cast<std::uint32_t>(rank);
+  layout.fixed_.dtype = dtype;
+  layout.fixed_.element_size = static_cast<std::uint16_t>(size_of(dtype));
+  layout.fixed_.is_contiguous = is_contiguous;
+  return result;
 }
 
 Result<Layout> Layout::contiguous(DType dtype, Shape shape) {
   if (!is_representable(dtype, shape)) return unrepresentable(dtype, shape);
-  Layout layout;
-  layout.assign(dtype, shape, {}, 0);
-  return layout;
+  return make(dtype, shape, {}, 0);
 }
 
 Result<Layout> Layout::strided(DType dtype, Shape shape, Shape strides, std::int64_t offset,
@@ -118,9 +124,7 @@ Result<Layout> Layout::strided(DType dtype, Shape shape, Shape strides, std::int
   if (has_elements(shape) && !fits(reach_of(shape, strides, offset), dtype, storage_bytes)) {
     return out_of_bounds(dtype, shape, strides, offset, storage_bytes);
   }
-  Layout layout;
-  layout.assign(dtype, shape, strides, offset);
-  return layout;
+  return make(dtype, shape, strides, offset);
 }
 
 Result<Layout> Layout::spanning(DType dtype, Shape shape, Shape strides) {

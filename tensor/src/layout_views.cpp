@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "baton/detail/layout.hpp"
+#include "baton/detail/small_vector.hpp"
 
 namespace baton::detail {
 namespace {
@@ -75,12 +76,6 @@ std::optional<Dims> strides_for(const Layout& from, Shape shape) {
 }
 
 }  // namespace
-
-Layout Layout::view(Shape shape, Shape strides, std::int64_t offset) const {
-  Layout layout;
-  layout.assign(dtype(), shape, strides, offset);
-  return layout;
-}
 
 Result<Layout> Layout::slice(int dim, std::int64_t start, std::int64_t stop,
                              std::int64_t step) const {

@@ -1,7 +1,10 @@
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <span>
 #include <utility>
 #include <vector>
 
@@ -25,17 +28,24 @@ class Layout {
   static constexpr std::int64_t kMaxChunks = 1 << 20;
 
   /// `f32[0]`, which is also what a move leaves behind.
-  Layout() noexcept { reset(); }
-  Layout(const Layout&) = default;
-  Layout& operator=(const Layout&) = default;
-  Layout(Layout&& other) noexcept : dims_(std::move(other.dims_)), summary_(other.summary_) {
-    other.reset();
+  Layout() noexcept : fixed_(kEmpty) {}
+  Layout(const Layout& other) : fixed_(other.fixed_) {
+    if (other.spilled_) [[unlikely]] {
+      spilled_ = std::make_unique<SpilledDims>(*other.spilled_);
+    }
+  }
+  Layout(Layout&& other) noexcept : fixed_(other.fixed_), spilled_(std::move(other.spilled_)) {
+    other.fixed_ = kEmpty;
+  }
+  Layout& operator=(const Layout& other) {
+    if (this != &other) *this = Layout(other);
+    return *this;
   }
   Layout& operator=(Layout&& other) noexcept {
     if (this != &other) {
-      dims_ = std::move(other.dims_);
-      summary_ = other.summary_;
-      other.reset();
+      fixed_ = other.fixed_;
+      spilled_ = std::move(other.spilled_);
+      other.fixed_ = kEmpty;
     }
     return *this;
   }
@@ -53,16 +63,16 @@ class Layout {
   /// As `strided`, at the offset that puts the lowest element at the start of the storage.
   static Result<Layout> spanning(DType dtype, Shape shape, Shape strides);
 
-  [[nodiscard]] DType dtype() const noexcept { return summary_.dtype; }
-  [[nodiscard]] std::size_t rank() const noexcept { return dims_.size() / 2; }
-  [[nodiscard]] Shape shape() const noexcept { return std::span(dims_.data(), rank()); }
-  [[nodiscard]] Shape strides() const noexcept { return std::span(dims_.data() + rank(), rank()); }
-  [[nodiscard]] std::int64_t offset() const noexcept { return summary_.offset; }
-  [[nodiscard]] std::int64_t numel() const noexcept { return summary_.numel; }
-  [[nodiscard]] std::size_t element_size() const noexcept { return summary_.element_size; }
+  [[nodiscard]] DType dtype() const noexcept { return fixed_.dtype; }
+  [[nodiscard]] std::size_t rank() const noexcept { return fixed_.rank; }
+  [[nodiscard]] Shape shape() const noexcept { return std::span(dims(), rank()); }
+  [[nodiscard]] Shape strides() const noexcept { return std::span(dims() + rank(), rank()); }
+  [[nodiscard]] std::int64_t offset() const noexcept { return fixed_.offset; }
+  [[nodiscard]] std::int64_t numel() const noexcept { return fixed_.numel; }
+  [[nodiscard]] std::size_t element_size() const noexcept { return fixed_.element_size; }
   /// The size of a contiguous copy.
   [[nodiscard]] std::uint64_t nbytes() const noexcept { return numel() * element_size(); }
-  [[nodiscard]] bool is_contiguous() const noexcept { return summary_.is_contiguous; }
+  [[nodiscard]] bool is_contiguous() const noexcept { return fixed_.is_contiguous; }
 
   /// The size of the smallest storage that holds every element.
   [[nodiscard]] std::uint64_t storage_bytes() const noexcept;
@@ -84,31 +94,46 @@ class Layout {
   Result<std::vector<Layout>> chunk(std::int64_t count, int dim) const;
 
  private:
-  struct Summary {
-    std::int64_t offset = 0;
-    std::int64_t numel = 0;
-    DType dtype = DType::f32;
-    std::uint8_t element_size = sizeof(float);
-    bool is_contiguous = true;
+  // Both hold the extents, and then the strides.
+  using InlineDims = std::array<std::int64_t, 2 * kInlineRank>;
+  using SpilledDims = std::array<std::int64_t, 2 * kMaxRank>;
+
+  /// Trivially copyable and without padding, so that a move is a few wide loads and stores.
+  struct Fixed {
+    InlineDims dims;
+    std::int64_t offset;
+    std::int64_t numel;
+    std::uint32_t rank;
+    std::uint16_t element_size;
+    DType dtype;
+    bool is_contiguous;
   };
+
+  // The unused dims are not zero, because GCC would clear them with `rep stos`, which is slow.
+  static constexpr Fixed kEmpty = {.dims = {0, 1, 1, 1, 1, 1, 1, 1, 1, 1},
+                                   .offset = 0,
+                                   .numel = 0,
+                                   .rank = 1,
+                                   .element_size = sizeof(float),
+                                   .dtype = DType::f32,
+                                   .is_contiguous = true};
 
   /// Checks what `contiguous` promises to.
   static bool is_representable(DType dtype, Shape shape) noexcept;
   [[gnu::cold]] static Error unrepresentable(DType dtype, Shape shape);
 
   /// Trusts its arguments. No `strides` means row-major.
-  void assign(DType dtype, Shape shape, Shape strides, std::int64_t offset);
-  [[nodiscard]] Layout view(Shape shape, Shape strides, std::int64_t offset) const;
-
-  /// `dims_` must be empty.
-  void reset() noexcept {
-    dims_.push_back(0);
-    dims_.push_back(1);
-    summary_ = {};
+  static Result<Layout> make(DType dtype, Shape shape, Shape strides, std::int64_t offset);
+  Result<Layout> view(Shape shape, Shape strides, std::int64_t offset) const {
+    return make(dtype(), shape, strides, offset);
   }
 
-  SmallVector<std::int64_t, 2 * kInlineRank> dims_;  // The extents, then the strides.
-  Summary summary_;
+  [[nodiscard]] const std::int64_t* dims() const noexcept {
+    return spilled_ ? spilled_->data() : fixed_.dims.data();
+  }
+
+  Fixed fixed_;
+  std::unique_ptr<SpilledDims> spilled_;
 };
 
 }  // namespace baton::detail

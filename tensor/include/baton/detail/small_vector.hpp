@@ -26,7 +26,11 @@ class SmallVector {
     if constexpr (kCopiesWholeBuffer) buffer_ = {};
   }
   explicit SmallVector(std::size_t size) : SmallVector() { resize(size); }
-  explicit SmallVector(std::span<const T> values) : SmallVector() { append(values); }
+  explicit SmallVector(std::span<const T> values)
+    requires std::is_copy_constructible_v<T>
+      : SmallVector() {
+    append(values);
+  }
   SmallVector(std::initializer_list<T> values) : SmallVector() { append(values); }
 
   SmallVector(const SmallVector& other)
@@ -115,9 +119,9 @@ class SmallVector {
   }
 
  private:
-  // A copy of fixed size is a few instructions, where one of variable size is a call.
-  static constexpr bool kCopiesWholeBuffer =
-      std::is_trivially_copyable_v<T> && sizeof(T) * N <= 128;
+  // A copy of fixed size is a few instructions, where one of variable size is a call. Past 64
+  // bytes GCC clears the buffer with `rep stos`, which costs more than the call.
+  static constexpr bool kCopiesWholeBuffer = std::is_trivially_copyable_v<T> && sizeof(T) * N <= 64;
 
   template <class... Args>
   T& construct_back(Args&&... args) {
