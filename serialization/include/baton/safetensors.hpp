@@ -1,0 +1,143 @@
+#pragma once
+
+#include <concepts>
+#include <cstddef>
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "baton/result.hpp"
+#include "baton/tensor.hpp"
+
+namespace baton {
+namespace detail {
+
+/// What tensors can be allocated from, as they are from a `Node`.
+template <class Source>
+concept TensorSource = requires(Source& source, DType dtype, Shape shape) {
+  { source.tensor(dtype, shape) } -> std::same_as<Result<TensorMut>>;
+};
+
+}  // namespace detail
+
+/// What a safetensors file says about one tensor.
+struct SafetensorsEntry {
+  std::string name;
+  DType dtype = DType::f32;
+  std::vector<std::int64_t> shape;
+
+  friend bool operator==(const SafetensorsEntry&, const SafetensorsEntry&) = default;
+};
+
+/// A file's `__metadata__`. Having none differs from having an empty one.
+using SafetensorsMetadata = std::optional<std::map<std::string, std::string>>;
+
+/// Reads a safetensors file one tensor at a time. Copies share the open file, and any number of
+/// threads may read at once.
+class SafetensorsReader {
+ public:
+  /// Checks the whole header against itself and the size of the file. Fails with `not_found`, with
+  /// `malformed` for a file that is damaged or past a limit, or with `unsupported` for a dtype that
+  /// Baton lacks or anything but a regular file.
+  static Result<SafetensorsReader> open(const std::string& path);
+
+  // Without a move, there is no moved-from state.
+  SafetensorsReader(const SafetensorsReader&) = default;
+  SafetensorsReader& operator=(const SafetensorsReader&) = default;
+  ~SafetensorsReader() = default;
+
+  /// In the order of their bytes in the file.
+  [[nodiscard]] const std::vector<SafetensorsEntry>& entries() const noexcept;
+  [[nodiscard]] const SafetensorsMetadata& metadata() const noexcept;
+
+  /// The index of the entry called `name`, or `not_found`.
+  Result<std::size_t> find(std::string_view name) const;
+
+  /// Reads entry `index` straight into a new tensor from `source`, which is usually a `Node`. Fails
+  /// as `source.tensor(dtype, shape)` and `read_into` do.
+  template <detail::TensorSource Source>
+  Result<TensorMut> read(std::size_t index, Source&& source) const {
+    const SafetensorsEntry& entry = *BATON_TRY(entry_at(index));
+    auto tensor = std::forward<Source>(source).tensor(entry.dtype, Shape(entry.shape));
+    if (!tensor) return in_entry(index, tensor.error());
+    BATON_TRY(read_into(index, *tensor));
+    return tensor;
+  }
+
+  /// Fails with `invalid_argument` or `type_mismatch` unless there is such an entry and `tensor` is
+  /// contiguous, with its dtype and shape. Fails with `malformed` if the file has shrunk since it
+  /// was opened, and `tensor` is then partly overwritten.
+  Result<void> read_into(std::size_t index, TensorMut& tensor) const;
+
+ private:
+  struct State;
+
+  explicit SafetensorsReader(std::shared_ptr<const State> state) noexcept;
+  Result<const SafetensorsEntry*> entry_at(std::size_t index) const;
+  [[nodiscard]] Error in_entry(std::size_t index, const Error& error) const;
+
+  std::shared_ptr<const State> state_;
+};
+
+/// Writes a safetensors file one tensor at a time, from one thread at a time. Nothing changes at
+/// the path until `finish` puts the whole file there: a writer that is dropped or killed first
+/// leaves any earlier file as it was.
+class SafetensorsWriter {
+ public:
+  /// The tensors will lie in the order of `entries`. If that would misalign one, wider elements go
+  /// first. Fails with `invalid_argument` for a repeated name, text that is not UTF-8, a bad shape
+  /// or a header past a limit; with `unsupported` for `c128`, or a path to something other than a
+  /// regular file; and with `exhausted` if the file would not fit the disk or `ulimit -f`.
+  static Result<SafetensorsWriter> create(const std::string& path,
+                                          std::vector<SafetensorsEntry> entries,
+                                          SafetensorsMetadata metadata = {});
+
+  SafetensorsWriter(SafetensorsWriter&& other) noexcept;
+  SafetensorsWriter& operator=(SafetensorsWriter&& other) noexcept;
+  ~SafetensorsWriter();
+
+  /// Takes the entries in any order, as any kind of tensor with any strides. Fails with `not_found`
+  /// for an unknown name, `type_mismatch` for another dtype or shape, `invalid_argument` if it has
+  /// been written before, and `exhausted` if the disk is full. The writer stays usable.
+  Result<void> write(std::string_view name, const detail::TensorBase& tensor);
+
+  /// Flushes the file to the disk and gives it its name. Fails with `invalid_argument`, and can be
+  /// called again, while an entry is unwritten. After any other outcome the writer is `closed`.
+  Result<void> finish();
+
+ private:
+  struct State;
+
+  explicit SafetensorsWriter(std::unique_ptr<State> state) noexcept;
+
+  std::unique_ptr<State> state_;
+};
+
+/// All that is in a safetensors file.
+struct Safetensors {
+  std::map<std::string, Tensor> tensors;
+  SafetensorsMetadata metadata;
+};
+
+/// Reads a whole file into tensors from `source`. Fails as `SafetensorsReader` does.
+template <detail::TensorSource Source>
+Result<Safetensors> load_safetensors(const std::string& path, Source&& source) {
+  const auto reader = BATON_TRY(SafetensorsReader::open(path));
+  auto&& allocator = std::forward<Source>(source);
+  Safetensors contents{.tensors = {}, .metadata = reader.metadata()};
+  for (std::size_t index = 0; index < reader.entries().size(); ++index) {
+    auto tensor = BATON_TRY(reader.read(index, allocator));
+    contents.tensors.emplace(reader.entries()[index].name, std::move(tensor).freeze());
+  }
+  return contents;
+}
+
+/// Writes a whole file, or nothing. Fails as `SafetensorsWriter` does.
+Result<void> save_safetensors(const std::string& path, const Safetensors& contents);
+
+}  // namespace baton

@@ -1,0 +1,253 @@
+#include "serialization/src/safetensors_header.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <bit>
+#include <functional>
+#include <limits>
+#include <numeric>
+#include <utility>
+
+#include "baton/detail/text.hpp"
+#include "serialization/src/safetensors_json.hpp"
+
+namespace baton::detail::safetensors {
+namespace {
+
+static_assert(std::endian::native == std::endian::little, "the format is little-endian");
+
+constexpr std::uint64_t kMaxDataBytes =
+    std::numeric_limits<std::int64_t>::max() - kMaxJsonBytes - kLengthBytes;
+
+struct Spelling {
+  DType dtype;
+  std::string_view name;
+};
+
+constexpr auto kSpellings = std::to_array<Spelling>({
+    {DType::boolean, "BOOL"},
+    {DType::i8, "I8"},
+    {DType::i16, "I16"},
+    {DType::i32, "I32"},
+    {DType::i64, "I64"},
+    {DType::u8, "U8"},
+    {DType::u16, "U16"},
+    {DType::u32, "U32"},
+    {DType::u64, "U64"},
+    {DType::f8_e4m3, "F8_E4M3"},
+    {DType::f8_e5m2, "F8_E5M2"},
+    {DType::f16, "F16"},
+    {DType::bf16, "BF16"},
+    {DType::f32, "F32"},
+    {DType::f64, "F64"},
+    {DType::c64, "C64"},
+});
+
+/// The format's dtypes that have no `DType`.
+constexpr auto kUnsupported = std::to_array<std::string_view>(
+    {"F4", "F6_E2M3", "F6_E3M2", "F8_E8M0", "F8_E4M3FNUZ", "F8_E5M2FNUZ"});
+
+Error in_tensor(ErrorKind kind, std::string_view name, std::string_view cause) {
+  return {kind, fmt::format("{}: {}", tensor_label(name), cause)};
+}
+
+Error malformed(const Claim& claim, std::string_view cause) {
+  return in_tensor(ErrorKind::malformed, claim.name, cause);
+}
+
+Result<DType> dtype_of_claim(const Claim& claim) {
+  const auto* known = std::ranges::find(kSpellings, claim.dtype, &Spelling::name);
+  if (known != kSpellings.end()) return known->dtype;
+  if (std::ranges::find(kUnsupported, claim.dtype) != kUnsupported.end()) {
+    return in_tensor(ErrorKind::unsupported, claim.name,
+                     fmt::format("Baton has no dtype for {}; store it as U8", claim.dtype));
+  }
+  return malformed(claim, fmt::format("its dtype {} is unknown", detail::quoted(claim.dtype)));
+}
+
+Result<void> check_size(const Claim& claim, DType dtype) {
+  const auto layout = Layout::contiguous(dtype, claim.shape);
+  if (!layout) return malformed(claim, layout.error().message());
+  if (claim.end < claim.begin) {
+    return malformed(claim, fmt::format("its data_offsets [{}, {}] end before they begin",
+                                        claim.begin, claim.end));
+  }
+  if (claim.end - claim.begin == layout->nbytes()) return {};
+  return malformed(claim,
+                   fmt::format("{}{} takes {} bytes, but its data_offsets [{}, {}] span {}",
+                               to_string(dtype), to_string(Shape(claim.shape)), layout->nbytes(),
+                               claim.begin, claim.end, claim.end - claim.begin));
+}
+
+/// Fails unless `claim` starts where the entries of `header` end.
+Result<void> check_follows(const Claim& claim, const Header& header) {
+  const std::uint64_t end = header.offsets.back();
+  if (claim.begin > end) {
+    return malformed(claim, fmt::format("there is a gap of {} bytes before it", claim.begin - end));
+  }
+  if (claim.begin < end) {
+    return malformed(claim,
+                     fmt::format("it overlaps {}", tensor_label(header.entries.back().name)));
+  }
+  return {};
+}
+
+Result<void> check_data_size(const Header& header, std::uint64_t data_bytes) {
+  const std::uint64_t wanted = header.offsets.back();
+  if (wanted < data_bytes) {
+    return Error(ErrorKind::malformed,
+                 fmt::format("the file has {} trailing bytes after {}", data_bytes - wanted,
+                             header.entries.empty() ? "its header"
+                                                    : tensor_label(header.entries.back().name)));
+  }
+  if (wanted > data_bytes) {
+    const auto cut = std::ranges::upper_bound(header.offsets, data_bytes) - header.offsets.begin();
+    return Error(ErrorKind::malformed,
+                 fmt::format("the file is truncated in {}: the header describes {} bytes of data, "
+                             "and {} are there",
+                             tensor_label(header.entries[cut - 1].name), wanted, data_bytes));
+  }
+  return {};
+}
+
+/// The indices of `items` in the order of their names. A repeated name is an error of `kind`.
+template <class Named>
+Result<std::vector<std::size_t>> sort_by_name(const std::vector<Named>& items, ErrorKind kind) {
+  const auto name_of = [&](std::size_t index) -> std::string_view { return items[index].name; };
+  std::vector<std::size_t> order(items.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::ranges::sort(order, {}, name_of);
+  const auto repeated = std::ranges::adjacent_find(order, {}, name_of);
+  if (repeated != order.end()) return in_tensor(kind, name_of(*repeated), "its name appears twice");
+  return order;
+}
+
+Result<std::uint64_t> size_in_file(const SafetensorsEntry& entry) {
+  if (entry.name == kMetadataKey) {
+    return in_tensor(ErrorKind::invalid_argument, entry.name, "the format reserves that name");
+  }
+  const auto layout = Layout::contiguous(entry.dtype, entry.shape);
+  if (!layout) return layout.error().context(tensor_label(entry.name));
+  if (std::ranges::find(kSpellings, entry.dtype, &Spelling::dtype) == kSpellings.end()) {
+    return in_tensor(ErrorKind::unsupported, entry.name,
+                     fmt::format("the format has no dtype for {}", to_string(entry.dtype)));
+  }
+  return layout->nbytes();
+}
+
+Result<void> assign_offsets(Header& header) {
+  header.offsets = {0};
+  for (const SafetensorsEntry& entry : header.entries) {
+    const std::uint64_t size = BATON_TRY(size_in_file(entry));
+    if (size > kMaxDataBytes - header.offsets.back()) {
+      return in_tensor(ErrorKind::invalid_argument, entry.name,
+                       "with it the file would pass the limit of 2^63 - 1 bytes");
+    }
+    header.offsets.push_back(header.offsets.back() + size);
+  }
+  return {};
+}
+
+bool is_aligned(const Header& header) {
+  for (std::size_t index = 0; index < header.entries.size(); ++index) {
+    if (header.offsets[index] % size_of(header.entries[index].dtype) != 0) return false;
+  }
+  return true;
+}
+
+Error past_limit(std::string_view what, std::uint64_t count, std::uint64_t limit) {
+  return {ErrorKind::invalid_argument,
+          fmt::format("{} {} are more than the limit of {}", count, what, limit)};
+}
+
+void add_item(std::string& list, std::string_view item) {
+  if (!list.empty()) list += ',';
+  list += item;
+}
+
+}  // namespace
+
+Result<Header> parse_header(std::string_view json, std::uint64_t data_bytes) {
+  Claims claims = BATON_TRY(parse_claims(json));
+  std::ranges::stable_sort(claims.tensors, {},
+                           [](const Claim& claim) { return std::pair(claim.begin, claim.end); });
+  Header header;
+  header.metadata = std::move(claims.metadata);
+  header.by_name = BATON_TRY(sort_by_name(claims.tensors, ErrorKind::malformed));
+  for (Claim& claim : claims.tensors) {
+    const DType dtype = BATON_TRY(dtype_of_claim(claim));
+    BATON_TRY(check_size(claim, dtype));
+    BATON_TRY(check_follows(claim, header));
+    header.offsets.push_back(claim.end);
+    header.entries.push_back({std::move(claim.name), dtype, std::move(claim.shape)});
+  }
+  BATON_TRY(check_data_size(header, data_bytes));
+  return header;
+}
+
+Result<Header> plan_header(std::vector<SafetensorsEntry> entries, SafetensorsMetadata metadata) {
+  if (entries.size() > kMaxTensors) return past_limit("tensors", entries.size(), kMaxTensors);
+  if (metadata && metadata->size() > kMaxMetadataKeys) {
+    return past_limit("metadata keys", metadata->size(), kMaxMetadataKeys);
+  }
+  Header header;
+  header.entries = std::move(entries);
+  header.metadata = std::move(metadata);
+  BATON_TRY(assign_offsets(header));
+  if (!is_aligned(header)) {  // Readers that map the file need each tensor aligned.
+    std::ranges::stable_sort(header.entries, std::greater(),
+                             [](const SafetensorsEntry& entry) { return size_of(entry.dtype); });
+    BATON_TRY(assign_offsets(header));
+  }
+  header.by_name = BATON_TRY(sort_by_name(header.entries, ErrorKind::invalid_argument));
+  return header;
+}
+
+Result<std::string> encode_header(const Header& header) {
+  std::string members;
+  if (header.metadata) {
+    std::string pairs;
+    for (const auto& [key, value] : *header.metadata) {
+      add_item(pairs, BATON_TRY(json_string(key)));
+      pairs += ':';
+      pairs += BATON_TRY(json_string(value));
+    }
+    add_item(members, fmt::format(R"("{}":{{{}}})", kMetadataKey, pairs));
+  }
+  for (std::size_t index = 0; index < header.entries.size(); ++index) {
+    const SafetensorsEntry& entry = header.entries[index];
+    std::string shape;
+    for (const std::int64_t extent : entry.shape) add_item(shape, std::to_string(extent));
+    add_item(members, BATON_TRY(json_string(entry.name)));
+    members += fmt::format(R"(:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                           std::ranges::find(kSpellings, entry.dtype, &Spelling::dtype)->name,
+                           shape, header.offsets[index], header.offsets[index + 1]);
+  }
+  std::string json = fmt::format("{{{}}}", members);
+  json.resize((json.size() + 7) / 8 * 8, ' ');
+  if (json.size() > kMaxJsonBytes) return past_limit("header bytes", json.size(), kMaxJsonBytes);
+  return json;
+}
+
+Result<std::size_t> find_entry(const Header& header, std::string_view name) {
+  const auto name_of = [&](std::size_t index) -> std::string_view {
+    return header.entries[index].name;
+  };
+  const auto found = std::ranges::lower_bound(header.by_name, name, {}, name_of);
+  if (found != header.by_name.end() && name_of(*found) == name) return *found;
+  return Error(ErrorKind::not_found, fmt::format("the header has no {}", tensor_label(name)));
+}
+
+Result<void> check_matches(const SafetensorsEntry& entry, const TensorBase& tensor) {
+  const Shape shape(entry.shape);
+  if (tensor.dtype() == entry.dtype && tensor.shape() == shape) return {};
+  return Error(ErrorKind::type_mismatch,
+               fmt::format("the header says {}{}, not {}{}", to_string(entry.dtype),
+                           to_string(shape), to_string(tensor.dtype()), to_string(tensor.shape())));
+}
+
+std::string tensor_label(std::string_view name) { return "tensor " + detail::quoted(name); }
+
+}  // namespace baton::detail::safetensors
