@@ -9,14 +9,14 @@
 namespace baton::detail {
 namespace {
 
-Result<void> copy_value(Writer writer, const Reader& source);
+Result<void> copy_value(const Writer& writer, const Reader& source);
 
 Result<void> copy_items(Slots slots, const Items& items) {
   for (std::size_t i = 0; slots && i < items.size(); ++i) BATON_TRY(copy_value(slots[i], items[i]));
   return {};
 }
 
-Result<void> copy_container(Writer writer, const Reader& source) {
+Result<void> copy_container(const Writer& writer, const Reader& source) {
   if (source.kind() == WireKind::list) {
     const auto items = BATON_TRY(source.list());
     return copy_items(writer.list(items.size()), items);
@@ -29,7 +29,7 @@ Result<void> copy_container(Writer writer, const Reader& source) {
   return copy_items(writer.record(items.names(), items.size()), items);
 }
 
-Result<void> copy_value(Writer writer, const Reader& source) {
+Result<void> copy_value(const Writer& writer, const Reader& source) {
   const auto& value = WireAccess::value(source);
   switch (source.kind()) {
     case WireKind::none:
@@ -79,7 +79,7 @@ Result<void> copy_value(Writer writer, const Reader& source) {
 
 }  // namespace
 
-void Writer::copy(const Reader& source) {
+void Writer::copy(const Reader& source) const {
   try {
     if (auto copied = copy_value(*this, source); copied.is_err()) fail(std::move(copied).error());
   } catch (...) {

@@ -60,11 +60,6 @@ Result<Items> open(const Reader& reader, ListReader list, Role role, std::string
 
 }  // namespace
 
-Reader make_reader(schema::Value::Reader root, InTable& table) {
-  table.granted.clear();
-  return WireAccess::reader(root, table, nullptr, 0, 0);
-}
-
 WireKind Reader::kind() const noexcept {
   const auto which = static_cast<unsigned>(WireAccess::value(*this).which());
   return static_cast<WireKind>(std::min(which, static_cast<unsigned>(WireKind::unknown)));

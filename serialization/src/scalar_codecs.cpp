@@ -73,25 +73,25 @@ std::string name_in_signature(std::string_view signature) {
   return std::string(signature.substr(signature.find_last_of(": ") + 1));
 }
 
-Result<std::string> Codec<std::string>::read(Reader reader) {
+Result<std::string> Codec<std::string>::read(const Reader& reader) {
   return std::string(BATON_TRY(reader.text()));
 }
 
-void Codec<Error>::write(Writer writer, const Error& error) {
+void Codec<Error>::write(const Writer& writer, const Error& error) {
   auto slots = writer.record(error_type().names(), 2);
   if (!slots) return;
   slots[0].unsigned_integer(static_cast<std::uint8_t>(error.kind()));
   slots[1].text(error.message());
 }
 
-Result<Error> Codec<Error>::read(Reader reader) {
+Result<Error> Codec<Error>::read(const Reader& reader) {
   const auto fields = BATON_TRY(Fields::match(reader, error_type()));
   const auto kind = BATON_TRY(read_field<ErrorKind>(fields, 0));
   ErrorAsValue result(Error(kind, BATON_TRY(read_field<std::string>(fields, 1))));
   return static_cast<Result<Error>&&>(result);
 }
 
-std::optional<Writer> write_duration(Writer writer, Period period) {
+std::optional<Writer> write_duration(const Writer& writer, Period period) {
   auto slots = writer.record(duration_type().names(), 3);
   if (!slots) return std::nullopt;
   slots[1].integer(period.numerator);
@@ -109,10 +109,10 @@ Result<void> read_duration(const Reader& reader, Period period, Number type, voi
   }
   const auto ticks = rescale(sent, {numerator, denominator}, period);
   if (with_type(type, [&]<class T>(T /*type*/) { return store_count<T>(ticks, count); })) return {};
-  return reader.error(
-      ErrorKind::type_mismatch,
-      fmt::format("{} ticks of {}/{} s are not an exact {} of ticks of {}/{} s", sent, numerator,
-                  denominator, to_string(type), period.numerator, period.denominator));
+  return reader.error(ErrorKind::type_mismatch,
+                      fmt::format("{} ticks of {}/{} s are not an exact {} of ticks of {}/{} s",
+                                  static_cast<double>(sent), numerator, denominator,
+                                  to_string(type), period.numerator, period.denominator));
 }
 
 }  // namespace baton::detail

@@ -33,7 +33,7 @@ std::size_t index_of(OutTable& table, const Storage* storage) {
   return found == indices->end() ? entries.size() : found->second;
 }
 
-[[gnu::cold]] void fail_as_too_many(Writer& writer) {
+[[gnu::cold]] void fail_as_too_many(const Writer& writer) {
   writer.fail({ErrorKind::invalid_argument,
                fmt::format("the message holds tensors of more than {} storages: split it, or send "
                            "views of fewer, larger tensors",
@@ -44,7 +44,7 @@ void write_dims(capnp::List<std::int64_t>::Builder list, Shape dims) {
   for (unsigned dim = 0; dim < dims.size(); ++dim) list.set(dim, dims[dim]);
 }
 
-void write_tensor(Writer& writer, Storage* storage, const Layout& layout, Rights rights) {
+void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, Rights rights) {
   OutTable& table = WireAccess::table(writer);
   const auto rank = static_cast<unsigned>(layout.rank());
   if (table.error || !charge(table, rank, sizeof(std::int64_t))) return;
@@ -70,7 +70,7 @@ void write_tensor(Writer& writer, Storage* storage, const Layout& layout, Rights
   if (!layout.is_contiguous()) write_dims(tensor.initStrides(rank), layout.strides());
 }
 
-void write_tensor(Writer& writer, const TensorBase& tensor, Rights rights) {
+void write_tensor(const Writer& writer, const TensorBase& tensor, Rights rights) {
   write_tensor(writer, TensorAccess::storage(tensor).get(), TensorAccess::layout(tensor), rights);
 }
 
@@ -172,27 +172,27 @@ Result<Kind> read_tensor(const Reader& reader, Rights wanted) {
 
 }  // namespace
 
-void Codec<Tensor>::write(Writer writer, const Tensor& tensor) {
+void Codec<Tensor>::write(const Writer& writer, const Tensor& tensor) {
   write_tensor(writer, tensor, Rights::frozen);
 }
 
-void Codec<TensorMut>::write(Writer writer, const TensorMut& tensor) {
+void Codec<TensorMut>::write(const Writer& writer, const TensorMut& tensor) {
   write_tensor(writer, tensor, Rights::unique);
 }
 
-void Codec<SharedTensor>::write(Writer writer, const SharedTensor& tensor) {
+void Codec<SharedTensor>::write(const Writer& writer, const SharedTensor& tensor) {
   write_tensor(writer, tensor, Rights::shared);
 }
 
-Result<Tensor> Codec<Tensor>::read(Reader reader) {
+Result<Tensor> Codec<Tensor>::read(const Reader& reader) {
   return read_tensor<Tensor>(reader, Rights::frozen);
 }
 
-Result<TensorMut> Codec<TensorMut>::read(Reader reader) {
+Result<TensorMut> Codec<TensorMut>::read(const Reader& reader) {
   return read_tensor<TensorMut>(reader, Rights::unique);
 }
 
-Result<SharedTensor> Codec<SharedTensor>::read(Reader reader) {
+Result<SharedTensor> Codec<SharedTensor>::read(const Reader& reader) {
   return read_tensor<SharedTensor>(reader, Rights::shared);
 }
 
@@ -200,7 +200,7 @@ Rights rights_of(const Reader& reader) {
   return static_cast<Rights>(WireAccess::value(reader).getTensor().getAccess());
 }
 
-Result<void> copy_tensor(Writer& writer, const Reader& source) {
+Result<void> copy_tensor(const Writer& writer, const Reader& source) {
   const auto tensor = WireAccess::value(source).getTensor();
   const Rights rights = rights_of(source);
   if (rights > Rights::shared) return wrong_rights(source, rights, rights);

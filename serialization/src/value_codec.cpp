@@ -10,15 +10,15 @@ namespace baton::detail {
 namespace {
 
 template <Message T>
-void write_held(Writer writer, const T& held) {
+void write_held(const Writer& writer, const T& held) {
   Codec<T>::write(writer, held);
 }
 
-void write_held(Writer writer, const Value::Map& map) {
+void write_held(const Writer& writer, const Value::Map& map) {
   MapCodec<Value::Map, Value, Value>::write(writer, map);
 }
 
-void write_held(Writer writer, const Value::Record& record) {
+void write_held(const Writer& writer, const Value::Record& record) {
   std::string names;
   const auto add_name = [&](const std::string& name) {
     if (name.find('\0') != std::string::npos) {
@@ -37,7 +37,7 @@ void write_held(Writer writer, const Value::Record& record) {
   }
 }
 
-void write_held(Writer writer, const Value::Alternative& alternative) {
+void write_held(const Writer& writer, const Value::Alternative& alternative) {
   const auto inner = writer.alternative(alternative.name);
   if (inner && alternative.value) Codec<Value>::write(*inner, *alternative.value);
 }
@@ -83,7 +83,7 @@ Result<Value> read_tensor(const Reader& reader) {
 
 }  // namespace
 
-void Codec<Value>::write(Writer writer, const Value& value) {
+void Codec<Value>::write(const Writer& writer, const Value& value) {
   value.visit([&]<class T>(const T& held) {
     if constexpr (std::same_as<T, Value::Numbers>) {
       writer.packed({held.type_, held.bytes_});
@@ -95,7 +95,7 @@ void Codec<Value>::write(Writer writer, const Value& value) {
   });
 }
 
-Result<Value> Codec<Value>::read(Reader reader) {
+Result<Value> Codec<Value>::read(const Reader& reader) {
   switch (reader.kind()) {
     case WireKind::none:
       return Value();

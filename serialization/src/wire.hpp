@@ -1,25 +1,29 @@
 #pragma once
 
-#include "serialization/src/capnp.hpp"
-
-#include <baton/schema/value.capnp.h>
-
 #include <cstddef>
 
 #include "baton/detail/attachments.hpp"
 #include "baton/detail/reader.hpp"
 #include "baton/detail/writer.hpp"
+#include "serialization/src/wire_access.hpp"
 
 // Where a frame's payload meets the codecs.
 
 namespace baton::detail {
 
 /// Starts a message at `root`, which must be untouched.
-Writer make_writer(schema::Value::Builder root, OutTable& table);
+inline Writer make_writer(schema::Value::Builder root, OutTable& table) {
+  table.bytes = sizeof(capnp::word) + kValueBytes;
+  table.storage_indices.reset();
+  return WireAccess::writer(root, table, 0);
+}
 
 /// Starts reading the message at `root`. The table forgets what its storages were read as, so
 /// nothing from an earlier reader of it may still be writable.
-Reader make_reader(schema::Value::Reader root, InTable& table);
+inline Reader make_reader(schema::Value::Reader root, InTable& table) {
+  table.granted.clear();
+  return WireAccess::reader(root, table, nullptr, 0, 0);
+}
 
 /// The limits for a frame of `words`: enough to decode it three times, and too few for pointers
 /// that share a target to pass for a much larger frame.

@@ -1,6 +1,8 @@
 #pragma once
 
-#include "serialization/src/wire.hpp"
+#include "serialization/src/capnp.hpp"
+
+#include <baton/schema/value.capnp.h>
 
 #include <array>
 #include <cstddef>
@@ -9,6 +11,10 @@
 #include <span>
 #include <string_view>
 #include <type_traits>
+
+#include "baton/detail/attachments.hpp"
+#include "baton/detail/reader.hpp"
+#include "baton/detail/writer.hpp"
 
 // The Cap'n Proto objects inside writers and readers.
 
@@ -66,7 +72,7 @@ struct WireAccess {
     return items;
   }
 
-  static schema::Value::Builder& value(Writer& writer) {
+  static schema::Value::Builder& value(const Writer& writer) {
     return *std::launder(reinterpret_cast<schema::Value::Builder*>(writer.builder_.data()));
   }
   static ListBuilder& list(Slots& slots) {
@@ -113,7 +119,7 @@ inline bool charge(OutTable& table, std::size_t count, std::size_t size) {
 [[gnu::cold]] Error wrong_count(const Reader& reader, std::size_t expected, std::size_t found);
 
 /// Writes the tensor that `source` holds, with the access that it came with.
-Result<void> copy_tensor(Writer& writer, const Reader& source);
+Result<void> copy_tensor(const Writer& writer, const Reader& source);
 
 /// What the sender of the tensor in `reader` allows.
 Rights rights_of(const Reader& reader);

@@ -23,13 +23,13 @@ capnp::Data::Reader as_data(std::string_view text) {
   return as_data(std::as_bytes(std::span(text)));
 }
 
-[[gnu::cold]] void fail_as_too_deep(Writer& writer) {
+[[gnu::cold]] void fail_as_too_deep(const Writer& writer) {
   writer.fail({ErrorKind::invalid_argument,
                fmt::format("the message nests more than {} levels deep: flatten it", kMaxNesting)});
 }
 
 /// Whether a container of `count` values may be written here.
-bool may_open(Writer& writer, std::size_t count) {
+bool may_open(const Writer& writer, std::size_t count) {
   OutTable& table = WireAccess::table(writer);
   if (table.error) return false;
   if (WireAccess::depth(writer) >= kMaxNesting) [[unlikely]] {
@@ -51,29 +51,25 @@ void fail_as_too_large(OutTable& table) {
                                   format_bytes(kMaxMessageBytes)));
 }
 
-Writer make_writer(schema::Value::Builder root, OutTable& table) {
-  table.bytes = sizeof(capnp::word) + kValueBytes;
-  table.storage_indices.reset();
-  return WireAccess::writer(root, table, 0);
+void Writer::boolean(bool value) const { WireAccess::value(*this).setBool(value); }
+
+void Writer::integer(std::int64_t value) const { WireAccess::value(*this).setInt(value); }
+
+void Writer::unsigned_integer(std::uint64_t value) const {
+  WireAccess::value(*this).setUint(value);
 }
 
-void Writer::boolean(bool value) { WireAccess::value(*this).setBool(value); }
+void Writer::real(double value) const { WireAccess::value(*this).setFloat(value); }
 
-void Writer::integer(std::int64_t value) { WireAccess::value(*this).setInt(value); }
-
-void Writer::unsigned_integer(std::uint64_t value) { WireAccess::value(*this).setUint(value); }
-
-void Writer::real(double value) { WireAccess::value(*this).setFloat(value); }
-
-void Writer::text(std::string_view value) {
+void Writer::text(std::string_view value) const {
   if (charge(*table_, value.size(), 1)) WireAccess::value(*this).setText(as_data(value));
 }
 
-void Writer::bytes(std::span<const std::byte> value) {
+void Writer::bytes(std::span<const std::byte> value) const {
   if (charge(*table_, value.size(), 1)) WireAccess::value(*this).setBytes(as_data(value));
 }
 
-void Writer::reference(std::shared_ptr<Attachment> attachment) {
+void Writer::reference(std::shared_ptr<Attachment> attachment) const {
   auto& references = table_->references;
   if (table_->error) return;
   if (references.size() >= kMaxReferences) {
@@ -86,7 +82,7 @@ void Writer::reference(std::shared_ptr<Attachment> attachment) {
   references.push_back(std::move(attachment));
 }
 
-std::span<std::byte> Writer::numbers(Number type, std::size_t count) {
+std::span<std::byte> Writer::numbers(Number type, std::size_t count) const {
   if (!charge(*table_, count, size_of(type))) return {};
   auto numbers = WireAccess::value(*this).initNumbers();
   numbers.setType(static_cast<std::uint8_t>(type));
@@ -94,37 +90,37 @@ std::span<std::byte> Writer::numbers(Number type, std::size_t count) {
   return {reinterpret_cast<std::byte*>(data.begin()), data.size()};
 }
 
-void Writer::packed(PackedNumbers numbers) {
+void Writer::packed(PackedNumbers numbers) const {
   const auto room = this->numbers(numbers.type, numbers.bytes.size() / size_of(numbers.type));
   if (!room.empty()) std::memcpy(room.data(), numbers.bytes.data(), room.size());
 }
 
-Slots Writer::list(std::size_t count) {
+Slots Writer::list(std::size_t count) const {
   if (!may_open(*this, count)) return WireAccess::no_slots();
   return WireAccess::slots(*this, WireAccess::value(*this).initList(static_cast<unsigned>(count)));
 }
 
-Slots Writer::map(std::size_t count) {
+Slots Writer::map(std::size_t count) const {
   const std::size_t slots = 2 * std::min(count, kMaxMessageBytes);
   if (!may_open(*this, slots)) return WireAccess::no_slots();
   return WireAccess::slots(*this, WireAccess::value(*this).initMap(static_cast<unsigned>(slots)));
 }
 
-Slots Writer::record(std::string_view names, std::size_t count) {
+Slots Writer::record(std::string_view names, std::size_t count) const {
   if (!may_open(*this, count) || !charge(*table_, names.size(), 1)) return WireAccess::no_slots();
   auto record = WireAccess::value(*this).initRecord();
   record.setNames(as_data(names));
   return WireAccess::slots(*this, record.initFields(static_cast<unsigned>(count)));
 }
 
-std::optional<Writer> Writer::alternative(std::string_view name) {
+std::optional<Writer> Writer::alternative(std::string_view name) const {
   if (!may_open(*this, 1) || !charge(*table_, name.size(), 1)) return std::nullopt;
   auto alternative = WireAccess::value(*this).initAlternative();
   alternative.setName(as_data(name));
   return WireAccess::writer(alternative.initValue(), *table_, depth_ + 1);
 }
 
-void Writer::fail(Error error) {
+void Writer::fail(Error error) const {
   if (!table_->error) table_->error = std::move(error);
 }
 

@@ -26,8 +26,8 @@ struct Codec<Value> {
   static constexpr bool kUnique = true;
 
   static std::string name() { return "Value"; }
-  static void write(Writer writer, const Value& value);
-  static Result<Value> read(Reader reader);
+  static void write(const Writer& writer, const Value& value);
+  static Result<Value> read(const Reader& reader);
 };
 
 template <class T, class... Ts>

@@ -20,10 +20,10 @@ namespace baton::detail {
 
 /// Specialised for each type that can be sent, with these members:
 ///
-///     static std::string name();            // The wire name.
-///     static void write(Writer, const T&);
-///     static Result<T> read(Reader);
-///     static constexpr bool kUnique;        // It holds something that can have only one owner.
+///     static std::string name();  // The wire name.
+///     static void write(const Writer&, const T&);
+///     static Result<T> read(const Reader&);
+///     static constexpr bool kUnique;  // It holds something that can have only one owner.
 ///
 /// A type made of others also lists them as `Parts`, and takes `kUnique` from `holds_unique`.
 template <class T>
@@ -112,14 +112,15 @@ Result<void> transcode(FunctionRef<void(Writer)> write, FunctionRef<void()> rele
 template <Message T>
 Result<T> transcode(FunctionRef<void(Writer)> write, FunctionRef<void()> release = [] {}) {
   std::optional<Result<T>> result;
-  BATON_TRY(transcode(write, release, [&](Reader reader) { result.emplace(decode<T>(reader)); }));
+  BATON_TRY(
+      transcode(write, release, [&](const Reader& reader) { result.emplace(decode<T>(reader)); }));
   return *std::move(result);
 }
 
 /// `source` as a `To`, by way of its encoding.
 template <Message To, Message From>
 Result<To> convert(From source) {
-  return transcode<To>([&](Writer writer) { Codec<From>::write(writer, source); },
+  return transcode<To>([&](const Writer& writer) { Codec<From>::write(writer, source); },
                        [&] { [[maybe_unused]] const From dropped = std::move(source); });
 }
 

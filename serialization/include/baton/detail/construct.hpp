@@ -21,7 +21,7 @@ namespace baton::detail {
 inline constexpr std::size_t kMaxArguments = 8;
 
 template <class T>
-void write_argument(Writer writer, const T& argument) {
+void write_argument(const Writer& writer, const T& argument) {
   if constexpr (Message<T>) {
     Codec<T>::write(writer, argument);
   } else if constexpr (std::convertible_to<const T&, std::string_view>) {
@@ -35,7 +35,7 @@ void write_argument(Writer writer, const T& argument) {
 
 /// Writes the list that `construct_from` reads.
 template <class... Args>
-void write_arguments(Writer writer, const Args&... arguments) {
+void write_arguments(const Writer& writer, const Args&... arguments) {
   static_assert(
       sizeof...(Args) <= kMaxArguments,
       "An actor in another process takes at most 8 arguments: group some into a message.");

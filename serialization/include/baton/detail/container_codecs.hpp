@@ -40,7 +40,7 @@ struct SequenceCodec {
     }
   }
 
-  static void write(Writer writer, const Sequence& values) {
+  static void write(const Writer& writer, const Sequence& values) {
     if constexpr (std::same_as<T, std::byte>) {
       writer.bytes(values);
     } else if constexpr (std::same_as<T, bool>) {
@@ -59,7 +59,7 @@ template <Message T, class Allocator>
 struct Codec<std::vector<T, Allocator>> : SequenceCodec<std::vector<T, Allocator>, T> {
   using Vector = std::vector<T, Allocator>;
 
-  static Result<Vector> read(Reader reader, std::size_t count = Reader::kAnyCount) {
+  static Result<Vector> read(const Reader& reader, std::size_t count = Reader::kAnyCount) {
     if constexpr (std::same_as<T, std::byte>) {
       const auto bytes = BATON_TRY(reader.bytes(count));
       return Vector(bytes.begin(), bytes.end());
@@ -100,7 +100,7 @@ template <Message T, std::size_t N>
 struct Codec<std::array<T, N>> : SequenceCodec<std::array<T, N>, T> {
   using Array = std::array<T, N>;
 
-  static Result<Array> read(Reader reader) {
+  static Result<Array> read(const Reader& reader) {
     if constexpr (Arithmetic<T>) {
       Array numbers{};
       BATON_TRY(reader.numbers(number_of<T>(), N, [&](std::size_t) { return numbers.data(); }));
@@ -133,7 +133,7 @@ struct MapCodec {
     return generic_name("map", {Codec<Key>::name(), Codec<Mapped>::name()});
   }
 
-  static void write(Writer writer, const Map& map) {
+  static void write(const Writer& writer, const Map& map) {
     auto slots = writer.map(map.size());
     if (!slots) return;
     std::size_t index = 0;
@@ -143,7 +143,7 @@ struct MapCodec {
     }
   }
 
-  static Result<Map> read(Reader reader) {
+  static Result<Map> read(const Reader& reader) {
     const auto items = BATON_TRY(reader.map());
     Map map;
     for (std::size_t i = 0; i < items.size(); i += 2) {
@@ -173,7 +173,7 @@ struct TupleCodec {
 
   static std::string name() { return generic_name("tuple", {Codec<Ts>::name()...}); }
 
-  static void write(Writer writer, const Tuple& tuple) {
+  static void write(const Writer& writer, const Tuple& tuple) {
     auto slots = writer.list(sizeof...(Ts));
     if (!slots) return;
     [&]<std::size_t... Is>(std::index_sequence<Is...>) {
@@ -181,7 +181,7 @@ struct TupleCodec {
     }(std::index_sequence_for<Ts...>{});
   }
 
-  static Result<Tuple> read(Reader reader) {
+  static Result<Tuple> read(const Reader& reader) {
     return read_items(BATON_TRY(reader.list(sizeof...(Ts))), std::index_sequence_for<Ts...>{});
   }
 

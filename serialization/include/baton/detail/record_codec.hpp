@@ -101,7 +101,7 @@ struct RecordCodec<T, MemberList<Members...>> {
 
   static std::string name() { return std::string(baton_describe(Tag<T>{}).name()); }
 
-  static void write(Writer writer, [[maybe_unused]] const T& message) {
+  static void write(const Writer& writer, [[maybe_unused]] const T& message) {
     if constexpr ((check_field<Members>() && ...)) {
       auto slots = writer.record(type().names(), sizeof...(Members));
       if (!slots) return;
@@ -110,7 +110,7 @@ struct RecordCodec<T, MemberList<Members...>> {
     }
   }
 
-  static Result<T> read(Reader reader) {
+  static Result<T> read(const Reader& reader) {
     const auto fields = Fields::match(reader, type());
     if (fields.is_err()) return fields.error();
     if constexpr (!(check_field<Members>() && ...)) {

@@ -23,7 +23,7 @@ struct Codec<T> {
 
   static std::string name() { return std::string(to_string(number_of<T>())); }
 
-  static void write(Writer writer, T value) {
+  static void write(const Writer& writer, T value) {
     if constexpr (std::same_as<T, bool>) {
       writer.boolean(value);
     } else if constexpr (std::floating_point<T>) {
@@ -35,7 +35,7 @@ struct Codec<T> {
     }
   }
 
-  static Result<T> read(Reader reader) {
+  static Result<T> read(const Reader& reader) {
     T value{};
     BATON_TRY(reader.number(number_of<T>(), &value));
     return value;
@@ -57,10 +57,10 @@ struct Codec<T> {
   static constexpr bool kUnique = false;
 
   static std::string name() { return name_in_signature(signature_with<T>()); }
-  static void write(Writer writer, T value) {
+  static void write(const Writer& writer, T value) {
     Codec<Integer>::write(writer, static_cast<Integer>(value));
   }
-  static Result<T> read(Reader reader) {
+  static Result<T> read(const Reader& reader) {
     return static_cast<T>(BATON_TRY(Codec<Integer>::read(reader)));
   }
 };
@@ -70,8 +70,8 @@ struct Codec<std::monostate> {
   static constexpr bool kUnique = false;
 
   static std::string name() { return "unit"; }
-  static void write(Writer /*writer*/, std::monostate /*value*/) {}
-  static Result<std::monostate> read(Reader reader) {
+  static void write(const Writer& /*writer*/, std::monostate /*value*/) {}
+  static Result<std::monostate> read(const Reader& reader) {
     if (reader.kind() != WireKind::none) return reader.mismatch("none");
     return std::monostate();
   }
@@ -82,8 +82,8 @@ struct Codec<std::string> {
   static constexpr bool kUnique = false;
 
   static std::string name() { return "string"; }
-  static void write(Writer writer, std::string_view value) { writer.text(value); }
-  static Result<std::string> read(Reader reader);
+  static void write(const Writer& writer, std::string_view value) { writer.text(value); }
+  static Result<std::string> read(const Reader& reader);
 };
 
 template <>
@@ -91,9 +91,9 @@ struct Codec<Error> {
   static constexpr bool kUnique = false;
 
   static std::string name() { return "Error"; }
-  static void write(Writer writer, const Error& error);
+  static void write(const Writer& writer, const Error& error);
   /// The error that was sent is the result's value.
-  static Result<Error> read(Reader reader);
+  static Result<Error> read(const Reader& reader);
 };
 
 /// The length of a duration's tick, in seconds.
@@ -103,27 +103,29 @@ struct Period {
 };
 
 /// Writes a duration's period, and returns the place of its count unless a limit was passed.
-std::optional<Writer> write_duration(Writer writer, Period period);
+std::optional<Writer> write_duration(const Writer& writer, Period period);
 
 /// Stores at `count` how many of `period` a duration is, if a `type` holds that exactly.
 Result<void> read_duration(const Reader& reader, Period period, Number type, void* count);
 
-template <Arithmetic Rep, class Ratio>
+template <class Rep, class Ratio>
+  requires Arithmetic<Rep> || std::floating_point<Rep>
 struct Codec<std::chrono::duration<Rep, Ratio>> {
   using Duration = std::chrono::duration<Rep, Ratio>;
+  using Count = std::conditional_t<Arithmetic<Rep>, Rep, double>;  // `1.5s` has a `long double`.
   static constexpr bool kUnique = false;
 
   static std::string name() { return "duration"; }
 
-  static void write(Writer writer, Duration value) {
+  static void write(const Writer& writer, Duration value) {
     if (const auto count = write_duration(writer, {Ratio::num, Ratio::den})) {
-      Codec<Rep>::write(*count, value.count());
+      Codec<Count>::write(*count, static_cast<Count>(value.count()));
     }
   }
 
-  static Result<Duration> read(Reader reader) {
-    Rep count{};
-    BATON_TRY(read_duration(reader, {Ratio::num, Ratio::den}, number_of<Rep>(), &count));
+  static Result<Duration> read(const Reader& reader) {
+    Count count{};
+    BATON_TRY(read_duration(reader, {Ratio::num, Ratio::den}, number_of<Count>(), &count));
     return Duration(count);
   }
 };

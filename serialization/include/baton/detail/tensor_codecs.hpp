@@ -16,8 +16,8 @@ struct Codec<Tensor> {
   static constexpr bool kUnique = false;
 
   static std::string name() { return "Tensor"; }
-  static void write(Writer writer, const Tensor& tensor);
-  static Result<Tensor> read(Reader reader);
+  static void write(const Writer& writer, const Tensor& tensor);
+  static Result<Tensor> read(const Reader& reader);
 };
 
 /// Read from a `TensorMut`, and only while the table has the one handle to its storage.
@@ -26,8 +26,8 @@ struct Codec<TensorMut> {
   static constexpr bool kUnique = true;
 
   static std::string name() { return "TensorMut"; }
-  static void write(Writer writer, const TensorMut& tensor);
-  static Result<TensorMut> read(Reader reader);
+  static void write(const Writer& writer, const TensorMut& tensor);
+  static Result<TensorMut> read(const Reader& reader);
 };
 
 /// Read from a `SharedTensor` or a `TensorMut`.
@@ -36,8 +36,8 @@ struct Codec<SharedTensor> {
   static constexpr bool kUnique = false;
 
   static std::string name() { return "SharedTensor"; }
-  static void write(Writer writer, const SharedTensor& tensor);
-  static Result<SharedTensor> read(Reader reader);
+  static void write(const Writer& writer, const SharedTensor& tensor);
+  static Result<SharedTensor> read(const Reader& reader);
 };
 
 }  // namespace baton::detail

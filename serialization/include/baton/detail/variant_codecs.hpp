@@ -32,7 +32,7 @@ struct Codec<std::optional<T>> {
 
   static std::string name() { return generic_name("optional", {Codec<T>::name()}); }
 
-  static void write(Writer writer, const Optional& value) {
+  static void write(const Writer& writer, const Optional& value) {
     if (!value) return;
     if constexpr (!kWrapped) {
       Codec<T>::write(writer, *value);
@@ -41,16 +41,20 @@ struct Codec<std::optional<T>> {
     }
   }
 
-  static Result<Optional> read(Reader reader) {
+  static Result<Optional> read(const Reader& reader) {
     if (reader.kind() == WireKind::none) return Optional();
     if (kWrapped && reader.kind() == WireKind::alternative) {
       const auto choice = BATON_TRY(reader.alternative());
-      if (choice.name == "some") reader = choice.value;
+      if (choice.name == "some") return read_present(choice.value);
     }
-    return Optional(std::in_place, BATON_TRY(Codec<T>::read(reader)));
+    return read_present(reader);
   }
 
  private:
+  static Result<Optional> read_present(const Reader& reader) {
+    return Optional(std::in_place, BATON_TRY(Codec<T>::read(reader)));
+  }
+
   static constexpr bool kWrapped =
       kIsOptional<T> || std::same_as<T, std::monostate> || std::same_as<T, Value>;
 };
@@ -77,7 +81,7 @@ struct Codec<std::variant<Ts...>> {
 
   static std::string name() { return generic_name("variant", {Codec<Ts>::name()...}); }
 
-  static void write(Writer writer, const Variant& variant) {
+  static void write(const Writer& writer, const Variant& variant) {
     if (variant.valueless_by_exception()) {
       writer.fail({ErrorKind::invalid_argument, "a variant lost its value to an exception"});
     } else if (auto inner = writer.alternative(names()[variant.index()])) {
@@ -85,7 +89,7 @@ struct Codec<std::variant<Ts...>> {
     }
   }
 
-  static Result<Variant> read(Reader reader) {
+  static Result<Variant> read(const Reader& reader) {
     static constexpr auto kReaders = []<std::size_t... Is>(std::index_sequence<Is...>) {
       return std::array{&read_alternative<Is, Ts>...};
     }(std::index_sequence_for<Ts...>{});

@@ -1,0 +1,14 @@
+include(BatonCompileFail)
+
+baton_add_test(message
+  SOURCES construct_test.cpp message_test.cpp round_trip_test.cpp wire_test.cpp
+  LIBRARIES baton::serialization baton_schema rapidcheck GTest::gtest_main)
+
+# A program of its own, because it replaces `operator new`.
+baton_add_test(message_allocation
+  SOURCES allocation_test.cpp
+  LIBRARIES baton::serialization baton_schema GTest::gtest_main)
+
+baton_add_compile_fail_test(MessageMisuse SOURCE misuse.cpp LIBRARIES baton::serialization CASES
+  UNSUPPORTED_FIELD "This field's type cannot be sent"
+  FIELDS_OUT_OF_ORDER "order in which they are declared")

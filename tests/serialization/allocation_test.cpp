@@ -1,0 +1,95 @@
+#include <array>
+#include <cstdlib>
+#include <cstring>
+#include <new>
+
+#include "tests/serialization/encoded.hpp"
+
+namespace {
+
+std::size_t allocated_bytes = 0;
+
+}  // namespace
+
+// NOLINTBEGIN(cppcoreguidelines-no-malloc)
+[[gnu::noinline]] void* operator new(std::size_t size) {
+  allocated_bytes += size;
+  if (void* memory = std::malloc(size)) return memory;
+  throw std::bad_alloc();
+}
+[[gnu::noinline]] void operator delete(void* memory) noexcept { std::free(memory); }
+[[gnu::noinline]] void operator delete(void* memory, std::size_t /*size*/) noexcept {
+  std::free(memory);
+}
+// NOLINTEND(cppcoreguidelines-no-malloc)
+
+namespace baton::test {
+namespace {
+
+struct Step {
+  Tensor obs;
+  float reward = 0;
+};
+BATON_MESSAGE(Step, obs, reward);
+
+std::size_t bytes_allocated_by(detail::FunctionRef<void()> action) {
+  const std::size_t before = allocated_bytes;
+  action();
+  return allocated_bytes - before;
+}
+
+template <Message T>
+void expect_no_allocation(const T& message) {
+  auto received = encode(message);
+  const auto reader = received.reader();
+  std::array<capnp::word, 64> scratch{};
+  capnp::MallocMessageBuilder builder(kj::arrayPtr(scratch.data(), scratch.size()));
+  const auto root = builder.initRoot<schema::Value>();
+
+  EXPECT_EQ(0, bytes_allocated_by([&] {
+              detail::OutTable out;
+              detail::Codec<T>::write(detail::make_writer(root, out), message);
+              EXPECT_TRUE(!out.error && detail::decode<T>(reader).is_ok());
+            }));
+}
+
+TEST(Allocation, TensorsAndPlainRecordsNeedNone) {
+  const auto tensor = TensorMut::on_heap<float>({2, 3, 4, 5, 6}).unwrap().freeze();
+  expect_no_allocation(tensor);
+  expect_no_allocation(*tensor.transpose(0, 1));
+  expect_no_allocation(Step{tensor, 1});
+}
+
+TEST(Allocation, ListOfWrongItemsReservesLittle) {
+  using Large = std::array<double, 4096>;
+  auto encoded = encode(std::vector<std::monostate>(1000));
+  const auto bytes =
+      bytes_allocated_by([&] { EXPECT_TRUE(encoded.as<std::vector<Large>>().is_err()); });
+  EXPECT_LT(bytes, 10 * encoded.words.asBytes().size());
+}
+
+TEST(Allocation, PointersThatShareATargetCannotMultiplyIt) {
+  constexpr std::size_t kCount = 200;
+  std::vector<std::string> texts(kCount);
+  texts.back() = std::string(1000, 'x');
+  auto encoded = encode(texts);
+
+  // After the segment table, the root and the list's tag, each item's third word is its pointer.
+  // Its low half counts words to the target, in units of four.
+  const auto pointer_of = [&](std::size_t item) { return &encoded.words[7 + 4 * item + 2]; };
+  std::uint64_t last = 0;
+  std::memcpy(&last, pointer_of(kCount - 1), sizeof(last));
+  for (std::size_t item = 0; item < kCount; ++item) {
+    const std::uint64_t pointer = last + (kCount - 1 - item) * 4 * 4;
+    std::memcpy(static_cast<void*>(pointer_of(item)), &pointer, sizeof(pointer));
+  }
+
+  const auto bytes = bytes_allocated_by([&] {
+    EXPECT_THAT(failure(encoded.as<std::vector<std::string>>()),
+                ::testing::HasSubstr("traversal limit"));
+  });
+  EXPECT_LT(bytes, 10 * encoded.words.asBytes().size());
+}
+
+}  // namespace
+}  // namespace baton::test
