@@ -1,5 +1,8 @@
 include(GNUInstallDirs)
 
+# Builds every library, which is all that an install needs.
+add_custom_target(baton_libraries)
+
 # Applies the project's language level, warnings and instrumentation to one of its own targets.
 function(baton_configure target)
   target_compile_features(${target} PUBLIC cxx_std_20)
@@ -26,6 +29,7 @@ endfunction()
 function(baton_add_library name)
   add_library(baton_${name} STATIC ${ARGN})
   add_library(baton::${name} ALIAS baton_${name})
+  add_dependencies(baton_libraries baton_${name})
   baton_configure(baton_${name})
   set_target_properties(baton_${name} PROPERTIES EXPORT_NAME ${name} POSITION_INDEPENDENT_CODE ON)
   target_compile_options(baton_${name} PRIVATE -fno-semantic-interposition)

@@ -1,6 +1,8 @@
-find_package(GTest REQUIRED)
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
+
+# The default for every test. Unlike a TIMEOUT property, it gives way to `ctest --timeout`.
+file(WRITE "${PROJECT_BINARY_DIR}/CTestConfiguration.ini" "TimeOut: 120\n")
 
 # Declares the test program <name>_test: baton_add_test(name SOURCES ... LIBRARIES ...).
 function(baton_add_test name)
@@ -8,7 +10,7 @@ function(baton_add_test name)
   add_executable(${name}_test ${arg_SOURCES})
   baton_configure(${name}_test)
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock)
-  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST PROPERTIES TIMEOUT 120)
+  gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
 endfunction()
 
 file(GLOB suites CONFIGURE_DEPENDS "*/CMakeLists.txt")
