@@ -109,13 +109,13 @@ class Value {
   /// `type_mismatch` that names the field. Tensors are not copied. If it holds a `TensorMut`, only
   /// the form that consumes it succeeds.
   template <Message T>
-  Result<T> to() const& {
+  [[nodiscard]] Result<T> to() const& {
     BATON_TRY(check_copyable());
     return detail::transcode<T>(
         [this](detail::Writer writer) { detail::Codec<Value>::write(writer, *this); });
   }
   template <Message T>
-  Result<T> to() && {
+  [[nodiscard]] Result<T> to() && {
     return detail::convert<T>(std::move(*this));
   }
 
@@ -163,7 +163,7 @@ class Value {
     }
   }
 
-  Result<void> check_copyable() const;
+  [[nodiscard]] Result<void> check_copyable() const;
 
   std::variant<std::monostate, bool, std::int64_t, std::uint64_t, double, std::string, Bytes, List,
                Map, Record, Alternative, Numbers, Reference, Tensor, TensorMut, SharedTensor>

@@ -50,11 +50,11 @@ class Reader {
   [[nodiscard]] WireKind kind() const noexcept;
 
   /// Stores the value at `out` as a `type`, if it is in range.
-  Result<void> number(Number type, void* out) const;
+  [[nodiscard]] Result<void> number(Number type, void* out) const;
   /// Stores packed numbers or a list of numbers as an array of `type`, if each is in range and
   /// there are `count`. `allocate` is told how many there are, and says where they go.
-  Result<void> numbers(Number type, std::size_t count,
-                       FunctionRef<void*(std::size_t)> allocate) const;
+  [[nodiscard]] Result<void> numbers(Number type, std::size_t count,
+                                     FunctionRef<void*(std::size_t)> allocate) const;
   [[nodiscard]] Result<PackedNumbers> packed() const;
 
   [[nodiscard]] Result<std::string_view> text() const;
