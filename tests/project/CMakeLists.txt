@@ -1,6 +1,10 @@
 add_test(NAME Project.IncludesFollowTheLayers
          COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/layering.sh" "${PROJECT_SOURCE_DIR}")
 
+if(NOT EXISTS "${PROJECT_SOURCE_DIR}/README.md")
+  return()
+endif()
+
 # Writes the nth ```cpp block of a page to <page>_<n>.cpp, and lists those files in `out`.
 function(baton_extract_examples page out)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
@@ -45,7 +49,7 @@ foreach(page IN LISTS pages)
 endforeach()
 
 # A user's project has no sanitizer to share with these libraries.
-if(BATON_SANITIZE OR NOT EXISTS "${PROJECT_SOURCE_DIR}/README.md")
+if(BATON_SANITIZE)
   return()
 endif()
 
