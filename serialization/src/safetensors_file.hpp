@@ -32,13 +32,14 @@ class File {
   [[nodiscard]] int get() const noexcept { return descriptor_; }
   explicit operator bool() const noexcept { return descriptor_ >= 0; }
 
-  Result<std::uint64_t> size() const;
+  [[nodiscard]] Result<std::uint64_t> size() const;
 
   /// Fills `out`, which was within the file when its size was taken.
-  Result<void> read_at(std::uint64_t position, std::span<std::byte> out) const;
+  [[nodiscard]] Result<void> read_at(std::uint64_t position, std::span<std::byte> out) const;
 
   /// Fails rather than pass `RLIMIT_FSIZE`, which would raise SIGXFSZ.
-  Result<void> write_at(std::uint64_t position, std::span<const std::byte> bytes) const;
+  [[nodiscard]] Result<void> write_at(std::uint64_t position,
+                                      std::span<const std::byte> bytes) const;
 
  private:
   int descriptor_ = -1;

@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <functional>
 #include <limits>
 #include <numeric>
+#include <tuple>
 #include <utility>
 
 #include "baton/detail/text.hpp"
@@ -157,6 +157,17 @@ bool is_aligned(const Header& header) {
   return true;
 }
 
+std::vector<SafetensorsEntry> widest_first(const std::vector<SafetensorsEntry>& entries) {
+  std::vector<SafetensorsEntry> sorted;
+  sorted.reserve(entries.size());
+  for (std::size_t width = size_of(DType::c128); width != 0; width /= 2) {
+    for (const SafetensorsEntry& entry : entries) {
+      if (size_of(entry.dtype) == width) sorted.push_back(entry);
+    }
+  }
+  return sorted;
+}
+
 Error past_limit(std::string_view what, std::uint64_t count, std::uint64_t limit) {
   return {ErrorKind::invalid_argument,
           fmt::format("{} {} are more than the limit of {}", count, what, limit)};
@@ -170,9 +181,10 @@ void add_item(std::string& list, std::string_view item) {
 }  // namespace
 
 Result<Header> parse_header(std::string_view json, std::uint64_t data_bytes) {
-  Claims claims = BATON_TRY(parse_claims(json));
-  std::ranges::stable_sort(claims.tensors, {},
-                           [](const Claim& claim) { return std::pair(claim.begin, claim.end); });
+  Claims claims = BATON_TRY(parse_claims(json, {kMaxTensors, kMaxMetadataKeys}));
+  std::ranges::sort(claims.tensors, {}, [](const Claim& claim) {
+    return std::tuple(claim.begin, claim.end, claim.position);
+  });
   Header header;
   header.metadata = std::move(claims.metadata);
   header.by_name = BATON_TRY(sort_by_name(claims.tensors, ErrorKind::malformed));
@@ -197,8 +209,7 @@ Result<Header> plan_header(std::vector<SafetensorsEntry> entries, SafetensorsMet
   header.metadata = std::move(metadata);
   BATON_TRY(assign_offsets(header));
   if (!is_aligned(header)) {  // Readers that map the file need each tensor aligned.
-    std::ranges::stable_sort(header.entries, std::greater(),
-                             [](const SafetensorsEntry& entry) { return size_of(entry.dtype); });
+    header.entries = widest_first(header.entries);
     BATON_TRY(assign_offsets(header));
   }
   header.by_name = BATON_TRY(sort_by_name(header.entries, ErrorKind::invalid_argument));

@@ -33,7 +33,7 @@ Error not_json(std::string_view json, std::size_t position) {
 /// shows the repeated keys that a tree would hide.
 class ClaimCollector {
  public:
-  explicit ClaimCollector(std::string_view json) : json_(json) {}
+  ClaimCollector(std::string_view json, CountLimits limits) : json_(json), limits_(limits) {}
 
   Result<Claims> finish() && {
     if (error_) return *error_;
@@ -72,8 +72,9 @@ class ClaimCollector {
       return move_to(Place::tensor);
     }
     if (place_ != Place::metadata) return other_value();
-    if (claims_.metadata->size() == kMaxMetadataKeys) {
-      return fail(fmt::format("the metadata has more than the limit of {} keys", kMaxMetadataKeys));
+    if (claims_.metadata->size() == limits_.metadata_keys) {
+      return fail(
+          fmt::format("the metadata has more than the limit of {} keys", limits_.metadata_keys));
     }
     return claims_.metadata->try_emplace(metadata_key_, std::move(text)).second ||
            fail(fmt::format("the metadata key {} appears twice", detail::quoted(metadata_key_)));
@@ -151,10 +152,10 @@ class ClaimCollector {
   }
 
   bool start_tensor(std::string& name) {
-    if (claims_.tensors.size() == kMaxTensors) {
-      return fail(fmt::format("the header has more than the limit of {} tensors", kMaxTensors));
+    if (claims_.tensors.size() == limits_.tensors) {
+      return fail(fmt::format("the header has more than the limit of {} tensors", limits_.tensors));
     }
-    claims_.tensors.push_back({.name = std::move(name)});
+    claims_.tensors.push_back({.position = claims_.tensors.size(), .name = std::move(name)});
     fields_seen_.reset();
     return move_to(Place::before_tensor);
   }
@@ -217,6 +218,7 @@ class ClaimCollector {
   }
 
   std::string_view json_;
+  CountLimits limits_;
   Claims claims_;
   std::optional<Error> error_;
   Place place_ = Place::before_root;
@@ -228,12 +230,12 @@ class ClaimCollector {
 
 }  // namespace
 
-Result<Claims> parse_claims(std::string_view json) {
+Result<Claims> parse_claims(std::string_view json, CountLimits limits) {
   // The parser would take a NUL for the end of its input, and ignore what follows.
   if (const auto nul = json.find('\0'); nul != std::string_view::npos) {
     return not_json(json, nul + 1);
   }
-  ClaimCollector collector(json);
+  ClaimCollector collector(json, limits);
   Json::sax_parse(json, &collector);
   return std::move(collector).finish();
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <string>
 #include <string_view>
@@ -11,6 +12,7 @@ namespace baton::detail::safetensors {
 
 /// What a header claims about one tensor.
 struct Claim {
+  std::size_t position = 0;  // In the JSON.
   std::string name;
   std::string dtype;
   std::vector<std::int64_t> shape;
@@ -23,8 +25,13 @@ struct Claims {
   SafetensorsMetadata metadata;
 };
 
+struct CountLimits {
+  std::size_t tensors;
+  std::size_t metadata_keys;
+};
+
 /// Checks the form of untrusted `json` and the limits on its counts, but not what it means.
-Result<Claims> parse_claims(std::string_view json);
+Result<Claims> parse_claims(std::string_view json, CountLimits limits);
 
 /// `text` as a JSON string. Fails unless it is UTF-8.
 Result<std::string> json_string(const std::string& text);

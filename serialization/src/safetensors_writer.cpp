@@ -75,7 +75,7 @@ struct SafetensorsWriter::State {
   }
 
   Result<void> check_complete() const {
-    const auto missing = std::find(written.begin(), written.end(), false);
+    const auto missing = std::ranges::find(written, false);
     if (missing == written.end()) return {};
     return Error(ErrorKind::invalid_argument,
                  fmt::format("{}: {} of {} tensors have not been written, the first being {}",

@@ -31,11 +31,11 @@ struct Versioned {
 inline DLManagedTensor& fields(DLManagedTensor* managed) noexcept { return *managed; }
 
 inline Versioned& fields(DLManagedTensorVersioned* managed) noexcept {
-  return *static_cast<Versioned*>(static_cast<void*>(managed));
+  return *reinterpret_cast<Versioned*>(managed);
 }
 
 inline DLManagedTensorVersioned* opaque(Versioned& managed) noexcept {
-  return static_cast<DLManagedTensorVersioned*>(static_cast<void*>(&managed));
+  return reinterpret_cast<DLManagedTensorVersioned*>(&managed);
 }
 
 }  // namespace baton::detail::dlpack

@@ -4,6 +4,7 @@
 #include <baton/safetensors.hpp>
 
 #include "serialization/src/safetensors_header.hpp"
+#include "serialization/src/safetensors_json.hpp"
 #include "tests/safetensors/in_folder.hpp"
 #include "tests/tensor/fails_with.hpp"
 
@@ -129,11 +130,13 @@ TEST(SafetensorsHeader, LimitsRankAndDepth) {
   EXPECT_TRUE(fails_with(with(64, 33), kMalformed, "limit of 32 levels"));
 }
 
-TEST(SafetensorsHeader, LimitsTheNumberOfTensors) {
-  const std::string one = R"("":{"dtype":"","shape":[],"data_offsets":[0,0]},)";
-  std::string json = "{";
-  for (std::size_t count = 0; count <= detail::safetensors::kMaxTensors; ++count) json += one;
-  EXPECT_TRUE(fails_with(parse_header(json, 0), kMalformed, "limit of 1000000 tensors"));
+TEST(SafetensorsHeader, LimitsTensorsAndMetadataKeys) {
+  using detail::safetensors::parse_claims;
+  const std::string json =
+      R"({"__metadata__":{"j":"","k":""},)" + member("a", 0, 1) + ',' + member("b", 1, 2) + '}';
+  EXPECT_TRUE(parse_claims(json, {2, 2}).is_ok());
+  EXPECT_TRUE(fails_with(parse_claims(json, {1, 2}), kMalformed, "limit of 1 tensors"));
+  EXPECT_TRUE(fails_with(parse_claims(json, {2, 1}), kMalformed, "limit of 1 keys"));
 }
 
 TEST_F(SafetensorsReading, FileCutAtAnyByteIsTruncated) {

@@ -56,12 +56,12 @@ class SafetensorsReader {
   [[nodiscard]] const SafetensorsMetadata& metadata() const noexcept;
 
   /// The index of the entry called `name`, or `not_found`.
-  Result<std::size_t> find(std::string_view name) const;
+  [[nodiscard]] Result<std::size_t> find(std::string_view name) const;
 
   /// Reads entry `index` straight into a new tensor from `source`, which is usually a `Node`. Fails
   /// as `source.tensor(dtype, shape)` and `read_into` do.
   template <detail::TensorSource Source>
-  Result<TensorMut> read(std::size_t index, Source&& source) const {
+  [[nodiscard]] Result<TensorMut> read(std::size_t index, Source&& source) const {
     const SafetensorsEntry& entry = *BATON_TRY(entry_at(index));
     auto tensor = std::forward<Source>(source).tensor(entry.dtype, Shape(entry.shape));
     if (!tensor) return in_entry(index, tensor.error());
@@ -72,13 +72,13 @@ class SafetensorsReader {
   /// Fails with `invalid_argument` or `type_mismatch` unless there is such an entry and `tensor` is
   /// contiguous, with its dtype and shape. Fails with `malformed` if the file has shrunk since it
   /// was opened, and `tensor` is then partly overwritten.
-  Result<void> read_into(std::size_t index, TensorMut& tensor) const;
+  [[nodiscard]] Result<void> read_into(std::size_t index, TensorMut& tensor) const;
 
  private:
   struct State;
 
   explicit SafetensorsReader(std::shared_ptr<const State> state) noexcept;
-  Result<const SafetensorsEntry*> entry_at(std::size_t index) const;
+  [[nodiscard]] Result<const SafetensorsEntry*> entry_at(std::size_t index) const;
   [[nodiscard]] Error in_entry(std::size_t index, const Error& error) const;
 
   std::shared_ptr<const State> state_;

@@ -78,17 +78,19 @@ concept ComplexOf = requires(const T value) {
   { value.imag() } -> std::same_as<Part>;
 } && sizeof(T) == 2 * sizeof(Part) && std::is_trivially_copyable_v<T>;
 
+constexpr std::optional<DType> integer_dtype(std::size_t size, bool is_signed) noexcept {
+  if (size == 1) return is_signed ? DType::i8 : DType::u8;
+  if (size == 2) return is_signed ? DType::i16 : DType::u16;
+  if (size == 4) return is_signed ? DType::i32 : DType::u32;
+  if (size == 8) return is_signed ? DType::i64 : DType::u64;
+  return std::nullopt;
+}
+
 template <class T>
 constexpr std::optional<DType> find_dtype() noexcept {
   if (std::same_as<T, bool>) return DType::boolean;
   if (std::same_as<T, char>) return std::nullopt;  // Its sign depends on the machine.
-  if constexpr (std::integral<T>) {
-    constexpr bool kSigned = std::is_signed_v<T>;
-    if (sizeof(T) == 1) return kSigned ? DType::i8 : DType::u8;
-    if (sizeof(T) == 2) return kSigned ? DType::i16 : DType::u16;
-    if (sizeof(T) == 4) return kSigned ? DType::i32 : DType::u32;
-    if (sizeof(T) == 8) return kSigned ? DType::i64 : DType::u64;
-  }
+  if constexpr (std::integral<T>) return integer_dtype(sizeof(T), std::is_signed_v<T>);
   if (std::same_as<T, Float8E4M3>) return DType::f8_e4m3;
   if (std::same_as<T, Float8E5M2>) return DType::f8_e5m2;
   if (std::same_as<T, Float16>) return DType::f16;
@@ -107,6 +109,7 @@ template <class T>
 concept Element = detail::find_dtype<std::remove_cv_t<T>>().has_value();
 
 template <Element T>
+// NOLINTNEXTLINE(readability-identifier-naming): it reads as a function, like `size_of`.
 inline constexpr DType dtype_of = *detail::find_dtype<std::remove_cv_t<T>>();
 
 }  // namespace baton

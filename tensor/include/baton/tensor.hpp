@@ -34,19 +34,21 @@ class CopyableTensor : public TensorBase {
   /// The elements, valid while this handle lives. Fails with `type_mismatch` unless the dtype is
   /// `T`'s, and with `invalid_argument` unless the tensor is contiguous.
   template <Element T>
-  Result<std::span<Held<T>>> span() const& {
+  [[nodiscard]] Result<std::span<Held<T>>> span() const& {
     return elements<Held<T>>();
   }
   template <Element T>
   void span() const&& = delete;  // The span would outlive the tensor: name the tensor first.
 
   /// As `span`, for any dtype.
-  Result<std::span<Held<std::byte>>> bytes() const& { return raw_bytes<Held<std::byte>>(); }
+  [[nodiscard]] Result<std::span<Held<std::byte>>> bytes() const& {
+    return raw_bytes<Held<std::byte>>();
+  }
   void bytes() const&& = delete;
 
   /// One element, whatever the strides. Fails on a wrong type or an index out of range.
   template <Element T>
-  Result<Held<T>*> at(Shape index) const& {
+  [[nodiscard]] Result<Held<T>*> at(Shape index) const& {
     return element<Held<T>>(index);
   }
   template <Element T>
@@ -57,33 +59,40 @@ class CopyableTensor : public TensorBase {
 
   /// Every `step`th index of `dim` from `start` up to `stop`. As in Python, the bounds are clamped.
   /// `step` must be positive.
-  Result<Kind> slice(int dim, std::int64_t start, std::int64_t stop, std::int64_t step = 1) const {
+  [[nodiscard]] Result<Kind> slice(int dim, std::int64_t start, std::int64_t stop,
+                                   std::int64_t step = 1) const {
     return view<Kind>(layout().slice(dim, start, stop, step));
   }
   /// One index of `dim`, which is removed.
-  Result<Kind> select(int dim, std::int64_t index) const {
+  [[nodiscard]] Result<Kind> select(int dim, std::int64_t index) const {
     return view<Kind>(layout().select(dim, index));
   }
-  Result<Kind> transpose(int first, int second) const {
+  [[nodiscard]] Result<Kind> transpose(int first, int second) const {
     return view<Kind>(layout().transpose(first, second));
   }
   /// Dimension `i` of the view is dimension `order[i]` of this tensor.
-  Result<Kind> permute(Shape order) const { return view<Kind>(layout().permute(order)); }
+  [[nodiscard]] Result<Kind> permute(Shape order) const {
+    return view<Kind>(layout().permute(order));
+  }
   /// The same elements in the same order. One extent may be -1, to be inferred. Fails if that takes
   /// a copy: call `contiguous` first.
-  Result<Kind> reshape(Shape shape) const { return view<Kind>(layout().reshape(shape)); }
+  [[nodiscard]] Result<Kind> reshape(Shape shape) const {
+    return view<Kind>(layout().reshape(shape));
+  }
   /// Repeats dimensions of extent 1, and adds new ones in front. An extent of -1 keeps the old one.
-  Result<Kind> expand(Shape shape) const { return view<Kind>(layout().expand(shape)); }
+  [[nodiscard]] Result<Kind> expand(Shape shape) const {
+    return view<Kind>(layout().expand(shape));
+  }
   /// Splits `dim` into pieces of `ceil(extent / count)`. As in PyTorch, the last may be smaller and
   /// there may be fewer than `count`, which is from 1 to 2^20.
-  Result<std::vector<Kind>> chunk(std::int64_t count, int dim = 0) const {
+  [[nodiscard]] Result<std::vector<Kind>> chunk(std::int64_t count, int dim = 0) const {
     return views<Kind>(layout().chunk(count, dim));
   }
 
   /// This tensor if it is contiguous, or else a copy, which fails as `clone` does.
-  Result<Kind> contiguous() const;
+  [[nodiscard]] Result<Kind> contiguous() const;
   /// This tensor if it is on `device`. Fails with `unsupported` if there is no such device.
-  Result<Kind> to(Device device) const;
+  [[nodiscard]] Result<Kind> to(Device device) const;
 
   /// Succeeds, without a copy, when this is known to be the only handle anywhere and no two indices
   /// name one element. Otherwise fails with `invalid_argument` and leaves this tensor as it was.
@@ -159,14 +168,16 @@ class TensorMut : public detail::TensorBase {
     return elements<T>();
   }
   template <Element T>
-  Result<std::span<const T>> span() const& {
+  [[nodiscard]] Result<std::span<const T>> span() const& {
     return elements<const T>();
   }
   template <Element T>
   void span() const&& = delete;  // The span would outlive the tensor: name the tensor first.
 
   Result<std::span<std::byte>> bytes() & { return raw_bytes<std::byte>(); }
-  Result<std::span<const std::byte>> bytes() const& { return raw_bytes<const std::byte>(); }
+  [[nodiscard]] Result<std::span<const std::byte>> bytes() const& {
+    return raw_bytes<const std::byte>();
+  }
   void bytes() const&& = delete;
 
   template <Element T>
@@ -174,7 +185,7 @@ class TensorMut : public detail::TensorBase {
     return element<T>(index);
   }
   template <Element T>
-  Result<const T*> at(Shape index) const& {
+  [[nodiscard]] Result<const T*> at(Shape index) const& {
     return element<const T>(index);
   }
   template <Element T>

@@ -82,16 +82,17 @@ class Layout {
   [[nodiscard]] bool may_overlap() const;
 
   /// The position in the storage of the element at `index`. Fails if there is none.
-  Result<std::int64_t> locate(Shape index) const;
+  [[nodiscard]] Result<std::int64_t> locate(Shape index) const;
 
   // The views, described in baton/tensor.hpp.
-  Result<Layout> slice(int dim, std::int64_t start, std::int64_t stop, std::int64_t step) const;
-  Result<Layout> select(int dim, std::int64_t index) const;
-  Result<Layout> transpose(int first, int second) const;
-  Result<Layout> permute(Shape order) const;
-  Result<Layout> reshape(Shape wanted) const;
-  Result<Layout> expand(Shape wanted) const;
-  Result<std::vector<Layout>> chunk(std::int64_t count, int dim) const;
+  [[nodiscard]] Result<Layout> slice(int dim, std::int64_t start, std::int64_t stop,
+                                     std::int64_t step) const;
+  [[nodiscard]] Result<Layout> select(int dim, std::int64_t index) const;
+  [[nodiscard]] Result<Layout> transpose(int first, int second) const;
+  [[nodiscard]] Result<Layout> permute(Shape order) const;
+  [[nodiscard]] Result<Layout> reshape(Shape wanted) const;
+  [[nodiscard]] Result<Layout> expand(Shape wanted) const;
+  [[nodiscard]] Result<std::vector<Layout>> chunk(std::int64_t count, int dim) const;
 
  private:
   // Both hold the extents, and then the strides.
@@ -124,7 +125,7 @@ class Layout {
 
   /// Trusts its arguments. No `strides` means row-major.
   static Result<Layout> make(DType dtype, Shape shape, Shape strides, std::int64_t offset);
-  Result<Layout> view(Shape shape, Shape strides, std::int64_t offset) const {
+  [[nodiscard]] Result<Layout> view(Shape shape, Shape strides, std::int64_t offset) const {
     return make(dtype(), shape, strides, offset);
   }
 

@@ -66,11 +66,10 @@ class SmallVector {
   [[nodiscard]] std::size_t capacity() const noexcept { return heap_ != nullptr ? capacity_ : N; }
 
   [[nodiscard]] T* data() noexcept {
-    return heap_ != nullptr ? heap_ : static_cast<T*>(static_cast<void*>(buffer_.data()));
+    return heap_ != nullptr ? heap_ : reinterpret_cast<T*>(buffer_.data());
   }
   [[nodiscard]] const T* data() const noexcept {
-    return heap_ != nullptr ? heap_
-                            : static_cast<const T*>(static_cast<const void*>(buffer_.data()));
+    return heap_ != nullptr ? heap_ : reinterpret_cast<const T*>(buffer_.data());
   }
   [[nodiscard]] T* begin() noexcept { return data(); }
   [[nodiscard]] const T* begin() const noexcept { return data(); }

@@ -15,7 +15,7 @@ class Pool;
 
 /// A run of bytes and the count of this process's handles to it. A subclass says where the bytes
 /// came from and how they go back.
-class Storage {
+class Storage {  // NOLINT(cppcoreguidelines-virtual-class-destructor): only `release` ends one.
  public:
   Storage(const Storage&) = delete;
   Storage& operator=(const Storage&) = delete;

@@ -50,7 +50,7 @@ class TensorBase {
 
   /// A contiguous copy, allocated where this tensor's copies go: in its node's pool, or on the
   /// heap. Waits for room and fails as allocating there does.
-  Result<TensorMut> clone() const;
+  [[nodiscard]] Result<TensorMut> clone() const;
 
  protected:
   enum class Access : std::uint8_t { read_only, writable };
@@ -69,7 +69,7 @@ class TensorBase {
   }
 
   template <class T>
-  Result<std::span<T>> elements() const {
+  [[nodiscard]] Result<std::span<T>> elements() const {
     if (dtype() != dtype_of<T> || !is_contiguous()) [[unlikely]] {
       return no_span_of(dtype_of<T>);
     }
@@ -77,7 +77,7 @@ class TensorBase {
   }
 
   template <class Byte>
-  Result<std::span<Byte>> raw_bytes() const {
+  [[nodiscard]] Result<std::span<Byte>> raw_bytes() const {
     if (!is_contiguous()) [[unlikely]] {
       return no_span_of(dtype());
     }
@@ -85,22 +85,22 @@ class TensorBase {
   }
 
   template <class T>
-  Result<T*> element(Shape index) const {
+  [[nodiscard]] Result<T*> element(Shape index) const {
     return static_cast<T*>(BATON_TRY(locate(dtype_of<T>, index)));
   }
 
   /// Another handle to the storage, if `layout` is no error.
   template <class Kind>
-  Result<Kind> view(Result<Layout> layout) const;
+  [[nodiscard]] Result<Kind> view(Result<Layout> layout) const;
   template <class Kind>
-  Result<std::vector<Kind>> views(Result<std::vector<Layout>> layouts) const;
+  [[nodiscard]] Result<std::vector<Kind>> views(Result<std::vector<Layout>> layouts) const;
 
   /// Moves the storage into a `TensorMut`, unless another handle or index can reach an element.
   Result<TensorMut> take_if_sole();
   /// The same, but copies instead of failing.
   Result<TensorMut> take_or_clone();
 
-  Result<void> check_reachable(Device target) const;
+  [[nodiscard]] Result<void> check_reachable(Device target) const;
 
   [[nodiscard]] DLManagedTensor* export_legacy(Access access) const;
   [[nodiscard]] DLManagedTensorVersioned* export_versioned(Access access) const;
@@ -111,7 +111,7 @@ class TensorBase {
   friend TensorAccess;
 
   [[nodiscard, gnu::cold]] Error no_span_of(DType wanted) const;
-  Result<void*> locate(DType wanted, Shape index) const;
+  [[nodiscard]] Result<void*> locate(DType wanted, Shape index) const;
 
   StorageRef storage_;
   Layout layout_;
