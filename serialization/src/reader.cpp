@@ -25,7 +25,7 @@ std::string_view describe(WireKind kind) {
 }
 
 /// A record's or field's name, which may have come from a peer, fit for an error message.
-std::string printable(std::string_view name) {
+std::string bare_name(std::string_view name) {
   const auto is_plain = [](char c) { return c > ' ' && c <= '~'; };
   const bool plain = !name.empty() && name.size() <= 64 && std::ranges::all_of(name, is_plain);
   return plain ? std::string(name) : quoted(name);
@@ -135,7 +135,7 @@ Error Reader::mismatch(std::string_view expected) const {
   std::string found(describe(kind()));
   if (kind() == WireKind::record) {
     auto names = as_text(WireAccess::value(*this).getRecord().getNames());
-    found = printable(take_name(names));
+    found = bare_name(take_name(names));
   }
   return error(ErrorKind::type_mismatch, fmt::format("expected {}, found {}", expected, found));
 }
@@ -166,8 +166,8 @@ std::string Items::path(std::size_t index) const {
   auto names = names_;
   const auto record = take_name(names);
   for (std::size_t skipped = 0; skipped < index; ++skipped) take_name(names);
-  return fmt::format("{}.{}", above.empty() ? printable(record) : above,
-                     printable(take_name(names)));
+  return fmt::format("{}.{}", above.empty() ? bare_name(record) : above,
+                     bare_name(take_name(names)));
 }
 
 }  // namespace baton::detail

@@ -120,13 +120,6 @@ std::string_view describe(Rights rights) {
                                   WireAccess::table(reader).storages.size()));
 }
 
-[[gnu::cold]] Error has_other_handles(const Reader& reader, Rights wanted) {
-  return reader.error(
-      ErrorKind::type_mismatch,
-      fmt::format("cannot be a {}, because another tensor has the same storage: send a clone",
-                  describe(wanted)));
-}
-
 /// The storage that `tensor` names, or null if it names none.
 Result<Storage*> find_storage(const Reader& reader, const TensorReader& tensor) {
   const auto& storages = WireAccess::table(reader).storages;
@@ -136,16 +129,6 @@ Result<Storage*> find_storage(const Reader& reader, const TensorReader& tensor) 
   }
   if (index == schema::NO_STORAGE) return nullptr;
   return no_such_storage(reader, index);
-}
-
-/// Notes that the storage at `index` is read with `wanted`, unless a live handle forbids that.
-bool grant(InTable& table, std::size_t index, Rights wanted) {
-  if (index >= table.granted.size()) table.granted.resize(index + 1);
-  auto& granted = table.granted[index];
-  const bool must_be_sole = wanted == Rights::unique || (granted && *granted != wanted);
-  if (must_be_sole && !table.storages[index]->is_sole()) return false;
-  granted = wanted;
-  return true;
 }
 
 template <class Kind>
@@ -163,9 +146,6 @@ Result<Kind> read_tensor(const Reader& reader, Rights wanted) {
 
   if (wanted == Rights::unique && layout->may_overlap()) {
     return reader.error(ErrorKind::type_mismatch, "cannot be a TensorMut: its elements overlap");
-  }
-  if (!grant(WireAccess::table(reader), tensor.getStorage(), wanted)) {
-    return has_other_handles(reader, wanted);
   }
   return TensorAccess::make<Kind>(StorageRef(*storage), std::move(*layout));
 }

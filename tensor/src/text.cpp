@@ -14,6 +14,7 @@ namespace baton::detail {
 namespace {
 
 constexpr std::size_t kMaxQuotedBytes = 200;
+constexpr std::size_t kMaxPrintableBytes = 4096;
 
 struct Character {
   char32_t code;
@@ -56,6 +57,24 @@ std::string escaped(char byte) {
     default:
       return fmt::format("\\x{:02x}", static_cast<unsigned char>(byte));
   }
+}
+
+std::string escape(std::string_view text, std::string_view quote, std::size_t most) {
+  std::string out(quote);
+  for (std::size_t done = 0; done < text.size();) {
+    const auto character = decode(text.substr(done));
+    const auto bytes = text.substr(done, character ? character->length : 1);
+    done += bytes.size();
+    if (done > most) return fmt::format("{}{}... ({} bytes)", out, quote, text.size());
+
+    if (!character || is_control(character->code)) {
+      for (const char byte : bytes) out += escaped(byte);
+    } else {
+      if (!quote.empty() && (bytes == quote || bytes == "\\")) out += '\\';
+      out += bytes;
+    }
+  }
+  return out.append(quote);
 }
 
 std::optional<rlim_t> soft_limit(decltype(RLIMIT_NOFILE) resource) {
@@ -110,23 +129,9 @@ std::string remedy(int code) {
 
 }  // namespace
 
-std::string quoted(std::string_view text) {
-  std::string out = "\"";
-  for (std::size_t done = 0; done < text.size();) {
-    const auto character = decode(text.substr(done));
-    const auto bytes = text.substr(done, character ? character->length : 1);
-    done += bytes.size();
-    if (done > kMaxQuotedBytes) return fmt::format("{}\"... ({} bytes)", out, text.size());
+std::string quoted(std::string_view text) { return escape(text, "\"", kMaxQuotedBytes); }
 
-    if (!character || is_control(character->code)) {
-      for (const char byte : bytes) out += escaped(byte);
-    } else {
-      if (bytes == "\"" || bytes == "\\") out += '\\';
-      out += bytes;
-    }
-  }
-  return out + '"';
-}
+std::string printable(std::string_view text) { return escape(text, "", kMaxPrintableBytes); }
 
 std::string format_bytes(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);

@@ -106,17 +106,11 @@ TEST(TensorWire, OnlyATensorMutArrivesAsAnotherKind) {
   EXPECT_TRUE(shared.as<TensorMut>().is_err());
 }
 
-TEST(TensorWire, TensorMutNeverSharesItsStorage) {
-  const auto refused = HasSubstr("another tensor has the same storage");
-  const auto kept = floats({1});
-  EXPECT_THAT(failure(encode(kept).as<TensorMut>()), refused);
-
-  auto twice = send(floats({2}).chunk(2).unwrap());
-  EXPECT_THAT(failure(twice.as<std::pair<TensorMut, TensorMut>>()), refused);
-  EXPECT_THAT(failure(twice.as<std::pair<TensorMut, Tensor>>()), refused);
-  EXPECT_THAT(failure(twice.as<std::pair<Tensor, TensorMut>>()), refused);
-  EXPECT_THAT(failure(twice.as<std::pair<Tensor, SharedTensor>>()), refused);
-  EXPECT_TRUE(twice.as<std::vector<Tensor>>().is_ok());
+TEST(TensorWire, ChunksOfATensorMutArriveWritable) {
+  auto encoded = send(floats({2}).chunk(2).unwrap());
+  auto [first, second] = encoded.as<std::pair<TensorMut, TensorMut>>().unwrap();
+  EXPECT_TRUE(first.same_storage(second));
+  EXPECT_EQ(static_cast<float*>(first.data()) + 1, second.data());
 }
 
 TEST(TensorWire, TensorMutCanBeReadAgainOnceDropped) {

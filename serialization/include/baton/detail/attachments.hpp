@@ -52,9 +52,6 @@ struct OutTable {
 struct InTable {
   SmallVector<StorageRef, 4> storages;
   std::vector<std::shared_ptr<Attachment>> references;
-
-  // The reader's own state, reset by `make_reader`.
-  SmallVector<std::optional<Rights>, 4> granted;  ///< What each storage was last read as.
 };
 
 }  // namespace baton::detail

@@ -12,6 +12,9 @@ namespace baton::detail {
 /// UTF-8 are escaped, and what is past 200 bytes is elided.
 std::string quoted(std::string_view text);
 
+/// The same without the quotes, for a sentence: up to 4096 bytes.
+std::string printable(std::string_view text);
+
 /// A size for people: "512 B", "1.5 MiB".
 std::string format_bytes(std::uint64_t bytes);
 

@@ -1,0 +1,101 @@
+@0x8830571576c5b193;
+# Everything that one node says to another. Fields may be added, and never removed or renumbered.
+
+using Cxx = import "/capnp/c++.capnp";
+$Cxx.namespace("baton::schema");
+
+using import "value.capnp".Value;
+
+const protocolVersion :UInt32 = 1;
+
+struct Packet {
+  # What crosses a socket, with descriptors beside it. All else crosses a ring, as a Frame.
+
+  version @0 :UInt32;
+  node @1 :UInt64;  # Whose door and pool the first two descriptors are.
+  pid @2 :UInt32;
+
+  union {
+    knock @3 :Void;     # Something needs attention, and no thread was listening for the bell.
+    hello @4 :Void;     # Opens a link: door, pool, the link's memory, and at a door its socket.
+    welcome @5 :Void;   # Answers a hello that came on a socket of its own: door, pool.
+    refusal @6 :Text;   # Answers a hello that is not welcome.
+    seat @7 :UInt64;    # Introduces a seat's holder and owner to each other: door, pool, journal.
+  }
+}
+
+struct Frame {
+  loans @0 :List(Loan);    # The blocks that the payload's tensors name by index.
+  seats @1 :List(UInt64);  # For each of `refs`, a seat whose owner hosts the actor, or 0.
+  refs @2 :List(Ref);      # The actors and channel ends that the payload names by index.
+  payload @3 :Value;
+
+  union {
+    message :group {
+      lane @4 :UInt32;
+      type @5 :UInt64;     # FNV-1a of the payload's wire name.
+      request @6 :UInt64;  # 0 when no reply is wanted.
+    }
+    reply :group {
+      request @7 :UInt64;
+    }
+    failure :group {
+      request @8 :UInt64;
+      kind @9 :UInt8;
+      text @10 :Text;
+    }
+    open :group {
+      # Binds a lane to an actor, and asks for `down` when that actor ends.
+      lane @11 :UInt32;
+      actor @12 :UInt64;
+    }
+    close :group {
+      lane @13 :UInt32;
+    }
+    down :group {
+      actor @14 :UInt64;
+      reason @15 :Reason;
+    }
+    order :group {
+      actor @16 :UInt64;
+      order @17 :UInt8;     # Drain, stop, kill, probe, or link to the ref in the payload.
+      request @22 :UInt64;  # Of a probe.
+    }
+    room @18 :Void;       # A lane or the ring, which the peer found full, has room again.
+    forget @19 :UInt64;   # No more loans will come through this seat.
+    spill @20 :Void;      # The real frame is in the only block of `loans`.
+    discard @21 :UInt32;  # Only so many of `loans` were made: drop them and ignore the rest.
+    log :group {
+      # From a spawned process to its parent.
+      level @23 :UInt8;
+      text @24 :Text;
+    }
+  }
+}
+
+struct Loan {
+  seat @0 :UInt64;
+  offset @1 :UInt64;
+  size @2 :UInt64;  # 0 for a token.
+  block @3 :UInt32;
+  sole @4 :Bool;    # The sender gave up the only handle.
+}
+
+struct Ref {
+  actor @0 :UInt64;
+  name @1 :Text;
+  capacity @2 :UInt32;
+  overflow @3 :UInt8;
+  strong @4 :Bool;
+  isActor @5 :Bool;
+  node @9 :UInt64;
+  onWorker @8 :Bool;      # Which of the host's threads to wake for it.
+  token @6 :Int32 = -1;  # The index in `loans` of the block that keeps the actor alive.
+  ended @7 :Reason;      # Set when the sender already knows that the actor has ended.
+}
+
+struct Reason {
+  cause @0 :UInt8;
+  code @1 :Int32;
+  text @2 :Text;
+}
