@@ -1,0 +1,57 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <set>
+#include <unordered_map>
+#include <utility>
+#include <vector>
+
+namespace baton::detail {
+
+/// Shares out a range of offsets. It touches no memory, so no peer can corrupt it.
+///
+/// Pages that were used before fill many times faster than fresh ones, so it prefers, in order: a
+/// freed extent of the very size, the best fit among merged free extents, and fresh space.
+class Allocator {
+ public:
+  Allocator(std::uint64_t begin, std::uint64_t size)
+      : begin_(begin), top_(begin), end_(begin + size) {}
+
+  /// What a request for `bytes` really takes: whole cache lines, or whole pages if it is large.
+  /// The other functions take only such sizes.
+  static std::uint64_t extent_size(std::uint64_t bytes) noexcept;
+
+  /// The most recently freed extent of exactly `size`, if there is one at hand. Allocates nothing.
+  std::optional<std::uint64_t> reuse(std::uint64_t size);
+
+  /// Empty when no free range is that long.
+  std::optional<std::uint64_t> allocate(std::uint64_t size);
+
+  void free(std::uint64_t offset, std::uint64_t size);
+
+  [[nodiscard]] std::uint64_t capacity() const noexcept { return end_ - begin_; }
+  [[nodiscard]] bool contains(std::uint64_t offset) const noexcept {
+    return begin_ <= offset && offset < end_;
+  }
+
+ private:
+  using Gaps = std::map<std::uint64_t, std::uint64_t>;
+
+  std::optional<std::uint64_t> best_fit(std::uint64_t size);
+  std::optional<std::uint64_t> grow(std::uint64_t size);
+  void merge_recent();
+  void add_gap(std::uint64_t offset, std::uint64_t size);
+  void remove_gap(Gaps::iterator gap);
+
+  std::uint64_t begin_;
+  std::uint64_t top_;  // Nothing at or above it is in use.
+  std::uint64_t end_;
+  std::unordered_map<std::uint64_t, std::vector<std::uint64_t>> recent_;  // Offsets, by size.
+  std::uint64_t recent_bytes_ = 0;
+  Gaps gaps_;                                                // Sizes, by offset.
+  std::set<std::pair<std::uint64_t, std::uint64_t>> sizes_;  // The same, as (size, offset).
+};
+
+}  // namespace baton::detail

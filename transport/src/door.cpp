@@ -1,0 +1,57 @@
+#include "transport/src/door.hpp"
+
+#include "transport/src/journal.hpp"
+#include "transport/src/link_memory.hpp"
+
+namespace baton::detail {
+
+Result<Introduction> Introduction::from(Packet& packet, PeerTable& peers) {
+  auto peer = BATON_TRY(peers.admit(packet, 1));
+  auto journal = BATON_TRY(JournalCursor::map(packet.descriptors[2]));
+  return Introduction{.seat = packet.seat, .peer = std::move(peer), .journal = std::move(journal)};
+}
+
+Result<void> Door::drain() {
+  const std::scoped_lock lock(mutex_);
+  while (true) {
+    auto packet = peek_packet(inner_);
+    if (packet.is_ok() && !*packet) return {};
+    const auto taken = packet.is_ok() ? take_in(**packet) : packet.error();
+    if (taken.is_err() && taken.error().kind() == ErrorKind::exhausted) return taken;
+    if (taken.is_err() && taken.error().kind() == ErrorKind::closed && locked_out_) return {};
+    // Garbage goes the same way. Every peer shares this socket, so there is no link to blame.
+    inner_.pop();
+    epoll_.wake();
+  }
+}
+
+Result<void> Door::take_in(Packet& packet) {
+  if (packet.kind == Packet::Kind::seat) {
+    introductions_.push_back(BATON_TRY(Introduction::from(packet, peers_)));
+  } else if (packet.kind == Packet::Kind::hello) {
+    auto peer = BATON_TRY(peers_.admit(packet, 2));
+    auto memory = BATON_TRY(LinkMemory::map(packet.descriptors[2]));
+    visitors_.push_back({.peer = std::move(peer),
+                         .memory = std::move(memory),
+                         .socket = Socket(std::move(packet.descriptors[3]))});
+  }
+  return {};
+}
+
+std::vector<Introduction> Door::take_introductions() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(introductions_, {});
+}
+
+std::vector<Visitor> Door::take_visitors() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(visitors_, {});
+}
+
+void Door::lock_out() {
+  const std::scoped_lock lock(mutex_);
+  locked_out_ = true;
+  inner_.refuse_more();
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,55 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "transport/src/peer.hpp"
+
+namespace baton::detail {
+
+/// What a hello brings: the makings of a link.
+struct Visitor {
+  std::shared_ptr<Peer> peer;
+  Mapping memory;
+  Socket socket;
+};
+
+/// What a seat packet brings. `peer` is the owner to a holder, and the holder to an owner.
+struct Introduction {
+  SeatId seat = 0;
+  std::shared_ptr<Peer> peer;
+  Mapping journal;
+
+  static Result<Introduction> from(Packet& packet, PeerTable& peers);
+};
+
+/// The inner end of a node's door, which never leaves the node. Any thread may drain it.
+class Door {
+ public:
+  Door(Socket inner, PeerTable& peers, const Epoll& epoll)
+      : inner_(std::move(inner)), peers_(peers), epoll_(epoll) {}
+
+  /// Takes in all that has arrived, and wakes the service thread if anything has. `exhausted` when
+  /// something could not be taken in, and is still there for the next call.
+  Result<void> drain();
+
+  std::vector<Introduction> take_introductions();
+  std::vector<Visitor> take_visitors();
+
+  /// Lets nothing more arrive. The door does not hang up until it is destroyed.
+  void lock_out();
+
+ private:
+  Result<void> take_in(Packet& packet);
+
+  Socket inner_;
+  PeerTable& peers_;
+  const Epoll& epoll_;
+  std::mutex mutex_;
+  bool locked_out_ = false;
+  std::vector<Introduction> introductions_;
+  std::vector<Visitor> visitors_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,143 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <unordered_map>
+#include <vector>
+
+#include "transport/src/allocator.hpp"
+#include "transport/src/door.hpp"
+#include "transport/src/journal.hpp"
+#include "transport/src/lendable.hpp"
+
+namespace baton::detail {
+
+class Transport;
+
+/// The owner's record of who holds each block of its pool, kept in private memory and fed by the
+/// holders' journals. docs/architecture.md states its rules and tests/model checks them: change
+/// one only together with the model.
+class Ledger {
+ public:
+  /// The reserve is kept for replies, so that a full pool cannot hold one up.
+  enum class Region : std::uint8_t { budget, reserve };
+
+  struct Usage {
+    std::uint64_t blocks = 0;
+    std::uint64_t bytes = 0;
+    std::uint64_t peak_bytes = 0;
+    std::uint64_t seats = 0;
+  };
+
+  /// What the service thread has to act on.
+  struct News {
+    std::vector<std::uint64_t> released_tokens;  ///< By tag.
+    std::vector<NodeId> offenders;               ///< Holders whose journal is garbage.
+  };
+
+  /// While one exists, holders report each drop at once, and `room()` is notified of free blocks.
+  class RoomWanted {
+   public:
+    explicit RoomWanted(Ledger& ledger);
+    RoomWanted(const RoomWanted&) = delete;
+    RoomWanted& operator=(const RoomWanted&) = delete;
+    ~RoomWanted();
+
+   private:
+    Ledger& ledger_;
+  };
+
+  Ledger(Transport& transport, std::uint64_t reserve, std::uint64_t budget);
+
+  /// A block of `bytes` (not zero), or none if there is no room now. `exhausted` if there never can
+  /// be, and `closed` after `close`.
+  Result<StorageRef> try_allocate(std::uint64_t bytes, Region region = Region::budget);
+  [[nodiscard]] Signal& room() noexcept { return room_; }
+  [[nodiscard]] std::uint64_t budget() const noexcept { return budget_.capacity(); }
+
+  /// A token whose `tag` (not zero) is in the news once no process holds it.
+  StorageRef make_token(std::uint64_t tag);
+  /// Another handle to a token, unless it has been released.
+  StorageRef find_token(BlockId id, std::uint64_t tag);
+
+  /// Reads the door and every journal, and retires the seats of holders that are gone.
+  void settle();
+  News take_news();
+  Usage usage();
+
+  /// Stops for good. No block is used again, so whatever is held anywhere stays as it is.
+  void close();
+
+ private:
+  struct Account {
+    std::shared_ptr<Peer> holder;
+    JournalReader journal;
+    std::vector<BlockId> holds;  // Of a seal that is not yet complete.
+    std::uint64_t counts = 0;    // How many blocks have a count for this seat.
+    bool sealed = false;
+    bool offended = false;
+  };
+
+  class Block final : public Lendable {
+   public:
+    struct Count {
+      Account* account;
+      std::int64_t loans;  // Not zero. Below it while a drop has been read before its lend.
+    };
+
+    explicit Block(BlockId id) { place(id, 0, nullptr, 0); }
+    ~Block() override = default;
+
+    [[nodiscard]] const std::shared_ptr<Peer>& owner() const noexcept override;
+    [[nodiscard]] std::shared_ptr<Pool> pool() const override;
+    [[nodiscard]] bool lend(SeatId seat) override;
+
+   private:
+    friend class Ledger;
+
+    [[nodiscard]] bool is_exclusive() noexcept override;
+    void release() noexcept override;
+    [[nodiscard]] bool is_live() const noexcept { return holds_ != 0 || !counts_.empty(); }
+
+    std::shared_ptr<Transport> transport_;  // Set while the owner has a handle.
+    std::uint32_t holds_ = 0;               // Above 1 only while `find_token` overtakes `release`.
+    std::uint64_t tag_ = 0;
+    std::vector<Count> counts_;
+  };
+
+  // All of these need the lock.
+  std::optional<std::uint64_t> find_room(Allocator& allocator, std::uint64_t size);
+  Block& new_block();
+  StorageRef hold(Block& block);
+  void free_if_unused(Block& block);
+  void count(Block& block, Account& account, std::int64_t loans);
+  void clear_counts(Account& account);
+  bool lend(Block& block, SeatId seat);
+  bool open_accounts();
+  void collect();
+  bool read(Account& account);
+  bool apply(Account& account, Record record);
+  void seal(Account& account);
+  void denounce(Account& account);
+  Block* live_block(BlockId id);
+
+  Transport& transport_;
+  std::mutex mutex_;
+  Allocator reserve_;
+  Allocator budget_;
+  std::deque<Block> blocks_;
+  std::vector<Block*> free_blocks_;
+  std::unordered_map<SeatId, Account> accounts_;
+  std::vector<std::pair<SeatId, Account*>> reading_order_;
+  std::uint64_t uncollected_bytes_ = 0;
+  Usage usage_;
+  News news_;
+  Signal room_;
+  int room_wanted_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,159 @@
+// The half of the ledger that follows loans from holder to holder.
+
+#include <algorithm>
+
+#include "transport/src/ledger.hpp"
+#include "transport/src/transport.hpp"
+
+namespace baton::detail {
+
+void Ledger::settle() {
+  const std::scoped_lock lock(mutex_);
+  if (closed_) return;
+  open_accounts();
+  collect();
+}
+
+Ledger::News Ledger::take_news() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(news_, {});
+}
+
+void Ledger::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  for (Block& block : blocks_) block.counts_.clear();
+  reading_order_.clear();
+  accounts_.clear();
+  transport_.door().take_introductions();
+}
+
+/// False when introductions may be left in the door.
+bool Ledger::open_accounts() {
+  const bool drained = transport_.door().drain().is_ok();
+  if (!drained) transport_.retry_soon();
+  for (Introduction& introduction : transport_.door().take_introductions()) {
+    const auto [entry, is_new] = accounts_.try_emplace(
+        introduction.seat, Account{.holder = std::move(introduction.peer),
+                                   .journal = JournalReader(std::move(introduction.journal))});
+    if (is_new) reading_order_.emplace_back(entry->first, &entry->second);
+  }
+  return drained;
+}
+
+void Ledger::collect() {
+  uncollected_bytes_ = 0;
+  // By index: reading one journal can open accounts, which are then read too.
+  for (std::size_t index = 0; index < reading_order_.size(); ++index) {
+    Account& account = *reading_order_[index].second;
+    // Asked first, so that the journal of a holder that is gone is read to its very end.
+    const bool gone = account.holder->gone();
+    if (gone && !open_accounts()) continue;
+    if (read(account) && gone) {
+      account.sealed = true;
+      clear_counts(account);
+    }
+  }
+  std::erase_if(reading_order_, [&](const auto& entry) {
+    const bool retired = entry.second->sealed && entry.second->counts == 0;
+    if (retired) accounts_.erase(entry.first);
+    return retired;
+  });
+}
+
+/// False when it had to stop before the end.
+bool Ledger::read(Account& account) {
+  if (account.offended) return true;
+  account.journal.listen(room_wanted_ != 0);
+  // Bounded, so that a holder that never stops writing cannot keep the lock taken.
+  for (auto left = account.journal.capacity(); left != 0 && !account.offended; --left) {
+    const auto record = account.journal.peek();
+    if (!record) break;
+    if (!apply(account, *record)) return false;
+    account.journal.pop();
+  }
+  if (account.journal.damaged()) denounce(account);
+  return true;
+}
+
+/// False when the record has to be read again later.
+bool Ledger::apply(Account& account, Record record) {
+  if (record.kind == Record::Kind::seal) {
+    seal(account);
+    return true;
+  }
+  Block* block = live_block(record.block);
+  if (block == nullptr) {
+    denounce(account);
+  } else if (record.kind == Record::Kind::lend) {
+    return lend(*block, record.seat);
+  } else if (record.kind == Record::Kind::drop) {
+    count(*block, account, -1);
+  } else {
+    account.holds.push_back(record.block);
+  }
+  return true;
+}
+
+bool Ledger::lend(Block& block, SeatId seat) {
+  if (closed_) return true;
+  auto found = accounts_.find(seat);
+  if (found == accounts_.end()) {
+    // A seat is introduced before it is lent to, so one that the door does not bring is retired.
+    const bool drained = open_accounts();
+    found = accounts_.find(seat);
+    if (found == accounts_.end()) return drained;
+  }
+  if (!found->second.sealed) count(block, found->second, 1);
+  return true;
+}
+
+void Ledger::seal(Account& account) {
+  // The list replaces the counts. Its blocks are held meanwhile, so that none is freed in between.
+  std::vector<Block*> held;
+  for (const BlockId id : std::exchange(account.holds, {})) {
+    Block* block = live_block(id);
+    if (block == nullptr || account.sealed) {
+      denounce(account);
+      return;
+    }
+    held.push_back(block);
+  }
+  for (Block* block : held) ++block->holds_;
+  clear_counts(account);
+  for (Block* block : held) {
+    count(*block, account, 1);
+    --block->holds_;
+  }
+  account.sealed = true;
+}
+
+/// Nothing more that the holder writes is believed, so it keeps what it has until it is gone.
+void Ledger::denounce(Account& account) {
+  if (std::exchange(account.offended, true)) return;
+  news_.offenders.push_back(account.holder->id());
+  transport_.epoll().wake();
+}
+
+void Ledger::count(Block& block, Account& account, std::int64_t loans) {
+  auto& counts = block.counts_;
+  const auto found = std::ranges::find(counts, &account, &Block::Count::account);
+  if (found == counts.end()) {
+    counts.push_back({.account = &account, .loans = loans});
+    ++account.counts;
+  } else if ((found->loans += loans) == 0) {
+    *found = counts.back();
+    counts.pop_back();
+    --account.counts;
+    free_if_unused(block);
+  }
+}
+
+void Ledger::clear_counts(Account& account) {
+  for (auto block = blocks_.begin(); account.counts != 0; ++block) {
+    const auto found = std::ranges::find(block->counts_, &account, &Block::Count::account);
+    if (found != block->counts_.end()) count(*block, account, -found->loans);
+  }
+}
+
+}  // namespace baton::detail

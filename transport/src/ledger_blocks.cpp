@@ -1,0 +1,164 @@
+// The half of the ledger that hands out blocks and takes them back.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "transport/src/crash_point.hpp"
+#include "transport/src/ledger.hpp"
+#include "transport/src/transport.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// Reading a journal takes its cache line away from the holder, so small blocks are collected in
+/// batches: after this many bytes have been handed out, counting each block as at least the second.
+constexpr std::uint64_t kCollectAfterBytes = std::uint64_t{128} << 10;
+constexpr std::uint64_t kLeastCharge = kCollectAfterBytes / 64;
+
+}  // namespace
+
+Ledger::Ledger(Transport& transport, std::uint64_t reserve, std::uint64_t budget)
+    : transport_(transport),
+      reserve_(PoolMemory::kFirstBlock, reserve),
+      budget_(PoolMemory::kFirstBlock + reserve, budget) {}
+
+Ledger::RoomWanted::RoomWanted(Ledger& ledger) : ledger_(ledger) {
+  const std::scoped_lock lock(ledger_.mutex_);
+  ++ledger_.room_wanted_;
+}
+
+Ledger::RoomWanted::~RoomWanted() {
+  const std::scoped_lock lock(ledger_.mutex_);
+  --ledger_.room_wanted_;
+}
+
+Result<StorageRef> Ledger::try_allocate(std::uint64_t bytes, Region region) {
+  Allocator& allocator = region == Region::budget ? budget_ : reserve_;
+  if (bytes > allocator.capacity()) {
+    return Error(ErrorKind::exhausted,
+                 fmt::format("{} ({} bytes) can never fit in a pool of {} ({} bytes): raise "
+                             "pool_bytes in the node's options",
+                             format_bytes(bytes), bytes, format_bytes(allocator.capacity()),
+                             allocator.capacity()));
+  }
+  const auto size = Allocator::extent_size(bytes);
+
+  BATON_CRASH_POINT(allocate_before);
+  const std::scoped_lock lock(mutex_);
+  if (closed_) return Error(ErrorKind::closed, "the node has shut down");
+  const auto offset = find_room(allocator, size);
+  if (!offset) return StorageRef();
+  auto address = transport_.self()->pool().address(*offset, bytes);
+  if (address.is_err()) {
+    allocator.free(*offset, size);
+    return address.error();
+  }
+  Block& block = new_block();
+  block.place(block.id(), *offset, *address, bytes);
+  block.set_exclusive(true);
+  ++usage_.blocks;
+  usage_.bytes += size;
+  usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.bytes);
+  BATON_CRASH_POINT(allocate_after);
+  return hold(block);
+}
+
+std::optional<std::uint64_t> Ledger::find_room(Allocator& allocator, std::uint64_t size) {
+  uncollected_bytes_ += std::max(size, kLeastCharge);
+  if (const auto offset = allocator.reuse(size)) return offset;
+  if (uncollected_bytes_ < kCollectAfterBytes) {
+    if (const auto offset = allocator.allocate(size)) return offset;
+  }
+  collect();
+  BATON_CRASH_POINT(allocate_collected);
+  return allocator.allocate(size);
+}
+
+StorageRef Ledger::make_token(std::uint64_t tag) {
+  const std::scoped_lock lock(mutex_);
+  Block& block = new_block();
+  block.place(block.id(), 0, nullptr, 0);
+  block.set_exclusive(false);
+  block.tag_ = tag;
+  return hold(block);
+}
+
+StorageRef Ledger::find_token(BlockId id, std::uint64_t tag) {
+  const std::scoped_lock lock(mutex_);
+  Block* block = live_block(id);
+  if (block == nullptr || block->tag_ != tag) return {};
+  return block->try_add_handle() ? StorageRef::adopt(*block) : hold(*block);
+}
+
+Ledger::Block& Ledger::new_block() {
+  if (free_blocks_.empty()) return blocks_.emplace_back(static_cast<BlockId>(blocks_.size()));
+  Block& block = *free_blocks_.back();
+  free_blocks_.pop_back();
+  return block;
+}
+
+Ledger::Block* Ledger::live_block(BlockId id) {
+  return id < blocks_.size() && blocks_[id].is_live() ? &blocks_[id] : nullptr;
+}
+
+StorageRef Ledger::hold(Block& block) {
+  if (block.holds_++ == 0) block.transport_ = transport_.shared_from_this();
+  return StorageRef(block);
+}
+
+void Ledger::free_if_unused(Block& block) {
+  if (block.is_live() || closed_) return;
+  free_blocks_.push_back(&block);
+  if (block.is_token()) {
+    if (news_.released_tokens.empty()) transport_.epoll().wake();
+    news_.released_tokens.push_back(std::exchange(block.tag_, 0));
+    return;
+  }
+  const auto size = Allocator::extent_size(block.size());
+  (budget_.contains(block.offset()) ? budget_ : reserve_).free(block.offset(), size);
+  --usage_.blocks;
+  usage_.bytes -= size;
+  room_.notify(transport_.bell());
+}
+
+Ledger::Usage Ledger::usage() {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  usage_.seats = accounts_.size();
+  return usage_;
+}
+
+const std::shared_ptr<Peer>& Ledger::Block::owner() const noexcept { return transport_->self(); }
+
+std::shared_ptr<Pool> Ledger::Block::pool() const { return transport_->pool_for_copies(); }
+
+bool Ledger::Block::lend(SeatId seat) {
+  Ledger& ledger = transport_->ledger();
+  const std::scoped_lock lock(ledger.mutex_);
+  return ledger.lend(*this, seat);
+}
+
+bool Ledger::Block::is_exclusive() noexcept {
+  if (Lendable::is_exclusive()) return true;
+  if (inherited() || is_token()) return false;
+  Ledger& ledger = transport_->ledger();
+  const std::scoped_lock lock(ledger.mutex_);
+  if (ledger.closed_) return false;
+  if (!counts_.empty()) ledger.collect();
+  set_exclusive(counts_.empty());
+  return counts_.empty();
+}
+
+void Ledger::Block::release() noexcept {
+  if (inherited()) return;
+  std::shared_ptr<Transport> last;  // Declared first: it may destroy the lock, and this block.
+  Ledger& ledger = transport_->ledger();
+  const std::scoped_lock lock(ledger.mutex_);
+  if (is_token() && !counts_.empty()) ledger.collect();  // Its last loan may have ended quietly.
+  if (--holds_ != 0) return;
+  last = std::move(transport_);
+  ledger.free_if_unused(*this);
+}
+
+}  // namespace baton::detail

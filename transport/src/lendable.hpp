@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+
+#include "baton/detail/storage.hpp"
+#include "transport/src/fork.hpp"
+#include "transport/src/ids.hpp"
+
+namespace baton::detail {
+
+class Peer;
+
+/// A block as one node has it: its own, or on loan. A block of no bytes is a *token*, which stands
+/// for something that must last as long as any process holds it.
+class Lendable : public Storage {
+ public:
+  static Lendable& from(Storage& storage) noexcept { return static_cast<Lendable&>(storage); }
+
+  [[nodiscard]] bool is_block() const noexcept final { return true; }
+  [[nodiscard]] bool is_token() const noexcept { return size() == 0; }
+  [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
+  [[nodiscard]] BlockId id() const noexcept { return id_; }
+  [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
+
+  [[nodiscard]] virtual const std::shared_ptr<Peer>& owner() const noexcept = 0;
+
+  /// Puts a loan to `seat` on record, before the frame that makes it is published. False when that
+  /// cannot be done now.
+  [[nodiscard]] virtual bool lend(SeatId seat) = 0;
+
+  // Relaxed, here and below: whoever asks holds the only handle, and `is_sole` orders that.
+  void set_exclusive(bool exclusive) noexcept {
+    exclusive_.store(exclusive, std::memory_order_relaxed);
+  }
+
+  /// For a token of which this node keeps another handle: its drop need not wake the owner.
+  virtual void drop_quietly() noexcept {}
+
+ protected:
+  [[nodiscard]] bool is_exclusive() noexcept override {
+    return exclusive_.load(std::memory_order_relaxed) && !inherited();
+  }
+
+  void place(BlockId id, std::uint64_t offset, std::byte* data, std::uint64_t size) noexcept {
+    id_ = id;
+    offset_ = offset;
+    assign(data, size);
+  }
+
+ private:
+  BlockId id_ = 0;
+  Generation generation_;
+  std::uint64_t offset_ = 0;
+  std::atomic<bool> exclusive_{false};
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,125 @@
+#include "transport/src/link_reader.hpp"
+
+#include "serialization/src/frame.hpp"
+#include "transport/src/crash_point.hpp"
+#include "transport/src/transport.hpp"
+
+namespace baton::detail {
+namespace {
+
+Error malformed(const char* what) { return {ErrorKind::malformed, what}; }
+
+Result<StorageRef> adopt(Seat& seat, schema::Loan::Reader loan) {
+  auto storage = seat.adopt(loan.getBlock(), loan.getOffset(), loan.getSize(), loan.getSole());
+  if (storage.is_ok() || storage.error().kind() == ErrorKind::malformed) return storage;
+  // Earlier loans of the frame have been taken up, so it cannot be tried again.
+  return Error(ErrorKind::system, storage.error().message());
+}
+
+}  // namespace
+
+Result<bool> LinkReader::receive(InFrame& frame, Hosts& hosts) {
+  const auto bytes = ring_.peek();
+  if (bytes.empty()) return malformed("the ring holds no frame where one should begin");
+  auto wanted = guarded([&] {
+    frame.load(bytes);
+    return unpack(frame, hosts);
+  });
+  if (wanted.is_ok()) ring_.pop();
+  return wanted;
+}
+
+Result<bool> LinkReader::unpack(InFrame& frame, Hosts& hosts) {
+  const auto& root = frame.root();
+  if (root.isForget()) [[unlikely]] {
+    BATON_TRY(read_packets());
+    seats_.erase(root.getForget());
+    return false;
+  }
+  StorageRef spilled;
+  if (root.isSpill()) [[unlikely]] {
+    spilled = BATON_TRY(unspill(frame));
+  }
+
+  const auto loans = root.getLoans();
+  const auto count = root.isDiscard() ? root.getDiscard() : loans.size();
+  if (count > loans.size() || count > kMaxStorages + kMaxReferences) {
+    return malformed("a frame has too many loans");
+  }
+  // Every seat first: once a loan has been taken up, the frame cannot be tried again.
+  SmallVector<Seat*, 4> seats;
+  for (unsigned index = 0; index < count; ++index) {
+    seats.push_back(BATON_TRY(spilled ? known_seat(loans[index].getSeat())
+                                      : find_seat(loans[index].getSeat())));
+  }
+  hosts.clear();
+  if (root.hasSeats()) [[unlikely]] {
+    for (const SeatId id : root.getSeats()) {
+      if (hosts.size() == kMaxReferences) return malformed("a frame has too many refs");
+      hosts.push_back(id == 0 ? nullptr
+                              : BATON_TRY(spilled ? known_seat(id) : find_seat(id))->owner());
+    }
+  }
+  BATON_CRASH_POINT(receive_before_adopt);
+  for (unsigned index = 0; index < count; ++index) {
+    frame.table().storages.push_back(BATON_TRY(adopt(*seats[index], loans[index])));
+  }
+  BATON_CRASH_POINT(receive_after_adopt);
+  return !root.isDiscard();
+}
+
+/// Replaces `frame` with the one in its block.
+Result<StorageRef> LinkReader::unspill(InFrame& frame) {
+  BATON_TRY(read_packets());  // All that the inner frame can need was introduced before it.
+  const auto loans = frame.root().getLoans();
+  if (loans.size() != 1 || loans[0].getSize() == 0 || loans[0].getSize() > kMaxFrameBytes) {
+    return malformed("a large frame is not in one block of a possible size");
+  }
+  auto block = BATON_TRY(adopt(*BATON_TRY(known_seat(loans[0].getSeat())), loans[0]));
+  frame.load({block->data(), block->size()});
+  return block;
+}
+
+Result<Seat*> LinkReader::find_seat(SeatId id) {
+  if (const auto found = seats_.find(id); found != seats_.end()) [[likely]] {
+    return found->second.get();
+  }
+  BATON_TRY(read_packets());
+  return known_seat(id);
+}
+
+Result<Seat*> LinkReader::known_seat(SeatId id) {
+  const auto found = seats_.find(id);
+  if (found == seats_.end()) return malformed("a frame names a seat that was never introduced");
+  return found->second.get();
+}
+
+Result<void> LinkReader::read_packets() {
+  while (true) {
+    auto packet = peek_packet(socket_);
+    if (packet.is_err()) {
+      if (packet.error().kind() != ErrorKind::closed) return packet.error();
+      if (!socket_.hung_up()) return malformed("an empty packet");
+      return {};
+    }
+    if (!*packet) return {};
+    if ((*packet)->kind == Packet::Kind::seat) {
+      seats_.try_emplace((*packet)->seat, BATON_TRY(transport_.open_seat(**packet)));
+      BATON_CRASH_POINT(introduce_received);
+    }
+    socket_.pop();
+  }
+}
+
+Result<void> LinkReader::seal() {
+  auto read = read_packets();
+  // Seats that were introduced behind a damaged packet have loans on record too.
+  while (read.is_err() && read.error().kind() != ErrorKind::exhausted) {
+    socket_.pop();
+    read = read_packets();
+  }
+  for (const auto& [id, seat] : std::exchange(seats_, {})) seat->seal();
+  return read;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "transport/src/ring.hpp"
+#include "transport/src/seat.hpp"
+
+namespace baton::detail {
+
+class InFrame;
+class Transport;
+
+/// The receiving half of a link: checks frames and takes up their loans. Its user keeps it to one
+/// thread at a time.
+///
+/// `exhausted` from any call means that descriptors have run out and nothing was lost: try again.
+/// After any other error the link must end.
+class LinkReader {
+ public:
+  using Hosts = std::vector<std::shared_ptr<Peer>>;
+
+  LinkReader(Transport& transport, const Socket& socket, Ring& ring)
+      : transport_(transport), socket_(socket), ring_(ring) {}
+
+  [[nodiscard]] RingReader& ring() noexcept { return ring_; }
+
+  /// Takes the next frame, once the ring has one, into a fresh `frame` with its storages, and the
+  /// node of each of its refs into `hosts`. False for one that concerned the link alone.
+  Result<bool> receive(InFrame& frame, Hosts& hosts);
+
+  /// Takes in the introductions that have arrived.
+  Result<void> read_packets();
+
+  /// The last step in ending a link. No frame may be received afterwards.
+  Result<void> seal();
+
+ private:
+  Result<bool> unpack(InFrame& frame, Hosts& hosts);
+  Result<StorageRef> unspill(InFrame& frame);
+  Result<Seat*> find_seat(SeatId id);
+  Result<Seat*> known_seat(SeatId id);
+
+  Transport& transport_;
+  const Socket& socket_;
+  RingReader ring_;
+  std::unordered_map<SeatId, std::shared_ptr<Seat>> seats_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,205 @@
+#include "transport/src/link_writer.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "serialization/src/frame.hpp"
+#include "transport/src/crash_point.hpp"
+#include "transport/src/journal.hpp"
+#include "transport/src/transport.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// Enough for a frame that holds one loan and nothing else.
+constexpr std::size_t kSpillFrameBytes = 256;
+
+Error ring_full() { return {ErrorKind::full, "the peer has not yet read what was sent before"}; }
+
+Error ledger_busy() {
+  return {ErrorKind::full, "the owner of a tensor is not reading its journal; is it stopped?"};
+}
+
+}  // namespace
+
+Result<void> LinkWriter::Cargo::load(Transport& transport, OutFrame& frame, bool consumed) {
+  for (const auto& [storage, shared] : frame.table().storages) {
+    if (storage->is_block() && !Lendable::from(*storage).inherited()) [[likely]] {
+      items_.push_back(
+          {.block = &Lendable::from(*storage), .sole = consumed && storage->is_sole()});
+      continue;
+    }
+    if (shared) {
+      return Error(ErrorKind::invalid_argument,
+                   "a SharedTensor outside a node's pool cannot be shared with another process: "
+                   "make it with node.tensor or node.copy_of");
+    }
+    auto copy = BATON_TRY(allocate(transport, storage->size()));
+    std::memcpy(copy->data(), storage->data(), storage->size());
+    transport.count_copy(storage->size());
+    items_.push_back({.block = &Lendable::from(*copy), .sole = true});
+    copies_.push_back(std::move(copy));
+  }
+  return {};
+}
+
+Result<StorageRef> LinkWriter::Cargo::allocate(Transport& transport, std::uint64_t bytes) const {
+  auto block = transport.ledger().try_allocate(bytes);
+  if (block.is_ok() && *block) return block;
+  if (is_reply) {
+    auto reserved = transport.ledger().try_allocate(bytes, Ledger::Region::reserve);
+    if (reserved.is_ok() && *reserved) return reserved;
+  }
+  if (block.is_err()) return block;
+  if (!is_reply) transport.retry_soon();
+  return Error(is_reply ? ErrorKind::exhausted : ErrorKind::full,
+               fmt::format("no room for {} in a pool of {}: drop tensors or raise pool_bytes",
+                           format_bytes(bytes), format_bytes(transport.ledger().budget())));
+}
+
+Result<void> LinkWriter::send(OutFrame& frame, Cargo& cargo) {
+  if (closed_) return Error(ErrorKind::closed, "the link has ended");
+  BATON_TRY(describe(frame, cargo));
+  const auto size = frame.size();
+  return size <= Ring::kMaxFrameBytes ? lend_and_publish(frame, cargo, size)
+                                      : spill(frame, cargo, size);
+}
+
+/// Fills in the frame's loans and seats, making the introductions that they need.
+Result<void> LinkWriter::describe(OutFrame& frame, Cargo& cargo) {
+  if (!cargo.items_.empty()) {
+    auto loans = frame.root().initLoans(static_cast<unsigned>(cargo.items_.size()));
+    for (unsigned index = 0; auto& item : cargo.items_) {
+      item.seat = BATON_TRY(seat_for(item.block->owner()));
+      auto loan = loans[index++];
+      loan.setSeat(item.seat);
+      loan.setBlock(item.block->id());
+      loan.setOffset(item.block->offset());
+      loan.setSize(item.block->size());
+      loan.setSole(item.sole);
+    }
+  }
+  if (!cargo.hosts.empty()) {
+    auto seats = frame.root().initSeats(static_cast<unsigned>(cargo.hosts.size()));
+    for (unsigned index = 0; const auto& host : cargo.hosts) {
+      seats.set(index++, host ? BATON_TRY(seat_for(host)) : 0);
+    }
+  }
+  return {};
+}
+
+Result<void> LinkWriter::lend_and_publish(OutFrame& frame, Cargo& cargo, std::size_t size) {
+  std::byte* place = ring_.reserve(size);
+  if (place == nullptr) return ring_full();
+  const bool lent = lend(frame, cargo);
+  if (!lent && frame.root().getDiscard() == 0) return try_later(ledger_busy());
+  frame.copy_to(place);
+  wake_ |= ring_.publish(size);
+  if (!lent) return try_later(ledger_busy());
+  return {};
+}
+
+Result<void> LinkWriter::spill(OutFrame& frame, Cargo& cargo, std::size_t size) {
+  if (size > kMaxFrameBytes) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("a frame of {} is past the limit of {}", format_bytes(size),
+                             format_bytes(kMaxFrameBytes)));
+  }
+  const auto block = BATON_TRY(cargo.allocate(transport_, size));
+  OutFrame outer;
+  outer.root().setSpill();
+  Cargo wrapper;
+  wrapper.items_.push_back({.block = &Lendable::from(*block)});
+  BATON_TRY(describe(outer, wrapper));
+  std::byte* place = ring_.reserve(kSpillFrameBytes);
+  if (place == nullptr) return ring_full();
+  if (!lend(outer, wrapper)) return try_later(ledger_busy());
+
+  const bool lent = lend(frame, cargo);
+  frame.copy_to(block->data());
+  outer.copy_to(place);
+  wake_ |= ring_.publish(outer.size());
+  if (!lent) return try_later(ledger_busy());
+  return {};
+}
+
+/// A loan cannot be taken back. So if one fails, the frame becomes a request to drop those before.
+bool LinkWriter::lend(OutFrame& frame, Cargo& cargo) {
+  BATON_CRASH_POINT(send_before_lend);
+  for (std::uint32_t made = 0; const auto& item : cargo.items_) {
+    if (!item.block->lend(item.seat)) {
+      frame.root().setDiscard(made);
+      return false;
+    }
+    ++made;
+    BATON_CRASH_POINT(send_after_lend);
+  }
+  for (const auto& item : cargo.items_) item.block->set_exclusive(false);
+  return true;
+}
+
+Result<SeatId> LinkWriter::seat_for(const std::shared_ptr<Peer>& owner) {
+  auto found = routes_.find(owner->id());
+  if (found == routes_.end()) [[unlikely]] {
+    auto journal = BATON_TRY(create_journal());
+    found = routes_.emplace(owner->id(), Route{owner, random_id(), std::move(journal)}).first;
+  }
+  if (found->second.journal) [[unlikely]] {
+    if (auto introduced = introduce(found->second); introduced.is_err()) {
+      return try_later(introduced.error());
+    }
+  }
+  return found->second.seat;
+}
+
+Result<void> LinkWriter::introduce(Route& route) {
+  const auto packet = [&] { return Packet{.kind = Packet::Kind::seat, .seat = route.seat}; };
+  if (!route.holder_knows) {
+    BATON_CRASH_POINT(introduce_before_holder);
+    BATON_TRY(route.owner->present(socket_, packet(), &route.journal));
+    route.holder_knows = true;
+  }
+  BATON_CRASH_POINT(introduce_before_owner);
+  auto sent = peer_.present(route.owner->door(), packet(), &route.journal);
+  if (sent.is_err() && sent.error().kind() != ErrorKind::closed) return sent;
+  BATON_CRASH_POINT(introduce_after);
+  route.orphan = sent.is_err();
+  new_orphans_ |= route.orphan;
+  route.journal = {};
+  return {};
+}
+
+Error LinkWriter::try_later(Error error) {
+  if (error.kind() == ErrorKind::full) transport_.retry_soon();
+  return error;
+}
+
+void LinkWriter::wake_peer(Bell::Mask preferred) const {
+  BATON_CRASH_POINT(send_before_wake);
+  if (peer_.pool().bell().wake_any(preferred)) return;
+  // A socket that is too full for a knock is about to be read anyway, or has hung up.
+  static_cast<void>(send_packet(socket_, {.kind = Packet::Kind::knock}));
+}
+
+bool LinkWriter::forget_orphans() {
+  for (auto entry = routes_.begin(); entry != routes_.end();) {
+    if (!entry->second.orphan && !entry->second.owner->gone()) {
+      ++entry;
+      continue;
+    }
+    OutFrame frame;
+    frame.root().setForget(entry->second.seat);
+    Cargo none;
+    if (send(frame, none).is_err()) return false;
+    entry = routes_.erase(entry);
+  }
+  return true;
+}
+
+void LinkWriter::close() noexcept {
+  closed_ = true;
+  routes_.clear();
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "baton/detail/small_vector.hpp"
+#include "transport/src/lendable.hpp"
+#include "transport/src/peer.hpp"
+#include "transport/src/ring.hpp"
+
+namespace baton::detail {
+
+class OutFrame;
+class Transport;
+
+/// The sending half of a link: introduces seats, records loans and publishes frames. Its user keeps
+/// it to one thread at a time, except where said. No call waits for the peer.
+class LinkWriter {
+ public:
+  /// The blocks that a frame lends, in the order of its table.
+  class Cargo {
+   public:
+    /// Copies into the pool what is not in one. `full` if the pool has no room for that now.
+    /// `consumed` says that the message is destroyed once sent. It may be slow: call it unlocked.
+    Result<void> load(Transport& transport, OutFrame& frame, bool consumed);
+
+    /// For each of the frame's refs, the node that hosts it, or null.
+    std::vector<std::shared_ptr<Peer>> hosts;
+    /// A reply may take the pool's reserve, and fails with `exhausted` rather than wait for room.
+    bool is_reply = false;
+
+   private:
+    friend class LinkWriter;
+
+    struct Item {
+      Lendable* block;
+      SeatId seat;
+      bool sole;
+    };
+
+    Result<StorageRef> allocate(Transport& transport, std::uint64_t bytes) const;
+
+    SmallVector<Item, 4> items_;
+    std::vector<StorageRef> copies_;
+  };
+
+  LinkWriter(Transport& transport, Peer& peer, const Socket& socket, Ring& ring)
+      : transport_(transport), peer_(peer), socket_(socket), ring_(ring) {}
+
+  /// Once this succeeds the frame reaches the peer even if this process dies next. `full` means try
+  /// again after the peer's `room` frame, or when the transport next retries.
+  Result<void> send(OutFrame& frame, Cargo& cargo);
+
+  /// Whether `wake_peer` has to follow what was sent since the last call.
+  [[nodiscard]] bool take_wake() noexcept { return std::exchange(wake_, false); }
+  /// Any thread may call it. `preferred` is as for `Bell::wake_any`.
+  void wake_peer(Bell::Mask preferred) const;
+
+  /// Lets both ends release the pools of owners that are gone. False if it has to be called again.
+  bool forget_orphans();
+  /// Whether a seat has been introduced since the last call whose owner was gone already.
+  [[nodiscard]] bool take_new_orphans() noexcept { return std::exchange(new_orphans_, false); }
+
+  void close() noexcept;
+
+ private:
+  /// The seat that the peer has with one owner over this link.
+  struct Route {
+    std::shared_ptr<Peer> owner;
+    SeatId seat = 0;
+    Fd journal;  // Until both have been introduced.
+    bool holder_knows = false;
+    bool orphan = false;
+  };
+
+  Result<SeatId> seat_for(const std::shared_ptr<Peer>& owner);
+  Result<void> introduce(Route& route);
+  Result<void> describe(OutFrame& frame, Cargo& cargo);
+  Result<void> spill(OutFrame& frame, Cargo& cargo, std::size_t size);
+  Result<void> lend_and_publish(OutFrame& frame, Cargo& cargo, std::size_t size);
+  bool lend(OutFrame& frame, Cargo& cargo);
+  Error try_later(Error error);
+
+  Transport& transport_;
+  Peer& peer_;
+  const Socket& socket_;
+  RingWriter ring_;
+  std::unordered_map<NodeId, Route> routes_;
+  bool wake_ = false;
+  bool new_orphans_ = false;
+  bool closed_ = false;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,79 @@
+#include "transport/src/peer.hpp"
+
+namespace baton::detail {
+
+Peer::Peer(NodeId id, std::uint32_t pid, Socket door, std::unique_ptr<PoolMemory> pool,
+           std::shared_ptr<const Epoll> epoll)
+    : id_(id),
+      pid_(pid),
+      door_(std::move(door)),
+      pool_(std::move(pool)),
+      epoll_(std::move(epoll)) {}
+
+Peer::~Peer() { epoll_->remove(door_.fd().get()); }
+
+Result<void> Peer::present(const Socket& to, Packet packet, const Fd* first,
+                           const Fd* second) const {
+  packet.node = id_;
+  packet.pid = pid_;
+  std::vector<int> descriptors{door_.fd().get(), pool_->fd().get()};
+  for (const Fd* extra : {first, second}) {
+    if (extra != nullptr) descriptors.push_back(extra->get());
+  }
+  return send_packet(to, packet, descriptors);
+}
+
+bool Peer::knock() const {
+  // A full door will be answered without another knock.
+  const auto sent = send_packet(door_, {.kind = Packet::Kind::knock});
+  return sent.is_ok() || sent.error().kind() == ErrorKind::full;
+}
+
+PeerTable::PeerTable(std::shared_ptr<Peer> self, std::shared_ptr<const Epoll> epoll)
+    : self_(std::move(self)), epoll_(std::move(epoll)) {}
+
+Result<std::shared_ptr<Peer>> PeerTable::admit(Packet& packet, std::size_t extras) {
+  if (packet.descriptors.size() != 2 + extras || packet.node >> kIdBits != 0) {
+    return Error(ErrorKind::malformed, "a packet does not present a node");
+  }
+  if (packet.node == self_->id()) return self_;
+
+  const std::scoped_lock lock(mutex_);
+  if (peers_.size() >= prune_at_) {
+    std::erase_if(peers_, [](const auto& entry) { return entry.second.expired(); });
+    prune_at_ = (2 * peers_.size()) + 16;
+  }
+  auto& entry = peers_[packet.node];
+  if (auto known = entry.lock()) return known;
+
+  auto pool = BATON_TRY(PoolMemory::open(std::move(packet.descriptors[1])));
+  auto peer = std::make_shared<Peer>(
+      packet.node, packet.pid, Socket(std::move(packet.descriptors[0])), std::move(pool), epoll_);
+  BATON_TRY(epoll_->add(peer->door().fd(), Epoll::Interest::hang_up,
+                        {.source = Event::Source::peer, .id = peer->id()}));
+  entry = new_.emplace_back(peer);
+  epoll_->wake();
+  return peer;
+}
+
+std::shared_ptr<Peer> PeerTable::find(NodeId id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = peers_.find(id);
+  return found == peers_.end() ? nullptr : found->second.lock();
+}
+
+std::vector<std::shared_ptr<Peer>> PeerTable::all() {
+  const std::scoped_lock lock(mutex_);
+  std::vector<std::shared_ptr<Peer>> peers;
+  for (const auto& [id, entry] : peers_) {
+    if (auto peer = entry.lock()) peers.push_back(std::move(peer));
+  }
+  return peers;
+}
+
+std::vector<std::weak_ptr<Peer>> PeerTable::take_new() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(new_, {});
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <unordered_map>
+#include <vector>
+
+#include "transport/src/epoll.hpp"
+#include "transport/src/packet.hpp"
+#include "transport/src/pool_memory.hpp"
+
+namespace baton::detail {
+
+/// All that is needed to deal with a node: its pool, and the outer end of its door, which takes
+/// introductions and hangs up once the node and its last handle are gone. A node is its own peer
+/// too, so that a block that comes back to it needs no special case.
+class Peer {
+ public:
+  Peer(NodeId id, std::uint32_t pid, Socket door, std::unique_ptr<PoolMemory> pool,
+       std::shared_ptr<const Epoll> epoll);
+  Peer(const Peer&) = delete;
+  Peer& operator=(const Peer&) = delete;
+  ~Peer();
+
+  [[nodiscard]] NodeId id() const noexcept { return id_; }
+  /// As its own PID namespace sees it. For messages only.
+  [[nodiscard]] std::uint32_t pid() const noexcept { return pid_; }
+  [[nodiscard]] const Socket& door() const noexcept { return door_; }
+  [[nodiscard]] PoolMemory& pool() const noexcept { return *pool_; }
+
+  [[nodiscard]] bool gone() const noexcept { return gone_; }
+  void mark_gone() noexcept { gone_ = true; }
+
+  /// Sends `packet` as news of this node: with its id, door and pool, then `first` and `second`.
+  Result<void> present(const Socket& to, Packet packet, const Fd* first = nullptr,
+                       const Fd* second = nullptr) const;
+
+  /// Has its service thread read its journals. False if it never will again.
+  [[nodiscard]] bool knock() const;
+
+ private:
+  NodeId id_;
+  std::uint32_t pid_;
+  Socket door_;
+  std::unique_ptr<PoolMemory> pool_;
+  std::shared_ptr<const Epoll> epoll_;
+  std::atomic<bool> gone_{false};
+};
+
+/// The peers that something in this node still refers to, so that each costs two descriptors
+/// however often it is introduced. A door that hangs up is a `peer` event.
+class PeerTable {
+ public:
+  PeerTable(std::shared_ptr<Peer> self, std::shared_ptr<const Epoll> epoll);
+
+  [[nodiscard]] const std::shared_ptr<Peer>& self() const noexcept { return self_; }
+
+  /// The peer that `packet` presents, which must come with `extras` more descriptors.
+  Result<std::shared_ptr<Peer>> admit(Packet& packet, std::size_t extras);
+
+  /// Null when nothing refers to it.
+  [[nodiscard]] std::shared_ptr<Peer> find(NodeId id);
+  [[nodiscard]] std::vector<std::shared_ptr<Peer>> all();
+  /// The peers admitted since the last call.
+  [[nodiscard]] std::vector<std::weak_ptr<Peer>> take_new();
+
+ private:
+  std::shared_ptr<Peer> self_;
+  std::shared_ptr<const Epoll> epoll_;
+  std::mutex mutex_;
+  std::unordered_map<NodeId, std::weak_ptr<Peer>> peers_;
+  std::vector<std::weak_ptr<Peer>> new_;
+  std::size_t prune_at_ = 0;
+};
+
+}  // namespace baton::detail

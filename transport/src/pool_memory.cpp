@@ -1,0 +1,46 @@
+#include "transport/src/pool_memory.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+
+namespace baton::detail {
+
+Result<std::unique_ptr<PoolMemory>> PoolMemory::open(Fd memory) {
+  const auto size = BATON_TRY(sealed_size(memory));
+  if (size < kFirstBlock || size > kMaxSize) {
+    return Error(ErrorKind::malformed, fmt::format("a pool cannot have {} bytes", size));
+  }
+  auto window = BATON_TRY(Mapping::map(memory, std::min(size, 1UL << kFirstWindowBits)));
+  return std::make_unique<PoolMemory>(std::move(memory), size, std::move(window));
+}
+
+PoolMemory::PoolMemory(Fd memory, std::uint64_t size, Mapping first_window)
+    : memory_(std::move(memory)), size_(size), bell_(&first_window.at<Bell>(0)) {
+  windows_[0] = first_window.data();
+  mappings_.push_back(std::move(first_window));
+}
+
+Result<std::byte*> PoolMemory::address(std::uint64_t offset, std::uint64_t size) {
+  if (offset < kFirstBlock || offset > size_ || size > size_ - offset || offset % kCacheLine != 0) {
+    return Error(ErrorKind::malformed,
+                 fmt::format("{} bytes at {} are no block of a pool of {}", size, offset, size_));
+  }
+  const std::size_t index = std::bit_width((offset + size - 1) >> kFirstWindowBits);
+  std::byte* window = windows_[index];
+  if (window == nullptr) window = BATON_TRY(map_window(index));
+  return window + offset;
+}
+
+Result<std::byte*> PoolMemory::map_window(std::size_t index) {
+  const std::scoped_lock lock(mutex_);
+  if (windows_[index] == nullptr) {
+    const auto size = std::min(size_, 1UL << (kFirstWindowBits + index));
+    mappings_.push_back(BATON_TRY(Mapping::map(memory_, size)));
+    windows_[index] = mappings_.back().data();
+  }
+  return windows_[index].load();
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "transport/src/door.hpp"
+#include "transport/src/journal.hpp"
+#include "transport/src/lendable.hpp"
+
+namespace baton::detail {
+
+class Transport;
+
+/// One holder's account with one owner, for the loans that come over one link: the holder's side.
+/// It lasts as long as the link or its last loan, and keeps the holder's door open until then.
+class Seat : public std::enable_shared_from_this<Seat> {
+ public:
+  Seat(std::shared_ptr<Transport> transport, Introduction introduction);
+
+  [[nodiscard]] const std::shared_ptr<Peer>& owner() const noexcept { return owner_; }
+
+  /// Takes up a loan that a frame has made. With a `size` of zero it is a token.
+  Result<StorageRef> adopt(BlockId block, std::uint64_t offset, std::uint64_t size, bool sole);
+
+  /// Tells the owner what is really held, now that the link has ended: loans may be on record whose
+  /// frames never came.
+  void seal();
+
+  /// Writes what a full journal has kept waiting. False if some is still left.
+  bool flush();
+
+  /// How many loans of tensors it holds.
+  [[nodiscard]] std::size_t held();
+
+ private:
+  class Loan final : public Lendable {
+   public:
+    ~Loan() override = default;
+
+    [[nodiscard]] const std::shared_ptr<Peer>& owner() const noexcept override;
+    [[nodiscard]] std::shared_ptr<Pool> pool() const override;
+    [[nodiscard]] bool lend(SeatId seat) override;
+    void drop_quietly() noexcept override { urgent_ = false; }
+
+   private:
+    friend class Seat;
+
+    void release() noexcept override;
+
+    std::shared_ptr<Seat> seat_;  // Set while it is held.
+    bool urgent_ = false;
+  };
+
+  // These need the lock.
+  void record(Record record);
+  bool write_backlog();
+  void knock_if(bool needed);
+  [[nodiscard]] bool is_orphan() const noexcept { return owner_closed_ || owner_->gone(); }
+
+  std::shared_ptr<Transport> transport_;
+  std::shared_ptr<Peer> owner_;
+  std::mutex mutex_;
+  JournalWriter journal_;
+  std::deque<Record> backlog_;  // Never a `lend`, which has to outlast this process.
+  std::deque<Loan> loans_;
+  std::vector<Loan*> free_loans_;
+  std::size_t held_ = 0;
+  bool owner_closed_ = false;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,59 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <utility>
+
+#include "baton/result.hpp"
+#include "transport/src/fd.hpp"
+
+namespace baton::detail {
+
+inline constexpr std::size_t kCacheLine = 64;
+
+/// The largest file that this process may create. Past it the kernel kills rather than fails.
+std::uint64_t file_size_limit();
+
+/// The memory that this process may use: the machine's, or its cgroup's limit if that is lower.
+std::uint64_t memory_limit();
+
+/// An anonymous file of `size` zero bytes, which takes memory only where it is touched. Nobody can
+/// resize it, so no access to a mapping of it can fault.
+Result<Fd> create_shared_memory(const char* name, std::uint64_t size);
+
+/// The size of a peer's shared memory. `malformed` unless it is sealed against shrinking.
+Result<std::uint64_t> sealed_size(const Fd& memory);
+
+/// How much of it takes memory.
+std::uint64_t resident_size(const Fd& memory);
+
+/// The start of a shared memory file, mapped for reading and writing. It needs no descriptor.
+class Mapping {
+ public:
+  Mapping() = default;
+  Mapping(Mapping&& other) noexcept
+      : data_(std::exchange(other.data_, nullptr)), size_(other.size_) {}
+  Mapping& operator=(Mapping other) noexcept {
+    std::swap(data_, other.data_);
+    std::swap(size_, other.size_);
+    return *this;
+  }
+  ~Mapping();
+
+  static Result<Mapping> map(const Fd& memory, std::uint64_t size);
+
+  [[nodiscard]] std::byte* data() const noexcept { return data_; }
+  [[nodiscard]] std::uint64_t size() const noexcept { return size_; }
+
+  /// The `T` at `offset`, for a type that is valid when all zero.
+  template <class T>
+  [[nodiscard]] T& at(std::uint64_t offset) const noexcept {
+    return *reinterpret_cast<T*>(data_ + offset);
+  }
+
+ private:
+  std::byte* data_ = nullptr;
+  std::uint64_t size_ = 0;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,131 @@
+#include "transport/src/transport.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+
+#include "transport/src/seat.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr std::uint64_t kPage = 4096;
+
+/// Room for the largest reply and its tables. Like the budget, it takes no memory until it is used.
+constexpr std::uint64_t kReserve = std::uint64_t{80} << 20;
+
+constexpr int kUnreadAtDoor = 64;
+
+std::uint64_t whole_pages(std::uint64_t bytes) { return bytes - (bytes % kPage); }
+
+}  // namespace
+
+Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
+  const auto largest = std::min(file_size_limit(), PoolMemory::kMaxSize);
+  const auto reserve = whole_pages(std::min(kReserve, largest / 4));
+  const auto room = whole_pages(largest - std::min(largest, PoolMemory::kFirstBlock + reserve));
+  if (budget > room || room == 0) {
+    return Error(ErrorKind::exhausted,
+                 fmt::format("a pool of {} is past the limit of {}: lower pool_bytes{}",
+                             format_bytes(budget), format_bytes(room),
+                             largest < PoolMemory::kMaxSize ? " or raise `ulimit -f`" : ""));
+  }
+  budget = budget == 0 ? std::min(room, whole_pages(memory_limit() / 2))
+                       : whole_pages(budget + kPage - 1);
+
+  auto epoll = std::make_shared<const Epoll>(BATON_TRY(Epoll::create()));
+  auto memory =
+      BATON_TRY(create_shared_memory("baton-pool", PoolMemory::kFirstBlock + reserve + budget));
+  auto pool = BATON_TRY(PoolMemory::open(std::move(memory)));
+  auto door = BATON_TRY(Socket::pair());
+  auto& [inner, outer] = door;
+  outer.limit_unread(kUnreadAtDoor);
+  BATON_TRY(epoll->add(inner.fd(), Epoll::Interest::input, {.source = Event::Source::door}));
+  auto self =
+      std::make_shared<Peer>(random_id(), ::getpid(), std::move(outer), std::move(pool), epoll);
+  return std::make_shared<Transport>(Parts{.epoll = std::move(epoll),
+                                           .self = std::move(self),
+                                           .inner_door = std::move(inner),
+                                           .reserve = reserve,
+                                           .budget = budget});
+}
+
+Transport::Transport(Parts parts)
+    : epoll_(std::move(parts.epoll)),
+      peers_(std::move(parts.self), epoll_),
+      door_(std::move(parts.inner_door), peers_, *epoll_),
+      ledger_(*this, parts.reserve, parts.budget) {}
+
+void Transport::set_pool_for_copies(std::weak_ptr<Pool> pool) {
+  const std::scoped_lock lock(mutex_);
+  pool_for_copies_ = std::move(pool);
+}
+
+std::shared_ptr<Pool> Transport::pool_for_copies() {
+  if (inherited()) return heap_pool();
+  const std::scoped_lock lock(mutex_);
+  auto pool = pool_for_copies_.lock();
+  return pool ? pool : heap_pool();
+}
+
+void Transport::retry_soon() noexcept {
+  if (!retry_.exchange(true)) epoll_->wake();
+}
+
+Result<std::shared_ptr<Seat>> Transport::open_seat(Packet& packet) {
+  auto introduction = BATON_TRY(Introduction::from(packet, peers_));
+  auto seat = std::make_shared<Seat>(shared_from_this(), std::move(introduction));
+  const std::scoped_lock lock(mutex_);
+  if (seats_.size() == seats_.capacity()) {
+    std::erase_if(seats_, [](const auto& entry) { return entry.expired(); });
+  }
+  seats_.push_back(seat);
+  return seat;
+}
+
+void Transport::flush_later(std::shared_ptr<Seat> seat) {
+  const std::scoped_lock lock(mutex_);
+  if (closed_) return;  // The owner learns the same when the door hangs up.
+  backlogged_.push_back(std::move(seat));
+  retry_soon();
+}
+
+void Transport::flush_seats() {
+  std::unique_lock lock(mutex_);
+  auto seats = std::exchange(backlogged_, {});
+  lock.unlock();
+  for (auto& seat : seats) {
+    if (!seat->flush()) flush_later(std::move(seat));
+  }
+}
+
+std::uint64_t Transport::borrowed_blocks() {
+  std::unique_lock lock(mutex_);
+  const auto seats = seats_;
+  lock.unlock();
+  std::uint64_t total = 0;
+  for (const auto& entry : seats) {
+    if (const auto seat = entry.lock()) total += seat->held();
+  }
+  return total;
+}
+
+std::uint64_t Transport::pinned_bytes() {
+  std::uint64_t total = 0;
+  for (const auto& peer : peers_.all()) {
+    if (peer->gone()) total += resident_size(peer->pool().fd());
+  }
+  return total;
+}
+
+void Transport::close() {
+  ledger_.close();
+  std::vector<std::shared_ptr<Seat>> backlogged;
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  pool_for_copies_.reset();
+  backlogged.swap(backlogged_);
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "transport/src/door.hpp"
+#include "transport/src/ledger.hpp"
+
+namespace baton::detail {
+
+class Seat;
+
+/// One node's door, pool and ledger, and the peers that it knows. Every block and loan shares it,
+/// so the door hangs up only after the node's last handle has gone, however long that outlives the
+/// node. It has no thread: the node's service thread waits on `epoll()` and calls back.
+class Transport : public std::enable_shared_from_this<Transport> {
+ public:
+  struct Parts {
+    std::shared_ptr<const Epoll> epoll;
+    std::shared_ptr<Peer> self;
+    Socket inner_door;
+    std::uint64_t reserve = 0;
+    std::uint64_t budget = 0;
+  };
+
+  /// With a `budget` of zero, the pool gets half of the memory that this process may use.
+  static Result<std::shared_ptr<Transport>> create(std::uint64_t budget);
+
+  explicit Transport(Parts parts);
+
+  [[nodiscard]] const std::shared_ptr<Peer>& self() const noexcept { return peers_.self(); }
+  [[nodiscard]] Bell& bell() const noexcept { return self()->pool().bell(); }
+  [[nodiscard]] const Epoll& epoll() const noexcept { return *epoll_; }
+  [[nodiscard]] PeerTable& peers() noexcept { return peers_; }
+  [[nodiscard]] Door& door() noexcept { return door_; }
+  [[nodiscard]] Ledger& ledger() noexcept { return ledger_; }
+  [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
+
+  /// Where copies of this node's tensors go: to `pool` while it is set and lasts, then to the heap.
+  void set_pool_for_copies(std::weak_ptr<Pool> pool);
+  [[nodiscard]] std::shared_ptr<Pool> pool_for_copies();
+
+  void count_copy(std::uint64_t bytes) noexcept { bytes_copied_ += bytes; }
+  [[nodiscard]] std::uint64_t bytes_copied() const noexcept { return bytes_copied_; }
+
+  /// Says that something failed for a reason whose end no event will announce.
+  void retry_soon() noexcept;
+  /// Whether `retry_soon` was called since this was.
+  [[nodiscard]] bool take_retry() noexcept { return retry_.exchange(false); }
+
+  Result<std::shared_ptr<Seat>> open_seat(Packet& packet);
+  /// Keeps `seat` until `flush_seats` has emptied its backlog.
+  void flush_later(std::shared_ptr<Seat> seat);
+  void flush_seats();
+
+  /// How many tensors of other pools this node holds.
+  [[nodiscard]] std::uint64_t borrowed_blocks();
+  /// The memory of pools whose owner is gone and which this node keeps alive.
+  [[nodiscard]] std::uint64_t pinned_bytes();
+
+  /// Call after the last link has been sealed.
+  void close();
+
+ private:
+  Generation generation_;
+  std::shared_ptr<const Epoll> epoll_;
+  PeerTable peers_;
+  Door door_;
+  Ledger ledger_;
+  std::atomic<std::uint64_t> bytes_copied_{0};
+  std::atomic<bool> retry_{false};
+
+  std::mutex mutex_;
+  std::weak_ptr<Pool> pool_for_copies_;
+  std::vector<std::weak_ptr<Seat>> seats_;
+  std::vector<std::shared_ptr<Seat>> backlogged_;
+  bool closed_ = false;
+};
+
+}  // namespace baton::detail
