@@ -1,0 +1,12 @@
+#pragma once
+
+// All of Baton but <baton/safetensors.hpp>, <baton/task.hpp> and <baton/testing.hpp>.
+
+#include "baton/context.hpp"
+#include "baton/dlpack.hpp"
+#include "baton/host.hpp"
+#include "baton/message.hpp"
+#include "baton/node.hpp"
+#include "baton/ref.hpp"
+#include "baton/tensor.hpp"
+#include "baton/value.hpp"

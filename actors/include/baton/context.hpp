@@ -1,0 +1,187 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <type_traits>
+#include <utility>
+
+#include "baton/detail/unique_function.hpp"
+#include "baton/ref.hpp"
+
+namespace baton {
+
+class Node;
+
+namespace detail {
+
+class Actor;
+struct ContextAccess;
+
+/// Calls `function` with `args`, and with the context too if it takes one.
+template <class Function, class... Args>
+void call_with_context(Function& function, Context& context, Args&&... args) {
+  if constexpr (std::is_invocable_v<Function&, Args..., Context&>) {
+    function(std::forward<Args>(args)..., context);
+  } else {
+    function(std::forward<Args>(args)...);
+  }
+}
+
+}  // namespace detail
+
+/// Names a timer, for `Context::cancel`.
+enum class TimerId : std::uint64_t {};
+
+/// What `on_undelivered` gets for a `Context::tell` that failed.
+class Undelivered {
+ public:
+  [[nodiscard]] const AnyRef& to() const noexcept { return to_; }
+  [[nodiscard]] const Error& error() const noexcept { return error_; }
+
+  /// The message, once. `type_mismatch` if it is no `M`, or has been taken.
+  template <Message M>
+  Result<M> take() {
+    if (!envelope_ || envelope_->type() != detail::wire_id<M>()) {
+      return Error(ErrorKind::type_mismatch, "no " + detail::wire_name<M>() + " is left to take");
+    }
+    return detail::open<M>(*std::exchange(envelope_, nullptr));
+  }
+
+ private:
+  friend detail::Actor;
+  Undelivered(AnyRef to, Error error, detail::EnvelopePtr envelope)
+      : to_(std::move(to)), error_(std::move(error)), envelope_(std::move(envelope)) {}
+
+  AnyRef to_;
+  Error error_;
+  detail::EnvelopePtr envelope_;
+};
+
+/// An actor's view of itself. It lasts as long as the actor, and only the actor's own handlers,
+/// hooks and callbacks may use it. No member blocks. A callback runs as a handler does, never
+/// beside one, and may take a `Context&` as its last parameter.
+class Context {
+ public:
+  Context(const Context&) = delete;
+  Context& operator=(const Context&) = delete;
+  ~Context() = default;
+
+  [[nodiscard]] Node& node() const noexcept;
+
+  /// A ref to this actor: an `ActorRef<A>` if its type is given. An actor that stores its own ref
+  /// runs until it is stopped. Throws `type_mismatch` if the actor is no `A`.
+  template <class A = void>
+  [[nodiscard]] auto self() const {
+    if constexpr (std::is_void_v<A>) {
+      return detail::RefAccess::make<AnyRef>(pin_self(nullptr));
+    } else {
+      return detail::RefAccess::make<ActorRef<A>>(pin_self(&detail::kTypeTag<A>));
+    }
+  }
+
+  /// What does not fit waits in this actor's outbox, and the actor takes no new message until that
+  /// has drained. A send to itself always fits. A failure reaches `on_undelivered`, or the log.
+  template <class A, class M>
+  void tell(const ActorRef<A>& to, M message) {
+    static_assert(detail::Accepts<A, M>,
+                  "The actor does not accept this message: its type is not listed in Accepts.");
+    post(to, std::move(message));
+  }
+  template <class M, class Reply>
+  void tell(const Recipient<M, Reply>& to, std::type_identity_t<M> message) {
+    post(to, std::move(message));
+  }
+
+  /// Calls `callback` with the future's `Result`, ahead of the messages in the mailbox. The actor
+  /// goes on handling those meanwhile.
+  template <class T, class Callback>
+  void then(Future<T> future, Callback callback) {
+    auto slot = detail::FutureAccess::slot(future);
+    when_ready(slot, [this, ready = std::move(future), call = std::move(callback)]() mutable {
+      detail::call_with_context(call, *this, ready.get());
+    });
+  }
+
+  /// For a reply that is not known yet: keep the promise and return the future. To forward a
+  /// request instead, return the future of an `ask`.
+  template <class T>
+  [[nodiscard]] Deferred<T> defer() {
+    auto [responder, slot] = make_slot();
+    return {detail::FutureAccess::promise<T>(std::move(responder)),
+            detail::FutureAccess::future<T>(std::move(slot))};
+  }
+
+  /// Calls `callback` once, no sooner than `delay` from now. Until then, as with `then`, the actor
+  /// runs even if nobody has a ref to it.
+  template <class Callback>
+  TimerId after(Timeout delay, Callback callback) {
+    return start_timer(delay, false, bind(std::move(callback)));
+  }
+
+  /// Calls `callback` every `period` (a millisecond at least), skipping the ticks that the actor
+  /// is too busy for. This alone does not keep the actor running.
+  template <class Callback>
+  TimerId every(Timeout period, Callback callback) {
+    return start_timer(period, true, bind(std::move(callback)));
+  }
+
+  /// The callback is not called after this, even if it is due.
+  void cancel(TimerId timer);
+
+  /// Has `on_down` called once when `other` ends, or soon if it has, and `on_stalled` whenever it
+  /// stalls. This does not keep `other` running.
+  void monitor(const AnyRef& other);
+  void demonitor(const AnyRef& other);
+
+  /// Ties two fates: when either actor ends for any cause but `normal`, the other ends with
+  /// `error`, after its current message.
+  void link(const AnyRef& other);
+
+  /// Ends this actor when the current handler returns.
+  void stop();
+
+ private:
+  friend detail::Actor;
+  friend detail::ContextAccess;
+  using Errand = detail::UniqueFunction<void()>;
+
+  explicit Context(detail::Actor& actor) noexcept : actor_(actor) {}
+
+  template <class M>
+  void post(const AnyRef& to, M&& message) {
+    detail::Parcel<M> parcel(std::forward<M>(message));
+    post_letter(detail::RefAccess::pin(to), parcel);
+  }
+
+  template <class Function>
+  Errand bind(Function function) {
+    return [this, call = std::move(function)]() mutable { detail::call_with_context(call, *this); };
+  }
+
+  [[nodiscard]] detail::PinPtr pin_self(const void* type) const;
+  void post_letter(const detail::PinPtr& to, detail::Letter letter);
+  void when_ready(const std::shared_ptr<detail::ReplySlot>& slot, Errand errand);
+  std::pair<detail::Responder, std::shared_ptr<detail::ReplySlot>> make_slot();
+  TimerId start_timer(Timeout delay, bool repeat, Errand errand);
+
+  detail::Actor& actor_;
+};
+
+namespace detail {
+
+struct ContextAccess {
+  static Actor& actor(Context& context) noexcept { return context.actor_; }
+
+  /// As `Context::tell`, to anything that has a pin.
+  static void post(Context& context, const PinPtr& to, Letter letter) {
+    context.post_letter(to, letter);
+  }
+
+  /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a
+  /// link and the node's shutdown cut that short, and they destroy `resume` before the actor.
+  static void suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
+                      UniqueFunction<void()> resume);
+};
+
+}  // namespace detail
+}  // namespace baton

@@ -1,0 +1,146 @@
+#pragma once
+
+#include <memory>
+#include <string>
+#include <type_traits>
+#include <typeinfo>
+#include <utility>
+
+#include "baton/context.hpp"
+
+// A user's struct, behind an interface that the compiled part of the library can run.
+
+namespace baton::detail {
+
+template <class A>
+concept IsActor = requires { typename A::Accepts; };
+
+class Behavior {
+ public:
+  virtual ~Behavior() = default;
+
+  [[nodiscard]] virtual const void* type() const noexcept = 0;
+
+  /// `type_mismatch`, with nothing run, for a message that the actor does not accept.
+  virtual Result<void> handle(Envelope& envelope, Context& context) = 0;
+
+  virtual Result<void> on_start(Context& context) = 0;
+  virtual void on_stop(const Reason& reason, Context& context) = 0;
+  virtual void on_down(Down down, Context& context) = 0;
+  virtual void on_stalled(Stalled stalled, Context& context) = 0;
+  /// False if the actor has no such hook.
+  virtual bool on_undelivered(Undelivered& undelivered, Context& context) = 0;
+};
+
+/// "Summer", without the anonymous namespace.
+std::string type_name(const std::type_info& type);
+
+[[gnu::cold]] Error not_accepted(const Protocol& offered);
+
+/// Calls the hook `name` with `argument`, with the context, with both or with neither, whichever
+/// the actor has. One that exists and takes none of those does not compile.
+#define BATON_DETAIL_CALL_HOOK(name, argument)                   \
+  if constexpr (requires { actor_->name(argument, context); }) { \
+    actor_->name(argument, context);                             \
+  } else if constexpr (requires { actor_->name(argument); }) {   \
+    actor_->name(argument);                                      \
+  } else if constexpr (requires { actor_->name(context); }) {    \
+    actor_->name(context);                                       \
+  } else if constexpr (requires { &A::name; }) {                 \
+    actor_->name();                                              \
+  }
+
+template <class A>
+class BehaviorOf final : public Behavior {
+  static_assert(IsActor<A>, "An actor needs `using Accepts = baton::Messages<...>;`.");
+
+ public:
+  explicit BehaviorOf(std::unique_ptr<A> actor) noexcept : actor_(std::move(actor)) {}
+
+  [[nodiscard]] const void* type() const noexcept override { return &kTypeTag<A>; }
+
+  Result<void> handle(Envelope& envelope, Context& context) override {
+    return dispatch(envelope, context, typename A::Accepts{});
+  }
+
+  Result<void> on_start([[maybe_unused]] Context& context) override {
+    if constexpr (requires { actor_->on_start(context); }) {
+      return as_result([&] { return actor_->on_start(context); });
+    } else if constexpr (requires { &A::on_start; }) {
+      return as_result([&] { return actor_->on_start(); });
+    } else {
+      return {};
+    }
+  }
+
+  void on_stop([[maybe_unused]] const Reason& reason, [[maybe_unused]] Context& context) override {
+    BATON_DETAIL_CALL_HOOK(on_stop, reason)
+  }
+  void on_down([[maybe_unused]] Down down, [[maybe_unused]] Context& context) override {
+    BATON_DETAIL_CALL_HOOK(on_down, std::move(down))
+  }
+  void on_stalled([[maybe_unused]] Stalled stalled, [[maybe_unused]] Context& context) override {
+    BATON_DETAIL_CALL_HOOK(on_stalled, std::move(stalled))
+  }
+  bool on_undelivered([[maybe_unused]] Undelivered& undelivered,
+                      [[maybe_unused]] Context& context) override {
+    BATON_DETAIL_CALL_HOOK(on_undelivered, std::move(undelivered))
+    return requires { &A::on_undelivered; };
+  }
+
+ private:
+  static Result<void> as_result(auto call) {
+    if constexpr (std::is_void_v<decltype(call())>) {
+      call();
+      return {};
+    } else {
+      return call();
+    }
+  }
+
+  template <class... Ms>
+  Result<void> dispatch(Envelope& envelope, [[maybe_unused]] Context& context,
+                        Messages<Ms...> /*accepted*/) {
+    static_assert((Message<Ms> && ...), "Name each type in Accepts in a BATON_MESSAGE.");
+    [[maybe_unused]] const auto type = envelope.type();
+    Result<void> result;
+    if (((type == wire_id<Ms>() && (result = run<Ms>(envelope, context), true)) || ...)) {
+      return result;
+    }
+    return not_accepted(protocol_of_actor<A>());
+  }
+
+  template <class M>
+  Result<void> run(Envelope& envelope, Context& context) {
+    auto message = open<M>(envelope);
+    if (message.is_err()) return std::move(message).error();
+    using R = HandlerResult<A, M>;
+    if constexpr (requires { Returns<R>::kKeepsMessage; }) {
+      Returns<R>::start(*actor_, std::move(*message), envelope.responder, context);
+    } else {
+      Returns<R>::run(
+          [&]() -> R {
+            M taken = std::move(*message);
+            return call_handler(*actor_, std::move(taken), context);
+          },
+          envelope.responder, context);
+    }
+    return {};
+  }
+
+  std::unique_ptr<A> actor_;
+};
+
+#undef BATON_DETAIL_CALL_HOOK
+
+/// `type_mismatch` if two of the messages have one wire name.
+Result<void> check_distinct(const Protocol& protocol);
+
+template <class A>
+Result<std::unique_ptr<Behavior>> behavior_of(std::unique_ptr<A> actor) {
+  static const Immortal<Result<void>> kDistinct(check_distinct(protocol_of_actor<A>()));
+  BATON_TRY(kDistinct.value);
+  return std::unique_ptr<Behavior>(std::make_unique<BehaviorOf<A>>(std::move(actor)));
+}
+
+}  // namespace baton::detail

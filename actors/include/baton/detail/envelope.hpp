@@ -1,0 +1,179 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "baton/message.hpp"
+#include "baton/result.hpp"
+
+// A message with its type erased, and what travels with it.
+
+namespace baton::detail {
+
+class Connection;
+class Envelope;
+struct Lane;
+using EnvelopePtr = std::unique_ptr<Envelope>;
+
+/// An envelope on offer. It stays with the sender unless it is taken, so a send that fails loses
+/// nothing, and one that only has to encode it allocates nothing.
+class Letter {
+ public:
+  Letter(Envelope& on_stack) noexcept : envelope_(&on_stack) {}
+  Letter(EnvelopePtr& owned) noexcept : envelope_(owned.get()), owner_(&owned) {}
+
+  Envelope* operator->() const noexcept { return envelope_; }
+  Envelope& operator*() const noexcept { return *envelope_; }
+  [[nodiscard]] EnvelopePtr take() const;
+
+ private:
+  Envelope* envelope_;
+  EnvelopePtr* owner_ = nullptr;
+};
+
+/// Where replies go: a future, or a link to the node that has it. Neither call blocks.
+class ReplyPort {
+ public:
+  virtual ~ReplyPort() = default;
+  virtual void answer(std::uint64_t request, Letter reply) = 0;
+  virtual void fail(std::uint64_t request, Error error) = 0;
+};
+
+/// The duty to answer one request, or none. Dropping it fails the asker.
+class Responder {
+ public:
+  Responder() = default;
+  explicit Responder(std::shared_ptr<ReplyPort> port, std::uint64_t request = 0) noexcept
+      : port_(std::move(port)), request_(request) {}
+  Responder(Responder&&) noexcept = default;
+  Responder& operator=(Responder other) noexcept {
+    port_.swap(other.port_);
+    std::swap(request_, other.request_);
+    return *this;
+  }
+  ~Responder() {
+    if (port_) abandon();
+  }
+
+  explicit operator bool() const noexcept { return port_ != nullptr; }
+
+  /// Both do nothing when there is nobody to answer.
+  void answer(Letter reply);
+  void fail(Error error);
+
+ private:
+  void abandon() noexcept;
+
+  std::shared_ptr<ReplyPort> port_;
+  std::uint64_t request_ = 0;
+};
+
+/// The share of a mailbox that a message from another node takes up.
+class Credit {
+ public:
+  Credit() = default;
+  Credit(std::shared_ptr<Connection> connection, Lane& lane) noexcept
+      : connection_(std::move(connection)), lane_(&lane) {}
+  Credit(Credit&&) noexcept = default;
+  Credit& operator=(Credit other) noexcept {
+    connection_.swap(other.connection_);
+    std::swap(lane_, other.lane_);
+    std::swap(returned_, other.returned_);
+    return *this;
+  }
+  /// Tells the sender that the message is finished with.
+  ~Credit() {
+    if (connection_) finish();
+  }
+
+  /// Lets the sender send another.
+  void give_back() noexcept;
+
+ private:
+  void finish() noexcept;
+
+  std::shared_ptr<Connection> connection_;
+  Lane* lane_ = nullptr;
+  bool returned_ = false;
+};
+
+/// What a mailbox queues: a message, or an errand of the actor's own.
+class Mail {
+ public:
+  Mail() = default;
+  Mail(const Mail&) = delete;
+  Mail& operator=(const Mail&) = delete;
+  virtual ~Mail() = default;
+
+  /// Null for an errand.
+  virtual Envelope* envelope() noexcept { return nullptr; }
+
+  Mail* next = nullptr;
+  bool counted = false;  ///< Against the capacity of the mailbox that it is in.
+  Credit credit;
+};
+
+class Envelope : public Mail {
+ public:
+  Envelope* envelope() noexcept final { return this; }
+
+  /// The `wire_id` of the message's type.
+  [[nodiscard]] virtual std::uint64_t type() const = 0;
+  virtual void write(const Writer& writer) = 0;
+
+  /// The message itself, if it is still a C++ object and `tag` is its type's.
+  virtual void* object(const void* /*tag*/) noexcept { return nullptr; }
+  /// Shows `read` the message in its encoded form, then lets go of what it held.
+  virtual Result<void> consume(FunctionRef<void(Reader)> read) {
+    return transcode([&](Writer writer) { write(writer); }, [] {}, read);
+  }
+  /// Only an envelope that can be on the stack needs it.
+  virtual EnvelopePtr move_to_heap() { return nullptr; }
+
+  Responder responder;
+  bool borrowed = false;  ///< The sender keeps what the message holds.
+};
+
+inline EnvelopePtr Letter::take() const {
+  return owner_ != nullptr ? std::move(*owner_) : envelope_->move_to_heap();
+}
+
+template <class T>
+inline constexpr char kTypeTag = 0;
+
+/// An envelope for a C++ object.
+template <Message M>
+class Parcel final : public Envelope {
+ public:
+  explicit Parcel(M&& content) : message(std::move(content)) {}
+
+  [[nodiscard]] std::uint64_t type() const override { return wire_id<M>(); }
+  void write(const Writer& writer) override { Codec<M>::write(writer, message); }
+  void* object(const void* tag) noexcept override {
+    return tag == &kTypeTag<M> ? &message : nullptr;
+  }
+  Result<void> consume(FunctionRef<void(Reader)> read) override {
+    return transcode([&](Writer writer) { write(writer); },
+                     [&] { [[maybe_unused]] const M dropped = std::move(message); }, read);
+  }
+  EnvelopePtr move_to_heap() override {
+    auto moved = std::make_unique<Parcel>(std::move(message));
+    moved->responder = std::move(responder);
+    return moved;
+  }
+
+  M message;
+};
+
+/// Takes the message out of `envelope`. `type_mismatch` if it cannot be read as an `M`.
+template <Message M>
+Result<M> open(Envelope& envelope) {
+  if (void* object = envelope.object(&kTypeTag<M>)) return std::move(*static_cast<M*>(object));
+  std::optional<Result<M>> message;
+  BATON_TRY(envelope.consume([&](const Reader& reader) { message.emplace(decode<M>(reader)); }));
+  return *std::move(message);
+}
+
+}  // namespace baton::detail

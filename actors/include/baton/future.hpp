@@ -1,0 +1,123 @@
+#pragma once
+
+#include <memory>
+#include <type_traits>
+#include <utility>
+#include <variant>
+
+#include "baton/detail/envelope.hpp"
+#include "baton/time.hpp"
+
+namespace baton {
+namespace detail {
+
+class ReplySlot;
+struct FutureAccess;
+
+/// Waits for the reply and takes it. A null `slot` is one whose reply has been taken.
+Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeout);
+bool is_ready(const ReplySlot* slot);
+
+/// Passes the reply to `responder` when it comes.
+void relay_reply(std::shared_ptr<ReplySlot> slot, Responder responder);
+
+/// What stands for `T` on the wire.
+template <class T>
+using Carried = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
+
+template <class T>
+void answer(Responder& responder, T value) {
+  if (!responder) return;
+  Parcel<T> parcel(std::move(value));
+  responder.answer(parcel);
+}
+
+}  // namespace detail
+
+/// A reply that has been asked for. Dropping it discards the reply. A handler that returns one
+/// answers its own request with whatever it comes to hold.
+template <class T>
+class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]] Future {
+ public:
+  /// Waits for the reply. It fails with:
+  /// - the error that the handler returned;
+  /// - `closed`, naming the actor and the cause, if the actor ends first;
+  /// - `timed_out`, after which it may be called again unless the ask's own timeout has passed;
+  /// - `would_block` in a handler on a shared worker: use `Context::then` there;
+  /// - `invalid_argument` once the reply has been taken.
+  Result<T> get(Timeout timeout = Timeout::never()) {
+    auto reply = detail::await_reply(slot_, timeout);
+    if (reply.is_err()) return std::move(reply).error();
+    if constexpr (std::is_void_v<T>) {
+      return {};
+    } else {
+      return detail::open<T>(**reply);
+    }
+  }
+
+  /// Whether `get` would return at once.
+  [[nodiscard]] bool ready() const { return detail::is_ready(slot_.get()); }
+
+  Future(Future&&) noexcept = default;
+  Future& operator=(Future&&) noexcept = default;
+  ~Future() = default;
+
+ private:
+  friend detail::FutureAccess;
+  explicit Future(std::shared_ptr<detail::ReplySlot> slot) noexcept : slot_(std::move(slot)) {}
+
+  std::shared_ptr<detail::ReplySlot> slot_;
+};
+
+/// The duty to complete one future, from any thread. Only the first call counts, and none blocks.
+/// Dropping it first fails the future with `closed`.
+template <class T>
+class Promise {
+ public:
+  Promise() = default;
+
+  void reply(detail::Carried<T> value)
+    requires(!std::is_void_v<T>)
+  {
+    detail::answer(responder_, std::move(value));
+  }
+  void reply()
+    requires std::is_void_v<T>
+  {
+    detail::answer(responder_, std::monostate{});
+  }
+  void fail(Error error) { responder_.fail(std::move(error)); }
+
+ private:
+  friend detail::FutureAccess;
+  explicit Promise(detail::Responder responder) noexcept : responder_(std::move(responder)) {}
+
+  detail::Responder responder_;
+};
+
+/// From `Context::defer`: keep the promise, and return the future.
+template <class T>
+struct Deferred {
+  Promise<T> promise;
+  Future<T> future;
+};
+
+namespace detail {
+
+struct FutureAccess {
+  template <class T>
+  static Future<T> future(std::shared_ptr<ReplySlot> slot) noexcept {
+    return Future<T>(std::move(slot));
+  }
+  template <class T>
+  static Promise<T> promise(Responder responder) noexcept {
+    return Promise<T>(std::move(responder));
+  }
+  template <class T>
+  static std::shared_ptr<ReplySlot>& slot(Future<T>& future) noexcept {
+    return future.slot_;
+  }
+};
+
+}  // namespace detail
+}  // namespace baton

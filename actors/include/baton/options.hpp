@@ -1,0 +1,79 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "baton/time.hpp"
+
+namespace baton {
+
+enum class LogLevel : std::uint8_t { info = 0, warning = 1, error = 2 };
+
+struct NodeOptions {
+  static constexpr std::uint32_t kMaxThreads = 1024;
+
+  /// Workers, which all actors without a dedicated thread share. With 0, one a core, up to 16.
+  std::uint32_t threads = 0;
+
+  /// The most that this node's tensors may take. It costs nothing until it is used. With 0, half
+  /// of the memory that the machine, or the process's cgroup, has.
+  std::uint64_t pool_bytes = 0;
+
+  /// Told of what no caller can be told: a failed actor, a lost link, a dropped message. It hears
+  /// from spawned processes too. It is called on any of the node's threads, one call at a time,
+  /// and must be quick and not use the node. Without it, the node says nothing.
+  std::function<void(LogLevel, std::string_view)> on_log;
+
+  /// An actor in another process that has messages from this node and finishes none of them for
+  /// this long is reported as stalled: to its monitors, in the log and in the stats.
+  Timeout stall_after = std::chrono::seconds(10);
+
+  /// Other users who may be peers. A peer can write to all of this node's shared memory.
+  std::vector<uid_t> trusted_users;
+};
+
+/// What a full mailbox does with one more message.
+enum class Overflow : std::uint8_t {
+  wait = 0,         ///< The sender waits for room, as long as it chooses to.
+  refuse = 1,       ///< The send fails at once with `full`.
+  drop_oldest = 2,  ///< The oldest message makes way, and is counted in the stats.
+};
+
+struct SpawnOptions {
+  static constexpr std::uint32_t kMaxMailbox = 1U << 30;
+  static constexpr std::size_t kMaxNameBytes = 200;
+
+  /// For errors, logs and `Down`. If empty, the name of the actor's type.
+  std::string name;
+
+  /// How many messages from each sending node may wait: from 1 to `kMaxMailbox`.
+  std::uint32_t mailbox = 256;
+  Overflow overflow = Overflow::wait;
+
+  /// Gives the actor a thread of its own, on which it may block.
+  bool dedicated_thread = false;
+
+  // The rest concern an actor in a process of its own.
+
+  /// The program to run, whose `main` calls `host`. If empty, this one.
+  std::string executable;
+  /// Added to this process's environment.
+  std::map<std::string, std::string> environment;
+  /// As in `NodeOptions`, for the child's node.
+  std::uint32_t threads = 1;
+  std::uint64_t pool_bytes = 0;
+  /// How long the program may take to reach `host` and construct the actor.
+  Timeout start_timeout = std::chrono::seconds(60);
+  /// Kills the process, with the cause `stalled`, once it has been stopped or stuck in one handler
+  /// for this long. Setting it has the node check on the process, even when both are idle.
+  Timeout kill_when_stalled_for = Timeout::never();
+};
+
+}  // namespace baton

@@ -1,0 +1,33 @@
+#pragma once
+
+#include <cstdint>
+
+namespace baton {
+
+/// One node's counters at one moment.
+struct Stats {
+  /// Blocks of this node's pool that some process holds, and the bytes that they take.
+  std::uint64_t live_blocks = 0;
+  std::uint64_t live_bytes = 0;
+  std::uint64_t peak_bytes = 0;  ///< The most that `live_bytes` has been.
+  std::uint64_t pool_bytes = 0;  ///< The most that it can be.
+
+  /// Tensors from other processes that this node holds.
+  std::uint64_t borrowed_blocks = 0;
+  /// The memory of dead nodes' pools, which those tensors keep from being freed.
+  std::uint64_t pinned_bytes = 0;
+
+  /// Tensor bytes copied into the pool: by `copy_of` or `clone`, or to send foreign memory.
+  std::uint64_t bytes_copied = 0;
+  /// Messages that made way under `Overflow::drop_oldest`.
+  std::uint64_t messages_dropped = 0;
+
+  std::uint64_t actors = 0;  ///< Running in this node.
+  /// Of those, how many wait for room in another's mailbox. If it never falls, they are deadlocked.
+  std::uint64_t blocked_actors = 0;
+  /// Actors in other processes that are stalled now: see `NodeOptions::stall_after`.
+  std::uint64_t stalled_actors = 0;
+  std::uint64_t peers = 0;  ///< Nodes that this one has a link to.
+};
+
+}  // namespace baton

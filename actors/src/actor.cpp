@@ -1,0 +1,296 @@
+#include "actors/src/actor.hpp"
+
+#include <cxxabi.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <limits>
+
+#include "actors/src/core.hpp"
+#include "actors/src/this_thread.hpp"
+
+namespace baton::detail {
+namespace {
+
+class ErrandMail final : public Mail {
+ public:
+  explicit ErrandMail(Actor::Errand what) : errand(std::move(what)) {}
+
+  Actor::Errand errand;
+};
+
+}  // namespace
+
+Result<void> check(const SpawnOptions& options) {
+  if (options.mailbox == 0 || options.mailbox > SpawnOptions::kMaxMailbox) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("a mailbox holds from 1 to {} messages, not {}",
+                             SpawnOptions::kMaxMailbox, options.mailbox));
+  }
+  if (options.name.size() > SpawnOptions::kMaxNameBytes) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("an actor's name has at most {} bytes, not {}",
+                             SpawnOptions::kMaxNameBytes, options.name.size()));
+  }
+  return {};
+}
+
+std::string current_exception_text() {
+  try {
+    throw;
+  } catch (const abi::__forced_unwind&) {
+    throw;  // A cancelled thread has to go on unwinding.
+  } catch (const std::exception& exception) {
+    return exception.what();
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
+}
+
+Actor::Actor(std::shared_ptr<Core> core, Profile profile, std::unique_ptr<Behavior> behavior)
+    : Mailbox(std::move(core), std::move(profile)), behavior_(std::move(behavior)) {
+  poke();  // Attended from the outset, so that nothing schedules it before `start`.
+}
+
+void Actor::start() {
+  launched_ = true;
+  if (profile().on_worker || core().scheduler().is_manual()) {
+    presence().set_job(self());
+    return attend();
+  }
+  auto started = core().threads().start([actor = self()] { actor->run_alone(); });
+  if (started.is_err()) wind_up({.cause = Cause::error, .text = started.error().message()});
+}
+
+void Actor::attend() {
+  if (!launched_) return;
+  if (profile().on_worker || core().scheduler().is_manual()) return presence().schedule();
+  due_ = true;
+  due_signal_.notify(core().bell());
+}
+
+void Actor::run_alone() {
+  while (run(std::numeric_limits<std::size_t>::max()) != Status::done) {
+    core().scheduler().wait(due_signal_, kNever,
+                            [&](bool /*last*/) { return due_ && due_.exchange(false); });
+  }
+}
+
+Job::Status Actor::run(std::size_t budget) {
+  const ThisThread outer = this_thread;
+  this_thread.actor = this;
+  this_thread.interrupted = &interrupted_;
+  if (!profile().on_worker) this_thread.worker_of = nullptr;
+  auto status = Status::again;
+  for (std::size_t turns = 0; turns < budget && status == Status::again; ++turns)
+    status = turn(turns);
+  this_thread = outer;
+  return status;
+}
+
+Job::Status Actor::turn(std::size_t turns) {
+  if (!std::exchange(started_, true)) {
+    guard([&] { behavior_->on_start(context_).unwrap(); });
+  }
+  if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
+  if (!outbox_.empty() || blocked_) flush_outbox();
+  if (alert_) return Status::again;
+  if (has_run_out()) [[unlikely]] {
+    wind_up({});
+    return Status::done;
+  }
+  const auto [mail, idle] = pop(is_suspended() || !outbox_.empty());
+  if (idle) return Status::idle;  // Another thread may be running the actor already.
+  if (!mail) return Status::again;
+  // What the last handler scheduled must not wait for all of this actor's mail.
+  if (turns != 0) core().scheduler().share_work();
+  handle(*mail);
+  return Status::again;
+}
+
+/// Does the most pressing thing. False if there is none.
+bool Actor::attend_to_alerts() {
+  std::unique_lock lock(alert_mutex_);
+  if (ending_ && (interrupted_ || !is_suspended())) {
+    const auto reason = *ending_;
+    lock.unlock();
+    wind_up(reason);
+    return true;
+  }
+  if (is_suspended()) {
+    alert_ = false;
+    if (!resumable_.exchange(false)) return false;
+    alert_ = true;
+    lock.unlock();
+    guard(std::exchange(plans_->resume, nullptr));
+    return true;
+  }
+  const auto mail = urgent_.pop();
+  alert_ = mail != nullptr;
+  lock.unlock();
+  if (mail) handle(*mail);
+  return mail != nullptr;
+}
+
+bool Actor::has_run_out() {
+  if (!draining_ && is_referenced()) [[likely]] {
+    return false;
+  }
+  if (is_suspended() || !outbox_.empty()) return false;
+  if (!draining_ && plans_ && plans_->commitments != 0) return false;
+  return is_empty();
+}
+
+void Actor::handle(Mail& mail) {
+  Envelope* envelope = mail.envelope();
+  if (envelope == nullptr) return guard(static_cast<ErrandMail&>(mail).errand);
+  guard(
+      [&] {
+        const auto handled = behavior_->handle(*envelope, context_);
+        if (handled.is_ok()) return;
+        const auto error = handled.error().context(quoted(profile().name));
+        if (!envelope->responder)
+          core().log(LogLevel::warning, "dropped a message: " + error.message());
+        envelope->responder.fail(error);
+      },
+      &envelope->responder);
+}
+
+void Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
+  try {
+    user_code();
+  } catch (...) {
+    Reason reason{.cause = Cause::error, .text = current_exception_text()};
+    const auto error = ended_error(reason);
+    close(error);
+    if (asker != nullptr) asker->fail(error);
+    request_end(std::move(reason), true);
+  }
+}
+
+void Actor::obey(Command command) {
+  switch (command.order) {
+    case Command::Order::drain:
+      close(draining_error());
+      draining_ = true;
+      return poke();
+    case Command::Order::stop:
+      return request_end({}, false);
+    case Command::Order::kill:
+      return abort({.cause = Cause::killed});
+    case Command::Order::probe:
+      return push_urgent(
+          [to = std::move(command.responder)]() mutable { answer(to, std::monostate{}); });
+    case Command::Order::link:
+      return Mailbox::obey(std::move(command));
+  }
+}
+
+void Actor::abort(Reason reason) {
+  // The process exists for this actor alone, and its handler may never return.
+  if (reason.cause == Cause::killed && profile().id.number == kHosted) ::kill(::getpid(), SIGKILL);
+  request_end(std::move(reason), true);
+  if (!profile().on_worker) core().bell().wake_all(~Bell::kWorkers);
+}
+
+void Actor::request_end(Reason reason, bool at_once) {
+  {
+    const std::scoped_lock lock(alert_mutex_);
+    if (!ending_ || ending_->is_normal()) ending_ = std::move(reason);
+    if (at_once) interrupted_ = true;
+    alert_ = true;
+  }
+  poke();
+}
+
+void Actor::wind_up(const Reason& reason) {
+  close(ended_error(reason));
+  if (plans_) plans_->resume = nullptr;
+  if (started_) guard([&] { behavior_->on_stop(reason, context_); });
+  if (!outbox_.empty()) flush_outbox();
+
+  std::unique_lock lock(alert_mutex_);
+  const Reason last = reason.is_normal() && ending_ ? *ending_ : reason;  // `on_stop` may throw.
+  wound_up_ = true;
+  auto urgent = std::move(urgent_);
+  lock.unlock();
+  urgent = {};
+  drop_plans();
+  behavior_.reset();
+  outbox_.abandon(ended_error(last));
+  flush_outbox();
+  if (last.cause == Cause::error) {
+    core().log(LogLevel::error, to_string(Down{profile().id, profile().name, last}));
+  }
+  finish(last);
+}
+
+void Actor::post(const PinPtr& to, Letter letter) {
+  auto target = usable(to);
+  if (target.is_err()) return undelivered(to, letter.take(), std::move(target).error());
+  auto sent = outbox_.holds_for(**target) ? false : offer(**target, letter);
+  if (sent.is_ok() && *sent) return;
+  if (sent.is_err()) return undelivered(to, letter.take(), std::move(sent).error());
+  if ((*target)->profile().overflow == Overflow::refuse) {
+    return undelivered(to, letter.take(), (*target)->full_error());
+  }
+  outbox_.add(to, letter.take());
+}
+
+Result<bool> Actor::offer(Target& target, Letter letter) {
+  if (&target != this || is_closed()) return target.try_send(letter);
+  deliver(letter.take());
+  return true;
+}
+
+bool Actor::is_behind_with(const Target& target) {
+  if (outbox_.empty()) return false;
+  flush_outbox();
+  return outbox_.holds_for(target);
+}
+
+void Actor::flush_outbox() {
+  outbox_.flush(self(), [&](const PinPtr& to, EnvelopePtr envelope, Error error) {
+    undelivered(to, std::move(envelope), std::move(error));
+  });
+  if (blocked_ == !outbox_.empty()) return;
+  blocked_ = !blocked_;
+  core().count_blocked(blocked_ ? 1 : -1);
+}
+
+void Actor::undelivered(const PinPtr& to, EnvelopePtr envelope, Error error) {
+  if (envelope->responder) return envelope->responder.fail(std::move(error));
+  Undelivered failure(RefAccess::make<AnyRef>(to), std::move(error), std::move(envelope));
+  push_urgent([this, what = std::move(failure)]() mutable {
+    if (behavior_->on_undelivered(what, context_)) return;
+    core().log(LogLevel::warning, fmt::format("{} could not send a message: {}",
+                                              quoted(profile().name), what.error().message()));
+  });
+}
+
+void Actor::push_errand(Errand errand) {
+  push_uncounted(std::make_unique<ErrandMail>(std::move(errand)));
+}
+
+void Actor::push_urgent(Errand errand) {
+  {
+    const std::scoped_lock lock(alert_mutex_);
+    if (wound_up_) return;
+    urgent_.push(std::make_unique<ErrandMail>(std::move(errand)));
+    alert_ = true;
+  }
+  poke();
+}
+
+PinPtr Actor::pin_self(const void* type) {
+  if (type != nullptr && behavior_ && type != behavior_->type()) {
+    throw Error(ErrorKind::type_mismatch,
+                quoted(profile().name) + " asked for a ref to itself as another type");
+  }
+  return resurrect();
+}
+
+std::shared_ptr<Actor> Actor::self() { return std::static_pointer_cast<Actor>(shared_from_this()); }
+
+}  // namespace baton::detail

@@ -1,0 +1,121 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "actors/src/mailbox.hpp"
+#include "actors/src/outbox.hpp"
+#include "actors/src/timers.hpp"
+#include "baton/detail/behavior.hpp"
+
+namespace baton::detail {
+
+/// A mailbox that runs a user's struct: on the workers as CAF resumes it, or on a thread of its
+/// own.
+///
+/// In each turn it takes the first of: an order to end; the continuation of a suspended handler;
+/// urgent errands, such as replies; the mailbox, unless the outbox has to drain first.
+class Actor final : public Mailbox, public Job, public Waker {
+ public:
+  using Errand = UniqueFunction<void()>;
+
+  Actor(std::shared_ptr<Core> core, Profile profile, std::unique_ptr<Behavior> behavior);
+
+  /// Call it once, after `open`.
+  void start();
+
+  void obey(Command command) override;
+  void abort(Reason reason) override;
+  void wake() override { poke(); }
+  /// A monitored actor has stalled.
+  void notify_stalled(Stalled stalled);
+
+  // These are for the thread that is running the actor.
+
+  [[nodiscard]] PinPtr pin_self(const void* type);
+  void post(const PinPtr& to, Letter letter);
+  /// As `Target::try_send`, but what the actor sends to itself always fits.
+  Result<bool> offer(Target& target, Letter letter);
+  /// Whether earlier messages for `target` are still in the outbox, which a new one must not pass.
+  [[nodiscard]] bool is_behind_with(const Target& target);
+  void when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand);
+  void suspend(const std::shared_ptr<ReplySlot>& slot, Errand resume);
+  TimerId start_timer(Timeout delay, bool repeat, Errand errand);
+  void cancel_timer(TimerId id);
+  void monitor(const std::shared_ptr<Target>& other);
+  void demonitor(Target& other);
+
+ private:
+  struct Timer {
+    Timers::Key key;
+    std::chrono::nanoseconds period;  // Zero for one that does not repeat.
+    Errand errand;
+  };
+
+  /// What the actor waits for, apart from messages. Most actors never need it.
+  struct Plans {
+    std::uint64_t last_id = 0;
+    std::map<std::uint64_t, Timer> timers;
+    std::map<std::uint64_t, Errand> continuations;
+    std::map<ActorId, Presence::MonitorId> monitors;
+    Errand resume;
+    std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
+  };
+
+  // actor.cpp: the turns.
+  void attend() override;
+  void on_unreferenced() override { poke(); }
+  Status run(std::size_t budget) override;
+  void run_alone();
+  Status turn(std::size_t turns);
+  bool attend_to_alerts();
+  [[nodiscard]] bool has_run_out();
+  void handle(Mail& mail);
+  void guard(FunctionRef<void()> user_code, Responder* asker = nullptr);
+  void request_end(Reason reason, bool at_once);
+  void wind_up(const Reason& reason);
+  void flush_outbox();
+  void undelivered(const PinPtr& to, EnvelopePtr envelope, Error error);
+  void push_errand(Errand errand);
+  void push_urgent(Errand errand);
+  [[nodiscard]] std::shared_ptr<Actor> self();
+
+  // actor_plans.cpp: timers, continuations and monitors.
+  Plans& plans();
+  [[nodiscard]] bool is_suspended() const noexcept { return plans_ && plans_->resume; }
+  Timers::Key arm(std::uint64_t id, Deadline due);
+  void ring(std::uint64_t id);
+  void drop_plans();
+
+  std::unique_ptr<Behavior> behavior_;
+  Context context_{*this};
+  Outbox outbox_;
+  std::unique_ptr<Plans> plans_;
+  bool launched_ = false;
+  bool started_ = false;
+  bool blocked_ = false;  // Counted in the stats.
+
+  // Set from any thread, followed by `poke`.
+  std::atomic<bool> alert_{false};  // Something below has changed.
+  std::atomic<bool> interrupted_{false};
+  std::atomic<bool> draining_{false};
+  std::atomic<bool> resumable_{false};
+  std::mutex alert_mutex_;
+  std::optional<Reason> ending_;
+  MailQueue urgent_;
+  bool wound_up_ = false;
+
+  std::atomic<bool> due_{false};  // In place of the run queue, for a thread of its own.
+  Signal due_signal_;
+};
+
+/// `invalid_argument` unless the options that every actor has are within their limits.
+Result<void> check(const SpawnOptions& options);
+
+/// What the exception being handled says.
+std::string current_exception_text();
+
+}  // namespace baton::detail

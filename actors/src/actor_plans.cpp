@@ -1,0 +1,118 @@
+// What an actor waits for besides messages: timers, replies and the ends of other actors.
+
+#include <algorithm>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/proxy.hpp"
+#include "actors/src/reply_slot.hpp"
+
+namespace baton::detail {
+
+Actor::Plans& Actor::plans() {
+  if (!plans_) plans_ = std::make_unique<Plans>();
+  return *plans_;
+}
+
+void Actor::drop_plans() {
+  const auto dropped = std::move(plans_);
+  if (!dropped) return;
+  for (const auto& [id, timer] : dropped->timers) core().timers().cancel(timer.key);
+}
+
+// The user's callbacks stay with the actor, and other threads get only their numbers. So they are
+// run and destroyed on the actor's own turn, and never after it has ended.
+
+void Actor::when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand) {
+  const auto id = ++plans().last_id;
+  plans_->continuations.emplace(id, std::move(errand));
+  ++plans_->commitments;
+  auto notify = [weak = std::weak_ptr(self()), id] {
+    const auto actor = weak.lock();
+    if (!actor) return;
+    actor->push_urgent([raw = actor.get(), id] {
+      --raw->plans_->commitments;
+      raw->plans_->continuations.extract(id).mapped()();
+    });
+  };
+  slot ? slot->on_ready(notify) : notify();
+}
+
+void Actor::suspend(const std::shared_ptr<ReplySlot>& slot, Errand resume) {
+  plans().resume = std::move(resume);
+  auto notify = [weak = std::weak_ptr(self())] {
+    const auto actor = weak.lock();
+    if (!actor) return;
+    actor->resumable_ = true;
+    actor->alert_ = true;
+    actor->poke();
+  };
+  slot ? slot->on_ready(notify) : notify();
+}
+
+TimerId Actor::start_timer(Timeout delay, bool repeat, Errand errand) {
+  using std::chrono::nanoseconds;
+  const auto period =
+      repeat ? std::max<nanoseconds>(delay.length(), Scheduler::kTick) : nanoseconds(0);
+  const auto id = ++plans().last_id;
+  const auto key = arm(id, core().timers().deadline_after(repeat ? period : delay));
+  plans_->timers.emplace(id, Timer{key, period, std::move(errand)});
+  if (!repeat) ++plans_->commitments;
+  return TimerId{id};
+}
+
+Timers::Key Actor::arm(std::uint64_t id, Deadline due) {
+  return core().timers().at(due, [actor = self(), id] {
+    actor->push_errand([raw = actor.get(), id] { raw->ring(id); });
+  });
+}
+
+void Actor::ring(std::uint64_t id) {
+  const auto found = plans_->timers.find(id);
+  if (found == plans_->timers.end()) return;
+  Timer& timer = found->second;
+  auto errand = std::move(timer.errand);  // The callback may cancel its own timer.
+  if (timer.period.count() == 0) {
+    cancel_timer(TimerId{id});
+  } else {
+    const auto missed = (core().timers().now() - timer.key.first) / timer.period;
+    timer.key = arm(id, timer.key.first + ((missed + 1) * timer.period));
+  }
+  errand();
+  if (const auto kept = plans_->timers.find(id); kept != plans_->timers.end()) {
+    kept->second.errand = std::move(errand);
+  }
+}
+
+void Actor::cancel_timer(TimerId id) {
+  const auto timer = plans().timers.extract(static_cast<std::uint64_t>(id));
+  if (timer.empty()) return;
+  core().timers().cancel(timer.mapped().key);
+  if (timer.mapped().period.count() == 0) --plans_->commitments;
+}
+
+void Actor::monitor(const std::shared_ptr<Target>& other) {
+  const auto id = other->profile().id;
+  if (plans().monitors.contains(id)) return;
+  if (auto* proxy = dynamic_cast<Proxy*>(other.get())) proxy->report_stalls_to(self());
+  plans_->monitors[id] = presence().monitor(other->watchable(), [actor = self(), other] {
+    // In the mailbox, behind all that the dead actor sent.
+    actor->push_errand([raw = actor.get(), down = other->down()]() mutable {
+      if (raw->plans_->monitors.erase(down.actor) == 0) return;
+      raw->behavior_->on_down(std::move(down), raw->context_);
+    });
+  });
+}
+
+void Actor::demonitor(Target& other) {
+  const auto monitor = plans().monitors.extract(other.profile().id);
+  if (!monitor.empty()) presence().demonitor(other.watchable(), monitor.mapped());
+}
+
+void Actor::notify_stalled(Stalled stalled) {
+  push_urgent([this, what = std::move(stalled)]() mutable {
+    if (plans().monitors.contains(what.actor)) behavior_->on_stalled(std::move(what), context_);
+  });
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,67 @@
+#include "actors/src/birth.hpp"
+
+#include <fmt/core.h>
+
+#include <sstream>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
+
+namespace baton::detail {
+
+std::string Birthright::to_text() const {
+  auto text = fmt::format("{} {} {} {}", socket, options.threads, options.pool_bytes,
+                          options.stall_after.length().count());
+  for (const uid_t user : options.trusted_users) text += fmt::format(" {}", user);
+  return text;
+}
+
+std::optional<Birthright> Birthright::from_text(const std::string& text) {
+  std::istringstream in(text);
+  in.imbue(std::locale::classic());
+  Birthright parsed;
+  std::int64_t stall_after = 0;
+  if (!(in >> parsed.socket >> parsed.options.threads >> parsed.options.pool_bytes >>
+        stall_after)) {
+    return std::nullopt;
+  }
+  parsed.options.stall_after = std::chrono::nanoseconds(stall_after);
+  for (uid_t user = 0; in >> user;) parsed.options.trusted_users.push_back(user);
+  return parsed;
+}
+
+Result<Newborn> Newborn::create(Core& core, SpawnOptions options, const std::string& type,
+                                std::uint64_t number, MakeBehavior make) {
+  if (core.inherited()) return Generation::error();
+  if (options.name.empty()) options.name = type.substr(0, SpawnOptions::kMaxNameBytes);
+  BATON_TRY(check(options));
+  std::unique_ptr<Behavior> behavior;
+  try {
+    behavior = BATON_TRY(make());
+  } catch (const Error& error) {
+    return error.context("the constructor of " + quoted(options.name) + " threw");
+  } catch (...) {
+    return Error(fmt::format("the constructor of {} threw: {}", quoted(options.name),
+                             printable(current_exception_text())));
+  }
+  auto actor = std::make_shared<Actor>(core.shared_from_this(),
+                                       Profile{.id = {.number = number},
+                                               .name = std::move(options.name),
+                                               .capacity = options.mailbox,
+                                               .overflow = options.overflow,
+                                               .is_actor = true,
+                                               .on_worker = !options.dedicated_thread},
+                                       std::move(behavior));
+  auto pin = BATON_TRY(actor->open());
+  return Newborn{std::move(actor), std::move(pin)};
+}
+
+Result<PinPtr> spawn_here(Core& core, const SpawnOptions& options, const std::type_info& type,
+                          MakeBehavior make) {
+  auto born = BATON_TRY(
+      Newborn::create(core, options, options.name.empty() ? type_name(type) : "", 0, make));
+  born.actor->start();
+  return std::move(born.pin);
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "actors/src/target.hpp"
+#include "baton/detail/spawning.hpp"
+
+// What a parent tells the process that it spawns: first how to start its node, in an environment
+// variable, and then what to run, in a request to its reception.
+
+namespace baton::detail {
+
+struct Birthright {
+  static constexpr const char* kVariable = "BATON_PARENT";
+
+  int socket = -1;
+  NodeOptions options;
+
+  [[nodiscard]] std::string to_text() const;
+  static std::optional<Birthright> from_text(const std::string& text);
+};
+
+/// The request is a list of this and the constructor's arguments. The reply is a ref.
+struct Assignment {
+  std::string type;
+  Protocol protocol;
+  std::string name;
+  std::uint32_t mailbox = 0;
+  Overflow overflow = Overflow::wait;
+  bool dedicated_thread = false;
+};
+BATON_MESSAGE(Assignment, type, protocol, name, mailbox, overflow, dedicated_thread)
+
+/// Constructs an actor and opens its mailbox. It runs once it is started.
+struct Newborn {
+  std::shared_ptr<Actor> actor;
+  PinPtr pin;
+
+  static Result<Newborn> create(Core& core, SpawnOptions options, const std::string& type,
+                                std::uint64_t number, MakeBehavior make);
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,144 @@
+#pragma once
+
+#include <atomic>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "actors/src/target.hpp"
+#include "transport/src/link.hpp"
+
+namespace baton::detail {
+
+class Mailbox;
+class Shipment;
+class WireEnvelope;
+
+/// The actors' protocol over one link: lanes, requests and replies, monitors and commands.
+///
+/// A message is sent now or not at all. Everything else is *posted*: if the ring is full it waits
+/// here, in order, so that nobody blocks on a reply or a `Down`.
+class Connection final : public ReplyPort, public std::enable_shared_from_this<Connection> {
+ public:
+  /// A lane to one of the peer's mailboxes, and how many messages have gone down it.
+  struct OutLane {
+    std::uint32_t index = 0;
+    std::uint32_t sent = 0;
+    Lane* shared = nullptr;
+  };
+
+  Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link);
+
+  [[nodiscard]] NodeId peer_id() const noexcept { return peer_id_; }
+  [[nodiscard]] std::uint64_t link_id() const noexcept { return link_id_; }
+
+  // connection_out.cpp. Any thread may call these.
+
+  /// The peer answers with `down` when the mailbox ends. `exhausted` past `kMaxLanes`.
+  Result<OutLane> open_lane(std::uint64_t number);
+  void close_lane(const OutLane& lane);
+
+  /// As `Target::try_send`, once the lane has credit. A link that has ended has no room.
+  Result<bool> send_message(std::uint32_t lane, const Profile& to, Letter letter);
+
+  void answer(std::uint64_t request, Letter reply) override;
+  void fail(std::uint64_t request, Error error) override;
+  void post_command(std::uint64_t number, Command command);
+  void post_down(std::uint64_t number, const Reason& reason);
+  void post_room();
+  void post_log(LogLevel level, std::string_view text);
+
+  /// Sends what was posted. True if nothing is left.
+  bool flush();
+  /// As `LinkWriter::forget_orphans`.
+  bool forget_orphans();
+
+  /// Once the link has ended: fails every request that still awaits its reply.
+  void fail_requests(FunctionRef<Error(std::uint64_t number)> error_for);
+
+  // connection_in.cpp. These need the poller's lock.
+
+  /// True if it read any.
+  bool read_frames(std::size_t most) {
+    return reading_ && link_->reader().ring().has_frame() && read_batch(most);
+  }
+  void arm();
+  void read_packets();
+  /// Tries again what failed for want of descriptors.
+  void retry_reading();
+  /// Gives up what has not been delivered.
+  void stop_reading() noexcept { reading_ = false; }
+
+  /// Ends the link: shuts it, delivers what has arrived, and seals its seats. False if descriptors
+  /// have run out, and it has to be called again.
+  bool end();
+  /// Whether all has been delivered that ever will be.
+  [[nodiscard]] bool is_drained() const noexcept { return !reading_; }
+
+ private:
+  using Describe = UniqueFunction<void(Shipment&)>;
+
+  struct Posted {
+    Describe describe;
+    EnvelopePtr payload;
+    std::uint64_t answers = 0;  // The peer's request, if this is its reply.
+  };
+
+  struct Request {
+    Responder responder;
+    std::uint64_t number = 0;  // Of the mailbox that was asked.
+  };
+
+  struct InLane {
+    std::shared_ptr<Mailbox> mailbox;
+    Presence::MonitorId monitor = 0;
+  };
+
+  void post(Describe describe, EnvelopePtr payload = nullptr);
+  void enqueue(Posted posted);
+  Result<void> send_reply(std::uint64_t request, Envelope& reply);
+  Result<void> send_posted(Posted& posted);
+  // These three need `mutex_`.
+  Result<void> transmit(Shipment& shipment, Bell::Mask wake);
+  [[nodiscard]] std::uint64_t next_request() const noexcept;
+  void await(Responder responder, std::uint64_t number);
+  Responder take_responder(std::uint64_t request);
+
+  bool read_batch(std::size_t most);
+  Result<void> read_frame();
+  Result<void> dispatch(std::unique_ptr<WireEnvelope> envelope);
+  Result<void> on_message(std::unique_ptr<WireEnvelope> envelope);
+  Result<void> on_open(std::uint32_t lane, std::uint64_t number);
+  void on_close(std::uint32_t lane);
+  Result<void> on_command(WireEnvelope& envelope);
+  void on_read_error(const Error& error);
+
+  std::shared_ptr<Core> core_;
+  NodeId peer_id_;
+  std::uint64_t link_id_;
+  Generation generation_;
+  std::shared_ptr<Mapping> memory_;  // Outlasts the link, for the lanes.
+  Lane* lanes_out_;
+  Lane* lanes_in_;
+  Presence presence_;  // Monitors mailboxes on the peer's behalf.
+
+  std::mutex mutex_;
+  std::unique_ptr<Link> link_;  // Reset under both this lock and the poller's.
+  std::vector<Request> requests_;
+  std::vector<std::uint32_t> free_requests_;
+  std::deque<OutLane> closed_lanes_;
+  std::uint32_t lane_count_ = 0;
+  std::deque<Posted> posted_;
+  bool ended_ = false;
+  std::atomic<bool> has_posted_{false};
+  std::atomic<int> flushers_{0};
+
+  std::atomic<bool> reading_{true};
+  std::optional<Deadline> starved_since_;
+  std::vector<InLane> in_lanes_;
+  LinkReader::Hosts hosts_;
+};
+
+}  // namespace baton::detail

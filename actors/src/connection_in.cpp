@@ -1,0 +1,196 @@
+// What a connection does with the frames that arrive. None of it runs user code, or waits.
+
+#include <algorithm>
+
+#include "actors/src/connection.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/mailbox.hpp"
+#include "actors/src/wire_envelope.hpp"
+#include "transport/src/crash_point.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// How long a link waits for a descriptor to come free before it gives up.
+constexpr std::chrono::seconds kMostStarved{1};
+
+Error malformed(const char* what) { return {ErrorKind::malformed, what}; }
+
+Error long_gone() { return {ErrorKind::closed, "the actor has ended"}; }
+
+}  // namespace
+
+bool Connection::read_batch(std::size_t most) {
+  RingReader& ring = link_->reader().ring();
+  std::size_t count = 0;
+  do {
+    if (const auto read = read_frame(); read.is_err()) [[unlikely]] {
+      on_read_error(read.error());
+      break;
+    }
+    starved_since_.reset();
+  } while (++count < most && ring.has_frame());
+  if (ring.release()) post_room();
+  return count != 0;
+}
+
+void Connection::arm() {
+  if (reading_) link_->reader().ring().arm();
+}
+
+void Connection::read_packets() {
+  if (!reading_) return;
+  const auto read = link_->reader().read_packets();
+  if (read.is_err()) return on_read_error(read.error());
+  starved_since_.reset();
+}
+
+void Connection::retry_reading() {
+  if (!starved_since_) return;
+  read_packets();
+  read_frames(Ring::kMaxFrames);
+}
+
+void Connection::on_read_error(const Error& error) {
+  if (error.kind() == ErrorKind::exhausted) {
+    if (!starved_since_) starved_since_ = Clock::now();
+    core_->transport().retry_soon();
+    if (Clock::now() - *starved_since_ < kMostStarved) return;
+  }
+  reading_ = false;
+  core_->remotes().cut(peer_id_, error.message());
+}
+
+Result<void> Connection::read_frame() {
+  auto envelope = std::make_unique<WireEnvelope>();
+  if (!BATON_TRY(link_->reader().receive(envelope->frame(), hosts_))) return {};
+  return guarded([&]() -> Result<void> {
+    if (!hosts_.empty()) [[unlikely]] {
+      BATON_TRY(envelope->import_refs(*core_, std::exchange(hosts_, {})));
+    }
+    return dispatch(std::move(envelope));
+  });
+}
+
+Result<void> Connection::dispatch(std::unique_ptr<WireEnvelope> envelope) {
+  const auto& frame = envelope->frame().root();
+  switch (frame.which()) {
+    case schema::Frame::MESSAGE:
+      return on_message(std::move(envelope));
+    case schema::Frame::REPLY: {
+      auto responder = take_responder(frame.getReply().getRequest());
+      if (!responder) return malformed("a reply answers no request");
+      EnvelopePtr reply = std::move(envelope);
+      responder.answer(reply);
+      return {};
+    }
+    case schema::Frame::FAILURE: {
+      const auto failure = frame.getFailure();
+      Error error(static_cast<ErrorKind>(failure.getKind()), clipped(to_view(failure.getText())));
+      auto responder = take_responder(failure.getRequest());
+      if (!responder) return malformed("a failure answers no request");
+      responder.fail(std::move(error));
+      return {};
+    }
+    case schema::Frame::OPEN:
+      return on_open(frame.getOpen().getLane(), frame.getOpen().getActor());
+    case schema::Frame::CLOSE:
+      on_close(frame.getClose().getLane());
+      return {};
+    case schema::Frame::DOWN:
+      core_->remotes().on_down({.node = peer_id_, .number = frame.getDown().getActor()},
+                               read_reason(frame.getDown().getReason()));
+      return {};
+    case schema::Frame::ORDER:
+      return on_command(*envelope);
+    case schema::Frame::ROOM:
+      flush();
+      core_->remotes().notify_room();
+      return {};
+    case schema::Frame::LOG:
+      core_->log(std::min(static_cast<LogLevel>(frame.getLog().getLevel()), LogLevel::error),
+                 printable(to_view(frame.getLog().getText())));
+      return {};
+    default:
+      return malformed("a frame is of no known kind");
+  }
+}
+
+Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
+  const auto message = envelope->frame().root().getMessage();
+  const auto lane = message.getLane();
+  if (lane >= in_lanes_.size()) return malformed("a message came down a lane that is not open");
+  envelope->set_type(message.getType());
+  envelope->credit = Credit(shared_from_this(), lanes_in_[lane]);
+  if (message.getRequest() != 0) {
+    envelope->responder = Responder(shared_from_this(), message.getRequest());
+  }
+  if (const auto& mailbox = in_lanes_[lane].mailbox) {
+    mailbox->deliver(std::move(envelope));
+  } else {
+    envelope->responder.fail(long_gone());
+  }
+  return {};
+}
+
+Result<void> Connection::on_open(std::uint32_t lane, std::uint64_t number) {
+  if (lane >= LinkMemory::kMaxLanes) return malformed("a lane is out of range");
+  if (lane >= in_lanes_.size()) in_lanes_.resize(lane + 1);
+  on_close(lane);
+  const auto mailbox = core_->registry().find(number);
+  if (!mailbox) {
+    post_down(number, {});
+    return {};
+  }
+  const auto monitor =
+      presence_.monitor(mailbox->watchable(), [self = shared_from_this(), mailbox] {
+        self->post_down(mailbox->profile().id.number, mailbox->down().reason);
+      });
+  in_lanes_[lane] = {.mailbox = mailbox, .monitor = monitor};
+  return {};
+}
+
+void Connection::on_close(std::uint32_t lane) {
+  if (lane >= in_lanes_.size() || !in_lanes_[lane].mailbox) return;
+  const auto [mailbox, monitor] = std::exchange(in_lanes_[lane], {});
+  presence_.demonitor(mailbox->watchable(), monitor);
+}
+
+Result<void> Connection::on_command(WireEnvelope& envelope) {
+  const auto order = envelope.frame().root().getOrder();
+  Command command{.order = static_cast<Command::Order>(order.getOrder())};
+  if (command.order > Command::Order::probe) return malformed("an order is of no known kind");
+  if (command.order == Command::Order::link) {
+    command.other = read_target(envelope.frame().payload()).unwrap_or(nullptr);
+    if (!command.other) return malformed("a link names no actor");
+  }
+  if (order.getRequest() != 0)
+    command.responder = Responder(shared_from_this(), order.getRequest());
+  if (const auto mailbox = core_->registry().find(order.getActor())) {
+    mailbox->obey(std::move(command));
+  }
+  return {};
+}
+
+bool Connection::end() {
+  if (!link_) return true;
+  {
+    const std::scoped_lock lock(mutex_);
+    link_->shut();
+  }
+  BATON_CRASH_POINT(shutdown_link_shut);
+  // One ring's worth: a peer that is still alive may go on writing.
+  read_frames(Ring::kMaxFrames);
+  if (reading_ && starved_since_ && link_->reader().ring().has_frame()) return false;
+  reading_ = false;
+  presence_.end(true);
+  in_lanes_.clear();
+  if (link_->reader().seal().is_err()) return false;
+
+  std::unique_ptr<Link> link;
+  const std::scoped_lock lock(mutex_);
+  link.swap(link_);
+  return true;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,287 @@
+// What a connection sends.
+
+#include <fmt/core.h>
+
+#include "actors/src/connection.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/this_thread.hpp"
+#include "actors/src/wire_envelope.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// A request is twice one more than its index, plus one if a worker asked: the peer
+/// then knows which kind of thread to wake with the reply.
+Bell::Mask asker_of(std::uint64_t request) {
+  return request % 2 != 0 ? Bell::kWorkers : Bell::kCallers;
+}
+
+bool is_temporary(const Error& error) { return error.kind() == ErrorKind::full; }
+
+/// A ref as a payload.
+class RefEnvelope final : public Envelope {
+ public:
+  explicit RefEnvelope(std::shared_ptr<Target> target) : target_(std::move(target)) {}
+
+  [[nodiscard]] std::uint64_t type() const override { return 0; }
+  void write(const Writer& writer) override { write_target(writer, target_); }
+
+ private:
+  std::shared_ptr<Target> target_;
+};
+
+}  // namespace
+
+Connection::Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link)
+    : core_(std::move(core)),
+      peer_id_(link->peer()->id()),
+      link_id_(link->id()),
+      memory_(link->memory()),
+      lanes_out_(link->lanes_out()),
+      lanes_in_(link->lanes_in()),
+      presence_(core_->system(), Presence::Kind::local),
+      link_(std::move(link)) {}
+
+Result<Connection::OutLane> Connection::open_lane(std::uint64_t number) {
+  std::unique_lock lock(mutex_);
+  OutLane lane;
+  // A lane's counters run on, so it serves again only once its last message is finished with.
+  const auto is_spent = [](const OutLane& closed) {
+    return closed.shared->finished == closed.sent;
+  };
+  if (!closed_lanes_.empty() && is_spent(closed_lanes_.front())) {
+    lane = closed_lanes_.front();
+    closed_lanes_.pop_front();
+  } else if (lane_count_ < LinkMemory::kMaxLanes) {
+    if (!closed_lanes_.empty()) {
+      closed_lanes_.push_back(closed_lanes_.front());
+      closed_lanes_.pop_front();
+    }
+    lane = {.index = lane_count_, .shared = lanes_out_ + lane_count_};
+    ++lane_count_;
+  } else {
+    return Error(ErrorKind::exhausted,
+                 fmt::format("one node can use at most {} actors of another at a time: drop refs",
+                             LinkMemory::kMaxLanes));
+  }
+  lock.unlock();
+  post([index = lane.index, number](Shipment& shipment) {
+    auto open = shipment.frame.root().initOpen();
+    open.setLane(index);
+    open.setActor(number);
+  });
+  return lane;
+}
+
+void Connection::close_lane(const OutLane& lane) {
+  post([index = lane.index](Shipment& shipment) {
+    shipment.frame.root().initClose().setLane(index);
+  });
+  const std::scoped_lock lock(mutex_);
+  closed_lanes_.push_back(lane);
+}
+
+Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Letter letter) {
+  if (has_posted_ && !flush()) return false;
+  Shipment shipment;
+  auto message = shipment.frame.root().initMessage();
+  message.setLane(lane);
+  message.setType(letter->type());
+  auto sent = shipment.pack(*core_, *letter);
+  if (sent.is_ok()) {
+    const std::scoped_lock lock(mutex_);
+    if (letter->responder) message.setRequest(next_request());
+    sent = transmit(shipment, to.on_worker ? Bell::kWorkers : Bell::kCallers);
+    if (sent.is_ok() && letter->responder) await(std::move(letter->responder), to.id.number);
+    if (sent.is_ok()) return true;
+    if (sent.error().kind() == ErrorKind::closed) return false;  // The cause is yet to be known.
+  }
+  if (is_temporary(sent.error())) return false;
+  return std::move(sent).error();
+}
+
+void Connection::answer(std::uint64_t request, Letter reply) {
+  if (generation_.inherited()) return;
+  if (!has_posted_) {
+    auto sent = send_reply(request, *reply);
+    if (sent.is_ok()) return;
+    if (!is_temporary(sent.error())) return fail(request, sent.error().context("cannot reply"));
+  }
+  enqueue({.payload = reply.take(), .answers = request});
+}
+
+Result<void> Connection::send_reply(std::uint64_t request, Envelope& reply) {
+  Shipment shipment;
+  shipment.cargo.is_reply = true;
+  shipment.frame.root().initReply().setRequest(request);
+  BATON_TRY(shipment.pack(*core_, reply));
+  const std::scoped_lock lock(mutex_);
+  return transmit(shipment, asker_of(request));
+}
+
+void Connection::fail(std::uint64_t request, Error error) {
+  post([request, why = std::move(error)](Shipment& shipment) {
+    auto failure = shipment.frame.root().initFailure();
+    failure.setRequest(request);
+    failure.setKind(static_cast<std::uint8_t>(why.kind()));
+    failure.setText(clipped(why.message()));
+  });
+}
+
+void Connection::post_command(std::uint64_t number, Command command) {
+  std::uint64_t request = 0;
+  if (command.responder) {
+    const std::scoped_lock lock(mutex_);
+    if (ended_) return;
+    request = next_request();
+    await(std::move(command.responder), number);
+  }
+  post(
+      [number, request, what = command.order](Shipment& shipment) {
+        auto order = shipment.frame.root().initOrder();
+        order.setActor(number);
+        order.setOrder(static_cast<std::uint8_t>(what));
+        order.setRequest(request);
+      },
+      command.other ? std::make_unique<RefEnvelope>(std::move(command.other)) : nullptr);
+}
+
+void Connection::post_down(std::uint64_t number, const Reason& reason) {
+  post([number, reason](Shipment& shipment) {
+    auto down = shipment.frame.root().initDown();
+    down.setActor(number);
+    write_reason(down.initReason(), reason);
+  });
+}
+
+void Connection::post_room() {
+  post([](Shipment& shipment) { shipment.frame.root().setRoom(); });
+}
+
+void Connection::post_log(LogLevel level, std::string_view text) {
+  if (has_posted_ && !flush()) return;  // A parent that is not reading must not cost memory.
+  post([level, line = clipped(text)](Shipment& shipment) {
+    auto log = shipment.frame.root().initLog();
+    log.setLevel(static_cast<std::uint8_t>(level));
+    log.setText(line);
+  });
+}
+
+void Connection::post(Describe describe, EnvelopePtr payload) {
+  if (generation_.inherited()) return;
+  enqueue({.describe = std::move(describe), .payload = std::move(payload)});
+}
+
+void Connection::enqueue(Posted posted) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (ended_) return;
+    posted_.push_back(std::move(posted));
+    has_posted_ = true;
+  }
+  flush();
+}
+
+bool Connection::flush() {
+  // One thread flushes, once more for each that came meanwhile. Those may be that same thread,
+  // further down its stack: dropping a payload can post.
+  if (flushers_++ != 0) {
+    core_->transport().retry_soon();  // Tells those whom this turns away when to try again.
+    return !has_posted_;
+  }
+  for (int asked = 1; asked != 0; asked = (flushers_ -= asked)) {
+    while (true) {
+      std::unique_lock lock(mutex_);
+      has_posted_ = !posted_.empty();
+      if (posted_.empty()) break;
+      Posted posted = std::move(posted_.front());
+      posted_.pop_front();
+      lock.unlock();
+      const auto sent = send_posted(posted);
+      if (sent.is_ok() || sent.error().kind() == ErrorKind::closed) continue;
+      if (is_temporary(sent.error())) {
+        lock.lock();
+        if (!ended_) posted_.push_front(std::move(posted));
+        lock.unlock();
+        break;
+      }
+      if (posted.answers != 0) fail(posted.answers, sent.error().context("cannot reply"));
+    }
+  }
+  return !has_posted_;
+}
+
+Result<void> Connection::send_posted(Posted& posted) {
+  if (posted.answers != 0) return send_reply(posted.answers, *posted.payload);
+  Shipment shipment;
+  posted.describe(shipment);
+  if (posted.payload) BATON_TRY(shipment.pack(*core_, *posted.payload));
+  const std::scoped_lock lock(mutex_);
+  // Before the first frame, which is always an `open` and so comes this way.
+  if (link_) BATON_TRY(link_->announce());
+  return transmit(shipment, Bell::kCallers);
+}
+
+Result<void> Connection::transmit(Shipment& shipment, Bell::Mask wake) {
+  if (!link_) return Error(ErrorKind::closed, "the link has ended");
+  LinkWriter& writer = link_->writer();
+  auto sent = writer.send(shipment.frame, shipment.cargo);
+  if (writer.take_wake()) writer.wake_peer(wake);
+  if (writer.take_new_orphans()) [[unlikely]] {
+    core_->remotes().forget_orphans_later();
+  }
+  return sent;
+}
+
+bool Connection::forget_orphans() {
+  const std::scoped_lock lock(mutex_);
+  if (!link_) return true;
+  const bool done = link_->writer().forget_orphans();
+  if (link_->writer().take_wake()) link_->writer().wake_peer(Bell::kWorkers);
+  return done;
+}
+
+std::uint64_t Connection::next_request() const noexcept {
+  const std::uint64_t index = free_requests_.empty() ? requests_.size() : free_requests_.back();
+  return (2 * (index + 1)) + (this_thread.worker_of != nullptr ? 1 : 0);
+}
+
+void Connection::await(Responder responder, std::uint64_t number) {
+  if (free_requests_.empty()) return requests_.push_back({std::move(responder), number});
+  requests_[free_requests_.back()] = {std::move(responder), number};
+  free_requests_.pop_back();
+}
+
+Responder Connection::take_responder(std::uint64_t request) {
+  const auto index = (request / 2) - 1;
+  const std::scoped_lock lock(mutex_);
+  if (index >= requests_.size() || !requests_[index].responder) return {};
+  free_requests_.push_back(static_cast<std::uint32_t>(index));
+  return std::move(requests_[index].responder);
+}
+
+void Connection::fail_requests(FunctionRef<Error(std::uint64_t number)> error_for) {
+  std::unique_lock lock(mutex_);
+  ended_ = true;
+  auto requests = std::exchange(requests_, {});
+  const auto posted = std::exchange(posted_, {});
+  free_requests_.clear();
+  lock.unlock();
+  for (auto& [responder, number] : requests) {
+    if (responder) responder.fail(error_for(number));
+  }
+}
+
+void Credit::give_back() noexcept {
+  if (!connection_ || std::exchange(returned_, true)) return;
+  ++lane_->taken;
+  if (lane_->sender_waiting != 0 && lane_->sender_waiting.exchange(0) != 0)
+    connection_->post_room();
+}
+
+void Credit::finish() noexcept {
+  give_back();
+  ++lane_->finished;
+}
+
+}  // namespace baton::detail

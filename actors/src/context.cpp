@@ -1,0 +1,70 @@
+#include "baton/context.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/reply_slot.hpp"
+
+namespace baton {
+namespace {
+
+/// Throws, and so ends the actor, for a ref that has been moved from.
+std::shared_ptr<detail::Target> target_of(const AnyRef& ref) {
+  return detail::usable(detail::RefAccess::pin(ref)).unwrap()->shared_from_this();
+}
+
+}  // namespace
+
+Node& Context::node() const noexcept { return actor_.core().node(); }
+
+void Context::cancel(TimerId timer) { actor_.cancel_timer(timer); }
+
+void Context::monitor(const AnyRef& other) { actor_.monitor(target_of(other)); }
+
+void Context::demonitor(const AnyRef& other) { actor_.demonitor(*target_of(other)); }
+
+void Context::link(const AnyRef& other) {
+  using Order = detail::Command::Order;
+  const auto target = target_of(other);
+  actor_.obey({.order = Order::link, .other = target});
+  target->obey({.order = Order::link, .other = actor_.shared_from_this()});
+}
+
+void Context::stop() { actor_.obey({.order = detail::Command::Order::stop}); }
+
+detail::PinPtr Context::pin_self(const void* type) const { return actor_.pin_self(type); }
+
+void Context::post_letter(const detail::PinPtr& to, detail::Letter letter) {
+  actor_.post(to, letter);
+}
+
+void Context::when_ready(const std::shared_ptr<detail::ReplySlot>& slot, Errand errand) {
+  actor_.when_ready(slot, std::move(errand));
+}
+
+std::pair<detail::Responder, std::shared_ptr<detail::ReplySlot>> Context::make_slot() {
+  auto slot = std::make_shared<detail::ReplySlot>(actor_.shared_from_this(), detail::kNever);
+  return {detail::Responder(slot), slot};
+}
+
+TimerId Context::start_timer(Timeout delay, bool repeat, Errand errand) {
+  return actor_.start_timer(delay, repeat, std::move(errand));
+}
+
+namespace detail {
+
+void ContextAccess::suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
+                            UniqueFunction<void()> resume) {
+  context.actor_.suspend(slot, std::move(resume));
+}
+
+void report_unasked(Context& context, const Error& error) {
+  const Actor& actor = ContextAccess::actor(context);
+  actor.core().log(LogLevel::warning,
+                   fmt::format("{} failed to handle a message that wanted no reply: {}",
+                               quoted(actor.profile().name), quoted(error.message())));
+}
+
+}  // namespace detail
+}  // namespace baton

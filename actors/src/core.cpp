@@ -1,0 +1,183 @@
+#include "actors/src/core.hpp"
+
+#include <fmt/core.h>
+#include <sched.h>
+
+#include <algorithm>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/this_thread.hpp"
+
+namespace baton::detail {
+namespace {
+
+using Woke = Scheduler::Woke;
+
+constexpr std::uint32_t kMostDefaultThreads = 16;
+
+/// How long a node that is shutting down waits for a slow peer to take its last replies.
+constexpr std::chrono::seconds kLastFlush{1};
+
+/// How long a manual node with links waits for its peers before it moves its clock on.
+constexpr std::chrono::seconds kManualPatience{5};
+
+std::uint32_t default_threads() {
+  cpu_set_t cores;
+  if (::sched_getaffinity(0, sizeof(cores), &cores) != 0) return kMostDefaultThreads;
+  return std::clamp<std::uint32_t>(CPU_COUNT(&cores), 1, kMostDefaultThreads);
+}
+
+}  // namespace
+
+Result<std::shared_ptr<Core>> Core::start(NodeOptions options, Mode mode) {
+  if (options.threads > NodeOptions::kMaxThreads) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("a node has at most {} threads, not {}", NodeOptions::kMaxThreads,
+                             options.threads));
+  }
+  if (options.stall_after.length() < Scheduler::kTick) {
+    return Error(ErrorKind::invalid_argument, "stall_after must be a millisecond or more");
+  }
+  const auto threads = options.threads != 0 ? options.threads : default_threads();
+  auto transport = BATON_TRY(Transport::create(options.pool_bytes));
+  auto core = std::make_shared<Core>(std::move(options), transport, mode);
+  transport->set_pool_for_copies(core);
+  if (mode == Mode::manual) return core;
+
+  auto started = core->service_.start();
+  if (started.is_ok()) started = core->scheduler_.start(threads);
+  if (started.is_ok()) return core;
+  core->shutdown();
+  return std::move(started).error();
+}
+
+Core::Core(NodeOptions options, std::shared_ptr<Transport> transport, Mode mode)
+    : options_(std::move(options)),
+      transport_(std::move(transport)),
+      bell_(transport_->bell()),
+      timers_(transport_->epoll(), mode == Mode::manual),
+      scheduler_(bell_, transport_->epoll(), poller_),
+      system_(scheduler_),
+      node_(NodeAccess::make(std::shared_ptr<Core>(std::shared_ptr<Core>(), this), false)) {
+  if (mode == Mode::manual) {
+    scheduler_.set_manual([this](Deadline deadline) { return step_manually(deadline); });
+  }
+}
+
+void Core::shutdown() {
+  const Actor* actor = this_thread.actor;
+  if (inherited() || (actor != nullptr && &actor->core() == this)) return;
+  std::call_once(shutdown_, [&] {
+    // Another node's handler may own this one, and has to wait like anyone else.
+    const auto outer = std::exchange(this_thread, {});
+    end_actors();
+    const auto give_up = Clock::now() + kLastFlush;
+    while (!remotes_.flush() && Clock::now() < give_up)
+      std::this_thread::sleep_for(Scheduler::kTick);
+    scheduler_.stop();
+    service_.stop();
+    threads_.join_all();
+
+    remotes_.close();
+    janitor_.close();
+    presence_.end(true);
+    registry_.clear();
+    timers_.close();
+    transport_->close();
+    this_thread = outer;
+    const std::scoped_lock lock(log_mutex_);
+    options_.on_log = nullptr;
+  });
+}
+
+void Core::end_actors() {
+  const auto deadline = timers_.deadline_after(Child::kGrace);
+  for (const auto& mailbox : registry_.close()) mailbox->abort({});
+  remotes_.dismiss_children();
+  const auto no_children = [&](bool /*last*/) { return remotes_.has_no_children(); };
+  if (scheduler_.stand_by(remotes_.changed(), deadline, no_children) != Woke::ready) {
+    remotes_.kill_children();
+    scheduler_.stand_by(remotes_.changed(), kNever, no_children);
+  }
+  scheduler_.stand_by(registry_.emptied(), kNever,
+                      [&](bool /*last*/) { return registry_.is_empty(); });
+}
+
+Result<std::shared_ptr<Target>> Core::directory(FunctionRef<Result<PinPtr>()> create) {
+  if (inherited()) return Generation::error();
+  const std::scoped_lock lock(directory_mutex_);
+  if (auto existing = directory_.lock()) return existing;
+  const auto created = BATON_TRY(create());
+  directory_ = created->target();
+  return created->target();
+}
+
+Result<StorageRef> Core::allocate(std::uint64_t bytes, Timeout timeout) {
+  if (inherited()) return Generation::error();
+  Ledger& ledger = transport_->ledger();
+  auto block = ledger.try_allocate(bytes);
+  if (block.is_err() || *block) [[likely]] {
+    return block;
+  }
+
+  auto woke = Woke::timed_out;
+  const bool may_wait = timeout.length().count() != 0;
+  if (may_wait) {
+    std::optional<Ledger::RoomWanted> wanted;
+    woke = scheduler_.wait(ledger.room(), timers_.deadline_after(timeout), [&](bool last) {
+      if (last && !wanted) wanted.emplace(ledger);
+      block = ledger.try_allocate(bytes);
+      return block.is_err() || *block;
+    });
+    if (woke == Woke::ready) return block;
+  }
+  const auto room = fmt::format("{} in a pool of {}, of which {} is in use", format_bytes(bytes),
+                                format_bytes(ledger.budget()), format_bytes(ledger.usage().bytes));
+  if (may_wait) return wait_error(woke, "room for " + room, "drop tensors, raise pool_bytes");
+  return Error(ErrorKind::exhausted,
+               fmt::format("there is no room for {}: drop tensors or raise pool_bytes", room));
+}
+
+void Core::log(LogLevel level, std::string_view text) noexcept {
+  const std::scoped_lock lock(log_mutex_);
+  try {
+    if (options_.on_log) options_.on_log(level, text);
+  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
+  }
+}
+
+Stats Core::stats() {
+  if (inherited()) return {};
+  const auto usage = transport_->ledger().usage();
+  return {.live_blocks = usage.blocks,
+          .live_bytes = usage.bytes,
+          .peak_bytes = usage.peak_bytes,
+          .pool_bytes = transport_->ledger().budget(),
+          .borrowed_blocks = transport_->borrowed_blocks(),
+          .pinned_bytes = transport_->pinned_bytes(),
+          .bytes_copied = transport_->bytes_copied(),
+          .messages_dropped = dropped_,
+          .actors = registry_.actors(),
+          .blocked_actors = static_cast<std::uint64_t>(blocked_.load()),
+          .stalled_actors = remotes_.stalled_count(),
+          .peers = remotes_.linked_count()};
+}
+
+bool Core::run_until_idle() {
+  bool any = false;
+  while (scheduler_.run_remaining() || poller_.drain(true) || service_.step(Deadline())) any = true;
+  return any;
+}
+
+Woke Core::step_manually(Deadline deadline) {
+  if (run_until_idle()) return Woke::ready;
+  if (timers_.now() >= deadline) return Woke::timed_out;
+  if (remotes_.linked_count() != 0 && service_.step(Clock::now() + kManualPatience))
+    return Woke::ready;
+  const auto next = std::min(deadline, timers_.next());
+  if (next == kNever) return Woke::would_block;
+  timers_.set(std::max(next, timers_.now()));
+  return Woke::ready;
+}
+
+}  // namespace baton::detail

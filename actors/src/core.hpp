@@ -1,0 +1,100 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <vector>
+
+#include "actors/src/dedicated_threads.hpp"
+#include "actors/src/janitor.hpp"
+#include "actors/src/poller.hpp"
+#include "actors/src/presence.hpp"
+#include "actors/src/registry.hpp"
+#include "actors/src/remotes.hpp"
+#include "actors/src/scheduler.hpp"
+#include "actors/src/service.hpp"
+#include "actors/src/timers.hpp"
+#include "baton/node.hpp"
+#include "transport/src/transport.hpp"
+
+namespace baton::detail {
+
+/// The parts of one node, put together. Refs and futures share it, so it outlives `shutdown`, which
+/// ends its threads and links and breaks every cycle through it.
+class Core final : public Pool, public std::enable_shared_from_this<Core> {
+ public:
+  /// A `manual` node has no threads, and a clock that stands still. Each wait on it runs whatever
+  /// can run, and when nothing can, moves the clock to the next timer or the wait's deadline.
+  enum class Mode : std::uint8_t { threaded, manual };
+
+  static Result<std::shared_ptr<Core>> start(NodeOptions options, Mode mode = Mode::threaded);
+
+  Core(NodeOptions options, std::shared_ptr<Transport> transport, Mode mode);
+
+  void shutdown();
+  [[nodiscard]] bool inherited() const noexcept { return transport_->inherited(); }
+
+  [[nodiscard]] const NodeOptions& options() const noexcept { return options_; }
+  [[nodiscard]] Transport& transport() const noexcept { return *transport_; }
+  [[nodiscard]] Bell& bell() const noexcept { return bell_; }
+  [[nodiscard]] Timers& timers() noexcept { return timers_; }
+  [[nodiscard]] Poller& poller() noexcept { return poller_; }
+  [[nodiscard]] Scheduler& scheduler() noexcept { return scheduler_; }
+  [[nodiscard]] const ActorSystem& system() const noexcept { return system_; }
+  [[nodiscard]] Service& service() noexcept { return service_; }
+  [[nodiscard]] DedicatedThreads& threads() noexcept { return threads_; }
+  [[nodiscard]] Registry& registry() noexcept { return registry_; }
+  [[nodiscard]] Remotes& remotes() noexcept { return remotes_; }
+  [[nodiscard]] Janitor& janitor() noexcept { return janitor_; }
+  /// Monitors on behalf of threads.
+  [[nodiscard]] Presence& presence() noexcept { return presence_; }
+  /// A handle that does not shut the node down.
+  [[nodiscard]] Node& node() noexcept { return node_; }
+
+  /// The mailbox that answers lookups, which the first call has `create` make.
+  Result<std::shared_ptr<Target>> directory(FunctionRef<Result<PinPtr>()> create);
+
+  /// A block of the pool, as `Node::tensor` describes.
+  Result<StorageRef> allocate(std::uint64_t bytes, Timeout timeout);
+  Result<StorageRef> allocate(std::uint64_t bytes) override {
+    return allocate(bytes, Timeout::never());
+  }
+  void count_copy(std::uint64_t bytes) noexcept override { transport_->count_copy(bytes); }
+
+  void log(LogLevel level, std::string_view text) noexcept;
+  void count_dropped() noexcept { ++dropped_; }
+  void count_blocked(int change) noexcept { blocked_ += change; }
+  [[nodiscard]] Stats stats();
+
+  /// For a manual node: runs until nothing can, without moving the clock. True if anything ran.
+  bool run_until_idle();
+
+ private:
+  Scheduler::Woke step_manually(Deadline deadline);
+  void end_actors();
+
+  NodeOptions options_;
+  std::shared_ptr<Transport> transport_;
+  Bell& bell_;
+  Timers timers_;
+  Poller poller_;
+  Scheduler scheduler_;
+  ActorSystem system_;
+  Service service_{*this};
+  DedicatedThreads threads_{timers_};
+  Registry registry_{bell_};
+  Remotes remotes_{*this};
+  Janitor janitor_{*this};
+  Presence presence_{system_, Presence::Kind::local};
+  Node node_;
+
+  std::mutex directory_mutex_;
+  std::weak_ptr<Target> directory_;
+  std::mutex log_mutex_;
+  std::once_flag shutdown_;
+  std::atomic<std::uint64_t> dropped_{0};
+  std::atomic<std::int64_t> blocked_{0};
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "actors/src/mailbox.hpp"
+
+namespace baton::detail {
+
+/// A mailbox that passes its mail on, unopened and in order, to a destination that can change.
+/// Without one, mail waits. It has no thread: whoever brings mail, or makes room, moves it along.
+class Forwarder : public Mailbox, public Waker {
+ public:
+  using Mailbox::Mailbox;
+
+  /// With null, mail waits. A destination that turns out to be closed is given up in the same way,
+  /// and the message that found it so waits for the next.
+  void set_destination(PinPtr destination);
+  [[nodiscard]] PinPtr destination();
+
+  void wake() override { poke(); }
+
+ protected:
+  void attend() override;
+
+  /// Called, one call at a time, whenever all that was queued has been passed on.
+  virtual void on_emptied() {}
+
+  /// Ends it, and fails the asks that have not been passed on.
+  void finish(Reason reason) override;
+
+ private:
+  /// False when the message has to wait.
+  bool pass_on(EnvelopePtr& envelope);
+
+  std::mutex destination_mutex_;
+  PinPtr destination_;
+  EnvelopePtr waiting_;  // Only for the attendant.
+};
+
+}  // namespace baton::detail

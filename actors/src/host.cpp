@@ -1,0 +1,178 @@
+// The child's side of spawning a process: what `baton::host` does.
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/prctl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/birth.hpp"
+#include "actors/src/connection.hpp"
+#include "actors/src/core.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr int kFailed = 1;
+
+/// How long an orphan may take over its current message and `on_stop`.
+constexpr std::chrono::milliseconds kOrphanGrace{500};
+
+/// Holds the parent's assignment for the main thread.
+class Reception final : public Mailbox {
+ public:
+  explicit Reception(Core& core)
+      : Mailbox(core.shared_from_this(), {.id = {.number = kReception}, .name = "reception"}) {}
+
+  /// Null if the parent has gone, or has sent this process away.
+  EnvelopePtr await_assignment() {
+    MailPtr mail;
+    core().scheduler().wait(changed_, kNever, [&](bool /*last*/) {
+      mail = pop().mail;
+      return mail || is_closed();
+    });
+    return as_envelope(std::move(mail));
+  }
+
+  void finish(Reason reason) override {
+    Mailbox::finish(std::move(reason));
+    attend();
+  }
+
+ private:
+  void attend() override { changed_.notify(core().bell()); }
+  void on_unreferenced() override {}
+
+  Signal changed_;
+};
+
+/// The way back to the parent for the log, which exists before the link does.
+struct LogRelay {
+  std::mutex mutex;
+  std::weak_ptr<Connection> parent;
+
+  void operator()(LogLevel level, std::string_view text) {
+    std::unique_lock lock(mutex);
+    const auto connection = parent.lock();
+    lock.unlock();
+    if (connection) connection->post_log(level, text);
+  }
+};
+
+Result<std::unique_ptr<Link>> answer_parent(Core& core, Socket& socket) {
+  while (true) {
+    static_cast<void>(socket.wait_readable(kNever));
+    auto link = Link::answer(core.transport(), socket);
+    if (link.is_ok() ? *link != nullptr : link.error().kind() != ErrorKind::full) return link;
+    std::this_thread::sleep_for(Scheduler::kTick);
+  }
+}
+
+Result<const Hosted*> choose(const std::vector<Hosted>& types, const Assignment& assignment) {
+  std::string names;
+  for (const Hosted& hosted : types) {
+    const auto sound = check_protocol(assignment.protocol, hosted.protocol);
+    if (hosted.type == assignment.type || (assignment.type.empty() && types.size() == 1)) {
+      BATON_TRY(sound);
+      return &hosted;
+    }
+    if (assignment.type.empty() && sound.is_ok()) return &hosted;
+    names += (names.empty() ? "" : ", ") + hosted.type;
+  }
+  if (assignment.type.empty()) {
+    return Error(ErrorKind::type_mismatch,
+                 fmt::format("nothing in the program's baton::host<{}> suits the ref", names));
+  }
+  return Error(ErrorKind::not_found,
+               fmt::format("add {} to the program's baton::host<{}>", assignment.type, names));
+}
+
+Result<Newborn> create_actor(Core& core, const std::vector<Hosted>& types, const Reader& request) {
+  const auto parts = BATON_TRY(request.list(2));
+  const auto assignment = BATON_TRY(decode<Assignment>(parts[0]));
+  const Hosted& hosted = *BATON_TRY(choose(types, assignment));
+  return Newborn::create(core,
+                         {.name = assignment.name,
+                          .mailbox = assignment.mailbox,
+                          .overflow = assignment.overflow,
+                          .dedicated_thread = assignment.dedicated_thread},
+                         hosted.type, Mailbox::kHosted, [&] { return hosted.make(parts[1]); });
+}
+
+/// Runs the assigned actor to its end.
+Result<Reason> run_assignment(Core& core, Reception& reception, const std::vector<Hosted>& types) {
+  auto request = reception.await_assignment();
+  if (!request) return Reason{};
+  Result<Newborn> born = Error("the assignment is empty");
+  const auto read =
+      request->consume([&](const Reader& reader) { born = create_actor(core, types, reader); });
+  if (read.is_err() || born.is_err()) {
+    const auto error = read.is_err() ? read.error() : born.error();
+    request->responder.fail(error);
+    return error;
+  }
+  const auto actor = born->actor;
+  ::prctl(PR_SET_NAME, actor->profile().name.c_str());
+  answer(request->responder, RefAccess::make<AnyRef>(std::move(born->pin)));
+  request.reset();
+  // An order to leave may have come while there was no actor to take it.
+  if (reception.is_closed()) actor->abort({});
+  actor->start();
+  core.scheduler().stand_by(actor->ended(), kNever,
+                            [&](bool /*last*/) { return actor->has_ended(); });
+  return actor->down().reason;
+}
+
+Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const std::vector<Hosted>& types) {
+  const auto reception = std::make_shared<Reception>(core);
+  const auto open = BATON_TRY(reception->open());
+  const auto parent = BATON_TRY(core.remotes().adopt(BATON_TRY(answer_parent(core, socket))));
+  {
+    const std::scoped_lock lock(log.mutex);
+    log.parent = parent;
+  }
+  core.remotes().on_lost(parent->peer_id(), [&core, reception] {
+    core.timers().after(kOrphanGrace, [] { ::_exit(kFailed); });
+    reception->abort({});
+    if (const auto actor = core.registry().find(Mailbox::kHosted)) actor->abort({});
+  });
+  auto reason = BATON_TRY(run_assignment(core, *reception, types));
+  parent->post_down(Mailbox::kHosted, reason);
+  return reason;
+}
+
+}  // namespace
+
+// NOLINTBEGIN(concurrency-mt-unsafe): nothing of Baton's changes the environment once main is past
+// `host`.
+
+bool is_spawned_process() { return std::getenv(Birthright::kVariable) != nullptr; }
+
+int serve_parent(const std::vector<Hosted>& types) {
+  auto birthright = Birthright::from_text(std::getenv(Birthright::kVariable));
+  ::unsetenv(Birthright::kVariable);
+  if (!birthright) return kFailed;
+  auto fd = Fd::open("find the parent's socket", [&] {
+    return ::fcntl(birthright->socket, F_SETFD, FD_CLOEXEC) == 0 ? birthright->socket : -1;
+  });
+  if (fd.is_err()) return kFailed;
+  Socket socket(std::move(*fd));
+
+  LogRelay log;
+  birthright->options.on_log = std::ref(log);
+  auto node = Node::start(std::move(birthright->options));
+  if (node.is_err()) {
+    static_cast<void>(
+        send_packet(socket, {.kind = Packet::Kind::refusal, .text = node.error().message()}));
+    return kFailed;
+  }
+  const auto reason = serve(NodeAccess::core(*node), socket, log, types);
+  return reason.is_ok() && reason->is_normal() ? 0 : kFailed;
+}
+
+// NOLINTEND(concurrency-mt-unsafe)
+
+}  // namespace baton::detail

@@ -1,0 +1,191 @@
+#include "actors/src/mailbox.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/src/core.hpp"
+
+namespace baton::detail {
+namespace {
+
+Profile identified(Core& core, Profile profile) {
+  profile.id.node = core.transport().self()->id();
+  if (profile.id.number == 0) profile.id.number = core.registry().next_number();
+  return profile;
+}
+
+void fail_asker(Mail& mail, const Error& error) {
+  if (Envelope* envelope = mail.envelope()) envelope->responder.fail(error);
+}
+
+}  // namespace
+
+void MailQueue::push(MailPtr mail) noexcept {
+  Mail* added = mail.release();
+  added->next = nullptr;
+  (head_ == nullptr ? head_ : tail_->next) = added;
+  tail_ = added;
+}
+
+void MailQueue::push_front(MailPtr mail) noexcept {
+  if (head_ == nullptr) tail_ = mail.get();
+  mail->next = head_;
+  head_ = mail.release();
+}
+
+MailPtr MailQueue::pop() noexcept {
+  return MailPtr(head_ == nullptr ? nullptr : std::exchange(head_, head_->next));
+}
+
+MailPtr MailQueue::pop_counted() noexcept {
+  if (head_ == nullptr || head_->counted) return pop();
+  Mail* before = head_;
+  while (before->next != nullptr && !before->next->counted) before = before->next;
+  if (before->next == nullptr) return nullptr;
+  if (before->next == tail_) tail_ = before;
+  return MailPtr(std::exchange(before->next, before->next->next));
+}
+
+Mailbox::Mailbox(std::shared_ptr<Core> core, Profile profile)
+    : Target(core, identified(*core, std::move(profile)), Presence::Kind::local) {}
+
+Result<PinPtr> Mailbox::open() {
+  auto first = resurrect();
+  BATON_TRY(core().registry().add(std::static_pointer_cast<Mailbox>(shared_from_this())));
+  return first;
+}
+
+Result<bool> Mailbox::try_send(Letter letter) {
+  std::unique_lock lock(mutex_);
+  if (refusing_) {
+    lock.unlock();
+    return refusal();
+  }
+  if (counted_ >= profile().capacity && profile().overflow != Overflow::drop_oldest) return false;
+  MailPtr mail = letter.take();
+  mail->counted = true;
+  push(std::move(mail), lock);
+  return true;
+}
+
+void Mailbox::deliver(EnvelopePtr envelope) {
+  envelope->counted = profile().overflow == Overflow::drop_oldest;
+  if (envelope->counted) envelope->credit.give_back();
+  std::unique_lock lock(mutex_);
+  if (!refusing_) return push(std::move(envelope), lock);
+  lock.unlock();
+  envelope->responder.fail(refusal());
+}
+
+bool Mailbox::push_uncounted(MailPtr mail) {
+  std::unique_lock lock(mutex_);
+  if (finished_) return false;
+  push(std::move(mail), lock);
+  return true;
+}
+
+void Mailbox::push(MailPtr mail, std::unique_lock<std::mutex>& lock) {
+  MailPtr dropped;
+  if (mail->counted && counted_ == profile().capacity) {
+    dropped = queue_.pop_counted();
+  } else if (mail->counted) {
+    ++counted_;
+  }
+  queue_.push(std::move(mail));
+  const bool was_attended = std::exchange(attended_, true);
+  lock.unlock();
+  if (dropped) [[unlikely]] {
+    core().count_dropped();
+    fail_asker(*dropped, {ErrorKind::full, fmt::format("a newer message pushed this one out of {}",
+                                                       quoted(profile().name))});
+  }
+  if (!was_attended) attend();
+}
+
+void Mailbox::poke() {
+  std::unique_lock lock(mutex_);
+  poked_ = std::exchange(attended_, true);
+  if (poked_) return;
+  lock.unlock();
+  attend();
+}
+
+Mailbox::Popped Mailbox::pop(bool paused) {
+  std::unique_lock lock(mutex_);
+  MailPtr mail = paused ? nullptr : queue_.pop();
+  if (!mail) {
+    attended_ = std::exchange(poked_, false);
+    return {.idle = !attended_};
+  }
+  const bool was_full = mail->counted && counted_-- == profile().capacity;
+  lock.unlock();
+  mail->credit.give_back();
+  if (was_full) notify_room();
+  return {.mail = std::move(mail)};
+}
+
+bool Mailbox::is_empty() {
+  const std::scoped_lock lock(mutex_);
+  return queue_.empty();
+}
+
+void Mailbox::close(Error refusal) {
+  Target::close(std::move(refusal));
+  {
+    const std::scoped_lock lock(mutex_);
+    refusing_ = true;
+  }
+  notify_room();  // Again, for a sender that was woken above and found the mailbox still open.
+}
+
+void Mailbox::finish(Reason reason) {
+  const auto self = shared_from_this();
+  std::unique_lock lock(mutex_);
+  if (std::exchange(finished_, true)) return;
+  lock.unlock();
+  const auto error = ended_error(reason);
+  close(error);
+  lock.lock();
+  auto left = std::exchange(queue_, {});
+  counted_ = 0;
+  lock.unlock();
+  while (const auto mail = left.pop()) fail_asker(*mail, error);
+  end(std::move(reason), [&] { core().registry().finished(*this); });
+  core().registry().announced();
+}
+
+void Mailbox::obey(Command command) {
+  if (command.order == Command::Order::probe) return answer(command.responder, std::monostate{});
+  if (command.order != Command::Order::link) {
+    return finish({.cause = command.order == Command::Order::kill ? Cause::killed : Cause::normal});
+  }
+  const auto& other = command.other;
+  presence().monitor(other->watchable(), [other, self = shared_from_this()] {
+    const auto down = other->down();
+    if (down.reason.is_normal()) return;
+    static_cast<Mailbox&>(*self).abort(
+        {.cause = Cause::error, .text = "the linked actor " + to_string(down)});
+  });
+}
+
+void Mailbox::token_released() {
+  if (--tokens_ == 0 && !reason()) on_unreferenced();
+}
+
+PinPtr Mailbox::resurrect() {
+  if (auto pin = upgrade()) return pin;
+  if (reason()) return pin();
+  ++tokens_;
+  auto token = core().transport().ledger().make_token(profile().id.number);
+  token_id_ = Lendable::from(*token).id();
+  return pin(std::move(token));
+}
+
+std::shared_ptr<Peer> Mailbox::host() { return core().transport().self(); }
+
+std::optional<StorageRef> Mailbox::revive() {
+  auto token = core().transport().ledger().find_token(token_id_, profile().id.number);
+  if (!token) return std::nullopt;
+  return token;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,120 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+
+#include "actors/src/target.hpp"
+#include "transport/src/ids.hpp"
+
+namespace baton::detail {
+
+using MailPtr = std::unique_ptr<Mail>;
+
+/// First in, first out, with no allocation of its own.
+class MailQueue {
+ public:
+  MailQueue() = default;
+  MailQueue(MailQueue&& other) noexcept
+      : head_(std::exchange(other.head_, nullptr)), tail_(other.tail_) {}
+  MailQueue& operator=(MailQueue other) noexcept {
+    std::swap(head_, other.head_);
+    std::swap(tail_, other.tail_);
+    return *this;
+  }
+  ~MailQueue() {
+    while (pop()) {
+    }
+  }
+
+  [[nodiscard]] bool empty() const noexcept { return head_ == nullptr; }
+  void push(MailPtr mail) noexcept;
+  void push_front(MailPtr mail) noexcept;
+  /// Null when there is none.
+  MailPtr pop() noexcept;
+  MailPtr pop_counted() noexcept;
+
+ private:
+  Mail* head_ = nullptr;
+  Mail* tail_ = nullptr;
+};
+
+/// For mail that is known to be a message.
+inline EnvelopePtr as_envelope(MailPtr mail) noexcept {
+  return EnvelopePtr(mail ? mail.release()->envelope() : nullptr);
+}
+
+/// A bounded queue in this node that any process can send to. A subclass takes the mail out.
+///
+/// Mail from this node is counted here. Mail from another is bounded by its sender's credit, so
+/// the thread that polls a ring never has to wait.
+///
+/// The mailbox is *attended* from the `attend()` call that new mail causes until `pop` finds it
+/// idle. There is no further call in between, so whatever `attend` starts runs alone.
+class Mailbox : public Target {
+ public:
+  /// Numbers that peers know without being told.
+  static constexpr std::uint64_t kReception = 1;  ///< In a spawned process, takes its commission.
+  static constexpr std::uint64_t kHosted = 2;     ///< The actor that it then runs.
+  static constexpr std::uint64_t kDirectory = 3;  ///< Answers lookups.
+
+  /// `profile.id` is filled in, unless its number is one of the above.
+  Mailbox(std::shared_ptr<Core> core, Profile profile);
+
+  /// Makes it reachable, and gives the first pin. Call it once. `closed` after the node's shutdown.
+  Result<PinPtr> open();
+
+  Result<bool> try_send(Letter letter) override;
+  /// Takes a message whose room is paid for, or does not matter. If closed, it fails the asker.
+  void deliver(EnvelopePtr envelope);
+
+  /// By default `drain`, `stop` and `kill` all `finish` at once.
+  void obey(Command command) override;
+  /// Has it `finish` soon, whatever it is waiting for.
+  virtual void abort(Reason reason) { finish(std::move(reason)); }
+
+  /// No process holds its token any longer, and all that the holders sent has been delivered.
+  void token_released();
+  [[nodiscard]] bool is_referenced() const noexcept { return tokens_ != 0; }
+
+ protected:
+  struct Popped {
+    MailPtr mail;
+    bool idle = false;  ///< No longer attended. With neither, `poke` was called: look again.
+  };
+
+  virtual void attend() = 0;
+  virtual void on_unreferenced() = 0;
+
+  /// The next mail, unless `paused`. Its sender has its room back.
+  Popped pop(bool paused = false);
+  [[nodiscard]] bool is_empty();
+  /// Has the mailbox attended, or its attendant look again, though no mail came.
+  void poke();
+  /// Queues mail that needs no room, and is taken even after `close`. False once it has finished.
+  bool push_uncounted(MailPtr mail);
+
+  /// Refuses what comes from now on. What is queued stays.
+  void close(Error refusal);
+  /// Ends it, and fails the asks that are left. Only the first call counts.
+  virtual void finish(Reason reason);
+
+  /// A pin even if all others have gone, which makes it referenced again.
+  [[nodiscard]] PinPtr resurrect();
+
+ private:
+  [[nodiscard]] std::shared_ptr<Peer> host() override;
+  [[nodiscard]] std::optional<StorageRef> revive() override;
+  void push(MailPtr mail, std::unique_lock<std::mutex>& lock);
+
+  std::mutex mutex_;
+  MailQueue queue_;
+  std::uint32_t counted_ = 0;
+  std::atomic<BlockId> token_id_{0};
+  std::atomic<int> tokens_{0};  // Above 1 only when `resurrect` has overtaken `token_released`.
+  bool attended_ = false;
+  bool poked_ = false;
+  bool refusing_ = false;
+  bool finished_ = false;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,104 @@
+#include "baton/node.hpp"
+
+#include <fmt/core.h>
+
+#include <cstring>
+
+#include "actors/src/core.hpp"
+#include "actors/src/reply_slot.hpp"
+
+namespace baton {
+namespace {
+
+/// A node's pool, waited for no longer than one call allows.
+class PoolWithTimeout final : public detail::Pool {
+ public:
+  PoolWithTimeout(detail::Core& core, Timeout timeout) : core_(core), timeout_(timeout) {}
+
+  Result<detail::StorageRef> allocate(std::uint64_t bytes) override {
+    return core_.allocate(bytes, timeout_);
+  }
+  void count_copy(std::uint64_t bytes) noexcept override { core_.count_copy(bytes); }
+
+ private:
+  detail::Core& core_;
+  Timeout timeout_;
+};
+
+}  // namespace
+
+Result<Node> Node::start(NodeOptions options) {
+  return Node(BATON_TRY(detail::Core::start(std::move(options))), true);
+}
+
+Node& Node::operator=(Node other) noexcept {
+  core_.swap(other.core_);
+  std::swap(owns_, other.owns_);
+  return *this;
+}
+
+Node::~Node() {
+  if (!core_ || !owns_) return;
+  if (core_->inherited()) {
+    const detail::Immortal<std::shared_ptr<detail::Core>> abandoned(std::move(core_));
+  } else {
+    core_->shutdown();
+  }
+}
+
+void Node::shutdown() noexcept {
+  if (core_) core_->shutdown();
+}
+
+detail::Core& Node::core() const {
+  if (!core_) throw Error(ErrorKind::invalid_argument, "this node has been moved from");
+  return *core_;
+}
+
+Result<TensorMut> Node::tensor(DType dtype, Shape shape, Timeout timeout) const {
+  PoolWithTimeout pool(core(), timeout);
+  return detail::allocate_tensor(pool, dtype, shape);
+}
+
+Result<TensorMut> Node::copy_of(const detail::TensorBase& source, Timeout timeout) const {
+  PoolWithTimeout pool(core(), timeout);
+  return detail::copy_into(pool, source);
+}
+
+Result<TensorMut> Node::copy_of(std::span<const std::byte> bytes, DType dtype, Shape shape,
+                                Timeout timeout) const {
+  const auto needed = BATON_TRY(detail::Layout::contiguous(dtype, shape)).nbytes();
+  if (needed != bytes.size()) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("that shape of {} takes {} bytes, but the data has {}",
+                             to_string(dtype), needed, bytes.size()));
+  }
+  auto copy = BATON_TRY(tensor(dtype, shape, timeout));
+  if (!bytes.empty()) std::memcpy(copy.data(), bytes.data(), bytes.size());
+  core().count_copy(bytes.size());
+  return copy;
+}
+
+Future<Down> Node::monitor(const AnyRef& actor) const {
+  const auto usable = detail::usable(detail::RefAccess::pin(actor));
+  if (usable.is_err()) {
+    return detail::FutureAccess::future<Down>(detail::ReplySlot::failed(usable.error()));
+  }
+  const auto target = (*usable)->shared_from_this();
+  auto slot = std::make_shared<detail::ReplySlot>(target, detail::kNever);
+  const auto id =
+      target->core().presence().monitor(target->watchable(), [target, weak = std::weak_ptr(slot)] {
+        detail::Responder responder(weak.lock());
+        detail::answer(responder, target->down());
+      });
+  slot->set_monitor([target, id] { target->core().presence().demonitor(target->watchable(), id); });
+  if (target->has_ended()) {
+    detail::Responder responder(slot);  // Its node may have shut down, and monitor no more.
+    detail::answer(responder, target->down());
+  }
+  return detail::FutureAccess::future<Down>(std::move(slot));
+}
+
+Stats Node::stats() const { return core().stats(); }
+
+}  // namespace baton

@@ -1,0 +1,45 @@
+#include "actors/src/outbox.hpp"
+
+#include <algorithm>
+
+namespace baton::detail {
+
+Result<bool> send_or_wake(Target& target, Letter letter, const std::shared_ptr<Waker>& waker) {
+  if (BATON_TRY(target.try_send(letter))) return true;
+  target.on_room(waker);
+  return target.try_send(letter);
+}
+
+bool Outbox::holds_for(const Target& target) const noexcept {
+  return std::ranges::any_of(
+      queues_, [&](const Queue& queue) { return queue.to->target().get() == &target; });
+}
+
+void Outbox::add(const PinPtr& to, EnvelopePtr envelope) {
+  auto queue = std::ranges::find(queues_, to, &Queue::to);
+  if (queue == queues_.end()) queue = queues_.insert(queue, {.to = to});
+  queue->mail.push(std::move(envelope));
+}
+
+void Outbox::flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure) {
+  for (Queue& queue : queues_) {
+    while (auto envelope = as_envelope(queue.mail.pop())) {
+      auto sent = send_or_wake(*queue.to->target(), envelope, waker);
+      if (sent.is_err()) {
+        on_failure(queue.to, std::move(envelope), std::move(sent).error());
+      } else if (!*sent) {
+        queue.mail.push_front(std::move(envelope));
+        break;
+      }
+    }
+  }
+  std::erase_if(queues_, [](const Queue& queue) { return queue.mail.empty(); });
+}
+
+void Outbox::abandon(const Error& error) {
+  for (Queue& queue : std::exchange(queues_, {})) {
+    while (const auto envelope = as_envelope(queue.mail.pop())) envelope->responder.fail(error);
+  }
+}
+
+}  // namespace baton::detail

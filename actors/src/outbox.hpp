@@ -1,0 +1,39 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "actors/src/mailbox.hpp"
+
+namespace baton::detail {
+
+/// What an actor has sent and found no room for. Each target has a queue of its own, so a full one
+/// holds up no other. One thread uses it at a time.
+class Outbox {
+ public:
+  using OnFailure = FunctionRef<void(const PinPtr& to, EnvelopePtr envelope, Error error)>;
+
+  [[nodiscard]] bool empty() const noexcept { return queues_.empty(); }
+  [[nodiscard]] bool holds_for(const Target& target) const noexcept;
+
+  void add(const PinPtr& to, EnvelopePtr envelope);
+
+  /// Sends what fits. `waker` is woken when more may.
+  void flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure);
+
+  /// Fails the asks in it with `error`, and drops the rest.
+  void abandon(const Error& error);
+
+ private:
+  struct Queue {
+    PinPtr to;
+    MailQueue mail;
+  };
+
+  std::vector<Queue> queues_;
+};
+
+/// As `Target::try_send`, but when it finds no room `waker` is woken once there may be some.
+Result<bool> send_or_wake(Target& target, Letter letter, const std::shared_ptr<Waker>& waker);
+
+}  // namespace baton::detail

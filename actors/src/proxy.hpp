@@ -1,0 +1,76 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "actors/src/connection.hpp"
+#include "actors/src/target.hpp"
+
+namespace baton::detail {
+
+class Actor;
+
+/// Stands for a mailbox in another node. It opens a lane, and a link if need be, on first use.
+class Proxy final : public Target {
+ public:
+  /// For a ref to something that is known to have ended.
+  static std::shared_ptr<Proxy> of_ended(Core& core, Profile profile, Reason reason);
+
+  Proxy(std::shared_ptr<Core> core, Profile profile, std::shared_ptr<Peer> host);
+  Proxy(const Proxy&) = delete;
+  Proxy& operator=(const Proxy&) = delete;
+  ~Proxy() override;
+
+  Result<bool> try_send(Letter letter) override;
+  void obey(Command command) override;
+  void expect_room() override;
+
+  /// Fails sends from now on, ahead of `end`.
+  void close(const Reason& reason) { Target::close(ended_error(reason)); }
+  /// `reason`, or `killed` if that is only how a kill ordered from here came to be noticed.
+  [[nodiscard]] Reason interpret(Reason reason) const;
+  void end(Reason reason);
+
+  void report_stalls_to(std::weak_ptr<Actor> monitor);
+
+  /// How many checks in a row must find no progress for that to be a stall.
+  static constexpr int kChecksPerStall = 4;
+
+  enum class Progress : std::uint8_t { idle, busy, stalled };
+
+  /// For the service thread, every `interval`. Reports a stall when it begins.
+  Progress check_progress(std::chrono::nanoseconds interval);
+
+ private:
+  void prepare_watch() override;
+  [[nodiscard]] std::shared_ptr<Peer> host() override;
+  [[nodiscard]] std::optional<StorageRef> revive() override { return StorageRef(); }
+
+  Result<void> bind();
+  /// False, having ended the proxy, if it cannot be bound.
+  bool bind_or_end();
+  void report_stall(std::chrono::nanoseconds duration);
+
+  std::mutex state_mutex_;
+  std::shared_ptr<Peer> host_;  // Until it ends: a dead ref must not keep a dead pool.
+  std::vector<std::weak_ptr<Actor>> stall_monitors_;
+  std::atomic<bool> killed_{false};
+
+  std::mutex bind_mutex_;
+  std::atomic<bool> bound_{false};
+  std::shared_ptr<Connection> connection_;  // Set once, before `bound_`.
+  Connection::OutLane lane_;
+
+  std::atomic<std::uint32_t> sent_{0};
+  std::atomic<std::uint32_t> taken_{0};       // As last read from the lane.
+  std::atomic<std::uint64_t> blocked_at_{0};  // The `room_epoch` in which the link had no room.
+
+  std::uint32_t finished_at_check_ = 0;
+  int checks_without_progress_ = 0;
+};
+
+}  // namespace baton::detail

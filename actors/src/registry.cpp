@@ -1,0 +1,60 @@
+#include "actors/src/registry.hpp"
+
+#include "actors/src/mailbox.hpp"
+
+namespace baton::detail {
+
+Result<void> Registry::add(std::shared_ptr<Mailbox> mailbox) {
+  const std::scoped_lock lock(mutex_);
+  if (closed_) return Error(ErrorKind::closed, "the node has shut down");
+  ++unfinished_;
+  if (mailbox->profile().is_actor) ++actors_;
+  const auto number = mailbox->profile().id.number;
+  mailboxes_.emplace(number, std::move(mailbox));
+  return {};
+}
+
+std::shared_ptr<Mailbox> Registry::find(std::uint64_t number) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = mailboxes_.find(number);
+  return found == mailboxes_.end() ? nullptr : found->second;
+}
+
+void Registry::finished(Mailbox& mailbox) {
+  if (mailbox.profile().is_actor) --actors_;
+  forget_if_unreachable(mailbox);
+}
+
+void Registry::announced() {
+  if (--unfinished_ == 0) emptied_.notify(bell_);
+}
+
+void Registry::token_released(std::uint64_t number) {
+  const auto mailbox = find(number);
+  if (!mailbox) return;
+  mailbox->token_released();
+  forget_if_unreachable(*mailbox);
+}
+
+void Registry::forget_if_unreachable(Mailbox& mailbox) {
+  if (!mailbox.reason() || mailbox.is_referenced()) return;
+  const std::scoped_lock lock(mutex_);
+  mailboxes_.erase(mailbox.profile().id.number);  // The caller keeps it alive.
+}
+
+std::vector<std::shared_ptr<Mailbox>> Registry::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+  std::vector<std::shared_ptr<Mailbox>> all;
+  all.reserve(mailboxes_.size());
+  for (const auto& [number, mailbox] : mailboxes_) all.push_back(mailbox);
+  return all;
+}
+
+void Registry::clear() {
+  Mailboxes dropped;
+  const std::scoped_lock lock(mutex_);
+  dropped.swap(mailboxes_);
+}
+
+}  // namespace baton::detail

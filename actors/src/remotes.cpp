@@ -1,0 +1,207 @@
+// Links and proxies while their nodes live.
+
+#include "actors/src/remotes.hpp"
+
+#include <algorithm>
+
+#include "actors/src/core.hpp"
+#include "actors/src/mailbox.hpp"
+#include "actors/src/proxy.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// Forwarding a dead owner's tensors costs one introduction in this long, and pins its pool no
+/// longer than this.
+constexpr std::chrono::milliseconds kOrphanLife{50};
+
+Error shut_down() { return {ErrorKind::closed, "the node has shut down"}; }
+
+}  // namespace
+
+Result<std::shared_ptr<Connection>> Remotes::adopt(std::unique_ptr<Link> link,
+                                                   std::shared_ptr<Child> child) {
+  const std::scoped_lock lock(mutex_);
+  if (child && dismissed_) return shut_down();
+  auto connection = BATON_TRY(add(std::move(link)));
+  if (child) nodes_[connection->peer_id()].child = std::move(child);
+  // Frames may have come, and woken a thread, before there was a connection to poll.
+  core_.timers().soon([this] { core_.scheduler().on_knock(); });
+  return connection;
+}
+
+Result<std::shared_ptr<Connection>> Remotes::connect(const std::shared_ptr<Peer>& peer) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = nodes_.find(peer->id());
+  if (found != nodes_.end() && !found->second.connections.empty()) {
+    return found->second.connections.front();
+  }
+  return add(BATON_TRY(Link::dial(core_.transport(), peer)));
+}
+
+/// Needs the lock.
+Result<std::shared_ptr<Connection>> Remotes::add(std::unique_ptr<Link> link) {
+  if (closed_) return shut_down();
+  BATON_TRY(link->watch());
+  auto connection = std::make_shared<Connection>(core_.shared_from_this(), std::move(link));
+  nodes_[connection->peer_id()].connections.push_back(connection);
+  by_link_.emplace(connection->link_id(), connection);
+  core_.poller().add(connection);
+  return connection;
+}
+
+std::shared_ptr<Proxy> Remotes::proxy(const std::shared_ptr<Peer>& host, Profile profile) {
+  std::unique_lock lock(mutex_);
+  if (closed_) {
+    lock.unlock();
+    return Proxy::of_ended(core_, std::move(profile), {Cause::link_lost, 0, shut_down().message()});
+  }
+  auto& entry = nodes_[host->id()].proxies[profile.id.number];
+  auto proxy = entry.lock();
+  if (proxy) return proxy;
+  entry = proxy = std::make_shared<Proxy>(core_.shared_from_this(), std::move(profile), host);
+  if (host->gone()) core_.timers().soon([this, node = host->id()] { lose(node, ""); });
+  return proxy;
+}
+
+void Remotes::forget(ActorId id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = nodes_.find(id.node);
+  if (found == nodes_.end()) return;
+  Remote& remote = found->second;
+  const auto entry = remote.proxies.find(id.number);
+  if (entry != remote.proxies.end() && entry->second.expired()) remote.proxies.erase(entry);
+  if (remote.proxies.empty() && remote.connections.empty()) nodes_.erase(found);
+}
+
+std::shared_ptr<Proxy> Remotes::find_proxy(ActorId id) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = nodes_.find(id.node);
+  if (found == nodes_.end()) return nullptr;
+  const auto entry = found->second.proxies.find(id.number);
+  return entry == found->second.proxies.end() ? nullptr : entry->second.lock();
+}
+
+std::shared_ptr<Child> Remotes::child_hosting(ActorId actor) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = nodes_.find(actor.node);
+  return found == nodes_.end() || actor.number != Mailbox::kHosted ? nullptr : found->second.child;
+}
+
+bool Remotes::kill_process_of(ActorId actor, Cause cause) {
+  const auto child = child_hosting(actor);
+  if (child) child->kill(cause);
+  return child != nullptr;
+}
+
+void Remotes::on_lost(NodeId node, UniqueFunction<void()> call) {
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = nodes_.find(node); found != nodes_.end()) {
+    found->second.on_lost = std::move(call);
+  } else {
+    core_.timers().soon(std::move(call));
+  }
+}
+
+void Remotes::await_room(const std::shared_ptr<Target>& proxy) {
+  const std::scoped_lock lock(mutex_);
+  awaiting_room_.insert_or_assign(proxy.get(), proxy);
+}
+
+void Remotes::notify_room() {
+  ++room_epoch_;
+  std::unique_lock lock(mutex_);
+  const auto waiting = std::exchange(awaiting_room_, {});
+  lock.unlock();
+  for (const auto& [address, entry] : waiting) {
+    if (const auto proxy = entry.lock()) proxy->notify_room();
+  }
+}
+
+Remotes::Connections Remotes::all_connections() {
+  const std::scoped_lock lock(mutex_);
+  Connections all;
+  all.reserve(by_link_.size());
+  for (const auto& [link, connection] : by_link_) all.push_back(connection);
+  return all;
+}
+
+std::uint64_t Remotes::linked_count() {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::count_if(nodes_,
+                               [](const auto& entry) { return !entry.second.connections.empty(); });
+}
+
+void Remotes::admit_visitors() {
+  Door& door = core_.transport().door();
+  if (door.drain().is_err()) core_.transport().retry_soon();
+  for (Visitor& visitor : door.take_visitors()) {
+    const auto adopted =
+        adopt(std::make_unique<Link>(core_.transport(), std::move(visitor), Link::Side::host));
+    if (adopted.is_err())
+      core_.log(LogLevel::error, adopted.error().context("lost a link").message());
+  }
+}
+
+void Remotes::catch_up() {
+  admit_visitors();
+  core_.poller().drain(false);
+}
+
+void Remotes::on_link_event(std::uint64_t link, bool hung_up) {
+  std::unique_lock lock(mutex_);
+  const auto found = by_link_.find(link);
+  if (found == by_link_.end()) return;
+  const auto connection = found->second;
+  lock.unlock();
+  if (hung_up) return lose(connection->peer_id(), "");
+  core_.poller().exclusively([&] { connection->read_packets(); });
+  core_.scheduler().on_knock();
+}
+
+bool Remotes::flush() {
+  bool all = true;
+  for (const auto& connection : all_connections()) all &= connection->flush();
+  return all;
+}
+
+void Remotes::forget_orphans() {
+  bool all = true;
+  for (const auto& connection : all_connections()) all &= connection->forget_orphans();
+  if (!all) forget_orphans_later();
+}
+
+void Remotes::forget_orphans_later() {
+  if (forgetting_.exchange(true)) return;
+  core_.timers().after(kOrphanLife, [this] {
+    forgetting_ = false;
+    forget_orphans();
+  });
+}
+
+void Remotes::start_checking_progress() {
+  if (checking_progress_.exchange(true) || core_.options().stall_after.is_never()) return;
+  core_.timers().after(core_.options().stall_after.length() / Proxy::kChecksPerStall,
+                       [this] { check_progress(); });
+}
+
+void Remotes::check_progress() {
+  checking_progress_ = false;
+  std::vector<std::shared_ptr<Proxy>> proxies;
+  {
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [id, remote] : nodes_) {
+      for (const auto& [number, entry] : remote.proxies) proxies.push_back(entry.lock());
+    }
+  }
+  const auto interval = core_.options().stall_after.length() / Proxy::kChecksPerStall;
+  std::uint64_t stalled = 0;
+  for (const auto& proxy : proxies) {
+    const auto progress = proxy ? proxy->check_progress(interval) : Proxy::Progress::idle;
+    if (progress != Proxy::Progress::idle) expect_progress();
+    if (progress == Proxy::Progress::stalled) ++stalled;
+  }
+  stalled_ = stalled;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,147 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "actors/src/child.hpp"
+#include "actors/src/service.hpp"
+#include "actors/src/target.hpp"
+#include "actors/src/timers.hpp"
+#include "transport/src/ids.hpp"
+
+namespace baton::detail {
+
+class Connection;
+class Link;
+class Proxy;
+
+/// The other nodes that this one deals with: the links to each, the proxies of its mailboxes, and
+/// its process if this node started it. Two nodes that dial each other at once have two links, and
+/// each sends on the first that it knew of.
+///
+/// A node is *lost* as a whole, in this order, which is what puts a `Down` after the last message:
+/// its links are drained and sealed, its process is reaped, its accounts are settled, and then its
+/// requests fail and its proxies end.
+class Remotes {
+ public:
+  explicit Remotes(Core& core) : core_(core) {}
+
+  // remotes.cpp. Any thread may call these.
+
+  /// Starts using `link`, whose peer is `child`'s node if that is given.
+  Result<std::shared_ptr<Connection>> adopt(std::unique_ptr<Link> link,
+                                            std::shared_ptr<Child> child = nullptr);
+  /// The link on which to send to `peer`, dialled if there is none.
+  Result<std::shared_ptr<Connection>> connect(const std::shared_ptr<Peer>& peer);
+  /// The one proxy of that mailbox of `host`'s.
+  std::shared_ptr<Proxy> proxy(const std::shared_ptr<Peer>& host, Profile profile);
+  void forget(ActorId id);
+
+  /// False unless `actor` is the one for which this node started a process.
+  bool kill_process_of(ActorId actor, Cause cause);
+  /// Has the service thread call `call` when `node`, which has a link, is lost.
+  void on_lost(NodeId node, UniqueFunction<void()> call);
+
+  /// Changes whenever a link that had no room may have some.
+  [[nodiscard]] std::uint64_t room_epoch() const noexcept { return room_epoch_; }
+  void await_room(const std::shared_ptr<Target>& proxy);
+  void notify_room();
+
+  /// A message has gone to an actor, which from now on can stall.
+  void expect_progress() {
+    if (!checking_progress_) start_checking_progress();
+  }
+  void forget_orphans_later();
+
+  [[nodiscard]] std::uint64_t linked_count();
+  [[nodiscard]] std::uint64_t stalled_count() const noexcept { return stalled_; }
+
+  // remotes_loss.cpp. Any thread may call these two.
+
+  void on_down(ActorId actor, Reason reason);
+  /// Loses `node` soon, for a fault that `why` describes.
+  void cut(NodeId node, std::string why);
+
+  // The service thread calls these, or whoever has stopped it.
+
+  /// Takes in the links that have come through the door.
+  void admit_visitors();
+  /// Delivers all that any peer had sent before the call.
+  void catch_up();
+  void on_link_event(std::uint64_t link, bool hung_up);
+  void lose(NodeId node, std::string why);
+  /// Tries again whatever has failed for now.
+  void retry();
+  void forget_orphans();
+
+  // For shutting down.
+
+  /// Orders every spawned process to leave, and lets no more be adopted.
+  void dismiss_children();
+  void kill_children();
+  /// Whether all have left, which `changed()` announces.
+  [[nodiscard]] bool has_no_children();
+  [[nodiscard]] Signal& changed() noexcept { return changed_; }
+  /// Whether all that was posted has been sent.
+  bool flush();
+  void close();
+
+ private:
+  using Connections = std::vector<std::shared_ptr<Connection>>;
+
+  struct Remote {
+    Connections connections;
+    std::unordered_map<std::uint64_t, std::weak_ptr<Proxy>> proxies;
+    std::shared_ptr<Child> child;
+    UniqueFunction<void()> on_lost;
+    std::optional<std::string> lost;  // Why, from the moment that it is being lost.
+  };
+
+  /// For a child that is leaving.
+  struct ExitWatch {
+    Fd notice;
+    Service::Watch watch;
+    Timers::Key deadline;
+  };
+
+  Result<std::shared_ptr<Connection>> add(std::unique_ptr<Link> link);
+  [[nodiscard]] Connections all_connections();
+  [[nodiscard]] std::shared_ptr<Proxy> find_proxy(ActorId id);
+  [[nodiscard]] std::shared_ptr<Child> child_hosting(ActorId actor);
+  void start_checking_progress();
+  void check_progress();
+
+  void deliver_downs();
+  void continue_losing(NodeId node);
+  /// False when some have to be drained again.
+  bool end_connections(const Connections& connections);
+  void await_exit(NodeId node, const std::shared_ptr<Child>& child);
+  void finish_losing(NodeId node, const Reason& reason);
+
+  Core& core_;
+  std::mutex mutex_;
+  std::unordered_map<NodeId, Remote> nodes_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Connection>> by_link_;
+  std::map<const Target*, std::weak_ptr<Target>> awaiting_room_;
+  std::vector<std::pair<ActorId, Reason>> downs_;
+  bool dismissed_ = false;
+  bool closed_ = false;
+
+  std::atomic<std::uint64_t> room_epoch_{1};
+  std::atomic<bool> checking_progress_{false};
+  std::atomic<bool> forgetting_{false};
+  std::atomic<std::uint64_t> stalled_{0};
+  Signal changed_;
+
+  // The service thread's own.
+  Connections unsealed_;
+  std::unordered_map<NodeId, ExitWatch> exit_watches_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,130 @@
+#include "actors/src/reply_slot.hpp"
+
+#include <algorithm>
+
+#include "actors/src/core.hpp"
+#include "baton/future.hpp"
+
+namespace baton::detail {
+namespace {
+
+Error already_taken() {
+  return {ErrorKind::invalid_argument, "this future has been moved from, or has given its reply"};
+}
+
+}  // namespace
+
+ReplySlot::~ReplySlot() {
+  if (cancel_ && !source_->inherited()) cancel_();
+}
+
+std::shared_ptr<ReplySlot> ReplySlot::failed(Error error) {
+  auto slot = std::make_shared<ReplySlot>(nullptr, kNever);
+  slot->error_ = std::move(error);
+  slot->ready_ = true;
+  return slot;
+}
+
+void ReplySlot::answer(std::uint64_t /*request*/, Letter reply) {
+  complete(reply.take(), std::nullopt);
+}
+
+void ReplySlot::fail(std::uint64_t /*request*/, Error error) {
+  complete(nullptr, std::move(error));
+}
+
+void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
+  if (source_->inherited()) return;
+  std::unique_lock lock(mutex_);
+  if (ready_) return;
+  reply_ = std::move(reply);
+  error_ = std::move(error);
+  const auto call = std::move(call_);
+  const auto timer = timer_;
+  ready_ = true;
+  lock.unlock();
+  signal_.notify(source_->core().bell());
+  if (timer) source_->core().timers().cancel(*timer);
+  if (call) call();
+}
+
+void ReplySlot::time_out() { fail(0, wait_error(Scheduler::Woke::timed_out, awaited(), "")); }
+
+std::string ReplySlot::awaited() const {
+  return (cancel_ ? "the end of " : "a reply from ") + quoted(source_->profile().name);
+}
+
+bool ReplySlot::is_ready() const {
+  return ready_ || source_->inherited() ||
+         (deadline_ != kNever && source_->core().timers().now() >= deadline_);
+}
+
+Result<void> ReplySlot::wait(Timeout timeout) {
+  if (ready_) return {};
+  if (source_->inherited()) return Generation::error();
+  Core& core = source_->core();
+  const auto deadline = std::min(deadline_, core.timers().deadline_after(timeout));
+  const auto check = [&](bool /*last*/) { return ready_.load(); };
+  auto woke = cancel_ ? core.scheduler().stand_by(signal_, deadline, check)
+                      : core.scheduler().wait(signal_, deadline, check);
+  if (woke == Scheduler::Woke::ready) return {};
+  if (is_ready()) {
+    time_out();
+    return {};
+  }
+  if (timeout.length().count() == 0) woke = Scheduler::Woke::timed_out;
+  return wait_error(woke, awaited(), "use Context::then");
+}
+
+Result<EnvelopePtr> ReplySlot::take() {
+  if (error_) return *error_;
+  return std::move(reply_);
+}
+
+void ReplySlot::on_ready(UniqueFunction<void()> call) {
+  std::unique_lock lock(mutex_);
+  if (ready_) {
+    lock.unlock();
+    return call();
+  }
+  call_ = std::move(call);
+  if (deadline_ == kNever) return;
+  timer_ = source_->core().timers().at(deadline_, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->time_out();
+  });
+}
+
+Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeout) {
+  if (!slot) return already_taken();
+  BATON_TRY(slot->wait(timeout));
+  return std::exchange(slot, nullptr)->take();
+}
+
+bool is_ready(const ReplySlot* slot) { return slot == nullptr || slot->is_ready(); }
+
+void relay_reply(std::shared_ptr<ReplySlot> slot, Responder responder) {
+  if (!slot) return responder.fail(already_taken());
+  if (!responder) return;
+  slot->on_ready([slot, to = std::move(responder)]() mutable {
+    auto reply = slot->take();
+    if (reply.is_ok()) {
+      to.answer(*reply);
+    } else {
+      to.fail(std::move(reply).error());
+    }
+  });
+}
+
+void Responder::answer(Letter reply) {
+  if (const auto port = std::move(port_)) port->answer(request_, reply);
+}
+
+void Responder::fail(Error error) {
+  if (const auto port = std::move(port_)) port->fail(request_, std::move(error));
+}
+
+void Responder::abandon() noexcept {
+  fail({ErrorKind::closed, "the request was dropped without a reply"});
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,58 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "actors/src/target.hpp"
+#include "actors/src/timers.hpp"
+
+namespace baton::detail {
+
+/// The state behind a `Future`. The first of the reply, a failure and the deadline completes it.
+class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<ReplySlot> {
+ public:
+  /// `source` is what the reply is awaited from: errors name it, and its node does the waiting.
+  ReplySlot(std::shared_ptr<Target> source, Deadline deadline)
+      : source_(std::move(source)), deadline_(deadline) {}
+  ReplySlot(const ReplySlot&) = delete;
+  ReplySlot& operator=(const ReplySlot&) = delete;
+  ~ReplySlot() override;
+
+  static std::shared_ptr<ReplySlot> failed(Error error);
+
+  void answer(std::uint64_t request, Letter reply) override;
+  void fail(std::uint64_t request, Error error) override;
+
+  [[nodiscard]] bool is_ready() const;
+  /// Fails if it is not ready by then.
+  Result<void> wait(Timeout timeout);
+  /// Once, and only when it is ready.
+  Result<EnvelopePtr> take();
+
+  /// Calls `call` on the thread that completes it, or at once. Whatever `call` holds, the slot
+  /// itself included, is let go then. At most once.
+  void on_ready(UniqueFunction<void()> call);
+
+  /// For a slot that completes with the source's `Down`. `cancel` is called if it is dropped.
+  void set_monitor(UniqueFunction<void()> cancel) { cancel_ = std::move(cancel); }
+
+ private:
+  void complete(EnvelopePtr reply, std::optional<Error> error);
+  void time_out();
+  [[nodiscard]] std::string awaited() const;
+
+  std::shared_ptr<Target> source_;
+  Deadline deadline_;
+  std::atomic<bool> ready_{false};
+  Signal signal_;
+  std::mutex mutex_;
+  EnvelopePtr reply_;
+  std::optional<Error> error_;
+  UniqueFunction<void()> call_;
+  std::optional<Timers::Key> timer_;
+  UniqueFunction<void()> cancel_;
+};
+
+}  // namespace baton::detail

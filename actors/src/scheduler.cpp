@@ -1,0 +1,258 @@
+#include "actors/src/scheduler.hpp"
+
+#include <fmt/core.h>
+#include <pthread.h>
+
+#include <caf/execution_unit.hpp>
+#include <caf/resumable.hpp>
+#include <system_error>
+
+#include "actors/src/spin.hpp"
+#include "actors/src/this_thread.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// How many messages an actor handles before others get a turn.
+constexpr std::size_t kThroughput = 64;
+
+class ExecutionUnit final : public caf::execution_unit {
+ public:
+  ExecutionUnit(caf::actor_system& system, Scheduler& scheduler)
+      : execution_unit(&system), scheduler_(scheduler) {}
+
+  void exec_later(caf::resumable* job) override { scheduler_.enqueue(job); }
+
+ private:
+  Scheduler& scheduler_;
+};
+
+}  // namespace
+
+Result<std::thread> start_thread(const char* name, UniqueFunction<void()> body) {
+  try {
+    return std::thread([name, run = std::move(body)] {
+      ::pthread_setname_np(::pthread_self(), name);
+      run();
+    });
+  } catch (const std::system_error& error) {
+    return Error(ErrorKind::exhausted,
+                 fmt::format("cannot start a thread ({}): use fewer, or raise `ulimit -u`",
+                             error.code().message()));
+  }
+}
+
+Scheduler::Scheduler(Bell& bell, const Epoll& epoll, Poller& poller)
+    : bell_(bell), epoll_(epoll), poller_(poller) {}
+
+Scheduler::~Scheduler() = default;
+
+void Scheduler::attach(caf::actor_system& system) {
+  unit_ = std::make_unique<ExecutionUnit>(system, *this);
+}
+
+Result<void> Scheduler::start(std::uint32_t workers) {
+  while (workers_.size() < workers) {
+    workers_.push_back(BATON_TRY(start_thread("baton-worker", [this] { work(); })));
+  }
+  return {};
+}
+
+void Scheduler::stop() {
+  stopped_ = true;
+  bell_.wake_all(~Bell::Mask{0});
+  for (auto& worker : std::exchange(workers_, {})) worker.join();
+}
+
+void Scheduler::enqueue(caf::resumable* job) {
+  std::unique_lock lock(mutex_);
+  queue_.push_back(job);
+  const bool alone = ++queued_ == 1;
+  lock.unlock();
+  // A lone job is best run where its message is in cache. If this worker's handler turns out to be
+  // slow, the next tick hands the job to another.
+  const bool mine = this_thread.worker_of == this && (this_thread.between_jobs || watched_);
+  if (!alone || !(mine || worker_spinning_)) share_work();
+}
+
+void Scheduler::share_work() {
+  if (queued_ != 0 && workers_asleep_ != 0 && !worker_waking_.exchange(true)) {
+    bell_.wake_one(Bell::kWorkers);
+  }
+}
+
+caf::resumable* Scheduler::take() {
+  if (queued_ == 0) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  if (queue_.empty()) return nullptr;
+  caf::resumable* job = queue_.front();
+  queue_.pop_front();
+  --queued_;
+  ++taken_;
+  return job;
+}
+
+void Scheduler::run(caf::resumable* job) {
+  this_thread.between_jobs = false;
+  const auto result = job->resume(unit_.get(), kThroughput);
+  if (result != caf::resumable::resume_later) intrusive_ptr_release(job);
+  this_thread.between_jobs = true;
+  if (result == caf::resumable::resume_later) enqueue(job);
+}
+
+bool Scheduler::run_remaining() {
+  const auto outer = std::exchange(this_thread, {.worker_of = this});
+  bool any = false;
+  for (; caf::resumable* job = take(); any = true) run(job);
+  this_thread = outer;
+  return any;
+}
+
+void Scheduler::work() {
+  this_thread = {.worker_of = this, .between_jobs = true};
+  ++awake_;
+  while (!stopped_) {
+    if (queued_ == 0) {
+      await_job();
+    } else {
+      watch();
+      poller_.try_poll();
+    }
+    if (caf::resumable* job = take()) {
+      share_work();
+      run(job);
+    }
+  }
+}
+
+void Scheduler::await_job() {
+  if (!worker_spinning_.exchange(true)) {
+    const bool found = spin_until([&] {
+      poller_.try_poll();
+      return queued_ != 0;
+    });
+    worker_spinning_ = false;
+    if (found) return watch();
+  }
+  sleep_until(Bell::kWorkers, nullptr, kNever, [&](bool /*last*/) { return queued_ != 0; });
+}
+
+Scheduler::Woke Scheduler::wait(Signal& signal, Deadline deadline, Check check) {
+  if (check(false)) return Woke::ready;
+  if (this_thread.worker_of != nullptr) return Woke::would_block;
+  if (manual_step_) return wait_manually(deadline, check);
+  ++awake_;
+  bool ready = false;
+  spin_until([&] {
+    poller_.try_poll();
+    ready = check(false);
+    return ready || (deadline != kNever && Clock::now() >= deadline);
+  });
+  if (ready) watch();
+  const auto woke = ready ? Woke::ready : sleep_until(Bell::caller_bit(), &signal, deadline, check);
+  --awake_;
+  return woke;
+}
+
+Scheduler::Woke Scheduler::sleep_until(Bell::Mask bit, Signal* signal, Deadline deadline,
+                                       Check check) {
+  const bool is_worker = bit == Bell::kWorkers;
+  while (true) {
+    bool ready = false;
+    {
+      const Bell::Sleeper sleeper(bell_, bit);
+      if (is_worker) {
+        ++workers_asleep_;
+        worker_waking_ = false;
+      } else {
+        signal->subscribe(bit);
+      }
+      // Arming while another thread is busy polling would have each frame wake this one for
+      // nothing.
+      const bool others_poll = --awake_ != 0 && watched_;
+      if (!others_poll) poller_.drain(true);
+      ready = check(true);
+      if (!ready && !is_interrupted()) sleeper.sleep(deadline);
+      ++awake_;
+      if (is_worker) {
+        --workers_asleep_;
+        worker_waking_ = false;
+      }
+    }
+    // The sender that woke this thread disarmed its ring, and this thread may be gone for long.
+    poller_.drain(!watched_);
+    if (ready || check(false)) return Woke::ready;
+    if (is_interrupted()) return Woke::interrupted;
+    if (deadline != kNever && Clock::now() >= deadline) return Woke::timed_out;
+  }
+}
+
+Scheduler::Woke Scheduler::stand_by(Signal& signal, Deadline deadline, Check check) {
+  if (check(false)) return Woke::ready;
+  if (this_thread.worker_of != nullptr) return Woke::would_block;
+  if (manual_step_) return wait_manually(deadline, check);
+  while (true) {
+    const Bell::Sleeper sleeper(bell_, Bell::kBystanders);
+    signal.subscribe(Bell::kBystanders);
+    if (check(true)) return Woke::ready;
+    if (is_interrupted()) return Woke::interrupted;
+    if (Clock::now() >= deadline) return Woke::timed_out;
+    sleeper.sleep(deadline);
+  }
+}
+
+Scheduler::Woke Scheduler::wait_manually(Deadline deadline, Check check) {
+  while (!check(true)) {
+    if (is_interrupted()) return Woke::interrupted;
+    const auto woke = manual_step_(deadline);
+    if (woke != Woke::ready) return check(false) ? Woke::ready : woke;
+  }
+  return Woke::ready;
+}
+
+bool Scheduler::is_interrupted() const noexcept {
+  return stopped_ || (this_thread.interrupted != nullptr && *this_thread.interrupted);
+}
+
+void Scheduler::watch() {
+  if (!watched_ && !watched_.exchange(true)) epoll_.wake();
+}
+
+void Scheduler::on_knock() {
+  watched_ = true;
+  poller_.drain(false);
+}
+
+void Scheduler::tick() {
+  const auto changed = [](std::uint64_t& seen, std::uint64_t count) {
+    return std::exchange(seen, count) != count;
+  };
+  const bool polled = changed(polls_at_tick_, poller_.polls());
+  const bool ran = changed(taken_at_tick_, taken_);
+  if (!ran) share_work();
+  if (polled || poller_.drain(false) || ran) return;
+  watched_ = false;
+  poller_.drain(true);
+  share_work();
+}
+
+Error wait_error(Scheduler::Woke woke, std::string_view what, std::string_view instead) {
+  if (woke == Scheduler::Woke::timed_out) {
+    return {ErrorKind::timed_out, fmt::format("timed out waiting for {}", what)};
+  }
+  if (woke == Scheduler::Woke::interrupted) {
+    return {ErrorKind::closed, fmt::format("stopped waiting for {}: the node has shut down, or "
+                                           "this actor has been killed",
+                                           what)};
+  }
+  if (this_thread.worker_of == nullptr) {
+    return {ErrorKind::would_block,
+            fmt::format("waiting for {} would never end: nothing is left to run", what)};
+  }
+  return {ErrorKind::would_block,
+          fmt::format("waiting for {} would block a shared worker: {}, or spawn the actor with "
+                      "dedicated_thread",
+                      what, instead)};
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,116 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <string_view>
+#include <thread>
+#include <vector>
+
+#include "actors/src/poller.hpp"
+#include "baton/detail/unique_function.hpp"
+#include "baton/result.hpp"
+#include "transport/src/bell.hpp"
+#include "transport/src/epoll.hpp"
+
+namespace caf {
+class actor_system;
+class execution_unit;
+class resumable;
+}  // namespace caf
+
+namespace baton::detail {
+
+/// Starts a thread, or says why it cannot be.
+Result<std::thread> start_thread(const char* name, UniqueFunction<void()> body);
+
+/// The workers behind CAF's coordinator, and the one way in which any thread waits. A thread with
+/// nothing to do polls the rings, so a frame and its handler run on one thread.
+///
+/// No frame is ever left unnoticed, because one of these always holds:
+/// - the rings are *armed*: a sender wakes a sleeper, or failing that the service thread;
+/// - the node is *watched*: it is busy, senders make no system call, and the service thread ticks
+///   to take over from threads that have stopped polling.
+class Scheduler {
+ public:
+  static constexpr std::chrono::milliseconds kTick{1};
+
+  enum class Woke : std::uint8_t { ready, timed_out, would_block, interrupted };
+
+  /// True when the wait is over. `last` is set just before sleeping: ask to be notified then.
+  using Check = FunctionRef<bool(bool last)>;
+
+  Scheduler(Bell& bell, const Epoll& epoll, Poller& poller);
+  Scheduler(const Scheduler&) = delete;
+  Scheduler& operator=(const Scheduler&) = delete;
+  ~Scheduler();
+
+  void attach(caf::actor_system& system);
+  Result<void> start(std::uint32_t workers);
+  /// Joins the workers, and interrupts every wait from now on.
+  void stop();
+
+  /// Takes over a reference to `job`.
+  void enqueue(caf::resumable* job);
+  /// Runs queued jobs on the calling thread, as a worker would. True if there were any.
+  bool run_remaining();
+
+  /// Waits for `check`, which `signal` announces, polling the rings meanwhile.
+  Woke wait(Signal& signal, Deadline deadline, Check check);
+  /// The same without polling, for what is rare and may be long in coming.
+  Woke stand_by(Signal& signal, Deadline deadline, Check check);
+
+  /// For a node without threads: each wait calls `step` with its deadline until it is over, or
+  /// until `step` says how it ends because nothing more can happen.
+  void set_manual(UniqueFunction<Woke(Deadline)> step) { manual_step_ = std::move(step); }
+  [[nodiscard]] bool is_manual() const noexcept { return static_cast<bool>(manual_step_); }
+
+  // For the service thread.
+  [[nodiscard]] bool is_watched() const noexcept { return watched_; }
+  void on_knock();
+  void tick();
+
+  /// Wakes a worker if jobs are queued, for a job that will not return soon.
+  void share_work();
+
+ private:
+  void work();
+  caf::resumable* take();
+  void run(caf::resumable* job);
+  void await_job();
+  Woke sleep_until(Bell::Mask bit, Signal* signal, Deadline deadline, Check check);
+  [[nodiscard]] bool is_interrupted() const noexcept;
+  Woke wait_manually(Deadline deadline, Check check);
+  void watch();
+
+  Bell& bell_;
+  const Epoll& epoll_;
+  Poller& poller_;
+  std::unique_ptr<caf::execution_unit> unit_;
+  std::vector<std::thread> workers_;
+  UniqueFunction<Woke(Deadline)> manual_step_;
+
+  std::mutex mutex_;
+  std::deque<caf::resumable*> queue_;
+  std::atomic<std::size_t> queued_{0};
+  std::atomic<std::uint64_t> taken_{0};
+
+  std::atomic<bool> worker_spinning_{false};
+  std::atomic<bool> worker_waking_{false};
+  std::atomic<int> workers_asleep_{0};
+  std::atomic<int> awake_{0};  // Workers, and callers inside `wait`.
+  std::atomic<bool> watched_{false};
+  std::atomic<bool> stopped_{false};
+
+  std::uint64_t polls_at_tick_ = 0;
+  std::uint64_t taken_at_tick_ = 0;
+};
+
+/// The error for a wait for `what` that ended any other way than `ready`. `instead` says what to
+/// use in a handler.
+Error wait_error(Scheduler::Woke woke, std::string_view what, std::string_view instead);
+
+}  // namespace baton::detail

@@ -1,0 +1,124 @@
+#include "baton/detail/sending.hpp"
+
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/reply_slot.hpp"
+#include "actors/src/this_thread.hpp"
+#include "baton/ref.hpp"
+
+namespace baton::detail {
+namespace {
+
+Result<bool> attempt(Target& target, Letter letter) {
+  Actor* actor = this_thread.actor;
+  if (actor == nullptr) return target.try_send(letter);
+  if (actor->is_behind_with(target)) return false;
+  return actor->offer(target, letter);
+}
+
+Result<void> send_by(Target& target, Letter letter, bool may_wait,
+                     FunctionRef<Deadline()> deadline) {
+  auto sent = attempt(target, letter);
+  if (sent.is_ok() && !*sent) {
+    if (!may_wait || target.profile().overflow == Overflow::refuse) return target.full_error();
+    const auto woke = target.core().scheduler().wait(target.room(), deadline(), [&](bool last) {
+      if (last) target.expect_room();
+      sent = attempt(target, letter);
+      return sent.is_err() || *sent;
+    });
+    if (woke != Scheduler::Woke::ready) {
+      return wait_error(woke, "room in " + quoted(target.profile().name), "use Context::tell");
+    }
+  }
+  if (sent.is_err()) return std::move(sent).error();
+  return {};
+}
+
+void order(const PinPtr& pin, Command::Order what) {
+  if (const auto target = usable(pin); target.is_ok()) (*target)->obey({.order = what});
+}
+
+const Profile& profile_of(const PinPtr& pin) {
+  static const Immortal<Profile> kMovedFrom(Profile{});
+  return pin ? pin->target()->profile() : kMovedFrom.value;
+}
+
+}  // namespace
+
+Result<void> send(const PinPtr& to, Letter letter, Timeout timeout) {
+  Target& target = *BATON_TRY(usable(to));
+  return send_by(target, letter, timeout.length().count() != 0,
+                 [&] { return target.core().timers().deadline_after(timeout); });
+}
+
+std::shared_ptr<ReplySlot> request(const PinPtr& to, Letter letter, Timeout timeout,
+                                   bool wait_for_room) {
+  if (auto target = usable(to); target.is_err())
+    return ReplySlot::failed(std::move(target).error());
+  Target& target = *to->target();
+  const auto deadline = target.core().timers().deadline_after(timeout);
+  auto slot = std::make_shared<ReplySlot>(to->target(), deadline);
+  letter->responder = Responder(slot);
+  if (wait_for_room && this_thread.worker_of != nullptr && this_thread.actor != nullptr) {
+    this_thread.actor->post(to, letter);
+  } else if (auto sent = send_by(target, letter, wait_for_room, [&] { return deadline; }); !sent) {
+    letter->responder.fail(std::move(sent).error());
+  }
+  return slot;
+}
+
+std::shared_ptr<Target> downgrade(const PinPtr& pin) { return pin ? pin->target() : nullptr; }
+
+PinPtr upgrade(const std::shared_ptr<Target>& target) {
+  return target ? target->upgrade() : nullptr;
+}
+
+void write_pin(const Writer& writer, const PinPtr& pin) {
+  if (auto target = usable(pin); target.is_err()) return writer.fail(std::move(target).error());
+  writer.reference(pin);
+}
+
+Result<PinPtr> read_pin(const Reader& reader) {
+  auto pin = std::dynamic_pointer_cast<Pin>(BATON_TRY(reader.reference()));
+  if (!pin) return reader.error(ErrorKind::type_mismatch, "expected a ref, found a WeakRef");
+  return pin;
+}
+
+void write_target(const Writer& writer, const std::shared_ptr<Target>& target) {
+  if (!target) return;
+  if (target->inherited()) return writer.fail(Generation::error());
+  writer.reference(target);
+}
+
+Result<std::shared_ptr<Target>> read_target(const Reader& reader) {
+  if (reader.kind() == WireKind::none) return nullptr;
+  const auto attachment = BATON_TRY(reader.reference());
+  if (const auto* pin = dynamic_cast<const Pin*>(attachment.get())) return pin->target();
+  return std::static_pointer_cast<Target>(attachment);
+}
+
+}  // namespace baton::detail
+
+namespace baton {
+
+ActorId AnyRef::id() const { return detail::profile_of(pin_).id; }
+
+const std::string& AnyRef::name() const { return detail::profile_of(pin_).name; }
+
+void AnyRef::drain() const { detail::order(pin_, detail::Command::Order::drain); }
+
+void AnyRef::stop() const { detail::order(pin_, detail::Command::Order::stop); }
+
+void AnyRef::kill() const { detail::order(pin_, detail::Command::Order::kill); }
+
+Result<Reason> AnyRef::join(Timeout timeout) const {
+  detail::Target& target = *BATON_TRY(detail::usable(pin_));
+  static_cast<void>(target.watchable());
+  detail::Core& core = target.core();
+  const auto woke = core.scheduler().stand_by(target.ended(), core.timers().deadline_after(timeout),
+                                              [&](bool /*last*/) { return target.has_ended(); });
+  if (target.has_ended()) return target.down().reason;
+  return detail::wait_error(woke, "the end of " + detail::quoted(name()), "use Context::monitor");
+}
+
+}  // namespace baton

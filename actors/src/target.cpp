@@ -1,0 +1,141 @@
+#include "actors/src/target.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/src/core.hpp"
+
+namespace baton::detail {
+
+Target::Target(std::shared_ptr<Core> core, Profile profile, Presence::Kind kind)
+    : core_(std::move(core)), profile_(std::move(profile)), presence_(core_->system(), kind) {}
+
+void Target::on_room(std::shared_ptr<Waker> waker) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (closed_) return;
+    if (std::ranges::find(wakers_, waker) == wakers_.end()) wakers_.push_back(std::move(waker));
+    has_wakers_ = true;
+  }
+  expect_room();
+}
+
+void Target::notify_room() {
+  room_.notify(core_->bell());
+  if (!has_wakers_) return;
+  std::unique_lock lock(mutex_);
+  has_wakers_ = false;
+  const auto wakers = std::exchange(wakers_, {});
+  lock.unlock();
+  for (const auto& waker : wakers) waker->wake();
+}
+
+Presence& Target::watchable() {
+  prepare_watch();
+  return presence_;
+}
+
+std::optional<Reason> Target::reason() {
+  const std::scoped_lock lock(mutex_);
+  return reason_;
+}
+
+Down Target::down() { return {profile_.id, profile_.name, reason().value_or(Reason{})}; }
+
+Error Target::refusal() {
+  const std::scoped_lock lock(mutex_);
+  return refusal_.value_or(ended_error({}));
+}
+
+Error Target::draining_error() const {
+  return {ErrorKind::closed, quoted(profile_.name) + " is draining, and takes no more messages"};
+}
+
+Error Target::full_error() const {
+  return {ErrorKind::full, fmt::format("{} has no room for another message: it holds {}",
+                                       quoted(profile_.name), profile_.capacity)};
+}
+
+Error Target::ended_error(const Reason& reason) const {
+  return {ErrorKind::closed, to_string(Down{profile_.id, profile_.name, reason})};
+}
+
+void Target::close(Error refusal) {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (reason_) return;
+    refusal_ = std::move(refusal);
+    closed_ = true;
+  }
+  notify_room();
+}
+
+void Target::end(Reason reason, FunctionRef<void()> let_go) {
+  const bool normally = reason.is_normal();
+  close(ended_error(reason));
+  {
+    StorageRef token;
+    const std::scoped_lock lock(mutex_);
+    if (reason_) return;
+    reason_ = std::move(reason);
+    token = std::move(token_);
+  }
+  let_go();
+  has_ended_ = true;
+  ended_.notify(core_->bell());
+  presence_.end(normally);
+}
+
+PinPtr Target::upgrade() {
+  if (inherited()) return nullptr;
+  {
+    const std::scoped_lock lock(mutex_);
+    if (reason_) return nullptr;
+    if (auto pin = pin_.lock()) return pin;
+  }
+  auto token = revive();
+  return token ? pin(*std::move(token)) : nullptr;
+}
+
+PinPtr Target::pin(StorageRef token) {
+  const std::scoped_lock lock(mutex_);
+  auto pin = pin_.lock();
+  if (!pin) pin_ = pin = std::make_shared<Pin>(shared_from_this());
+  if (!token_ && !reason_) {
+    token_ = std::move(token);
+  } else if (token && token_) {
+    Lendable::from(*token).drop_quietly();
+    token = {};  // Now, while `token_` cannot go.
+  }
+  return pin;
+}
+
+void Target::unpin() noexcept {
+  StorageRef token;
+  const std::scoped_lock lock(mutex_);
+  if (pin_.expired()) token = std::move(token_);
+}
+
+Target::Export Target::prepare_export(bool strong) {
+  auto peer = host();
+  const std::scoped_lock lock(mutex_);
+  if (reason_) return {.ended = reason_};
+  return {.host = std::move(peer), .token = strong ? token_ : StorageRef()};
+}
+
+Pin::~Pin() {
+  if (target_->inherited()) {
+    const Immortal<std::shared_ptr<Target>> abandoned(std::move(target_));
+  } else {
+    target_->unpin();
+  }
+}
+
+Result<Target*> usable(const PinPtr& pin) {
+  if (!pin) return Error(ErrorKind::invalid_argument, "this handle has been moved from");
+  if (pin->target()->inherited()) return Generation::error();
+  return pin->target().get();
+}
+
+}  // namespace baton::detail

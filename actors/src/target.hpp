@@ -1,0 +1,153 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "actors/src/presence.hpp"
+#include "baton/detail/sending.hpp"
+#include "baton/down.hpp"
+#include "baton/options.hpp"
+#include "transport/src/bell.hpp"
+#include "transport/src/fork.hpp"
+
+namespace baton::detail {
+
+class Core;
+class Peer;
+
+/// What a sender has to know of a target. It travels with every ref.
+struct Profile {
+  ActorId id;
+  std::string name;
+  std::uint32_t capacity = 1;
+  Overflow overflow = Overflow::wait;
+  bool is_actor = false;   ///< Only an actor can stall: a channel may rightly go unread.
+  bool on_worker = false;  ///< Its messages are handled by a worker, and not by a waiting thread.
+};
+
+/// What can be asked of a target past its mailbox. The numbers travel between processes.
+struct Command {
+  enum class Order : std::uint8_t { drain = 0, stop = 1, kill = 2, link = 3, probe = 4 };
+
+  Order order{};
+  std::shared_ptr<Target> other;  ///< For `link`: end if this fails.
+  Responder responder;            ///< For `probe`: answer as soon as no handler is running.
+};
+
+/// Something that waits for room without a thread. `wake` is called once, with no lock held.
+class Waker {
+ public:
+  virtual ~Waker() = default;
+  virtual void wake() = 0;
+};
+
+/// Anything that messages can be sent to: a `Mailbox` in this process or a `Proxy` of one in
+/// another. A `shared_ptr` to it is a weak ref; a `Pin` is a strong one. All of it is thread-safe.
+class Target : public Attachment, public std::enable_shared_from_this<Target> {
+ public:
+  /// What another process needs in order to reach it.
+  struct Export {
+    std::shared_ptr<Peer> host;
+    StorageRef token;
+    std::optional<Reason> ended;
+  };
+
+  Target(std::shared_ptr<Core> core, Profile profile, Presence::Kind kind);
+
+  [[nodiscard]] Core& core() const noexcept { return *core_; }
+  [[nodiscard]] const Profile& profile() const noexcept { return profile_; }
+  [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
+
+  /// True once it has the letter; false, with the letter untouched, when there is no room now.
+  virtual Result<bool> try_send(Letter letter) = 0;
+  virtual void obey(Command command) = 0;
+
+  /// Makes sure that room will be announced. Call `try_send` once more afterwards.
+  virtual void expect_room() {}
+  [[nodiscard]] Signal& room() noexcept { return room_; }
+  /// As `expect_room`, and wakes `waker` then.
+  void on_room(std::shared_ptr<Waker> waker);
+  void notify_room();
+
+  /// Its CAF actor, which from now on will end when the target does.
+  [[nodiscard]] Presence& watchable();
+  /// Set once it has begun to end.
+  [[nodiscard]] std::optional<Reason> reason();
+  /// Whether that is complete, which `ended()` announces.
+  [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
+  [[nodiscard]] Signal& ended() noexcept { return ended_; }
+  /// Only once it has ended.
+  [[nodiscard]] Down down();
+
+  /// Why it takes no more messages.
+  [[nodiscard]] Error refusal();
+  [[nodiscard]] Error full_error() const;
+  [[nodiscard]] bool is_closed() const noexcept { return closed_; }
+
+  /// Null once it has ended or lost its last pin.
+  [[nodiscard]] PinPtr upgrade();
+  /// A pin in any case, which holds `token` unless the target has one already.
+  [[nodiscard]] PinPtr pin(StorageRef token = {});
+  [[nodiscard]] Export prepare_export(bool strong);
+
+ protected:
+  [[nodiscard]] Presence& presence() noexcept { return presence_; }
+
+  /// Fails sends from now on with `refusal`, which a later call can put more exactly.
+  void close(Error refusal);
+  /// Closes it, has it `let_go` of what it holds, and then tells all who wait or watch. Only the
+  /// first call counts.
+  void end(Reason reason, FunctionRef<void()> let_go);
+  [[nodiscard]] Error draining_error() const;
+  [[nodiscard]] Error ended_error(const Reason& reason) const;
+
+ private:
+  friend class Pin;
+
+  virtual void prepare_watch() {}
+  [[nodiscard]] virtual std::shared_ptr<Peer> host() = 0;
+  /// For `upgrade`, when this node has no pin: a token if one is needed, or empty to refuse.
+  [[nodiscard]] virtual std::optional<StorageRef> revive() = 0;
+  void unpin() noexcept;
+
+  std::shared_ptr<Core> core_;
+  Profile profile_;
+  Presence presence_;
+  Generation generation_;
+  std::atomic<bool> closed_{false};
+  std::atomic<bool> has_ended_{false};
+  std::atomic<bool> has_wakers_{false};
+  Signal room_;
+  Signal ended_;
+
+  std::mutex mutex_;
+  std::weak_ptr<Pin> pin_;
+  StorageRef token_;  // Held while `pin_` lives and the target has not ended.
+  std::vector<std::shared_ptr<Waker>> wakers_;
+  std::optional<Error> refusal_;
+  std::optional<Reason> reason_;
+};
+
+/// All of one node's strong refs to a target share one of these. It holds the target's *token*, a
+/// block of no bytes, so the ledger counts refs across processes, and crashes, as it does tensors.
+class Pin final : public Attachment {
+ public:
+  explicit Pin(std::shared_ptr<Target> target) : target_(std::move(target)) {}
+  Pin(const Pin&) = delete;
+  Pin& operator=(const Pin&) = delete;
+  ~Pin() override;
+
+  [[nodiscard]] const std::shared_ptr<Target>& target() const noexcept { return target_; }
+
+ private:
+  std::shared_ptr<Target> target_;
+};
+
+/// The target of a ref that can be used: one that was neither moved from nor inherited.
+Result<Target*> usable(const PinPtr& pin);
+
+}  // namespace baton::detail

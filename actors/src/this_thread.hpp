@@ -1,0 +1,20 @@
+#pragma once
+
+#include <atomic>
+
+namespace baton::detail {
+
+class Actor;
+class Scheduler;
+
+/// What the calling thread is doing for Baton.
+struct ThisThread {
+  Scheduler* worker_of = nullptr;  ///< Set on a shared worker, which must never block.
+  bool between_jobs = false;       ///< That worker looks at the run queue before anything else.
+  Actor* actor = nullptr;          ///< The one being run.
+  const std::atomic<bool>* interrupted = nullptr;  ///< Ends every wait once it is true.
+};
+
+inline constinit thread_local ThisThread this_thread;
+
+}  // namespace baton::detail

@@ -1,0 +1,60 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "baton/detail/envelope.hpp"
+#include "baton/down.hpp"
+#include "serialization/src/frame.hpp"
+#include "transport/src/link_reader.hpp"
+#include "transport/src/link_writer.hpp"
+
+// Between envelopes and frames.
+
+namespace baton::detail {
+
+class Core;
+
+/// A message as it arrived. It holds its tensors and refs, and is decoded only by whoever handles
+/// it, so that polling runs no user code and forwarding needs no type.
+class WireEnvelope final : public Envelope {
+ public:
+  WireEnvelope() noexcept {}  // NOLINT(modernize-use-equals-default): that would clear the frame.
+
+  [[nodiscard]] InFrame& frame() noexcept { return frame_; }
+
+  /// Turns the frame's refs, which `hosts` host, into pins and targets of `core`'s.
+  Result<void> import_refs(Core& core, const LinkReader::Hosts& hosts);
+  void set_type(std::uint64_t type) noexcept { type_ = type; }
+
+  [[nodiscard]] std::uint64_t type() const override { return type_; }
+  void write(const Writer& writer) override;
+  Result<void> consume(FunctionRef<void(Reader)> read) override;
+
+ private:
+  InFrame frame_;
+  std::uint64_t type_ = 0;
+};
+
+/// A frame on its way out, with all that it lends.
+class Shipment {
+ public:
+  /// Makes `envelope` the payload. `full` if it needs room in the pool and there is none now.
+  Result<void> pack(Core& core, Envelope& envelope);
+
+  OutFrame frame;
+  LinkWriter::Cargo cargo;
+
+ private:
+  void export_refs();
+
+  std::vector<StorageRef> tokens_;
+};
+
+void write_reason(schema::Reason::Builder out, const Reason& reason);
+Reason read_reason(schema::Reason::Reader in);
+
+/// As much of `text` as a frame carries of an error, a reason or a line of the log.
+std::string clipped(std::string_view text);
+
+}  // namespace baton::detail
