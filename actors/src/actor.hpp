@@ -33,6 +33,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// A monitored actor has stalled.
   void notify_stalled(Stalled stalled);
 
+  [[nodiscard]] bool is_draining() const noexcept { return draining_; }
+
   // These are for the thread that is running the actor.
 
   [[nodiscard]] PinPtr pin_self(const void* type);

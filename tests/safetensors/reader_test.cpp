@@ -6,7 +6,7 @@
 #include "serialization/src/safetensors_header.hpp"
 #include "serialization/src/safetensors_json.hpp"
 #include "tests/safetensors/in_folder.hpp"
-#include "tests/tensor/fails_with.hpp"
+#include "tests/support/fails_with.hpp"
 
 namespace baton {
 namespace {

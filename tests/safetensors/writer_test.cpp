@@ -9,8 +9,8 @@
 
 #include "serialization/src/safetensors_file.hpp"
 #include "tests/safetensors/in_folder.hpp"
+#include "tests/support/fails_with.hpp"
 #include "tests/tensor/counting.hpp"
-#include "tests/tensor/fails_with.hpp"
 
 namespace baton {
 namespace {

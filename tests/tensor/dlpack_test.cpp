@@ -5,8 +5,8 @@
 #include <limits>
 
 #include "tensor/src/dlpack_abi.hpp"
+#include "tests/support/fails_with.hpp"
 #include "tests/tensor/counting.hpp"
-#include "tests/tensor/fails_with.hpp"
 
 namespace baton {
 namespace {

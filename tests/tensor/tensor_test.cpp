@@ -5,8 +5,8 @@
 #include <limits>
 #include <memory>
 
+#include "tests/support/fails_with.hpp"
 #include "tests/tensor/counting.hpp"
-#include "tests/tensor/fails_with.hpp"
 
 // NOLINTBEGIN(bugprone-use-after-move): what a move leaves behind is part of the contract.
 namespace baton {

@@ -8,8 +8,8 @@
 namespace baton {
 
 /// Succeeds if `result` is an error of `kind` whose message contains `words`.
-template <class T>
-::testing::AssertionResult fails_with(const Result<T>& result, ErrorKind kind,
+template <class T, class E>
+::testing::AssertionResult fails_with(const Result<T, E>& result, ErrorKind kind,
                                       std::string_view words) {
   if (result.is_ok()) return ::testing::AssertionFailure() << "it succeeded";
   const Error& error = result.error();
