@@ -1,0 +1,17 @@
+baton_add_test(actors
+  SOURCES
+    asking_test.cpp
+    embedding_test.cpp
+    lifetime_test.cpp
+    mailbox_test.cpp
+    main.cpp
+    process_test.cpp
+    sharing_test.cpp
+  LIBRARIES baton_test_support)
+
+include(BatonCompileFail)
+baton_add_compile_fail_test(ActorMisuse SOURCE misuse.cpp LIBRARIES baton::baton
+  CASES
+    TELL_UNACCEPTED "does not accept this message"
+    CONTEXT_TELL_UNACCEPTED "does not accept this message"
+    MISSING_HANDLER "has no handle")

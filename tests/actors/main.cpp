@@ -1,0 +1,6 @@
+#include "tests/actors/cast.hpp"
+
+int main(int argc, char** argv) {
+  using namespace baton::test;  // NOLINT(google-build-using-namespace)
+  return baton::testing::main<Puppet, Keeper, Fussy, Ancestor>(argc, argv);
+}

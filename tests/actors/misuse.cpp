@@ -1,0 +1,28 @@
+#include <baton/node.hpp>
+
+namespace {
+
+struct Counter {
+  using Accepts = baton::Messages<int, bool>;
+  void handle(int /*number*/, baton::Context& context) {
+#ifdef CONTEXT_TELL_UNACCEPTED
+    context.tell(context.self<Counter>(), std::string("one"));
+#else
+    context.tell(context.self<Counter>(), true);
+#endif
+  }
+#ifndef MISSING_HANDLER
+  void handle(bool /*flag*/) {}
+#else
+  void handle(bool /*flag*/, baton::Context& /*context*/) = delete;
+#endif
+};
+
+}  // namespace
+
+int main() {
+  const auto counter = baton::Node::start().unwrap().spawn<Counter>().unwrap();
+#ifdef TELL_UNACCEPTED
+  counter.tell(1.5).unwrap();
+#endif
+}

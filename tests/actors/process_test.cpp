@@ -1,0 +1,200 @@
+#include <poll.h>
+#include <sys/syscall.h>
+
+#include <filesystem>
+#include <fstream>
+#include <set>
+
+#include "tests/actors/cast.hpp"
+
+namespace baton::test {
+namespace {
+
+class Process : public baton::testing::Test {
+ protected:
+  ActorRef<Puppet> spawn(const SpawnOptions& options = {}) {
+    return node().spawn_process<Puppet>(options).unwrap();
+  }
+};
+
+std::string read_file(const std::string& path) {
+  std::ifstream file(path);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+std::set<std::string> entries_of(const std::string& folder) {
+  std::set<std::string> names;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) names.insert(entry.path());
+  return names;
+}
+
+/// Sends SIGSTOP and waits for it to take effect.
+void freeze(pid_t pid) {
+  ::kill(pid, SIGSTOP);
+  EXPECT_TRUE(eventually([&] {
+    return std::ranges::all_of(
+        entries_of("/proc/" + std::to_string(pid) + "/task"), [](const auto& task) {
+          return read_file(task + "/status").find("T (stopped)") != std::string::npos;
+        });
+  }));
+}
+
+TEST_F(Process, DownGivesTheSignalOrTheExitCode) {
+  const auto crasher = spawn({.name = "crasher"});
+  EXPECT_TRUE(fails_with(crasher.ask(Misbehave{Misbehave::How::segfault}).get(), ErrorKind::closed,
+                         "\"crasher\" died of signal 11 (Segmentation fault)"));
+  EXPECT_EQ(crasher.join().unwrap().code, SIGSEGV);
+
+  const auto leaver = spawn();
+  leaver.tell(Misbehave{Misbehave::How::exit}).unwrap();
+  const auto reason = leaver.join().unwrap();
+  EXPECT_EQ(reason.cause, Cause::exit_code);
+  EXPECT_EQ(reason.code, 7);
+}
+
+TEST_F(Process, SendThatSucceededIsDeliveredThoughTheSenderIsKilledBeforeItIsRead) {
+  const auto watcher = spawn();
+  const auto talker = spawn({.name = "talker"});
+  const pid_t frozen = pid_of(watcher);
+  freeze(frozen);
+  talker.ask(Recite{watcher, 50}).get().unwrap();  // Over a link that the watcher has yet to see.
+  watcher.tell(Observe{talker}).unwrap();
+  talker.kill();
+  talker.join().unwrap();
+  ::kill(frozen, SIGCONT);
+  auto expected = numbers_below(50);
+  expected.emplace_back("\"talker\" is out of reach");
+  EXPECT_EQ(diary_of(watcher, 51), expected);
+}
+
+TEST_F(Process, DeathEndsAWaitForRoomWithTheCause) {
+  const auto puppet = spawn({.name = "full", .mailbox = 1});
+  const pid_t pid = pid_of(puppet);
+  const Held held(node(), puppet);
+  puppet.tell(1).unwrap();
+  const std::jthread killer([&] { ::kill(pid, SIGKILL); });
+  EXPECT_TRUE(fails_with(puppet.tell(2), ErrorKind::closed, "\"full\" died of signal 9"));
+}
+
+TEST_F(Process, StoppedPeerIsReportedAsStalledAndDelaysNobodyElse) {
+  start_node({.stall_after = 200ms});
+  const auto watcher = node().spawn<Puppet>().unwrap();
+  const auto other = spawn();
+  const auto sleeper = spawn({.name = "sleeper"});
+  watcher.ask(Observe{sleeper}).get().unwrap();
+  const pid_t pid = pid_of(sleeper);
+  freeze(pid);
+  auto reply = sleeper.ask(1);
+  EXPECT_EQ(other.ask(2).get().unwrap(), 4);
+  EXPECT_THAT(diary_of(watcher, 1), ::testing::Contains("sleeper stalled"));
+  EXPECT_TRUE(eventually([&] { return node().stats().stalled_actors == 1; }));
+  EXPECT_THAT(log(), ::testing::Contains(HasSubstr("\"sleeper\" has stalled")));
+
+  ::kill(pid, SIGCONT);
+  EXPECT_EQ(reply.get().unwrap(), 2);
+  EXPECT_TRUE(eventually([&] { return node().stats().stalled_actors == 0; }));
+}
+
+TEST_F(Process, StoppedOrStuckOneIsKilledWhenAskedFor) {
+  const auto healthy = spawn({.kill_when_stalled_for = 2s});
+  const auto stopped = spawn({.kill_when_stalled_for = 2s});
+  const auto stuck = spawn({.kill_when_stalled_for = 2s});
+  freeze(pid_of(stopped));
+  const Held held(node(), stuck);
+  EXPECT_EQ(stopped.join().unwrap().cause, Cause::stalled);
+  EXPECT_EQ(stuck.join().unwrap().cause, Cause::stalled);
+  EXPECT_EQ(healthy.ask(1).get().unwrap(), 2);
+}
+
+TEST_F(Process, LongHandlersOnEveryWorkerDelayNeitherDownNorCleanUp) {
+  start_node({.threads = 1});
+  const auto hog = node().spawn<Puppet>().unwrap();
+  const auto keeper = node().spawn_process<Keeper>().unwrap();
+  const Held held(node(), hog);
+  const auto before = node().stats().live_blocks;
+  keeper.ask(Keep{{filled(node(), {8}, 1).freeze()}}).get().unwrap();
+  ::kill(pid_of(keeper), SIGKILL);
+  EXPECT_EQ(node().monitor(keeper).get().unwrap().reason.code, SIGKILL);
+  EXPECT_EQ(node().stats().live_blocks, before);
+}
+
+TEST_F(Process, MessagePastTheLimitIsRefusedAndHandedBack) {
+  const auto puppet = spawn();
+  auto sent = puppet.tell(std::string((std::size_t{64} << 20) + 1, 'x'));
+  EXPECT_TRUE(fails_with(sent, ErrorKind::invalid_argument, "64"));
+  EXPECT_EQ(sent.error().message.size(), (std::size_t{64} << 20) + 1);
+  EXPECT_EQ(puppet.ask(1).get().unwrap(), 2);
+}
+
+TEST_F(Process, LargeReplyGetsThroughThoughThePoolIsTooSmallForIt) {
+  const std::string text(std::size_t{1} << 20, 'x');
+  EXPECT_TRUE(spawn({.pool_bytes = 4096}).ask(text).get().unwrap() == text);
+}
+
+struct Unhosted {
+  using Accepts = Messages<>;
+};
+
+TEST_F(Process, EachWayOfFailingToStartNamesItself) {
+  EXPECT_TRUE(fails_with(node().spawn_process<Unhosted>(), ErrorKind::not_found,
+                         "Unhosted to the program's baton::host<"));
+  EXPECT_TRUE(fails_with(node().spawn_process<Puppet>({.executable = "/no/such/program"}),
+                         ErrorKind::not_found, "/no/such/program"));
+  EXPECT_TRUE(fails_with(node().spawn_process<Puppet>({.executable = "false"}), ErrorKind::closed,
+                         "exited with code 1 before its main had called baton::host"));
+  EXPECT_TRUE(fails_with(node().spawn_process<Fussy>(17), ErrorKind::type_mismatch, "argument 1"));
+  EXPECT_TRUE(fails_with(node().spawn_process<Fussy>({.start_timeout = 300ms}, "hanging"),
+                         ErrorKind::timed_out, "start_timeout"));
+}
+
+TEST_F(Process, ChildGetsTheEnvironmentThatWasAskedFor) {
+  const auto puppet = spawn({.environment = {{"CHEESE", "brie"}}});
+  EXPECT_THAT(read_file("/proc/" + std::to_string(pid_of(puppet)) + "/environ"),
+              HasSubstr("CHEESE=brie"));
+}
+
+TEST_F(Process, EveryDescendantLeavesWhenTheRootIsKilledThoughAllAreStuck) {
+  for (const int signal : {SIGKILL, SIGINT}) {
+    std::signal(SIGINT, SIG_DFL);  // A shell's background job ignores it, and so would the root.
+    const auto root = node().spawn_process<Ancestor>({.dedicated_thread = true}).unwrap();
+    const auto line = root.ask(2).get().unwrap();
+    std::vector<pollfd> exits;
+    exits.reserve(line.size());
+    for (const pid_t pid : line) {
+      exits.push_back(
+          {.fd = static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)), .events = POLLIN});
+    }
+    ::kill(line.back(), signal);
+    for (pollfd& exit : exits) {
+      EXPECT_EQ(::poll(&exit, 1, 60'000), 1);
+      ::close(exit.fd);
+    }
+  }
+}
+
+TEST_F(Process, ThirtyRoundsLeaveTheSameDescriptorsMappingsAndThreads) {
+  const auto census = [] {
+    std::istringstream maps(read_file("/proc/self/maps"));
+    std::size_t mappings = 0;
+    for (std::string line; std::getline(maps, line);)
+      mappings += line.find("baton-") != std::string::npos ? 1 : 0;
+    return std::tuple(entries_of("/proc/self/fd").size(), mappings,
+                      entries_of("/proc/self/task").size());
+  };
+  node();
+  const auto before = census();
+  for (int round = 0; round < 30; ++round) {
+    const auto relay = node().spawn_process<Keeper>().unwrap();
+    const auto consumer = node().spawn<Keeper>({.dedicated_thread = true}).unwrap();
+    relay.ask(PassOn{consumer, {filled(node(), {8}, 1).freeze()}}).get().unwrap();
+    relay.ask(Produce{relay, consumer, 8, 1}).get().unwrap();
+    if (round % 2 == 0) relay.kill();
+    EXPECT_THAT(read_file("/proc/self/maps"), ::testing::Not(HasSubstr("/dev/shm")));
+  }
+  EXPECT_TRUE(eventually([&] { return census() == before; })) << ::testing::PrintToString(census());
+  EXPECT_EQ(node().stats().live_blocks, 0);
+  EXPECT_EQ(node().stats().peers, 0);
+}
+
+}  // namespace
+}  // namespace baton::test
