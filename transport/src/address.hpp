@@ -15,10 +15,11 @@
 
 namespace baton::detail {
 
-/// `refused` unless the other end of `socket` belongs to this user or to one of `granted`.
-Result<void> check_user(const Socket& socket, std::span<const uid_t> granted);
+/// `invalid_argument`, saying what is wrong with it, unless it is one of the two.
+Result<void> check_address(std::string_view address);
 
-/// `not_found` when nobody listens there, and `full` when the listener is too busy for now.
+/// `not_found` when nobody listens there, `full` when the listener is too busy for now, and
+/// `refused` unless it belongs to this user or to one of `granted`.
 Result<Socket> connect_to(std::string_view address, std::span<const uid_t> granted);
 
 class Listener {
@@ -35,14 +36,20 @@ class Listener {
   [[nodiscard]] Result<std::optional<Socket>> accept() const;
 
   [[nodiscard]] const Fd& fd() const noexcept { return fd_; }
+  /// `unix:` and an absolute path, or empty if it has no file.
+  [[nodiscard]] std::string file_address() const;
 
  private:
   Listener(Fd fd, std::vector<uid_t> granted) : fd_(std::move(fd)), granted_(std::move(granted)) {}
 
+  Result<void> own_file(const std::string& path);
+
   Fd fd_;
   std::vector<uid_t> granted_;
   std::string path_;  // Of the file to remove, if it is still `inode_`.
+  dev_t device_ = 0;
   ino_t inode_ = 0;
+  Generation generation_;
 };
 
 }  // namespace baton::detail
