@@ -16,6 +16,7 @@
   X(introduce_before_owner)       \
   X(introduce_after)              \
   X(introduce_received)           \
+  X(door_received)                \
   X(send_before_lend)             \
   X(send_after_lend)              \
   X(send_before_publish)          \
@@ -25,10 +26,13 @@
   X(forward_after_record)         \
   X(receive_before_adopt)         \
   X(receive_after_adopt)          \
+  X(receive_room_made)            \
   X(drop_before_record)           \
   X(drop_after_record)            \
   X(journal_half_written)         \
   X(journal_before_next_chunk)    \
+  X(journal_before_knock)         \
+  X(journal_chunk_read)           \
   X(seal_before)                  \
   X(seal_half_written)            \
   X(seal_after)                   \

@@ -1,5 +1,6 @@
 #include "transport/src/door.hpp"
 
+#include "transport/src/crash_point.hpp"
 #include "transport/src/journal.hpp"
 #include "transport/src/link_memory.hpp"
 
@@ -19,6 +20,7 @@ Result<void> Door::drain() {
     const auto taken = packet.is_ok() ? take_in(**packet) : packet.error();
     if (taken.is_err() && taken.error().kind() == ErrorKind::exhausted) return taken;
     if (taken.is_err() && taken.error().kind() == ErrorKind::closed && locked_out_) return {};
+    BATON_CRASH_POINT(door_received);
     // Garbage goes the same way. Every peer shares this socket, so there is no link to blame.
     inner_.pop();
     epoll_.wake();

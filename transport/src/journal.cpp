@@ -92,6 +92,7 @@ bool JournalWriter::should_knock(bool urgent) noexcept {
   if (attention == Attention::knocked) return false;
   if (attention == Attention::quiet && !urgent && !lagging) return false;
   header().attention = Attention::knocked;
+  BATON_CRASH_POINT(journal_before_knock);
   return true;
 }
 
@@ -142,6 +143,7 @@ std::optional<Record> JournalReader::peek() noexcept {
     } else {
       enter(block);
       header().finished_chunks = ++finished_;
+      BATON_CRASH_POINT(journal_chunk_read);
     }
   }
   return std::nullopt;

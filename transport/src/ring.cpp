@@ -87,6 +87,7 @@ void RingReader::pop() noexcept { position_ = next_; }
 bool RingReader::release() noexcept {
   if (position_ - released_ < kReleaseStep) return false;
   ring_->consumed = released_ = position_;
+  BATON_CRASH_POINT(receive_room_made);
   return ring_->writer_waiting != 0 && ring_->writer_waiting.exchange(0) != 0;
 }
 
