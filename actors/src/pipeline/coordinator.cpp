@@ -1,0 +1,202 @@
+#include "actors/src/pipeline/coordinator.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
+#include "baton/detail/text.hpp"
+
+namespace baton::detail::pipeline {
+namespace {
+
+/// How long a dismissed process has before it is killed: when its work is done, and when it may be
+/// in the middle of a call that never returns.
+constexpr std::chrono::seconds kGraceWhenIdle{5};
+constexpr std::chrono::seconds kGraceWhenBusy{1};
+
+const char* name_of(Stage::Role role) {
+  static constexpr std::array kNames = {"producer", "relay", "consumer"};
+  return kNames.at(static_cast<std::size_t>(role));
+}
+
+template <class Event>
+Result<void> notify(const char* name, const std::function<void(const Event&)>& callback,
+                    const Event& event) {
+  try {
+    if (callback) callback(event);
+    return {};
+  } catch (...) {
+    return Error(
+        fmt::format("the pipeline's {} threw: {}", name, printable(current_exception_text())));
+  }
+}
+
+}  // namespace
+
+Result<void> Coordinator::handle(Start /*start*/, Context& context) {
+  auto launched = launch(context);
+  if (launched.is_err()) fail(launched.error(), context);
+  return launched;
+}
+
+void Coordinator::handle(Stop /*stop*/, Context& context) {
+  if (ending_ || std::exchange(stopped_, true)) return;
+  for (const Post& post : producers()) tell(context, *post.contact.keeper, Stop{});
+}
+
+void Coordinator::handle(Cancel /*cancel*/, Context& context) {
+  fail({ErrorKind::closed, "the pipeline was dropped"}, context);
+}
+
+void Coordinator::handle(EndOfStream end, Context& context) {
+  if (ending_) return;
+  for (const Post& post : consumers()) tell(context, *post.ref, end);
+}
+
+void Coordinator::handle(Finished finished, Context& context) {
+  if (ending_) return;
+  if (posts_.at(finished.member).plan.has_result) {
+    const std::scoped_lock lock(bulletin_->mutex);
+    bulletin_->results.emplace(finished.member, std::move(finished.result));
+  }
+  if (++finished_ == consumers().size()) wind_down(context);
+}
+
+void Coordinator::handle(const Failed& failed, Context& context) {
+  const StagePlan& plan = posts_.at(failed.member).plan;
+  fail(failed.error.context(
+           fmt::format("the {} {} failed", name_of(plan.role), quoted(plan.options.spawn.name))),
+       context);
+}
+
+void Coordinator::handle(const Farewell& farewell) {
+  const std::scoped_lock lock(bulletin_->mutex);
+  bulletin_->stages.at(farewell.member).stats = farewell.stats;
+}
+
+void Coordinator::on_down(const Down& down, Context& context) {
+  Post& post = *std::ranges::find_if(posts_, [&](const Post& candidate) {
+    return candidate.ref && candidate.ref->id() == down.actor;
+  });
+  post.ref.reset();
+  if (ending_) return wind_down(context);
+  auto recovered = recover(post, down, context);
+  if (recovered.is_err()) fail(std::move(recovered).error(), context);
+}
+
+Result<void> Coordinator::recover(Post& post, const Down& down, Context& context) {
+  BATON_TRY(notify("on_down", options_.on_down, down));
+  Error death(ErrorKind::closed,
+              fmt::format("the {} {}", name_of(post.plan.role), to_string(down)));
+  if (!lossless_ || post.plan.role != Stage::Role::relay) return death;
+  return restart(post, death, context);
+}
+
+Result<void> Coordinator::restart(Post& post, const Error& death, Context& context) {
+  while (!post.ref) {
+    if (!may_restart(post)) {
+      return Error(death.kind(),
+                   fmt::format("{}, and has used up its {} restarts: see max_restarts",
+                               death.message(), options_.max_restarts));
+    }
+    const auto spawned = spawn(post, context);
+    // With `closed` it died as it started, and may do better next time.
+    if (spawned.is_err() && spawned.error().kind() != ErrorKind::closed) {
+      return spawned.error().context(death.message() + ", and could not be restarted");
+    }
+  }
+  if (brief(post, context).is_err()) {
+    post.ref->kill();  // Its `Down` leads back here.
+    return {};
+  }
+
+  // Items are sent again only once every stage knows the way, or they would be lost again.
+  for (const Post& sender : level(post.level - 1)) {
+    ++reroutes_pending_;
+    context.then(ask<void>(sender.contact.keeper.value_or(*sender.ref), route_to(post.level)),
+                 [this, death, &context](const Result<void>& /*rerouted*/) {
+                   if (--reroutes_pending_ == 0) resend(death, context);
+                 });
+  }
+  std::unique_lock lock(bulletin_->mutex);
+  const Stage stage = bulletin_->stages[post.number];
+  lock.unlock();
+  return notify("on_restart", options_.on_restart, stage);
+}
+
+bool Coordinator::may_restart(Post& post) {
+  const auto now = core_.timers().now();
+  while (!post.restarts.empty() && now - post.restarts.front() > options_.restart_period.length()) {
+    post.restarts.pop_front();
+  }
+  post.restarts.push_back(now);
+  return post.restarts.size() <= options_.max_restarts;
+}
+
+void Coordinator::resend(const Error& death, Context& context) {
+  if (ending_) return;
+  // An item that takes long to crash a relay would never use up a budget that time refills.
+  const std::uint64_t relays = posts_.size() - producers().size() - consumers().size();
+  const auto check = [this, death, relays, &context](const Result<std::uint32_t>& attempts) {
+    if (attempts.is_err() || *attempts <= relays * options_.max_restarts) return;
+    fail({death.kind(), fmt::format("{}, and one item has not got through after {} restarts: see "
+                                    "max_restarts",
+                                    death.message(), *attempts - 1)},
+         context);
+  };
+  for (const Post& post : producers()) {
+    context.then(ask<std::uint32_t>(*post.contact.keeper, Resend{}), check);
+  }
+}
+
+void Coordinator::fail(Error error, Context& context) {
+  if (ending_) return;
+  failed_ = true;
+  // From `join`, that kind means that the pipeline is still running.
+  if (error.kind() == ErrorKind::timed_out) error = Error(error.message());
+  {
+    const std::scoped_lock lock(bulletin_->mutex);
+    bulletin_->error = std::move(error);
+    bulletin_->results.clear();
+  }
+  wind_down(context);
+}
+
+/// After a success the producers go last, so that their farewells show what the others left.
+void Coordinator::wind_down(Context& context) {
+  ending_ = true;
+  const auto is_running = [](const Post& post) { return post.ref.has_value(); };
+  const auto downstream = std::span(posts_).subspan(producers().size());
+  for (Post& post : downstream) dismiss(post, context);
+  if (failed_ || std::ranges::none_of(downstream, is_running)) {
+    for (Post& post : producers()) dismiss(post, context);
+  }
+  if (std::ranges::none_of(posts_, is_running)) context.stop();
+}
+
+void Coordinator::dismiss(Post& post, Context& context) const {
+  if (!post.ref || std::exchange(post.dismissed, true)) return;
+  // On a thread, this only cuts short what it waits for.
+  if (!post.plan.options.own_process) return post.ref->kill();
+  post.ref->stop();
+  const bool busy = failed_ || (stopped_ && post.plan.role == Stage::Role::producer);
+  context.after(busy ? kGraceWhenBusy : kGraceWhenIdle, [ref = *post.ref] { ref.kill(); });
+}
+
+void Coordinator::on_stop(const Reason& reason) {
+  for (const Post& post : posts_) {
+    // A node that shuts down ends them itself, and more gently.
+    if (post.ref && !reason.is_normal()) post.ref->kill();
+  }
+  if (ending_) return;
+  const std::scoped_lock lock(bulletin_->mutex);
+  bulletin_->results.clear();
+  bulletin_->error = reason.is_normal()
+                         ? Error(ErrorKind::closed, "the pipeline's node has shut down")
+                         : Error("the pipeline " + to_string(reason));
+}
+
+}  // namespace baton::detail::pipeline

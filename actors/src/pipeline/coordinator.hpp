@@ -1,0 +1,91 @@
+#pragma once
+
+#include <chrono>
+#include <deque>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "actors/src/pipeline/messages.hpp"
+
+namespace baton::detail::pipeline {
+
+/// What the coordinator writes and the pipeline's handle reads.
+struct Bulletin {
+  std::mutex mutex;
+  std::vector<Stage> stages;  ///< One for each member that has been spawned.
+  std::map<std::uint32_t, Value> results;
+  std::optional<Error> error;
+};
+
+/// The actor that spawns a pipeline's members, restarts its relays and ends them all. It ends when
+/// the last of them has. It needs a thread of its own, on which to wait for processes to start.
+class Coordinator {
+ public:
+  using Accepts = Messages<Start, Stop, Cancel, EndOfStream, Finished, Failed, Farewell>;
+
+  Coordinator(Plan plan, std::shared_ptr<Bulletin> bulletin);
+
+  Result<void> handle(Start start, Context& context);
+  void handle(Stop stop, Context& context);
+  void handle(Cancel cancel, Context& context);
+  void handle(EndOfStream end, Context& context);
+  void handle(Finished finished, Context& context);
+  void handle(const Failed& failed, Context& context);
+  void handle(const Farewell& farewell);
+
+  void on_down(const Down& down, Context& context);
+  void on_undelivered() {}  // The member's `Down` follows.
+  void on_stop(const Reason& reason);
+
+ private:
+  /// The place of one member, which a restarted relay takes over.
+  struct Post {
+    std::uint32_t number = 0;
+    std::size_t level = 0;  // 0 for the producers, then one for each relay, then the consumers'.
+    std::uint32_t replica = 0;
+    StagePlan plan;
+
+    std::optional<AnyRef> ref;  // While it runs.
+    Contact contact;
+    std::deque<Deadline> restarts;  // Those within the period.
+    bool dismissed = false;
+  };
+
+  // coordinator_start.cpp
+  void lay_out(const std::vector<StagePlan>& stages);
+  Result<void> launch(Context& context);
+  Result<void> spawn(Post& post, Context& context);
+  Result<void> brief(Post& post, Context& context);
+  [[nodiscard]] std::span<Post> level(std::size_t level);
+  [[nodiscard]] std::span<Post> producers() { return level(0); }
+  [[nodiscard]] std::span<Post> consumers() { return level(posts_.back().level); }
+  [[nodiscard]] Route route_to(std::size_t next);
+
+  // coordinator.cpp
+  Result<void> recover(Post& post, const Down& down, Context& context);
+  Result<void> restart(Post& post, const Error& death, Context& context);
+  [[nodiscard]] bool may_restart(Post& post);
+  void resend(const Error& death, Context& context);
+  void fail(Error error, Context& context);
+  void wind_down(Context& context);
+  void dismiss(Post& post, Context& context) const;
+
+  Core& core_;
+  PipelineOptions options_;
+  bool lossless_;
+  std::shared_ptr<Bulletin> bulletin_;
+  std::vector<Post> posts_;
+
+  std::size_t reroutes_pending_ = 0;
+  std::size_t finished_ = 0;
+  bool stopped_ = false;
+  bool failed_ = false;
+  bool ending_ = false;
+};
+
+}  // namespace baton::detail::pipeline

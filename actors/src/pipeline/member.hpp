@@ -1,0 +1,44 @@
+#pragma once
+
+#include <optional>
+
+#include "actors/src/pipeline/messages.hpp"
+
+namespace baton::detail::pipeline {
+
+/// What the actors that run the three roles have in common: they are briefed, report a failure and
+/// then do no more, and say farewell.
+class Member : public Behavior {
+ public:
+  [[nodiscard]] const void* type() const noexcept final { return &kTypeTag<Member>; }
+  Result<void> handle(Envelope& envelope, Context& context) final;
+  Result<void> on_start(Context& /*context*/) final { return {}; }
+  void on_stop(const Reason& reason, Context& context) final;
+  void on_down(Down /*down*/, Context& /*context*/) final {}
+  void on_stalled(Stalled /*stalled*/, Context& /*context*/) final {}
+  bool on_undelivered(Undelivered& undelivered, Context& context) final;
+
+ protected:
+  /// Called once the briefing is there.
+  virtual Result<void> prepare(Contact& /*contact*/, Context& /*context*/) { return {}; }
+  /// Handles any later message. An error fails the pipeline.
+  virtual Result<void> work(Envelope& envelope, Context& context) = 0;
+  /// Lets go of every item.
+  virtual void leave() {}
+  /// Whether `actor` is a stage that this one sends to.
+  [[nodiscard]] virtual bool sends_to(const AnyRef& actor) const = 0;
+
+  [[nodiscard]] Briefing& briefing() noexcept { return *briefing_; }
+  [[nodiscard]] const Briefing& briefing() const noexcept { return *briefing_; }
+
+ private:
+  void fail(Error error, Context& context);
+
+  std::optional<Briefing> briefing_;
+  bool failed_ = false;
+};
+
+/// Has `actor` handle a `Nudge`. Any thread may call it.
+void nudge(Actor& actor);
+
+}  // namespace baton::detail::pipeline

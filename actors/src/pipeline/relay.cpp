@@ -1,0 +1,33 @@
+#include "actors/src/pipeline/member.hpp"
+
+namespace baton::detail::pipeline {
+namespace {
+
+class RelayMember final : public Member {
+ public:
+  explicit RelayMember(std::unique_ptr<Relay> role) : role_(std::move(role)) {}
+
+ private:
+  Result<void> work(Envelope& envelope, Context& context) override {
+    if (envelope.type() != wire_id<Route>()) {
+      return role_->relay(envelope, briefing().route, context);
+    }
+    briefing().route = BATON_TRY(open<Route>(envelope));
+    answer(envelope.responder, std::monostate{});
+    return {};
+  }
+
+  [[nodiscard]] bool sends_to(const AnyRef& actor) const override {
+    return briefing().route.leads_to(actor);
+  }
+
+  std::unique_ptr<Relay> role_;
+};
+
+}  // namespace
+
+Result<std::unique_ptr<Behavior>> behavior_of(std::unique_ptr<Relay> role) {
+  return std::unique_ptr<Behavior>(std::make_unique<RelayMember>(std::move(role)));
+}
+
+}  // namespace baton::detail::pipeline
