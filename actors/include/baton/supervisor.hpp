@@ -1,0 +1,152 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "baton/detail/launch.hpp"
+#include "baton/node.hpp"
+
+namespace baton {
+
+/// Which children are restarted together when one of them has to be.
+enum class Strategy : std::uint8_t {
+  one_for_one = 0,   ///< That child alone.
+  one_for_all = 1,   ///< All of them.
+  rest_for_one = 2,  ///< That child, and those that were spawned after it.
+};
+
+/// When a child that has ended is started again.
+enum class Restart : std::uint8_t {
+  on_failure = 0,  ///< Unless its cause is `normal`.
+  always = 1,
+  never = 2,  ///< Not even when the strategy has stopped it for a sibling's sake.
+};
+
+struct SupervisorOptions {
+  static constexpr std::uint32_t kMaxRestarts = 1'000'000;
+
+  std::string name = "Supervisor";
+  Strategy strategy = Strategy::one_for_one;
+
+  /// The budget, for all children together. Rather than restart more often than this within one
+  /// `window`, the supervisor stops its children and fails. A restart that fails counts too.
+  std::uint32_t max_restarts = 5;
+  Timeout window = std::chrono::seconds(10);
+
+  /// The pause before a restart. It doubles with each restart of the same child, up to
+  /// `max_backoff`, and starts afresh once that child has run for a whole `window`.
+  Timeout min_backoff = std::chrono::milliseconds(10);
+  Timeout max_backoff = std::chrono::seconds(5);
+
+  /// How long each child may take to stop, or to drain, before it is killed.
+  Timeout stop_timeout = std::chrono::seconds(5);
+
+  /// Called for each child that is running again, with the id of its ref and why it had ended. It
+  /// runs on the supervisor's thread, which does nothing else meanwhile, and fails if it throws.
+  std::function<void(const Down&)> on_restart;
+};
+
+struct ChildOptions {
+  Restart restart = Restart::on_failure;
+  SpawnOptions spawn;
+};
+
+namespace detail {
+
+class Arrivals;
+
+template <class... Args>
+inline constexpr bool kNoChildOptions = kNoOptions<Args...>;
+template <class First, class... Rest>
+  requires std::same_as<std::remove_cvref_t<First>, ChildOptions>
+inline constexpr bool kNoChildOptions<First, Rest...> = false;
+
+}  // namespace detail
+
+/// Owns actors, and starts them again when they fail. Every member is safe to call from any thread.
+///
+/// It is also a ref to an actor of its own, which can be monitored, linked to and joined. `drain`,
+/// `stop` and `kill` do the same to each child, from the last to the first, and then end it.
+class Supervisor : public AnyRef {
+ public:
+  /// Fails with `invalid_argument` for options that are out of range, and `closed` if `node` is.
+  static Result<Supervisor> start(const Node& node, SupervisorOptions options = {});
+
+  Supervisor(Supervisor&&) noexcept = default;
+  Supervisor& operator=(Supervisor other) noexcept;
+  /// Stops it and waits for that, except on a shared worker, where it does not wait.
+  ~Supervisor();
+
+  /// As `Node::spawn`, and fails as that does, or with `closed` if the supervisor has ended. A
+  /// child whose first start fails is not kept. Each *incarnation* of it gets copies of `args`.
+  ///
+  /// The ref, and its id, stay the same through restarts, in every process. Asks that an
+  /// incarnation had when it ended fail with the cause; what is sent afterwards waits for the next.
+  /// `drain` and `stop` end the child for good, which dropping all refs does not. `kill` ends only
+  /// the incarnation, as a crash would. `Context::self` in the child is the incarnation too.
+  template <class A, class... Args>
+  Result<ActorRef<A>> spawn(const ChildOptions& options, Args&&... args) const {
+    return supervise<ActorRef<A>>(
+        options,
+        [](const Node& node, const SpawnOptions& how, auto... copies) {
+          return node.spawn<A>(how, std::move(copies)...);
+        },
+        std::forward<Args>(args)...);
+  }
+  template <class A, class... Args>
+    requires detail::kNoChildOptions<Args...>
+  Result<ActorRef<A>> spawn(Args&&... args) const {
+    return spawn<A>(ChildOptions{}, std::forward<Args>(args)...);
+  }
+
+  /// As `spawn`, with a new process for each incarnation. Like `Node::spawn_process` it waits for
+  /// the first, so it fails with `would_block` in a handler on a shared worker.
+  template <class A, class... Args>
+  Result<ActorRef<A>> spawn_process(const ChildOptions& options, Args&&... args) const {
+    return supervise<ActorRef<A>>(
+        options,
+        [](const Node& node, const SpawnOptions& how, const auto&... kept) {
+          return node.spawn_process<A>(how, kept...);
+        },
+        std::forward<Args>(args)...);
+  }
+  template <class A, class... Args>
+    requires detail::kNoChildOptions<Args...>
+  Result<ActorRef<A>> spawn_process(Args&&... args) const {
+    return spawn_process<A>(ChildOptions{}, std::forward<Args>(args)...);
+  }
+
+  /// As `spawn_process`, for another program: see `Node::spawn_command`.
+  template <class Ref, class... Args>
+  Result<Ref> spawn_command(std::vector<std::string> command, const ChildOptions& options = {},
+                            Args&&... args) const {
+    return supervise<Ref>(
+        options,
+        [argv = std::move(command)](const Node& node, const SpawnOptions& how,
+                                    const auto&... kept) {
+          return node.spawn_command<Ref>(argv, how, kept...);
+        },
+        std::forward<Args>(args)...);
+  }
+
+ private:
+  Supervisor(AnyRef actor, std::shared_ptr<detail::Arrivals> arrivals) noexcept
+      : AnyRef(std::move(actor)), arrivals_(std::move(arrivals)) {}
+
+  template <class Ref, class Spawn, class... Args>
+  Result<Ref> supervise(const ChildOptions& options, Spawn how, Args&&... args) const {
+    auto launch = detail::launch_with(std::move(how), options.spawn, std::forward<Args>(args)...);
+    return detail::RefAccess::make<Ref>(BATON_TRY(adopt(options.restart, std::move(launch))));
+  }
+
+  Result<detail::PinPtr> adopt(Restart restart, detail::Launch launch) const;
+
+  std::shared_ptr<detail::Arrivals> arrivals_;
+};
+
+}  // namespace baton

@@ -1,0 +1,129 @@
+#include "actors/src/supervision/overseer.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/this_thread.hpp"
+
+namespace baton::detail {
+namespace {
+
+Core& core_of(Context& context) { return ContextAccess::actor(context).core(); }
+
+double seconds(Timeout timeout) { return std::chrono::duration<double>(timeout.length()).count(); }
+
+bool calls_for_restart(Restart restart, const Reason& reason) {
+  return restart == Restart::always || (restart == Restart::on_failure && !reason.is_normal());
+}
+
+}  // namespace
+
+void Overseer::admit(Context& context) {
+  for (Ward& ward : arrivals_->take()) {
+    context.monitor(ward.ref());
+    context.monitor(*ward.incarnation());
+    wards_.push_back(std::move(ward));
+  }
+}
+
+void Overseer::on_down(const Down& down, Context& context) {
+  admit(context);
+  const auto ward = std::ranges::find_if(wards_, [&](const Ward& each) {
+    return each.incarnation() && each.incarnation()->id() == down.actor;
+  });
+  if (ward != wards_.end()) {
+    ward->note_end(down.reason);
+    if (!calls_for_restart(ward->restart(), down.reason)) ward->close(down.reason);
+    if (!ward->has_ended()) recover(*ward, to_string(down), context);
+  }
+  std::erase_if(wards_, [](const Ward& each) { return !each.incarnation() && each.has_ended(); });
+}
+
+void Overseer::recover(Ward& failed, const std::string& cause, Context& context) {
+  Core& core = core_of(context);
+  spend_restart(cause, core.timers().now());
+  const auto backoff = failed.next_backoff(options_);
+  core.log(LogLevel::warning, fmt::format("{} restarts a child in {:.3g} s: {}",
+                                          quoted(options_.name), seconds(backoff), cause));
+
+  const auto group = group_of(failed);
+  for (Ward& ward : group) ward.pause();
+  for (Ward& ward : std::views::reverse(group)) {
+    if (!ward.incarnation()) continue;
+    context.demonitor(*ward.incarnation());
+    ward.incarnation()->stop();
+    if (!ward.await_end(options_.stop_timeout)) return;
+    if (ward.restart() == Restart::never) ward.close(ward.last_down().reason);
+  }
+  const auto due = core.timers().deadline_after(backoff);
+  for (Ward& ward : group) ward.restart_at(due);
+  context.after(backoff, [this](Context& own) { start_due(own); });
+}
+
+void Overseer::spend_restart(const std::string& cause, Deadline now) {
+  while (!restarts_.empty() && now - restarts_.front() >= options_.window.length()) {
+    restarts_.pop_front();
+  }
+  if (restarts_.size() >= options_.max_restarts) {
+    const auto window =
+        options_.window.is_never() ? "" : fmt::format(" in {:g} s", seconds(options_.window));
+    throw Error(fmt::format("the budget of {} restart{}{} is spent, and {}", options_.max_restarts,
+                            options_.max_restarts == 1 ? "" : "s", window, cause));
+  }
+  restarts_.push_back(now);
+}
+
+std::span<Ward> Overseer::group_of(Ward& failed) {
+  if (options_.strategy == Strategy::one_for_one) return {&failed, 1};
+  const auto first = options_.strategy == Strategy::one_for_all ? 0 : &failed - wards_.data();
+  return std::span(wards_).subspan(first);
+}
+
+void Overseer::start_due(Context& context) {
+  admit(context);
+  const auto now = core_of(context).timers().now();
+  for (Ward& ward : wards_) {
+    if (!ward.is_due(now)) continue;
+    if (const auto started = ward.relaunch(); started.is_err()) {
+      recover(ward,
+              fmt::format("{} could not be restarted: {}", quoted(ward.ref().name()),
+                          started.error().message()),
+              context);
+      if (options_.strategy == Strategy::one_for_one) continue;
+      return;  // The rest are in its group, and must not start before it.
+    }
+    context.monitor(*ward.incarnation());
+    if (options_.on_restart) options_.on_restart(ward.last_down());
+  }
+}
+
+void Overseer::on_stop(const Reason& reason, Context& context) {
+  // However the supervisor ends, its children end first. Each of these waits has a limit.
+  this_thread.interrupted = nullptr;
+  arrivals_->close();
+  admit(context);
+  const bool drains = reason.is_normal() && ContextAccess::actor(context).is_draining();
+
+  // Those that are down come first, for a sibling may be waiting for one's reply.
+  for (Ward& ward : wards_) {
+    if (ward.incarnation() || ward.has_ended()) continue;
+    if (!drains || ward.relaunch().is_err()) ward.close(reason);
+  }
+  for (Ward& ward : std::views::reverse(wards_)) {
+    if (!ward.incarnation()) continue;
+    if (drains) {
+      ward.ref().drain();
+    } else {
+      ward.pause();
+      reason.cause == Cause::killed ? ward.incarnation()->kill() : ward.incarnation()->stop();
+    }
+    ward.await_end(options_.stop_timeout);
+    ward.close(reason.is_normal() ? ward.last_down().reason : reason);
+  }
+}
+
+}  // namespace baton::detail

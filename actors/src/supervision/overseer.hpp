@@ -1,0 +1,43 @@
+#pragma once
+
+#include <deque>
+#include <memory>
+#include <span>
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "actors/src/supervision/ward.hpp"
+
+namespace baton::detail {
+
+/// The actor behind a `Supervisor`. It has a thread of its own, on which it waits for children to
+/// start and to stop.
+class Overseer {
+ public:
+  /// The one message says that there are arrivals.
+  using Accepts = Messages<std::monostate>;
+
+  Overseer(SupervisorOptions options, std::shared_ptr<Arrivals> arrivals)
+      : options_(std::move(options)), arrivals_(std::move(arrivals)) {}
+
+  void handle(std::monostate /*notice*/, Context& context) { admit(context); }
+  void on_down(const Down& down, Context& context);
+  void on_stop(const Reason& reason, Context& context);
+
+ private:
+  void admit(Context& context);
+  /// Stops the children that the strategy names, and sets the time at which they all start again.
+  void recover(Ward& failed, const std::string& cause, Context& context);
+  /// Throws, and so ends the supervisor, if the budget allows no more.
+  void spend_restart(const std::string& cause, Deadline now);
+  [[nodiscard]] std::span<Ward> group_of(Ward& failed);
+  void start_due(Context& context);
+
+  SupervisorOptions options_;
+  std::shared_ptr<Arrivals> arrivals_;
+  std::vector<Ward> wards_;  // In the order of spawning, each until the `Down` of its ref.
+  std::deque<Deadline> restarts_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,111 @@
+#include "actors/src/supervision/stand_in.hpp"
+
+#include "actors/src/core.hpp"
+
+namespace baton::detail {
+
+// Not `is_actor`: the incarnation is what is counted and may stall. `on_worker` has a frame wake a
+// worker, which can run the incarnation too.
+StandIn::StandIn(const Target& first)
+    : Forwarder(first.core().shared_from_this(), {.name = first.profile().name,
+                                                  .capacity = first.profile().capacity,
+                                                  .overflow = first.profile().overflow,
+                                                  .on_worker = true}) {}
+
+bool StandIn::attach(PinPtr incarnation) {
+  {
+    const std::scoped_lock lock(state_mutex_);
+    if (dismissed_) return false;
+    incarnation_.swap(incarnation);
+    paused_ = false;
+  }
+  route();
+  return true;
+}
+
+void StandIn::pause() {
+  {
+    const std::scoped_lock lock(state_mutex_);
+    paused_ = true;
+  }
+  route();
+}
+
+void StandIn::vacate(Reason reason) {
+  std::unique_lock lock(state_mutex_);
+  const auto ended = std::exchange(incarnation_, nullptr);
+  const bool for_good = dismissed_;
+  lock.unlock();
+  for_good ? finish(std::move(reason)) : route();
+}
+
+void StandIn::obey(Command command) {
+  switch (command.order) {
+    case Command::Order::drain:
+      close(draining_error());
+      draining_ = true;
+      return poke();
+    case Command::Order::stop:
+      return abort({});
+    case Command::Order::kill: {
+      std::unique_lock lock(state_mutex_);
+      const auto victim = incarnation_;
+      paused_ = true;
+      lock.unlock();
+      route();
+      if (victim) victim->target()->obey(std::move(command));
+      return;
+    }
+    case Command::Order::link:
+    case Command::Order::probe:
+      return Mailbox::obey(std::move(command));
+  }
+}
+
+void StandIn::abort(Reason reason) {
+  close(ended_error(reason));
+  {
+    const std::scoped_lock lock(state_mutex_);
+    if (!verdict_ && !reason.is_normal()) verdict_ = std::move(reason);
+  }
+  pause();
+  dismiss(Command::Order::stop);
+}
+
+void StandIn::finish(Reason reason) {
+  std::unique_lock lock(state_mutex_);
+  dismissed_ = true;
+  const auto last = std::exchange(incarnation_, nullptr);
+  if (verdict_) reason = *verdict_;
+  lock.unlock();
+  Forwarder::finish(std::move(reason));
+}
+
+void StandIn::on_emptied() {
+  // A message may have come between the attendant's look and the order to drain.
+  if (draining_ && is_empty() && draining_.exchange(false)) dismiss(Command::Order::drain);
+}
+
+void StandIn::dismiss(Command::Order order) {
+  std::unique_lock lock(state_mutex_);
+  dismissed_ = true;
+  const auto last = incarnation_;
+  lock.unlock();
+  last ? last->target()->obey({.order = order}) : finish({});
+}
+
+PinPtr StandIn::recipient() {
+  const std::scoped_lock lock(state_mutex_);
+  return paused_ ? nullptr : incarnation_;
+}
+
+void StandIn::route() {
+  // `set_destination` forwards mail, so no lock is held over it. Whoever calls it last looks again.
+  PinPtr routed;
+  do {
+    routed = recipient();
+    set_destination(routed);
+  } while (routed != recipient());
+}
+
+}  // namespace baton::detail

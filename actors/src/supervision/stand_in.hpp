@@ -1,0 +1,46 @@
+#pragma once
+
+#include <atomic>
+#include <mutex>
+#include <optional>
+
+#include "actors/src/forwarder.hpp"
+
+namespace baton::detail {
+
+/// What a ref to a supervised child points at. It outlasts the child's incarnations, and passes
+/// mail and orders on to the current one.
+class StandIn final : public Forwarder {
+ public:
+  /// It takes the name and the mailbox's settings of `first`.
+  explicit StandIn(const Target& first);
+
+  /// Lets mail flow to `incarnation`. False if the child has been dismissed meanwhile.
+  bool attach(PinPtr incarnation);
+  /// Has mail wait for the next incarnation.
+  void pause();
+  /// The incarnation has ended. If the child has been dismissed, so does this, for that `reason`.
+  void vacate(Reason reason);
+
+  void obey(Command command) override;
+  void abort(Reason reason) override;
+  void finish(Reason reason) override;
+
+ private:
+  void on_emptied() override;
+  void on_unreferenced() override {}
+
+  /// Makes the current incarnation the last, and gives it `order`. With none, ends at once.
+  void dismiss(Command::Order order);
+  [[nodiscard]] PinPtr recipient();
+  void route();
+
+  std::atomic<bool> draining_{false};
+  std::mutex state_mutex_;
+  PinPtr incarnation_;
+  bool paused_ = false;
+  bool dismissed_ = false;
+  std::optional<Reason> verdict_;  // A link's failure, which stands in place of any other reason.
+};
+
+}  // namespace baton::detail

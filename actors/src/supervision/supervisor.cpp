@@ -1,0 +1,71 @@
+#include "baton/supervisor.hpp"
+
+#include <fmt/core.h>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/supervision/overseer.hpp"
+#include "actors/src/this_thread.hpp"
+
+namespace baton {
+namespace {
+
+Result<void> check(const SupervisorOptions& options) {
+  if (options.max_restarts > SupervisorOptions::kMaxRestarts) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("max_restarts is at most {}, not {}: shorten the window instead",
+                             SupervisorOptions::kMaxRestarts, options.max_restarts));
+  }
+  if (options.window.length().count() == 0) {
+    return Error(ErrorKind::invalid_argument, "a supervisor's window must be longer than zero");
+  }
+  if (options.min_backoff.length() > options.max_backoff.length()) {
+    return Error(ErrorKind::invalid_argument, "min_backoff is above max_backoff: raise that too");
+  }
+  return {};
+}
+
+}  // namespace
+
+Result<Supervisor> Supervisor::start(const Node& node, SupervisorOptions options) {
+  BATON_TRY(check(options));
+  if (options.name.empty()) options.name = SupervisorOptions{}.name;
+  const SpawnOptions how{.name = options.name, .mailbox = 1, .dedicated_thread = true};
+  auto arrivals = std::make_shared<detail::Arrivals>();
+  auto actor = BATON_TRY(node.spawn<detail::Overseer>(how, std::move(options), arrivals));
+  return Supervisor(std::move(actor), std::move(arrivals));
+}
+
+Supervisor& Supervisor::operator=(Supervisor other) noexcept {
+  std::swap<AnyRef>(*this, other);
+  arrivals_.swap(other.arrivals_);
+  return *this;
+}
+
+Supervisor::~Supervisor() {
+  if (!pin()) return;
+  stop();
+  if (detail::this_thread.actor == pin()->target().get()) return;
+  // An owner that has failed waits too, so that its successor never meets its children.
+  const auto* interrupted = std::exchange(detail::this_thread.interrupted, nullptr);
+  static_cast<void>(join());
+  detail::this_thread.interrupted = interrupted;
+}
+
+Result<detail::PinPtr> Supervisor::adopt(Restart restart, detail::Launch launch) const {
+  detail::Target& overseer = *BATON_TRY(detail::usable(pin()));
+  if (overseer.is_closed()) return overseer.refusal();
+  auto ward = BATON_TRY(detail::Ward::start(overseer.core(), restart, std::move(launch)));
+  auto child = detail::RefAccess::pin(ward.ref());
+  if (!arrivals_->add(ward)) {
+    ward.incarnation()->kill();
+    ward.close({.cause = Cause::killed});
+    return overseer.refusal();
+  }
+  // If there is no room, an earlier notice is waiting, and serves for this child too.
+  detail::Parcel<std::monostate> notice(std::monostate{});
+  static_cast<void>(overseer.try_send(notice));
+  return child;
+}
+
+}  // namespace baton

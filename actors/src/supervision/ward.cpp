@@ -1,0 +1,86 @@
+#include "actors/src/supervision/ward.hpp"
+
+#include <algorithm>
+
+#include "actors/src/child.hpp"
+#include "actors/src/core.hpp"
+
+namespace baton::detail {
+
+Result<Ward> Ward::start(Core& core, Restart restart, Launch launch) {
+  const auto first = BATON_TRY(launch(core.node()));
+  auto stand_in = std::make_shared<StandIn>(*first->target());
+  auto pin = BATON_TRY(stand_in->open());
+  Ward ward(std::move(stand_in), std::move(pin), restart, std::move(launch));
+  ward.attach(first);
+  return ward;
+}
+
+Ward::Ward(std::shared_ptr<StandIn> stand_in, PinPtr pin, Restart restart, Launch launch)
+    : stand_in_(std::move(stand_in)),
+      ref_(RefAccess::make<AnyRef>(std::move(pin))),
+      restart_(restart),
+      launch_(std::move(launch)) {}
+
+Timeout Ward::next_backoff(const SupervisorOptions& options) {
+  if (std::exchange(lifetime_, {}) >= options.window.length()) backoff_ = {};
+  backoff_ = std::clamp(2 * backoff_, options.min_backoff.length(), options.max_backoff.length());
+  return backoff_;
+}
+
+Result<void> Ward::relaunch() {
+  due_.reset();
+  attach(BATON_TRY(launch_(stand_in_->core().node())));
+  return {};
+}
+
+void Ward::attach(const PinPtr& incarnation) {
+  incarnation_ = RefAccess::make<AnyRef>(incarnation);
+  started_ = stand_in_->core().timers().now();
+  if (!stand_in_->attach(incarnation)) incarnation_->stop();
+}
+
+bool Ward::await_end(Timeout patience) {
+  const auto is_late = [](const Result<Reason>& joined) {
+    return joined.is_err() && joined.error().kind() != ErrorKind::closed;
+  };
+  auto joined = incarnation_->join(patience);
+  if (is_late(joined)) {
+    incarnation_->kill();
+    joined = incarnation_->join(Child::kGrace);
+  }
+  if (is_late(joined)) {
+    stand_in_->core().log(LogLevel::error,
+                          quoted(ref_.name()) +
+                              " is stuck in a handler, and its supervisor goes on without waiting "
+                              "for it: only an actor in a process of its own can be cut short");
+    joined = Reason{.cause = Cause::killed};
+  }
+  if (joined.is_ok()) note_end(std::move(*joined));
+  return joined.is_ok();
+}
+
+void Ward::note_end(Reason reason) {
+  incarnation_.reset();
+  lifetime_ = stand_in_->core().timers().now() - started_;
+  last_reason_ = reason;
+  stand_in_->vacate(std::move(reason));
+}
+
+bool Arrivals::add(Ward& ward) {
+  const std::scoped_lock lock(mutex_);
+  if (!closed_) wards_.push_back(std::move(ward));
+  return !closed_;
+}
+
+std::vector<Ward> Arrivals::take() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(wards_, {});
+}
+
+void Arrivals::close() {
+  const std::scoped_lock lock(mutex_);
+  closed_ = true;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,79 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <vector>
+
+#include "actors/src/supervision/stand_in.hpp"
+#include "baton/supervisor.hpp"
+
+namespace baton::detail {
+
+/// One child, as its supervisor knows it. Only one thread uses it at a time.
+class Ward {
+ public:
+  /// Starts the first incarnation.
+  static Result<Ward> start(Core& core, Restart restart, Launch launch);
+
+  /// The ref that users have.
+  [[nodiscard]] const AnyRef& ref() const noexcept { return ref_; }
+  /// Empty while the child is down.
+  [[nodiscard]] const std::optional<AnyRef>& incarnation() const noexcept { return incarnation_; }
+  /// Why the last incarnation ended, under the id of `ref`.
+  [[nodiscard]] Down last_down() const { return {ref_.id(), ref_.name(), last_reason_}; }
+  [[nodiscard]] Restart restart() const noexcept { return restart_; }
+  /// For good.
+  [[nodiscard]] bool has_ended() const { return stand_in_->reason().has_value(); }
+
+  /// The pause that one more restart deserves.
+  Timeout next_backoff(const SupervisorOptions& options);
+  void restart_at(Deadline time) noexcept { due_ = time; }
+  [[nodiscard]] bool is_due(Deadline now) const { return due_ && *due_ <= now && !has_ended(); }
+  /// Starts another incarnation, which is stopped again if the child has been dismissed meanwhile.
+  Result<void> relaunch();
+
+  /// Has mail wait for the next incarnation.
+  void pause() { stand_in_->pause(); }
+  /// Waits for an incarnation that has been told to end, kills it after `patience`, and calls
+  /// `note_end`. False, with none of that done, if the waiting thread's own actor has been killed.
+  bool await_end(Timeout patience);
+  void note_end(Reason reason);
+
+  /// Ends `ref`, and leaves the incarnation alone.
+  void close(Reason reason) { stand_in_->finish(std::move(reason)); }
+
+ private:
+  Ward(std::shared_ptr<StandIn> stand_in, PinPtr pin, Restart restart, Launch launch);
+
+  void attach(const PinPtr& incarnation);
+
+  std::shared_ptr<StandIn> stand_in_;
+  AnyRef ref_;
+  Restart restart_;
+  Launch launch_;
+
+  std::optional<AnyRef> incarnation_;
+  Deadline started_;
+  std::chrono::nanoseconds lifetime_{};  // Of the last incarnation.
+  Reason last_reason_;
+  std::chrono::nanoseconds backoff_{};
+  std::optional<Deadline> due_;
+};
+
+/// Children that have been spawned, on any thread, and that the supervisor has yet to take over.
+/// They do not go through its mailbox, which an order to stop would overtake.
+class Arrivals {
+ public:
+  /// False, with `ward` untouched, after `close`.
+  bool add(Ward& ward);
+  std::vector<Ward> take();
+  void close();
+
+ private:
+  std::mutex mutex_;
+  std::vector<Ward> wards_;
+  bool closed_ = false;
+};
+
+}  // namespace baton::detail
