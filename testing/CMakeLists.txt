@@ -1,5 +1,13 @@
 baton_add_library(testing
   src/checked_node.cpp
+  src/crew.cpp
+  src/line.cpp
+  src/manual_node.cpp
+  src/modules.cpp
+  src/ranks.cpp
   src/resources.cpp
+  src/serve_rank.cpp
+  src/stacks.cpp
+  src/switchboard.cpp
   src/testing.cpp)
 target_link_libraries(baton_testing PUBLIC baton::actors GTest::gtest)

@@ -11,8 +11,6 @@ namespace {
 /// How long actors and peers get to end by themselves before they are taken to be staying.
 constexpr std::chrono::seconds kTimeToEnd{1};
 
-}  // namespace
-
 std::string leaked_blocks(const Node& node, Timeout timeout) {
   const auto staying_after = Clock::now() + kTimeToEnd;
   Stats stats;
@@ -34,6 +32,8 @@ std::string leaked_blocks(const Node& node, Timeout timeout) {
   }
   return leaks;
 }
+
+}  // namespace
 
 std::string leaked_resources(const Resources& before, Timeout timeout) {
   Resources added;
@@ -74,7 +74,7 @@ std::vector<std::string> CheckedNode::log() const {
   return log_;
 }
 
-std::string CheckedNode::finish() {
+std::string CheckedNode::end_node() {
   // A test may have moved the node away, to end it itself.
   const auto is_here = [](const Node& node) {
     try {
@@ -84,9 +84,14 @@ std::string CheckedNode::finish() {
       return false;
     }
   };
-  const auto leaks = node_ && is_here(*node_) ? leaked_blocks(*node_, timeout_) : "";
+  auto leaks = node_ && is_here(*node_) ? leaked_blocks(*node_, timeout_) : "";
   node_.reset();
-  return leaks + leaked_resources(before_, timeout_);
+  return leaks;
+}
+
+std::string CheckedNode::finish() {
+  const auto blocks = end_node();
+  return blocks + leaked_resources(before_, timeout_);
 }
 
 }  // namespace baton::detail

@@ -10,8 +10,7 @@
 
 namespace baton::detail {
 
-/// The leak checks that `testing::Test` describes. Each gives a line for each leak, or nothing.
-std::string leaked_blocks(const Node& node, Timeout timeout);
+/// A line for each thing that the process did not have `before`, and keeps for all of `timeout`.
 std::string leaked_resources(const Resources& before, Timeout timeout);
 
 /// A test's node and its log, and what the process had before it.
@@ -23,7 +22,8 @@ class CheckedNode {
 
   void set_timeout(Timeout timeout) { timeout_ = timeout; }
 
-  /// Ends the node, and gives a line for each leak.
+  /// Both end the node, and give a line for each leak: of blocks, and of anything.
+  std::string end_node();
   std::string finish();
 
  private:

@@ -7,14 +7,27 @@
 #include <filesystem>
 #include <fstream>
 #include <mutex>
+#include <set>
 #include <sstream>
 #include <thread>
 #include <vector>
 
+#include "baton/detail/codec.hpp"
 #include "baton/detail/text.hpp"
 
 namespace baton::detail {
 namespace {
+
+struct Exempt {
+  std::mutex mutex;
+  std::set<std::string> keys;
+};
+
+/// Never destroyed, since an exemption may be a static too.
+Exempt& exempt() {
+  static const Immortal<std::unique_ptr<Exempt>> kExempt(std::make_unique<Exempt>());
+  return *kExempt.value;
+}
 
 std::vector<std::string> numbered_entries(const char* folder) {
   std::vector<std::string> names;
@@ -59,9 +72,9 @@ void add_mappings(Resources& resources) {
 }
 
 void add_threads(Resources& resources) {
-  for (const auto& id : numbered_entries("/proc/self/task")) {
-    const auto name = first_line(fmt::format("/proc/self/task/{}/comm", id));
-    resources.emplace("thread " + id, fmt::format("thread {}: {}", id, printable(name)));
+  for (const auto& [id, name] : current_threads()) {
+    resources.emplace(fmt::format("thread {}", id),
+                      fmt::format("thread {}: {}", id, printable(name)));
   }
 }
 
@@ -101,8 +114,29 @@ Resources current_resources() {
 
 Resources resources_since(const Resources& before) {
   auto now = current_resources();
-  std::erase_if(now, [&](const auto& resource) { return before.contains(resource.first); });
+  const std::scoped_lock lock(exempt().mutex);
+  std::erase_if(now, [&](const auto& resource) {
+    return before.contains(resource.first) || exempt().keys.contains(resource.first);
+  });
   return now;
+}
+
+Exemption::Exemption(Resources resources) : resources_(std::move(resources)) {
+  const std::scoped_lock lock(exempt().mutex);
+  for (const auto& [key, words] : resources_) exempt().keys.insert(key);
+}
+
+Exemption::~Exemption() {
+  const std::scoped_lock lock(exempt().mutex);
+  for (const auto& [key, words] : resources_) exempt().keys.erase(key);
+}
+
+std::vector<Thread> current_threads() {
+  std::vector<Thread> threads;
+  for (const auto& id : numbered_entries("/proc/self/task")) {
+    threads.push_back({std::stoi(id), first_line(fmt::format("/proc/self/task/{}/comm", id))});
+  }
+  return threads;
 }
 
 }  // namespace baton::detail

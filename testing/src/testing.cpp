@@ -4,11 +4,10 @@
 #include <iostream>
 #include <thread>
 
+#include "actors/src/this_thread.hpp"
 #include "testing/src/checked_node.hpp"
 
 namespace baton {
-
-std::optional<int> detail::host_rank(int /*argc*/, char** /*argv*/) { return std::nullopt; }
 
 int detail::run_tests(int argc, char** argv) {
   ::testing::InitGoogleTest(&argc, argv);
@@ -19,11 +18,12 @@ namespace testing {
 
 bool eventually(const std::function<bool()>& predicate, Timeout timeout) {
   constexpr std::chrono::microseconds kLongestPause{10'000};
+  const auto* interrupted = detail::this_thread.interrupted;
   const auto deadline = detail::Clock::now() + timeout.length();
   for (std::chrono::microseconds pause{50};; pause = std::min(2 * pause, kLongestPause)) {
     const bool last = detail::Clock::now() >= deadline;
     if (predicate()) return true;
-    if (last) return false;
+    if (last || (interrupted != nullptr && *interrupted)) return false;
     std::this_thread::sleep_for(pause);
   }
 }

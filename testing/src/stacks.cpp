@@ -1,0 +1,121 @@
+#include "testing/src/stacks.hpp"
+
+#include <execinfo.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <atomic>
+#include <csignal>
+#include <mutex>
+#include <span>
+#include <vector>
+
+#include "baton/detail/text.hpp"
+#include "baton/testing.hpp"
+#include "testing/src/modules.hpp"
+#include "testing/src/resources.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// Ignored by default, so it does no harm if it arrives after the handler has gone.
+constexpr int kSignal = SIGURG;
+constexpr int kMaxFrames = 64;
+/// The handler's, and the one by which the kernel returns from it.
+constexpr int kHandlerFrames = 2;
+constexpr std::chrono::seconds kTimeToAnswer{2};
+
+using Frames = std::vector<void*>;
+
+/// Where one thread at a time leaves its stack. Whoever resets `thread` owns `frames`.
+struct {
+  std::atomic<pid_t> thread{0};
+  std::atomic<int> depth{-1};
+  std::array<void*, kMaxFrames> frames{};
+} sample;
+
+void leave_stack(int /*signal*/) {
+  const int saved = errno;
+  if (pid_t self = ::gettid(); sample.thread.compare_exchange_strong(self, 0)) {
+    sample.depth = ::backtrace(sample.frames.data(), kMaxFrames);
+  }
+  errno = saved;
+}
+
+class Handler {
+ public:
+  Handler() {
+    ::backtrace(sample.frames.data(), 1);  // The first call loads a library, which no handler may.
+    // No SA_RESTART: ThreadSanitizer holds a signal back until the system call has returned.
+    struct sigaction action{};
+    action.sa_handler = leave_stack;
+    ::sigaction(kSignal, &action, &previous_);
+  }
+  Handler(const Handler&) = delete;
+  Handler& operator=(const Handler&) = delete;
+  ~Handler() { ::sigaction(kSignal, &previous_, nullptr); }
+
+ private:
+  struct sigaction previous_{};
+};
+
+/// Empty if the thread has ended, or does not take the signal.
+Frames frames_of(pid_t thread) {
+  sample.depth = -1;
+  sample.thread = thread;
+  const auto answered = [] { return sample.depth >= 0; };
+  if (::tgkill(::getpid(), thread, kSignal) != 0 || !testing::eventually(answered, kTimeToAnswer)) {
+    if (sample.thread.exchange(0) != 0 || !testing::eventually(answered)) return {};
+  }
+  const int depth = sample.depth;
+  const auto frames =
+      std::span(sample.frames).first(depth).subspan(std::min(depth, kHandlerFrames));
+  Frames copy(frames.begin(), frames.end());  // Braces would list the two iterators.
+  return copy;
+}
+
+struct Stack {
+  Frames frames;
+  std::string threads;
+};
+
+std::vector<Stack> distinct_stacks() {
+  static std::mutex one_at_a_time;
+  const std::scoped_lock lock(one_at_a_time);
+  const Handler handler;
+
+  auto threads = current_threads();
+  std::ranges::stable_partition(
+      threads, [](const Thread& thread) { return thread.name.starts_with("rank"); });
+  std::vector<Stack> stacks;
+  for (const auto& [id, name] : threads) {
+    if (id == ::gettid()) continue;
+    auto frames = frames_of(id);
+    if (const auto same = std::ranges::find(stacks, frames, &Stack::frames); same != stacks.end()) {
+      same->threads += ", " + detail::quoted(name);
+    } else {
+      stacks.push_back({std::move(frames), detail::quoted(name)});
+    }
+  }
+  return stacks;
+}
+
+}  // namespace
+
+std::string stacks_of_other_threads() {
+  Symbols symbols;
+  std::string text;
+  for (const auto& [frames, threads] : distinct_stacks()) {
+    text += fmt::format("\n  thread {}:{}", threads, frames.empty() ? " does not answer" : "");
+    for (std::size_t index = 0; index < frames.size(); ++index) {
+      // A return address may be just past the end of the function that made the call.
+      const char* code = static_cast<const char*>(frames[index]) - (index == 0 ? 0 : 1);
+      text += fmt::format("\n    #{} {}", index, symbols.describe(code));
+    }
+  }
+  return text;
+}
+
+}  // namespace baton::detail
