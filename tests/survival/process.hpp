@@ -1,0 +1,66 @@
+#pragma once
+
+#include <sys/resource.h>
+#include <sys/types.h>
+
+#include <cstdint>
+#include <iosfwd>
+#include <string>
+#include <string_view>
+#include <vector>
+
+// What the kernel says about a test's processes, and what it can do to them.
+
+namespace baton::test {
+
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+inline constexpr bool kSanitized = true;
+#elif defined(__has_feature)
+inline constexpr bool kSanitized =
+    __has_feature(address_sanitizer) || __has_feature(thread_sanitizer);
+#else
+inline constexpr bool kSanitized = false;
+#endif
+
+struct Footprint {
+  std::int64_t descriptors = 0;
+  std::int64_t mappings = 0;
+  std::int64_t pools = 0;     ///< Windows on pools.
+  std::int64_t journals = 0;  ///< Mapped ones.
+  std::int64_t private_kib = 0;
+  std::int64_t shared_kib = 0;
+
+  static Footprint of(pid_t process);
+};
+std::ostream& operator<<(std::ostream& out, const Footprint& footprint);
+
+/// What each shared mapping is of.
+std::vector<std::string> shared_mappings(pid_t process);
+
+/// The number that this process's next descriptor will have.
+int lowest_free_descriptor();
+
+/// Whether every thread of this child has been stopped by a signal.
+bool is_stopped(pid_t child);
+
+/// Stops a child, and waits for that.
+void suspend(pid_t child);
+void resume(pid_t child);
+
+/// Sets a process's soft limit for as long as it lives. Zero is this process.
+class SoftLimit {
+ public:
+  using Resource = decltype(RLIMIT_NOFILE);
+
+  SoftLimit(pid_t process, Resource resource, rlim_t value);
+  SoftLimit(const SoftLimit&) = delete;
+  SoftLimit& operator=(const SoftLimit&) = delete;
+  ~SoftLimit();
+
+ private:
+  pid_t process_;
+  Resource resource_;
+  rlimit before_{};
+};
+
+}  // namespace baton::test

@@ -1,0 +1,123 @@
+#include "transport/src/allocator.hpp"
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <iterator>
+#include <map>
+
+#include "tests/transport/property.hpp"
+
+namespace baton::detail {
+namespace {
+
+using test::pick;
+
+constexpr std::uint64_t kBegin = 65'536;
+constexpr std::uint64_t kMiB = 1 << 20;
+
+/// An allocator beside a plain list of what it has handed out, which every call is checked against.
+class Checked {
+ public:
+  explicit Checked(std::uint64_t size) : allocator_(kBegin, size), end_(kBegin + size) {}
+
+  void allocate(std::uint64_t bytes) {
+    const auto size = Allocator::extent_size(bytes);
+    const auto offset = allocator_.allocate(size);
+    if (!offset) {
+      RC_ASSERT(longest_gap() < size);
+      return;
+    }
+    RC_ASSERT(*offset % 64 == 0U);
+    const auto after = live_.lower_bound(*offset);
+    RC_ASSERT(*offset + size <= (after == live_.end() ? end_ : after->first));
+    RC_ASSERT(*offset >= (after == live_.begin() ? kBegin : end_of(*std::prev(after))));
+    live_.emplace(*offset, size);
+    high_water_ = std::max(high_water_, *offset + size - kBegin);
+  }
+
+  void free_any() {
+    const auto extent = std::next(live_.begin(), static_cast<long>(pick(0, live_.size() - 1)));
+    allocator_.free(extent->first, extent->second);
+    live_.erase(extent);
+  }
+
+  [[nodiscard]] std::size_t live() const { return live_.size(); }
+  [[nodiscard]] std::uint64_t high_water() const { return high_water_; }
+
+ private:
+  using Extents = std::map<std::uint64_t, std::uint64_t>;
+
+  static std::uint64_t end_of(const Extents::value_type& extent) {
+    return extent.first + extent.second;
+  }
+
+  [[nodiscard]] std::uint64_t longest_gap() const {
+    std::uint64_t longest = 0;
+    std::uint64_t from = kBegin;
+    for (const auto& extent : live_) {
+      longest = std::max(longest, extent.first - from);
+      from = end_of(extent);
+    }
+    return std::max(longest, end_ - from);
+  }
+
+  Allocator allocator_;
+  std::uint64_t end_;
+  Extents live_;
+  std::uint64_t high_water_ = 0;
+};
+
+TEST(Allocator, RoundsUpToCacheLinesAndThenToPages) {
+  EXPECT_EQ(Allocator::extent_size(1), 64U);
+  EXPECT_EQ(Allocator::extent_size(64), 64U);
+  EXPECT_EQ(Allocator::extent_size(4097), 4160U);
+  EXPECT_EQ(Allocator::extent_size(16'385), 20'480U);
+  EXPECT_EQ(Allocator::extent_size((5UL << 30) + 1), (5UL << 30) + 4096);
+}
+
+TEST(Allocator, ReusesTheLastExtentFreedOfTheSameSize) {
+  Allocator allocator(kBegin, kMiB);
+  const auto first = allocator.allocate(128).value();
+  const auto second = allocator.allocate(128).value();
+  EXPECT_FALSE(allocator.reuse(128));
+  allocator.free(first, 128);
+  allocator.free(second, 128);
+  EXPECT_FALSE(allocator.reuse(64));
+  EXPECT_EQ(allocator.allocate(128), second);
+  EXPECT_EQ(allocator.reuse(128), first);
+}
+
+TEST(Allocator, NeverOverlapsAndRefusesOnlyWhatNoGapHolds) {
+  EXPECT_TRUE(rc::check([] {
+    const auto capacity = 4096 * pick(1, 1024);
+    Checked allocator(capacity);
+    for (int step = 0; step < 300; ++step) {
+      if (allocator.live() != 0 && pick(0, 9) < 4) {
+        allocator.free_any();
+      } else {
+        allocator.allocate(pick(1, capacity >> pick(0, 10)));
+      }
+    }
+    while (allocator.live() != 0) allocator.free_any();
+    allocator.allocate(capacity);
+    RC_ASSERT(allocator.live() == 1U);
+  }));
+}
+
+TEST(Allocator, TouchesLittleMoreThanIsHeldWhateverTheSizes) {
+  EXPECT_TRUE(rc::check([] {
+    constexpr std::uint64_t kLargest = kMiB / 4;
+    const auto held = pick(1, 16);
+    Checked allocator(std::uint64_t{1} << 40);
+    for (int step = 0; step < 500; ++step) {
+      if (allocator.live() == held) allocator.free_any();
+      allocator.allocate(pick(1, kLargest));
+    }
+    // A gap too short to use may lie before each extent, and a MiB may wait to be merged.
+    RC_ASSERT(allocator.high_water() <= (2 * held * kLargest) + kMiB);
+  }));
+}
+
+}  // namespace
+}  // namespace baton::detail

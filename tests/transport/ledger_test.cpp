@@ -1,0 +1,104 @@
+// The owner's rules, one at a time, with the test writing the holders' journals.
+
+#include <gmock/gmock.h>
+
+#include "tests/survival/process.hpp"
+#include "transport/src/transport.hpp"
+
+namespace baton::detail {
+namespace {
+
+using enum Record::Kind;
+
+class LedgerRules : public ::testing::Test {
+ protected:
+  struct Holder {
+    void write(Record::Kind kind, BlockId block = 0, SeatId to = 0) {
+      ASSERT_TRUE(journal.append({kind, block, to}));
+    }
+
+    std::shared_ptr<Transport> node;
+    SeatId seat;
+    JournalWriter journal;
+  };
+
+  ~LedgerRules() override { owner_->close(); }
+
+  /// Leaves the introduction in the owner's door, if that takes it.
+  Holder introduce() {
+    auto node = Transport::create(4096).unwrap();
+    const auto memory = create_journal().unwrap();
+    const auto seat = random_id();
+    static_cast<void>(node->self()->present(owner_->self()->door(),
+                                            {.kind = Packet::Kind::seat, .seat = seat}, &memory));
+    return {std::move(node), seat, JournalWriter(JournalCursor::map(memory).unwrap())};
+  }
+
+  /// A block that `holder` alone has.
+  BlockId give(const Holder& holder) {
+    const auto block = ledger().try_allocate(64).unwrap();
+    EXPECT_TRUE(Lendable::from(*block).lend(holder.seat));
+    return Lendable::from(*block).id();
+  }
+
+  void bury(const Holder& holder) { owner_->peers().find(holder.node->self()->id())->mark_gone(); }
+
+  Transport& owner() { return *owner_; }
+  Ledger& ledger() { return owner_->ledger(); }
+  std::uint64_t live_blocks() { return ledger().usage().blocks; }
+
+ private:
+  std::shared_ptr<Transport> owner_ = Transport::create(4096).unwrap();
+};
+
+TEST_F(LedgerRules, DropThatIsReadBeforeItsLendFreesNothing) {
+  auto relay = introduce();
+  auto consumer = introduce();
+  const auto block = give(relay);
+  consumer.write(drop, block);
+  EXPECT_EQ(live_blocks(), 1U);
+  relay.write(lend, block, consumer.seat);
+  EXPECT_EQ(live_blocks(), 1U);
+  relay.write(drop, block);
+  EXPECT_EQ(live_blocks(), 0U);
+}
+
+TEST_F(LedgerRules, LastLoanOfADeadRelayCountsThoughItsSeatIsStillInTheDoor) {
+  auto relay = introduce();
+  const auto block = give(relay);
+  auto consumer = introduce();
+  relay.write(lend, block, consumer.seat);
+  bury(relay);
+  EXPECT_EQ(live_blocks(), 1U);
+  consumer.write(drop, block);
+  EXPECT_EQ(live_blocks(), 0U);
+}
+
+TEST_F(LedgerRules, SealKeepsWhatIsListedAndRefusesLaterLoans) {
+  auto holder = introduce();
+  const auto held = give(holder);
+  give(holder);
+  holder.write(hold, held);
+  EXPECT_EQ(live_blocks(), 2U);
+  holder.write(seal);
+  EXPECT_EQ(live_blocks(), 1U);
+  give(holder);
+  EXPECT_EQ(live_blocks(), 1U);
+  holder.write(drop, held);
+  EXPECT_EQ(live_blocks(), 0U);
+  EXPECT_EQ(ledger().usage().seats, 0U);
+}
+
+TEST_F(LedgerRules, HolderThatNamesNoLiveBlockKeepsItsLoansUntilItIsGone) {
+  auto holder = introduce();
+  const auto block = give(holder);
+  holder.write(drop, block + 1);
+  holder.write(drop, block);
+  EXPECT_EQ(live_blocks(), 1U);
+  EXPECT_THAT(ledger().take_news().offenders, ::testing::ElementsAre(holder.node->self()->id()));
+  bury(holder);
+  EXPECT_EQ(live_blocks(), 0U);
+}
+
+}  // namespace
+}  // namespace baton::detail
