@@ -100,5 +100,15 @@ TEST_F(LedgerRules, HolderThatNamesNoLiveBlockKeepsItsLoansUntilItIsGone) {
   EXPECT_EQ(live_blocks(), 0U);
 }
 
+TEST_F(LedgerRules, BlockForwardedWhileItsOwnerShutsDownIsNotUsedAgain) {
+  auto relay = introduce();
+  const auto block = give(relay);
+  owner().door().lock_out();
+  const auto consumer = introduce();
+  relay.write(lend, block, consumer.seat);
+  relay.write(drop, block);
+  EXPECT_EQ(live_blocks(), 1U);
+}
+
 }  // namespace
 }  // namespace baton::detail

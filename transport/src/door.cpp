@@ -17,11 +17,12 @@ Result<void> Door::drain() {
   while (true) {
     auto packet = peek_packet(inner_);
     if (packet.is_ok() && !*packet) return {};
-    const auto taken = packet.is_ok() ? take_in(**packet) : packet.error();
+    auto taken = packet.is_ok() ? take_in(**packet) : packet.error();
     if (taken.is_err() && taken.error().kind() == ErrorKind::exhausted) return taken;
     if (taken.is_err() && taken.error().kind() == ErrorKind::closed && locked_out_) return {};
     BATON_CRASH_POINT(door_received);
     // Garbage goes the same way. Every peer shares this socket, so there is no link to blame.
+    if (taken.is_err()) fault_ = taken.error();
     inner_.pop();
     epoll_.wake();
   }
@@ -50,10 +51,20 @@ std::vector<Visitor> Door::take_visitors() {
   return std::exchange(visitors_, {});
 }
 
+std::optional<Error> Door::take_fault() {
+  const std::scoped_lock lock(mutex_);
+  return std::exchange(fault_, std::nullopt);
+}
+
 void Door::lock_out() {
   const std::scoped_lock lock(mutex_);
   locked_out_ = true;
   inner_.refuse_more();
+}
+
+bool Door::is_locked_out() {
+  const std::scoped_lock lock(mutex_);
+  return locked_out_;
 }
 
 }  // namespace baton::detail

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "transport/src/peer.hpp"
@@ -36,9 +37,12 @@ class Door {
 
   std::vector<Introduction> take_introductions();
   std::vector<Visitor> take_visitors();
+  /// What was wrong with the last packet that was thrown away since the last call, if any.
+  std::optional<Error> take_fault();
 
   /// Lets nothing more arrive. The door does not hang up until it is destroyed.
   void lock_out();
+  [[nodiscard]] bool is_locked_out();
 
  private:
   Result<void> take_in(Packet& packet);
@@ -50,6 +54,7 @@ class Door {
   bool locked_out_ = false;
   std::vector<Introduction> introductions_;
   std::vector<Visitor> visitors_;
+  std::optional<Error> fault_;
 };
 
 }  // namespace baton::detail

@@ -99,10 +99,11 @@ bool Ledger::lend(Block& block, SeatId seat) {
   if (closed_) return true;
   auto found = accounts_.find(seat);
   if (found == accounts_.end()) {
-    // A seat is introduced before it is lent to, so one that the door does not bring is retired.
+    // A seat is introduced before it is lent to, so one that the door does not bring is retired,
+    // unless the door has begun to turn introductions away.
     const bool drained = open_accounts();
     found = accounts_.find(seat);
-    if (found == accounts_.end()) return drained;
+    if (found == accounts_.end()) return drained && !transport_.door().is_locked_out();
   }
   if (!found->second.sealed) count(block, found->second, 1);
   return true;
