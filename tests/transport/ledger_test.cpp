@@ -110,5 +110,22 @@ TEST_F(LedgerRules, BlockForwardedWhileItsOwnerShutsDownIsNotUsedAgain) {
   EXPECT_EQ(live_blocks(), 1U);
 }
 
+TEST_F(LedgerRules, OwnerWithoutDescriptorsGetsBackThoseOfADeadHolder) {
+  if (test::kSanitized) GTEST_SKIP() << "a sanitizer needs descriptors to check memory";
+  auto relay = introduce();
+  const auto block = give(relay);
+  const auto consumer = introduce();
+  relay.write(lend, block, consumer.seat);
+  bury(relay);
+  {
+    const test::SoftLimit limit(0, RLIMIT_NOFILE, 1);
+    EXPECT_EQ(live_blocks(), 1U);
+    EXPECT_EQ(owner().peers().find(relay.node->self()->id()), nullptr);
+  }
+  EXPECT_EQ(live_blocks(), 1U);
+  bury(consumer);
+  EXPECT_EQ(live_blocks(), 0U);
+}
+
 }  // namespace
 }  // namespace baton::detail

@@ -73,7 +73,7 @@ class Ledger {
 
  private:
   struct Account {
-    std::shared_ptr<Peer> holder;
+    std::shared_ptr<Peer> holder;  // Null once it is gone.
     JournalReader journal;
     std::vector<BlockId> holds;  // Of a seal that is not yet complete.
     std::uint64_t counts = 0;    // How many blocks have a count for this seat.

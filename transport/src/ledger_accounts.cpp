@@ -47,7 +47,9 @@ void Ledger::collect() {
   for (std::size_t index = 0; index < reading_order_.size(); ++index) {
     Account& account = *reading_order_[index].second;
     // Asked first, so that the journal of a holder that is gone is read to its very end.
-    const bool gone = account.holder->gone();
+    // Its descriptors go at once: draining the door may need them.
+    if (account.holder && account.holder->gone()) account.holder = nullptr;
+    const bool gone = !account.holder;
     if (gone && !open_accounts()) continue;
     if (read(account) && gone) {
       account.sealed = true;
@@ -131,7 +133,7 @@ void Ledger::seal(Account& account) {
 
 /// Nothing more that the holder writes is believed, so it keeps what it has until it is gone.
 void Ledger::denounce(Account& account) {
-  if (std::exchange(account.offended, true)) return;
+  if (std::exchange(account.offended, true) || !account.holder) return;
   news_.offenders.push_back(account.holder->id());
   transport_.epoll().wake();
 }
