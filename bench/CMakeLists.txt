@@ -1,0 +1,13 @@
+find_package(iceoryx_posh REQUIRED)
+find_program(IOX_ROUDI iox-roudi REQUIRED)
+
+add_executable(baton_bench
+  death.cpp
+  footprint.cpp
+  iceoryx_peer.cpp
+  main.cpp
+  messaging.cpp
+  report.cpp)
+baton_configure(baton_bench)
+target_compile_definitions(baton_bench PRIVATE IOX_ROUDI="${IOX_ROUDI}")
+target_link_libraries(baton_bench PRIVATE baton::baton fmt::fmt iceoryx_posh::iceoryx_posh)

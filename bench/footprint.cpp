@@ -1,0 +1,79 @@
+// What Baton costs when it has little to do: resident memory, and processor time.
+
+#include <fmt/core.h>
+
+#include <ctime>
+#include <fstream>
+#include <thread>
+
+#include "bench/benchmarks.hpp"
+
+namespace baton::bench {
+namespace {
+
+constexpr std::size_t kActors = 100'000;
+
+struct Idler {
+  using Accepts = Messages<WhoAreYou>;
+  void handle(WhoAreYou /*question*/) {}
+};
+
+double resident_bytes() {
+  double total = 0;
+  double resident = 0;
+  std::ifstream("/proc/self/statm") >> total >> resident;
+  return resident * static_cast<double>(::sysconf(_SC_PAGESIZE));
+}
+
+double processor_seconds(pid_t process) {
+  clockid_t clock{};
+  timespec time{};
+  ::clock_getcpuclockid(process, &clock);
+  ::clock_gettime(clock, &time);
+  return static_cast<double>(time.tv_sec) + (static_cast<double>(time.tv_nsec) / 1e9);
+}
+
+void idle_actors(Report& report) {
+  const auto node = Node::start().unwrap();
+  const double before = resident_bytes();
+  std::vector<ActorRef<Idler>> actors;
+  while (actors.size() < kActors) actors.push_back(node.spawn<Idler>().unwrap());
+  for (const auto& actor : actors) actor.ask(WhoAreYou{}).get().unwrap();
+  const double each = (resident_bytes() - before) / kActors;
+
+  Report::heading(
+      fmt::format("{} idle actors in one node, each having handled a message", kActors));
+  report.verdict(fmt::format("{:.0f} bytes resident each", each), "under 2048", each < 2048);
+}
+
+void trickle(Report& report) {
+  constexpr int kSeconds = 3;
+  const auto node = Node::start().unwrap();
+  const auto hoarder = node.spawn_process<Hoarder>().unwrap();
+  const pid_t child = hoarder.ask(WhoAreYou{}).get().unwrap();
+  const auto percent_at = [&](int rate) {
+    const double before = processor_seconds(::getpid()) + processor_seconds(child);
+    const auto start = Clock::now();
+    for (int sent = 0; sent < rate * kSeconds; ++sent) {
+      std::this_thread::sleep_until(start + (sent * std::chrono::microseconds(1'000'000 / rate)));
+      hoarder.ask(node.tensor<float>({16}).unwrap().freeze()).get().unwrap();
+    }
+    std::this_thread::sleep_until(start + std::chrono::seconds(kSeconds));
+    return 100 * (processor_seconds(::getpid()) + processor_seconds(child) - before) / kSeconds;
+  };
+  const double idle = percent_at(0);
+  const double busy = percent_at(100);
+
+  Report::heading("Processor time of two linked processes together, as a share of one core");
+  Report::line("idle", fmt::format("{:8.3f} %", idle));
+  report.verdict(fmt::format("{:.2f} % at 100 asks a second", busy), "under 5 %", busy < 5);
+}
+
+}  // namespace
+
+void footprint(Report& report) {
+  idle_actors(report);
+  trickle(report);
+}
+
+}  // namespace baton::bench

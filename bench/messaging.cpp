@@ -1,0 +1,113 @@
+// Round trips and streams between two processes, beside iceoryx. Every message carries freshly
+// allocated memory, of which the sender writes and the receiver reads the first eight bytes.
+
+#include <fmt/core.h>
+
+#include <stdexcept>
+
+#include "bench/benchmarks.hpp"
+#include "bench/iceoryx_peer.hpp"
+
+namespace baton::bench {
+namespace {
+
+constexpr int kRounds = 30;
+constexpr std::int64_t kTripsPerRound = 20'000;
+constexpr std::int64_t kStreamPerRound = 100'000;
+
+std::vector<double> time_round_trips(auto ask) {
+  std::vector<double> times;
+  times.reserve(kTripsPerRound);
+  for (std::int64_t trip = 0; trip < kTripsPerRound; ++trip) {
+    const auto start = Clock::now();
+    if (ask(trip) != trip) throw std::runtime_error("a round trip came back with the wrong value");
+    times.push_back(microseconds(Clock::now() - start));
+  }
+  return times;
+}
+
+/// Millions a second, until the last has been read.
+std::vector<double> time_stream(auto tell, auto ask) {
+  const auto start = Clock::now();
+  for (std::int64_t count = 1; count < kStreamPerRound; ++count) tell(count);
+  ask(0);
+  return {static_cast<double>(kStreamPerRound) / microseconds(Clock::now() - start)};
+}
+
+class BatonPeer {
+ public:
+  std::int64_t ask(std::int64_t value, std::int64_t bytes = 64) {
+    return reader_.ask(fresh(value, bytes)).get().unwrap();
+  }
+  void tell(std::int64_t value) { reader_.tell(fresh(value, 64)).unwrap(); }
+
+ private:
+  Tensor fresh(std::int64_t value, std::int64_t bytes) {
+    auto tensor = node_.tensor<std::int64_t>({bytes / 8}).unwrap();
+    tensor.span<std::int64_t>().unwrap().front() = value;
+    return std::move(tensor).freeze();
+  }
+
+  Node node_ = Node::start().unwrap();
+  ActorRef<Reader> reader_ = node_.spawn_process<Reader>().unwrap();
+};
+
+Round while_running(IceoryxPeer& iceoryx, Round round) {
+  return [&iceoryx, run = std::move(round)] {
+    iceoryx.resume();
+    iceoryx.ask(0);
+    auto samples = run();
+    iceoryx.pause();
+    return samples;
+  };
+}
+
+void round_trips(Report& report, BatonPeer& baton, IceoryxPeer& iceoryx) {
+  const auto baton_with = [&](std::int64_t bytes) -> Round {
+    return [&baton, bytes] {
+      return time_round_trips([&](std::int64_t value) { return baton.ask(value, bytes); });
+    };
+  };
+  const auto iceoryx_round = while_running(iceoryx, [&] {
+    return time_round_trips([&](std::int64_t value) { return iceoryx.ask(value); });
+  });
+  const auto samples = interleave(kRounds, {iceoryx_round, baton_with(64), baton_with(64 << 20)});
+
+  Report::heading("Round trip between two processes, with one tensor");
+  Report::line("iceoryx, polling, 64 B", samples[0].describe("us"));
+  Report::line("Baton ask, 64 B", samples[1].describe("us"));
+  Report::line("Baton ask, 64 MiB", samples[2].describe("us"));
+  const double against_peer = samples[1].median() / samples[0].median();
+  report.verdict(fmt::format("{:.2f}x iceoryx's time", against_peer), "1x or less",
+                 against_peer <= 1);
+  const double against_small = samples[2].median() / samples[1].median();
+  report.verdict(fmt::format("64 MiB takes {:.2f}x as long as 64 B", against_small), "1.2x or less",
+                 against_small <= 1.2);
+}
+
+void streams(BatonPeer& baton, IceoryxPeer& iceoryx) {
+  const auto stream_of = [](auto& peer) -> Round {
+    return [&peer] {
+      return time_stream([&](std::int64_t value) { peer.tell(value); },
+                         [&](std::int64_t value) { peer.ask(value); });
+    };
+  };
+  const auto samples =
+      interleave(kRounds, {while_running(iceoryx, stream_of(iceoryx)), stream_of(baton)});
+
+  Report::heading("One-way stream between two processes, 64 B");
+  Report::line("iceoryx, polling", samples[0].describe("million/s"));
+  Report::line("Baton tell", samples[1].describe("million/s"));
+  fmt::print("  => {:.2f}x iceoryx's rate\n", samples[1].median() / samples[0].median());
+}
+
+}  // namespace
+
+void messaging(Report& report) {
+  IceoryxPeer iceoryx;
+  BatonPeer baton;
+  round_trips(report, baton, iceoryx);
+  streams(baton, iceoryx);
+}
+
+}  // namespace baton::bench
