@@ -94,7 +94,10 @@ Job::Status Actor::turn(std::size_t turns) {
     guard([&] { behavior_->on_start(context_).unwrap(); });
   }
   if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
-  if (!outbox_.empty() || blocked_) flush_outbox();
+  if (!outbox_.empty() || blocked_) {
+    flush_outbox();
+    if (outbox_.empty()) alert_ = true;  // An order to stop may have been waiting for that.
+  }
   if (alert_) return Status::again;
   if (has_run_out()) [[unlikely]] {
     wind_up({});
@@ -112,7 +115,7 @@ Job::Status Actor::turn(std::size_t turns) {
 /// Does the most pressing thing. False if there is none.
 bool Actor::attend_to_alerts() {
   std::unique_lock lock(alert_mutex_);
-  if (ending_ && (interrupted_ || !is_suspended())) {
+  if (ending_ && (interrupted_ || (!is_suspended() && outbox_.empty()))) {
     const auto reason = *ending_;
     lock.unlock();
     wind_up(reason);
@@ -176,6 +179,7 @@ void Actor::obey(Command command) {
       draining_ = true;
       return poke();
     case Command::Order::stop:
+      close(ended_error({}));
       return request_end({}, false);
     case Command::Order::kill:
       return abort({.cause = Cause::killed});
@@ -218,7 +222,10 @@ void Actor::wind_up(const Reason& reason) {
   urgent = {};
   drop_plans();
   behavior_.reset();
-  outbox_.abandon(ended_error(last));
+  if (!outbox_.empty()) {
+    core().log(LogLevel::warning, quoted(profile().name) + " ended with messages left to send");
+    outbox_.abandon(ended_error(last));
+  }
   flush_outbox();
   if (last.cause == Cause::error) {
     core().log(LogLevel::error, to_string(Down{profile().id, profile().name, last}));

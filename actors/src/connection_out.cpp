@@ -205,7 +205,11 @@ bool Connection::flush() {
         lock.unlock();
         break;
       }
-      if (posted.answers != 0) fail(posted.answers, sent.error().context("cannot reply"));
+      if (posted.answers == 0) {
+        core_->remotes().cut(peer_id_, sent.error().message());  // The peer must miss nothing.
+      } else {
+        fail(posted.answers, sent.error().context("cannot reply"));
+      }
     }
   }
   return !has_posted_;

@@ -6,11 +6,14 @@
 namespace baton::detail {
 
 void Forwarder::set_destination(PinPtr destination) {
-  {
-    const std::scoped_lock lock(destination_mutex_);
-    if (!reason()) destination_.swap(destination);
-  }
+  const auto previous = exchange_destination(std::move(destination));
   poke();
+}
+
+PinPtr Forwarder::exchange_destination(PinPtr destination) {
+  const std::scoped_lock lock(destination_mutex_);
+  if (!reason()) destination_.swap(destination);
+  return destination;
 }
 
 PinPtr Forwarder::destination() {

@@ -23,6 +23,10 @@ class Forwarder : public Mailbox, public Waker {
  protected:
   void attend() override;
 
+  /// As `set_destination`, for a caller that holds a lock: once it has let go, it calls `poke` and
+  /// drops the result.
+  [[nodiscard]] PinPtr exchange_destination(PinPtr destination);
+
   /// Called, one call at a time, whenever all that was queued has been passed on.
   virtual void on_emptied() {}
 

@@ -138,6 +138,8 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const std::vecto
     core.timers().after(kOrphanGrace, [] { ::_exit(kFailed); });
     reception->abort({});
     if (const auto actor = core.registry().find(Mailbox::kHosted)) actor->abort({});
+    // Now, so that every generation's grace runs at the same time.
+    core.timers().soon([&core] { core.remotes().abandon_children(); });
   });
   auto reason = BATON_TRY(run_assignment(core, *reception, types));
   parent->post_down(Mailbox::kHosted, reason);

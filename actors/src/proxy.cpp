@@ -93,6 +93,7 @@ void Proxy::obey(Command command) {
   }
   if (!bind_or_end()) return;
   if (command.order == Command::Order::drain) Target::close(draining_error());
+  if (command.order == Command::Order::stop) close({});
   connection_->post_command(profile().id.number, std::move(command));
 }
 

@@ -134,7 +134,15 @@ std::uint64_t Remotes::linked_count() {
 
 void Remotes::admit_visitors() {
   Door& door = core_.transport().door();
-  if (door.drain().is_err()) core_.transport().retry_soon();
+  const auto drained = door.drain();
+  if (drained.is_err()) core_.transport().retry_soon();
+  if (!std::exchange(door_starved_, drained.is_err()) && drained.is_err()) {
+    core_.log(LogLevel::warning,
+              drained.error().context("cannot take in a new peer yet").message());
+  }
+  if (const auto fault = door.take_fault()) {
+    core_.log(LogLevel::error, fault->context("turned away a packet at the door").message());
+  }
   for (Visitor& visitor : door.take_visitors()) {
     const auto adopted =
         adopt(std::make_unique<Link>(core_.transport(), std::move(visitor), Link::Side::host));

@@ -79,6 +79,8 @@ class Remotes {
   /// Tries again whatever has failed for now.
   void retry();
   void forget_orphans();
+  /// Ends the links to this node's children, which leave as if it had died.
+  void abandon_children();
 
   // For shutting down.
 
@@ -112,6 +114,7 @@ class Remotes {
 
   Result<std::shared_ptr<Connection>> add(std::unique_ptr<Link> link);
   [[nodiscard]] Connections all_connections();
+  [[nodiscard]] Connections connections_to_children();
   [[nodiscard]] std::shared_ptr<Proxy> find_proxy(ActorId id);
   [[nodiscard]] std::shared_ptr<Child> child_hosting(ActorId actor);
   void start_checking_progress();
@@ -140,6 +143,7 @@ class Remotes {
   Signal changed_;
 
   // The service thread's own.
+  bool door_starved_ = false;
   Connections unsealed_;
   std::unordered_map<NodeId, ExitWatch> exit_watches_;
 };

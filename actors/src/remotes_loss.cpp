@@ -164,16 +164,25 @@ void Remotes::retry() {
   notify_room();
 }
 
-void Remotes::dismiss_children() {
+Remotes::Connections Remotes::connections_to_children() {
+  const std::scoped_lock lock(mutex_);
   Connections children;
+  for (const auto& [node, remote] : nodes_) {
+    if (remote.child) children.push_back(remote.connections.front());
+  }
+  return children;
+}
+
+void Remotes::abandon_children() {
+  for (const auto& child : connections_to_children()) lose(child->peer_id(), "");
+}
+
+void Remotes::dismiss_children() {
   {
     const std::scoped_lock lock(mutex_);
     dismissed_ = true;
-    for (const auto& [node, remote] : nodes_) {
-      if (remote.child) children.push_back(remote.connections.front());
-    }
   }
-  for (const auto& child : children) {
+  for (const auto& child : connections_to_children()) {
     child->post_command(Mailbox::kReception, {.order = Command::Order::stop});
     child->post_command(Mailbox::kHosted, {.order = Command::Order::stop});
   }

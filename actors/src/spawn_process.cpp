@@ -132,7 +132,8 @@ Result<PinPtr> spawn_there(Core& core, const SpawnOptions& options, const Commis
                  fmt::format("a node has at most {} threads", NodeOptions::kMaxThreads));
   }
   if (this_thread.worker_of != nullptr) {
-    return wait_error(Scheduler::Woke::would_block, "a process to start", "do it outside the handler");
+    return wait_error(Scheduler::Woke::would_block, "a process to start",
+                      "do it outside the handler");
   }
   if (is_spawned_process()) {
     // Otherwise each child would run main again, and spawn another.

@@ -256,7 +256,7 @@ struct Fussy {
 /// Spawns a line of descendants, each of which ends up stuck in a handler, and replies with all
 /// their process ids.
 struct Ancestor {
-  using Accepts = Messages<int, Await>;
+  using Accepts = Messages<int, Await, WhoAreYou, std::string>;
 
   std::vector<pid_t> handle(int generations, Context& context) {
     std::vector<pid_t> line;
@@ -269,6 +269,10 @@ struct Ancestor {
     return line;
   }
   void handle(Await /*message*/) { ::pause(); }
+  pid_t handle(WhoAreYou /*message*/) { return ::getpid(); }
+  Result<AnyRef> handle(const std::string& step, Context& context) {
+    return BATON_TRY(context.node().spawn_process<Fussy>(step));
+  }
 
   std::optional<ActorRef<Ancestor>> child;
 };

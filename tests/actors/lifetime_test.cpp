@@ -29,6 +29,19 @@ TEST_P(Lifetime, StopFinishesOnlyTheCurrentMessage) {
   EXPECT_TRUE(fails_with(puppet.tell(1), ErrorKind::closed, "\"quitter\" has ended"));
 }
 
+TEST_P(Lifetime, StopLetsWhatWasSentLeaveTheOutbox) {
+  const auto listener = spawn({.mailbox = 1});
+  const auto talker = spawn();
+  const Held held(node(), listener);
+  talker.ask(Recite{listener, 10}).get().unwrap();
+  talker.stop();
+  EXPECT_TRUE(fails_with(talker.tell(1), ErrorKind::closed, "has ended"));
+  EXPECT_TRUE(fails_with(talker.join(20ms), ErrorKind::timed_out, "the end of"));
+  held.open();
+  EXPECT_TRUE(talker.join().unwrap().is_normal());
+  EXPECT_EQ(diary_of(listener, 10), numbers_below(10));
+}
+
 TEST_P(Lifetime, KillEndsAStuckActorOnlyIfItHasAProcess) {
   const auto puppet = spawn({.mailbox = 1});
   const Held held(node(), puppet);

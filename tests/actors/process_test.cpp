@@ -153,22 +153,45 @@ TEST_F(Process, ChildGetsTheEnvironmentThatWasAskedFor) {
               HasSubstr("CHEESE=brie"));
 }
 
-TEST_F(Process, EveryDescendantLeavesWhenTheRootIsKilledThoughAllAreStuck) {
+/// Sends `signal` to `root`, and expects all of `processes` to end.
+void expect_all_to_follow(pid_t root, int signal, const std::vector<pid_t>& processes) {
+  std::vector<pollfd> exits;
+  exits.reserve(processes.size());
+  for (const pid_t pid : processes) {
+    exits.push_back({.fd = static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)), .events = POLLIN});
+  }
+  ::kill(root, signal);
+  for (pollfd& exit : exits) {
+    EXPECT_EQ(::poll(&exit, 1, 30'000), 1);
+    ::close(exit.fd);
+  }
+}
+
+TEST_F(Process, EveryDescendantLeavesQuietlyWhenTheRootIsKilledThoughAllAreStuck) {
+  std::signal(SIGINT, SIG_DFL);  // A shell's background job ignores it, and so would the root.
+  ::testing::internal::CaptureStderr();
   for (const int signal : {SIGKILL, SIGINT}) {
-    std::signal(SIGINT, SIG_DFL);  // A shell's background job ignores it, and so would the root.
     const auto root = node().spawn_process<Ancestor>({.dedicated_thread = true}).unwrap();
-    const auto line = root.ask(2).get().unwrap();
-    std::vector<pollfd> exits;
-    exits.reserve(line.size());
-    for (const pid_t pid : line) {
-      exits.push_back(
-          {.fd = static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)), .events = POLLIN});
-    }
-    ::kill(line.back(), signal);
-    for (pollfd& exit : exits) {
-      EXPECT_EQ(::poll(&exit, 1, 60'000), 1);
-      ::close(exit.fd);
-    }
+    const auto line = root.ask(4).get().unwrap();
+    expect_all_to_follow(line.back(), signal, line);
+  }
+  EXPECT_EQ(::testing::internal::GetCapturedStderr(), "");
+}
+
+TEST_F(Process, ChildThatIsStillStartingLeavesWhenItsParentIsKilled) {
+  // The first is killed as soon as its child exists, the second once that is in its constructor.
+  for (const std::size_t threads : {1, 3}) {
+    const auto root = node().spawn_process<Ancestor>({.dedicated_thread = true}).unwrap();
+    const pid_t parent = pid_of(root);
+    root.tell(std::string("hanging")).unwrap();
+    pid_t child = 0;
+    ASSERT_TRUE(eventually([&] {
+      for (const auto& task : entries_of("/proc/" + std::to_string(parent) + "/task")) {
+        std::ifstream(task + "/children") >> child;
+      }
+      return child != 0 && entries_of("/proc/" + std::to_string(child) + "/task").size() >= threads;
+    }));
+    expect_all_to_follow(parent, SIGKILL, {child});
   }
 }
 
