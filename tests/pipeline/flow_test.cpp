@@ -27,6 +27,7 @@ TEST_P(PipelineFlow, ForwardsWithoutACopyInFlatMemory) {
   std::set<pid_t> processes = {::getpid()};
   for (const Stage& stage : running.stages()) {
     processes.insert(stage.pid);
+    EXPECT_TRUE(stage.ref.join(0s).unwrap().is_normal());
     EXPECT_EQ(stage.stats.value().bytes_copied, 0);
     EXPECT_LE(stage.stats.value().peak_bytes, 16 << 10);
   }

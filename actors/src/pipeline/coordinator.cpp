@@ -12,7 +12,7 @@
 namespace baton::detail::pipeline {
 namespace {
 
-/// How long a dismissed process has before it is killed: when its work is done, and when it may be
+/// How long a dismissed member has before it is killed: when its work is done, and when it may be
 /// in the middle of a call that never returns.
 constexpr std::chrono::seconds kGraceWhenIdle{5};
 constexpr std::chrono::seconds kGraceWhenBusy{1};
@@ -179,10 +179,10 @@ void Coordinator::wind_down(Context& context) {
 
 void Coordinator::dismiss(Post& post, Context& context) const {
   if (!post.ref || std::exchange(post.dismissed, true)) return;
-  // On a thread, this only cuts short what it waits for.
-  if (!post.plan.options.own_process) return post.ref->kill();
-  post.ref->stop();
   const bool busy = failed_ || (stopped_ && post.plan.role == Stage::Role::producer);
+  // On a thread, that only cuts short what it waits for.
+  if (busy && !post.plan.options.own_process) return post.ref->kill();
+  post.ref->stop();
   context.after(busy ? kGraceWhenBusy : kGraceWhenIdle, [ref = *post.ref] { ref.kill(); });
 }
 
