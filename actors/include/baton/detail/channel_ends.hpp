@@ -1,0 +1,111 @@
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <optional>
+#include <utility>
+
+#include "baton/context.hpp"
+#include "baton/node.hpp"
+#include "baton/send_error.hpp"
+
+// The untyped core of every sender, and of the receivers that have a queue to themselves.
+
+namespace baton::detail::channels {
+
+enum class Kind : std::uint8_t { channel, oneshot, watch, broadcast };
+
+/// How long a receiver waits. Empty for a `try_` call, which fails with `would_block` instead.
+using Patience = std::optional<Timeout>;
+
+class Writing {
+ public:
+  explicit Writing(PinPtr pin) noexcept : pin_(std::move(pin)) {}
+
+  template <class T>
+  SendResult<T> send(T&& message, Timeout timeout) const {
+    Parcel<T> parcel(std::forward<T>(message));
+    auto sent = send_letter(parcel, timeout);
+    if (sent.is_ok()) return {};
+    return SendError<T>{std::move(sent).error(), std::move(parcel.message)};
+  }
+
+  template <class T>
+  void post(Context& context, T&& message) const {
+    Parcel<T> parcel(std::forward<T>(message));
+    ContextAccess::post(context, pin_, parcel);
+  }
+
+  template <class Subscriber>
+  Future<Subscriber> subscribe() const {
+    return FutureAccess::future<Subscriber>(request_subscription());
+  }
+
+  [[nodiscard]] bool is_closed() const;
+  Result<void> await_close(Timeout timeout) const;
+
+  void write(const Writer& writer) const { write_pin(writer, pin_); }
+  static Result<Writing> read(const Reader& reader, Kind kind);
+
+ private:
+  Result<void> send_letter(Letter letter, Timeout timeout) const;
+  [[nodiscard]] std::shared_ptr<ReplySlot> request_subscription() const;
+
+  PinPtr pin_;
+};
+
+class Reading {
+ public:
+  static Result<std::pair<Writing, Reading>> open(Core& core, Kind kind, std::uint32_t capacity,
+                                                  Overflow overflow);
+
+  Reading(Reading&& other) noexcept;
+  Reading& operator=(Reading&& other) noexcept;
+  ~Reading();
+
+  template <class T>
+  Result<T> receive(Patience patience) const {
+    return detail::open<T>(*BATON_TRY(take(patience)));
+  }
+  Result<EnvelopePtr> take(Patience patience) const;
+  /// Null unless one is queued in this node.
+  [[nodiscard]] EnvelopePtr take_queued() const;
+
+  void close() const;
+  Result<int> fd() const;
+
+  void write(const Writer& writer) const;
+  static Result<Reading> read(const Reader& reader, Kind kind);
+
+ private:
+  class State;
+  explicit Reading(std::unique_ptr<State> state) noexcept;
+  Result<State*> state() const;
+
+  std::unique_ptr<State> state_;
+};
+
+/// Each public end wraps one untyped `end_`.
+struct Access {
+  template <class End, class Untyped>
+  static End wrap(Untyped untyped) noexcept {
+    return End(std::move(untyped));
+  }
+
+  template <class Ends, class Untyped>
+  static Result<Ends> wrap_both(Result<std::pair<Writing, Untyped>> opened) {
+    auto [sender, receiver] = BATON_TRY(std::move(opened));
+    return Ends{wrap<decltype(Ends::sender)>(std::move(sender)),
+                wrap<decltype(Ends::receiver)>(std::move(receiver))};
+  }
+
+  template <class End, Kind kKind>
+  struct Codec {
+    static void write(const Writer& writer, const End& end) { end.end_.write(writer); }
+    static Result<End> read(const Reader& reader) {
+      return End(BATON_TRY(decltype(End::end_)::read(reader, kKind)));
+    }
+  };
+};
+
+}  // namespace baton::detail::channels

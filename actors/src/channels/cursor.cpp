@@ -1,0 +1,170 @@
+// The receiver of a watch or a broadcast, and how it travels.
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/src/channels/hub.hpp"
+#include "actors/src/core.hpp"
+
+namespace baton::detail::channels {
+namespace {
+
+/// Fills a history with what a hub in another node feeds it.
+class Mirror final : public Mailbox {
+ public:
+  Mirror(std::shared_ptr<History> history, std::uint32_t capacity)
+      : Mailbox(history->core().shared_from_this(), {.name = "subscriber", .capacity = capacity}),
+        history_(std::move(history)) {}
+
+  void finish(Reason reason) override {
+    history_->close();
+    Mailbox::finish(std::move(reason));
+  }
+
+  /// For when its receivers are gone. The registry keeps it until the hub has heard of that.
+  void discard() {
+    finish({});
+    history_->clear();
+  }
+
+ private:
+  void attend() override {
+    while (auto envelope = as_envelope(pop().mail)) {
+      const auto number = envelope->type();
+      history_->add(std::move(envelope), number);
+    }
+  }
+  void on_unreferenced() override { finish({}); }
+
+  std::shared_ptr<History> history_;
+};
+
+}  // namespace
+
+/// What a receiver and its copies read from: the hub's own history, or a mirror's.
+class Cursor::Source {
+ public:
+  /// A mirror starts at the message with the number `from`.
+  Source(PinPtr hub, std::uint64_t from) : hub_(std::move(hub)) {
+    const Target& target = *hub_->target();
+    if (const auto* local = dynamic_cast<const Hub*>(&target)) {
+      history_ = local->history();
+      return;
+    }
+    const auto capacity = target.profile().capacity;
+    history_ = std::make_shared<History>(target.core().shared_from_this(), capacity);
+    auto mirror = std::make_shared<Mirror>(history_, capacity);
+    auto opened = mirror->open();
+    if (opened.is_err()) {
+      history_->close();
+      return;
+    }
+    mirror_ = std::move(mirror);
+    Subscription wanted(RefAccess::make<AnyRef>(*std::move(opened)), from);
+    send_eventually(hub_, std::make_unique<Parcel<Subscription>>(std::move(wanted)));
+  }
+  Source(const Source&) = delete;
+  Source& operator=(const Source&) = delete;
+
+  ~Source() {
+    if (inherited()) {
+      const Immortal abandoned(std::pair(std::move(history_), std::move(mirror_)));
+    } else if (mirror_) {
+      mirror_->discard();
+    }
+  }
+
+  [[nodiscard]] bool inherited() const noexcept { return hub_->target()->inherited(); }
+  [[nodiscard]] const PinPtr& hub() const noexcept { return hub_; }
+  [[nodiscard]] History& history() const noexcept { return *history_; }
+
+ private:
+  PinPtr hub_;
+  std::shared_ptr<History> history_;
+  std::shared_ptr<Mirror> mirror_;
+};
+
+Result<std::pair<Writing, Cursor>> Cursor::open(Core& core, Kind kind, std::uint32_t capacity,
+                                                EnvelopePtr initial) {
+  BATON_TRY(check_opening(core, capacity));
+  const auto history = std::make_shared<History>(core.shared_from_this(), capacity);
+  if (initial) history->add(std::move(initial));
+  auto pins = BATON_TRY(Hub::create(kind, history, capacity));
+  return std::pair(Writing(std::move(pins.inlet)),
+                   Cursor(std::make_shared<Source>(std::move(pins.hub), 0), history->end()));
+}
+
+Result<History*> Cursor::history() const {
+  if (!source_) return moved_from();
+  if (source_->inherited()) return Generation::error();
+  return &source_->history();
+}
+
+Result<Cursor::Step> Cursor::step(Patience patience) {
+  History& messages = *BATON_TRY(history());
+  auto entry = BATON_TRY(messages.await(next_, patience));
+  if (entry.number != next_) {
+    return Step{.missed = entry.number - std::exchange(next_, entry.number)};
+  }
+  ++next_;
+  return Step{.message = std::move(entry.message)};
+}
+
+Cursor Cursor::at_end() const {
+  const auto messages = history();
+  return {source_, messages.is_ok() ? std::max(next_, (*messages)->end()) : next_};
+}
+
+Result<SharedEnvelope> Cursor::see(std::uint64_t from, Timeout timeout) {
+  History& messages = *BATON_TRY(history());
+  auto entry = BATON_TRY(messages.await(from, timeout));
+  next_ = entry.number + 1;
+  return std::move(entry.message);
+}
+
+Result<bool> Cursor::has_changed() const {
+  const auto [entry, closed] = BATON_TRY(history())->find(next_);
+  if (!entry.message && closed) return senders_gone();
+  return entry.message != nullptr;
+}
+
+Result<void> Cursor::await_change(Timeout timeout) {
+  BATON_TRY(see(next_, timeout));
+  return {};
+}
+
+Result<void> Cursor::await(Timeout timeout, FunctionRef<Result<bool>(Envelope&)> accept) {
+  const Timers& clock = BATON_TRY(history())->core().timers();
+  const auto deadline = clock.deadline_after(timeout);
+  auto message = BATON_TRY(latest(timeout));
+  while (!BATON_TRY(accept(*std::exchange(message, nullptr)))) {
+    const Timeout left = timeout.is_never() ? timeout : Timeout(deadline - clock.now());
+    // A sender that is faster than `accept` must not put the deadline off.
+    if (left.length().count() == 0) return wait_error(Scheduler::Woke::timed_out, "a value", "");
+    message = BATON_TRY(see(next_, left));
+  }
+  return {};
+}
+
+void Cursor::write(const Writer& writer) const {
+  if (auto messages = history(); messages.is_err()) return writer.fail(std::move(messages).error());
+  Codec<Place>::write(writer, {RefAccess::make<AnyRef>(source_->hub()), next_});
+}
+
+Result<Cursor> Cursor::read(const Reader& reader, Kind kind) {
+  const auto place = BATON_TRY(reader.list(2));
+  auto hub = BATON_TRY(read_end(place[0], receiver_name(kind)));
+  const auto next = BATON_TRY(Codec<std::uint64_t>::read(place[1]));
+  // A watch needs its value even if it has seen it.
+  return Cursor(std::make_shared<Source>(std::move(hub), kind == Kind::watch ? 0 : next), next);
+}
+
+Error lag_error(std::uint64_t missed) {
+  return {ErrorKind::full,
+          fmt::format("the receiver fell behind and missed {} message{}: receive sooner, or raise "
+                      "the capacity",
+                      missed, missed == 1 ? "" : "s")};
+}
+
+}  // namespace baton::detail::channels

@@ -1,0 +1,154 @@
+#include "actors/src/channels/ends.hpp"
+
+#include <fmt/core.h>
+
+#include <array>
+
+#include "actors/src/core.hpp"
+#include "actors/src/outbox.hpp"
+#include "actors/src/reply_slot.hpp"
+
+namespace baton::detail::channels {
+namespace {
+
+/// A message that its target keeps, as a waker, until there is room for it.
+class Pending final : public Waker, public std::enable_shared_from_this<Pending> {
+ public:
+  Pending(PinPtr to, EnvelopePtr envelope) : to_(std::move(to)), envelope_(std::move(envelope)) {}
+
+  void wake() override {
+    turn_.run([&] {
+      if (!to_ || !send_or_wake(*to_->target(), envelope_, shared_from_this()).unwrap_or(true)) {
+        return;
+      }
+      envelope_.reset();
+      to_.reset();
+    });
+  }
+
+ private:
+  Turn turn_;
+  PinPtr to_;
+  EnvelopePtr envelope_;
+};
+
+/// A mailbox can only say that it has ended, which here is seldom the point.
+Error explain_refusal(Target& target) {
+  const auto& name = target.profile().name;
+  if (const auto reason = target.reason(); reason && !reason->is_normal()) {
+    return {ErrorKind::closed,
+            fmt::format("the {} is closed: the process that made it {}", name, to_string(*reason))};
+  }
+  if (name == sender_name(Kind::watch) || name == sender_name(Kind::broadcast)) {
+    return {ErrorKind::closed,
+            fmt::format("the {} is closed: its node has shut down, or every receiver is gone (keep "
+                        "one to hold it open)",
+                        name)};
+  }
+  return {ErrorKind::closed,
+          fmt::format("the {} is closed: its receiver is closed or gone, or its node has shut down",
+                      name)};
+}
+
+}  // namespace
+
+std::string sender_name(Kind kind) {
+  constexpr std::array kNames{"channel", "oneshot", "watch", "broadcast"};
+  return kNames.at(static_cast<std::size_t>(kind));
+}
+
+std::string receiver_name(Kind kind) { return sender_name(kind) + " receiver"; }
+
+Result<PinPtr> read_end(const Reader& reader, const std::string& name) {
+  auto pin = BATON_TRY(read_pin(reader));
+  const Profile& profile = pin->target()->profile();
+  if (!profile.is_actor && profile.name == name) return pin;
+  return reader.error(ErrorKind::type_mismatch,
+                      fmt::format("expected a {}, found a ref to {}", name, quoted(profile.name)));
+}
+
+Result<void> check_opening(const Core& core, std::uint32_t capacity) {
+  if (core.inherited()) return Generation::error();
+  if (capacity != 0 && capacity <= SpawnOptions::kMaxMailbox) return {};
+  return Error(ErrorKind::invalid_argument, fmt::format("a capacity is from 1 to {}, not {}",
+                                                        SpawnOptions::kMaxMailbox, capacity));
+}
+
+Error moved_from() { return {ErrorKind::invalid_argument, "this receiver has been moved from"}; }
+
+Error senders_gone() {
+  return {ErrorKind::closed,
+          "the channel is closed and empty: every sender is gone, the receiver has closed it, or a "
+          "node that it runs through has ended"};
+}
+
+Result<void> await_message(Core& core, Signal& signal, Patience patience,
+                           FunctionRef<bool()> check) {
+  if (check()) return {};
+  auto woke = Scheduler::Woke::timed_out;
+  if (patience && patience->length().count() != 0) {
+    woke = core.scheduler().wait(signal, core.timers().deadline_after(*patience),
+                                 [&](bool /*last*/) { return check(); });
+    if (woke == Scheduler::Woke::ready) return {};
+  } else {
+    core.poller().try_poll();
+    if (check()) return {};
+  }
+  if (patience) return wait_error(woke, "a message", "poll from a timer");
+  static const Immortal<Error> kEmpty({ErrorKind::would_block, "the channel has no message now"});
+  return kEmpty.value;
+}
+
+void send_eventually(PinPtr to, EnvelopePtr envelope) {
+  std::make_shared<Pending>(std::move(to), std::move(envelope))->wake();
+}
+
+void log_unsendable(Core& core, const Error& error) {
+  core.log(LogLevel::warning,
+           "dropped a message for a receiver in another node: " + error.message());
+}
+
+Result<void> Writing::send_letter(Letter letter, Timeout timeout) const {
+  Target& target = *BATON_TRY(usable(pin_));
+  auto sent = detail::send(pin_, letter, timeout);
+  if (sent.is_ok()) return {};
+  if (sent.error().kind() == ErrorKind::would_block) {
+    return wait_error(Scheduler::Woke::would_block, "room in the " + target.profile().name,
+                      "use send(context, message)");
+  }
+  if (sent.error().kind() == ErrorKind::closed && target.is_closed()) {
+    return explain_refusal(target);
+  }
+  return sent;
+}
+
+std::shared_ptr<ReplySlot> Writing::request_subscription() const {
+  if (usable(pin_).is_ok() && pin_->target()->is_closed()) {
+    return ReplySlot::failed(explain_refusal(*pin_->target()));
+  }
+  Parcel<std::monostate> nothing(std::monostate{});
+  return request(pin_, nothing, Timeout::never(), true);
+}
+
+bool Writing::is_closed() const {
+  const auto target = usable(pin_);
+  if (target.is_err()) return true;
+  static_cast<void>((*target)->watchable());  // A proxy hears of the end only once it is in use.
+  return (*target)->is_closed();
+}
+
+Result<void> Writing::await_close(Timeout timeout) const {
+  if (is_closed()) return {};
+  Target& target = *pin_->target();
+  Core& core = target.core();
+  const auto woke = core.scheduler().stand_by(target.ended(), core.timers().deadline_after(timeout),
+                                              [&](bool /*last*/) { return target.is_closed(); });
+  if (target.is_closed()) return {};
+  return wait_error(woke, "the " + target.profile().name + " to close", "use is_closed");
+}
+
+Result<Writing> Writing::read(const Reader& reader, Kind kind) {
+  return Writing(BATON_TRY(read_end(reader, sender_name(kind))));
+}
+
+}  // namespace baton::detail::channels

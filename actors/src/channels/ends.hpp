@@ -1,0 +1,53 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <string>
+
+#include "actors/src/target.hpp"
+#include "baton/detail/channel_ends.hpp"
+
+// What the ends of all kinds of channel have in common.
+
+namespace baton::detail::channels {
+
+/// How long a node that is shutting down waits for receivers elsewhere to take what it has for
+/// them.
+inline constexpr std::chrono::seconds kLinger{1};
+
+// The names of the mailboxes that ends are pins of. They tell one kind of end from another.
+std::string sender_name(Kind kind);
+std::string receiver_name(Kind kind);
+
+/// A pin of a mailbox called `name`, or else a `type_mismatch`.
+Result<PinPtr> read_end(const Reader& reader, const std::string& name);
+
+/// Whether `core` can make a channel of that capacity.
+Result<void> check_opening(const Core& core, std::uint32_t capacity);
+
+Error moved_from();
+Error senders_gone();
+
+/// Waits for `check`, which `signal` announces and which is not called again once it says true.
+Result<void> await_message(Core& core, Signal& signal, Patience patience,
+                           FunctionRef<bool()> check);
+
+/// Sends `envelope` when there is room, without waiting for that. Drops it if `to` closes first.
+void send_eventually(PinPtr to, EnvelopePtr envelope);
+
+void log_unsendable(Core& core, const Error& error);
+
+/// Lets one thread at a time do a piece of work, and has no other wait: the one at work does it
+/// once more instead. The work may ask for itself.
+class Turn {
+ public:
+  void run(FunctionRef<void()> work) {
+    if (asked_++ != 0) return;
+    for (int asked = 1; asked != 0; asked = (asked_ -= asked)) work();
+  }
+
+ private:
+  std::atomic<int> asked_{0};
+};
+
+}  // namespace baton::detail::channels

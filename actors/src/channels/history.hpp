@@ -1,0 +1,56 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "actors/src/channels/ends.hpp"
+#include "baton/detail/channel_cursor.hpp"
+
+namespace baton::detail::channels {
+
+/// The last messages of a watch or a broadcast that one node has, in the order of their numbers.
+/// All of it is thread-safe.
+class History {
+ public:
+  struct Entry {
+    std::uint64_t number = 0;
+    SharedEnvelope message;
+  };
+
+  struct Found {
+    Entry entry;          ///< Without a message if there is none.
+    bool closed = false;  ///< No more will be added.
+  };
+
+  History(std::shared_ptr<Core> core, std::uint32_t capacity)
+      : core_(std::move(core)), capacity_(capacity) {}
+
+  [[nodiscard]] Core& core() const noexcept { return *core_; }
+
+  /// Gives it the next number, unless it has one. Does nothing after `close`.
+  void add(EnvelopePtr envelope, std::optional<std::uint64_t> number = std::nullopt);
+  void close();
+  void clear();
+
+  /// The first whose number is at least `number`.
+  [[nodiscard]] Found find(std::uint64_t number);
+  /// Waits for that. `closed` if there will be none.
+  Result<Entry> await(std::uint64_t number, Patience patience);
+  /// One more than the last number.
+  [[nodiscard]] std::uint64_t end();
+
+ private:
+  std::shared_ptr<Core> core_;
+  std::uint32_t capacity_;
+  Signal changed_;
+
+  std::mutex mutex_;
+  std::deque<Entry> entries_;
+  std::uint64_t end_ = 0;
+  bool closed_ = false;
+};
+
+}  // namespace baton::detail::channels

@@ -1,0 +1,208 @@
+#include "actors/src/channels/hub.hpp"
+
+#include <algorithm>
+
+#include "actors/src/core.hpp"
+#include "actors/src/outbox.hpp"
+
+namespace baton::detail::channels {
+namespace {
+
+/// How many messages a sender's node may have on the way to a hub whose node is not polling.
+constexpr std::uint32_t kInletCapacity = 256;
+
+/// One subscriber's copy of a message. It only lends the tensors, which the history keeps.
+class Edition final : public Envelope {
+ public:
+  explicit Edition(History::Entry entry) : entry_(std::move(entry)) { borrowed = true; }
+
+  [[nodiscard]] std::uint64_t type() const override { return entry_.number; }
+  void write(const Writer& writer) override { entry_.message->write(writer); }
+  EnvelopePtr move_to_heap() override { return std::make_unique<Edition>(entry_); }
+
+ private:
+  History::Entry entry_;
+};
+
+}  // namespace
+
+/// Sends the history to one subscriber as fast as that has room, skipping what is no longer kept.
+/// It drops its pin after the last message, which is how the subscriber learns of the close.
+class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> {
+ public:
+  Feed(std::shared_ptr<History> history, PinPtr to, std::uint64_t from)
+      : history_(std::move(history)), to_(std::move(to)), next_(from) {}
+
+  void wake() override {
+    turn_.run([&] {
+      if (!done_ && send_what_fits()) done_ = true;
+      if (done_) to_.reset();
+    });
+  }
+
+  void stop() {
+    done_ = true;
+    wake();
+  }
+  [[nodiscard]] bool is_done() const noexcept { return done_; }
+
+ private:
+  /// True if there will never be more to send.
+  bool send_what_fits() {
+    while (true) {
+      const auto [entry, closed] = history_->find(next_);
+      if (!entry.message) return closed;
+      Edition edition(entry);
+      const auto sent = send_or_wake(*to_->target(), edition, shared_from_this());
+      if (sent.is_ok() && !*sent) return false;
+      if (sent.is_err() && sent.error().kind() == ErrorKind::closed) return true;
+      if (sent.is_err()) log_unsendable(history_->core(), sent.error());
+      next_ = entry.number + 1;
+    }
+  }
+
+  std::shared_ptr<History> history_;
+  std::atomic<bool> done_{false};
+  Turn turn_;
+  PinPtr to_;
+  std::uint64_t next_;
+};
+
+/// Adds each message to the history as it comes. A request is for a new receiver.
+class Hub::Inlet final : public Mailbox {
+ public:
+  Inlet(Kind kind, std::shared_ptr<Hub> hub)
+      : Mailbox(hub->core().shared_from_this(),
+                {.name = sender_name(kind), .capacity = kInletCapacity}),
+        hub_(std::move(hub)) {}
+
+  Result<bool> try_send(Letter letter) override {
+    if (is_closed()) return refusal();
+    accept(letter.take());
+    return true;
+  }
+
+  void finish(Reason reason) override {
+    Mailbox::finish(std::move(reason));
+    hub_->history_->close();
+    hub_->wake_feeds();
+  }
+
+ private:
+  void attend() override {
+    while (auto envelope = as_envelope(pop().mail)) accept(std::move(envelope));
+  }
+  void on_unreferenced() override { finish({}); }
+
+  void accept(EnvelopePtr envelope) {
+    if (envelope->responder) return subscribe(envelope->responder);
+    hub_->history_->add(std::move(envelope));
+    hub_->wake_feeds();
+  }
+
+  void subscribe(Responder& responder) {
+    auto hub = hub_->upgrade();
+    if (!hub) {
+      return responder.fail(
+          {ErrorKind::closed, "every receiver is gone: keep one to hold the channel open"});
+    }
+    answer(responder, Place(RefAccess::make<AnyRef>(std::move(hub)), hub_->history_->end()));
+  }
+
+  std::shared_ptr<Hub> hub_;
+};
+
+Result<Hub::Pins> Hub::create(Kind kind, const std::shared_ptr<History>& history,
+                              std::uint32_t capacity) {
+  const auto hub = std::make_shared<Hub>(kind, history, capacity);
+  const auto inlet = std::make_shared<Inlet>(kind, hub);
+  hub->inlet_ = inlet;
+  Pins pins;
+  pins.inlet = BATON_TRY(inlet->open());
+  pins.hub = BATON_TRY(hub->open());
+  return pins;
+}
+
+Hub::Hub(Kind kind, std::shared_ptr<History> history, std::uint32_t capacity)
+    : Mailbox(history->core().shared_from_this(),
+              {.name = receiver_name(kind), .capacity = capacity}),
+      history_(std::move(history)) {}
+
+void Hub::attend() {
+  while (const auto envelope = as_envelope(pop().mail)) {
+    const auto wanted = detail::open<Subscription>(*envelope);
+    if (wanted.is_ok()) add_feed(RefAccess::pin(wanted->first), wanted->second);
+  }
+}
+
+void Hub::add_feed(PinPtr to, std::uint64_t from) {
+  const auto subscriber = to->target();
+  const auto feed = std::make_shared<Feed>(history_, std::move(to), from);
+  {
+    const std::scoped_lock lock(feeds_mutex_);
+    if (is_closed()) return;
+    auto more = std::make_shared<Feeds>(*feeds_);
+    more->push_back(feed);
+    feeds_ = std::move(more);
+  }
+  // The monitor keeps the proxy, which would otherwise go with the feed's pin and report nothing.
+  presence().monitor(subscriber->watchable(),
+                     [this, keep = shared_from_this(), subscriber, feed] { remove_feed(feed); });
+  feed->wake();
+}
+
+void Hub::remove_feed(const std::shared_ptr<Feed>& feed) {
+  feed->stop();
+  {
+    const std::scoped_lock lock(feeds_mutex_);
+    auto fewer = std::make_shared<Feeds>(*feeds_);
+    std::erase(*fewer, feed);
+    feeds_ = std::move(fewer);
+  }
+  if (leaving_) finish_if_all_is_fed();
+}
+
+std::shared_ptr<const Hub::Feeds> Hub::feeds() {
+  const std::scoped_lock lock(feeds_mutex_);
+  return feeds_;
+}
+
+void Hub::wake_feeds() {
+  const auto all = feeds();
+  for (const auto& feed : *all) feed->wake();
+}
+
+void Hub::close_inlet() {
+  if (const auto inlet = inlet_.lock()) inlet->finish({});
+}
+
+void Hub::abort(Reason /*reason*/) {
+  close_inlet();
+  leaving_ = true;
+  finish_if_all_is_fed();
+  if (!is_closed())
+    core().timers().after(kLinger, [this, keep = shared_from_this()] { finish({}); });
+}
+
+void Hub::finish_if_all_is_fed() {
+  const auto all = feeds();
+  if (std::ranges::all_of(*all, &Feed::is_done)) finish({});
+}
+
+void Hub::on_unreferenced() {
+  history_->close();
+  history_->clear();
+  finish({});
+}
+
+void Hub::finish(Reason reason) {
+  const auto keep = shared_from_this();
+  close_inlet();
+  Mailbox::finish(std::move(reason));
+  std::unique_lock lock(feeds_mutex_);
+  const auto all = std::exchange(feeds_, std::make_shared<Feeds>());
+  lock.unlock();
+  for (const auto& feed : *all) feed->stop();
+}
+
+}  // namespace baton::detail::channels

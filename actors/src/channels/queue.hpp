@@ -1,0 +1,79 @@
+#pragma once
+
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "actors/src/channels/ends.hpp"
+#include "actors/src/mailbox.hpp"
+#include "transport/src/fd.hpp"
+
+namespace baton::detail::channels {
+
+/// The messages of a channel in one node. A sender is a pin of the first queue. When the receiver
+/// settles in another node it makes a queue there, and this one *moves*: it holds the only pin of
+/// the new queue, and passes everything on.
+///
+/// Unlike other mailboxes, it keeps its mail when it finishes.
+class Queue final : public Mailbox, public Waker {
+ public:
+  /// `upstream` is the lease of the queue that will move to this one, if any.
+  Queue(std::shared_ptr<Core> core, Profile profile, PinPtr upstream)
+      : Mailbox(std::move(core), std::move(profile)), upstream_(std::move(upstream)) {}
+
+  Result<bool> try_send(Letter letter) override;
+  void expect_room() override;
+  void wake() override;
+  void finish(Reason reason) override;
+
+  Result<EnvelopePtr> take(Patience patience);
+  /// Null if there is none.
+  EnvelopePtr take_queued();
+  Result<int> fd();
+
+  /// Has the first queue finish, so that this one does once all that was sent has come.
+  void shut();
+  /// Finishes, and drops the mail.
+  void discard();
+  /// Only the first call counts.
+  void move_to(PinPtr destination);
+
+  void add_reader() noexcept { ++readers_; }
+  void remove_reader() noexcept;
+  /// Whether a receiver in this node takes the mail.
+  [[nodiscard]] bool has_reader() const noexcept { return readers_ != 0 && !moved_; }
+  /// Whether any mail has been neither taken nor passed on.
+  [[nodiscard]] bool has_backlog() { return !is_empty() || holding_; }
+
+ private:
+  void attend() override;
+  void on_unreferenced() override { finish({}); }
+
+  /// Has the next mail call `attend`.
+  void expect_mail() { pop(true); }
+  void update_fd();
+  void pass_on();
+  [[nodiscard]] PinPtr copy_of(const PinPtr& member);
+  void release(PinPtr& member);
+  [[nodiscard]] std::shared_ptr<Queue> self();
+
+  Signal changed_;
+  std::atomic<bool> dry_{false};  // No more mail will come.
+  std::atomic<int> readers_{0};
+
+  std::mutex state_mutex_;
+  PinPtr upstream_;
+  PinPtr destination_;
+  std::optional<EventFd> fd_;
+  bool fd_is_set_ = false;
+  std::atomic<bool> has_fd_{false};
+  std::atomic<bool> moved_{false};
+
+  Turn passing_;
+  EnvelopePtr held_;  // Out of the queue, and waiting for room. Only for `passing_`.
+  std::atomic<bool> holding_{false};
+  std::atomic<bool> relays_{false};  // It has passed on mail from other nodes.
+};
+
+}  // namespace baton::detail::channels

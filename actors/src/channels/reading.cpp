@@ -1,0 +1,176 @@
+// The receiver of a queue, and how it travels.
+
+#include "actors/src/channels/queue.hpp"
+#include "actors/src/core.hpp"
+
+namespace baton::detail::channels {
+namespace {
+
+/// Stands for a queue's receiver while that is encoded or in another node, so that the ledger tells
+/// when it is gone. Its one message is where to move the queue, and `stop` shuts the channel.
+class Lease final : public Mailbox {
+ public:
+  Lease(std::shared_ptr<Queue> queue, Kind kind)
+      : Mailbox(queue->core().shared_from_this(), {.name = receiver_name(kind),
+                                                   .capacity = queue->profile().capacity,
+                                                   .overflow = queue->profile().overflow}),
+        queue_(std::move(queue)) {}
+
+  [[nodiscard]] const std::shared_ptr<Queue>& queue() const noexcept { return queue_; }
+
+  void obey(Command command) override {
+    if (command.order == Command::Order::stop) return queue_->shut();
+    Mailbox::obey(std::move(command));
+  }
+
+  void abort(Reason reason) override {
+    queue_->finish(reason);
+    if (queue_->has_reader() || !queue_->has_backlog()) return finish(std::move(reason));
+    core().timers().after(kLinger, [this, keep = shared_from_this()] { finish({}); });
+  }
+
+ private:
+  void attend() override {
+    while (const auto envelope = as_envelope(pop().mail)) {
+      const auto destination = detail::open<AnyRef>(*envelope);
+      if (destination.is_ok()) queue_->move_to(RefAccess::pin(*destination));
+    }
+  }
+
+  void on_unreferenced() override { finish({}); }
+
+  void finish(Reason reason) override {
+    Mailbox::finish(std::move(reason));
+    if (!queue_->has_reader()) queue_->discard();
+  }
+
+  std::shared_ptr<Queue> queue_;
+};
+
+}  // namespace
+
+/// A receiver that has come from another node has only a lease. It settles here when it is first
+/// used, so a node that merely passes it on is no part of the channel.
+class Reading::State {
+ public:
+  State(Kind kind, std::shared_ptr<Queue> queue, PinPtr lease)
+      : kind_(kind), lease_(std::move(lease)) {
+    if (queue) settle(std::move(queue));
+  }
+  State(const State&) = delete;
+  State& operator=(const State&) = delete;
+
+  ~State() {
+    if (!queue_) return;
+    if (inherited()) {
+      const Immortal<std::shared_ptr<Queue>> abandoned(std::move(queue_));
+      return;
+    }
+    queue_->remove_reader();
+    // With a live lease this receiver may have been sent, and the lease will find out.
+    const bool is_last = !lease_ || lease_->target()->is_closed();
+    if (is_last && !queue_->has_reader()) queue_->discard();
+  }
+
+  [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
+
+  Result<Queue*> queue() {
+    if (settled_) [[likely]] {
+      return queue_.get();
+    }
+    const std::scoped_lock lock(mutex_);
+    if (settled_) return queue_.get();
+    const Target& home = *lease_->target();
+    auto fresh = std::make_shared<Queue>(home.core().shared_from_this(),
+                                         Profile{.name = sender_name(kind_),
+                                                 .capacity = home.profile().capacity,
+                                                 .overflow = home.profile().overflow},
+                                         lease_);
+    auto address = RefAccess::make<AnyRef>(BATON_TRY(fresh->open()));
+    send_eventually(std::move(lease_), std::make_unique<Parcel<AnyRef>>(std::move(address)));
+    settle(std::move(fresh));
+    return queue_.get();
+  }
+
+  Result<PinPtr> lease() {
+    const std::scoped_lock lock(mutex_);
+    if (!lease_) lease_ = BATON_TRY(std::make_shared<Lease>(queue_, kind_)->open());
+    return lease_;
+  }
+
+ private:
+  void settle(std::shared_ptr<Queue> queue) {
+    queue_ = std::move(queue);
+    queue_->add_reader();
+    settled_ = true;
+  }
+
+  Generation generation_;
+  Kind kind_;
+  std::mutex mutex_;
+  PinPtr lease_;  // Of `queue_` once it is settled, and made only when it is first encoded.
+  std::shared_ptr<Queue> queue_;
+  std::atomic<bool> settled_{false};
+};
+
+Result<std::pair<Writing, Reading>> Reading::open(Core& core, Kind kind, std::uint32_t capacity,
+                                                  Overflow overflow) {
+  BATON_TRY(check_opening(core, capacity));
+  if (overflow > Overflow::drop_oldest) {
+    return Error(ErrorKind::invalid_argument, "overflow must be wait, refuse or drop_oldest");
+  }
+  auto queue = std::make_shared<Queue>(
+      core.shared_from_this(),
+      Profile{.name = sender_name(kind), .capacity = capacity, .overflow = overflow}, nullptr);
+  Writing writing(BATON_TRY(queue->open()));
+  return std::pair(std::move(writing),
+                   Reading(std::make_unique<State>(kind, std::move(queue), nullptr)));
+}
+
+Reading::Reading(std::unique_ptr<State> state) noexcept : state_(std::move(state)) {}
+Reading::Reading(Reading&& other) noexcept = default;
+Reading& Reading::operator=(Reading&& other) noexcept = default;
+Reading::~Reading() = default;
+
+Result<Reading::State*> Reading::state() const {
+  if (!state_) return moved_from();
+  if (state_->inherited()) return Generation::error();
+  return state_.get();
+}
+
+Result<EnvelopePtr> Reading::take(Patience patience) const {
+  State& self = *BATON_TRY(state());
+  return BATON_TRY(self.queue())->take(patience);
+}
+
+EnvelopePtr Reading::take_queued() const { return state_->queue().unwrap()->take_queued(); }
+
+void Reading::close() const {
+  if (state().is_err()) return;
+  const auto queue = state_->queue();
+  if (queue.is_err()) return;
+  (*queue)->core().poller().drain(false);  // What is in a ring was sent before the close.
+  (*queue)->shut();
+}
+
+Result<int> Reading::fd() const {
+  State& self = *BATON_TRY(state());
+  return BATON_TRY(self.queue())->fd();
+}
+
+void Reading::write(const Writer& writer) const {
+  auto self = state();
+  if (self.is_err()) return writer.fail(std::move(self).error());
+  auto lease = (*self)->lease();
+  if (lease.is_err()) return writer.fail(std::move(lease).error());
+  write_pin(writer, *lease);
+}
+
+Result<Reading> Reading::read(const Reader& reader, Kind kind) {
+  auto pin = BATON_TRY(read_end(reader, receiver_name(kind)));
+  const auto* lease = dynamic_cast<const Lease*>(pin->target().get());
+  auto queue = lease != nullptr ? lease->queue() : nullptr;
+  return Reading(std::make_unique<State>(kind, std::move(queue), std::move(pin)));
+}
+
+}  // namespace baton::detail::channels

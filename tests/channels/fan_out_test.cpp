@@ -1,0 +1,164 @@
+#include <algorithm>
+#include <csignal>
+
+#include "tests/channels/worker.hpp"
+
+namespace baton::test {
+namespace {
+
+using ::testing::ElementsAre;
+
+using FanOut = ChannelTest;
+using PlacedFanOut = PlacedTest;
+BATON_IN_BOTH_PLACEMENTS(PlacedFanOut);
+
+TEST_F(FanOut, EachWatcherSeesAChangeOnce) {
+  auto [sender, receiver] = node().watch<std::string>("initial").unwrap();
+  EXPECT_FALSE(receiver.has_changed().unwrap());
+  EXPECT_EQ(kind_of(receiver.changed(kBriefly)), ErrorKind::timed_out);
+  EXPECT_EQ(receiver.get().unwrap(), "initial");
+
+  sender.send("skipped").unwrap();
+  sender.send("latest").unwrap();
+  auto copy = receiver;
+  auto late = sender.subscribe().get().unwrap();
+  receiver.changed().unwrap();
+  EXPECT_FALSE(receiver.has_changed().unwrap());
+  EXPECT_TRUE(copy.has_changed().unwrap());
+  EXPECT_FALSE(late.has_changed().unwrap());
+  EXPECT_EQ(late.get().unwrap(), "latest");
+
+  drop(sender);
+  EXPECT_EQ(kind_of(receiver.changed(kPatience)), ErrorKind::closed);
+  EXPECT_EQ(kind_of(receiver.has_changed()), ErrorKind::closed);
+  copy.changed().unwrap();
+  EXPECT_EQ(copy.get().unwrap(), "latest");
+}
+
+TEST_F(FanOut, WatchClosesWithItsLastReceiverAndLetsGoOfItsValue) {
+  auto [sender, receiver] = node().watch(filled(node(), 0)).unwrap();
+  sender.send(filled(node(), 1)).unwrap();
+  EXPECT_EQ(node().stats().live_blocks, 1U);
+  auto copy = receiver;
+  drop(receiver);
+  EXPECT_EQ(kind_of(sender.closed(kBriefly)), ErrorKind::timed_out);
+  drop(copy);
+  sender.closed(kPatience).unwrap();
+  EXPECT_EQ(node().stats().live_blocks, 0U);
+  EXPECT_EQ(kind_of(sender.send(filled(node(), 2))), ErrorKind::closed);
+  EXPECT_TRUE(fails_with(sender.subscribe().get(), ErrorKind::closed, "keep one"));
+}
+
+TEST_P(PlacedFanOut, WatchersEndOnTheLastValueAndNeverGoBack) {
+  const auto last = scaled(2000, 200'000);
+  auto [sender, receiver] = node().watch<Number>(0).unwrap();
+  auto first = worker().ask(Follow{receiver});
+  auto second = worker().ask(Follow{receiver});
+  for (const auto value : numbers(1, last)) sender.send(value).unwrap();
+  drop(sender);
+  for (const auto& seen : {first.get().unwrap(), second.get().unwrap()}) {
+    EXPECT_TRUE(std::ranges::is_sorted(seen));
+    EXPECT_EQ(seen.back(), last);
+  }
+  EXPECT_THAT(worker().ask(Follow{receiver}).get().unwrap(), ElementsAre(last));
+}
+
+TEST_P(PlacedFanOut, WatchIsSetAndSubscribedToFromAfar) {
+  auto [sender, receiver] = node().watch<Number>(0).unwrap();
+  const auto is_five = [](Number value) { return value == 5; };
+  EXPECT_EQ(kind_of(receiver.wait_for(is_five, kBriefly)), ErrorKind::timed_out);
+  const auto setter = worker();
+  EXPECT_EQ(setter.ask(Set{sender, 4}).get().unwrap(), 4);
+  setter.tell(Set{std::move(sender), 5}).unwrap();
+  EXPECT_EQ(receiver.wait_for(is_five, kPatience).unwrap(), 5);
+  EXPECT_EQ(kind_of(receiver.changed(kPatience)), ErrorKind::closed);
+}
+
+TEST_F(FanOut, WatchClosesWhenItsSenderIsKilled) {
+  auto [sender, receiver] = node().watch<Number>(1).unwrap();
+  const auto child = worker();
+  child.ask(Hold{.setter = std::move(sender)}).get().unwrap();
+  child.kill();
+  EXPECT_EQ(kind_of(receiver.changed(kPatience)), ErrorKind::closed);
+  EXPECT_EQ(receiver.get().unwrap(), 1);
+}
+
+TEST_F(FanOut, SlowListenerIsToldHowManyItMissed) {
+  auto [sender, receiver] = node().broadcast<Number>(2).unwrap();
+  EXPECT_EQ(kind_of(receiver.try_recv()), ErrorKind::would_block);
+  for (const auto number : numbers(0, 5)) sender.send(number).unwrap();
+  auto late = sender.subscribe().get().unwrap();
+  auto again = receiver.resubscribe();
+
+  const auto lagged = receiver.recv();
+  ASSERT_EQ(kind_of(lagged), ErrorKind::full);
+  EXPECT_EQ(lagged.error().missed, 3U);
+  EXPECT_EQ(receiver.recv().unwrap(), 3);
+  sender.send(5).unwrap();
+  EXPECT_EQ(receiver.recv().unwrap(), 4);
+  drop(sender);
+  for (auto* listener : {&receiver, &late, &again}) {
+    EXPECT_EQ(listener->recv().unwrap(), 5);
+    EXPECT_EQ(kind_of(listener->recv(kPatience)), ErrorKind::closed);
+  }
+}
+
+TEST_P(PlacedFanOut, EveryListenerGetsEveryMessage) {
+  auto [sender, receiver] = node().broadcast<Tensor>(300).unwrap();
+  std::vector<Future<Numbers>> heard;
+  for (const auto number : numbers(0, 300)) {
+    if (number % 100 == 0) heard.push_back(worker().ask(Listen{receiver}));
+    sender.send(filled(node(), number)).unwrap();
+  }
+  drop(sender);
+  drop(receiver);
+  for (auto& listener : heard) EXPECT_EQ(listener.get().unwrap(), numbers(0, 300));
+}
+
+TEST_P(PlacedFanOut, WhatAListenerHeardAndMissedAddsUp) {
+  const auto count = scaled(3000, 300'000);
+  auto [sender, receiver] = node().broadcast<Tensor>(2).unwrap();
+  auto heard = worker().ask(Listen{std::move(receiver)});
+  for (const auto number : numbers(0, count)) sender.send(filled(node(), number)).unwrap();
+  drop(sender);
+  Number next = 0;
+  for (const auto number : heard.get().unwrap()) {
+    ASSERT_TRUE(number < 0 || number == next) << number << " instead of " << next;
+    next += number < 0 ? -number : 1;
+  }
+  EXPECT_EQ(next, count);
+}
+
+TEST_P(PlacedFanOut, ListenersShareTheSendersMemory) {
+  auto [sender, receiver] = node().broadcast<Tensor>(1).unwrap();
+  auto tensor = filled(node(), 7);
+  const void* address = tensor.data();
+  sender.send(std::move(tensor)).unwrap();
+  for (int listener = 0; listener < 2; ++listener) {
+    auto echoed = worker().ask(Echo{receiver}).get().unwrap();
+    EXPECT_EQ(echoed.data(), address);
+    EXPECT_TRUE(std::move(echoed).try_into_mut().is_err());
+  }
+  EXPECT_EQ(first_of(receiver.recv().unwrap()), 7);
+  EXPECT_EQ(node().stats().bytes_copied, 0U);
+}
+
+TEST_F(FanOut, StoppedListenerHoldsUpNobodyAndItsDeathClosesTheBroadcast) {
+  constexpr std::uint32_t kCapacity = 4;
+  auto [sender, receiver] = node().broadcast<Tensor>(kCapacity).unwrap();
+  const auto child = worker();
+  const auto pid = child.ask(Hold{.listener = std::move(receiver)}).get().unwrap();
+  ::kill(static_cast<pid_t>(pid), SIGSTOP);
+  for (const auto number : numbers(0, 500)) sender.send(filled(node(), number)).unwrap();
+  // Kept here, on the way, and kept there; and one that it may have stopped in the middle of
+  // taking.
+  constexpr auto kMost = (3 * kCapacity) + 1;
+  EXPECT_TRUE(testing::eventually([&] { return node().stats().live_blocks <= kMost; }))
+      << node().stats().live_blocks;
+  ::kill(static_cast<pid_t>(pid), SIGKILL);
+  sender.closed(kPatience).unwrap();
+  EXPECT_TRUE(testing::eventually([&] { return node().stats().live_blocks == 0; }));
+}
+
+}  // namespace
+}  // namespace baton::test
