@@ -13,30 +13,29 @@ StandIn::StandIn(const Target& first)
                                                   .on_worker = true}) {}
 
 bool StandIn::attach(PinPtr incarnation) {
-  {
-    const std::scoped_lock lock(state_mutex_);
-    if (dismissed_) return false;
-    incarnation_.swap(incarnation);
-    paused_ = false;
-  }
-  route();
+  std::unique_lock lock(state_mutex_);
+  if (dismissed_) return false;
+  incarnation_ = incarnation;
+  const auto former = exchange_destination(std::move(incarnation));
+  lock.unlock();
+  poke();
   return true;
 }
 
-void StandIn::pause() {
-  {
-    const std::scoped_lock lock(state_mutex_);
-    paused_ = true;
-  }
-  route();
+PinPtr StandIn::pause() {
+  PinPtr former;  // Dropped unlocked.
+  const std::scoped_lock lock(state_mutex_);
+  former = exchange_destination(nullptr);
+  return incarnation_;
 }
 
 void StandIn::vacate(Reason reason) {
+  pause();
   std::unique_lock lock(state_mutex_);
   const auto ended = std::exchange(incarnation_, nullptr);
   const bool for_good = dismissed_;
   lock.unlock();
-  for_good ? finish(std::move(reason)) : route();
+  if (for_good) finish(std::move(reason));
 }
 
 void StandIn::obey(Command command) {
@@ -47,15 +46,9 @@ void StandIn::obey(Command command) {
       return poke();
     case Command::Order::stop:
       return abort({});
-    case Command::Order::kill: {
-      std::unique_lock lock(state_mutex_);
-      const auto victim = incarnation_;
-      paused_ = true;
-      lock.unlock();
-      route();
-      if (victim) victim->target()->obey(std::move(command));
+    case Command::Order::kill:
+      if (const auto victim = pause()) victim->target()->obey(std::move(command));
       return;
-    }
     case Command::Order::link:
     case Command::Order::probe:
       return Mailbox::obey(std::move(command));
@@ -92,20 +85,6 @@ void StandIn::dismiss(Command::Order order) {
   const auto last = incarnation_;
   lock.unlock();
   last ? last->target()->obey({.order = order}) : finish({});
-}
-
-PinPtr StandIn::recipient() {
-  const std::scoped_lock lock(state_mutex_);
-  return paused_ ? nullptr : incarnation_;
-}
-
-void StandIn::route() {
-  // `set_destination` forwards mail, so no lock is held over it. Whoever calls it last looks again.
-  PinPtr routed;
-  do {
-    routed = recipient();
-    set_destination(routed);
-  } while (routed != recipient());
 }
 
 }  // namespace baton::detail

@@ -17,8 +17,8 @@ class StandIn final : public Forwarder {
 
   /// Lets mail flow to `incarnation`. False if the child has been dismissed meanwhile.
   bool attach(PinPtr incarnation);
-  /// Has mail wait for the next incarnation.
-  void pause();
+  /// Has mail wait for the next incarnation, and gives the current one, if any.
+  PinPtr pause();
   /// The incarnation has ended. If the child has been dismissed, so does this, for that `reason`.
   void vacate(Reason reason);
 
@@ -32,13 +32,10 @@ class StandIn final : public Forwarder {
 
   /// Makes the current incarnation the last, and gives it `order`. With none, ends at once.
   void dismiss(Command::Order order);
-  [[nodiscard]] PinPtr recipient();
-  void route();
 
   std::atomic<bool> draining_{false};
   std::mutex state_mutex_;
   PinPtr incarnation_;
-  bool paused_ = false;
   bool dismissed_ = false;
   std::optional<Reason> verdict_;  // A link's failure, which stands in place of any other reason.
 };
