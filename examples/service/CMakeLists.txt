@@ -1,0 +1,13 @@
+find_package(PkgConfig QUIET)
+if(PKG_CONFIG_FOUND)
+  pkg_check_modules(httplib QUIET IMPORTED_TARGET GLOBAL cpp-httplib)
+endif()
+if(NOT httplib_FOUND)
+  message(STATUS "Skipping examples/service, which needs pkg-config and libcpp-httplib-dev")
+  return()
+endif()
+
+add_executable(baton_service main.cpp)
+baton_configure(baton_service)
+set_target_properties(baton_service PROPERTIES OUTPUT_NAME service)
+target_link_libraries(baton_service PRIVATE baton::baton PkgConfig::httplib)
