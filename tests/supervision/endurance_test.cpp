@@ -1,0 +1,119 @@
+#include <malloc.h>
+
+#include <atomic>
+#include <csignal>
+#include <cstring>
+#include <filesystem>
+#include <fstream>
+#include <thread>
+
+#include "tests/supervision/cast.hpp"
+#include "tests/support/fails_with.hpp"
+#include "tests/support/support.hpp"
+
+namespace baton::test {
+namespace {
+
+using namespace std::chrono_literals;
+using baton::testing::eventually;
+
+struct Footprint {
+  static Footprint now() {
+    Footprint used{.descriptors =
+                       std::distance(std::filesystem::directory_iterator("/proc/self/fd"),
+                                     std::filesystem::directory_iterator())};
+    std::ifstream maps("/proc/self/maps");
+    for (std::string line; std::getline(maps, line);) {
+      if (line.find("memfd:") != std::string::npos) ++used.mappings;
+    }
+    used.heap = ::mallinfo2().uordblks;
+    return used;
+  }
+
+  long descriptors = 0;
+  long mappings = 0;
+  std::size_t heap = 0;
+};
+
+TEST(SupervisedProcess, AlwaysRejoinsAfterAKillAndCostsNothingMore) {
+  // Not the fixture's node, which keeps its log.
+  auto node = Node::start({.threads = 1}).unwrap();
+  const auto diary = node.spawn<Diary>().unwrap();
+  const auto supervisor =
+      Supervisor::start(node, {.max_restarts = 1000, .window = 1ms, .min_backoff = 0s}).unwrap();
+  const auto worker = supervisor.spawn_process<Worker>("a", diary).unwrap();
+  const auto outsider = node.spawn_process<Outsider>(worker).unwrap();
+  const auto crash = [&](std::int64_t rounds) {
+    for (std::int64_t round = 0; round < rounds; ++round) {
+      const auto pid = outsider.ask(Do::nothing).get().unwrap().pid;
+      const auto sent =
+          node.copy_of(std::vector<std::int64_t>(1024, round), {1024}).unwrap().freeze();
+      const auto back = worker.ask(sent).get().unwrap();
+      auto in_flight = worker.ask(Do::never_reply);
+      ::kill(pid, SIGKILL);
+      ASSERT_TRUE(fails_with(in_flight.get(), ErrorKind::closed, "signal 9"));
+      ASSERT_NE(identify(worker).pid, pid);
+      ASSERT_EQ(back.span<std::int64_t>().unwrap().back(), round);
+      diary.ask(TakeLines{}).get().unwrap();
+    }
+    ASSERT_TRUE(
+        eventually([&] { return node.stats().live_blocks + node.stats().pinned_bytes == 0; }));
+  };
+  crash(10);
+  const auto before = Footprint::now();
+  crash(scaled(100, 1000));
+
+  // malloc counts what its threads have cached as in use. CTest turns those caches off.
+  const char* tunables = std::getenv("GLIBC_TUNABLES");
+  const bool exact = tunables != nullptr && std::strstr(tunables, "tcache_count=0") != nullptr;
+  const std::size_t slack = exact ? 8 << 10 : 256 << 10;
+  Footprint after;
+  EXPECT_TRUE(eventually([&] {
+    after = Footprint::now();
+    return after.descriptors <= before.descriptors && after.mappings <= before.mappings &&
+           after.heap <= before.heap + slack;
+  }));
+  std::cout << "descriptors " << before.descriptors << " -> " << after.descriptors << ", mappings "
+            << before.mappings << " -> " << after.mappings << ", heap " << before.heap << " -> "
+            << after.heap << '\n';
+  EXPECT_EQ(node.stats().actors, 2);
+}
+
+class RacingKills : public baton::testing::Test {};
+
+TEST_F(RacingKills, NeverStrandRepeatOrReorderAMessage) {
+  const auto diary = node().spawn<Diary>({.mailbox = SpawnOptions::kMaxMailbox}).unwrap();
+  const auto supervisor =
+      Supervisor::start(node(),
+                        {.max_restarts = SupervisorOptions::kMaxRestarts, .min_backoff = 0s})
+          .unwrap();
+  const auto worker = supervisor.spawn<Worker>({.spawn = {.mailbox = 4}}, "a", diary).unwrap();
+  std::atomic<int> killers_left = 2;
+  const auto keep_killing = [&] {
+    for (auto round = scaled(200, 10'000); round > 0; --round) {
+      worker.kill();
+      const auto reply = worker.ask(Do::nothing).get();
+      EXPECT_TRUE(reply.is_ok() || fails_with(reply, ErrorKind::closed, "was killed"));
+    }
+    --killers_left;
+  };
+  const std::jthread first(keep_killing);
+  const std::jthread second(keep_killing);
+  long sent = 0;
+  while (killers_left != 0) worker.tell(std::to_string(++sent)).unwrap();
+  identify(worker);
+  worker.tell(std::to_string(++sent)).unwrap();
+  worker.drain();
+  worker.join().unwrap();
+
+  long last = 0;
+  for (const auto& line : diary.ask(TakeLines{}).get().unwrap()) {
+    if (line.ends_with('a')) continue;
+    const long previous = std::exchange(last, std::stol(line));
+    ASSERT_LT(previous, last);
+  }
+  EXPECT_EQ(last, sent);
+}
+
+}  // namespace
+}  // namespace baton::test
