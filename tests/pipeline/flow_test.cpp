@@ -78,15 +78,15 @@ TEST_P(PipelineFlow, TakesAnyNumberOfRelaysAndItems) {
 }
 
 TEST_P(PipelineFlow, KeepsOrderThroughReplicasAndFilters) {
-  auto running = Pipeline(node(), {.depth = 8})
+  auto running = Pipeline(node(), {.depth = 500})
                      .producer<Counter>(placed(), 3000)
-                     .relay<Sieve>(placed(3), 10)
-                     .relay<Sieve>(placed(2), 25)
+                     .relay<Sieve>(placed(3), 5)
+                     .relay<Sieve>(placed(2), 7)
                      .consumer<Collector>(placed())
                      .start()
                      .unwrap();
   Numbers expected;
-  for (Number number = 0; number < 3000; number += 50) expected.push_back(number);
+  for (Number number = 0; number < 3000; number += 35) expected.push_back(number);
   EXPECT_EQ(running.join().unwrap(), expected);
   EXPECT_EQ(running.stages()[5].ref.name(), "baton::test::Sieve #5");
 }
