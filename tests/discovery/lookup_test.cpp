@@ -1,5 +1,6 @@
 #include <malloc.h>
 
+#include <baton/testing/manual_node.hpp>
 #include <fstream>
 #include <future>
 
@@ -134,6 +135,17 @@ TEST_F(Lookup, FindsItsOwnNodeWithoutALinkOrTimeToWait) {
   const auto clerk = serve(name);
   EXPECT_TRUE(find(name, kAtOnce).unwrap() == clerk);
   EXPECT_EQ(node().stats().peers, 0U);
+}
+
+TEST_F(Lookup, WorksOnANodeWithAManualClock) {
+  const Program server{"listen " + name, "expose clerk 0"};
+  testing::ManualNode manual;
+  const Node& own = manual.node();
+  EXPECT_TRUE(fails_with(own.lookup<Summing>(name + "-nobody", "clerk", kLong), timed_out, ""));
+  EXPECT_EQ(manual.now(), kLong);
+  own.listen(path).unwrap();
+  own.expose("clerk", own.lookup<Summing>(name, "clerk", kLong).unwrap()).unwrap();
+  EXPECT_TRUE(own.lookup<Summing>(path, "clerk", kLong));
 }
 
 TEST_F(Lookup, NameKeepsItsActorUntilItIsReplacedOrWithdrawn) {

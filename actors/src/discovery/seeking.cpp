@@ -57,7 +57,7 @@ class Search {
     const bool is_late = time_left().count() == 0;
     BATON_TRY(sleep_until(std::min(deadline_, core().timers().now() + pause_)));
     if (is_late) return Error(ErrorKind::timed_out, "timed out: " + missing.message());
-    pause_ = std::min(2 * pause_, kLongestPause);
+    pause_ = std::min(2 * pause_, core().scheduler().is_manual() ? kLongestLeap : kLongestPause);
     return {};
   }
 
@@ -70,6 +70,8 @@ class Search {
   static constexpr std::chrono::seconds kGrace{1};
   /// No event announces that an address has been taken.
   static constexpr std::chrono::milliseconds kLongestPause{32};
+  /// A manual node with links waits for them, in real time, at each pause: it must make few.
+  static constexpr std::chrono::milliseconds kLongestLeap = std::chrono::hours(1);
 
   Search(std::shared_ptr<Directory> own, Deadline deadline)
       : own_(std::move(own)), deadline_(deadline) {}
