@@ -1,0 +1,127 @@
+// The parsers that need nothing but bytes. What one takes must survive being written again.
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+
+#include "actors/src/birth.hpp"
+#include "actors/src/discovery/export_handle.hpp"
+#include "serialization/src/safetensors_header.hpp"
+#include "tests/fuzz/targets.hpp"
+#include "transport/src/packet.hpp"
+
+namespace baton::fuzz {
+namespace {
+
+using detail::Birthright;
+using detail::ExportHandle;
+using detail::Packet;
+namespace safetensors = detail::safetensors;
+
+/// What arrives when `packet` is sent.
+Input on_the_wire(const Packet& packet) {
+  const auto [sender, receiver] = detail::Socket::pair().unwrap();
+  detail::send_packet(sender, packet).unwrap();
+  std::array<std::byte, Packet::kMaxBytes> buffer{};
+  const auto size = receiver.peek(buffer).unwrap()->size;
+  return input_of(std::span(buffer).first(size));
+}
+
+bool run_packet(const std::uint8_t* data, std::size_t size) {
+  const auto packet = detail::parse_packet(std::as_bytes(std::span(data, size)));
+  if (packet.is_err()) return false;
+  const auto sent = on_the_wire(*packet);
+  const auto again = detail::parse_packet(std::as_bytes(std::span(sent)));
+  require(again.is_ok() && again->kind == packet->kind && again->node == packet->node &&
+          again->seat == packet->seat && packet->text.starts_with(again->text));
+  return true;
+}
+
+std::vector<Input> packet_seeds() {
+  using enum Packet::Kind;
+  std::vector<Input> seeds;
+  for (const auto kind : {knock, hello, welcome, refusal, seat}) {
+    seeds.push_back(on_the_wire({.kind = kind, .node = 7, .pid = 8, .seat = 9, .text = "not now"}));
+  }
+  return seeds;
+}
+
+bool run_birthright(const std::uint8_t* data, std::size_t size) {
+  const auto birthright = Birthright::from_text(std::string(data, data + size));
+  if (!birthright) return false;
+  const auto again = Birthright::from_text(birthright->to_text());
+  require(again && again->socket == birthright->socket &&
+          again->options.pool_bytes == birthright->options.pool_bytes &&
+          again->options.trusted_users == birthright->options.trusted_users);
+  return true;
+}
+
+std::vector<Input> birthright_seeds() {
+  const NodeOptions options{.threads = 4,
+                            .pool_bytes = 1UL << 40,
+                            .stall_after = Timeout::never(),
+                            .trusted_users = {0, 1000}};
+  return {input_of(Birthright{.socket = 3}.to_text()),
+          input_of(Birthright{.socket = 1023, .options = options}.to_text())};
+}
+
+bool run_export(const std::uint8_t* data, std::size_t size) {
+  const auto handle = ExportHandle::from_bytes(std::as_bytes(std::span(data, size)));
+  if (handle.is_err()) return false;
+  const auto again = ExportHandle::from_bytes(handle->to_bytes());
+  require(again.is_ok() && *again == *handle);
+  return true;
+}
+
+std::vector<Input> export_seeds() {
+  const std::vector longest(ExportHandle::kMaxAddresses, "unix:" + std::string(107, 'p'));
+  return {input_of(ExportHandle{1, {"exports-1"}, {2, 3}}.to_bytes()),
+          input_of(ExportHandle{4, {"exports-4", "unix:/run/a"}, {5, 6}}.to_bytes()),
+          input_of(ExportHandle{7, longest, {8, 9}}.to_bytes())};
+}
+
+/// The input is the size of the file's data, as a word, and then its JSON.
+bool run_safetensors(const std::uint8_t* data, std::size_t size) {
+  std::uint64_t data_bytes = 0;
+  if (size < sizeof(data_bytes)) return false;
+  std::memcpy(&data_bytes, data, sizeof(data_bytes));
+  const std::string_view all(reinterpret_cast<const char*>(data), size);
+  const auto header = safetensors::parse_header(all.substr(sizeof(data_bytes)), data_bytes);
+  if (header.is_err()) return false;
+  require(header->offsets.size() == header->entries.size() + 1);
+  require(std::ranges::is_sorted(header->offsets) && header->offsets.back() == data_bytes);
+  for (std::size_t index = 0; const auto& entry : header->entries) {
+    require(safetensors::find_entry(*header, entry.name).unwrap() == index++);
+  }
+  const auto again =
+      safetensors::parse_header(safetensors::encode_header(*header).unwrap(), data_bytes);
+  require(again.is_ok() && again->metadata == header->metadata &&
+          std::ranges::is_permutation(again->entries, header->entries));
+  return true;
+}
+
+std::vector<Input> safetensors_seeds() {
+  const auto seed = [](std::uint64_t data_bytes, std::string_view json) {
+    std::string bytes(sizeof(data_bytes), '\0');
+    std::memcpy(bytes.data(), &data_bytes, sizeof(data_bytes));
+    return input_of(bytes.append(json));
+  };
+  const auto header =
+      safetensors::plan_header(
+          {{"weight", DType::f32, {2, 3}}, {"bias", DType::bf16, {3}}, {"none", DType::u8, {0}}},
+          {{{"format", "pt"}}})
+          .unwrap();
+  return {seed(0, "{}"), seed(header.offsets.back(), safetensors::encode_header(header).unwrap()),
+          seed(8, R"({"\u00e9\n":{"data_offsets":[0,8],"x":[{"y":-1.5e3},null,true],)"
+                  R"("shape":[],"dtype":"I64"},"__metadata__":null})")};
+}
+
+}  // namespace
+
+const Target kBirthright{"birthright", run_birthright, birthright_seeds};
+const Target kExport{"export", run_export, export_seeds};
+const Target kPacket{"packet", run_packet, packet_seeds};
+const Target kSafetensors{"safetensors", run_safetensors, safetensors_seeds};
+
+}  // namespace baton::fuzz

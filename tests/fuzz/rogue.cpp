@@ -1,0 +1,82 @@
+#include "tests/fuzz/rogue.hpp"
+
+#include <algorithm>
+#include <atomic>
+
+namespace baton::fuzz {
+
+using detail::Fd;
+using detail::Mapping;
+using detail::Packet;
+using detail::PoolMemory;
+using detail::Socket;
+
+Rogue::Rogue(detail::NodeId id, std::shared_ptr<detail::Peer> victim) : victim_(std::move(victim)) {
+  auto [inner, outer] = Socket::pair().unwrap();
+  inner_door_ = std::move(inner);
+  self_ = std::make_unique<detail::Peer>(
+      id, 0, std::move(outer),
+      PoolMemory::open(detail::create_shared_memory("baton-pool", kPoolBytes).unwrap()).unwrap(),
+      std::make_shared<detail::Epoll>(detail::Epoll::create().unwrap()));
+}
+
+void Rogue::say_hello(const Fd& memory) {
+  auto [ours, theirs] = Socket::pair().unwrap();
+  socket_ = std::move(ours);
+  memory_ = Mapping::map(memory, sizeof(detail::LinkMemory)).unwrap();
+  writer_.emplace(ring());
+  self_->present(victim_->door(), {.kind = Packet::Kind::hello}, &memory, &theirs.fd()).unwrap();
+}
+
+void Rogue::offer_seat(const detail::Peer& owner, detail::SeatId seat, const Fd& journal) const {
+  owner.present(socket_, {.kind = Packet::Kind::seat, .seat = seat}, &journal).unwrap();
+}
+
+Mapping Rogue::take_seat(detail::SeatId seat) const {
+  const auto journal = new_journal();
+  self_->present(victim_->door(), {.kind = Packet::Kind::seat, .seat = seat}, &journal).unwrap();
+  return detail::JournalCursor::map(journal).unwrap();
+}
+
+Fd Rogue::new_journal() {
+  return detail::create_shared_memory("baton-journal", kJournalBytes).unwrap();
+}
+
+void Rogue::send(detail::FunctionRef<void(detail::OutFrame&)> build) {
+  detail::OutFrame frame;
+  build(frame);
+  frame.copy_to(writer_->reserve(frame.size()));
+  static_cast<void>(writer_->publish(frame.size()));
+  knock();
+}
+
+void Rogue::scribble(std::uint64_t size, std::uint64_t word) {
+  constexpr std::size_t kWords = 32;
+  auto* words = reinterpret_cast<std::uint64_t*>(writer_->reserve(kWords * sizeof(word)));
+  std::fill_n(words, kWords, word);
+  std::atomic_ref(words[-1]).store(size);
+  knock();
+}
+
+void Rogue::knock() const {
+  static_cast<void>(detail::send_packet(socket_, {.kind = Packet::Kind::knock}));
+  static_cast<void>(victim_->knock());
+}
+
+std::byte* Rogue::blocks() const {
+  return self_->pool().address(PoolMemory::kFirstBlock, 1).unwrap();
+}
+
+void lend_storages(detail::OutFrame& frame, detail::SeatId seat) {
+  const auto& storages = frame.table().storages;
+  auto loans = frame.root().initLoans(static_cast<unsigned>(storages.size()));
+  for (unsigned index = 0; index < storages.size(); ++index) {
+    loans[index].setSeat(seat);
+    loans[index].setBlock(index);
+    loans[index].setOffset(PoolMemory::kFirstBlock);
+    loans[index].setSize(storages[index].storage->size());
+    loans[index].setSole(true);
+  }
+}
+
+}  // namespace baton::fuzz
