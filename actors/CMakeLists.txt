@@ -32,12 +32,33 @@ baton_add_library(actors
   src/spin.cpp
   src/target.cpp
   src/timers.cpp
-  src/wire_envelope.cpp)
+  src/wire_envelope.cpp
+
+  src/channels/cursor.cpp
+  src/channels/ends.cpp
+  src/channels/history.cpp
+  src/channels/hub.cpp
+  src/channels/queue.cpp
+  src/channels/reading.cpp
+  src/discovery/call.cpp
+  src/discovery/directory.cpp
+  src/discovery/export_handle.cpp
+  src/discovery/offering.cpp
+  src/discovery/porch.cpp
+  src/discovery/seeking.cpp
+  src/pipeline/consumer.cpp
+  src/pipeline/coordinator.cpp
+  src/pipeline/coordinator_start.cpp
+  src/pipeline/member.cpp
+  src/pipeline/pipeline.cpp
+  src/pipeline/producer.cpp
+  src/pipeline/relay.cpp
+  src/pipeline/window.cpp
+  src/supervision/overseer.cpp
+  src/supervision/stand_in.cpp
+  src/supervision/supervisor.cpp
+  src/supervision/task_run.cpp
+  src/supervision/ward.cpp)
 target_link_libraries(baton_actors
   PUBLIC baton::transport
   PRIVATE CAF::core "$<BUILD_INTERFACE:baton_schema>")
-
-file(GLOB features CONFIGURE_DEPENDS src/*/sources.cmake)
-foreach(feature IN LISTS features)
-  include("${feature}")
-endforeach()

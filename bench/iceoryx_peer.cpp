@@ -149,7 +149,7 @@ struct IceoryxPeer::State {
 std::optional<int> IceoryxPeer::host(const std::vector<std::string_view>& arguments) {
   if (arguments.empty() || arguments.front() != kFollower) return std::nullopt;
   Ports ports("baton-bench-follower", "pong", "ping");
-  ::raise(SIGSTOP);
+  ::kill(::getpid(), SIGSTOP);
   while (true) {
     const auto payload = ports.receive();
     if (payload.value < 0) return 0;

@@ -52,7 +52,7 @@ void Report::line(const std::string& name, const std::string& figures) {
 
 void Report::verdict(const std::string& figure, const std::string& target, bool met) {
   fmt::print("  => {} (target: {}): {}\n", figure, target, met ? "met" : "NOT MET");
-  std::fflush(stdout);
+  static_cast<void>(std::fflush(stdout));
   all_met_ &= met;
 }
 

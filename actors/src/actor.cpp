@@ -48,8 +48,8 @@ std::string current_exception_text() {
   }
 }
 
-Actor::Actor(std::shared_ptr<Core> core, Profile profile, std::unique_ptr<Behavior> behavior)
-    : Mailbox(std::move(core), std::move(profile)), behavior_(std::move(behavior)) {
+Actor::Actor(const std::shared_ptr<Core>& core, Profile profile, std::unique_ptr<Behavior> behavior)
+    : Mailbox(core, std::move(profile)), behavior_(std::move(behavior)) {
   poke();  // Attended from the outset, so that nothing schedules it before `start`.
 }
 

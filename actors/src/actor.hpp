@@ -22,7 +22,7 @@ class Actor final : public Mailbox, public Job, public Waker {
  public:
   using Errand = UniqueFunction<void()>;
 
-  Actor(std::shared_ptr<Core> core, Profile profile, std::unique_ptr<Behavior> behavior);
+  Actor(const std::shared_ptr<Core>& core, Profile profile, std::unique_ptr<Behavior> behavior);
 
   /// Call it once, after `open`.
   void start();

@@ -16,7 +16,7 @@ std::shared_ptr<detail::Target> target_of(const AnyRef& ref) {
 
 }  // namespace
 
-Node& Context::node() const noexcept { return actor_.core().node(); }
+const Node& Context::node() const noexcept { return actor_.core().node(); }
 
 void Context::cancel(TimerId timer) { actor_.cancel_timer(timer); }
 

@@ -110,7 +110,7 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const std::vecto
   const auto read =
       request->consume([&](const Reader& reader) { born = create_actor(core, types, reader); });
   if (read.is_err() || born.is_err()) {
-    const auto error = read.is_err() ? read.error() : born.error();
+    auto error = read.is_err() ? read.error() : born.error();
     request->responder.fail(error);
     return error;
   }

@@ -45,7 +45,7 @@ MailPtr MailQueue::pop_counted() noexcept {
   return MailPtr(std::exchange(before->next, before->next->next));
 }
 
-Mailbox::Mailbox(std::shared_ptr<Core> core, Profile profile)
+Mailbox::Mailbox(const std::shared_ptr<Core>& core, Profile profile)
     : Target(core, identified(*core, std::move(profile)), Presence::Kind::local) {}
 
 Result<PinPtr> Mailbox::open() {
@@ -129,7 +129,7 @@ bool Mailbox::is_empty() {
 }
 
 void Mailbox::close(Error refusal) {
-  Target::close(std::move(refusal));
+  refuse_sends(std::move(refusal));
   {
     const std::scoped_lock lock(mutex_);
     refusing_ = true;

@@ -58,7 +58,7 @@ class Mailbox : public Target {
   static constexpr std::uint64_t kDirectory = 3;  ///< Answers lookups.
 
   /// `profile.id` is filled in, unless its number is one of the above.
-  Mailbox(std::shared_ptr<Core> core, Profile profile);
+  Mailbox(const std::shared_ptr<Core>& core, Profile profile);
 
   /// Makes it reachable, and gives the first pin. Call it once. `closed` after the node's shutdown.
   Result<PinPtr> open();

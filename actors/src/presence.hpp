@@ -7,11 +7,13 @@
 
 // Baton's footing in CAF. Only presence.cpp and scheduler.cpp include it, for it compiles slowly.
 
+// NOLINTBEGIN(readability-identifier-naming)
 namespace caf {
 class actor_control_block;
 class actor_system;
 class actor_system_config;
 }  // namespace caf
+// NOLINTEND(readability-identifier-naming)
 
 namespace baton::detail {
 

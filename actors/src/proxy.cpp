@@ -92,7 +92,7 @@ void Proxy::obey(Command command) {
     if (core().remotes().kill_process_of(profile().id, Cause::killed)) return;
   }
   if (!bind_or_end()) return;
-  if (command.order == Command::Order::drain) Target::close(draining_error());
+  if (command.order == Command::Order::drain) refuse_sends(draining_error());
   if (command.order == Command::Order::stop) close({});
   connection_->post_command(profile().id.number, std::move(command));
 }
@@ -133,9 +133,8 @@ Proxy::Progress Proxy::check_progress(std::chrono::nanoseconds interval) {
   if (moved || finished == sent_) checks_without_progress_ = 0;
   if (finished == sent_) return Progress::idle;
   // Checks are counted, and not time, so that this node's own pause is not blamed on another.
-  if (checks_without_progress_ <= kChecksPerStall && ++checks_without_progress_ > kChecksPerStall) {
-    report_stall(interval * kChecksPerStall);
-  }
+  if (checks_without_progress_ == kChecksPerStall) report_stall(interval * kChecksPerStall);
+  if (checks_without_progress_ <= kChecksPerStall) ++checks_without_progress_;
   return checks_without_progress_ > kChecksPerStall ? Progress::stalled : Progress::busy;
 }
 

@@ -102,7 +102,7 @@ Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeou
 
 bool is_ready(const ReplySlot* slot) { return slot == nullptr || slot->is_ready(); }
 
-void relay_reply(std::shared_ptr<ReplySlot> slot, Responder responder) {
+void relay_reply(const std::shared_ptr<ReplySlot>& slot, Responder responder) {
   if (!slot) return responder.fail(already_taken());
   if (!responder) return;
   slot->on_ready([slot, to = std::move(responder)]() mutable {

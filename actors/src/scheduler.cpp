@@ -103,7 +103,10 @@ void Scheduler::run(caf::resumable* job) {
 bool Scheduler::run_remaining() {
   const auto outer = std::exchange(this_thread, {.worker_of = this});
   bool any = false;
-  for (; caf::resumable* job = take(); any = true) run(job);
+  while (caf::resumable* job = take()) {
+    run(job);
+    any = true;
+  }
   this_thread = outer;
   return any;
 }

@@ -16,11 +16,13 @@
 #include "transport/src/bell.hpp"
 #include "transport/src/epoll.hpp"
 
+// NOLINTBEGIN(readability-identifier-naming)
 namespace caf {
 class actor_system;
 class execution_unit;
 class resumable;
 }  // namespace caf
+// NOLINTEND(readability-identifier-naming)
 
 namespace baton::detail {
 

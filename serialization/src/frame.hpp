@@ -36,7 +36,7 @@ class OutFrame {
   OutFrame();
   OutFrame(const OutFrame&) = delete;
   OutFrame& operator=(const OutFrame&) = delete;
-  ~OutFrame() = default;
+  ~OutFrame() noexcept = default;
 
   [[nodiscard]] schema::Frame::Builder& root() noexcept { return root_; }
   [[nodiscard]] OutTable& table() noexcept { return table_; }
@@ -59,7 +59,7 @@ class InFrame {
   InFrame() noexcept {}  // NOLINT(modernize-use-equals-default): that would clear the buffer.
   InFrame(const InFrame&) = delete;
   InFrame& operator=(const InFrame&) = delete;
-  ~InFrame() = default;
+  ~InFrame() noexcept = default;
 
   /// Copies whole words from `bytes`. Like the readers that it gives out, it throws if they are
   /// damaged: use it inside `guarded`.

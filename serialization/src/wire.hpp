@@ -18,7 +18,8 @@ inline Writer make_writer(schema::Value::Builder root, OutTable& table) {
   return WireAccess::writer(root, table, 0);
 }
 
-/// Starts reading the message at `root`. Nothing from an earlier reader of it may still be writable.
+/// Starts reading the message at `root`. Nothing from an earlier reader of it may still be
+/// writable.
 inline Reader make_reader(schema::Value::Reader root, InTable& table) {
   return WireAccess::reader(root, table, nullptr, 0, 0);
 }

@@ -37,7 +37,7 @@ bool fits(std::optional<Reach> reach, DType dtype, std::uint64_t storage_bytes) 
   std::int64_t end = 0;
   const auto elements = static_cast<std::uint64_t>(reach->highest) + 1;
   return !__builtin_mul_overflow(elements, size_of(dtype), &end) &&
-         static_cast<std::uint64_t>(end) <= storage_bytes;
+         std::cmp_less_equal(end, storage_bytes);
 }
 
 bool has_elements(Shape shape) noexcept { return std::ranges::find(shape, 0) == shape.end(); }

@@ -5,7 +5,6 @@
 
 #include <array>
 #include <atomic>
-#include <baton/baton.hpp>
 #include <baton/testing.hpp>
 #include <chrono>
 #include <csignal>

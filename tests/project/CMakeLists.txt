@@ -1,10 +1,6 @@
 add_test(NAME Project.IncludesFollowTheLayers
          COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/layering.sh" "${PROJECT_SOURCE_DIR}")
 
-if(NOT EXISTS "${PROJECT_SOURCE_DIR}/README.md")
-  return()
-endif()
-
 # Writes the nth ```cpp block of a page to <page>_<n>.cpp, and lists those files in `out`.
 function(baton_extract_examples page out)
   set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${page}")
@@ -41,7 +37,7 @@ foreach(page IN LISTS pages)
     cmake_path(GET example STEM name)
     add_executable(docs_${name} "${example}")
     baton_configure(docs_${name})
-    target_link_libraries(docs_${name} PRIVATE baton::baton $<TARGET_NAME_IF_EXISTS:baton::testing>)
+    target_link_libraries(docs_${name} PRIVATE baton::baton baton::testing)
     # Supplies `main` to an example that is a test.
     target_link_libraries(docs_${name} PRIVATE GTest::gtest_main)
     add_test(NAME Docs.ExampleRuns/${name} COMMAND docs_${name})
@@ -62,7 +58,7 @@ set(user_options
 if(BATON_INSTALL)
   add_test(NAME Project.ReadmeExampleRunsAgainstAnInstall
            COMMAND "${use_baton}" installed "${PROJECT_BINARY_DIR}" ${user_options}
-                   "-DBATON_COMPONENTS=$<$<TARGET_EXISTS:baton::testing>:testing>")
+                   -DBATON_COMPONENTS=testing)
 endif()
 
 add_test(NAME Project.ReadmeExampleRunsWithFetchContent

@@ -33,7 +33,8 @@ class Fd {
     return Fd(table, fd);
   }
 
-  [[nodiscard]] int get() const noexcept { return fd_; }
+  /// -1 in a forked child, where the number may have come to mean something else.
+  [[nodiscard]] int get() const noexcept { return generation_.inherited() ? -1 : fd_; }
   explicit operator bool() const noexcept { return fd_ >= 0; }
 
  private:

@@ -43,7 +43,7 @@ bool Ledger::open_accounts() {
 
 void Ledger::collect() {
   uncollected_bytes_ = 0;
-  // By index: reading one journal can open accounts, which are then read too.
+  // NOLINTNEXTLINE(modernize-loop-convert): reading can open accounts, which are then read too.
   for (std::size_t index = 0; index < reading_order_.size(); ++index) {
     Account& account = *reading_order_[index].second;
     // Asked first, so that the journal of a holder that is gone is read to its very end.
@@ -144,7 +144,9 @@ void Ledger::count(Block& block, Account& account, std::int64_t loans) {
   if (found == counts.end()) {
     counts.push_back({.account = &account, .loans = loans});
     ++account.counts;
-  } else if ((found->loans += loans) == 0) {
+  } else if (found->loans + loans != 0) {
+    found->loans += loans;
+  } else {
     *found = counts.back();
     counts.pop_back();
     --account.counts;

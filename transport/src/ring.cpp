@@ -35,6 +35,9 @@ std::uint64_t until_wrap(std::uint64_t position) noexcept {
   return Ring::kBytes - (position % Ring::kBytes);
 }
 
+/// Added to a size on every other lap, so that a stale frame cannot pass for a new one.
+std::uint64_t lap_bit(std::uint64_t position) noexcept { return (position / Ring::kBytes) % 2 * 2; }
+
 }  // namespace
 
 std::byte* RingWriter::reserve(std::size_t bytes) noexcept {
@@ -58,7 +61,7 @@ bool RingWriter::publish(std::size_t bytes) noexcept {
   // Relaxed: the store of the size below publishes it to the reader's load of that size.
   size_at(*ring_, end).store(0, std::memory_order_relaxed);
   BATON_CRASH_POINT(send_before_publish);
-  size_at(*ring_, start_) = bytes;
+  size_at(*ring_, start_) = bytes | lap_bit(start_);
   if (start_ != position_) size_at(*ring_, position_) = kWrap;
   position_ = end;
   BATON_CRASH_POINT(send_after_publish);
@@ -74,6 +77,7 @@ std::span<const std::byte> RingReader::peek() noexcept {
     start += until_wrap(start);
     bytes = size_at(*ring_, start);
   }
+  bytes ^= lap_bit(start);
   if (bytes % kWord != 0 || bytes > Ring::kMaxFrameBytes || footprint(bytes) > until_wrap(start)) {
     return {};
   }

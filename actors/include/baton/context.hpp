@@ -66,7 +66,7 @@ class Context {
   Context& operator=(const Context&) = delete;
   ~Context() = default;
 
-  [[nodiscard]] Node& node() const noexcept;
+  [[nodiscard]] const Node& node() const noexcept;
 
   /// A ref to this actor: an `ActorRef<A>` if its type is given. An actor that stores its own ref
   /// runs until it is stopped. Throws `type_mismatch` if the actor is no `A`.

@@ -19,7 +19,7 @@ Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeou
 bool is_ready(const ReplySlot* slot);
 
 /// Passes the reply to `responder` when it comes.
-void relay_reply(std::shared_ptr<ReplySlot> slot, Responder responder);
+void relay_reply(const std::shared_ptr<ReplySlot>& slot, Responder responder);
 
 /// What stands for `T` on the wire.
 template <class T>

@@ -19,8 +19,8 @@ namespace baton::detail::channels {
 class Queue final : public Mailbox, public Waker {
  public:
   /// `upstream` is the lease of the queue that will move to this one, if any.
-  Queue(std::shared_ptr<Core> core, Profile profile, PinPtr upstream)
-      : Mailbox(std::move(core), std::move(profile)), upstream_(std::move(upstream)) {}
+  Queue(const std::shared_ptr<Core>& core, Profile profile, PinPtr upstream)
+      : Mailbox(core, std::move(profile)), upstream_(std::move(upstream)) {}
 
   Result<bool> try_send(Letter letter) override;
   void expect_room() override;

@@ -104,9 +104,9 @@ class BehaviorOf final : public Behavior {
     static_assert((Message<Ms> && ...), "Name each type in Accepts in a BATON_MESSAGE.");
     [[maybe_unused]] const auto type = envelope.type();
     Result<void> result;
-    if (((type == wire_id<Ms>() && (result = run<Ms>(envelope, context), true)) || ...)) {
-      return result;
-    }
+    const bool found =
+        ((type == wire_id<Ms>() && (result = run<Ms>(envelope, context), true)) || ...);
+    if (found) return result;
     return not_accepted(protocol_of_actor<A>());
   }
 

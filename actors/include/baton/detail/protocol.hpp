@@ -80,7 +80,7 @@ struct Returns {
 
 template <class T>
 struct Returns<Result<T>> {
-  using Reply = typename Returns<T>::Reply;
+  using Reply = Returns<T>::Reply;
 
   static void run(auto invoke, Responder& responder, Context& context) {
     Result<T> result = invoke();
@@ -100,12 +100,12 @@ struct Returns<Future<T>> {
 
   static void run(auto invoke, Responder& responder, Context& /*context*/) {
     Future<T> future = invoke();
-    relay_reply(std::move(FutureAccess::slot(future)), std::move(responder));
+    relay_reply(FutureAccess::slot(future), std::move(responder));
   }
 };
 
 template <class A, class M>
-using ReplyOf = typename Returns<HandlerResult<A, M>>::Reply;
+using ReplyOf = Returns<HandlerResult<A, M>>::Reply;
 
 /// One message and its reply, by wire name, for checking types between programs. An empty `reply`
 /// stands for any.

@@ -184,7 +184,8 @@ struct Codec<T> : RecordCodec<T, decltype(baton_describe(Tag<T>{}).members)> {};
 // NOLINTBEGIN(bugprone-macro-parentheses): these arguments are types and names.
 #define BATON_DETAIL_MEMBER(Type, field) &Type::field
 #define BATON_DETAIL_PARAMETER(Type, field) auto&& baton_##field
-#define BATON_DETAIL_DESIGNATOR(Type, field) .field = ::std::move(baton_##field)
+#define BATON_DETAIL_DESIGNATOR(Type, field) \
+  .field = static_cast<::std::remove_reference_t<decltype(baton_##field)>&&>(baton_##field)
 // NOLINTEND(bugprone-macro-parentheses)
 
 #define BATON_DETAIL_AGGREGATE(...) \
