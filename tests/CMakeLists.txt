@@ -9,6 +9,7 @@ function(baton_add_test name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LIBRARIES")
   add_executable(${name}_test ${arg_SOURCES})
   baton_configure(${name}_test)
+  target_compile_options(${name}_test PRIVATE -O0)  # Compiling a test takes longer than running it.
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST)
 endfunction()

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <map>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -27,6 +28,7 @@ class Connection final : public ReplyPort, public std::enable_shared_from_this<C
     std::uint32_t index = 0;
     std::uint32_t sent = 0;
     Lane* shared = nullptr;
+    std::uint64_t number = 0;  ///< Of the mailbox.
   };
 
   Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link);
@@ -100,7 +102,8 @@ class Connection final : public ReplyPort, public std::enable_shared_from_this<C
   void enqueue(Posted posted);
   Result<void> send_reply(std::uint64_t request, Envelope& reply);
   Result<void> send_posted(Posted& posted);
-  // These three need `mutex_`.
+  // These four need `mutex_`.
+  Result<OutLane> find_lane(std::uint64_t number);
   Result<void> transmit(Shipment& shipment, Bell::Mask wake);
   [[nodiscard]] std::uint64_t next_request() const noexcept;
   void await(Responder responder, std::uint64_t number);
@@ -128,7 +131,9 @@ class Connection final : public ReplyPort, public std::enable_shared_from_this<C
   std::unique_ptr<Link> link_;  // Reset under both this lock and the poller's.
   std::vector<Request> requests_;
   std::vector<std::uint32_t> free_requests_;
-  std::deque<OutLane> closed_lanes_;
+  std::multimap<std::uint64_t, OutLane> closed_lanes_;  // By mailbox.
+  std::vector<OutLane> free_lanes_;
+  std::size_t sweep_at_ = 0;
   std::uint32_t lane_count_ = 0;
   std::deque<Posted> posted_;
   bool ended_ = false;

@@ -42,28 +42,36 @@ Connection::Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link)
       presence_(core_->system(), Presence::Kind::local),
       link_(std::move(link)) {}
 
-Result<Connection::OutLane> Connection::open_lane(std::uint64_t number) {
-  std::unique_lock lock(mutex_);
-  OutLane lane;
-  // A lane's counters run on, so it serves again only once its last message is finished with.
-  const auto is_spent = [](const OutLane& closed) {
-    return closed.shared->finished == closed.sent;
-  };
-  if (!closed_lanes_.empty() && is_spent(closed_lanes_.front())) {
-    lane = closed_lanes_.front();
-    closed_lanes_.pop_front();
-  } else if (lane_count_ < LinkMemory::kMaxLanes) {
-    if (!closed_lanes_.empty()) {
-      closed_lanes_.push_back(closed_lanes_.front());
-      closed_lanes_.pop_front();
-    }
-    lane = {.index = lane_count_, .shared = lanes_out_ + lane_count_};
-    ++lane_count_;
-  } else {
+Result<Connection::OutLane> Connection::find_lane(std::uint64_t number) {
+  // Its last lane still counts what waits in the mailbox: dropping a ref must not renew its credit.
+  if (const auto last = closed_lanes_.extract(number)) return last.mapped();
+  if (closed_lanes_.size() >= sweep_at_ || lane_count_ == LinkMemory::kMaxLanes) {
+    // A lane's counters run on, so it serves another only once its last message is finished with.
+    std::erase_if(closed_lanes_, [&](const auto& entry) {
+      const bool spent = entry.second.shared->finished == entry.second.sent;
+      if (spent) free_lanes_.push_back(entry.second);
+      return spent;
+    });
+    sweep_at_ = (2 * closed_lanes_.size()) + 16;
+  }
+  if (!free_lanes_.empty()) {
+    const OutLane lane = free_lanes_.back();
+    free_lanes_.pop_back();
+    return lane;
+  }
+  if (lane_count_ == LinkMemory::kMaxLanes) {
     return Error(ErrorKind::exhausted,
                  fmt::format("one node can use at most {} actors of another at a time: drop refs",
                              LinkMemory::kMaxLanes));
   }
+  const auto index = lane_count_++;
+  return OutLane{.index = index, .shared = lanes_out_ + index};
+}
+
+Result<Connection::OutLane> Connection::open_lane(std::uint64_t number) {
+  std::unique_lock lock(mutex_);
+  OutLane lane = BATON_TRY(find_lane(number));
+  lane.number = number;
   lock.unlock();
   post([index = lane.index, number](Shipment& shipment) {
     auto open = shipment.frame.root().initOpen();
@@ -78,7 +86,7 @@ void Connection::close_lane(const OutLane& lane) {
     shipment.frame.root().initClose().setLane(index);
   });
   const std::scoped_lock lock(mutex_);
-  closed_lanes_.push_back(lane);
+  closed_lanes_.emplace(lane.number, lane);
 }
 
 Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Letter letter) {
@@ -216,7 +224,13 @@ bool Connection::flush() {
 }
 
 Result<void> Connection::send_posted(Posted& posted) {
-  if (posted.answers != 0) return send_reply(posted.answers, *posted.payload);
+  if (posted.answers != 0) {
+    try {
+      return send_reply(posted.answers, *posted.payload);
+    } catch (const std::exception& exception) {
+      return Error(exception.what());  // Any thread may be flushing, and must go on doing so.
+    }
+  }
   Shipment shipment;
   posted.describe(shipment);
   if (posted.payload) BATON_TRY(shipment.pack(*core_, *posted.payload));

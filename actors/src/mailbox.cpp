@@ -56,7 +56,7 @@ Result<PinPtr> Mailbox::open() {
 
 Result<bool> Mailbox::try_send(Letter letter) {
   std::unique_lock lock(mutex_);
-  if (refusing_) {
+  if (is_closed()) {
     lock.unlock();
     return refusal();
   }
@@ -71,7 +71,7 @@ void Mailbox::deliver(EnvelopePtr envelope) {
   envelope->counted = profile().overflow == Overflow::drop_oldest;
   if (envelope->counted) envelope->credit.give_back();
   std::unique_lock lock(mutex_);
-  if (!refusing_) return push(std::move(envelope), lock);
+  if (!is_closed()) return push(std::move(envelope), lock);
   lock.unlock();
   envelope->responder.fail(refusal());
 }
@@ -126,15 +126,6 @@ Mailbox::Popped Mailbox::pop(bool paused) {
 bool Mailbox::is_empty() {
   const std::scoped_lock lock(mutex_);
   return queue_.empty();
-}
-
-void Mailbox::close(Error refusal) {
-  refuse_sends(std::move(refusal));
-  {
-    const std::scoped_lock lock(mutex_);
-    refusing_ = true;
-  }
-  notify_room();  // Again, for a sender that was woken above and found the mailbox still open.
 }
 
 void Mailbox::finish(Reason reason) {

@@ -93,8 +93,6 @@ class Mailbox : public Target {
   /// Queues mail that needs no room, and is taken even after `close`. False once it has finished.
   bool push_uncounted(MailPtr mail);
 
-  /// Refuses what comes from now on. What is queued stays.
-  void close(Error refusal);
   /// Ends it, and fails the asks that are left. Only the first call counts.
   virtual void finish(Reason reason);
 
@@ -113,7 +111,6 @@ class Mailbox : public Target {
   std::atomic<int> tokens_{0};  // Above 1 only when `resurrect` has overtaken `token_released`.
   bool attended_ = false;
   bool poked_ = false;
-  bool refusing_ = false;
   bool finished_ = false;
 };
 

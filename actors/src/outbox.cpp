@@ -22,6 +22,7 @@ void Outbox::add(const PinPtr& to, EnvelopePtr envelope) {
 }
 
 void Outbox::flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure) {
+  MailQueue spent;  // Destroyed last: a message's destructor may send, and so come back here.
   for (Queue& queue : queues_) {
     while (auto envelope = as_envelope(queue.mail.pop())) {
       auto sent = send_or_wake(*queue.to->target(), envelope, waker);
@@ -31,6 +32,7 @@ void Outbox::flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure) {
         queue.mail.push_front(std::move(envelope));
         break;
       }
+      if (envelope) spent.push(std::move(envelope));
     }
   }
   std::erase_if(queues_, [](const Queue& queue) { return queue.mail.empty(); });

@@ -33,7 +33,8 @@ Result<void> Proxy::bind() {
   auto connection = BATON_TRY(core().remotes().connect(peer));
   lane_ = BATON_TRY(connection->open_lane(profile().id.number));
   connection_ = std::move(connection);
-  sent_ = taken_ = lane_.sent;
+  sent_ = lane_.sent;
+  taken_ = lane_.shared->taken.load();
   bound_ = true;
   return {};
 }
@@ -57,16 +58,16 @@ Result<bool> Proxy::try_send(Letter letter) {
   if (blocked_at_ == epoch) return false;
 
   const bool needs_credit = profile().overflow != Overflow::drop_oldest;
-  const auto is_spent = [&](std::uint32_t sent) {
-    // Signed, for another thread may have moved `taken_` past what this one knows was sent.
-    return static_cast<std::int32_t>(sent - taken_) >=
-           static_cast<std::int32_t>(profile().capacity);
+  const auto is_spent = [&](std::uint32_t sent, std::uint32_t taken) {
+    // Signed, for another thread's messages may have been taken since `sent` was read.
+    return static_cast<std::int32_t>(sent - taken) >= static_cast<std::int32_t>(profile().capacity);
   };
   auto sent = sent_.load();
   do {
-    if (needs_credit && is_spent(sent)) {
-      taken_ = lane_.shared->taken.load();
-      if (is_spent(sent)) return false;
+    if (needs_credit && is_spent(sent, taken_)) {
+      const std::uint32_t taken = lane_.shared->taken;
+      taken_ = taken;
+      if (is_spent(sent, taken)) return false;
     }
   } while (!sent_.compare_exchange_weak(sent, sent + 1));
 
@@ -75,7 +76,7 @@ Result<bool> Proxy::try_send(Letter letter) {
     if (profile().is_actor) remotes.expect_progress();
     return true;
   }
-  const bool was_last_credit = is_spent(sent_--);
+  const bool was_last_credit = is_spent(sent_--, taken_);
   if (result.is_ok()) blocked_at_ = epoch;
   if (was_last_credit) core().transport().retry_soon();  // Another sender may have missed it.
   return result;
@@ -92,8 +93,8 @@ void Proxy::obey(Command command) {
     if (core().remotes().kill_process_of(profile().id, Cause::killed)) return;
   }
   if (!bind_or_end()) return;
-  if (command.order == Command::Order::drain) refuse_sends(draining_error());
-  if (command.order == Command::Order::stop) close({});
+  if (command.order == Command::Order::drain) close(draining_error());
+  if (command.order == Command::Order::stop) close_for({});
   connection_->post_command(profile().id.number, std::move(command));
 }
 

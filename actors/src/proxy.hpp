@@ -30,7 +30,7 @@ class Proxy final : public Target {
   void expect_room() override;
 
   /// Fails sends from now on, ahead of `end`.
-  void close(const Reason& reason) { refuse_sends(ended_error(reason)); }
+  void close_for(const Reason& reason) { close(ended_error(reason)); }
   /// `reason`, or `killed` if that is only how a kill ordered from here came to be noticed.
   [[nodiscard]] Reason interpret(Reason reason) const;
   void end(Reason reason);

@@ -136,7 +136,7 @@ void Remotes::admit_visitors() {
   Door& door = core_.transport().door();
   const auto drained = door.drain();
   if (drained.is_err()) core_.transport().retry_soon();
-  if (!std::exchange(door_starved_, drained.is_err()) && drained.is_err()) {
+  if (!door_starved_.exchange(drained.is_err()) && drained.is_err()) {
     core_.log(LogLevel::warning,
               drained.error().context("cannot take in a new peer yet").message());
   }

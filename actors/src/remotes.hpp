@@ -43,6 +43,11 @@ class Remotes {
   std::shared_ptr<Proxy> proxy(const std::shared_ptr<Peer>& host, Profile profile);
   void forget(ActorId id);
 
+  /// Takes in the links that have come through the door.
+  void admit_visitors();
+  /// Delivers all that any peer had sent before the call. Not while polling.
+  void catch_up();
+
   /// False unless `actor` is the one for which this node started a process.
   bool kill_process_of(ActorId actor, Cause cause);
   /// Has the service thread call `call` when `node`, which has a link, is lost.
@@ -70,10 +75,6 @@ class Remotes {
 
   // The service thread calls these, or whoever has stopped it.
 
-  /// Takes in the links that have come through the door.
-  void admit_visitors();
-  /// Delivers all that any peer had sent before the call.
-  void catch_up();
   void on_link_event(std::uint64_t link, bool hung_up);
   void lose(NodeId node, std::string why);
   /// Tries again whatever has failed for now.
@@ -139,11 +140,11 @@ class Remotes {
   std::atomic<std::uint64_t> room_epoch_{1};
   std::atomic<bool> checking_progress_{false};
   std::atomic<bool> forgetting_{false};
+  std::atomic<bool> door_starved_{false};
   std::atomic<std::uint64_t> stalled_{0};
   Signal changed_;
 
   // The service thread's own.
-  bool door_starved_ = false;
   Connections unsealed_;
   std::unordered_map<NodeId, ExitWatch> exit_watches_;
 };

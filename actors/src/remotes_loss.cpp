@@ -14,7 +14,7 @@ namespace baton::detail {
 
 void Remotes::on_down(ActorId actor, Reason reason) {
   // Sends fail from now on, but monitors wait for what may still be in another link from that node.
-  if (const auto proxy = find_proxy(actor)) proxy->close(reason);
+  if (const auto proxy = find_proxy(actor)) proxy->close_for(reason);
   const std::scoped_lock lock(mutex_);
   if (downs_.empty()) core_.timers().soon([this] { deliver_downs(); });
   downs_.emplace_back(actor, std::move(reason));
@@ -124,7 +124,7 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
   for (const auto& [number, entry] : remote.proxies) {
     if (auto proxy = entry.lock()) proxies.emplace(number, std::move(proxy));
   }
-  for (const auto& [number, proxy] : proxies) proxy->close(proxy->interpret(reason));
+  for (const auto& [number, proxy] : proxies) proxy->close_for(proxy->interpret(reason));
   for (const auto& connection : remote.connections) {
     connection->fail_requests([&](std::uint64_t number) {
       const auto proxy = proxies.find(number);

@@ -7,6 +7,8 @@
 #include <caf/resumable.hpp>
 #include <system_error>
 
+#include "actors/src/actor.hpp"
+#include "actors/src/core.hpp"
 #include "actors/src/spin.hpp"
 #include "actors/src/this_thread.hpp"
 
@@ -15,6 +17,14 @@ namespace {
 
 /// How many messages an actor handles before others get a turn.
 constexpr std::size_t kThroughput = 64;
+
+/// Killing an actor rings its own node's bell, so on another node's it has to look for itself.
+Deadline latest_wake(const Scheduler& scheduler, Deadline deadline) {
+  constexpr std::chrono::milliseconds kLookEvery{50};
+  const Actor* actor = this_thread.actor;
+  if (actor == nullptr || &actor->core().scheduler() == &scheduler) return deadline;
+  return std::min(deadline, Clock::now() + kLookEvery);
+}
 
 class ExecutionUnit final : public caf::execution_unit {
  public:
@@ -175,7 +185,7 @@ Scheduler::Woke Scheduler::sleep_until(Bell::Mask bit, Signal* signal, Deadline 
       const bool others_poll = --awake_ != 0 && watched_;
       if (!others_poll) poller_.drain(true);
       ready = check(true);
-      if (!ready && !is_interrupted()) sleeper.sleep(deadline);
+      if (!ready && !is_interrupted()) sleeper.sleep(latest_wake(*this, deadline));
       ++awake_;
       if (is_worker) {
         --workers_asleep_;
@@ -200,7 +210,7 @@ Scheduler::Woke Scheduler::stand_by(Signal& signal, Deadline deadline, Check che
     if (check(true)) return Woke::ready;
     if (is_interrupted()) return Woke::interrupted;
     if (Clock::now() >= deadline) return Woke::timed_out;
-    sleeper.sleep(deadline);
+    sleeper.sleep(latest_wake(*this, deadline));
   }
 }
 

@@ -61,7 +61,7 @@ Error Target::ended_error(const Reason& reason) const {
   return {ErrorKind::closed, to_string(Down{profile_.id, profile_.name, reason})};
 }
 
-void Target::refuse_sends(Error refusal) {
+void Target::close(Error refusal) {
   {
     const std::scoped_lock lock(mutex_);
     if (reason_) return;
@@ -73,7 +73,7 @@ void Target::refuse_sends(Error refusal) {
 
 void Target::end(Reason reason, FunctionRef<void()> let_go) {
   const bool normally = reason.is_normal();
-  refuse_sends(ended_error(reason));
+  close(ended_error(reason));
   {
     StorageRef token;
     const std::scoped_lock lock(mutex_);

@@ -98,7 +98,7 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   [[nodiscard]] Presence& presence() noexcept { return presence_; }
 
   /// Fails sends from now on with `refusal`, which a later call can put more exactly.
-  void refuse_sends(Error refusal);
+  void close(Error refusal);
   /// Closes it, has it `let_go` of what it holds, and then tells all who wait or watch. Only the
   /// first call counts.
   void end(Reason reason, FunctionRef<void()> let_go);

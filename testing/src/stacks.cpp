@@ -87,8 +87,8 @@ std::vector<Stack> distinct_stacks() {
   const Handler handler;
 
   auto threads = current_threads();
-  std::ranges::stable_partition(
-      threads, [](const Thread& thread) { return thread.name.starts_with("rank"); });
+  std::ranges::partition(threads,
+                         [](const Thread& thread) { return thread.name.starts_with("rank"); });
   std::vector<Stack> stacks;
   for (const auto& [id, name] : threads) {
     if (id == ::gettid()) continue;

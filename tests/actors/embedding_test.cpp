@@ -96,6 +96,20 @@ TEST_F(Embedding, NodesInOneProcessUseEachOthersRefsAndTensorsWithoutACopy) {
   EXPECT_EQ(node().stats().bytes_copied, 0);
 }
 
+TEST_F(Embedding, KillReachesAnActorThatWaitsOnAnotherNode) {
+  const auto other = Node::start().unwrap();
+  const auto silent = other.spawn<Puppet>().unwrap();
+  const auto script = node().spawn<Script>({.dedicated_thread = true}, [&](Context& /*context*/) {
+    auto never = silent.ask(Await{});
+    silent.tell(1).unwrap();
+    EXPECT_TRUE(fails_with(never.get(), ErrorKind::closed, "killed"));
+  });
+  script->tell(Recall{}).unwrap();
+  diary_of(silent, 1);
+  script->kill();
+  EXPECT_EQ(script->join(30s).unwrap().cause, Cause::killed);
+}
+
 TEST_F(Embedding, TensorsAndRefsOutliveTheirNode) {
   std::optional brief = Node::start().unwrap();
   const auto local = brief->spawn<Puppet>().unwrap();

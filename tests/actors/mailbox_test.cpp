@@ -84,6 +84,24 @@ TEST_P(Mailboxes, FullOneDelaysNoOtherActorAndNoKill) {
   EXPECT_EQ(script->join().unwrap().cause, Cause::killed);
 }
 
+TEST_P(Mailboxes, DroppingARefAndGettingItAgainRenewsNoCredit) {
+  const auto receiver = spawn({.mailbox = 1, .overflow = Overflow::refuse});
+  const auto sender = node().spawn_process<Puppet>().unwrap();
+  const Held held(node(), receiver);
+  for (int round = 0; round < 4; ++round) sender.ask(Recite{receiver, 1}).get().unwrap();
+  EXPECT_EQ(diary_of(sender), std::vector<std::string>(3, "undelivered 0: full"));
+}
+
+TEST_P(Mailboxes, ClosingAFullOneReleasesThoseWhoWaitForIt) {
+  const auto receiver = spawn({.mailbox = 1});
+  const auto sender = spawn();
+  const Held held(node(), receiver);
+  sender.ask(Recite{receiver, 2}).get().unwrap();
+  receiver.kill();
+  held.open();
+  EXPECT_THAT(diary_of(sender, 1), ::testing::Contains("undelivered 1: closed"));
+}
+
 TEST_P(Mailboxes, SendsToSelfAlwaysFit) {
   const auto puppet = spawn({.mailbox = 1});
   puppet.ask(Recite{puppet, 100}).get().unwrap();

@@ -113,9 +113,11 @@ TEST_P(PipelineFlow, MergesProducersEachInItsOwnOrder) {
                      .start()
                      .unwrap();
   auto seen = running.join().unwrap();
-  const auto second = std::ranges::stable_partition(seen, [](Number n) { return n < 1000; });
-  EXPECT_EQ(Numbers(seen.begin(), second.begin()), numbers_below(500));
-  EXPECT_EQ(Numbers(second.begin(), second.end()), numbers_below(1700, 1000));
+  Numbers second = seen;
+  std::erase_if(seen, [](Number n) { return n >= 1000; });
+  std::erase_if(second, [](Number n) { return n < 1000; });
+  EXPECT_EQ(seen, numbers_below(500));
+  EXPECT_EQ(second, numbers_below(1700, 1000));
 }
 
 TEST_P(PipelineFlow, MergesItemsOfDifferentTypesIntoAVariant) {

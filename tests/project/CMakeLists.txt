@@ -37,6 +37,7 @@ foreach(page IN LISTS pages)
     cmake_path(GET example STEM name)
     add_executable(docs_${name} "${example}")
     baton_configure(docs_${name})
+    target_compile_options(docs_${name} PRIVATE -O0)
     target_link_libraries(docs_${name} PRIVATE baton::baton baton::testing)
     # Supplies `main` to an example that is a test.
     target_link_libraries(docs_${name} PRIVATE GTest::gtest_main)

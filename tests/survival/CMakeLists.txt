@@ -9,3 +9,6 @@ baton_add_test(chaos SOURCES chaos_test.cpp juggler.cpp LIBRARIES survival_suppo
 baton_add_test(limits
   SOURCES descriptors_test.cpp keeper.cpp limits_test.cpp remains_test.cpp
   LIBRARIES survival_support)
+
+# The soak sends it 100 million messages.
+target_compile_options(chaos_test PRIVATE -O1)

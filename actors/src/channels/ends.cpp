@@ -18,7 +18,13 @@ class Pending final : public Waker, public std::enable_shared_from_this<Pending>
 
   void wake() override {
     turn_.run([&] {
-      if (!to_ || !send_or_wake(*to_->target(), envelope_, shared_from_this()).unwrap_or(true)) {
+      if (!to_) return;
+      const auto sent = send_or_wake(*to_->target(), envelope_, shared_from_this());
+      if (sent.is_ok() && !*sent) return;
+      if (sent.is_err() && sent.error().kind() == ErrorKind::exhausted) {
+        // It holds only a ref, so all that it can lack is descriptors, which may come free.
+        to_->target()->core().timers().after(std::chrono::milliseconds(20),
+                                             [self = shared_from_this()] { self->wake(); });
         return;
       }
       envelope_.reset();

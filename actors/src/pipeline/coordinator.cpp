@@ -96,8 +96,9 @@ Result<void> Coordinator::recover(Post& post, const Down& down, Context& context
 }
 
 Result<void> Coordinator::restart(Post& post, const Error& death, Context& context) {
-  while (!post.ref) {
-    if (!may_restart(post)) {
+  // A start that takes long to fail would never use up a budget that time refills.
+  for (std::uint32_t tries = 0; !post.ref; ++tries) {
+    if (tries == options_.max_restarts || !may_restart(post)) {
       return Error(death.kind(),
                    fmt::format("{}, and has used up its {} restarts: see max_restarts",
                                death.message(), options_.max_restarts));
@@ -117,7 +118,10 @@ Result<void> Coordinator::restart(Post& post, const Error& death, Context& conte
   for (const Post& sender : level(post.level - 1)) {
     ++reroutes_pending_;
     context.then(ask<void>(sender.contact.keeper.value_or(*sender.ref), route_to(post.level)),
-                 [this, death, &context](const Result<void>& /*rerouted*/) {
+                 [this, death, &context](const Result<void>& rerouted) {
+                   if (rerouted.is_err() && rerouted.error().kind() != ErrorKind::closed) {
+                     return fail(rerouted.error().context(death.message()), context);
+                   }
                    if (--reroutes_pending_ == 0) resend(death, context);
                  });
   }

@@ -122,6 +122,11 @@ void Overseer::on_stop(const Reason& reason, Context& context) {
       reason.cause == Cause::killed ? ward.incarnation()->kill() : ward.incarnation()->stop();
     }
     ward.await_end(options_.stop_timeout);
+    // It had died already, and its mail still waits.
+    if (drains && !ward.has_ended() && calls_for_restart(ward.restart(), ward.last_down().reason) &&
+        ward.relaunch().is_ok()) {
+      ward.await_end(options_.stop_timeout);
+    }
     ward.close(reason.is_normal() ? ward.last_down().reason : reason);
   }
 }
