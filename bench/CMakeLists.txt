@@ -7,7 +7,8 @@ add_executable(baton_bench
   iceoryx_peer.cpp
   main.cpp
   messaging.cpp
-  report.cpp)
+  report.cpp
+  scale.cpp)
 baton_configure(baton_bench)
 target_compile_definitions(baton_bench PRIVATE IOX_ROUDI="${IOX_ROUDI}")
 target_link_libraries(baton_bench PRIVATE baton::baton fmt::fmt iceoryx_posh::iceoryx_posh)

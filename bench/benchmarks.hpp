@@ -31,5 +31,6 @@ struct Hoarder {
 void messaging(Report& report);
 void death(Report& report);
 void footprint(Report& report);
+void scale(Report& report);
 
 }  // namespace baton::bench

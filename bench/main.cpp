@@ -18,7 +18,8 @@ struct Benchmark {
 
 // The footprint comes first, while the heap has no freed memory to hide it in.
 constexpr std::array kBenchmarks = {Benchmark{"footprint", footprint},
-                                    Benchmark{"messaging", messaging}, Benchmark{"death", death}};
+                                    Benchmark{"messaging", messaging}, Benchmark{"death", death},
+                                    Benchmark{"scale", scale}};
 
 }  // namespace
 
@@ -29,7 +30,7 @@ int main(int argc, char** argv) try {
 
   for (const auto name : chosen) {
     if (std::ranges::find(kBenchmarks, name, &Benchmark::name) != kBenchmarks.end()) continue;
-    fmt::print(stderr, "usage: ./dev bench [footprint] [messaging] [death]\n");
+    fmt::print(stderr, "usage: ./dev bench [footprint] [messaging] [death] [scale]\n");
     return 2;
   }
   Report report;

@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <sys/prctl.h>
 #include <sys/syscall.h>
 
 #include <filesystem>
@@ -6,6 +7,7 @@
 #include <set>
 
 #include "tests/actors/cast.hpp"
+#include "tests/survival/process.hpp"
 
 namespace baton::test {
 namespace {
@@ -116,6 +118,52 @@ TEST_F(Process, LongHandlersOnEveryWorkerDelayNeitherDownNorCleanUp) {
   ::kill(pid_of(keeper), SIGKILL);
   EXPECT_EQ(node().monitor(keeper).get().unwrap().reason.code, SIGKILL);
   EXPECT_EQ(node().stats().live_blocks, before);
+}
+
+/// Counts, and skips, the system calls that `work` makes on this thread.
+int system_calls_in(const std::function<void()>& work) {
+  static volatile char selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+  static std::atomic<int> calls;
+  calls = 0;
+  std::signal(SIGSYS, [](int /*signal*/) {
+    ++calls;
+    selector = SYSCALL_DISPATCH_FILTER_ALLOW;  // Returning from here is a system call too.
+  });
+  if (::prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_ON, 0, 0, &selector) != 0) return -1;
+  selector = SYSCALL_DISPATCH_FILTER_BLOCK;
+  work();
+  selector = SYSCALL_DISPATCH_FILTER_ALLOW;
+  ::prctl(PR_SET_SYSCALL_USER_DISPATCH, PR_SYS_DISPATCH_OFF, 0, 0, 0);
+  std::signal(SIGSYS, SIG_DFL);
+  return calls;
+}
+
+TEST_F(Process, AllocatingSendingForwardingAndDroppingMakeNoSystemCall) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer makes system calls of its own";
+  const int control = system_calls_in([] { ::getppid(); });
+  if (control < 0) GTEST_SKIP() << "this kernel cannot intercept one thread's system calls";
+  ASSERT_EQ(control, 1);
+
+  start_node({.stall_after = Timeout::never()});
+  const auto owner = node().spawn_process<Keeper>().unwrap();
+  const auto consumer = node().spawn_process<Keeper>().unwrap();
+  const auto buffer = filled(node(), {1}, 0).share();
+  std::vector<Tensor> borrowed;
+  while (borrowed.size() < 200)
+    borrowed.push_back(owner.ask(Fill{buffer, buffer, 0}).get().unwrap());
+  const auto stream = [&](int count) {
+    for (int sent = 0; sent < count; ++sent) {
+      consumer.tell(filled(node(), {16}, 1).freeze()).unwrap();
+      consumer.tell(std::move(borrowed.back())).unwrap();
+      borrowed.pop_back();
+    }
+  };
+  stream(99);
+  const pid_t pid = pid_of(consumer);
+  freeze(pid);  // So that it cannot fall asleep, and need waking.
+  stream(1);
+  EXPECT_EQ(system_calls_in([&] { stream(90); }), 0);
+  ::kill(pid, SIGCONT);
 }
 
 TEST_F(Process, MessagePastTheLimitIsRefusedAndHandedBack) {
