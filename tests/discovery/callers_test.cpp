@@ -6,6 +6,7 @@
 
 #include "actors/src/discovery/porch.hpp"
 #include "tests/discovery/meeting.hpp"
+#include "tests/survival/process.hpp"
 #include "transport/src/packet.hpp"
 
 namespace baton::test {
@@ -63,6 +64,7 @@ TEST_F(Callers, WhoSendGarbageAreToldSoAndLoggedSparingly) {
 }
 
 TEST_F(Callers, WaitWhileTheListenerHasNoDescriptorsAndNeedNotCallAgain) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs descriptors to check memory";
   Program server{"listen " + name, "expose clerk 0", "descriptors 3"};
   node();
   auto found = std::async(std::launch::async, [&] { return find(name); });
