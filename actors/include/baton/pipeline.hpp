@@ -103,7 +103,7 @@ class [[nodiscard("a pipeline does nothing until it is started")]] Complete {
 
   template <class C, class... Args>
   static auto after(Plan plan, const StageOptions& options, Args&&... args) {
-    using Out = typename ConsumerTraits<C>::Out;
+    using Out = ConsumerTraits<C>::Out;
     check_takes<typename ConsumerTraits<C>::In, Ts...>();
     static_assert(std::is_void_v<R> || std::is_void_v<Out> || std::is_same_v<R, Out>,
                   "The consumers whose finish gives a result must all give the same type.");
@@ -140,7 +140,7 @@ class [[nodiscard("a pipeline needs a consumer")]] Flowing {
   /// `count` relays in a row, which may be none.
   template <class R, class... Args>
   auto relays(std::size_t count, const StageOptions& options = {}, Args&&... args) && {
-    using Out = typename RelayTraits<R>::Out;
+    using Out = RelayTraits<R>::Out;
     check_takes<typename RelayTraits<R>::In, Out, Ts...>();
     plan_.add<R>(Stage::Role::relay, options, std::forward<Args>(args)...).length = count;
     return Flowing<Out, Ts...>(std::move(plan_));
@@ -176,7 +176,7 @@ class [[nodiscard("a pipeline needs a consumer")]] Producing : public Flowing<Ts
   /// One more producer, whose items mingle with those of the others.
   template <class P, class... Args>
   auto producer(const StageOptions& options = {}, Args&&... args) && {
-    using Out = typename ProducerTraits<P>::Out;
+    using Out = ProducerTraits<P>::Out;
     this->plan().template add<P>(Stage::Role::producer, options, std::forward<Args>(args)...);
     return Producing<Ts..., Out>(std::move(this->plan()));
   }

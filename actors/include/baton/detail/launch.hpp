@@ -24,6 +24,7 @@ using Kept = std::conditional_t<BorrowedText<std::decay_t<T>>, std::string, std:
 
 /// Each launch calls `spawn(node, options, args...)`, which gives a `Result` of some ref.
 template <class Spawn, class... Args>
+// NOLINTNEXTLINE(cppcoreguidelines-missing-std-forward)
 Launch launch_with(Spawn spawn, SpawnOptions options, Args&&... args) {
   static_assert(((std::is_copy_constructible_v<Kept<Args>> && !holds_unique<Kept<Args>>()) && ...),
                 "A supervisor uses the arguments again at each restart, so they must be copyable: "

@@ -54,7 +54,7 @@ class KeptItem final : public Kept {
 
 template <class P>
 class ProducerOf final : public Producer {
-  using Out = typename ProducerTraits<P>::Out;
+  using Out = ProducerTraits<P>::Out;
 
  public:
   explicit ProducerOf(std::unique_ptr<P> role) noexcept : role_(std::move(role)) {}
@@ -79,8 +79,8 @@ class ProducerOf final : public Producer {
 
 template <class R>
 class RelayOf final : public Relay {
-  using In = typename RelayTraits<R>::In;
-  using Out = typename RelayTraits<R>::Out;
+  using In = RelayTraits<R>::In;
+  using Out = RelayTraits<R>::Out;
 
  public:
   explicit RelayOf(std::unique_ptr<R> role) noexcept : role_(std::move(role)) {}
@@ -106,8 +106,8 @@ class RelayOf final : public Relay {
 
 template <class C>
 class ConsumerOf final : public Consumer {
-  using In = typename ConsumerTraits<C>::In;
-  using Out = typename ConsumerTraits<C>::Out;
+  using In = ConsumerTraits<C>::In;
+  using Out = ConsumerTraits<C>::Out;
 
  public:
   explicit ConsumerOf(std::unique_ptr<C> role) noexcept : role_(std::move(role)) {}

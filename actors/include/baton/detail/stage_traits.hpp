@@ -34,9 +34,9 @@ template <class R, class First, class... Rest>
 std::type_identity<First> first_parameter(R (*)(First, Rest...));
 
 template <class R>
-using RelayParameter = typename decltype(first_parameter(&R::relay))::type;
+using RelayParameter = decltype(first_parameter(&R::relay))::type;
 template <class C>
-using ConsumeParameter = typename decltype(first_parameter(&C::consume))::type;
+using ConsumeParameter = decltype(first_parameter(&C::consume))::type;
 
 /// What `call` returns, as a `Result` whether or not it is one.
 template <class Call>
@@ -105,11 +105,10 @@ struct WithoutOptional<std::optional<T>> {
 template <class P>
 struct ProducerTraits {
   static_assert(HasProduce<P>, "A producer needs `std::optional<T> produce()`.");
-  using Returned =
-      typename decltype(call_produce(std::declval<P&>(), std::declval<Context&>()))::Value;
+  using Returned = decltype(call_produce(std::declval<P&>(), std::declval<Context&>()))::Value;
   static_assert(kIsOptional<Returned>,
                 "produce must return a std::optional, which is empty at the end of the stream.");
-  using Out = typename WithoutOptional<Returned>::Type;
+  using Out = WithoutOptional<Returned>::Type;
   static_assert(Message<Out>, "An item must be a message: name its type in BATON_MESSAGE.");
 };
 
@@ -117,9 +116,9 @@ template <class R>
 struct RelayTraits {
   static_assert(HasRelay<R>, "A relay needs one `U relay(T)`, neither overloaded nor a template.");
   using In = std::remove_cvref_t<RelayParameter<R>>;
-  using Returned = typename decltype(call_relay(std::declval<R&>(), std::declval<In&>(),
-                                                std::declval<Context&>()))::Value;
-  using Out = typename WithoutOptional<Returned>::Type;
+  using Returned = decltype(call_relay(std::declval<R&>(), std::declval<In&>(),
+                                       std::declval<Context&>()))::Value;
+  using Out = WithoutOptional<Returned>::Type;
   static_assert(Message<Out>, "relay must return a message: name its type in BATON_MESSAGE.");
 };
 
@@ -132,7 +131,7 @@ struct ConsumerTraits {
                                                    std::declval<Context&>())),
                              Result<void>>,
                 "consume must return void or a Result<void>: give results from finish.");
-  using Out = typename decltype(call_finish(std::declval<C&>(), std::declval<Context&>()))::Value;
+  using Out = decltype(call_finish(std::declval<C&>(), std::declval<Context&>()))::Value;
   static_assert(Message<Carried<Out>>,
                 "finish must return a message: name its type in BATON_MESSAGE.");
 };
