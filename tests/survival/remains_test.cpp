@@ -103,6 +103,8 @@ TEST_F(Remains, KillingEveryProcessAtOnceLeavesNothing) {
       for (const pid_t pid : family.pids) memory.add(pid);
       EXPECT_GE(memory.left(), family.pids.size());
       // Stopped first, so that none of them gets to clean up after another.
+      // The parent has to be known to have stopped, or it may yet reap a child.
+      suspend(family.pids.front());
       for (const pid_t pid : family.pids) ::kill(pid, SIGSTOP);
       for (auto pid = family.pids.rbegin(); pid != family.pids.rend(); ++pid) ::kill(*pid, SIGKILL);
       reap_orphans(family);
