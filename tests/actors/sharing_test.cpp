@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "tests/actors/cast.hpp"
+#include "tests/survival/process.hpp"
 
 namespace baton::test {
 namespace {
@@ -185,6 +186,7 @@ TEST_F(Processes, KernelSeesOneCopyOfATensorThatThreeProcessesHold) {
   for (const auto& [inode, bytes] : pools) shared += bytes;
   EXPECT_GE(shared, kBytes);
   EXPECT_LT(shared, kBytes + (kBytes / 8));
+  if (kSanitized) return;  // A sanitizer's shadow of the tensor is private memory.
   EXPECT_LT((private_after - private_before) * 1024, kBytes / 8);
 }
 
