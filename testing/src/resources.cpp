@@ -15,6 +15,15 @@
 #include "baton/detail/codec.hpp"
 #include "baton/detail/text.hpp"
 
+#ifdef __has_feature
+#if __has_feature(thread_sanitizer)
+#include <sanitizer/common_interface_defs.h>
+
+#include <array>
+#define BATON_THREAD_SANITIZER
+#endif
+#endif
+
 namespace baton::detail {
 namespace {
 
@@ -97,12 +106,24 @@ void add_children(Resources& resources) {
   }
 }
 
+/// ThreadSanitizer starts this child to match a suppression, and keeps it: let that be before a
+/// test.
+void start_symbolizer() {
+#ifdef BATON_THREAD_SANITIZER
+  std::array<char, 256> name{};
+  __sanitizer_symbolize_pc(__builtin_return_address(0), "%f", name.data(), name.size());
+#endif
+}
+
 }  // namespace
 
 Resources current_resources() {
   // ThreadSanitizer starts a thread of its own beside the program's first, and keeps it.
   static std::once_flag first_thread;
-  std::call_once(first_thread, [] { std::thread([] {}).join(); });
+  std::call_once(first_thread, [] {
+    std::thread([] {}).join();
+    start_symbolizer();
+  });
 
   Resources resources;
   add_descriptors(resources);
