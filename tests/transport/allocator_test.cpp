@@ -7,6 +7,7 @@
 #include <map>
 
 #include "tests/transport/property.hpp"
+#include "transport/src/shared_memory.hpp"
 
 namespace baton::detail {
 namespace {
@@ -23,12 +24,14 @@ class Checked {
 
   void allocate(std::uint64_t bytes) {
     const auto size = Allocator::extent_size(bytes);
+    const auto alignment = bytes > 32 << 10 ? page_size() : 64;
     const auto offset = allocator_.allocate(size);
     if (!offset) {
-      RC_ASSERT(longest_gap() < size);
+      RC_ASSERT(longest_gap(alignment) < size);
       return;
     }
-    RC_ASSERT(*offset % 64 == 0U);
+    RC_ASSERT(*offset % alignment == 0U);
+    RC_ASSERT(size % alignment == 0U);
     const auto after = live_.lower_bound(*offset);
     RC_ASSERT(*offset + size <= (after == live_.end() ? end_ : after->first));
     RC_ASSERT(*offset >= (after == live_.begin() ? kBegin : end_of(*std::prev(after))));
@@ -52,14 +55,14 @@ class Checked {
     return extent.first + extent.second;
   }
 
-  [[nodiscard]] std::uint64_t longest_gap() const {
+  [[nodiscard]] std::uint64_t longest_gap(std::uint64_t alignment) const {
     std::uint64_t longest = 0;
     std::uint64_t from = kBegin;
     for (const auto& extent : live_) {
-      longest = std::max(longest, extent.first - from);
-      from = end_of(extent);
+      longest = std::max(longest, extent.first - std::min(from, extent.first));
+      from = (end_of(extent) + alignment - 1) / alignment * alignment;
     }
-    return std::max(longest, end_ - from);
+    return std::max(longest, end_ - std::min(from, end_));
   }
 
   Allocator allocator_;
@@ -73,7 +76,7 @@ TEST(Allocator, RoundsUpToCacheLinesAndThenToPages) {
   EXPECT_EQ(Allocator::extent_size(64), 64U);
   EXPECT_EQ(Allocator::extent_size(4097), 4160U);
   EXPECT_EQ(Allocator::extent_size(16'385), 20'480U);
-  EXPECT_EQ(Allocator::extent_size((5UL << 30) + 1), (5UL << 30) + 4096);
+  EXPECT_EQ(Allocator::extent_size((5UL << 30) + 1), (5UL << 30) + page_size());
 }
 
 TEST(Allocator, ReusesTheLastExtentFreedOfTheSameSize) {

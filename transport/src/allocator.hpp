@@ -16,6 +16,9 @@ namespace baton::detail {
 /// freed extent of the very size, the best fit among merged free extents, and fresh space.
 class Allocator {
  public:
+  /// A larger extent starts on a page boundary and owns its last page, so it can be mapped alone.
+  static constexpr std::uint64_t kMaxUnalignedBytes = std::uint64_t{32} << 10;
+
   Allocator(std::uint64_t begin, std::uint64_t size)
       : begin_(begin), top_(begin), end_(begin + size) {}
 
@@ -55,7 +58,7 @@ class Allocator {
   std::uint64_t recent_bytes_ = 0;
   std::uint64_t upcoming_ = 0;
   Gaps gaps_;                                                // Sizes, by offset.
-  std::set<std::pair<std::uint64_t, std::uint64_t>> sizes_;  // The same, as (size, offset).
+  std::set<std::pair<std::uint64_t, std::uint64_t>> sizes_;  // The same: (usable size, offset).
 };
 
 }  // namespace baton::detail

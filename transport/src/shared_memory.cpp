@@ -33,6 +33,11 @@ std::uint64_t cgroup_limit(const std::string& root, std::string group, std::stri
 
 }  // namespace
 
+std::uint64_t page_size() noexcept {
+  static const auto kSize = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
+  return kSize;
+}
+
 std::uint64_t file_size_limit() {
   rlimit limit{};
   if (::getrlimit(RLIMIT_FSIZE, &limit) != 0 || limit.rlim_cur == RLIM_INFINITY) return kUnlimited;
@@ -40,7 +45,7 @@ std::uint64_t file_size_limit() {
 }
 
 std::uint64_t memory_limit() {
-  auto limit = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES) * ::sysconf(_SC_PAGESIZE));
+  auto limit = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * page_size();
   std::ifstream groups("/proc/self/cgroup");
   for (std::string line; std::getline(groups, line);) {
     const std::string group = line.substr(line.rfind(':') + 1);

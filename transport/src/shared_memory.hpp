@@ -11,6 +11,13 @@ namespace baton::detail {
 
 inline constexpr std::size_t kCacheLine = 64;
 
+/// The system's page size, and `bytes` rounded down or up to whole pages.
+std::uint64_t page_size() noexcept;
+inline std::uint64_t page_floor(std::uint64_t bytes) noexcept { return bytes & ~(page_size() - 1); }
+inline std::uint64_t page_ceil(std::uint64_t bytes) noexcept {
+  return page_floor(bytes + page_size() - 1);
+}
+
 /// The largest file that this process may create. Past it the kernel kills rather than fails.
 std::uint64_t file_size_limit();
 

@@ -10,29 +10,24 @@
 namespace baton::detail {
 namespace {
 
-constexpr std::uint64_t kPoolSizeUnit = 4096;
-
 /// Room for the largest reply and its tables. Like the budget, it takes no memory until it is used.
 constexpr std::uint64_t kReserve = std::uint64_t{80} << 20;
 
 constexpr int kUnreadAtDoor = 64;
 
-std::uint64_t whole_pages(std::uint64_t bytes) { return bytes - (bytes % kPoolSizeUnit); }
-
 }  // namespace
 
 Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
   const auto largest = std::min(file_size_limit(), PoolMemory::kMaxSize);
-  const auto reserve = whole_pages(std::min(kReserve, largest / 4));
-  const auto room = whole_pages(largest - std::min(largest, PoolMemory::kFirstBlock + reserve));
+  const auto reserve = page_floor(std::min(kReserve, largest / 4));
+  const auto room = page_floor(largest - std::min(largest, PoolMemory::kFirstBlock + reserve));
   if (budget > room || room == 0) {
     return Error(ErrorKind::exhausted,
                  fmt::format("a pool of {} is past the limit of {}: lower pool_bytes{}",
                              format_bytes(budget), format_bytes(room),
                              largest < PoolMemory::kMaxSize ? " or raise `ulimit -f`" : ""));
   }
-  budget = budget == 0 ? std::min(room, whole_pages(memory_limit() / 2))
-                       : whole_pages(budget + kPoolSizeUnit - 1);
+  budget = budget == 0 ? std::min(room, page_floor(memory_limit() / 2)) : page_ceil(budget);
 
   auto epoll = std::make_shared<const Epoll>(BATON_TRY(Epoll::create()));
   auto memory =
