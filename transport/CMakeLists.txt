@@ -2,6 +2,7 @@ baton_add_library(transport
   src/address.cpp
   src/allocator.cpp
   src/bell.cpp
+  src/claims.cpp
   src/door.cpp
   src/epoll.cpp
   src/fd.cpp
@@ -11,13 +12,16 @@ baton_add_library(transport
   src/journal.cpp
   src/ledger_accounts.cpp
   src/ledger_blocks.cpp
+  src/ledger_pages.cpp
   src/light_mutex.cpp
   src/link.cpp
   src/link_reader.cpp
   src/link_writer.cpp
   src/packet.cpp
+  src/page_set.cpp
   src/peer.cpp
   src/pool_memory.cpp
+  src/reclaimer.cpp
   src/ring.cpp
   src/seat.cpp
   src/shared_memory.cpp

@@ -44,6 +44,7 @@ void Connection::read_packets() {
   const auto read = link_->reader().read_packets();
   if (read.is_err()) return on_read_error(read.error());
   starved_since_.reset();
+  if (link_->reader().take_made_room()) post_room();
 }
 
 void Connection::retry_reading() {

@@ -284,7 +284,7 @@ Result<void> Connection::transmit(Shipment& shipment, Bell::Mask wake) {
 bool Connection::forget_orphans() {
   const std::scoped_lock lock(mutex_);
   if (!link_) return true;
-  const bool done = link_->writer().forget_orphans();
+  const bool done = link_->writer().forget_orphans(core_->timers().now());
   if (link_->writer().take_wake()) link_->writer().wake_peer(Bell::kWorkers);
   return done;
 }

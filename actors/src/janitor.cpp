@@ -24,14 +24,14 @@ bool Janitor::inspect(NodeId node) {
   meet_new_peers();
   const auto found = watched_.find(node);
   if (found == watched_.end()) return false;
-  if (const auto peer = found->second.peer.lock(); !peer || !peer->door().hung_up()) return false;
+  if (const auto peer = found->second.peer.lock(); !peer || !peer->door()->hung_up()) return false;
   found->second.proxy.end(false);
   watched_.erase(found);
   return true;
 }
 
 void Janitor::on_down(const std::weak_ptr<Peer>& peer) {
-  if (const auto dead = peer.lock()) dead->mark_gone();
+  if (const auto dead = peer.lock()) core_.transport().mark_gone(dead);
   core_.transport().ledger().settle();
   core_.remotes().forget_orphans();
 }

@@ -139,6 +139,7 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
     const auto hosted = proxies.find(Mailbox::kHosted);
     if (hosted != proxies.end()) core_.log(LogLevel::error, to_string(hosted->second->down()));
   }
+  forget_orphans();  // A node that has shut down keeps its door while it has tensors.
   if (remote.on_lost) remote.on_lost();
   changed_.notify(core_.bell());
 }
@@ -203,7 +204,7 @@ bool Remotes::has_no_children() {
 }
 
 void Remotes::close() {
-  core_.transport().door().lock_out();
+  core_.transport().lock_out();
   admit_visitors();
   std::vector<NodeId> nodes;
   {

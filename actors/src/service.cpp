@@ -53,7 +53,8 @@ void Service::run() {
   Scheduler& scheduler = core_.scheduler();
   while (!stopped_) {
     const bool was_watched = scheduler.is_watched();
-    step(std::min(core_.timers().next(), was_watched ? next_tick_ : kNever));
+    step(std::min({core_.timers().next(), core_.transport().reclaimer().next(),
+                   was_watched ? next_tick_ : kNever}));
     const auto now = Clock::now();
     if (was_watched && now < next_tick_) continue;
     if (was_watched) scheduler.tick();
@@ -65,6 +66,7 @@ bool Service::step(Deadline deadline) {
   core_.transport().epoll().wait(deadline, events_);
   for (const Event& event : events_) handle(event);
   const bool fired = core_.timers().fire();
+  core_.transport().reclaimer().run();
   if (!retry_scheduled_ && core_.transport().take_retry()) schedule_retry();
   return fired || !events_.empty();
 }
@@ -80,6 +82,8 @@ void Service::handle(const Event& event) {
       return;
     case Event::Source::link:
       return core_.remotes().on_link_event(event.id, event.hung_up);
+    case Event::Source::claims:
+      return core_.transport().reclaimer().on_claims_ended();
     case Event::Source::other: {
       std::unique_lock lock(mutex_);
       const auto found = callbacks_.find(event.id);

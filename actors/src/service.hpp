@@ -16,8 +16,8 @@ namespace baton::detail {
 
 class Core;
 
-/// The one thread of a node that runs no user code: it notices deaths, lets in links, fires timers
-/// and covers for busy workers. With nothing to do, it does not wake.
+/// The one thread of a node that runs no user code: it notices deaths, lets in links, fires timers,
+/// gives memory back and covers for busy workers. With nothing to do, it does not wake.
 class Service {
  public:
   /// Ends a `watch` when it is destroyed, which must be before its descriptor is.

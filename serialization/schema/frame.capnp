@@ -15,6 +15,8 @@ struct Packet {
   version @0 :UInt32;
   node @1 :UInt64;  # Whose door and pool the first two descriptors are.
   pid @2 :UInt32;
+  gone @12 :Bool;     # That node's door has hung up, and is left out.
+  claimed @13 :Bool;  # The last descriptor is an open claim on that node's pool.
 
   union {
     knock @3 :Void;     # Something needs attention, and no thread was listening for the bell.
@@ -22,6 +24,7 @@ struct Packet {
     welcome @5 :Void;   # Answers a hello that came on a socket of its own: door, pool.
     refusal @6 :Text;   # Answers a hello that is not welcome.
     seat @7 :UInt64;    # Introduces a seat's holder and owner to each other: door, pool, journal.
+                        # An owner that is gone needs no journal.
     slab :group {
       # Introduces a slab of a seat's owner to its holder: the slab's memory, if it has a descriptor.
       seat @8 :UInt64;

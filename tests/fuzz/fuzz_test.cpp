@@ -177,7 +177,7 @@ const Misdeed kMisdeeds[] = {
      [](Scene at) {
        const auto pool = unsealed(Rogue::kPoolBytes);
        const auto journal = Rogue::new_journal();
-       const std::array descriptors{at.rogue.self().door().fd().get(), pool.get(), journal.get()};
+       const std::array descriptors{at.rogue.self().door()->fd().get(), pool.get(), journal.get()};
        detail::send_packet(at.rogue.socket(),
                            {.kind = detail::Packet::Kind::seat, .node = 99, .seat = kFreshSeat},
                            descriptors)

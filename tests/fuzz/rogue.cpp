@@ -18,7 +18,10 @@ Rogue::Rogue(detail::NodeId id, std::shared_ptr<detail::Peer> victim) : victim_(
   inner_door_ = std::move(inner);
   self_ = std::make_unique<detail::Peer>(
       id, 0, std::move(outer),
-      PoolMemory::open(detail::create_shared_memory("baton-pool", kPoolBytes).unwrap()).unwrap(),
+      PoolMemory::open(
+          detail::create_shared_memory("baton-pool", PoolMemory::file_size_for(kPoolBytes))
+              .unwrap())
+          .unwrap(),
       std::make_shared<detail::Epoll>(detail::Epoll::create().unwrap()));
 }
 
@@ -27,7 +30,7 @@ void Rogue::say_hello(const Fd& memory) {
   socket_ = std::move(ours);
   memory_ = Mapping::map(memory, sizeof(detail::LinkMemory)).unwrap();
   writer_.emplace(ring());
-  self_->present(victim_->door(), {.kind = Packet::Kind::hello}, &memory, &theirs.fd()).unwrap();
+  self_->present(*victim_->door(), {.kind = Packet::Kind::hello}, &memory, &theirs.fd()).unwrap();
 }
 
 void Rogue::offer_seat(const detail::Peer& owner, detail::SeatId seat, const Fd& journal) const {
@@ -46,7 +49,7 @@ void Rogue::offer_slab(detail::SeatId seat) const {
 
 Mapping Rogue::take_seat(detail::SeatId seat) const {
   const auto journal = new_journal();
-  self_->present(victim_->door(), {.kind = Packet::Kind::seat, .seat = seat}, &journal).unwrap();
+  self_->present(*victim_->door(), {.kind = Packet::Kind::seat, .seat = seat}, &journal).unwrap();
   return detail::JournalCursor::map(journal).unwrap();
 }
 

@@ -43,7 +43,9 @@ Footprint Footprint::of(pid_t process) {
       std::distance(std::filesystem::directory_iterator(proc(process, "fd")), {});
   for (const auto& line : lines_of(proc(process, "maps"))) {
     ++footprint.mappings;
-    if (line.find("baton-pool") != std::string::npos) ++footprint.pools;
+    if (line.find("baton-pool") != std::string::npos) {
+      ++(line.find(" rw-s 00000000 ") != std::string::npos ? footprint.pools : footprint.claims);
+    }
     if (line.find("baton-journal") != std::string::npos) ++footprint.journals;
   }
   for (const auto& line : lines_of(proc(process, "status"))) {
@@ -56,8 +58,9 @@ Footprint Footprint::of(pid_t process) {
 
 std::ostream& operator<<(std::ostream& out, const Footprint& footprint) {
   return out << footprint.descriptors << " descriptors, " << footprint.mappings << " mappings ("
-             << footprint.pools << " of pools, " << footprint.journals << " of journals), "
-             << footprint.private_kib << " KiB private, " << footprint.shared_kib << " KiB shared";
+             << footprint.pools << " of pools, " << footprint.claims << " of claims, "
+             << footprint.journals << " of journals), " << footprint.private_kib << " KiB private, "
+             << footprint.shared_kib << " KiB shared";
 }
 
 std::vector<std::string> shared_mappings(pid_t process) {

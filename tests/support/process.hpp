@@ -18,6 +18,7 @@ struct Footprint {
   std::int64_t descriptors = 0;
   std::int64_t mappings = 0;
   std::int64_t pools = 0;     ///< Windows on pools.
+  std::int64_t claims = 0;    ///< Mappings that keep a claim on a pool.
   std::int64_t journals = 0;  ///< Mapped ones.
   std::int64_t private_kib = 0;
   std::int64_t shared_kib = 0;

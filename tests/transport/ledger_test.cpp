@@ -30,7 +30,7 @@ class LedgerRules : public ::testing::Test {
     auto node = Transport::create(4096).unwrap();
     const auto memory = create_journal().unwrap();
     const auto seat = random_id();
-    static_cast<void>(node->self()->present(owner_->self()->door(),
+    static_cast<void>(node->self()->present(*owner_->self()->door(),
                                             {.kind = Packet::Kind::seat, .seat = seat}, &memory));
     return {std::move(node), seat, JournalWriter(JournalCursor::map(memory).unwrap())};
   }

@@ -7,9 +7,13 @@
 namespace baton::detail {
 
 Result<Introduction> Introduction::from(Packet& packet, PeerTable& peers) {
-  auto peer = BATON_TRY(peers.admit(packet, 1));
-  auto journal = BATON_TRY(JournalCursor::map(packet.descriptors[2]));
-  return Introduction{.seat = packet.seat, .peer = std::move(peer), .journal = std::move(journal)};
+  const std::size_t claims = packet.claimed ? 1 : 0;
+  const bool has_journal = !packet.gone || packet.descriptors.size() > 1 + claims;
+  Introduction introduction{.seat = packet.seat};
+  introduction.peer = BATON_TRY(peers.admit(packet, claims + (has_journal ? 1 : 0)));
+  if (has_journal) introduction.journal = BATON_TRY(JournalCursor::map(packet.descriptors[2]));
+  if (packet.claimed) introduction.claim = BATON_TRY(OpenClaim::receive(packet.descriptors.back()));
+  return introduction;
 }
 
 Result<void> Door::drain() {
@@ -30,7 +34,11 @@ Result<void> Door::drain() {
 
 Result<void> Door::take_in(Packet& packet) {
   if (packet.kind == Packet::Kind::seat) {
-    introductions_.push_back(BATON_TRY(Introduction::from(packet, peers_)));
+    auto introduction = BATON_TRY(Introduction::from(packet, peers_));
+    if (introduction.journal.data() == nullptr) {
+      return Error(ErrorKind::malformed, "a holder was introduced without a journal");
+    }
+    introductions_.push_back(std::move(introduction));
   } else if (packet.kind == Packet::Kind::hello) {
     auto peer = BATON_TRY(peers_.admit(packet, 2));
     auto memory = BATON_TRY(LinkMemory::map(packet.descriptors[2]));

@@ -20,7 +20,8 @@ struct Visitor {
 struct Introduction {
   SeatId seat = 0;
   std::shared_ptr<Peer> peer;
-  Mapping journal;
+  Mapping journal;  ///< None for a holder whose owner is gone.
+  OpenClaim claim;  ///< A holder's, on the owner's pool.
 
   static Result<Introduction> from(Packet& packet, PeerTable& peers);
 };

@@ -10,7 +10,7 @@ namespace baton::detail {
 
 /// Something that needs a node's service thread.
 struct Event {
-  enum class Source : std::uint8_t { wake, door, peer, link, other };
+  enum class Source : std::uint8_t { wake, door, peer, link, claims, other };
 
   Source source{};
   std::uint64_t id = 0;  ///< At most `kIdBits` bits.

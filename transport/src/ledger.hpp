@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -63,7 +64,14 @@ class Ledger {
     Ledger& ledger_;
   };
 
-  Ledger(Transport& transport, std::uint64_t reserve, std::uint64_t budget);
+  /// When `give_back` is to be called again.
+  enum class GiveBack : std::uint8_t {
+    unfinished,   ///< At once.
+    next_period,  ///< After one period.
+    done,         ///< When the ledger tells the `Reclaimer`.
+  };
+
+  Ledger(Transport& transport, std::uint64_t reserve, std::uint64_t budget, OpenClaim claim);
 
   /// A block of `bytes` (not zero), or none if there is no room now. `exhausted` if there never can
   /// be, and `closed` after `close`.
@@ -95,7 +103,12 @@ class Ledger {
   void read_journals();
   void knock_on_holders();
 
-  /// Stops for good. No block is used again, so whatever is held anywhere stays as it is.
+  /// Ends a period, a few milliseconds' work at a time: gives the pages that were free for all of
+  /// it back to the system. One thread at a time may call it.
+  GiveBack give_back();
+
+  /// Stops for good, and gives back the free pages. No block is used again, so whatever is held
+  /// anywhere stays as it is. The owner keeps an exact claim on the blocks that it has handles to.
   void close();
 
  private:
@@ -137,7 +150,23 @@ class Ledger {
     Fate fate_ = Fate::freed;
   };
 
+  /// Free pages up to this much are kept warm, and a smaller pool needs no timer.
+  static constexpr std::uint64_t kWarmBytes = std::uint64_t{16} << 20;
+
   // All of these need the lock.
+  [[nodiscard]] std::uint64_t resident_bytes() const noexcept {
+    return reserve_.resident_bytes() + budget_.resident_bytes();
+  }
+  void note_activity() noexcept {
+    active_ = true;
+    if (!giving_back_ && resident_bytes() > kWarmBytes) [[unlikely]] {
+      start_giving_back();
+    }
+  }
+  void start_giving_back() noexcept;
+  GiveBack end_period();
+  PageSet live_pages();
+  void narrow();
   std::optional<std::uint64_t> find_room(Allocator& allocator, std::uint64_t size);
   Block& new_block();
   StorageRef hold(Block& block);
@@ -169,6 +198,15 @@ class Ledger {
   Signal room_;
   int room_wanted_ = 0;
   bool closed_ = false;
+
+  OpenClaim open_claim_;
+  bool narrowed_ = false;
+  bool active_ = false;        // A block or a record has come or gone in this period.
+  bool giving_back_ = false;   // The reclaimer is counting periods.
+  bool searching_ = false;     // The end of this period is under way.
+  bool awaits_drops_ = false;  // Nothing else would make this node read its journals.
+  ByteRange punching_;         // Spans the holes that are being punched, without the lock.
+  std::atomic<std::uint32_t> punches_{0};  // How often that has been finished.
 };
 
 }  // namespace baton::detail

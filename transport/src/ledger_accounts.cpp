@@ -1,4 +1,4 @@
-// The half of the ledger that follows loans from holder to holder.
+// The part of the ledger that follows loans from holder to holder.
 
 #include <algorithm>
 
@@ -43,9 +43,11 @@ Ledger::News Ledger::take_news() {
 }
 
 void Ledger::close() {
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
+  if (closed_) return;
   collect();  // So that no lease is abandoned for a drop that has not been read.
   closed_ = true;
+  const auto live = live_pages();
   for (Block& block : blocks_) {
     if (std::exchange(block.counts_, {}).empty()) continue;
     block.fate_ = Fate::abandoned;
@@ -54,6 +56,10 @@ void Ledger::close() {
   reading_order_.clear();
   accounts_.clear();
   transport_.door().take_introductions();
+  narrow();
+  lock.unlock();
+  // No sweep can do this while a holder's claim is open, and that holder may be stopped.
+  punch_all_but(transport_.self()->pool(), live);
 }
 
 void Ledger::open_own_account(Introduction introduction) {
@@ -105,11 +111,12 @@ void Ledger::collect() {
 /// False when it had to stop before the end.
 bool Ledger::read(Account& account) {
   if (account.offended) return true;
-  account.journal.listen(room_wanted_ != 0);
+  account.journal.listen(room_wanted_ != 0 || awaits_drops_);
   // Bounded, so that a holder that never stops writing cannot keep the lock taken.
   for (auto left = account.journal.capacity(); left != 0 && !account.offended; --left) {
     const auto record = account.journal.peek();
     if (!record) break;
+    note_activity();
     if (!apply(account, *record)) return false;
     account.journal.pop();
   }

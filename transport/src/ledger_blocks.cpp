@@ -1,4 +1,4 @@
-// The half of the ledger that hands out blocks and takes them back.
+// The part of the ledger that hands out blocks and takes them back.
 
 #include <fmt/core.h>
 
@@ -20,10 +20,11 @@ constexpr std::uint64_t kLeastCharge = kCollectAfterBytes / 64;
 
 }  // namespace
 
-Ledger::Ledger(Transport& transport, std::uint64_t reserve, std::uint64_t budget)
+Ledger::Ledger(Transport& transport, std::uint64_t reserve, std::uint64_t budget, OpenClaim claim)
     : transport_(transport),
       reserve_(PoolMemory::kFirstBlock, reserve),
-      budget_(PoolMemory::kFirstBlock + reserve, budget) {}
+      budget_(PoolMemory::kFirstBlock + reserve, budget),
+      open_claim_(std::move(claim)) {}
 
 Ledger::RoomWanted::RoomWanted(Ledger& ledger) : ledger_(ledger) {
   const std::scoped_lock lock(ledger_.mutex_);
@@ -47,7 +48,7 @@ Result<StorageRef> Ledger::try_allocate(std::uint64_t bytes, Region region) {
   const auto size = Allocator::extent_size(bytes);
 
   BATON_CRASH_POINT(allocate_before);
-  const std::scoped_lock lock(mutex_);
+  std::unique_lock lock(mutex_);
   if (closed_) return shut_down();
   const auto offset = find_room(allocator, size);
   if (!offset) return StorageRef();
@@ -64,8 +65,15 @@ Result<StorageRef> Ledger::try_allocate(std::uint64_t bytes, Region region) {
   ++usage_.blocks;
   usage_.bytes += size;
   usage_.peak_bytes = std::max(usage_.peak_bytes, usage_.bytes);
+  note_activity();
   BATON_CRASH_POINT(allocate_after);
-  return hold(block);
+  auto held = hold(block);
+  if (punching_.overlaps(block.range())) [[unlikely]] {
+    const auto punches = punches_.load();
+    lock.unlock();
+    punches_.wait(punches);
+  }
+  return held;
 }
 
 std::optional<std::uint64_t> Ledger::find_room(Allocator& allocator, std::uint64_t size) {
@@ -144,6 +152,7 @@ void Ledger::free_if_unused(Block& block) {
   (budget_.contains(block.offset()) ? budget_ : reserve_).free(block.offset(), size);
   --usage_.blocks;
   usage_.bytes -= size;
+  note_activity();
   room_.notify(transport_.bell());
 }
 
@@ -189,11 +198,16 @@ void Ledger::Block::release() noexcept {
   if (inherited()) return;
   std::shared_ptr<Transport> last;  // Declared first: it may destroy the lock, and this block.
   Ledger& ledger = transport_->ledger();
-  const std::scoped_lock lock(ledger.mutex_);
+  std::unique_lock lock(ledger.mutex_);
   if (is_token() && !counts_.empty()) ledger.collect();  // Its last loan may have ended quietly.
   if (--holds_ != 0) return;
   last = std::move(transport_);
+  const bool unclaimed = ledger.narrowed_ && is_in_pool() && last->self()->claim().remove(range());
   ledger.free_if_unused(*this);
+  lock.unlock();
+  if (unclaimed) [[unlikely]] {
+    last->reclaimer().sweep(last->self());
+  }
 }
 
 }  // namespace baton::detail

@@ -7,6 +7,7 @@
 #include "baton/detail/fork.hpp"
 #include "baton/detail/storage.hpp"
 #include "transport/src/ids.hpp"
+#include "transport/src/page_set.hpp"
 
 namespace baton::detail {
 
@@ -26,6 +27,8 @@ class Lendable : public Storage {
   [[nodiscard]] std::uint64_t offset() const noexcept { return offset_; }
   /// What the offset is in: null for the owner's pool.
   [[nodiscard]] const std::shared_ptr<Slab>& slab() const noexcept { return slab_; }
+  [[nodiscard]] bool is_in_pool() const noexcept { return !is_token() && !slab_; }
+  [[nodiscard]] ByteRange range() const noexcept { return {offset_, offset_ + size()}; }
 
   [[nodiscard]] virtual const std::shared_ptr<Peer>& owner() const noexcept = 0;
 

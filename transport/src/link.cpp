@@ -52,7 +52,7 @@ Result<std::unique_ptr<Link>> Link::dial(Transport& transport, std::shared_ptr<P
 Result<void> Link::announce() {
   if (!unsent_memory_) return {};
   BATON_CRASH_POINT(link_before_hello);
-  auto sent = transport_->self()->present(peer_->door(), {.kind = Packet::Kind::hello},
+  auto sent = transport_->self()->present(*peer_->door(), {.kind = Packet::Kind::hello},
                                           &unsent_memory_, &unsent_socket_.fd());
   if (sent.is_err() && sent.error().kind() == ErrorKind::full) {
     transport_->retry_soon();

@@ -7,6 +7,8 @@
 namespace baton::detail {
 namespace {
 
+constexpr int kPacketsThatMayFillASocket = 6;
+
 Result<StorageRef> adopt(Seat& seat, schema::Loan::Reader loan,
                          std::shared_ptr<Slab> slab = nullptr) {
   auto storage = seat.adopt(loan.getBlock(), loan.getOffset(), loan.getSize(), loan.getSole(),
@@ -33,7 +35,7 @@ Result<bool> LinkReader::unpack(InFrame& frame, Hosts& hosts) {
   const auto& root = frame.root();
   if (root.isForget()) [[unlikely]] {
     BATON_TRY(read_packets());
-    seats_.erase(root.getForget());
+    if (const auto seat = seats_.extract(root.getForget())) seat.mapped()->narrow();
     return false;
   }
   StorageRef spilled;
@@ -130,7 +132,7 @@ Result<void> LinkReader::take_in(Packet& packet) {
 }
 
 Result<void> LinkReader::read_packets() {
-  while (true) {
+  for (int count = 1;; ++count) {
     auto packet = peek_packet(socket_);
     if (packet.is_err()) {
       if (packet.error().kind() != ErrorKind::closed) return packet.error();
@@ -140,6 +142,7 @@ Result<void> LinkReader::read_packets() {
     if (!*packet) return {};
     BATON_TRY(take_in(**packet));
     socket_.pop();
+    made_room_ |= count == kPacketsThatMayFillASocket;
   }
 }
 
@@ -150,7 +153,10 @@ Result<void> LinkReader::seal() {
     socket_.pop();
     read = read_packets();
   }
-  for (const auto& [id, seat] : std::exchange(seats_, {})) seat->seal();
+  for (const auto& [id, seat] : std::exchange(seats_, {})) {
+    seat->seal();
+    seat->narrow();
+  }
   return read;
 }
 

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "serialization/src/frame.hpp"
@@ -59,6 +60,30 @@ Result<StorageRef> LinkWriter::Cargo::allocate(Transport& transport, std::uint64
 }
 
 Result<void> LinkWriter::send(OutFrame& frame, Cargo& cargo) {
+  auto sent = try_send(frame, cargo);
+  if (sent.is_err() || keeps_orphans_) [[unlikely]] {
+    note_attempt(cargo, sent.is_ok());
+  }
+  return sent;
+}
+
+/// Keeps the orphaned seats that a frame names until it has been sent.
+void LinkWriter::note_attempt(const Cargo& cargo, bool sent) {
+  const auto note = [&](const std::shared_ptr<Peer>& owner) {
+    const auto found = owner ? routes_.find(owner->id()) : routes_.end();
+    if (found == routes_.end() || !found->second.is_orphan()) return;
+    Route& route = found->second;
+    if (sent && (route.awaited || route.kept_until)) patience_ = kLeastPatience;
+    route.awaited = !sent;
+    route.kept_until.reset();
+    keeps_orphans_ |= !sent;
+    new_orphans_ = true;
+  };
+  for (const auto& item : cargo.items_) note(item.block->owner());
+  for (const auto& host : cargo.hosts) note(host);
+}
+
+Result<void> LinkWriter::try_send(OutFrame& frame, Cargo& cargo) {
   if (closed_) return Error(ErrorKind::closed, "the link has ended");
   BATON_TRY(describe(frame, cargo));
   const auto size = frame.size();
@@ -145,10 +170,10 @@ bool LinkWriter::lend(OutFrame& frame, Cargo& cargo) {
 Result<SeatId> LinkWriter::seat_for(const std::shared_ptr<Peer>& owner) {
   auto found = routes_.find(owner->id());
   if (found == routes_.end()) [[unlikely]] {
-    auto journal = BATON_TRY(create_journal());
+    auto journal = owner->gone() ? Fd() : BATON_TRY(create_journal());
     found = routes_.emplace(owner->id(), Route{owner, random_id(), std::move(journal)}).first;
   }
-  if (found->second.journal) [[unlikely]] {
+  if (!found->second.introduced) [[unlikely]] {
     if (auto introduced = introduce(found->second); introduced.is_err()) {
       return try_later(introduced.error());
     }
@@ -157,13 +182,30 @@ Result<SeatId> LinkWriter::seat_for(const std::shared_ptr<Peer>& owner) {
 }
 
 Result<void> LinkWriter::introduce(Route& route) {
-  const auto packet = [&] { return Packet{.kind = Packet::Kind::seat, .seat = route.seat}; };
   if (!route.holder_knows) {
     BATON_CRASH_POINT(introduce_before_holder);
-    BATON_TRY(route.owner->present(socket_, packet(), &route.journal));
+    BATON_TRY(introduce_to_holder(route));
     route.holder_knows = true;
   }
   BATON_CRASH_POINT(introduce_before_owner);
+  if (route.journal) BATON_TRY(introduce_to_owner(route));
+  BATON_CRASH_POINT(introduce_after);
+  route.journal = {};
+  route.introduced = true;
+  new_orphans_ |= route.is_orphan();
+  return {};
+}
+
+Result<void> LinkWriter::introduce_to_holder(Route& route) {
+  // In the socket, it covers the frames that follow even if this process is killed.
+  const auto claim = BATON_TRY(OpenClaim::issue(route.owner->pool()));
+  return route.owner->present(
+      socket_,
+      {.kind = Packet::Kind::seat, .claimed = static_cast<bool>(claim), .seat = route.seat},
+      &route.journal, &claim);
+}
+
+Result<void> LinkWriter::introduce_to_owner(Route& route) {
   if (route.owner == transport_.self()) {
     auto journal = BATON_TRY(JournalCursor::map(route.journal));
     transport_.ledger().open_own_account({.seat = route.seat,
@@ -171,14 +213,12 @@ Result<void> LinkWriter::introduce(Route& route) {
                                                       ? route.owner
                                                       : transport_.peers().find(peer_.id()),
                                           .journal = std::move(journal)});
-  } else {
-    auto sent = peer_.present(route.owner->door(), packet(), &route.journal);
-    if (sent.is_err() && sent.error().kind() != ErrorKind::closed) return sent;
-    route.orphan = sent.is_err();
-    new_orphans_ |= route.orphan;
+    return {};
   }
-  BATON_CRASH_POINT(introduce_after);
-  route.journal = {};
+  auto sent = peer_.present(*route.owner->door(), {.kind = Packet::Kind::seat, .seat = route.seat},
+                            &route.journal);
+  if (sent.is_err() && sent.error().kind() != ErrorKind::closed) return sent;
+  route.orphan = sent.is_err();
   return {};
 }
 
@@ -210,19 +250,31 @@ void LinkWriter::wake_peer(Bell::Mask preferred) const {
   static_cast<void>(send_packet(socket_, {.kind = Packet::Kind::knock}));
 }
 
-bool LinkWriter::forget_orphans() {
+bool LinkWriter::forget_orphans(Deadline now) {
+  constexpr std::chrono::milliseconds kMostPatience{64'000};
+  const auto patience = patience_;
+  bool keeps_any = false;
+  bool has_room = true;
   for (auto entry = routes_.begin(); entry != routes_.end();) {
-    if (!entry->second.orphan && !entry->second.owner->gone()) {
+    Route& route = entry->second;
+    if (std::exchange(route.awaited, false)) route.kept_until = now + patience;
+    const bool kept = route.kept_until && now < *route.kept_until;
+    keeps_any |= kept;
+    if (kept || !has_room || !route.is_orphan()) {
       ++entry;
       continue;
     }
     OutFrame frame;
-    frame.root().setForget(entry->second.seat);
+    frame.root().setForget(route.seat);
     Cargo none;
-    if (send(frame, none).is_err()) return false;
+    has_room = try_send(frame, none).is_ok();
+    if (!has_room) continue;
+    // So that a sender who tries seldom gets through in the end.
+    if (route.kept_until) patience_ = std::min(2 * patience, kMostPatience);
     entry = routes_.erase(entry);
   }
-  return true;
+  keeps_orphans_ = keeps_any;
+  return has_room && !keeps_any;
 }
 
 void LinkWriter::close() noexcept {

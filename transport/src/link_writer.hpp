@@ -1,6 +1,8 @@
 #pragma once
 
+#include <chrono>
 #include <memory>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -57,9 +59,13 @@ class LinkWriter {
   /// Any thread may call it. `preferred` is as for `Bell::wake_any`.
   void wake_peer(Bell::Mask preferred) const;
 
-  /// Lets both ends release the pools of owners that are gone. False if it has to be called again.
-  bool forget_orphans();
-  /// Whether a seat has been introduced since the last call whose owner was gone already.
+  /// Lets both ends release the pools of owners that have ended. False if it has to be called
+  /// again.
+  ///
+  /// A frame may need more introductions than the socket takes at once, and is then sent in several
+  /// attempts. So a seat stays for as long as those go on: forgetting it would undo their progress.
+  bool forget_orphans(Deadline now);
+  /// Whether `forget_orphans` has had something new to do since the last call.
   [[nodiscard]] bool take_new_orphans() noexcept { return std::exchange(new_orphans_, false); }
 
   void close() noexcept;
@@ -71,12 +77,23 @@ class LinkWriter {
     SeatId seat = 0;
     Fd journal;  // Until both have been introduced.
     bool holder_knows = false;
-    bool orphan = false;
+    bool introduced = false;
+    bool orphan = false;   // Its owner's door has refused it.
+    bool awaited = false;  // By a frame that was attempted since the last `forget_orphans`.
+    std::optional<Deadline> kept_until;               // For that frame's next attempt.
     std::unordered_map<std::uint64_t, SlabId> slabs;  // Those that the holder knows, by slot.
+
+    [[nodiscard]] bool is_orphan() const noexcept { return orphan || owner->has_ended(); }
   };
 
+  static constexpr std::chrono::milliseconds kLeastPatience{500};
+
+  Result<void> try_send(OutFrame& frame, Cargo& cargo);
+  void note_attempt(const Cargo& cargo, bool sent);
   Result<SeatId> seat_for(const std::shared_ptr<Peer>& owner);
   Result<void> introduce(Route& route);
+  Result<void> introduce_to_holder(Route& route);
+  Result<void> introduce_to_owner(Route& route);
   Result<void> introduce(const Slab& slab, Route& route);
   Result<void> describe(OutFrame& frame, Cargo& cargo);
   Result<void> spill(OutFrame& frame, Cargo& cargo, std::size_t size);
@@ -89,6 +106,8 @@ class LinkWriter {
   const Socket& socket_;
   RingWriter ring_;
   std::unordered_map<NodeId, Route> routes_;
+  std::chrono::milliseconds patience_ = kLeastPatience;  // For a frame's next attempt.
+  bool keeps_orphans_ = false;
   bool wake_ = false;
   bool new_orphans_ = false;
   bool closed_ = false;

@@ -13,7 +13,11 @@ namespace {
 constexpr std::size_t kMaxTextBytes = 512;
 
 Result<Packet> read(schema::Packet::Reader reader) {
-  Packet packet{.version = reader.getVersion(), .node = reader.getNode(), .pid = reader.getPid()};
+  Packet packet{.version = reader.getVersion(),
+                .node = reader.getNode(),
+                .pid = reader.getPid(),
+                .gone = reader.getGone(),
+                .claimed = reader.getClaimed()};
   BATON_TRY(check_version(packet.version));
   switch (reader.which()) {
     case schema::Packet::KNOCK:
@@ -65,6 +69,8 @@ Result<void> send_packet(const Socket& socket, const Packet& packet,
   root.setVersion(packet.version);
   root.setNode(packet.node);
   root.setPid(packet.pid);
+  root.setGone(packet.gone);
+  root.setClaimed(packet.claimed);
   switch (packet.kind) {
     case Packet::Kind::knock:
       root.setKnock();

@@ -22,6 +22,8 @@ struct Packet {
   std::uint32_t version = kVersion;
   NodeId node = 0;
   std::uint32_t pid = 0;
+  bool gone = false;
+  bool claimed = false;
   SeatId seat = 0;
   std::uint64_t slab = 0;
   std::uint64_t size = 0;

@@ -6,26 +6,56 @@ Peer::Peer(NodeId id, std::uint32_t pid, Socket door, std::unique_ptr<PoolMemory
            std::shared_ptr<const Epoll> epoll)
     : id_(id),
       pid_(pid),
-      door_(std::move(door)),
+      door_(std::make_shared<const Socket>(std::move(door))),
       pool_(std::move(pool)),
-      epoll_(std::move(epoll)) {}
+      claim_(*pool_),
+      epoll_(std::move(epoll)),
+      gone_(!door_->fd()) {}
 
-Peer::~Peer() { epoll_->remove(door_.fd().get()); }
+Peer::~Peer() {
+  if (generation_.inherited()) return;
+  if (door_->fd()) epoll_->remove(door_->fd().get());
+  sweep();
+}
+
+std::shared_ptr<const Socket> Peer::door() const {
+  const std::scoped_lock lock(door_mutex_);
+  return door_;
+}
+
+void Peer::mark_gone() {
+  if (gone_.exchange(true)) return;
+  auto door = std::make_shared<const Socket>();
+  {
+    const std::scoped_lock lock(door_mutex_);
+    door.swap(door_);
+  }
+  epoll_->remove(door->fd().get());
+}
+
+void Peer::sweep() {
+  const auto held = claimed_pages(*pool_);
+  if (!held) return;
+  claim_.note_sweep();
+  punch_all_but(*pool_, *held);
+}
 
 Result<void> Peer::present(const Socket& to, Packet packet, const Fd* first,
                            const Fd* second) const {
+  const auto own_door = door();
   packet.node = id_;
   packet.pid = pid_;
-  std::vector<int> descriptors{door_.fd().get(), pool_->fd().get()};
-  for (const Fd* extra : {first, second}) {
-    if (extra != nullptr) descriptors.push_back(extra->get());
+  packet.gone = gone_;
+  std::vector<int> descriptors;
+  for (const Fd* fd : {packet.gone ? nullptr : &own_door->fd(), &pool_->fd(), first, second}) {
+    if (fd != nullptr && *fd) descriptors.push_back(fd->get());
   }
   return send_packet(to, packet, descriptors);
 }
 
 bool Peer::knock() const {
   // A full door will be answered without another knock.
-  const auto sent = send_packet(door_, {.kind = Packet::Kind::knock});
+  const auto sent = send_packet(*door(), {.kind = Packet::Kind::knock});
   return sent.is_ok() || sent.error().kind() == ErrorKind::full;
 }
 
@@ -33,6 +63,7 @@ PeerTable::PeerTable(std::shared_ptr<Peer> self, std::shared_ptr<const Epoll> ep
     : self_(std::move(self)), epoll_(std::move(epoll)) {}
 
 Result<std::shared_ptr<Peer>> PeerTable::admit(Packet& packet, std::size_t extras) {
+  if (packet.gone) packet.descriptors.emplace(packet.descriptors.begin());
   if (packet.descriptors.size() != 2 + extras || packet.node >> kIdBits != 0) {
     return Error(ErrorKind::malformed, "a packet does not present a node");
   }
@@ -49,7 +80,11 @@ Result<std::shared_ptr<Peer>> PeerTable::admit(Packet& packet, std::size_t extra
   auto pool = BATON_TRY(PoolMemory::open(std::move(packet.descriptors[1])));
   auto peer = std::make_shared<Peer>(
       packet.node, packet.pid, Socket(std::move(packet.descriptors[0])), std::move(pool), epoll_);
-  BATON_TRY(epoll_->add(peer->door().fd(), Epoll::Interest::hang_up,
+  if (peer->gone()) {
+    entry = peer;
+    return peer;
+  }
+  BATON_TRY(epoll_->add(peer->door()->fd(), Epoll::Interest::hang_up,
                         {.source = Event::Source::peer, .id = peer->id()}));
   entry = new_.emplace_back(peer);
   epoll_->wake();

@@ -6,7 +6,9 @@
 #include <unordered_map>
 #include <vector>
 
+#include "transport/src/claims.hpp"
 #include "transport/src/epoll.hpp"
+#include "transport/src/light_mutex.hpp"
 #include "transport/src/packet.hpp"
 #include "transport/src/pool_memory.hpp"
 
@@ -17,23 +19,35 @@ namespace baton::detail {
 /// too, so that a block that comes back to it needs no special case.
 class Peer {
  public:
+  /// Without a `door`, it is gone already.
   Peer(NodeId id, std::uint32_t pid, Socket door, std::unique_ptr<PoolMemory> pool,
        std::shared_ptr<const Epoll> epoll);
   Peer(const Peer&) = delete;
   Peer& operator=(const Peer&) = delete;
+  /// Sweeps the pool, which other holders or forked children may keep from being freed.
   ~Peer();
 
   [[nodiscard]] NodeId id() const noexcept { return id_; }
   /// As its own PID namespace sees it. For messages only.
   [[nodiscard]] std::uint32_t pid() const noexcept { return pid_; }
-  [[nodiscard]] const Socket& door() const noexcept { return door_; }
+  /// Never null. Once the node is gone it has no descriptor, and sending fails with `closed`.
+  [[nodiscard]] std::shared_ptr<const Socket> door() const;
   [[nodiscard]] PoolMemory& pool() const noexcept { return *pool_; }
   [[nodiscard]] SlabTable& slabs() noexcept { return slabs_; }
 
   [[nodiscard]] bool gone() const noexcept { return gone_; }
-  void mark_gone() noexcept { gone_ = true; }
+  /// Closes the door, so that a dead node costs only its pool's descriptor.
+  void mark_gone();
+  /// Whether it is gone or has shut down. Either way it uses no block again.
+  [[nodiscard]] bool has_ended() const noexcept { return gone_ || pool_->claims().abandoned != 0; }
 
-  /// Sends `packet` as news of this node: with its id, door and pool, then `first` and `second`.
+  /// This node's exact claim on the pool.
+  [[nodiscard]] ExactClaim& claim() noexcept { return claim_; }
+  /// Gives back the pool's pages that nobody claims. It does nothing while a claim is open.
+  void sweep();
+
+  /// Sends `packet` as news of this node: with its id, door and pool, then `first` and `second`
+  /// if they are open.
   Result<void> present(const Socket& to, Packet packet, const Fd* first = nullptr,
                        const Fd* second = nullptr) const;
 
@@ -43,22 +57,26 @@ class Peer {
  private:
   NodeId id_;
   std::uint32_t pid_;
-  Socket door_;
+  Generation generation_;
+  mutable LightMutex door_mutex_;
+  std::shared_ptr<const Socket> door_;
   std::unique_ptr<PoolMemory> pool_;
+  ExactClaim claim_;
   SlabTable slabs_;
   std::shared_ptr<const Epoll> epoll_;
-  std::atomic<bool> gone_{false};
+  std::atomic<bool> gone_;
 };
 
 /// The peers that something in this node still refers to, so that each costs two descriptors
-/// however often it is introduced. A door that hangs up is a `peer` event.
+/// however often it is introduced, and one once it is gone. A door that hangs up is a `peer` event.
 class PeerTable {
  public:
   PeerTable(std::shared_ptr<Peer> self, std::shared_ptr<const Epoll> epoll);
 
   [[nodiscard]] const std::shared_ptr<Peer>& self() const noexcept { return self_; }
 
-  /// The peer that `packet` presents, which must come with `extras` more descriptors.
+  /// The peer that `packet` presents, which must come with `extras` more descriptors. Those
+  /// are from index 2 on afterwards.
   Result<std::shared_ptr<Peer>> admit(Packet& packet, std::size_t extras);
 
   /// Null when nothing refers to it.

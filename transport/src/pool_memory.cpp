@@ -6,9 +6,33 @@
 #include <bit>
 
 namespace baton::detail {
+namespace {
+
+std::uint64_t bitmap_bytes(std::uint64_t end) noexcept {
+  return PageSet::words_below(end) * sizeof(PageSet::Word);
+}
+
+}  // namespace
+
+std::uint64_t PoolMemory::file_size_for(std::uint64_t end) noexcept {
+  return end + (kClaimSlots * bitmap_bytes(end));
+}
+
+std::uint64_t PoolMemory::end_for(std::uint64_t file_size) noexcept {
+  // Each stretch of blocks comes with one word in every bitmap.
+  const auto blocks = PageSet::kPagesPerWord * page_size();
+  const auto words = kClaimSlots * sizeof(PageSet::Word);
+  const auto rest = file_size % (blocks + words);
+  return (file_size / (blocks + words) * blocks) + page_floor(rest - std::min(rest, words));
+}
+
+ByteRange PoolMemory::bitmap(std::uint32_t slot) const noexcept {
+  const auto bytes = bitmap_bytes(size_);
+  return {size_ + (slot * bytes), size_ + ((slot + 1) * bytes)};
+}
 
 Result<std::unique_ptr<PoolMemory>> PoolMemory::open(Fd memory) {
-  const auto size = BATON_TRY(sealed_size(memory));
+  const auto size = end_for(BATON_TRY(sealed_size(memory)));
   if (size < kFirstBlock || size > kMaxSize) {
     return Error(ErrorKind::malformed, fmt::format("a pool cannot have {} bytes", size));
   }

@@ -9,12 +9,13 @@
 
 #include "transport/src/bell.hpp"
 #include "transport/src/census.hpp"
+#include "transport/src/page_set.hpp"
 #include "transport/src/shared_memory.hpp"
 #include "transport/src/slab.hpp"
 
 namespace baton::detail {
 
-/// One node's pool as some process sees it: a header, then the blocks.
+/// One node's pool as some process sees it: a header, the blocks, and the bitmaps of exact claims.
 ///
 /// A pool may be far larger than what is used of it, so it is mapped in windows that all begin at
 /// its start and double in size. A block is always reached through the smallest window that holds
@@ -23,6 +24,20 @@ class PoolMemory {
  public:
   static constexpr std::uint64_t kFirstBlock = std::uint64_t{64} << 10;
   static constexpr std::uint64_t kMaxSize = std::uint64_t{1} << 44;
+
+  static constexpr std::uint32_t kClaimSlots = 256;
+
+  /// What the processes that use the pool share about their claims on it. See claims.hpp.
+  struct Claims {
+    std::atomic<std::uint64_t> epoch;      ///< How many open claims have been made.
+    std::atomic<std::uint64_t> end;        ///< No exact claim has ever reached past this offset.
+    std::atomic<std::uint32_t> complete;   ///< Not zero while every holder has a claim.
+    std::atomic<std::uint32_t> abandoned;  ///< Not zero once the owner has begun to shut down.
+  };
+
+  /// The size of a file that has room for blocks up to the offset `end`, and the reverse.
+  static std::uint64_t file_size_for(std::uint64_t end) noexcept;
+  static std::uint64_t end_for(std::uint64_t file_size) noexcept;
 
   /// `malformed` if `memory` cannot be a pool.
   static Result<std::unique_ptr<PoolMemory>> open(Fd memory);
@@ -33,6 +48,11 @@ class PoolMemory {
   [[nodiscard]] Bell& bell() const noexcept { return header_->bell; }
   [[nodiscard]] Census& census() const noexcept { return header_->census; }
   [[nodiscard]] SlabRoster& roster() const noexcept { return header_->roster; }
+  [[nodiscard]] Claims& claims() const noexcept { return header_->claims; }
+
+  /// Where in the file the blocks are, and the bitmap of one slot.
+  [[nodiscard]] ByteRange blocks() const noexcept { return {kFirstBlock, size_}; }
+  [[nodiscard]] ByteRange bitmap(std::uint32_t slot) const noexcept;
 
   /// Where `size` bytes at `offset` are. `malformed` if they are not in the pool.
   Result<std::byte*> address(std::uint64_t offset, std::uint64_t size);
@@ -43,6 +63,7 @@ class PoolMemory {
   struct Header {
     Bell bell;
     alignas(kCacheLine) Census census;
+    Claims claims;
     SlabRoster roster;
   };
   static_assert(sizeof(Header) <= kFirstBlock);
@@ -50,7 +71,7 @@ class PoolMemory {
   Result<std::byte*> map_window(std::size_t index);
 
   Fd memory_;
-  std::uint64_t size_;
+  std::uint64_t size_;  // Without the bitmaps.
   Header* header_;
   std::array<std::atomic<std::byte*>, 44 - kFirstWindowBits + 1> windows_{};
   std::mutex mutex_;

@@ -8,7 +8,15 @@ namespace baton::detail {
 Seat::Seat(std::shared_ptr<Transport> transport, Introduction introduction)
     : transport_(std::move(transport)),
       owner_(std::move(introduction.peer)),
-      journal_(std::move(introduction.journal)) {}
+      open_claim_(std::move(introduction.claim)) {
+  if (introduction.journal.data() != nullptr) journal_.emplace(std::move(introduction.journal));
+}
+
+Seat::~Seat() {
+  if (cover_ == Cover::exact || transport_->inherited()) return;
+  open_claim_ = {};
+  transport_->reclaimer().sweep(owner_);
+}
 
 Result<StorageRef> Seat::adopt(BlockId block, std::uint64_t offset, std::uint64_t size, bool sole,
                                std::shared_ptr<Slab> slab) {
@@ -22,7 +30,7 @@ Result<StorageRef> Seat::adopt(BlockId block, std::uint64_t offset, std::uint64_
     __builtin_prefetch(data);
   }
   const std::scoped_lock lock(mutex_);
-  journal_.prefetch();
+  if (journal_) journal_->prefetch();
   if (free_loans_.empty()) free_loans_.push_back(&loans_.emplace_back());
   Loan& loan = *free_loans_.back();
   free_loans_.pop_back();
@@ -71,15 +79,52 @@ void Seat::seal() {
   BATON_CRASH_POINT(seal_half_written);
   record({.kind = Record::Kind::seal});
   BATON_CRASH_POINT(seal_after);
-  knock_if(journal_.should_knock(true));
+  knock_if_due(true);
+}
+
+void Seat::narrow() {
+  {
+    const std::scoped_lock lock(mutex_);
+    if (cover_ == Cover::exact) return;
+    try_narrowing();
+    if (cover_ == Cover::narrowing) transport_->flush_later(shared_from_this());
+  }
+  transport_->reclaimer().sweep(owner_);
+}
+
+void Seat::try_narrowing() {
+  std::vector<ByteRange> blocks;
+  for (const Loan& loan : loans_) {
+    if (loan.seat_ && loan.is_in_pool()) blocks.push_back(loan.range());
+  }
+  const auto added = owner_->claim().add(blocks);
+  if (added.is_err()) {
+    cover_ = added.error().kind() == ErrorKind::exhausted ? Cover::narrowing : Cover::open;
+    return;
+  }
+  cover_ = Cover::exact;
+  open_claim_ = {};
+}
+
+void Seat::close_journal() {
+  const std::scoped_lock lock(mutex_);
+  journal_.reset();
 }
 
 bool Seat::flush() {
-  const std::scoped_lock lock(mutex_);
-  write_backlog();
-  knock_if(true);
+  std::unique_lock lock(mutex_);
+  if (!backlog_.empty() && !is_orphan()) {
+    write_backlog();
+    knock();
+  }
   if (is_orphan()) backlog_.clear();
-  return backlog_.empty();
+  const bool was_narrowing = cover_ == Cover::narrowing;
+  if (was_narrowing) try_narrowing();
+  const bool done = backlog_.empty() && cover_ != Cover::narrowing;
+  const bool narrowed = was_narrowing && cover_ == Cover::exact;
+  lock.unlock();
+  if (narrowed) transport_->reclaimer().sweep(owner_);
+  return done;
 }
 
 std::size_t Seat::held() {
@@ -95,18 +140,22 @@ void Seat::for_each_loan(FunctionRef<void(const Lendable&)> visit) {
 }
 
 void Seat::record(Record record) {
-  if (is_orphan() || (write_backlog() && journal_.append(record))) return;
+  if (is_orphan() || (write_backlog() && journal_->append(record))) return;
   if (backlog_.empty()) transport_->flush_later(shared_from_this());
   backlog_.push_back(record);
 }
 
 bool Seat::write_backlog() {
-  while (!backlog_.empty() && journal_.append(backlog_.front())) backlog_.pop_front();
+  while (!backlog_.empty() && journal_->append(backlog_.front())) backlog_.pop_front();
   return backlog_.empty();
 }
 
-void Seat::knock_if(bool needed) {
-  if (needed && !is_orphan() && !owner_->knock()) owner_closed_ = true;
+void Seat::knock() {
+  if (!owner_->knock()) journal_.reset();
+}
+
+void Seat::knock_if_due(bool urgent) {
+  if (!is_orphan() && journal_->should_knock(urgent)) knock();
 }
 
 const std::shared_ptr<Peer>& Seat::Loan::owner() const noexcept { return seat_->owner_; }
@@ -120,25 +169,35 @@ bool Seat::Loan::lend(SeatId seat) {
   BATON_CRASH_POINT(forward_before_record);
   const bool recorded =
       from.write_backlog() &&
-      from.journal_.append({.kind = Record::Kind::lend, .block = id(), .seat = seat});
+      from.journal_->append({.kind = Record::Kind::lend, .block = id(), .seat = seat});
   BATON_CRASH_POINT(forward_after_record);
-  // A full journal always knocks, to learn whether its owner has shut down.
-  from.knock_if(!recorded || from.journal_.should_knock(false));
-  return recorded || from.is_orphan();
+  if (recorded) {
+    from.knock_if_due(false);
+    return true;
+  }
+  from.knock();  // A full journal always knocks, to learn whether its owner has shut down.
+  return from.is_orphan();
 }
 
 void Seat::Loan::release() noexcept {
   if (inherited()) return;
   std::shared_ptr<Seat> seat;  // Declared first: it may destroy the lock, and this loan.
-  const std::scoped_lock lock(seat_->mutex_);
+  std::unique_lock lock(seat_->mutex_);
   seat = std::move(seat_);
+  // Before the record, after which another block may come to be in its place.
+  const bool unclaimed =
+      seat->cover_ == Cover::exact && is_in_pool() && seat->owner_->claim().remove(range());
   slab_.reset();
   BATON_CRASH_POINT(drop_before_record);
   seat->record({.kind = Record::Kind::drop, .block = id()});
   BATON_CRASH_POINT(drop_after_record);
-  seat->knock_if(seat->journal_.should_knock(urgent_));
+  seat->knock_if_due(urgent_);
   seat->held_ -= is_token() ? 0 : 1;
   seat->free_loans_.push_back(this);
+  lock.unlock();
+  if (unclaimed) [[unlikely]] {
+    seat->transport_->reclaimer().sweep(seat->owner_);
+  }
 }
 
 }  // namespace baton::detail

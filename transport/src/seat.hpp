@@ -3,6 +3,7 @@
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <unordered_map>
 #include <vector>
 
@@ -18,9 +19,15 @@ class Transport;
 
 /// One holder's account with one owner, for the loans that come over one link: the holder's side.
 /// It lasts as long as the link or its last loan, and keeps the holder's door open until then.
+///
+/// Its loans are covered by an open claim on the owner's pool while frames can come, and then by
+/// the node's exact claim.
 class Seat : public std::enable_shared_from_this<Seat> {
  public:
   Seat(std::shared_ptr<Transport> transport, Introduction introduction);
+  Seat(const Seat&) = delete;
+  Seat& operator=(const Seat&) = delete;
+  ~Seat();
 
   [[nodiscard]] const std::shared_ptr<Peer>& owner() const noexcept { return owner_; }
 
@@ -38,7 +45,14 @@ class Seat : public std::enable_shared_from_this<Seat> {
   /// frames never came.
   void seal();
 
-  /// Writes what a full journal has kept waiting. False if some is still left.
+  /// Gives up the open claim for an exact one. No loan may be adopted afterwards. If no exact claim
+  /// can be had, the open one stays.
+  void narrow();
+  /// Lets go of the journal, which an owner that is gone will never read.
+  void close_journal();
+
+  /// Writes what a full journal has kept waiting, and narrows if that had to wait for a descriptor.
+  /// False if some is still left.
   bool flush();
 
   /// How many loans of tensors it holds.
@@ -65,22 +79,27 @@ class Seat : public std::enable_shared_from_this<Seat> {
     bool urgent_ = false;
   };
 
+  enum class Cover : std::uint8_t { open, narrowing, exact };
+
   // These need the lock.
   void record(Record record);
   bool write_backlog();
-  void knock_if(bool needed);
-  [[nodiscard]] bool is_orphan() const noexcept { return owner_closed_ || owner_->gone(); }
+  void knock();
+  void knock_if_due(bool urgent);
+  void try_narrowing();
+  [[nodiscard]] bool is_orphan() const noexcept { return !journal_ || owner_->gone(); }
 
   std::shared_ptr<Transport> transport_;
   std::shared_ptr<Peer> owner_;
   LightMutex mutex_;
-  JournalWriter journal_;
+  std::optional<JournalWriter> journal_;  // None once the owner is known not to read it.
+  OpenClaim open_claim_;
+  Cover cover_ = Cover::open;
   std::deque<Record> backlog_;  // Never a `lend`, which has to outlast this process.
   std::deque<Loan> loans_;
   std::vector<Loan*> free_loans_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Slab>> slabs_;  // By slot.
   std::size_t held_ = 0;
-  bool owner_closed_ = false;
 };
 
 }  // namespace baton::detail

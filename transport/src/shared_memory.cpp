@@ -94,6 +94,11 @@ std::uint64_t resident_size(const Fd& memory) {
   return static_cast<std::uint64_t>(status.st_blocks) * S_BLKSIZE;
 }
 
+bool punch_hole(const Fd& memory, std::uint64_t offset, std::uint64_t size) noexcept {
+  return ::fallocate(memory.get(), FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                     static_cast<off_t>(offset), static_cast<off_t>(size)) == 0;
+}
+
 Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }

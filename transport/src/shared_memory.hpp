@@ -34,6 +34,9 @@ Result<std::uint64_t> sealed_size(const Fd& memory);
 /// How much of it takes memory.
 std::uint64_t resident_size(const Fd& memory);
 
+/// Gives the memory of `size` bytes at `offset` back to the system. They read as zeros afterwards.
+bool punch_hole(const Fd& memory, std::uint64_t offset, std::uint64_t size) noexcept;
+
 /// The start of a shared memory file, mapped for reading and writing. It needs no descriptor.
 class Mapping {
  public:

@@ -18,7 +18,7 @@ constexpr int kUnreadAtDoor = 64;
 }  // namespace
 
 Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
-  const auto largest = std::min(file_size_limit(), PoolMemory::kMaxSize);
+  const auto largest = std::min(PoolMemory::end_for(file_size_limit()), PoolMemory::kMaxSize);
   const auto reserve = page_floor(std::min(kReserve, largest / 4));
   const auto room = page_floor(largest - std::min(largest, PoolMemory::kFirstBlock + reserve));
   if (budget > room || room == 0) {
@@ -30,9 +30,9 @@ Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
   budget = budget == 0 ? std::min(room, page_floor(memory_limit() / 2)) : page_ceil(budget);
 
   auto epoll = std::make_shared<const Epoll>(BATON_TRY(Epoll::create()));
-  auto memory =
-      BATON_TRY(create_shared_memory("baton-pool", PoolMemory::kFirstBlock + reserve + budget));
-  auto pool = BATON_TRY(PoolMemory::open(std::move(memory)));
+  const auto size = PoolMemory::file_size_for(PoolMemory::kFirstBlock + reserve + budget);
+  auto pool = BATON_TRY(PoolMemory::open(BATON_TRY(create_shared_memory("baton-pool", size))));
+  auto claim = BATON_TRY(OpenClaim::for_owner(*pool));
   auto door = BATON_TRY(Socket::pair());
   auto& [inner, outer] = door;
   outer.limit_unread(kUnreadAtDoor);
@@ -43,14 +43,16 @@ Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
                                            .self = std::move(self),
                                            .inner_door = std::move(inner),
                                            .reserve = reserve,
-                                           .budget = budget});
+                                           .budget = budget,
+                                           .claim = std::move(claim)});
 }
 
 Transport::Transport(Parts parts)
     : epoll_(std::move(parts.epoll)),
       peers_(std::move(parts.self), epoll_),
       door_(std::move(parts.inner_door), peers_, *epoll_),
-      ledger_(*this, parts.reserve, parts.budget) {}
+      ledger_(*this, parts.reserve, parts.budget, std::move(parts.claim)),
+      reclaimer_(*epoll_, ledger_) {}
 
 void Transport::set_pool_for_copies(std::weak_ptr<Pool> pool) {
   const std::scoped_lock lock(mutex_);
@@ -144,8 +146,26 @@ std::uint64_t Transport::pinned_bytes() {
   return total;
 }
 
+void Transport::mark_gone(const std::shared_ptr<Peer>& peer) {
+  peer->mark_gone();
+  for (const auto& seat : seats()) {
+    if (seat->owner() == peer) seat->close_journal();
+  }
+  reclaimer_.sweep(peer);
+}
+
+void Transport::lock_out() {
+  door_.lock_out();
+  self()->pool().claims().abandoned = 1;
+}
+
 void Transport::close() {
+  self()->pool().claims().abandoned = 1;
   ledger_.close();
+  reclaimer_.close();
+  self()->sweep();
+  for (const auto& peer : peers_.all()) peer->sweep();
+
   std::vector<std::shared_ptr<Seat>> backlogged;
   const std::scoped_lock lock(mutex_);
   closed_ = true;

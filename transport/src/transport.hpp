@@ -9,6 +9,7 @@
 #include "transport/src/copies.hpp"
 #include "transport/src/door.hpp"
 #include "transport/src/ledger.hpp"
+#include "transport/src/reclaimer.hpp"
 
 namespace baton::detail {
 
@@ -25,6 +26,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
     Socket inner_door;
     std::uint64_t reserve = 0;
     std::uint64_t budget = 0;
+    OpenClaim claim;  ///< The owner's, on its own pool.
   };
 
   /// With a `budget` of zero, the pool gets half of the memory that this process may use.
@@ -38,6 +40,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   [[nodiscard]] PeerTable& peers() noexcept { return peers_; }
   [[nodiscard]] Door& door() noexcept { return door_; }
   [[nodiscard]] Ledger& ledger() noexcept { return ledger_; }
+  [[nodiscard]] Reclaimer& reclaimer() noexcept { return reclaimer_; }
   [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
 
   /// Where copies of this node's tensors go: to `pool` while it is set and lasts, then to the heap.
@@ -74,7 +77,12 @@ class Transport : public std::enable_shared_from_this<Transport> {
   /// The memory of pools and slabs whose owner is gone and which this node keeps alive.
   [[nodiscard]] std::uint64_t pinned_bytes();
 
-  /// Call after the last link has been sealed.
+  /// For the service thread, once `peer`'s door has hung up.
+  void mark_gone(const std::shared_ptr<Peer>& peer);
+
+  /// The first step in shutting down, before links end: peers who see those end can tell why.
+  void lock_out();
+  /// Call after the last link has been sealed. From then on, whoever drops a block sweeps its pool.
   void close();
 
  private:
@@ -83,6 +91,7 @@ class Transport : public std::enable_shared_from_this<Transport> {
   PeerTable peers_;
   Door door_;
   Ledger ledger_;
+  Reclaimer reclaimer_;
   Copies copies_;
   std::atomic<std::uint64_t> bytes_staged_{0};
   std::atomic<std::uint64_t> slabs_added_{0};
