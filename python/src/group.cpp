@@ -53,7 +53,7 @@ Array read_operand(nb::handle object) {
   } else if (auto read = read_torch(object, false, Timeout::never())) {
     array = std::move(read->array);
   }
-  if (array) return *std::move(array);
+  if (array && array->is_aligned()) return *std::move(array);
   throw Error(ErrorKind::type_mismatch,
               "it takes dense, aligned arrays of numbers, on the host or on a CUDA GPU");
 }

@@ -21,8 +21,14 @@ nb::object send_to_self(Purpose purpose, nb::handle object, const EncodeOptions&
 
 /// Whether a pickle leaves it out without asking the Python side.
 bool is_carried(nb::handle object, bool share_torch, nb::handle timeout) {
-  if (is_ndarray(object)) return read_ndarray(object).has_value();
-  if (is_torch(object)) return read_torch(object, share_torch, timeout_of(timeout)).has_value();
+  if (is_ndarray(object)) {
+    const auto array = read_ndarray(object);
+    return array && array->is_aligned();
+  }
+  if (is_torch(object)) {
+    const auto read = read_torch(object, share_torch, timeout_of(timeout));
+    return read && read->array.is_aligned();
+  }
   return nb::isinstance<View>(object) || nb::isinstance<Loan>(object) ||
          encode_reference(object).has_value();
 }

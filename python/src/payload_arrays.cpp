@@ -21,6 +21,19 @@ void OutgoingArrays::add(Value& slot, Array array, std::string_view form, nb::ha
       {std::move(array), &slot, std::move(tag), nb::borrow(object), nb::borrow(described)});
 }
 
+bool OutgoingArrays::can_be_aligned() {
+  if (std::ranges::all_of(leaves_, &Array::is_aligned)) return true;
+  std::vector<Array*> arrays;
+  for (Leaf& leaf : leaves_) {
+    if (leaf.layout.numel() != 0) arrays.push_back(&leaf);
+    if (leaf.is_aligned()) continue;
+    const StorageRef found = Holding::find(leaf.extent.start, leaf.extent.bytes());
+    const bool is_shared = found && Holding::from(found).rights == Rights::shared;
+    if (is_shared || leaf.device != cpu()) return false;
+  }
+  return can_align(arrays);
+}
+
 void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options) {
   if (leaves_.size() > 1) mark_repeats();
   std::ranges::sort(given_);
@@ -89,6 +102,7 @@ bool OutgoingArrays::lend(Leaf& leaf, Purpose purpose, bool fan_out) {
     throw Error(ErrorKind::invalid_argument,
                 "the array has been given away with baton.move, and its memory is the receiver's");
   }
+  if (!leaf.is_aligned_from(held.address())) return false;
   if (leaf.device != cpu()) {  // The send, or the copy, comes after the work on the leaf's stream.
     const OnStream on_stream(leaf.device, leaf.stream);
     held.use(held.rights != Rights::frozen);

@@ -27,6 +27,10 @@ class OutgoingArrays {
 
   [[nodiscard]] bool empty() const noexcept { return leaves_.empty(); }
 
+  /// Whether aligned copies can take the place of those that are unaligned. If not, they have to go
+  /// as bytes, beside a pickle.
+  [[nodiscard]] bool can_be_aligned();
+
   /// Fills the slots.
   void settle(Purpose purpose, const EncodeOptions& options);
 

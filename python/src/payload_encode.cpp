@@ -237,7 +237,7 @@ Payload encode_for(Purpose purpose, nb::handle object, const EncodeOptions& opti
   // No C++ reads what is sent for `multiprocessing`, and a long pickle is the faster.
   std::optional<Encoder> encoder(std::in_place, options,
                                  options.share_torch ? kInlineBytes : kMaxBytes);
-  if (!encoder->put(object, payload.value, 0)) {
+  if (!encoder->put(object, payload.value, 0) || !encoder->arrays.can_be_aligned()) {
     encoder.emplace(options, SIZE_MAX);
     encoder->put_pickle(object, purpose, payload.value);
   }

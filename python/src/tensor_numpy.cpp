@@ -80,15 +80,15 @@ std::optional<Array> read_ndarray(nb::handle ndarray) {
   const Described described(ndarray, numpy().array_struct);
   const std::int64_t size = described->item_size;
   const auto first = reinterpret_cast<Address>(described->data);
-  bool is_aligned = first % size == 0;
+  bool has_whole_strides = true;
   Dims shape;
   Dims strides;
   for (int dim = 0; dim < described->rank; ++dim) {
     shape.push_back(described->shape[dim]);
     strides.push_back(described->strides[dim] / size);
-    is_aligned = is_aligned && (shape.back() <= 1 || described->strides[dim] % size == 0);
+    if (shape.back() > 1 && described->strides[dim] % size != 0) has_whole_strides = false;
   }
-  if (!is_aligned && std::ranges::count(shape, 0) == 0) return std::nullopt;
+  if (!has_whole_strides && std::ranges::count(shape, 0) == 0) return std::nullopt;
   Array array = Array::at(first, *dtype, shape, strides);
   // For a dtype with fields, NumPy leaves the flags out of the interface.
   array.is_read_only = described->kind == 'V'

@@ -20,7 +20,6 @@ using Arrays = std::span<Array*>;
 /// Getting the GIL back can take milliseconds, so shorter copies keep it.
 constexpr std::uint64_t kLongCopyBytes = std::uint64_t{4} << 20;
 constexpr std::size_t kMaxComparedViews = 64;
-constexpr std::uint64_t kLargestElement = 16;
 /// More dense copies than this share blocks, of which a message has a limited number.
 constexpr std::size_t kMostDenseBlocks = 4096;
 
@@ -85,6 +84,25 @@ bool is_dense_by_columns(const Layout& layout) {
   return true;
 }
 
+const Array& widest_of(Arrays views) {
+  return **std::ranges::max_element(views, {},
+                                    [](const Array* view) { return view->layout.element_size(); });
+}
+
+/// Whether one copy of all of `views` can have each element aligned.
+bool are_in_step(Arrays views) {
+  const Address origin = widest_of(views).extent.start;
+  return std::ranges::all_of(views,
+                             [&](const Array* view) { return view->is_aligned_from(origin); });
+}
+
+/// Calls `each` with the views of each allocation, or with runs of them if they are out of step.
+void for_allocations(Arrays arrays, detail::FunctionRef<void(Arrays, Extent)> each) {
+  for_overlapping(arrays, &Array::owner, [&](Arrays group, Extent owner) {
+    are_in_step(group) ? each(group, owner) : for_overlapping(group, &Array::extent, each);
+  });
+}
+
 /// One copy: `views` with all that lies between them, or the elements of one view without gaps.
 struct Piece {
   Arrays views;
@@ -97,10 +115,8 @@ struct CopyPlan {
   void add(Arrays views, Extent covered, bool is_packed) {
     constexpr std::uint64_t kAlignment = detail::Pool::kAlignment;
     std::uint64_t at = (bytes + kAlignment - 1) / kAlignment * kAlignment;
-    const auto would_be_misaligned = [&](const Array* view) {
-      return (view->extent.start - covered.start) % view->layout.element_size() != 0;
-    };
-    if (std::ranges::any_of(views, would_be_misaligned)) at += covered.start % kLargestElement;
+    const Array& widest = widest_of(views);
+    at += (covered.start - widest.extent.start) % widest.layout.element_size();
     pieces.push_back({views, covered, is_packed, at});
     bytes = at + (is_packed ? views.front()->layout.nbytes() : covered.bytes());
   }
@@ -189,9 +205,16 @@ StorageRef allocate(std::uint64_t bytes, Device device, Timeout timeout) {
   return TensorAccess::take_storage(tensor.unwrap());
 }
 
+bool can_align(std::span<Array*> arrays) {
+  bool can = true;
+  for_overlapping(arrays, &Array::extent,
+                  [&](Arrays views, Extent /*covered*/) { can = can && are_in_step(views); });
+  return can;
+}
+
 void take_snapshots(std::span<Array*> arrays, Timeout timeout,
                     detail::FunctionRef<void(std::span<Array* const>)> on_block) {
-  for_overlapping(arrays, &Array::owner, [&](Arrays group, Extent owner) {
+  for_allocations(arrays, [&](Arrays group, Extent owner) {
     const CopyPlan plan = plan_for(group, owner);
     const OnStream on_stream(group.front()->device, group.front()->stream);
     for (const Array* array : group) on_stream.follow(array->stream);

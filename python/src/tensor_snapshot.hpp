@@ -26,11 +26,17 @@ struct Extent {
   }
 };
 
-/// Where an array's elements are. Each lies at a multiple of its size.
+/// Where an array's elements are. They may be unaligned, as in a mapped file, but a copy's are not.
 struct Array {
   /// `first` is the address of the element whose indices are all zero.
   static Array at(Address first, DType dtype, Shape shape, Shape strides, Device device = cpu());
   static Array of_bytes(Extent extent, Device device);
+
+  /// Whether each element is a multiple of its size from `origin`.
+  [[nodiscard]] bool is_aligned_from(Address origin) const {
+    return ((extent.start - origin) & (layout.element_size() - 1)) == 0;
+  }
+  [[nodiscard]] bool is_aligned() const { return is_aligned_from(0) || layout.numel() == 0; }
 
   /// Makes this a view of `to`, in which its lowest element is `bytes` from the start.
   void place(StorageRef to, std::uint64_t bytes);
@@ -51,6 +57,9 @@ StorageRef allocate(std::uint64_t bytes, Device device, Timeout timeout);
 inline StorageRef vacancy_on(Device device) {
   return device == cpu() ? StorageRef() : allocate(0, device, Timeout::never());
 }
+
+/// Whether copies of `arrays` can be aligned and still overlap as these do.
+bool can_align(std::span<Array*> arrays);
 
 /// Copies `arrays`, which have elements, and places each in its copy. Views of one allocation get
 /// one block, and `on_block` is told of each such group.

@@ -265,7 +265,7 @@ std::optional<TorchArray> read_tensor(nb::handle tensor, bool share, Timeout tim
   if (array->layout.numel() != 0) {
     Extent& owner = array->owner = extent_if_any(storage);
     const Extent within{array->extent.start - owner.start, array->extent.end - owner.start};
-    if (owner.start == 0 || owner.start % size_of(*dtype) != 0) return std::nullopt;
+    if (owner.start == 0) return std::nullopt;
     if (array->extent.start < owner.start || array->extent.end > owner.end) return std::nullopt;
     if (share && !share_in_place(storage, owner, array->device, timeout)) return std::nullopt;
     array->extent = {owner.start + within.start, owner.start + within.end};

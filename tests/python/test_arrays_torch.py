@@ -108,6 +108,55 @@ def test_other_layouts_and_subclasses_arrive_as_what_they_were(mirror):
         mirror.assert_arrives_exactly(tensor)
 
 
+def unaligned(values, offset=1):
+    """As a tensor in a mapped safetensors file is, unless the header's length suits it."""
+    raw = bytearray(offset) + values.numpy().tobytes()
+    tensor = torch.frombuffer(raw, dtype=values.dtype, offset=offset).view(values.shape)
+    assert tensor.data_ptr() % tensor.element_size() != 0
+    return tensor
+
+
+@pytest.mark.parametrize("columns", [4, 1 << 14])
+@pytest.mark.parametrize(
+    "send",
+    [
+        lambda value: _core.round_trip(value, unpickle=False),
+        *(baton.freeze, baton.share, as_multiprocessing),
+    ],
+    ids=["sent", "frozen", "shared", "queued"],
+)
+def test_unaligned_tensors_arrive_aligned_and_on_one_storage(send, columns):
+    matrix = unaligned(torch.arange(4.0 * columns).view(4, columns))
+    sent = [matrix.view(torch.uint8)[0, 3:], matrix, matrix.detach(), matrix[:, 1], matrix[2]]
+    expected = describe(sent)
+    arrived = send(sent)
+    assert (describe(arrived), same_storage(*arrived)) == (expected, True)
+    assert all(tensor.data_ptr() % tensor.element_size() == 0 for tensor in arrived)
+
+
+@pytest.mark.parametrize("size", [64, 1 << 16])
+def test_arrays_that_overlap_out_of_step_keep_their_values(mirror, size):
+    raw = np.arange(size).astype("u1")
+    for memory in (raw, mirror.echo(raw), baton.share(raw)):
+        sent = [torch.frombuffer(memory, dtype=torch.int32, offset=at, count=9) for at in range(6)]
+        mirror.assert_arrives_exactly([*sent, memory[3:35].view("i8"), memory[1:]])
+    mirror.keep(sent[1])
+    mirror.execute("x.zero_()")
+    assert memory[:6].tolist() == [0] * 6
+
+
+def test_unaligned_weights_are_published_with_their_ties():
+    embedding = unaligned(torch.arange(1 << 15, dtype=torch.float32))
+    bias = np.frombuffer(b"-" + np.arange(3.0).tobytes(), offset=1)
+    publisher, reader = baton.weights()
+    before = copied()
+    publisher.publish({"embedding": embedding, "head": embedding.detach(), "bias": bias})
+    assert copied() - before == embedding.nbytes + bias.nbytes
+    state = reader.latest().state_dict()
+    assert state["head"].data_ptr() == state["embedding"].data_ptr()
+    assert (state["head"].tolist(), state["bias"].tolist()) == (embedding.tolist(), [0, 1, 2])
+
+
 def test_a_sparse_tensor_needs_no_pickle_and_a_strangers_indices_are_checked():
     sparse = torch.eye(2).to_sparse().requires_grad_()
     assert describe(_core.round_trip(sparse, unpickle=False)) == describe(sparse)
