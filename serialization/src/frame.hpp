@@ -17,7 +17,7 @@
 namespace baton::detail {
 
 /// The largest payload with the largest tables.
-inline constexpr std::size_t kMaxFrameBytes = kMaxMessageBytes + (std::size_t{16} << 20);
+inline constexpr std::size_t kMaxFrameBytes = kMaxMessageBytes + (std::size_t{64} << 20);
 
 inline std::string_view to_view(capnp::Text::Reader text) { return {text.begin(), text.size()}; }
 

@@ -163,7 +163,7 @@ TEST(Limits, StoragesStopAtTheLimitAndRepeatsDoNotCount) {
                                  &Tensor::data, &Tensor::data));
 
   tensors.push_back(floats({1}).freeze());
-  EXPECT_THAT(failure(encode(tensors).out.error), HasSubstr("more than 65536 storages"));
+  EXPECT_THAT(failure(encode(tensors).out.error), HasSubstr("more than 1048576 storages"));
 }
 
 TEST(Limits, ReferencesStopAtTheLimit) {

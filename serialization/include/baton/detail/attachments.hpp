@@ -18,7 +18,7 @@ namespace baton::detail {
 /// The limits of one message. A tensor's bytes are no part of its size.
 inline constexpr std::size_t kMaxMessageBytes = std::size_t{64} << 20;
 inline constexpr std::size_t kMaxNesting = 64;
-inline constexpr std::size_t kMaxStorages = 65'536;
+inline constexpr std::size_t kMaxStorages = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxReferences = 65'536;
 
 /// What the holders of a tensor may do with it. The numbers travel and never change.
