@@ -31,6 +31,8 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/payload_decode.cpp
   src/payload_encode.cpp
   src/payload_forms.cpp
+  src/payload_repeats.cpp
+  src/payload_table.cpp
   src/tensor_dlpack.cpp
   src/tensor_exchange.cpp
   src/tensor_gpu.cpp

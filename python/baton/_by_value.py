@@ -1,6 +1,7 @@
-"""The classes of a main module that has no file, such as a notebook's, which nobody can import.
+"""The classes and functions of a main module that has no file, such as a notebook's.
 
-Their definitions travel with their objects. A process that has a class of the name uses its own.
+Nobody can import those, so a message carries their definitions: see `_definitions`. A process
+whose own main module has the name uses its own.
 """
 
 import functools
@@ -8,53 +9,88 @@ import io
 import pickle
 import sys
 from importlib import import_module
+from types import FunctionType
 from typing import Any
 
 from baton import _main_module
+from baton._errors import UnsupportedError, summary_of
+
+Definable = type | FunctionType
+
+# Begins what is sent for a definition that could not be made, as no pickle does. Then the cause.
+_FAILURE = b"\0"
 
 
-def definition_of(cls: type) -> bytes | None:
-    """None for any other class, and for one that cloudpickle is not there to pickle, or cannot."""
-    is_global = cls.__module__ == "__main__" and "<locals>" not in cls.__qualname__
-    return _definition_of(cls) if is_global else None
+def needs_definition(thing: Definable) -> bool:
+    is_global = thing.__module__ == "__main__" and "<" not in thing.__qualname__
+    return is_global and _lacks_file(sys.modules["__main__"])
 
 
-@functools.lru_cache(maxsize=1024)
-def _definition_of(cls: type) -> bytes | None:
-    if _main_module.describe() is not None:
+@functools.lru_cache(maxsize=1)
+def _lacks_file(_main: object) -> bool:
+    return _main_module.describe() is None
+
+
+def definition_of(thing: Definable) -> bytes | None:
+    """As `thing` is now. None for what can be imported, and without cloudpickle."""
+    if not needs_definition(thing):
         return None
     try:
-        return bytes(import_module("cloudpickle").dumps(cls))
-    except Exception:
-        return None  # Its name still serves this process, its forks and C++.
+        import_module("cloudpickle")
+    except ImportError:
+        return None
+    try:
+        return bytes(import_module("baton._definitions").dumps(thing))
+    except Exception as error:
+        # Its name still serves this process, its forks and C++.
+        return _FAILURE + summary_of(error).encode(errors="replace")
 
 
-def class_from(name: str, definition: bytes) -> type:
+def find(name: str, definition: bytes) -> Any:
+    """This process's own class or function of that name, or else the one that is defined."""
     found: object = sys.modules["__main__"]
     for part in name.split("."):
         found = getattr(found, part, None)
-    return found if isinstance(found, type) else _define(definition)
+    if isinstance(found, Definable):
+        return found
+    if definition.startswith(_FAILURE):
+        raise UnsupportedError(
+            f"the sender could not pickle {name} with the globals that it uses "
+            f"({definition[1:].decode(errors='replace')}): put it in a module"
+        )
+    return load(definition)
 
 
-@functools.lru_cache(maxsize=1024)
-def _define(definition: bytes) -> type:
-    cls: type = pickle.loads(definition)
-    return cls
+def load(definition: bytes) -> Any:
+    return import_module("baton._definitions").loads(definition)
 
 
-def reduce_class(cls: type) -> Any:
-    """What a pickler's `reducer_override` gives for `cls`."""
-    definition = definition_of(cls)
-    return NotImplemented if definition is None else (class_from, (cls.__qualname__, definition))
+class _Whole:
+    def __init__(self, cls: type) -> None:
+        self._cls = cls
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return load, (import_module("baton._definitions").dumps(self._cls),)
+
+
+def dumps_whole(cls: type) -> bytes:
+    """A pickle of any class, with its definition. Raises what pickling that raises."""
+    return pickle.dumps(_Whole(cls))
+
+
+def reduce(thing: Definable) -> Any:
+    """What a pickler's `reducer_override` gives for `thing`."""
+    definition = definition_of(thing)
+    return NotImplemented if definition is None else (find, (thing.__qualname__, definition))
 
 
 class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        return reduce_class(value) if isinstance(value, type) else NotImplemented
+        return reduce(value) if isinstance(value, Definable) else NotImplemented
 
 
 def dumps(value: object) -> bytes:
-    """As `pickle.dumps`, with the definitions of such classes."""
+    """As `pickle.dumps`, with the definitions of such classes and functions."""
     file = io.BytesIO()
     _Pickler(file).dump(value)
     return file.getvalue()

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TypeVar
 
-from baton import _core, _main_module
+from baton import _by_value, _core, _main_module
 from baton._actor import Actor, handlers_of
 from baton._arrays import Moved
 from baton._doorbell import until_returned
@@ -46,7 +46,7 @@ def _pickle_class(cls: type, has_main_file: bool) -> bytes:
             f"another process cannot import {cls.__qualname__}: define it at the top level of a "
             "file, install cloudpickle, or use SpawnOptions(own_process=False)"
         ) from None
-    return bytes(cloudpickle.dumps(cls))
+    return bytes(cloudpickle.dumps(cls)) if has_main_file else _by_value.dumps_whole(cls)
 
 
 def _received(argument: object) -> object:

@@ -12,6 +12,7 @@ from typing import Any
 from baton import _core
 from baton._arguments import count_of, counts_in, device_index
 from baton._arrays import message
+from baton._arrays.libraries import is_ndarray, library
 from baton._doorbell import until_done
 from baton._errors import (
     ClosedError,
@@ -74,7 +75,12 @@ def _named_arrays(state: Any) -> dict[str, Any]:
                 f"weights map names to arrays, but {name!r} maps to a {type(array).__name__}: "
                 "leave it out, or put it in the metadata as text"
             )
-    return dict(state)
+    named = dict(state)
+    ndarrays = {
+        id(array): array for array in named.values() if is_ndarray(array)
+    }  # Tied ones once.
+    dense = {key: library("stand_ins").dense(array) for key, array in ndarrays.items()}
+    return {name: dense.get(id(array), array) for name, array in named.items()}
 
 
 class WeightsPublisher(

@@ -82,6 +82,7 @@ class BatchPort final : public detail::ReplyPort {
     } else if (outputs.is_ok() && is_pickled(*outputs)) {
       fail(request, has_to_be_pickled("cannot split the method's result"));
     } else {
+      if (outputs.is_ok()) drop_labels_of_instances(*outputs);
       detail::batching::deal(std::move(outputs), callers_);
     }
   }
@@ -146,6 +147,7 @@ bool BatchedMethods::take(Call& message, detail::Envelope& envelope, Context& co
     arguments.back() = std::move(message.arguments);
     message.arguments = std::move(arguments);
   }
+  drop_labels_of_instances(message.arguments);
   // It fails only for too deep a nesting, which the queue refuses.
   static_cast<void>(detail::nesting::walk(message.arguments, &keep_only_form));
   method->queue.add(std::move(message.arguments), std::move(caller), context);

@@ -1,10 +1,14 @@
 // From a `Value` to a Python object.
 
 #include <map>
+#include <string_view>
+#include <unordered_map>
 #include <utility>
 
 #include "python/src/payload.hpp"
 #include "python/src/payload_forms.hpp"
+#include "python/src/payload_repeats.hpp"
+#include "python/src/payload_table.hpp"
 #include "python/src/tensor_gpu.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch.hpp"
@@ -104,6 +108,7 @@ class Decoder {
     auto* const list = held.get_if<Value::List>();
     if (variant.name == kTupleTag && list != nullptr) return nb::tuple(take_items(*list));
     if (variant.name == kPickleTag) return take_pickle(list);
+    if (variant.name.starts_with(kRepeatPrefix)) return take_repeat(variant.name, held);
     if (const auto* tensor = held.get_if<Tensor>(); tensor != nullptr && variant.name == kLoanTag) {
       if (tensor->numel() == 0) throw malformed("loan");
       return nb::cast(Loan{.block = TensorAccess::storage(*tensor)});
@@ -116,6 +121,27 @@ class Decoder {
     if (record != nullptr && variant.name.starts_with('#'))
       return take_record(*record, variant.name);
     return Forms::get().make_variant(to_text(variant.name), take(held), options_.unpickle);
+  }
+
+  nb::object take_repeat(std::string_view label, Value& value) {
+    if (const auto known = containers_.find(label); known != containers_.end()) {
+      const auto& [first, object] = known->second;
+      return are_repeats(*first, value) ? object : take(value);
+    }
+    nb::object object = take(value);
+    containers_.try_emplace(label, &value, object);
+    return object;
+  }
+
+  /// The arrays and refs beside a pickle.
+  nb::object take_carried(std::span<Value> items) {
+    auto* const table = items.size() == 1 ? items[0].get_if<Value::Alternative>() : nullptr;
+    if (table == nullptr || table->name != kTableTag) return take_items(items);
+    auto* const parts = table->value ? table->value->get_if<Value::List>() : nullptr;
+    if (parts == nullptr) throw malformed("pickle");
+    nb::list list;
+    from_table(*parts, [&](Value& item) { list.append(take(item)); });
+    return list;
   }
 
   nb::object take_pickle(Value::List* parts) {
@@ -133,7 +159,7 @@ class Decoder {
       pickle = take(parts->front());
     }
     return Forms::get().pickling.attr("put_together")(pickle,
-                                                      take_items(std::span(*parts).subspan(1)));
+                                                      take_carried(std::span(*parts).subspan(1)));
   }
 
   /// An invalid object if `value` is no tensor.
@@ -146,10 +172,18 @@ class Decoder {
   }
 
   nb::object take_array(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
-    if (tag.identity == 0) return make_array(tensor, rights, tag);
+    if (tag.identity == 0) return make_in_form(tensor, rights, tag);
     nb::object& array = repeated_[tag.identity];
-    if (!array.is_valid()) array = make_array(tensor, rights, tag);
+    if (!array.is_valid()) array = make_in_form(tensor, rights, tag);
     return array;
+  }
+
+  nb::object make_in_form(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
+    if (!tag.form.starts_with(kStandInPrefix)) return make_array(tensor, rights, tag);
+    ArrayTag bare = tag;
+    bare.form.clear();
+    return Forms::get().from_stand_in(make_array(tensor, rights, bare), to_text(tag.form),
+                                      options_.unpickle);
   }
 
   nb::object make_array(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
@@ -182,6 +216,7 @@ class Decoder {
   DecodeOptions options_;
   std::map<const detail::Storage*, StorageRef> owned_;
   std::map<std::uint32_t, nb::object> repeated_;
+  std::unordered_map<std::string_view, std::pair<const Value*, nb::object>> containers_;
 };
 
 }  // namespace

@@ -7,6 +7,8 @@
 #include <utility>
 
 #include "python/src/payload_arrays.hpp"
+#include "python/src/payload_repeats.hpp"
+#include "python/src/payload_table.hpp"
 #include "python/src/tensor_dlpack.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch.hpp"
@@ -23,6 +25,10 @@ constexpr std::size_t kMaxBytes = detail::kMaxMessageBytes / 8 * 7;
 constexpr std::size_t kValueBytes = 56;
 /// What fits in a ring. More travels better as a tensor.
 constexpr std::size_t kInlineBytes = 15 << 10;
+/// More arrays than this beside a pickle go into a table.
+constexpr std::size_t kMostListedArrays = 4096;
+/// A container with no more references than its parent's and the encoder's is met once.
+constexpr Py_ssize_t kSoleReferences = 2;
 
 Value::Bytes bytes_of(nb::handle bytes) {
   const auto* const data = reinterpret_cast<const std::byte*>(PyBytes_AS_STRING(bytes.ptr()));
@@ -50,7 +56,15 @@ std::optional<std::string> text_of(nb::handle text) {
 /// Each `put` gives false if the message has to be pickled.
 class Encoder {
  public:
-  Encoder(const EncodeOptions& options, std::size_t room) : options_(options), room_(room) {}
+  /// Without `found`, it leaves out each repeat of a container, and `met` tells whether there was
+  /// one. Given that, it writes them all. So only a message that fits has its repeats written.
+  Encoder(const EncodeOptions& options, std::size_t room, MetContainers* found = nullptr)
+      : options_(options), room_(room), found_(found) {}
+
+  bool put_message(nb::handle object, Value& slot) {
+    slot = Value();
+    return put(object, slot, 0) && arrays.can_be_aligned();
+  }
 
   bool put(nb::handle object, Value& slot, std::size_t depth) {
     if (depth > kMaxDepth || !charge(kValueBytes)) return false;
@@ -64,12 +78,15 @@ class Encoder {
       return text && charge(text->size()) && set(slot, *std::move(text));
     }
     if (PyBytes_CheckExact(raw)) return charge(PyBytes_GET_SIZE(raw)) && set(slot, bytes_of(raw));
-    if (PyList_CheckExact(raw)) return is_new(object) && put_items(raw, slot, depth);
-    if (PyTuple_CheckExact(raw)) return put_items(raw, open(slot, kTupleTag), depth + 1);
-    if (PyDict_CheckExact(raw)) return is_new(object) && put_dict(raw, slot, depth);
+    if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw) || PyDict_CheckExact(raw)) {
+      return put_container(object, slot, depth, [&](Value& place, std::size_t level) {
+        return put_builtin(raw, place, level);
+      });
+    }
     if (is_ndarray(object)) {
       auto array = read_ndarray(object);
-      return array && put_array(slot, *std::move(array), "", object);
+      if (!array) return put_form(object, slot, depth);
+      return put_array(slot, *std::move(array), "", object);
     }
     if (is_torch(object)) {
       auto read = read_torch(object, options_.share_torch, options_.timeout);
@@ -109,8 +126,16 @@ class Encoder {
 
   OutgoingArrays arrays;
   Moves moves;
+  MetContainers met;
 
  private:
+  /// The NumPy array that is sent for one of JAX's, or one whose dtype is not NumPy's own.
+  struct StandIn {
+    nb::object original;
+    nb::object array;
+    std::string form;
+  };
+
   static bool set(Value& slot, Value value) {
     slot = std::move(value);
     return true;
@@ -127,9 +152,34 @@ class Encoder {
     return true;
   }
 
-  /// A program written for `multiprocessing` may count on one list arriving as one list.
-  bool is_new(nb::handle object) {
-    return !options_.share_torch || met_.try_emplace(object.ptr(), nb::borrow(object)).second;
+  /// `fill` is given the slot and the depth for the contents of `object`.
+  template <class Fill>
+  bool put_container(nb::handle object, Value& slot, std::size_t depth, Fill fill) {
+    const bool is_empty_tuple = PyTuple_CheckExact(object.ptr()) && Py_SIZE(object.ptr()) == 0;
+    if (depth == 0 || Py_REFCNT(object.ptr()) <= kSoleReferences || is_empty_tuple) {
+      return fill(slot, depth);
+    }
+    if (found_ != nullptr) {
+      const auto index = found_->find(object);
+      if (!index || !(*found_)[*index].is_repeated) return fill(slot, depth);
+      return charge(kValueBytes) &&
+             fill(open(slot, fmt::format("{}{}", kRepeatPrefix, *index)), depth + 1);
+    }
+    if (const auto index = met.find(object)) {
+      met[*index].is_repeated = true;
+      return charge(met[*index].bytes);
+    }
+    const std::size_t index = met.add(object);
+    const std::size_t room = room_;
+    if (!fill(slot, depth)) return false;
+    met[index].bytes = room - room_;
+    return true;
+  }
+
+  bool put_builtin(PyObject* container, Value& slot, std::size_t depth) {
+    if (PyList_CheckExact(container)) return put_items(container, slot, depth);
+    if (PyDict_CheckExact(container)) return put_dict(container, slot, depth);
+    return put_items(container, open(slot, kTupleTag), depth + 1);
   }
 
   [[nodiscard]] nb::object seconds() const {
@@ -200,44 +250,87 @@ class Encoder {
     return set(open(slot, kLoanTag), TensorAccess::make<Tensor>(loan.block, std::move(bytes)));
   }
 
-  bool put_form(nb::handle object, Value& slot, std::size_t depth) {
-    const nb::object found = Forms::get().take_apart(object, options_.share_torch);
-    if (found.is_none()) return false;
-    const auto form = nb::cast<nb::tuple>(found);
-    const auto kind = static_cast<Form>(nb::cast<int>(form[0]));
-    if (kind == Form::move) {
-      const nb::object block = form[1].attr("block");
-      if (!block.is_none()) arrays.give_away(nb::cast<const View&>(block).held());
-      moves.add(form[1]);
-      return put(form[2], slot, depth);
-    }
-    std::string name;
-    if (!put_name(form[1], name)) return false;
-    if (kind == Form::capsule) {
-      auto array = read_capsule(form[2]);
-      return array && put_array(slot, *std::move(array), name, object, form);
-    }
-    if (!is_new(object)) return false;
-    if (kind == Form::variant) return put(form[2], open(slot, name), depth + 1);
+  bool put_stand_in(const StandIn& stand_in, Value& slot) {
+    auto array = read_ndarray(stand_in.array);
+    if (!array) return false;
+    // What stands in for another library's array is read-only whatever that one is.
+    array->is_read_only = array->is_read_only && is_ndarray(stand_in.original);
+    return put_array(slot, *std::move(array), stand_in.form, stand_in.array);
+  }
+
+  bool put_record(std::string name, nb::handle fields, Value& slot, std::size_t depth) {
     slot = Value::Record{.name = std::move(name)};
-    return put_entries(nb::cast<nb::dict>(form[2]).ptr(), slot.get_if<Value::Record>()->fields,
+    return put_entries(nb::cast<nb::dict>(fields).ptr(), slot.get_if<Value::Record>()->fields,
                        depth,
                        [&](nb::handle key, std::string& place) { return put_name(key, place); });
   }
 
+  bool put_form(nb::handle object, Value& slot, std::size_t depth) {
+    if (const auto known = stand_ins_.find(object.ptr()); known != stand_ins_.end()) {
+      return put_stand_in(known->second, slot);
+    }
+    if (!labels_.is_valid()) labels_ = nb::dict();
+    const nb::object found = Forms::get().take_apart(object, options_.share_torch, labels_);
+    if (found.is_none()) return false;
+    const auto form = nb::cast<nb::tuple>(found);
+    const auto kind = static_cast<Form>(nb::cast<int>(form[0]));
+    const nb::object content = form[2];
+    if (kind == Form::move) {
+      const nb::object block = form[1].attr("block");
+      if (!block.is_none()) arrays.give_away(nb::cast<const View&>(block).held());
+      moves.add(form[1]);
+      return put(content, slot, depth);
+    }
+    std::string name;
+    if (!put_name(form[1], name)) return false;
+    if (kind == Form::capsule) {
+      auto array = read_capsule(content);
+      return array && put_array(slot, *std::move(array), name, object, form);
+    }
+    if (kind == Form::stand_in) {
+      StandIn& stand_in = stand_ins_[object.ptr()];
+      stand_in = {nb::borrow(object), content, std::move(name)};
+      return put_stand_in(stand_in, slot);
+    }
+    if (kind == Form::variant) return put(content, open(slot, name), depth + 1);
+    return put_container(object, slot, depth, [&](Value& place, std::size_t level) {
+      if (kind == Form::object) return put(content, open(place, name), level + 1);
+      return put_record(std::move(name), content, place, level);
+    });
+  }
+
   const EncodeOptions& options_;
   std::size_t room_;
-  std::unordered_map<PyObject*, nb::object> met_;
+  MetContainers* found_;
+  nb::object labels_;  // A dict, in which `take_apart` keeps what holds for one message.
+  std::unordered_map<PyObject*, StandIn> stand_ins_;
 };
+
+/// Puts the arrays beside a pickle into a table, if they are many.
+void tabulate_arrays(Value& pickled, Timeout timeout) {
+  auto& items = *pickled.get_if<Value::Alternative>()->value->get_if<Value::List>();
+  if (items.size() <= kMostListedArrays) return;
+  Value::List parts(2);
+  parts[1] =
+      Value::Alternative{std::string(kTableTag),
+                         std::make_unique<Value>(to_table(std::span(items).subspan(1), timeout))};
+  parts[0] = std::move(items[0]);
+  items = std::move(parts);
+}
 
 }  // namespace
 
 Payload encode_for(Purpose purpose, nb::handle object, const EncodeOptions& options) {
   Payload payload;
   // No C++ reads what is sent for `multiprocessing`, and a long pickle is the faster.
-  std::optional<Encoder> encoder(std::in_place, options,
-                                 options.share_torch ? kInlineBytes : kMaxBytes);
-  if (!encoder->put(object, payload.value, 0) || !encoder->arrays.can_be_aligned()) {
+  const std::size_t room = options.share_torch ? kInlineBytes : kMaxBytes;
+  std::optional<Encoder> encoder(std::in_place, options, room);
+  bool has_form = encoder->put_message(object, payload.value);
+  if (has_form && encoder->met.has_repeats()) {
+    MetContainers found = std::move(encoder->met);
+    has_form = encoder.emplace(options, room, &found).put_message(object, payload.value);
+  }
+  if (!has_form) {
     encoder.emplace(options, SIZE_MAX);
     encoder->put_pickle(object, purpose, payload.value);
   }
@@ -249,6 +342,10 @@ Payload encode_for(Purpose purpose, nb::handle object, const EncodeOptions& opti
                             nb::inst_name(object).c_str()));
   }
   payload.moves = std::move(encoder->moves);
+  if (!has_form && purpose == Purpose::send) {
+    encoder.reset();
+    tabulate_arrays(payload.value, options.timeout);
+  }
   return payload;
 }
 

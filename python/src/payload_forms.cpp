@@ -3,6 +3,9 @@
 #include <algorithm>
 #include <charconv>
 #include <memory>
+#include <utility>
+
+#include "patterns/src/nesting.hpp"
 
 namespace baton::python {
 namespace {
@@ -16,6 +19,18 @@ std::string_view take_field(std::string_view& rest) {
 }
 
 }  // namespace
+
+void drop_labels_of_instances(Value& payload) {
+  const auto drop = [](const detail::nesting::Part& part) -> Result<void> {
+    while (auto* const label = detail::nesting::label_in(part.value)) {
+      if (!label->name.starts_with(kRepeatPrefix) && !label->name.starts_with(kUnsetPrefix)) break;
+      part.value = std::move(*label->value);
+    }
+    return {};
+  };
+  // It fails only for too deep a nesting, which whoever stacks or splits it refuses.
+  static_cast<void>(detail::nesting::walk(payload, drop));
+}
 
 std::optional<ArrayTag> ArrayTag::parse(std::string_view name) {
   if (!name.starts_with(kArrayPrefix)) return std::nullopt;

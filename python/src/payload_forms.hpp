@@ -19,12 +19,24 @@ namespace nb = nanobind;
 inline constexpr std::string_view kTupleTag = "#tuple";
 /// Holds a list: the pickle, as bytes or a tensor, and then the arrays and refs that it names.
 inline constexpr std::string_view kPickleTag = "Python pickle";
+/// In a pickle's list, stands for all its arrays and refs: see payload_table.hpp.
+inline constexpr std::string_view kTableTag = "#table";
+/// Then a number: see payload_repeats.hpp.
+inline constexpr std::string_view kRepeatPrefix = "#same:";
+/// Then the fields of a dataclass that the object itself does not store.
+inline constexpr std::string_view kUnsetPrefix = "#unset:";
+/// Begins the form of an array that travels as a NumPy array, and is made from one on arrival.
+inline constexpr std::string_view kStandInPrefix = "numpy:";
 inline constexpr std::string_view kLoanTag = "#loan";
 
 inline bool is_pickled(const Value& payload) {
   const auto* variant = payload.get_if<Value::Alternative>();
   return variant != nullptr && variant->name == kPickleTag;
 }
+
+/// Drops the labels that say which containers are one object, and which fields an object stores.
+/// Neither is true of what is stacked from several values, or split from one.
+void drop_labels_of_instances(Value& payload);
 
 /// What an array is besides its elements. A plain NumPy array has no tag.
 struct ArrayTag {
@@ -44,7 +56,7 @@ struct ArrayTag {
 };
 
 /// The first item of what `Forms::take_apart` gives.
-enum class Form : std::uint8_t { capsule = 0, record = 1, variant = 2, move = 3 };
+enum class Form : std::uint8_t { capsule, record, variant, move, object, stand_in };
 
 struct Forms {
   static const Forms& get();
@@ -52,6 +64,7 @@ struct Forms {
   nb::module_ module = nb::module_::import_("baton._arrays.forms");
   nb::object take_apart = module.attr("take_apart");
   nb::object make_array = module.attr("make_array");
+  nb::object from_stand_in = module.attr("from_stand_in");
   nb::object make_record = module.attr("make_record");
   nb::object make_variant = module.attr("make_variant");
   nb::object wire_name_of = module.attr("wire_name_of");

@@ -81,6 +81,7 @@ Turns insert_records(const Replay& self, nb::handle records, bool is_stacked,
         "a record is numbers and dense numeric arrays, in plain dicts, lists, tuples, named "
         "tuples and dataclasses: this one holds something else, which would be pickled");
   }
+  drop_labels_of_instances(value);
   return {
       carry_through(call, &ReplayCall::insert, std::move(value), is_stacked, std::move(priorities)),
       [given = std::move(moves)](std::uint64_t key) mutable {

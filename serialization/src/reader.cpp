@@ -110,7 +110,10 @@ Result<Items> Reader::arguments() const {
 }
 
 Result<Items> Reader::map() const {
-  if (kind() != WireKind::map) return mismatch("a map");
+  if (kind() != WireKind::map) {
+    const auto inner = under_label(*this);
+    return inner ? inner->map() : mismatch("a map");
+  }
   const auto list = WireAccess::value(*this).getMap();
   if (list.size() % 2 != 0) return error(ErrorKind::malformed, "the map's last key has no value");
   return open(*this, list, Role::map);

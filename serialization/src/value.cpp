@@ -29,6 +29,13 @@ bool holds_tensor_mut(const Value& value, std::size_t depth) {
   return value.get_if<TensorMut>() != nullptr;
 }
 
+/// What `value` holds under the labels that Python has given it, if any.
+const Value& without_labels(const Value& value) {
+  const auto* label = value.get_if<Value::Alternative>();
+  const bool is_label = label != nullptr && label->value && label->name.starts_with('#');
+  return is_label ? without_labels(*label->value) : value;
+}
+
 Error no_element(std::size_t index, std::size_t size) {
   return {ErrorKind::not_found, fmt::format("there is no element {} among {}", index, size)};
 }
@@ -54,11 +61,12 @@ Value& Value::operator=(Value&& other) noexcept {
 }
 
 const Value* Value::find(std::string_view name) const noexcept {
-  if (const auto* record = get_if<Record>()) {
+  const Value& whole = without_labels(*this);
+  if (const auto* record = whole.get_if<Record>()) {
     for (const auto& [field, value] : record->fields) {
       if (field == name) return &value;
     }
-  } else if (const auto* map = get_if<Map>()) {
+  } else if (const auto* map = whole.get_if<Map>()) {
     for (const auto& [key, value] : *map) {
       const auto* text = key.get_if<std::string>();
       if (text != nullptr && *text == name) return &value;
@@ -82,7 +90,7 @@ Value& Value::operator[](std::string_view name) {
 }
 
 const Value& Value::operator[](std::size_t index) const {
-  const auto* list = get_if<List>();
+  const auto* list = without_labels(*this).get_if<List>();
   if (list == nullptr) throw Error(ErrorKind::not_found, "the value is not a Value::List");
   if (index >= list->size()) throw no_element(index, list->size());
   return (*list)[index];

@@ -81,6 +81,9 @@ class Mirror(baton.Actor):
     def describe(self, value):
         return describe(value)
 
+    def are_one(self, first, second):
+        return first is second
+
     def keep(self, value):
         self.kept = value
 

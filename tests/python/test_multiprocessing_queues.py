@@ -80,7 +80,7 @@ def test_shared_and_frozen_arrays_stay_read_only():
     assert [array.flags.writeable for array in messages.get()] == [False, False]
 
 
-def test_object_may_hold_more_plain_arrays_than_a_message_has_storages():
+def test_object_may_hold_tens_of_thousands_of_plain_arrays():
     numbers = np.arange((1 << 16) + 1)
     messages = mp.Queue()
     finish(started(lambda: messages.put([np.array([number]) for number in numbers])))

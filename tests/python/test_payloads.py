@@ -3,6 +3,7 @@
 # ruff: noqa: F401, F811
 
 import collections
+import copyreg
 import dataclasses
 import enum
 import io
@@ -12,6 +13,7 @@ import subprocess
 import sys
 import threading
 import typing
+import weakref
 
 import numpy as np
 import pytest
@@ -137,6 +139,98 @@ def test_for_multiprocessing_one_container_stays_one():
     for inner in ([1], {}, Step(1)):
         first, second = _core.round_trip([inner, inner], share_torch=True)
         assert first is second
+
+
+def test_one_object_in_the_arguments_and_the_keywords_stays_one(mirror):
+    for one in ([1], {}, ([],), Step([]), bytearray(1)):
+        assert mirror.ref.are_one.ask(one, second=one).get(PATIENCE)
+    assert not mirror.ref.are_one.ask([1], second=[1]).get(PATIENCE)
+
+
+def test_repeats_need_no_pickle_and_a_graph_of_them_does_not_blow_up(mirror):
+    rows = without_pickle([[0] * 3] * 2)
+    assert (rows, rows[0] is rows[1]) == ([[0] * 3] * 2, True)
+    many = [[number] for number in range(100)]
+    arrived = without_pickle(many + many)
+    assert [id(row) for row in arrived[:100]] == [id(row) for row in arrived[100:]]
+    for pair in (lambda x: [x, x], lambda x: (x, x), lambda x: Pair(x, x)):
+        for depth in (8, 15, 23, 45, 100):
+            graph = [1]
+            for _ in range(depth):
+                graph = pair(graph)
+            graph = mirror.echo(graph)
+            for _ in range(depth):
+                assert id(graph[0]) == id(graph[1])
+                graph = graph[0]
+            assert graph == [1]
+
+
+def test_cpp_reads_repeats_and_one_that_it_changes_is_a_repeat_no_more(peer):
+    editor = baton.spawn_command([peer], actor="Editor")
+    grid = baton.Record("Grid", rows=[[1, 2]] * 2, maps=[{"n": 10}] * 2, edited=[[0, 5]] * 3)
+    edited = editor["Grid"].ask(grid).get(PATIENCE)
+    assert (edited, edited[0] is edited[2]) == ([[0, 5], [26, 5], [0, 5]], True)
+
+
+class Remembering:
+    """A descriptor that keeps its values outside the objects, where pickle does not look."""
+
+    def __init__(self):
+        self.values = weakref.WeakKeyDictionary()
+
+    def __get__(self, instance, _owner):
+        return 0 if instance is None else self.values.get(instance, 0)
+
+    def __set__(self, instance, value):
+        self.values[instance] = value
+
+
+@dataclasses.dataclass(eq=False)
+class Outsourced:
+    size: int = Remembering()
+
+
+def test_a_field_that_a_descriptor_keeps_elsewhere_arrives():
+    assert without_pickle(Outsourced(4)).size == 4
+
+
+class Coded(np.ndarray):
+    pass
+
+
+def test_a_reducer_is_obeyed_whenever_it_was_registered(monkeypatch):
+    assert _core.round_trip(Step(1)) == Step(1)
+    for cls in (Step, Coded):
+        monkeypatch.setitem(copyreg.dispatch_table, cls, lambda _: (str, ("reduced",)))
+    assert _core.round_trip(Step(1)) == _core.round_trip(np.ones(1).view(Coded)) == "reduced"
+
+
+@dataclasses.dataclass
+class Weighted:
+    low: list
+    high: list
+    weight: int = dataclasses.field(default=1, init=False)
+
+
+class Adder(baton.Actor):
+    @baton.batched(max_size=2, max_delay=None)
+    def add(self, given):
+        return (given.low[0] + given.high[0]) * given.weight
+
+
+def test_a_batch_and_a_replay_take_records_however_they_are_aliased():
+    same, heavy = [1], Weighted([2], [3])
+    heavy.weight = 10
+    records = [Weighted(same, same), heavy]
+    adder = baton.spawn(Adder, options=baton.SpawnOptions(own_process=False))
+    replies = [adder.add.ask(record) for record in records]
+    assert [reply.get(PATIENCE) for reply in replies] == [2, 50]
+    replay = baton.replay(2, sampling="fifo")
+    for record in records:
+        replay.insert(record)
+    sampled = replay.sample(2).records
+    columns = [sampled.low[0], sampled.high[0], sampled.weight]
+    assert [column.tolist() for column in columns] == [[1, 2], [1, 3], [1, 10]]
 
 
 def test_what_cannot_be_sent_raises_in_the_sender(mirror):

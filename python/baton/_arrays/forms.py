@@ -6,7 +6,6 @@ begins with "#": it tells Python what type to make of the value, and C++ reads t
 
 import base64
 import copyreg
-import dataclasses
 import enum
 import functools
 import sys
@@ -15,7 +14,7 @@ from importlib import import_module
 from typing import Any
 
 from baton import _by_value, _core
-from baton._arrays import frameworks, records
+from baton._arrays import frameworks, record_state, records
 from baton._arrays.libraries import DTYPE_NAMES, derives_from, library
 from baton._arrays.ownership import Claim, Moved
 from baton._arrays.records import Record, Variant
@@ -26,114 +25,178 @@ from baton._errors import MalformedError, NotFoundError
 CAPSULE = 0  # the array's form, and a DLPack capsule;
 RECORD = 1  # the wire name, and the fields;
 VARIANT = 2  # the name, and the value;
-MOVE = 3  # the claim, and what is sent in its place.
+MOVE = 3  # the claim, and what is sent in its place;
+OBJECT = 4  # as VARIANT, for what stays one object if it is in the message twice;
+STAND_IN = 5  # the array's form, and the NumPy array that is sent for it.
 
 Parts = tuple[int, Any, Any]
+# For one message, the labels that hold a definition, since that changes from one to the next.
+Labels = dict[type, str | None]
+Dismantler = Callable[[Any, Labels], Parts | None]
 
 _CLASS = "#class:"  # Then its path, and perhaps a space and its definition.
+_UNSET = "#unset:"  # Then the names of fields.
 _SCALAR = "#numpy:"
 _SPARSE = "#torch.sparse:"
 _DLPACK = "dlpack:"
+_ML_DTYPES, _JAX, _WEAK_JAX = "numpy:ml_dtypes", "numpy:jax", "numpy:jax.weak"
 _SCALAR_NAMES = frozenset(DTYPE_NAMES) - {"complex64", "complex128"}
-PICKLING_METHODS = ("__reduce__", "__reduce_ex__", "__getstate__", "__setstate__")
 
 
-def take_apart(value: Any, share_torch: bool) -> Parts | None:
+def take_apart(value: Any, share_torch: bool, labels: Labels) -> Parts | None:
     """None for what has to be pickled."""
+    cls: Any = type(value)
+    return None if has_reducer(cls, share_torch) else _dismantler(cls)(value, labels)
+
+
+def has_reducer(cls: type, share_torch: bool) -> bool:
+    """Whether a function has been registered to pickle `cls`."""
     reduction = sys.modules.get("multiprocessing.reduction") if share_torch else None
-    if reduction and type(value) in reduction.ForkingPickler._extra_reducers:
-        return None
-    return _dismantler(type(value))(value)  # type: ignore[arg-type]
+    is_for_processes = reduction is not None and cls in reduction.ForkingPickler._extra_reducers
+    return is_for_processes or cls in copyreg.dispatch_table
 
 
-def is_foreign_array(value: Any) -> bool:
-    return _dismantler(type(value)) is _foreign_array and _foreign_array(value) is not None  # type: ignore[arg-type]
+def reduce_foreign(value: Any, carry: Callable[[Any], Any]) -> Any:
+    """How to pickle another library's array so that it travels as one. Else `NotImplemented`."""
+    dismantler = _dismantler(type(value))  # type: ignore[arg-type]
+    parts = dismantler(value, {}) if dismantler in (_foreign_array, _jax_array) else None
+    if parts is not None:
+        return carry(value)
+    if dismantler is _jax_array and library("jax_arrays").has_numbers(value):
+        return library("jax_arrays").reduce(value)
+    return NotImplemented
 
 
 @functools.lru_cache(maxsize=1024)
-def _dismantler(cls: type) -> Callable[[Any], Parts | None]:
+def _dismantler(cls: type) -> Dismantler:
     if cls in _OWN:
         return _OWN[cls]
     if derives_from(cls, "numpy", "generic"):
         return _scalar
     if derives_from(cls, "numpy", "ndarray"):
-        return lambda _: None
+        return _ndarray if cls is sys.modules["numpy"].ndarray else _formless
     if derives_from(cls, "torch", "Tensor"):
         return _sparse
+    if derives_from(cls, "jax", "Array"):
+        return _jax_array
     if hasattr(cls, "__dlpack__") and hasattr(cls, "__dlpack_device__"):
         return _foreign_array
-    if issubclass(cls, enum.Enum) and (label := _label_of(cls)):
-        return functools.partial(_enumerator, label)
-    names = records.field_names(cls)
-    if names is None or _has_own_pickling(cls):
-        return lambda _: None
-    return functools.partial(_record, _label_of(cls), names)
+    if issubclass(cls, enum.Enum):
+        return functools.partial(_enumerator, _labeller(cls))
+    storage = record_state.storage_of(cls)  # type: ignore[arg-type]
+    return _formless if storage is None else functools.partial(_record, _labeller(cls), storage)
 
 
-def _label_of(cls: type) -> str | None:
-    if definition := _by_value.definition_of(cls):
-        return f"{_CLASS}__main__:{cls.__qualname__} {base64.b64encode(definition).decode()}"
+def _formless(_value: Any, _labels: Labels) -> None:
+    return None
+
+
+def _labeller(cls: type) -> Callable[[Labels], str | None]:
+    """What gives the label of `cls`: None for a class that is local to a function."""
     path = records.path_of(cls)
-    return None if path is None else _CLASS + path
+    by_path = None if path is None else _CLASS + path
+    if not _by_value.needs_definition(cls):
+        return lambda _: by_path
+
+    def by_value(labels: Labels) -> str | None:
+        if cls not in labels:
+            definition = base64.b64encode(_by_value.definition_of(cls) or b"").decode()
+            defined = f"{_CLASS}__main__:{cls.__qualname__} {definition}"
+            labels[cls] = defined if definition else by_path
+        return labels[cls]
+
+    return by_value
 
 
-def _has_own_pickling(cls: type) -> bool:
-    methods = (getattr(cls, name, None) for name in PICKLING_METHODS)
-    is_stock = (getattr(m, "__module__", None) in (None, dataclasses.__name__) for m in methods)
-    bases = cls.__mro__[1:-1]
-    extends_builtin = any(base.__module__ == "builtins" and base is not tuple for base in bases)
-    return cls in copyreg.dispatch_table or extends_builtin or not all(is_stock)
-
-
-def _record(label: str | None, names: tuple[str, ...], value: Any) -> Parts | None:
-    cls = type(value)
-    if label is None and not records.is_registered(cls):
+def _record(
+    label_of: Callable[[Labels], str | None],
+    storage: record_state.Storage,
+    value: Any,
+    labels: Labels,
+) -> Parts | None:
+    state = storage.read(value)
+    if state is None:
         return None
-    if not getattr(value, "__dict__", {}).keys() <= set(names):
-        return None  # It has more than its fields.
-    try:
-        fields = {name: getattr(value, name) for name in names}
-    except AttributeError:
-        return None
-    name = wire_name_of(cls) or ""
-    return (RECORD, name, fields) if label is None else (VARIANT, label, Record(name, **fields))
+    fields, unset = state
+    name = wire_name_of(type(value)) or ""
+    label = label_of(labels)
+    if label is None:
+        return (RECORD, name, fields) if records.is_registered(type(value)) else None
+    record = Record(name, **fields)
+    if unset:
+        return OBJECT, _UNSET + " ".join(unset), Variant(label, record)
+    return OBJECT, label, record
 
 
-def _enumerator(label: str, member: enum.Enum) -> Parts | None:
-    return (VARIANT, label, member.value) if type(member.value) in (int, str) else None
+def _enumerator(
+    label_of: Callable[[Labels], str | None], member: enum.Enum, labels: Labels
+) -> Parts | None:
+    label = label_of(labels) if type(member._value_) in (int, str) else None
+    return None if label is None else (VARIANT, label, member._value_)
 
 
-def _scalar(scalar: Any) -> Parts | None:
+def _scalar(scalar: Any, _labels: Labels) -> Parts | None:
     name = scalar.dtype.name
     is_exact = type(scalar) is getattr(sys.modules["numpy"], _type_name(name), None)
     if name not in _SCALAR_NAMES or not is_exact:
         return None
-    return VARIANT, _SCALAR + name, scalar.item()
+    number = scalar.item()
+    if number != number and type(scalar)(number).tobytes() != scalar.tobytes():
+        return None  # A signalling NaN, which does not survive being a Python float.
+    return VARIANT, _SCALAR + name, number
 
 
 def _type_name(dtype: str) -> str:
     return "bool_" if dtype == "bool" else dtype
 
 
-def _sparse(tensor: Any) -> Parts | None:
+def _ndarray(array: Any, _labels: Labels) -> Parts | None:
+    stand_ins = library("stand_ins")
+    if not stand_ins.is_of_ml_dtypes(array.dtype):
+        return None
+    return STAND_IN, _ML_DTYPES, stand_ins.bits_of(array)
+
+
+def _sparse(tensor: Any, _labels: Labels) -> Parts | None:
     described = library("pytorch").describe_coo(tensor)
     if described is None:
         return None
     flags, fields = described
-    return VARIANT, _SPARSE + flags, Record("baton.SparseTensor", **fields)
+    return OBJECT, _SPARSE + flags, Record("baton.SparseTensor", **fields)
 
 
-def _foreign_array(array: Any) -> Parts | None:
+def _jax_array(array: Any, labels: Labels) -> Parts | None:
+    jax_arrays = library("jax_arrays")
+    if not jax_arrays.has_numbers(array):
+        return None
+    if not jax_arrays.is_on_host(array):
+        return _foreign_array(array, labels) if jax_arrays.suits_dlpack(array) else None
+    bits = library("stand_ins").bits_of(sys.modules["numpy"].asarray(array))
+    return None if bits is None else (STAND_IN, _WEAK_JAX if array.weak_type else _JAX, bits)
+
+
+def _foreign_array(array: Any, _labels: Labels) -> Parts | None:
     exported = frameworks.export(array)
     return None if exported is None else (CAPSULE, _DLPACK + exported[0], exported[1])
 
 
-_OWN: dict[type, Callable[[Any], Parts]] = {
-    Record: lambda record: (RECORD, record._name, vars(record)),
-    Variant: lambda variant: (VARIANT, variant.name, variant.value),
-    Moved: lambda moved: (MOVE, Claim(moved), moved._array),
-    Claim: lambda claim: (MOVE, claim, None),  # The array is elsewhere, in a pickle.
+_OWN: dict[type, Dismantler] = {
+    Record: lambda record, _: (RECORD, record._name, vars(record)),
+    Variant: lambda variant, _: (VARIANT, variant.name, variant.value),
+    Moved: lambda moved, _: (MOVE, Claim(moved), moved._array),
+    Claim: lambda claim, _: (MOVE, claim, None),  # The array is elsewhere, in a pickle.
 }
+
+
+def from_stand_in(array: Any, form: str, may_import: bool) -> object:
+    """The array for which a NumPy array was sent."""
+    if form not in (_ML_DTYPES, _JAX, _WEAK_JAX):
+        raise MalformedError(f"the message has an array of an unknown kind, {form!r}")
+    frameworks.require("ml_dtypes" if form == _ML_DTYPES else "jax", may_import)
+    array = library("stand_ins").with_ml_dtype(array)
+    if form == _ML_DTYPES:
+        return array
+    return library("jax_arrays").from_numpy(array, form == _WEAK_JAX)
 
 
 def make_array(view: _core.View, form: str, may_import: bool) -> object:
@@ -149,7 +212,7 @@ def _labelled_class(label: str, may_import: bool) -> type | None:
     path, _, definition = label.removeprefix(_CLASS).partition(" ")
     cls = records.find_class(path, may_import)
     if cls is None and may_import and definition:
-        return _by_value.class_from(path.partition(":")[2], base64.b64decode(definition))
+        cls = _by_value.find(path.partition(":")[2], base64.b64decode(definition))
     if cls is None and may_import:
         raise NotFoundError(f"the message has a {path}, which this process does not define")
     return cls
@@ -165,7 +228,7 @@ def make_record(name: str, fields: dict[str, Any], label: str, may_import: bool)
         except (ImportError, NotFoundError):
             cls = None  # Another program has a class of its own for the name, or takes a Record.
         if cls is not None and not issubclass(cls, enum.Enum):
-            return records.restore(cls, fields)
+            return record_state.restore(cls, fields)
     return records.adopt(name, fields)
 
 
@@ -173,6 +236,8 @@ def make_variant(name: str, value: Any, may_import: bool) -> object:
     if name.startswith(_CLASS):
         cls = _labelled_class(name, may_import)
         return cls(value) if cls is not None and issubclass(cls, enum.Enum) else value
+    if name.startswith(_UNSET):
+        record_state.unset(value, name.removeprefix(_UNSET).split())
     if name.startswith(_SCALAR) and (dtype := name.removeprefix(_SCALAR)) in _SCALAR_NAMES:
         return getattr(import_module("numpy"), _type_name(dtype))(value)
     # A label from a later version is read through, as is C++'s mark of an optional that is full.

@@ -63,11 +63,16 @@ def export(array: Any) -> tuple[str, object] | None:
     return (module, capsule) if _arrives_as_itself[cls] else None
 
 
-def make(view: _core.View, module: str, may_import: bool) -> object:
+def require(module: str, may_import: bool) -> None:
+    """Imports the library of an array that has arrived."""
     if module not in sys.modules:
         if not may_import:
             raise RefusedError(f"the message has an array of {module!r}: import that first")
         import_module(module)
+
+
+def make(view: _core.View, module: str, may_import: bool) -> object:
+    require(module, may_import)
     importer = _importer(module)
     if importer is None:
         raise UnsupportedError(f"the message has an array of {module!r}, which has no from_dlpack")

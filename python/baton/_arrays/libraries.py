@@ -26,7 +26,7 @@ class Rights(IntEnum):
 
 @functools.cache
 def library(name: str) -> Any:
-    """The module of this package for NumPy or for PyTorch, which imports that."""
+    """The module of this package for one array library, which imports that."""
     return import_module(f"baton._arrays.{name}")
 
 

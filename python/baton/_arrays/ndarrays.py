@@ -9,9 +9,9 @@ from numpy import ndarray as ndarray
 from numpy.typing import NDArray
 
 from baton import _core
-from baton._arrays.forms import PICKLING_METHODS
 from baton._arrays.libraries import BYTE, DTYPE_NAMES, HOST, derives_from
 from baton._arrays.pickling import set_attributes
+from baton._arrays.record_state import PICKLING_METHODS
 from baton._errors import TypeMismatchError
 
 Array = NDArray[Any]
@@ -20,6 +20,7 @@ Array = NDArray[Any]
 _BITS = {"float8_e4m3fn": "u1", "float8_e5m2": "u1", "bfloat16": "u2"}
 DTYPES = tuple(np.dtype([(name, _BITS[name])] if name in _BITS else name) for name in DTYPE_NAMES)
 _CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
+_MAX_DIMENSIONS = 32 if np.__version__.startswith("1.") else 64
 
 
 def code_of(dtype: np.dtype[Any]) -> int | None:
@@ -34,7 +35,8 @@ def empty(shape: tuple[int, ...], dtype: Any, timeout: float | None) -> Array:
     sample = np.empty(0, dtype)  # Which gives a string its size, and unfolds a subarray.
     _check_holds_no_objects(sample)
     shape += sample.shape[1:]
-    view: Any = _core.empty(BYTE, (*shape, sample.itemsize), HOST, 0, timeout)
+    extents = [extent for extent in shape if extent != 1]  # Which leaves room for one more.
+    view: Any = _core.empty(BYTE, (*extents, sample.itemsize), HOST, 0, timeout)
     size = prod(shape) * sample.itemsize
     if size == 0:
         return np.empty(shape, sample.dtype)
@@ -101,6 +103,11 @@ def _reduce_elements(array: Array, must_share: bool) -> Any:
     if must_share:
         _check_holds_no_objects(array)
     if not array.dtype.hasobject and array.itemsize != 0:
+        if array.ndim == _MAX_DIMENSIONS:
+            if 1 not in array.shape:  # It has no elements, or is broadcast.
+                return NotImplemented
+            axis = array.shape.index(1)
+            return np.expand_dims, (array.squeeze(axis), axis)
         # A last axis of bytes suits any strides, and keeps the views of one allocation together.
         return _from_bytes, (array[..., np.newaxis].view(np.uint8), array.dtype)
     return NotImplemented if array.flags.writeable else (_locked, (array.copy("K"),))

@@ -42,22 +42,26 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, 5)  # Which reads the table.
 
     def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, type):
-            return NotImplemented if self._share_torch else _by_value.reduce_class(value)
-        is_carried = _core.is_carried(value, self._share_torch, self._timeout)
-        if is_carried or forms.is_foreign_array(value):
-            self.carried.append(value)
-            return _carried, (len(self.carried) - 1,)
+        if isinstance(value, _by_value.Definable):
+            return NotImplemented if self._share_torch else _by_value.reduce(value)
+        if _core.is_carried(value, self._share_torch, self._timeout):
+            return self._carry(value)
         if type(value) is Moved:
             self.carried.append(Claim(value))
             return itself, (value._array,)
         if is_ndarray(value):
+            if forms.has_reducer(type(value), self._share_torch):
+                return NotImplemented
             return library("ndarrays").reduce(value, self._must_share)
         if is_tensor(value):
             return library("pytorch").reduce(value, self._share_torch)
         if derives_from(type(value), "torch", "TypedStorage"):
             return library("pytorch").reduce_typed_storage(value)
-        return NotImplemented
+        return forms.reduce_foreign(value, self._carry)
+
+    def _carry(self, value: object) -> Any:
+        self.carried.append(value)
+        return _carried, (len(self.carried) - 1,)
 
 
 class _Unpickler(pickle.Unpickler):

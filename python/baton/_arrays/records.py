@@ -120,26 +120,14 @@ def find_class(path: str, may_import: bool) -> type | None:
     return found if issubclass(found, enum.Enum) or field_names(found) is not None else None
 
 
-def restore(cls: type, fields: dict[str, Any]) -> object:
-    """An object as another Python process had it. As in unpickling, no constructor runs."""
-    names = field_names(cls)
-    if names is None or tuple(fields) != names:
-        return _construct(cls, fields)  # The sender has another version of the class.
-    if is_named_tuple(cls):
-        return tuple.__new__(cls, fields.values())
-    made: object = object.__new__(cls)
-    for name, value in fields.items():
-        object.__setattr__(made, name, value)
-    return made
-
-
 def adopt(name: str, fields: dict[str, Any]) -> object:
     """A record of which only the wire name is known."""
     cls = _classes.get(name)
-    return Record(name, **fields) if cls is None else _construct(cls, fields)
+    return Record(name, **fields) if cls is None else construct(cls, fields)
 
 
-def _construct(cls: type, fields: dict[str, Any]) -> object:
+def construct(cls: type, fields: dict[str, Any]) -> object:
+    """Calls `cls` with those of `fields` that it has."""
     if dataclasses.is_dataclass(cls):
         missing = dataclasses.MISSING
         required = {

@@ -10,8 +10,10 @@
 #include <baton/host.hpp>
 #include <baton/pipeline.hpp>
 #include <baton/replay.hpp>
+#include <baton/value.hpp>
 #include <baton/weights.hpp>
 #include <iostream>
+#include <map>
 #include <numeric>
 
 namespace {
@@ -87,6 +89,26 @@ struct Explorer {
   }
 };
 
+struct Grid {
+  std::vector<std::vector<int>> rows;
+  std::vector<std::map<std::string, int>> maps;
+  baton::Value edited;
+};
+BATON_MESSAGE(Grid, rows, maps, edited)
+
+/// Puts the sum of a grid's numbers at the start of its second list to edit, and returns those.
+struct Editor {
+  using Accepts = baton::Messages<Grid>;
+
+  baton::Value handle(Grid grid) {
+    int total = 0;
+    for (const auto& row : grid.rows) total += std::accumulate(row.begin(), row.end(), 0);
+    for (const auto& map : grid.maps) total += map.at("n");
+    grid.edited[1][0] = total;
+    return std::move(grid.edited);
+  }
+};
+
 struct Source {
   int count;
   int next = 0;
@@ -140,7 +162,7 @@ baton::Result<double> ask_scorer(const baton::Node& node, const std::string& add
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (auto code = baton::host<Scorer, Explorer, Doubler, Source, Labeller>(argc, argv))
+  if (auto code = baton::host<Scorer, Explorer, Doubler, Editor, Source, Labeller>(argc, argv))
     return *code;
   const std::vector<std::string> words(argv, argv + argc);
   if (words.size() != 3) return 2;
