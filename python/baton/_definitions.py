@@ -93,6 +93,13 @@ def _class_id(reduced: tuple[Any, ...]) -> str:
     return str(reduced[1][-2])
 
 
+def _class(class_id: str, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:
+    """cloudpickle alone would make a class each time, for a base's `__init_subclass__` to see."""
+    if class_id not in _classes:
+        _classes[class_id] = make(*arguments)
+    return _classes[class_id]
+
+
 class _Pickler(cloudpickle.Pickler):  # type: ignore[misc,unused-ignore]
     """Lists the entries, and has `_Unpickler` set them."""
 
@@ -120,7 +127,7 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc,unused-ignore]
         state[0].pop("__slotnames__", None)  # A note that pickle leaves on a class.
         self.entries.update(((owner, name), value) for name, value in state[0].items())
         self.entries[owner, _ATTRIBUTES] = sorted(state[0])
-        return make, arguments, (owner, rest[-1], *state), None, None, _set_class
+        return _class, (owner, make, arguments), (owner, rest[-1], *state), None, None, _set_class
 
     def reduce_function(self, main: str, make: Any, arguments: Any, state: Any, setter: Any) -> Any:
         self.entries.update(((main, name), used) for name, used in state[1]["__globals__"].items())
@@ -210,7 +217,6 @@ State = tuple[str, Callable[[Any, Any], Any], dict[str, Any], dict[str, Any]]
 
 def _set_class(changed: set[Key], cls: type, state: State) -> None:
     owner, set_state, attributes, slots = state
-    _classes[owner] = cls  # cloudpickle's own table would let it go, and its attributes with it.
     if (owner, _ATTRIBUTES) in changed:
         for name in _attributes_of.get(owner, set()) - attributes.keys():
             _versions.pop((owner, name), None)

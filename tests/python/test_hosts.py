@@ -102,6 +102,21 @@ def test_data_arrays_and_refs_cross_without_a_pickle(meet):
         server.echo.tell(baton.share(np.zeros(3)))
 
 
+def test_repeats_cross_without_a_pickle(meet):
+    rows = meet()[0].echo.ask([[0] * 3] * 2).get(PATIENCE)
+    assert (rows, rows[0] is rows[1]) == ([[0] * 3] * 2, True)
+
+
+@pytest.mark.parametrize("beside", [None, {"has no form"}])
+def test_very_many_arrays_cross(meet, beside):
+    server, _ = meet(unpickle=beside is not None)
+    large = np.arange(1 << 14)
+    sent = [*(np.array([number]) for number in range(70_000)), large[5:], large[9:]]
+    back, _ = server.echo.ask([sent, beside]).get(PATIENCE)
+    np.testing.assert_array_equal(np.concatenate(back), np.concatenate(sent))
+    assert np.shares_memory(back[-1], back[-2])
+
+
 def test_no_pickle_from_another_host_is_loaded_however_it_comes(meet):
     server, inner = meet()
     for method in (server.echo, inner.show):

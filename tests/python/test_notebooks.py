@@ -170,3 +170,36 @@ def test_a_global_that_cannot_be_pickled_is_named_and_no_old_one_is_used():
             else: raise AssertionError("it was computed")
         assert baton._core.round_trip(Data()) == Data()
     """)
+
+
+def test_classes_of_every_kind_are_kept_up_to_date():
+    run_cells("""
+        import abc, functools, typing
+        KINDS = {}
+        class Base(abc.ABC):
+            def __init_subclass__(cls): KINDS[cls.__name__] = cls
+            @abc.abstractmethod
+            def rate(self): return RATE
+        class Derived(Base):
+            __slots__ = ("x",)
+            def rate(self): return super().rate() * (KINDS["Derived"] is type(self))
+        class Outer:
+            class Inner:
+                rate = staticmethod(lambda: Outer.get())
+            @classmethod
+            def get(cls): return cls().current
+            current = property(lambda self: RATE)
+        class Named(typing.NamedTuple):
+            x: int = 1
+            def rate(self): return RATE
+        @dataclasses.dataclass(frozen=True, slots=True)
+        class Slotted:
+            def rate(self): return DEFAULT.rate()
+        DEFAULT = Plain()
+        class Refusal(Exception):
+            def rate(self): return RATE
+        for RATE in (2, 3):
+            for cls in (Derived, Outer.Inner, Named, Slotted, Refusal):
+                assert call(worker, cls()) == RATE, cls
+                assert type(worker.echo.ask(cls()).get()) is cls
+    """)
