@@ -9,6 +9,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/batching.cpp
   src/carried.cpp
   src/channels.cpp
+  src/copied_pages.cpp
   src/discovery.cpp
   src/errors.cpp
   src/future.cpp
@@ -25,12 +26,14 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/multiprocessing/member.cpp
   src/multiprocessing/offers.cpp
   src/multiprocessing/tally.cpp
+  src/named_references.cpp
   src/node.cpp
   src/payload.cpp
   src/payload_arrays.cpp
   src/payload_decode.cpp
   src/payload_encode.cpp
   src/payload_forms.cpp
+  src/payload_incoming.cpp
   src/payload_repeats.cpp
   src/payload_table.cpp
   src/tensor_dlpack.cpp
@@ -41,6 +44,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/tensor_snapshot.cpp
   src/tensor_torch.cpp
   src/tensor_view.cpp
+  src/tensor_window.cpp
   src/pipeline.cpp
   src/references.cpp
   src/replay.cpp
@@ -48,6 +52,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/spawning.cpp
   src/supervisor.cpp
   src/weights.cpp
+  src/weights_version.cpp
 )
 baton_configure(baton_python)
 target_compile_definitions(baton_python PRIVATE BATON_VERSION="${PROJECT_VERSION}")

@@ -7,6 +7,7 @@ baton_add_library(transport
   src/epoll.cpp
   src/fd.cpp
   src/fork.cpp
+  src/fork_loans.cpp
   src/ids.cpp
   src/ip.cpp
   src/journal.cpp

@@ -8,8 +8,7 @@ bool is_in_pool(const AnyTensor& tensor) noexcept {
   if (const auto* lent = dynamic_cast<const detail::Lent*>(storage.get())) {
     return !lent->block().inherited();
   }
-  return tensor.numel() == 0 ||
-         (storage->is_block() && !detail::Lendable::from(*storage).inherited());
+  return tensor.numel() == 0 || detail::lendable_of(*storage) != nullptr;
 }
 
 }  // namespace baton

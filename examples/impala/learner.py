@@ -81,7 +81,7 @@ class Learner:
         moments: dict[int, dict[str, Tensor]] = {}
         for key in [key for key in state if key.startswith("adam.")]:
             _, index, name = key.split(".")
-            moments.setdefault(int(index), {})[name] = state.pop(key).clone()  # It is frozen.
+            moments.setdefault(int(index), {})[name] = state.pop(key)
         self.networks.load_state_dict(state)
         self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
         self.steps, self.version = int(checkpoint.metadata["steps"]), checkpoint.number

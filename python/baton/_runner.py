@@ -102,18 +102,18 @@ class ActorRunner(Runner):
         """Gives the reason, with nothing run, if the message is not one to handle."""
         try:
             method = self._methods.get(key) or self._find(key)
-            args = request.take()
+            # In a tuple that has a name, so that `move` can account for every reference to them.
+            if type(key) is int:
+                kwargs, args = None, (request.take(),)
+            else:
+                args = request.take()
+                kwargs, args = args.pop(0), tuple(args)
         except Exception as error:
             return f"cannot take the message: {summary_of(error)}"
         was_asked = request.is_awaited()
         self._request = request
         try:
-            if type(key) is int:
-                result = method(args)
-            elif (kwargs := args.pop(0)) is None:
-                result = method(*args)
-            else:
-                result = method(*args, **kwargs)
+            result = method(*args) if kwargs is None else method(*args, **kwargs)
             if type(result) is CoroutineType:
                 result = self.complete(result)
             args = kwargs = None  # Whoever has the reply may count on the message being gone.
@@ -172,7 +172,7 @@ class StageRunner(Runner):
         self._step = getattr(self.object, STEPS[role])
         self._stream: Iterator[Any] | None = None
 
-    def step(self, *item: Any) -> Any:
+    def step(self, item: tuple[Any, ...] = ()) -> Any:
         if self._stream is not None:
             return self._next(self._stream)
         result = self.complete(self._step(*item))

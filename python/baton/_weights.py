@@ -55,7 +55,7 @@ class WeightsVersion(Reference[_core.WeightsVersion], wraps=(_core.WeightsVersio
         return self._handle.arrays(False)
 
     def state_dict(self) -> dict[str, Any]:
-        """The same memory as PyTorch tensors. PyTorch cannot enforce that nobody writes to them."""
+        """The same as PyTorch tensors. On the host, a write to one goes to a copy of its own."""
         return self._handle.arrays(True)
 
     def __repr__(self) -> str:
@@ -133,19 +133,14 @@ class WeightsPublisher(
         return WeightsPublisher(self._handle)
 
 
-# The models that have taken a version's own memory, from any reader.
-_sharing = weakref.WeakSet[Any]()
+# The models that have taken a version's own GPU memory, which has no copy on write.
+_sharing_gpu = weakref.WeakSet[Any]()
 
 
 class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, "")):
     """The reading end of `weights`. Give each thread that polls a `copy.copy`."""
 
-    __slots__ = ("_loaded",)
-
-    def __init__(self, handle: _core.WeightsReader, /) -> None:
-        super().__init__(handle)
-        # For each model: the number that it has, and a reader that has given that last.
-        self._loaded = weakref.WeakKeyDictionary[Any, tuple[int, WeightsReader]]()
+    __slots__ = ()
 
     def latest(self, timeout: float | None = None) -> WeightsVersion:
         """The latest version to have reached this process. It waits only for the first."""
@@ -183,30 +178,24 @@ class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, 
         return None if version is None else WeightsVersion(version)
 
     def update(self, model: Any, *, assign: bool = False, timeout: float | None = None) -> int:
-        """Loads the latest version into a PyTorch model that lacks it, and gives its number.
+        """Leaves the latest version in a PyTorch model, and gives its number.
 
-        It waits only for the first, and costs next to nothing when there is no newer one. With
-        `assign` nothing is copied: the model takes the shared tensors, and must not change them.
-        So from then on, a call for it without `assign` raises `InvalidArgumentError`.
+        It waits only for the first. A model that holds the version already is compared with it, and
+        not touched. With `assign` nothing is copied until it is written to. A GPU has no such copy
+        on write, so once a model has been assigned GPU tensors, a call for it without `assign`
+        raises `InvalidArgumentError`.
         """
-        if not assign and model in _sharing:
+        if not assign and model in _sharing_gpu:
             raise InvalidArgumentError(
-                "the model shares a version's memory, which a copy would overwrite for every "
+                "the model shares a version's GPU memory, which a copy would overwrite for every "
                 "reader: go on with assign=True, or update a copy.deepcopy of it"
             )
-        if model in self._loaded:
-            number, reader = self._loaded[model]
-            version = reader.poll()
-            if version is None:
-                return number
-            del self._loaded[model]  # A load that fails may leave it with part of each.
-        else:
-            reader = self.__copy__()
-            version = reader.latest(timeout)
-        if assign:
-            _sharing.add(model)
-        model.load_state_dict(version.state_dict(), **({"assign": True} if assign else {}))
-        self._loaded[model] = version.number, reader
+        version = self.__copy__().latest(timeout)  # A copy, so that it is still new to `poll`.
+        if not version._handle.is_in(dict(model.state_dict())):
+            state = version.state_dict()
+            if assign and any(tensor.is_cuda for tensor in state.values()):
+                _sharing_gpu.add(model)
+            model.load_state_dict(state, **({"assign": True} if assign else {}))
         return version.number
 
     def __copy__(self) -> WeightsReader:

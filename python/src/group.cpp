@@ -62,12 +62,12 @@ Array read_operand(nb::handle object) {
 SharedTensor tensor_over(Array array, bool is_written) {
   const StorageRef found = Holding::find(array.extent.start, array.extent.bytes());
   const Holding* held = found && array.layout.numel() != 0 ? &Holding::from(found) : nullptr;
-  const bool is_locked = held != nullptr && (held->is_moved || held->rights == Rights::frozen);
+  const bool is_locked = held != nullptr && (held->is_moved || held->rights() == Rights::frozen);
   if (is_written && (array.is_read_only || is_locked)) {
     throw Error(ErrorKind::invalid_argument, "the array to be written is read-only: pass a copy");
   }
-  if (held != nullptr) {
-    array.place(held->block(), array.extent.start - held->address());
+  if (held != nullptr && held->can_lend(array.extent)) {
+    array.place_in_block_of(*held);
   } else {
     array.block = array.layout.numel() != 0 ? borrow_memory(array) : vacancy_on(array.device);
   }

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "python/src/gil.hpp"
+#include "python/src/named_references.hpp"
 #include "python/src/payload_arrays.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch.hpp"
@@ -29,8 +30,7 @@ bool is_carried(nb::handle object, bool share_torch, nb::handle timeout) {
     const auto read = read_torch(object, share_torch, timeout_of(timeout));
     return read && read->array.is_aligned();
   }
-  return nb::isinstance<View>(object) || nb::isinstance<Loan>(object) ||
-         encode_reference(object).has_value();
+  return nb::isinstance<View>(object) || encode_reference(object).has_value();
 }
 
 }  // namespace
@@ -49,6 +49,8 @@ void bind_payload(nb::module_& module) {
   using namespace nb::literals;  // NOLINT(google-build-using-namespace)
   bind_view(module);
   bind_torch(module);
+  module.def("swap_ndarrays", swap_ndarrays);
+  module.def("is_only_named", is_only_named);
   module.def("is_carried", is_carried, nb::arg().none(), nb::arg(), nb::arg().none());
   module.def(
       "with_rights",

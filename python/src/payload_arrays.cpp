@@ -28,7 +28,7 @@ bool OutgoingArrays::can_be_aligned() {
     if (leaf.layout.numel() != 0) arrays.push_back(&leaf);
     if (leaf.is_aligned()) continue;
     const StorageRef found = Holding::find(leaf.extent.start, leaf.extent.bytes());
-    const bool is_shared = found && Holding::from(found).rights == Rights::shared;
+    const bool is_shared = found && Holding::from(found).rights() == Rights::shared;
     if (is_shared || leaf.device != cpu()) return false;
   }
   return can_align(arrays);
@@ -41,7 +41,7 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options) {
   detail::SmallVector<Leaf*, 8> as_pickled;
   for (Leaf& leaf : leaves_) {
     if (lend(leaf, purpose, options.fan_out)) continue;
-    if (options.share_torch && is_ndarray(leaf.object)) {
+    if (options.share_torch && is_ndarray(leaf.object) && !leaf.is_frozen) {
       as_pickled.push_back(&leaf);
     } else {
       copied.push_back(&leaf);
@@ -105,20 +105,24 @@ bool OutgoingArrays::lend(Leaf& leaf, Purpose purpose, bool fan_out) {
   if (!leaf.is_aligned_from(held.address())) return false;
   if (leaf.device != cpu()) {  // The send, or the copy, comes after the work on the leaf's stream.
     const OnStream on_stream(leaf.device, leaf.stream);
-    held.use(held.rights != Rights::frozen);
+    held.use(held.rights() != Rights::frozen);
   }
 
-  if (purpose == Purpose::share && held.rights == Rights::unique) held.rights = Rights::shared;
-  if (held.rights == Rights::unique) {
-    if (!std::ranges::binary_search(given_, &held)) return false;
+  if (purpose == Purpose::share && !held.try_share()) return false;
+  if (held.rights() == Rights::unique) {
+    if (!std::ranges::binary_search(given_, &held) || !held.can_lend(leaf.extent)) return false;
     grant(alone, purpose, fan_out);
+  } else if (held.rights() == Rights::shared) {
+    if (purpose == Purpose::freeze) return false;
+    leaf.rights = Rights::shared;
   } else {
-    const bool is_frozen = held.rights == Rights::frozen;
-    if (purpose == (is_frozen ? Purpose::share : Purpose::freeze)) return false;
-    leaf.rights = held.rights;
-    if (is_frozen) leaf.tag.is_read_only = false;  // It goes without saying.
+    leaf.is_frozen = true;
+    const bool is_lent = held.can_lend(leaf.extent);
+    leaf.tag.is_read_only = !is_lent;  // So that its copy is frozen too.
+    if (!is_lent) return false;
+    leaf.rights = Rights::frozen;
   }
-  leaf.place(held.block(), leaf.extent.start - held.address());
+  leaf.place_in_block_of(held);
   return true;
 }
 

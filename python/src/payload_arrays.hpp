@@ -41,6 +41,7 @@ class OutgoingArrays {
     nb::object object;
     nb::object described;
     Rights rights = Rights::unique;
+    bool is_frozen = false;  ///< As the sender has it.
   };
 
   void mark_repeats();

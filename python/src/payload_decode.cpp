@@ -7,16 +7,14 @@
 
 #include "python/src/payload.hpp"
 #include "python/src/payload_forms.hpp"
+#include "python/src/payload_incoming.hpp"
 #include "python/src/payload_repeats.hpp"
 #include "python/src/payload_table.hpp"
-#include "python/src/tensor_gpu.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch.hpp"
 
 namespace baton::python {
 namespace {
-
-using detail::TensorAccess;
 
 nb::object checked(PyObject* made) {
   if (made == nullptr) throw nb::python_error();
@@ -43,7 +41,8 @@ nb::object hashable(nb::object key) {
 
 class Decoder {
  public:
-  explicit Decoder(const DecodeOptions& options) : options_(options) {}
+  Decoder(const Value& message, const DecodeOptions& options)
+      : options_(options), arrays_(message) {}
 
   nb::object take(Value& value) {
     if (value.is_none()) return nb::none();
@@ -109,10 +108,6 @@ class Decoder {
     if (variant.name == kTupleTag && list != nullptr) return nb::tuple(take_items(*list));
     if (variant.name == kPickleTag) return take_pickle(list);
     if (variant.name.starts_with(kRepeatPrefix)) return take_repeat(variant.name, held);
-    if (const auto* tensor = held.get_if<Tensor>(); tensor != nullptr && variant.name == kLoanTag) {
-      if (tensor->numel() == 0) throw malformed("loan");
-      return nb::cast(Loan{.block = TensorAccess::storage(*tensor)});
-    }
     if (const auto tag = ArrayTag::parse(variant.name)) {
       if (auto array = take_array(held, *tag)) return array;
       throw malformed("array");
@@ -187,8 +182,7 @@ class Decoder {
   }
 
   nb::object make_array(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
-    View view{.layout = TensorAccess::layout(tensor), .device = tensor.device()};
-    if (tensor.numel() != 0) view.holding = hold(TensorAccess::storage(tensor), rights, tag);
+    View view = arrays_.view_of(tensor, rights, tag.is_copied);
     if (is_torch_form(tag.form)) return make_torch(view, tag.form);
     if (options_.as_torch && tag.form.empty()) return make_torch(view, "torch");
     if (!tag.form.empty() || view.device != cpu()) {
@@ -199,22 +193,8 @@ class Decoder {
     return make_ndarray(std::move(view), needs_flag);
   }
 
-  StorageRef hold(const StorageRef& block, Rights rights, const ArrayTag& tag) {
-    if (rights != Rights::unique && !tag.is_copied) return Holding::of(block, rights);
-    StorageRef& holding = owned_[block.get()];
-    if (!holding) holding = Holding::of(tag.is_copied ? copied(*block) : block, Rights::unique);
-    return holding;
-  }
-
-  static StorageRef copied(detail::Storage& block) {
-    const OnStream on_stream(block.device(), 0);
-    block.use(false);
-    const auto start = reinterpret_cast<Address>(block.data());
-    return copy_of({start, start + block.size()}, block.device(), 0, Timeout::never());
-  }
-
   DecodeOptions options_;
-  std::map<const detail::Storage*, StorageRef> owned_;
+  IncomingArrays arrays_;
   std::map<std::uint32_t, nb::object> repeated_;
   std::unordered_map<std::string_view, std::pair<const Value*, nb::object>> containers_;
 };
@@ -222,7 +202,7 @@ class Decoder {
 }  // namespace
 
 nb::object decode(Value value, const DecodeOptions& options) {
-  return Decoder(options).take(value);
+  return Decoder(value, options).take(value);
 }
 
 }  // namespace baton::python

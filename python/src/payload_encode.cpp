@@ -97,7 +97,6 @@ class Encoder {
     if (nb::isinstance<View>(object)) {
       return put_array(slot, nb::cast<const View&>(object).array(), "", object);
     }
-    if (nb::isinstance<Loan>(object)) return put_loan(nb::cast<const Loan&>(object), slot);
     return put_form(object, slot, depth);
   }
 
@@ -243,11 +242,6 @@ class Encoder {
     const std::size_t rank = array.layout.rank();
     arrays.add(slot, std::move(array), form, object, described);
     return charge((3 * kValueBytes) + form.size() + (2 * rank * sizeof(std::int64_t)));
-  }
-
-  static bool put_loan(const Loan& loan, Value& slot) {
-    Layout bytes = Array::of_bytes({0, loan.block->size()}, cpu()).layout;
-    return set(open(slot, kLoanTag), TensorAccess::make<Tensor>(loan.block, std::move(bytes)));
   }
 
   bool put_stand_in(const StandIn& stand_in, Value& slot) {

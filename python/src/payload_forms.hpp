@@ -27,7 +27,6 @@ inline constexpr std::string_view kRepeatPrefix = "#same:";
 inline constexpr std::string_view kUnsetPrefix = "#unset:";
 /// Begins the form of an array that travels as a NumPy array, and is made from one on arrival.
 inline constexpr std::string_view kStandInPrefix = "numpy:";
-inline constexpr std::string_view kLoanTag = "#loan";
 
 inline bool is_pickled(const Value& payload) {
   const auto* variant = payload.get_if<Value::Alternative>();

@@ -182,7 +182,7 @@ class TableReader {
       const Rights rights = get<Rights>() == Rights::unique ? Rights::unique : Rights::frozen;
       const auto bytes = get_bytes(get<std::uint32_t>());
       check(!bytes.empty());
-      StorageRef storage = allocate(bytes.size(), cpu(), Timeout::never());
+      StorageRef storage = detail::heap_pool()->allocate(bytes.size(), cpu()).unwrap();
       std::memcpy(storage->data(), bytes.data(), bytes.size());
       return blocks_.emplace_back(BlockWithRights{std::move(storage), rights});
     }

@@ -60,6 +60,11 @@ class Role {
  protected:
   [[nodiscard]] nb::handle runner() const noexcept { return runner_.get(); }
   [[nodiscard]] nb::handle step() const noexcept { return step_.get(); }
+  /// The item goes in a tuple, where `move` can tell that it is only named.
+  nb::object step_with(Value item) const {
+    const nb::object arguments = nb::make_tuple(decode(std::move(item)));
+    return call(step(), arguments);
+  }
 
  private:
   Held runner_;
@@ -103,8 +108,8 @@ class Relay final : public pipeline::Relay, public Role {
     bool is_fatal = false;
     auto relayed = attempt([&] {
       try {
-        auto [value, moves] = encode(call(step(), decode(std::move(item.second))),
-                                     {.fan_out = route.stages.size() > 1});
+        const auto result = step_with(std::move(item.second));
+        auto [value, moves] = encode(result, {.fan_out = route.stages.size() > 1});
         send(route, item.first, std::move(value), context);
         moves.commit();
       } catch (const nb::python_error& error) {
@@ -144,7 +149,7 @@ class Consumer final : public pipeline::Consumer, public Role {
  private:
   Result<void> deliver(Value& item) {
     if (item.is_none()) return {};
-    return attempt([&] { call(step(), decode(std::move(item))); });
+    return attempt([&] { step_with(std::move(item)); });
   }
 };
 

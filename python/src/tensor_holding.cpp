@@ -2,48 +2,176 @@
 
 #include <pthread.h>
 
+#include <cstring>
 #include <mutex>
 #include <utility>
+#include <vector>
+
+#include "transport/src/lendable.hpp"
+#include "transport/src/peer.hpp"
 
 namespace baton::python {
 
+using detail::Lendable;
+
 struct Holding::Index {
-  std::mutex mutex;
+  std::mutex mutex;  // Of every holding's pages too.
   Entries entries;
+  Entries by_block;  // Those that became shared in pages of their own, by the block's address.
   std::vector<PyObject*> litter;  // Weak references of holdings that ended, maybe without the GIL.
 };
 
 Holding::Index& Holding::index() {
-  static Index* const kIndex = [] {
-    const auto unlock = [] { index().mutex.unlock(); };
-    ::pthread_atfork([] { index().mutex.lock(); }, unlock, unlock);
-    return std::make_unique<Index>().release();
-  }();
+  static Index* const kIndex = std::make_unique<Index>().release();
   return *kIndex;
 }
 
-Holding::Holding(StorageRef block, Rights given) noexcept
-    : rights(given), block_(std::move(block)) {
+void Holding::prepare_for_forks() {
+  const auto unlock = [] { index().mutex.unlock(); };
+  ::pthread_atfork([] { index().mutex.lock(); }, unlock, unlock);
+  detail::lend_only_at_fork(before_fork);
+}
+
+detail::InheritedBlocks Holding::before_fork() {
+  detail::InheritedBlocks inherited;
+  std::vector<StorageRef> holdings;
+  bool is_apart = true;
+  Index& all = index();
+  const std::scoped_lock lock(all.mutex);
+  for (const auto& [address, holding] : all.entries) {
+    Lendable* const block = detail::lendable_of(*holding->block_);
+    if (block == nullptr || !holding->try_add_handle()) continue;
+    holdings.push_back(StorageRef::adopt(*holding));
+    inherited.blocks.emplace_back(*block);
+    if (holding->pages_ && !holding->pages_->stop_sharing()) is_apart = false;
+  }
+  if (!is_apart) inherited.failure = Error(ErrorKind::exhausted, "raise vm.max_map_count");
+  inherited.take = [held = std::move(holdings)](std::size_t at, StorageRef loan) {
+    from(held[at]).block_ = std::move(loan);
+  };
+  return inherited;
+}
+
+Holding::Holding(StorageRef block, Rights rights) noexcept
+    : block_(std::move(block)), rights_(rights) {
   assign(block_->data(), block_->size(), block_->device());
 }
 
-StorageRef Holding::of(StorageRef block, Rights rights) {
-  Index& all = index();
-  const std::scoped_lock lock(all.mutex);
-  for (PyObject* const weak : all.litter) Py_DECREF(weak);  // None has a callback.
-  all.litter.clear();
-
-  const auto address = reinterpret_cast<Address>(block->data());
-  auto [entry, end] = all.entries.equal_range(address);
-  for (; rights != Rights::unique && entry != end; ++entry) {
+StorageRef Holding::join(const Entries& entries, const Storage& block, Rights rights) {
+  auto [entry, end] = entries.equal_range(reinterpret_cast<Address>(block.data()));
+  for (; entry != end; ++entry) {
     Holding& known = *entry->second;
-    if (known.rights == rights && !known.is_moved && known.try_add_handle()) {
+    if (known.rights_ == rights && !known.is_moved && known.try_add_handle()) {
       return StorageRef::adopt(known);
     }
   }
-  auto made = std::make_unique<Holding>(std::move(block), rights);
-  made->entry_ = all.entries.emplace_hint(end, address, made.get());
+  return {};
+}
+
+/// Needs the index's lock.
+StorageRef Holding::enter(std::unique_ptr<Holding> made) {
+  Index& all = index();
+  for (PyObject* const weak : all.litter) Py_DECREF(weak);  // None has a callback.
+  all.litter.clear();
+  made->entry_ = all.entries.emplace(made->address(), made.get());
   return StorageRef(*made.release());
+}
+
+StorageRef Holding::of(StorageRef block, Rights rights) {
+  const Extent whole{0, block->size()};
+  return of(std::move(block), rights, whole);
+}
+
+StorageRef Holding::of(StorageRef block, Rights rights, Extent part) {
+  Index& all = index();
+  const bool is_as_it_is = rights == Rights::shared || block->device() != cpu() ||
+                           (rights == Rights::unique && !block->is_block());
+  if (is_as_it_is) {
+    const std::scoped_lock lock(all.mutex);
+    if (rights != Rights::unique) {
+      if (auto known = join(all.entries, *block, rights)) return known;
+      if (auto known = join(all.by_block, *block, rights)) return known;
+    }
+    return enter(std::make_unique<Holding>(std::move(block), rights));
+  }
+
+  return part.bytes() > kSmallBytes ? in_pages(std::move(block), rights, part)
+                                    : on_heap(*block, rights, part);
+}
+
+StorageRef Holding::of_new(StorageRef block) {
+  if (!block->is_block()) return of(std::move(block), Rights::unique);
+  const Extent whole{0, block->size()};
+  return in_pages(std::move(block), Rights::unique, whole);
+}
+
+StorageRef Holding::in_pages(StorageRef block, Rights rights, Extent part) {
+  if (const Lendable* const lent = detail::lendable_of(*block)) {
+    const std::uint64_t offset = lent->offset() + part.start;
+    const auto writes =
+        rights == Rights::frozen ? PoolPages::Writes::to_copy : PoolPages::Writes::to_file;
+    const std::scoped_lock lock(index().mutex);
+    if (auto pages = PoolPages::open(lent->owner()->pool(), offset, part.bytes(), writes)) {
+      auto made = std::make_unique<Holding>(std::move(block), rights);
+      made->assign(pages->at(offset), part.bytes());
+      made->pages_.emplace(*std::move(pages));
+      made->start_in_block_ = part.start;
+      return enter(std::move(made));
+    }
+  }
+  block->pool()->count_copy(part.bytes());
+  return on_heap(*block, rights, part);
+}
+
+StorageRef Holding::on_heap(const Storage& block, Rights rights, Extent part) {
+  auto made = std::make_unique<Holding>(detail::heap_pool()->allocate(part.bytes(), cpu()).unwrap(),
+                                        rights);
+  std::memcpy(made->data(), block.data() + part.start, part.bytes());
+  made->start_in_block_ = part.start;
+  const std::scoped_lock lock(index().mutex);
+  return enter(std::move(made));
+}
+
+StorageRef Holding::without_arrays(StorageRef block) {
+  const std::scoped_lock lock(index().mutex);
+  return enter(std::make_unique<Holding>(std::move(block), Rights::frozen));
+}
+
+bool Holding::is_on_heap() const noexcept {
+  return !block_->is_block() && !block_->is_device_storage();
+}
+
+bool Holding::writes_to_block() const noexcept {
+  return pages_ ? !pages_->is_copied_on_write() : !is_on_heap();
+}
+
+bool Holding::can_lend(Extent bytes) const {
+  if (writes_to_block()) return true;
+  // After a fork, the other side reads the block of a unique one too.
+  if (!pages_ || rights_ != Rights::frozen) return false;
+  return !pages_->may_have_copied({data() + (bytes.start - address()), bytes.bytes()});
+}
+
+bool Holding::try_share() {
+  if (rights_ != Rights::unique || is_moved) return rights_ == Rights::shared;
+  Index& all = index();
+  const std::scoped_lock lock(all.mutex);
+  if (!writes_to_block()) return false;
+  rights_ = Rights::shared;
+  if (!pages_) return true;
+  pages_->keep_shared();
+  if (size() == block_->size()) {
+    entry_by_block_ = all.by_block.emplace(reinterpret_cast<Address>(block_->data()), this);
+  }
+  return true;
+}
+
+StorageRef Holding::freeze() {
+  if (device() == cpu() && writes_to_block()) {
+    return of(block_, Rights::frozen, {start_in_block_, start_in_block_ + size()});
+  }
+  rights_ = Rights::frozen;
+  return StorageRef(*this);
 }
 
 StorageRef Holding::find(Address start, std::uint64_t bytes) {
@@ -64,19 +192,6 @@ StorageRef Holding::find(Address start, std::uint64_t bytes) {
     }
   }
   return found != nullptr && found->try_add_handle() ? StorageRef::adopt(*found) : StorageRef();
-}
-
-std::vector<StorageRef> Holding::all_on_host() {
-  Index& all = index();
-  std::vector<StorageRef> found;
-  const std::scoped_lock lock(all.mutex);
-  found.reserve(all.entries.size());
-  for (const auto& [address, holding] : all.entries) {
-    if (holding->device() == cpu() && !holding->is_moved && holding->try_add_handle()) {
-      found.push_back(StorageRef::adopt(*holding));
-    }
-  }
-  return found;
 }
 
 bool Holding::has_one_other(StorageRef own) {
@@ -101,9 +216,12 @@ void Holding::set_torch_storage(nb::handle storage) {
 
 void Holding::release() noexcept {
   const std::unique_ptr<Holding> self(this);  // Declared first: the block is dropped unlocked.
+  if (pages_) pages_->discard_writes();
   Index& all = index();
   const std::scoped_lock lock(all.mutex);
+  pages_.reset();
   all.entries.erase(entry_);
+  if (entry_by_block_) all.by_block.erase(*entry_by_block_);
   if (weak_storage_ != nullptr) all.litter.push_back(weak_storage_);
 }
 

@@ -2,13 +2,16 @@
 
 #include <nanobind/nanobind.h>
 
+#include <algorithm>
 #include <cstdint>
 #include <map>
 #include <memory>
-#include <vector>
+#include <optional>
 
 #include "baton/detail/attachments.hpp"
 #include "baton/detail/storage.hpp"
+#include "python/src/tensor_window.hpp"
+#include "transport/src/fork_loans.hpp"
 
 namespace baton::python {
 
@@ -18,36 +21,78 @@ using Address = std::uintptr_t;
 using detail::Rights;
 using detail::StorageRef;
 
-/// A block as Python has it: the storage of every array that is made from it.
+/// The bytes from `start` up to `end`.
+struct Extent {
+  Address start = 0;
+  Address end = 0;
+
+  [[nodiscard]] std::uint64_t bytes() const noexcept { return end - start; }
+  void include(Extent other) noexcept {
+    *this = {std::min(start, other.start), std::max(end, other.end)};
+  }
+};
+
+/// A block, or part of one, as Python has it: the storage of every array that is made from it.
+///
+/// Any library may write to an array, and any may fork. So on the host, where the bytes are depends
+/// on their rights and size:
+///
+///     shared           in the block, at the one address that it has in this process
+///     small, received  in a copy on the heap, and the block is dropped
+///     other frozen     in pages of its own, which the kernel copies on write
+///     other unique     in pages of its own, which write to the block until the next fork
 ///
 /// An array may have been through any library since, so its address is all that leads back here.
 /// The last handle may be dropped on any thread; all else needs the GIL.
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): only `release` ends one.
 class Holding final : public detail::Storage {
  public:
-  /// Use `of`.
-  Holding(StorageRef block, Rights given) noexcept;
+  /// Up to this size a copy costs less than holding a block.
+  static constexpr std::uint64_t kSmallBytes = std::uint64_t{32} << 10;
 
-  /// A block that is frozen or shared joins the holding that it already has.
+  /// Use `of`.
+  Holding(StorageRef block, Rights rights) noexcept;
+
+  /// What is shared, or frozen on a GPU, joins the holding that it already has.
   static StorageRef of(StorageRef block, Rights rights);
+  /// The same for `part`, counted from the block's start, unless it is shared or on a GPU: then it
+  /// is for the whole block. `start_in_block` tells which.
+  static StorageRef of(StorageRef block, Rights rights, Extent part);
+  /// A unique one that is in its block however small that is, so that it can be shared or moved.
+  static StorageRef of_new(StorageRef block);
+  /// A copy of `part` of a block on the host.
+  static StorageRef on_heap(const Storage& block, Rights rights, Extent part);
+  /// For a block on the host that no array is made from: it only has forked children hold it too.
+  static StorageRef without_arrays(StorageRef block);
 
   /// The holding that has all of these bytes. None if there are several, as for two pieces of one
-  /// C++ tensor: one piece's rights must not be taken for the other's.
+  /// C++ tensor on a GPU: one piece's rights must not be taken for the other's.
   static StorageRef find(Address start, std::uint64_t bytes);
-
-  /// Those that a forked child can use.
-  static std::vector<StorageRef> all_on_host();
 
   static Holding& from(const StorageRef& handle) noexcept { return static_cast<Holding&>(*handle); }
 
   /// Whether there is one handle beside `own`, which is given up.
   static bool has_one_other(StorageRef own);
 
+  /// Call once, before any holding is made.
+  static void prepare_for_forks();
+
   [[nodiscard]] Address address() const noexcept { return reinterpret_cast<Address>(data()); }
   [[nodiscard]] const StorageRef& block() const noexcept { return block_; }
+  [[nodiscard]] std::uint64_t start_in_block() const noexcept { return start_in_block_; }
+  [[nodiscard]] Rights rights() const noexcept { return rights_; }
 
-  /// In a forked child: `loan` is the inherited block again, lent to this process.
-  void rebind(StorageRef loan) noexcept { block_ = std::move(loan); }
+  /// Whether a write here is a write to a block that can be lent.
+  [[nodiscard]] bool writes_to_block() const noexcept;
+  /// Whether lending the block would send what this process sees at the addresses `bytes`, and
+  /// nothing that another has a claim to.
+  [[nodiscard]] bool can_lend(Extent bytes) const;
+
+  /// Makes a unique one shared where it is. False if it is not shared then, and needs a copy.
+  [[nodiscard]] bool try_share();
+  /// The frozen form of a unique one that has a single array. It is this one, or has the same bytes
+  /// at another address, to which the array has to be moved.
+  [[nodiscard]] StorageRef freeze();
 
   /// The PyTorch storage that stands for the block, or `None`. It is not kept alive.
   [[nodiscard]] nb::object torch_storage() const;
@@ -56,7 +101,6 @@ class Holding final : public detail::Storage {
   [[nodiscard]] std::shared_ptr<detail::Pool> pool() const override { return block_->pool(); }
   void use(bool writes) noexcept override { block_->use(writes); }
 
-  Rights rights;
   bool is_moved = false;  ///< It has been given away, and its arrays are what that left behind.
 
  private:
@@ -64,12 +108,21 @@ class Holding final : public detail::Storage {
   using Entries = std::multimap<Address, Holding*>;
 
   static Index& index();
+  static StorageRef join(const Entries& entries, const Storage& block, Rights rights);
+  static StorageRef in_pages(StorageRef block, Rights rights, Extent part);
+  static StorageRef enter(std::unique_ptr<Holding> made);
+  static detail::InheritedBlocks before_fork();
 
+  [[nodiscard]] bool is_on_heap() const noexcept;
   [[nodiscard]] bool is_exclusive() noexcept override { return true; }
   void release() noexcept override;
 
   StorageRef block_;
+  std::optional<PoolPages> pages_;
+  std::uint64_t start_in_block_ = 0;
+  Rights rights_;
   Entries::iterator entry_;
+  std::optional<Entries::iterator> entry_by_block_;
   PyObject* weak_storage_ = nullptr;
 };
 

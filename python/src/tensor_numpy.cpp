@@ -22,6 +22,22 @@ struct Interface {
   void* data;
 };
 
+/// How every array begins, in NumPy 1 and 2. Compiled extensions read these fields in place.
+struct ArrayObject {
+  static constexpr int kOwnsData = 0x4;
+
+  PyObject head;
+  struct Fields {
+    void* data;
+    int rank;
+    Py_intptr_t* shape;
+    Py_intptr_t* strides;
+    PyObject* base;
+    PyObject* dtype;
+    int flags;
+  } fields;
+};
+
 class Described {
  public:
   Described(nb::handle ndarray, nb::handle attribute) : capsule_(nb::getattr(ndarray, attribute)) {
@@ -132,6 +148,19 @@ nb::object make_ndarray(View view, bool is_read_only) {
   }
   if (is_read_only) array.attr("setflags")(false);
   return array;
+}
+
+void swap_ndarrays(nb::handle first, nb::handle second) {
+  const auto fields_of = [](nb::handle array) -> ArrayObject::Fields& {
+    auto* const type = reinterpret_cast<PyTypeObject*>(numpy().ndarray.ptr());
+    auto* const object = reinterpret_cast<ArrayObject*>(array.ptr());
+    if (PyObject_TypeCheck(array.ptr(), type) == 0 ||
+        (object->fields.flags & ArrayObject::kOwnsData) != 0) {
+      throw nb::type_error("expected an array that does not own its elements");
+    }
+    return object->fields;
+  };
+  std::swap(fields_of(first), fields_of(second));
 }
 
 }  // namespace baton::python

@@ -21,4 +21,8 @@ Extent owner_of(nb::handle ndarray);
 
 nb::object make_ndarray(View view, bool is_read_only);
 
+/// Exchanges all that two arrays are but their identity. Neither may own its elements, and nothing
+/// else may point to those of the one that is kept.
+void swap_ndarrays(nb::handle first, nb::handle second);
+
 }  // namespace baton::python

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
 #include <span>
 
@@ -14,17 +13,6 @@
 namespace baton::python {
 
 using detail::Layout;
-
-/// The bytes from `start` up to `end`.
-struct Extent {
-  Address start = 0;
-  Address end = 0;
-
-  [[nodiscard]] std::uint64_t bytes() const noexcept { return end - start; }
-  void include(Extent other) noexcept {
-    *this = {std::min(start, other.start), std::max(end, other.end)};
-  }
-};
 
 /// Where an array's elements are. They may be unaligned, as in a mapped file, but a copy's are not.
 struct Array {
@@ -40,6 +28,10 @@ struct Array {
 
   /// Makes this a view of `to`, in which its lowest element is `bytes` from the start.
   void place(StorageRef to, std::uint64_t bytes);
+  /// Makes this, which lies in `held`, a view of that one's block.
+  void place_in_block_of(const Holding& held) {
+    place(held.block(), held.start_in_block() + (extent.start - held.address()));
+  }
 
   Layout layout;  ///< Counted from `extent.start`, or once it is placed from `block`'s start.
   Extent extent;  ///< From the lowest element to the end of the highest.

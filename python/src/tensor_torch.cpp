@@ -137,7 +137,7 @@ void mark_shared(nb::handle storage) {
 
 void adopt(Holding& held, nb::handle storage) {
   held.set_torch_storage(storage);
-  if (held.rights == Rights::shared) mark_shared(storage);
+  if (held.rights() == Rights::shared) mark_shared(storage);
 }
 
 nb::object import_view(const View& view) {
@@ -184,11 +184,11 @@ bool share_in_place(nb::handle storage, Extent& extent, Device device, Timeout t
   }
   if (const StorageRef found = Holding::find(extent.start, extent.bytes())) {
     Holding& held = Holding::from(found);
-    if (held.rights == Rights::unique && !held.is_moved) {
-      held.rights = Rights::shared;
+    if (held.rights() != Rights::unique || held.is_moved) return true;
+    if (held.try_share()) {
       mark_shared(storage);
+      return true;
     }
-    return true;
   }
   const Torch& pytorch = torch();
   if (!pytorch.can_swap || (device == cpu() && pytorch.is_shared.is_true(storage))) return false;

@@ -5,6 +5,7 @@
 #include <nanobind/stl/string.h>
 
 #include <array>
+#include <cstring>
 #include <optional>
 #include <utility>
 
@@ -23,7 +24,7 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
     return -1;
   }
   const Holding& held = view.held();
-  const bool is_read_only = held.is_moved || held.rights == Rights::frozen;
+  const bool is_read_only = held.is_moved || held.rights() == Rights::frozen;
   return PyBuffer_FillInfo(buffer, self, held.data(), static_cast<Py_ssize_t>(held.size()),
                            is_read_only ? 1 : 0, flags);
 }
@@ -33,10 +34,16 @@ View empty_view(int dtype, nb::handle shape, int device, Address stream, nb::han
             .device = device_at(device)};
   const OnStream on_stream(view.device, stream);
   if (view.layout.numel() != 0) {
-    auto block = allocate(view.layout.nbytes(), view.device, timeout_of(timeout));
-    view.holding = Holding::of(std::move(block), Rights::unique);
+    view.holding =
+        Holding::of_new(allocate(view.layout.nbytes(), view.device, timeout_of(timeout)));
   }
   return view;
+}
+
+View zeros_on_heap(std::uint64_t bytes) {
+  StorageRef memory = detail::heap_pool()->allocate(bytes, cpu()).unwrap();
+  std::memset(memory->data(), 0, bytes);
+  return View::whole(Holding::of(std::move(memory), Rights::unique));
 }
 
 std::optional<View> find_block(Address start, std::uint64_t bytes) {
@@ -48,22 +55,6 @@ std::optional<View> find_block(Address start, std::uint64_t bytes) {
 bool is_held_once(Address start) {
   StorageRef holding = Holding::find(start, 1);
   return holding && Holding::has_one_other(std::move(holding));
-}
-
-nb::list loans() {
-  nb::list all;
-  for (StorageRef& holding : Holding::all_on_host()) {
-    StorageRef block = Holding::from(holding).block();
-    all.append(Loan{std::move(block), std::move(holding)});
-  }
-  return all;
-}
-
-void rebind(const Loan& inherited, const Loan& arrived) {
-  if (!inherited.holding || !arrived.block || arrived.block->size() != inherited.block->size()) {
-    throw Error(ErrorKind::invalid_argument, "the loan is not one of the inherited block");
-  }
-  Holding::from(inherited.holding).rebind(arrived.block);
 }
 
 std::string describe_view(const View& view) {
@@ -116,11 +107,17 @@ void bind_view(nb::module_& module) {
   static std::array<PyType_Slot, 2> slots = {
       {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {0, nullptr}}};
 
+  Holding::prepare_for_forks();
   nb::class_<View>(module, "View", nb::type_slots(slots.data()))
       .def_prop_ro("address", [](const View& view) { return view.held().address(); })
-      .def_prop_rw(
-          "rights", [](const View& view) { return static_cast<int>(view.held().rights); },
-          [](const View& view, int rights) { view.held().rights = static_cast<Rights>(rights); })
+      .def_prop_ro("rights",
+                   [](const View& view) { return static_cast<int>(view.held().rights()); })
+      .def_prop_ro("writes_to_block",
+                   [](const View& view) { return view.held().writes_to_block(); })
+      .def_prop_ro("is_small",
+                   [](const View& view) { return view.held().size() <= Holding::kSmallBytes; })
+      .def("try_share", [](const View& view) { return view.held().try_share(); })
+      .def("freeze", [](const View& view) { return View::whole(view.held().freeze()); })
       .def_prop_rw(
           "is_moved", [](const View& view) { return view.held().is_moved; },
           [](const View& view, bool is_moved) { view.held().is_moved = is_moved; })
@@ -132,8 +129,7 @@ void bind_view(nb::module_& module) {
       .def("__repr__", describe_view);
 
   module.def("empty", empty_view, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-  nb::class_<Loan>(module, "Loan").def("rebind", rebind);
-  module.def("loans", loans);
+  module.def("zeros_on_heap", zeros_on_heap);
   module.def("find_block", find_block);
   module.def("is_held_once", is_held_once);
   module.def("can_read_capsule",

@@ -14,7 +14,7 @@ struct View {
   static View whole(StorageRef holding);
 
   [[nodiscard]] Holding& held() const;
-  [[nodiscard]] bool is_writable() const { return !holding || held().rights != Rights::frozen; }
+  [[nodiscard]] bool is_writable() const { return !holding || held().rights() != Rights::frozen; }
   /// Whether a library that takes the first element for the start of a storage gets the block.
   [[nodiscard]] bool spans_block() const {
     return holding && layout.offset() == 0 && layout.storage_bytes() == holding->size();
@@ -24,12 +24,6 @@ struct View {
   StorageRef holding;  ///< None without elements.
   Layout layout;
   Device device;
-};
-
-/// A block on its way to a forked child, which has inherited arrays in it. It arrives as a `Loan`.
-struct Loan {
-  StorageRef block;
-  StorageRef holding;  ///< None in one that has arrived.
 };
 
 /// A GPU's index, or -1 for the host, as the Python side names a device.

@@ -12,7 +12,7 @@
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/payload_arrays.hpp"
-#include "python/src/tensor_view.hpp"
+#include "python/src/weights_version.hpp"
 
 namespace baton::python {
 namespace {
@@ -39,21 +39,13 @@ Slot publish_arrays(const WeightsPublisher& self, const nb::dict& arrays, const 
   return slot_for([&] { return self.publish(*std::move(tensors), std::move(options)); });
 }
 
-nb::object arrays_of(const WeightsVersion& self, bool as_torch) {
-  Value::Map arrays;
-  for (const auto& [name, tensor] : self.tensors) {
-    arrays.emplace_back(name, tensor);
-  }
-  return decode(std::move(arrays), {.as_torch = as_torch});
-}
-
 /// It waits on a copy, so that threads which share a reader change it only with the GIL.
-WeightsVersion await_version(WeightsReader& self, std::uint64_t number, nb::handle timeout) {
+HeldVersion await_version(WeightsReader& self, std::uint64_t number, nb::handle timeout) {
   WeightsReader copy = self;
   auto version =
       wait(timeout_of(timeout), [&](Timeout slice) { return copy.wait_for(number, slice); });
   if (version.is_ok()) self = std::move(copy);
-  return std::move(version).unwrap();
+  return HeldVersion(std::move(version).unwrap());
 }
 
 std::string path_in(const nb::bytes& path) { return {path.c_str(), path.size()}; }
@@ -63,14 +55,17 @@ std::string path_in(const nb::bytes& path) { return {path.c_str(), path.size()};
 void bind_weights(nb::module_& module) {
   const auto or_none = nb::arg().none();
 
-  carry<WeightsVersion>(module, "WeightsVersion")
-      .def_ro("number", &WeightsVersion::number)
-      .def("metadata",
-           [](const WeightsVersion& self) { return decode(Value::from(self.metadata).unwrap()); })
-      .def("arrays", arrays_of)
-      .def("save", [](const WeightsVersion& self, const nb::bytes& path) {
+  carry<HeldVersion>(module, "WeightsVersion")
+      .def_prop_ro("number", &HeldVersion::number)
+      .def(
+          "metadata",
+          [](const HeldVersion& self) { return decode(Value::from(self.get().metadata).unwrap()); })
+      .def("arrays", &HeldVersion::arrays)
+      .def("is_in", &HeldVersion::is_in)
+      .def("save", [](const HeldVersion& self, const nb::bytes& path) {
         const std::string to = path_in(path);
-        without_gil([&] { return save_weights(to, self); }).unwrap();
+        const WeightsVersion version = self.get();
+        without_gil([&] { return save_weights(to, version); }).unwrap();
       });
 
   carry<WeightsPublisher>(module, "WeightsPublisher")
@@ -91,7 +86,8 @@ void bind_weights(nb::module_& module) {
 
   carry<WeightsReader>(module, "WeightsReader")
       .def("wait_for", await_version, nb::arg(), or_none)
-      .def("poll", [](WeightsReader& self) { return self.poll().unwrap(); })
+      .def("poll",
+           [](WeightsReader& self) { return std::optional<HeldVersion>(self.poll().unwrap()); })
       .def("changes",
            [](const WeightsReader& self) {
              return detail::channels::Access::untyped(detail::WeightsAccess::versions(self));
@@ -105,8 +101,8 @@ void bind_weights(nb::module_& module) {
   module.def("load_weights", [](const nb::bytes& path, int device) {
     const Node node = this_node();
     const std::string from = path_in(path);
-    return without_gil([&] { return load_weights(from, node, {{"", device_at(device)}}); })
-        .unwrap();
+    return HeldVersion(
+        without_gil([&] { return load_weights(from, node, {{"", device_at(device)}}); }).unwrap());
   });
 }
 

@@ -11,6 +11,9 @@ from support import PATIENCE, eventually, scaled
 
 import baton
 
+# So many elements are more than arrives on the heap, whatever their type.
+LARGE = 1 << 16
+
 SEEDED = settings(
     max_examples=scaled(100, 5000),
     derandomize=True,

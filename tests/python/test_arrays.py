@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra import numpy as hnp
-from mirror import SEEDED, copied, describe, mirror, nothing_leaks
+from mirror import LARGE, SEEDED, copied, describe, mirror, nothing_leaks
 from support import PATIENCE, scaled
 
 import baton
@@ -190,9 +190,10 @@ def test_each_of_many_receivers_writes_to_its_own_copy():
 
 
 @pytest.mark.parametrize("dtype", ["f4", "M8[s]", [("a", ">i2"), ("b", "f8")]])
-def test_a_move_copies_nothing_and_leaves_the_array_unwritable(mirror, dtype):
-    array = baton.empty((3, 4), dtype)
-    array[...] = noise((3, 4), dtype)
+@pytest.mark.parametrize("rows", [3, LARGE // 4])
+def test_a_move_copies_nothing_and_leaves_the_array_unwritable(mirror, dtype, rows):
+    array = baton.empty((rows, 4), dtype)
+    array[...] = noise((rows, 4), dtype)
     expected, before = describe(array), copied()
     mirror.keep({"array": baton.move(array)})
     assert copied() == before
@@ -207,15 +208,15 @@ def test_a_move_copies_nothing_and_leaves_the_array_unwritable(mirror, dtype):
 
 
 def test_an_array_that_is_moved_back_can_be_moved_again(mirror):
-    array = baton.empty(4)
+    array = baton.empty(LARGE)
     array[:] = 0
-    trail, before = [], copied()
+    before = copied(), mirror.evaluate("baton.stats()['bytes_copied']")
     for _ in range(3):
         mirror.keep(baton.move(array))
-        trail.append(array)
         mirror.execute("x += 1")
         array = mirror.evaluate("baton.move(x)")
-    assert (array.tolist(), address(array), copied()) == ([3] * 4, address(trail[0]), before)
+    assert set(array) == {3}
+    assert (copied(), mirror.evaluate("baton.stats()['bytes_copied']")) == before
 
 
 def test_moving_other_memory_copies_once(mirror):
@@ -256,29 +257,32 @@ def test_a_send_that_fails_leaves_the_array_with_its_sender():
         sender.try_send([baton.move(array), (n for n in ())])
     array[:] = 7
     receiver.recv(PATIENCE)
+    before = copied()
     sender.send(baton.move(array))
     arrived = receiver.recv(PATIENCE)
     arrived += 1
-    assert (arrived.tolist(), address(arrived)) == ([8] * 3, address(array))
+    assert (arrived.tolist(), copied()) == ([8] * 3, before)
 
 
 def test_a_frozen_array_fans_out_and_is_forwarded_without_a_copy(mirror):
-    source, before = np.arange(6.0), copied()
+    source, before = np.arange(float(LARGE)), copied()
     frozen = baton.freeze(source)
     source[:] = 0
     back = mirror.echo([frozen, frozen[::-2]])
-    assert copied() - before == 48
-    assert (address(back[0]), back[1].tolist()) == (address(frozen), [5, 3, 1])
+    assert copied() - before == frozen.nbytes
+    assert mirror.evaluate("baton.stats()['live_bytes']") == 0
+    assert np.shares_memory(*back) and back[1][-3:].tolist() == [5, 3, 1]
     for array in (frozen, *back):
         with pytest.raises(ValueError, match="WRITEABLE"):
             array.flags.writeable = True
 
 
 def test_freezing_copies_only_what_could_still_be_written():
-    alone, viewed = baton.empty(4), baton.empty(4)
+    alone, viewed = baton.empty(LARGE), baton.empty(LARGE)
+    alone[:] = 3
     view, before = viewed[:], copied()
     assert baton.freeze(alone) is alone
-    assert (alone.flags.writeable, address(baton.freeze(alone))) == (False, address(alone))
+    assert (alone.flags.writeable, set(alone), set(baton.freeze(alone))) == (False, {3}, {3})
     assert copied() == before
     for writable in (viewed, baton.share(baton.empty(4))):
         assert not np.shares_memory(baton.freeze(writable), writable)

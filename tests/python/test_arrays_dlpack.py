@@ -4,7 +4,7 @@
 
 import numpy as np
 import pytest
-from mirror import copied, mirror, nothing_leaks
+from mirror import LARGE, copied, mirror, nothing_leaks
 
 import baton
 from baton import _core
@@ -84,10 +84,10 @@ def test_paddle_tensors_arrive_as_paddle_tensors(mirror, paddle):
 
 
 def test_paddle_and_batons_memory_are_exchanged_both_ways_without_a_copy(mirror, paddle):
-    shared, frozen = baton.share(paddle.zeros([3])), baton.freeze(paddle.ones([2]))
+    shared, frozen = baton.share(paddle.zeros([3])), baton.freeze(paddle.ones([LARGE]))
     array, before = baton.share(baton.empty(2, "f4")), copied()
     array[:] = 0
     mirror.keep([shared, paddle.from_dlpack(array), frozen])
     mirror.execute("x[0].fill_(4); x[1].fill_(5)")
     assert (np.from_dlpack(shared).tolist(), array.tolist()) == ([4, 4, 4], [5, 5])
-    assert (mirror.evaluate("x[2].tolist()"), copied()) == ([1, 1], before)
+    assert (mirror.evaluate("x[2].tolist()"), copied()) == ([1] * LARGE, before)

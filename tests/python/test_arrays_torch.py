@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mirror import SEEDED, copied, describe, mirror, nothing_leaks
+from mirror import LARGE, SEEDED, copied, describe, mirror, nothing_leaks
 from support import PATIENCE
 
 import baton
@@ -250,7 +250,7 @@ def test_a_snapshot_costs_one_copy_and_is_the_receivers_own(mirror):
 
 
 def test_a_move_copies_nothing_and_leaves_the_tensor_empty(mirror):
-    tensor, before = baton.empty(6, torch.int16).fill_(3).view(2, 3), copied()
+    tensor, before = baton.empty(LARGE, torch.int16).fill_(3).view(2, -1), copied()
     for make_view in (lambda: tensor[0], tensor.detach, tensor.numpy, lambda: tensor._base):
         view = make_view()
         with pytest.raises(baton.InvalidArgumentError, match="another view"):
@@ -259,15 +259,18 @@ def test_a_move_copies_nothing_and_leaves_the_tensor_empty(mirror):
     mirror.keep(baton.move(tensor))
     assert (tensor.numel(), copied()) == (0, before)
     back = mirror.evaluate("baton.move(x.add_(1))")
-    assert back.tolist() == [[4] * 3] * 2
+    assert back.tolist() == [[4] * (LARGE // 2)] * 2
     mirror.keep(baton.move(back))
     assert copied() == before
 
 
 def test_a_frozen_tensor_is_forwarded_without_a_copy(mirror):
-    tensor, before = baton.empty(3, torch.float32), copied()
+    tensor, before = baton.empty(LARGE, torch.float32).normal_(), copied()
+    expected = tensor.clone()
     assert baton.freeze(tensor) is tensor
-    assert (same_storage(mirror.echo(tensor[1:]), tensor), copied()) == (True, before)
+    back = mirror.echo(tensor[1:])
+    assert (torch.equal(back, expected[1:]), copied()) == (True, before)
+    assert mirror.evaluate("baton.stats()['live_bytes']") == 0
 
 
 def test_for_multiprocessing_a_storage_is_shared_in_place_with_all_its_views(mirror):

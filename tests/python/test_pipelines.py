@@ -24,15 +24,17 @@ import baton
 
 @pytest.mark.parametrize("relay", [Forward, Clone])
 def test_a_stream_of_arrays_passes_three_processes_in_flat_memory(relay):
-    count = scaled(5000, 100_000)
-    running = baton.Pipeline().producer(Arrays, count).relay(relay).consumer(SumOfArrays).start()
+    count, size = scaled(5000, 100_000), 5 << 10  # Of 40 KiB, which is too large for the heap.
+    running = (
+        baton.Pipeline().producer(Arrays, count, size).relay(relay).consumer(SumOfArrays).start()
+    )
     assert running.join(10 * PATIENCE) == count * (count - 1) // 2
     stages = running.stages()
     assert len({os.getpid(), *(stage.pid for stage in stages)}) == 4
-    assert max(stage.stats["peak_bytes"] for stage in stages) < 64 * 1024
+    assert max(stage.stats["peak_bytes"] for stage in stages) < 64 * 8 * size
     assert [stage.stats["bytes_copied"] for stage in stages[:2]] == [
         0,
-        (relay is Clone) * 40 * count,
+        (relay is Clone) * 8 * size * count,
     ]
 
 

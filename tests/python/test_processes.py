@@ -202,7 +202,7 @@ def test_a_forked_child_gets_a_new_node_and_frees_nothing_of_its_parents(tmp_pat
     source = """
         import os, sys, warnings, numpy as np, baton, cast
         warnings.simplefilter("ignore", DeprecationWarning)
-        actor = baton.spawn(cast.Runs, np.arange(3))
+        actor = baton.spawn(cast.Runs, baton.share(np.arange(3)))
         (array,) = actor.read.ask().get()
         sender, receiver = baton.channel(1)
         supervisor = baton.Supervisor()

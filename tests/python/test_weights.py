@@ -127,14 +127,14 @@ def test_lag_takes_arrays_lists_and_numbers():
 
 def test_a_checkpoint_is_published_again_without_a_copy(tmp_path):
     publisher, reader = baton.weights(first_version=5)
-    publisher.publish({"odd": np.arange(8, dtype=np.int16)[1::2]}, metadata={"é": '"\n'})
+    publisher.publish({"odd": np.arange(1 << 16, dtype=np.int32)[1::2]}, metadata={"é": '"\n'})
     baton.save_weights(tmp_path / "w.safetensors", reader.latest())
     saved = baton.load_weights(tmp_path / "w.safetensors")
     assert (saved.number, saved.metadata) == (5, {"é": '"\n'})
     before = baton.stats()["bytes_copied"]
     publisher.publish(saved.arrays())
     assert baton.stats()["bytes_copied"] == before
-    assert reader.latest().arrays()["odd"].tolist() == [1, 3, 5, 7]
+    assert reader.latest().arrays()["odd"].tolist() == list(range(1, 1 << 16, 2))
 
 
 def test_misuse_names_its_cause_and_publishes_nothing(tmp_path):
@@ -204,30 +204,118 @@ def test_a_model_goes_in_and_out_with_tied_strided_and_bf16_weights():
     assert state["2.weight"].is_contiguous(memory_format=torch.channels_last)
     assert reader.update(copying) == reader.update(sharing, assign=True) == 1
     assert same(learner, copying) and same(learner, sharing)
-    assert sharing[1].weight.data_ptr() == state["0.weight"].data_ptr()
+    assert sharing[1].weight.data_ptr() == sharing[0].weight.data_ptr()
 
     with torch.no_grad():
         learner[0].weight += 1
         copying[0].weight.zero_()
     assert reader.update(copying) == 1
-    assert not copying[0].weight.any() and not same(learner, sharing)
+    assert same(copying, sharing) and not same(learner, sharing)
     publisher.publish(learner.state_dict(keep_vars=True))
     assert reader.update(copying) == reader.update(sharing, assign=True) == 2
     assert same(learner, copying) and same(learner, sharing)
 
 
-def test_a_model_that_shares_one_version_is_not_overwritten_with_the_next():
+def normed(torch, width):
+    return torch.nn.Sequential(torch.nn.Linear(width, width), torch.nn.BatchNorm1d(width))
+
+
+def bits(state):
+    return {name: tensor.detach().numpy().tobytes() for name, tensor in state.items()}
+
+
+def step(torch, model):
+    optimizer = torch.optim.Adam(model.parameters(), fused=True)
+    model(torch.randn(4, model[0].in_features)).pow(3).sum().backward()
+    optimizer.step()
+
+
+CHANGES = {
+    "step": step,
+    "forward": lambda torch, model: model(torch.randn(4, model[0].in_features) + 9),
+    "data": lambda torch, model: model[0].weight.data[-1].add_(1),
+    "numpy": lambda torch, model: model[0].weight.detach().numpy().fill(7),
+    "load": lambda torch, model: model.load_state_dict(
+        normed(torch, model[0].in_features).state_dict()
+    ),
+    "replace": lambda torch, model: setattr(
+        model[0], "weight", torch.nn.Parameter(model[0].weight.detach().T)
+    ),
+}
+
+
+@pytest.mark.parametrize("width", [4, 128])
+@pytest.mark.parametrize("assign", [False, True])
+@pytest.mark.parametrize("change", CHANGES)
+def test_a_change_to_a_model_reaches_no_version_and_the_next_update_undoes_it(
+    change, assign, width
+):
     torch = pytest.importorskip("torch")
     publisher, reader = baton.weights()
-    model = torch.nn.Linear(1, 1, bias=False)
-    publisher.publish({"weight": torch.ones(1, 1)})
-    first = reader.latest()
-    reader.update(model, assign=True)
-    publisher.publish({"weight": torch.zeros(1, 1)})
-    with pytest.raises(baton.InvalidArgumentError, match="assign=True"):
-        copy.copy(reader).update(model)
-    assert reader.update(copy.deepcopy(model)) == reader.update(model, assign=True) == 2
-    assert (first.arrays()["weight"].item(), model.weight.item()) == (1, 0)
+    learner, model, other = (normed(torch, width) for _ in range(3))
+    expected = bits(learner.state_dict())
+    publisher.publish(learner)
+    assert reader.update(model, assign=assign) == reader.update(other, assign=True) == 1
+
+    CHANGES[change](torch, model)
+    assert bits(model.state_dict()) != expected
+    assert bits(reader.latest().state_dict()) == bits(other.state_dict()) == expected
+    assert reader.update(model, assign=assign) == 1
+    assert bits(model.state_dict()) == expected
+
+
+@pytest.mark.parametrize("assign", [False, True])
+def test_an_update_with_nothing_new_disturbs_no_backward_pass(assign):
+    torch = pytest.importorskip("torch")
+    publisher, reader = baton.weights()
+    model = torch.nn.Linear(128, 128)
+    publisher.publish(torch.nn.Linear(128, 128))
+    reader.update(model, assign=assign)
+    weight, loss = model.weight, model(torch.ones(128, requires_grad=True)).sum()
+    reader.update(model, assign=assign)
+    loss.backward()
+    assert model.weight is weight and weight.grad is not None
+    assert reader.poll().number == 1
+
+
+def test_a_model_has_the_version_of_the_reader_that_updated_it_last():
+    torch = pytest.importorskip("torch")
+    model, ends = torch.nn.Linear(128, 128, bias=False), [baton.weights() for _ in range(2)]
+    for value, (publisher, _) in enumerate(ends):
+        publisher.publish({"weight": torch.full((128, 128), float(value))})
+    for value, assign in [(0, False), (1, True), (0, False), (1, False), (0, True)]:
+        assert ends[value][1].update(model, assign=assign) == 1
+        assert model.weight.unique().item() == value
+    assert [reader.latest().arrays()["weight"].mean() for _, reader in ends] == [0, 1]
+
+
+@pytest.mark.parametrize("width", [4, 128])
+def test_a_learner_that_resumes_without_a_copy_publishes_snapshots(tmp_path, width):
+    torch = pytest.importorskip("torch")
+    publisher, reader = baton.weights()
+    model, path = normed(torch, width), tmp_path / "w.safetensors"
+    baton.save_weights(path, reader.wait_for(publisher.publish(model)))
+    model.load_state_dict(baton.load_weights(path).state_dict(), assign=True)
+    published = []
+    for _ in range(3):
+        published.append((reader.wait_for(publisher.publish(model)), bits(model.state_dict())))
+        step(torch, model)
+    assert all(bits(version.state_dict()) == expected for version, expected in published)
+
+
+def test_an_optimizer_that_loads_a_frozen_state_changes_it_for_nobody_else():
+    torch = pytest.importorskip("torch")
+    model = torch.nn.Linear(128, 128)
+    optimizer = torch.optim.Adam(model.parameters())
+    model(torch.ones(128)).sum().backward()
+    optimizer.step()
+    frozen = baton.freeze(optimizer.state_dict())
+    expected = bits(frozen["state"][0])
+    sender, receiver = baton.channel(1)
+    sender.send(frozen)
+    optimizer.load_state_dict(receiver.recv(PATIENCE))
+    optimizer.step()
+    assert bits(frozen["state"][0]) == expected != bits(optimizer.state_dict()["state"][0])
 
 
 def test_replay_takes_and_gives_pytorch_tensors():

@@ -12,7 +12,7 @@ if(BATON_CRASH_POINTS)
 endif()
 baton_add_test(chaos SOURCES chaos_test.cpp juggler.cpp LIBRARIES survival_support)
 baton_add_test(limits
-  SOURCES descriptors_test.cpp keeper.cpp limits_test.cpp remains_test.cpp
+  SOURCES descriptors_test.cpp fork_test.cpp keeper.cpp limits_test.cpp remains_test.cpp
   LIBRARIES survival_support)
 
 # The soak sends it 100 million messages.

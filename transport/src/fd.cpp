@@ -12,6 +12,15 @@ Fd::~Fd() {
   ::close(fd_);
 }
 
+void Fd::spare_at_fork() const {
+  if (get() >= 0) DescriptorTable().spare(fd_);
+}
+
+Fd Fd::take_spared() const {
+  DescriptorTable table;
+  return fd_ >= 0 && table.is_spared(fd_) ? Fd(table, fd_) : Fd();
+}
+
 Result<EventFd> EventFd::create() {
   return EventFd(BATON_TRY(
       Fd::open("create an eventfd", [] { return ::eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK); })));

@@ -16,22 +16,30 @@ Error Generation::error() {
 }
 
 struct DescriptorTable::State {
+  enum class Use : std::uint8_t { none, open, spared };
+
   State() {
-    ::pthread_atfork([] { state().mutex.lock(); }, [] { state().mutex.unlock(); },
+    ::pthread_atfork([] { state().mutex.lock(); }, [] { state().resume_parent(); },
                      [] { state().enter_child(); });
   }
 
+  void resume_parent() {
+    std::ranges::replace(uses, Use::spared, Use::open);
+    mutex.unlock();
+  }
+
   void enter_child() {
-    for (std::size_t fd = 0; fd < open.size(); ++fd) {
-      if (open[fd]) ::close(static_cast<int>(fd));
-      open[fd] = false;
+    for (std::size_t fd = 0; fd < uses.size(); ++fd) {
+      if (uses[fd] != Use::open) continue;
+      ::close(static_cast<int>(fd));
+      uses[fd] = Use::none;
     }
     ++Generation::count;
     mutex.unlock();
   }
 
   std::mutex mutex;
-  std::vector<bool> open;
+  std::vector<Use> uses;  // By descriptor.
 };
 
 DescriptorTable::State& DescriptorTable::state() {
@@ -44,10 +52,16 @@ DescriptorTable::DescriptorTable() : state_(state()), lock_(state_.mutex) {}
 
 void DescriptorTable::add(int fd) {
   const auto index = static_cast<std::size_t>(fd);
-  state_.open.resize(std::max(state_.open.size(), index + 1));
-  state_.open[index] = true;
+  state_.uses.resize(std::max(state_.uses.size(), index + 1));
+  state_.uses[index] = State::Use::open;
 }
 
-void DescriptorTable::remove(int fd) noexcept { state_.open[static_cast<std::size_t>(fd)] = false; }
+void DescriptorTable::remove(int fd) noexcept { state_.uses[fd] = State::Use::none; }
+
+void DescriptorTable::spare(int fd) noexcept { state_.uses[fd] = State::Use::spared; }
+
+bool DescriptorTable::is_spared(int fd) const noexcept {
+  return state_.uses[fd] == State::Use::spared;
+}
 
 }  // namespace baton::detail

@@ -98,7 +98,7 @@ class Ledger {
   News take_news();
   Usage usage();
   /// Shows `visit`, under the lock, each block that is no token with each of its holders in turn.
-  void for_each_holding(FunctionRef<void(const Lendable& block, const Peer& holder)> visit);
+  void for_each_holding(FunctionRef<void(Lendable& block, const Peer& holder)> visit);
   /// Frees what holders have dropped.
   void read_journals();
   void knock_on_holders();

@@ -26,9 +26,9 @@ void Ledger::knock_on_holders() {
   }
 }
 
-void Ledger::for_each_holding(FunctionRef<void(const Lendable&, const Peer&)> visit) {
+void Ledger::for_each_holding(FunctionRef<void(Lendable&, const Peer&)> visit) {
   const std::scoped_lock lock(mutex_);
-  for (const Block& block : blocks_) {
+  for (Block& block : blocks_) {
     if (block.is_token()) continue;
     if (block.holds_ != 0) visit(block, *transport_.self());
     for (const auto& [account, loans] : block.counts_) {

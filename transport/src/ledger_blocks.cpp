@@ -119,7 +119,8 @@ StorageRef Ledger::find_token(BlockId id, std::uint64_t tag) {
   const std::scoped_lock lock(mutex_);
   Block* block = live_block(id);
   if (block == nullptr || block->tag_ != tag) return {};
-  return block->try_add_handle() ? StorageRef::adopt(*block) : hold(*block);
+  auto handle = block->try_hold();
+  return handle ? std::move(handle) : hold(*block);
 }
 
 Ledger::Block& Ledger::new_block() {
@@ -195,7 +196,7 @@ bool Ledger::Block::is_exclusive() noexcept {
 }
 
 void Ledger::Block::release() noexcept {
-  if (inherited()) return;
+  if (inherited()) return set_own_loan({});
   std::shared_ptr<Transport> last;  // Declared first: it may destroy the lock, and this block.
   Ledger& ledger = transport_->ledger();
   std::unique_lock lock(ledger.mutex_);

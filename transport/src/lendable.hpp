@@ -32,6 +32,23 @@ class Lendable : public Storage {
 
   [[nodiscard]] virtual const std::shared_ptr<Peer>& owner() const noexcept = 0;
 
+  /// What this process may lend for it: itself, or in a forked child the child's own loan of the
+  /// same block. Null if the fork could not lend it.
+  [[nodiscard]] Lendable* held_here() noexcept {
+    Lendable* block = this;
+    while (block != nullptr && block->inherited()) {
+      block = static_cast<Lendable*>(block->own_loan_.get());
+    }
+    return block;
+  }
+  /// In a forked child. The loan is dropped with the last handle to this.
+  void set_own_loan(StorageRef loan) noexcept { own_loan_ = std::move(loan); }
+
+  /// A new handle, unless the last one has gone.
+  [[nodiscard]] StorageRef try_hold() noexcept {
+    return try_add_handle() ? StorageRef::adopt(*this) : StorageRef();
+  }
+
   /// Puts a loan to `seat` on record, before the frame that makes it is published. False when that
   /// cannot be done now.
   [[nodiscard]] virtual bool lend(SeatId seat) = 0;
@@ -62,6 +79,12 @@ class Lendable : public Storage {
   Generation generation_;
   std::uint64_t offset_ = 0;
   std::atomic<bool> exclusive_{false};
+  StorageRef own_loan_;
 };
+
+/// Null unless `storage` is a block that this process holds, and so can lend.
+inline Lendable* lendable_of(Storage& storage) noexcept {
+  return storage.is_block() ? Lendable::from(storage).held_here() : nullptr;
+}
 
 }  // namespace baton::detail

@@ -26,9 +26,8 @@ Error ledger_busy() {
 
 Result<void> LinkWriter::Cargo::load(Transport& transport, OutFrame& frame, bool consumed) {
   for (const auto& [storage, shared] : frame.table().storages) {
-    if (storage->is_block() && !Lendable::from(*storage).inherited()) [[likely]] {
-      items_.push_back(
-          {.block = &Lendable::from(*storage), .sole = consumed && storage->is_sole()});
+    if (Lendable* const block = lendable_of(*storage)) [[likely]] {
+      items_.push_back({.block = block, .sole = consumed && storage->is_sole()});
       continue;
     }
     if (shared) {

@@ -54,6 +54,9 @@ class PoolMemory {
   [[nodiscard]] ByteRange blocks() const noexcept { return {kFirstBlock, size_}; }
   [[nodiscard]] ByteRange bitmap(std::uint32_t slot) const noexcept;
 
+  /// Further mappings that the layer above keeps for as long as the pool is known. It guards them.
+  [[nodiscard]] std::shared_ptr<void>& other_mappings() noexcept { return other_mappings_; }
+
   /// Where `size` bytes at `offset` are. `malformed` if they are not in the pool.
   Result<std::byte*> address(std::uint64_t offset, std::uint64_t size);
 
@@ -76,6 +79,7 @@ class PoolMemory {
   std::array<std::atomic<std::byte*>, 44 - kFirstWindowBits + 1> windows_{};
   std::mutex mutex_;
   std::vector<Mapping> mappings_;
+  std::shared_ptr<void> other_mappings_;
 };
 
 }  // namespace baton::detail

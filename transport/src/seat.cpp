@@ -132,9 +132,9 @@ std::size_t Seat::held() {
   return held_;
 }
 
-void Seat::for_each_loan(FunctionRef<void(const Lendable&)> visit) {
+void Seat::for_each_loan(FunctionRef<void(Lendable&)> visit) {
   const std::scoped_lock lock(mutex_);
-  for (const Loan& loan : loans_) {
+  for (Loan& loan : loans_) {
     if (loan.seat_ && !loan.is_token()) visit(loan);
   }
 }
@@ -180,7 +180,7 @@ bool Seat::Loan::lend(SeatId seat) {
 }
 
 void Seat::Loan::release() noexcept {
-  if (inherited()) return;
+  if (inherited()) return set_own_loan({});
   std::shared_ptr<Seat> seat;  // Declared first: it may destroy the lock, and this loan.
   std::unique_lock lock(seat_->mutex_);
   seat = std::move(seat_);

@@ -58,7 +58,7 @@ class Seat : public std::enable_shared_from_this<Seat> {
   /// How many loans of tensors it holds.
   [[nodiscard]] std::size_t held();
   /// Shows `visit` each of them, under the lock.
-  void for_each_loan(FunctionRef<void(const Lendable&)> visit);
+  void for_each_loan(FunctionRef<void(Lendable&)> visit);
 
  private:
   class Loan final : public Lendable {

@@ -31,6 +31,20 @@ std::uint64_t cgroup_limit(const std::string& root, std::string group, std::stri
   }
 }
 
+constexpr int kCopyOnWrite = MAP_PRIVATE | MAP_NORESERVE;
+
+Result<std::byte*> map_at(void* address, std::uint64_t size, int flags, const Fd& memory,
+                          std::uint64_t offset) {
+  void* data = ::mmap(address, size, PROT_READ | PROT_WRITE, flags, memory.get(),
+                      static_cast<off_t>(offset));
+  if (data == MAP_FAILED) {
+    return system_error(fmt::format("map {} of shared memory", format_bytes(size)), errno);
+  }
+  // A core dump would otherwise fill in every page that was never touched.
+  ::madvise(data, size, MADV_DONTDUMP);
+  return static_cast<std::byte*>(data);
+}
+
 }  // namespace
 
 std::uint64_t page_size() noexcept {
@@ -103,17 +117,19 @@ Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
 
-Result<Mapping> Mapping::map(const Fd& memory, std::uint64_t size) {
-  void* data = ::mmap(nullptr, size, PROT_READ | PROT_WRITE, MAP_SHARED, memory.get(), 0);
-  if (data == MAP_FAILED) {
-    return system_error(fmt::format("map {} of shared memory", format_bytes(size)), errno);
-  }
-  // A core dump would otherwise fill in every page that was never touched.
-  ::madvise(data, size, MADV_DONTDUMP);
+Result<Mapping> Mapping::map(const Fd& memory, std::uint64_t size, std::uint64_t offset,
+                             Writes writes) {
+  const int flags = writes == Writes::to_file ? MAP_SHARED : kCopyOnWrite;
   Mapping mapping;
-  mapping.data_ = static_cast<std::byte*>(data);
+  mapping.data_ = BATON_TRY(map_at(nullptr, size, flags, memory, offset));
   mapping.size_ = size;
   return mapping;
+}
+
+Result<void> Mapping::copy_on_write(std::span<std::byte> pages, const Fd& memory,
+                                    std::uint64_t offset) {
+  BATON_TRY(map_at(pages.data(), pages.size(), kCopyOnWrite | MAP_FIXED, memory, offset));
+  return {};
 }
 
 }  // namespace baton::detail

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 #include <utility>
 
 #include "baton/detail/fd.hpp"
@@ -37,7 +38,7 @@ std::uint64_t resident_size(const Fd& memory);
 /// Gives the memory of `size` bytes at `offset` back to the system. They read as zeros afterwards.
 bool punch_hole(const Fd& memory, std::uint64_t offset, std::uint64_t size) noexcept;
 
-/// The start of a shared memory file, mapped for reading and writing. It needs no descriptor.
+/// Part of a shared memory file, mapped for reading and writing. It needs no descriptor.
 class Mapping {
  public:
   Mapping() = default;
@@ -50,7 +51,14 @@ class Mapping {
   }
   ~Mapping();
 
-  static Result<Mapping> map(const Fd& memory, std::uint64_t size);
+  /// Where writes go. Pages follow the file until they are written.
+  enum class Writes : std::uint8_t { to_file, to_copy };
+
+  static Result<Mapping> map(const Fd& memory, std::uint64_t size, std::uint64_t offset = 0,
+                             Writes writes = Writes::to_file);
+  /// Has writes to whole pages of a mapping, which are at `offset` in `memory`, go to a copy.
+  static Result<void> copy_on_write(std::span<std::byte> pages, const Fd& memory,
+                                    std::uint64_t offset);
 
   [[nodiscard]] std::byte* data() const noexcept { return data_; }
   [[nodiscard]] std::uint64_t size() const noexcept { return size_; }

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "transport/src/fork_loans.hpp"
 #include "transport/src/seat.hpp"
 
 namespace baton::detail {
@@ -29,19 +30,32 @@ Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
   }
   budget = budget == 0 ? std::min(room, page_floor(memory_limit() / 2)) : page_ceil(budget);
 
-  auto epoll = std::make_shared<const Epoll>(BATON_TRY(Epoll::create()));
-  const auto size = PoolMemory::file_size_for(PoolMemory::kFirstBlock + reserve + budget);
-  auto pool = BATON_TRY(PoolMemory::open(BATON_TRY(create_shared_memory("baton-pool", size))));
-  auto claim = BATON_TRY(OpenClaim::for_owner(*pool));
+  auto transport =
+      BATON_TRY(create(BATON_TRY(Identity::create(reserve + budget)), reserve, budget));
+  lend_at_fork(transport);
+  return transport;
+}
+
+Result<Transport::Identity> Transport::Identity::create(std::uint64_t block_bytes) {
+  const auto size = PoolMemory::file_size_for(PoolMemory::kFirstBlock + block_bytes);
+  auto pool = BATON_TRY(create_shared_memory("baton-pool", size));
   auto door = BATON_TRY(Socket::pair());
-  auto& [inner, outer] = door;
-  outer.limit_unread(kUnreadAtDoor);
-  BATON_TRY(epoll->add(inner.fd(), Epoll::Interest::input, {.source = Event::Source::door}));
-  auto self =
-      std::make_shared<Peer>(random_id(), ::getpid(), std::move(outer), std::move(pool), epoll);
+  door.second.limit_unread(kUnreadAtDoor);
+  return Identity{random_id(), std::move(pool), std::move(door.first), std::move(door.second)};
+}
+
+Result<std::shared_ptr<Transport>> Transport::create(Identity identity, std::uint64_t reserve,
+                                                     std::uint64_t budget) {
+  auto epoll = std::make_shared<const Epoll>(BATON_TRY(Epoll::create()));
+  auto pool = BATON_TRY(PoolMemory::open(std::move(identity.pool)));
+  auto claim = BATON_TRY(OpenClaim::for_owner(*pool));
+  BATON_TRY(epoll->add(identity.inner_door.fd(), Epoll::Interest::input,
+                       {.source = Event::Source::door}));
+  auto self = std::make_shared<Peer>(identity.id, ::getpid(), std::move(identity.outer_door),
+                                     std::move(pool), epoll);
   return std::make_shared<Transport>(Parts{.epoll = std::move(epoll),
                                            .self = std::move(self),
-                                           .inner_door = std::move(inner),
+                                           .inner_door = std::move(identity.inner_door),
                                            .reserve = reserve,
                                            .budget = budget,
                                            .claim = std::move(claim)});
@@ -71,7 +85,10 @@ void Transport::retry_soon() noexcept {
 }
 
 Result<std::shared_ptr<Seat>> Transport::open_seat(Packet& packet) {
-  auto introduction = BATON_TRY(Introduction::from(packet, peers_));
+  return open_seat(BATON_TRY(Introduction::from(packet, peers_)));
+}
+
+std::shared_ptr<Seat> Transport::open_seat(Introduction introduction) {
   auto seat = std::make_shared<Seat>(shared_from_this(), std::move(introduction));
   const std::scoped_lock lock(mutex_);
   if (seats_.size() == seats_.capacity()) {
@@ -128,6 +145,17 @@ void Transport::tend_slabs() {
   if (has_retired_slabs_.exchange(false)) ledger_.knock_on_holders();
   if (!has_borrowed_slabs_) return;
   for (const auto& seat : seats()) seat->forget_retired_slabs();
+}
+
+void Transport::list_held_blocks(std::vector<StorageRef>& blocks) {
+  const auto add = [&](Lendable& block) {
+    if (!block.is_in_pool()) return;
+    if (auto handle = block.try_hold()) blocks.push_back(std::move(handle));
+  };
+  ledger_.for_each_holding([&](Lendable& block, const Peer& holder) {
+    if (&holder == self().get()) add(block);
+  });
+  for (const auto& seat : seats()) seat->for_each_loan(add);
 }
 
 std::uint64_t Transport::borrowed_blocks() {

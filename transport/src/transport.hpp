@@ -29,8 +29,21 @@ class Transport : public std::enable_shared_from_this<Transport> {
     OpenClaim claim;  ///< The owner's, on its own pool.
   };
 
+  /// What makes a node known to others, before there is one.
+  struct Identity {
+    /// With a pool that has room for `block_bytes` of blocks.
+    static Result<Identity> create(std::uint64_t block_bytes);
+
+    NodeId id = 0;
+    Fd pool;
+    Socket inner_door;
+    Socket outer_door;
+  };
+
   /// With a `budget` of zero, the pool gets half of the memory that this process may use.
   static Result<std::shared_ptr<Transport>> create(std::uint64_t budget);
+  static Result<std::shared_ptr<Transport>> create(Identity identity, std::uint64_t reserve,
+                                                   std::uint64_t budget);
 
   explicit Transport(Parts parts);
 
@@ -67,11 +80,14 @@ class Transport : public std::enable_shared_from_this<Transport> {
   [[nodiscard]] bool take_retry() noexcept { return retry_.exchange(false); }
 
   Result<std::shared_ptr<Seat>> open_seat(Packet& packet);
+  std::shared_ptr<Seat> open_seat(Introduction introduction);
   /// Keeps `seat` until `flush_seats` has emptied its backlog.
   void flush_later(std::shared_ptr<Seat> seat);
   void flush_seats();
   [[nodiscard]] std::vector<std::shared_ptr<Seat>> seats();
 
+  /// Appends a handle to each block of a pool, this node's or another's, to which it has one.
+  void list_held_blocks(std::vector<StorageRef>& blocks);
   /// How many tensors of other pools this node holds.
   [[nodiscard]] std::uint64_t borrowed_blocks();
   /// The memory of pools and slabs whose owner is gone and which this node keeps alive.

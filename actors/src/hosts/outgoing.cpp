@@ -115,7 +115,7 @@ Result<void> check_can_fit(const std::vector<Extent>& extents, std::uint64_t poo
 /// Memory that is no block may change once the send has returned, and has a user's deleter.
 Result<void> take_snapshot(Core& core, Extent& extent) {
   Storage& storage = *extent.storage;
-  if (extent.awaits_gpu || (storage.is_block() && !Lendable::from(storage).inherited())) return {};
+  if (extent.awaits_gpu || lendable_of(storage) != nullptr) return {};
   auto copy = BATON_TRY(heap_pool()->allocate(extent.size, cpu()));
   std::memcpy(copy->data(), storage.data() + extent.begin, extent.size);
   core.transport().count_copy(extent.size, CopyReason::foreign);

@@ -1,8 +1,9 @@
 """NumPy's arrays: their dtypes, their views, and those that are more than a tensor."""
 
+import functools
 import sys
 from math import prod
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from numpy import ndarray as ndarray
@@ -74,6 +75,47 @@ _ALONE = _holders(np.empty(1)[:])[0]
 
 def has_other_view(array: Array) -> bool:
     return any(count > _ALONE for count in _holders(array))
+
+
+def may_have_alias(holder: list[Array], known: int) -> bool:
+    """Whether another library may point to the elements of the one array in `holder`."""
+    return not _core.is_only_named(holder, known)
+
+
+def _bytes_of(block: Any) -> Array:
+    return ndarray(memoryview(block).nbytes, np.uint8, block)
+
+
+def _relocate(array: Array, to: Any) -> None:
+    """Has `array` lie where it does in its block, but in `to`."""
+    block: Any = block_of(array)
+    if to.address != block.address:
+        offset = array.__array_interface__["data"][0] - block.address
+        there = ndarray(array.shape, array.dtype, _bytes_of(to), offset, array.strides)
+        _core.swap_ndarrays(array, there)
+
+
+def freeze(array: Array) -> None:
+    """Freezes the block of `array`, which is all that can reach it."""
+    _relocate(array, cast(_core.View, block_of(array)).freeze())
+    lock(array)
+
+
+@functools.lru_cache(maxsize=64)
+def _nothing_left(itemsize: int) -> tuple[np.dtype[Any], Array]:
+    """One element of a type that converts to no number, and whose name says why."""
+    zeros = _core.zeros_on_heap(itemsize)
+    zeros.is_moved = True
+    return np.dtype([("given away", f"V{itemsize}"), ("with baton.move", "V0")]), _bytes_of(zeros)
+
+
+def vacate(array: Array, copy: _core.View | None) -> None:
+    """Has `array` neither show nor spoil its block. Without a `copy` it keeps only its shape."""
+    if copy is not None:
+        copy.is_moved = True
+        return _relocate(array, copy)
+    dtype, element = _nothing_left(array.itemsize)
+    return _core.swap_ndarrays(array, ndarray(array.shape, dtype, element, 0, (0,) * array.ndim))
 
 
 def lock(array: Array) -> None:

@@ -1,6 +1,8 @@
 """Arrays in Baton's memory, and the three words that send one without a copy."""
 
 import operator
+import sys
+import weakref
 from collections.abc import Iterable
 from typing import Any, Generic, SupportsIndex, TypeVar, cast
 
@@ -9,6 +11,9 @@ from baton._arrays.libraries import Rights, derives_from, is_ndarray, is_tensor,
 from baton._errors import InvalidArgumentError, TypeMismatchError
 
 T = TypeVar("T")
+
+# Before Python 3.11 a caller keeps a reference to each argument, in no variable.
+_ARGUMENT_REFERENCES = 1 if sys.version_info < (3, 11) else 0
 
 
 def _library_of(value: Any) -> Any:
@@ -64,15 +69,18 @@ def _is_alone(views: Any, array: Any) -> bool:
 def freeze(value: T, *, timeout: float | None = None) -> T:
     """A read-only form of an array, which any number of sends pass on without a copy.
 
-    An array in Baton's memory that has no other view is frozen where it is. Any other is copied
-    once, and so is each array in a container; `timeout` is then as for `empty`. PyTorch cannot
-    enforce that nobody writes to the result.
+    An array in Baton's memory is frozen itself if nothing else can reach its elements. Any other is
+    copied once, and so is each array in a container; `timeout` is then as for `empty`. A library
+    that writes to the result all the same, as PyTorch does, writes to a copy for that holder alone.
     """
     views = _library_of(value)
-    if views and _address_if_unique(views, value) is not None and _is_alone(views, value):
-        views.block_of(value).rights = Rights.FROZEN
-        if is_ndarray(value):
-            views.lock(value)
+    if (
+        views
+        and _address_if_unique(views, value) is not None
+        and _is_alone(views, value)
+        and not views.may_have_alias([value], _ARGUMENT_REFERENCES)
+    ):
+        views.freeze(value)
         return value
     return _core.with_rights(value, False, timeout)
 
@@ -80,50 +88,71 @@ def freeze(value: T, *, timeout: float | None = None) -> T:
 def share(value: T, *, timeout: float | None = None) -> T:
     """A form of an array that every receiver may write to, seeing the others' writes.
 
-    Ordering those is up to you. An array in Baton's memory becomes shared where it is, with all its
-    views, unless it is frozen. Any other is copied once, and `timeout` is then as for `empty`.
-    `value` may also be anything that holds arrays.
+    Ordering those is up to you. An array in Baton's memory becomes shared itself, unless it is
+    frozen. Its other views do too, but not a NumPy array's that arrived small or has been through a
+    fork. Any other array is copied once, and `timeout` is then as for `empty`. `value` may also be
+    anything that holds arrays.
     """
     views = _library_of(value)
-    if views and _address_if_unique(views, value) is not None:
-        views.block_of(value).rights = Rights.SHARED
-        if is_tensor(value):
-            _core.mark_shared(cast(Any, value).untyped_storage())
+    if not views or _address_if_unique(views, value) is None:
+        return _core.with_rights(value, True, timeout)
+    if is_tensor(value):
+        _core.is_carried(cast(Any, value).untyped_storage(), True, timeout)
         return value
-    return _core.with_rights(value, True, timeout)
+    if views.block_of(value).try_share():
+        return value
+    is_reached = not _is_alone(views, value) or views.may_have_alias([value], _ARGUMENT_REFERENCES)
+    displaced = _core.with_rights(value, True, timeout)
+    _core.swap_ndarrays(value, displaced)
+    if is_reached:  # What points to the old elements may count on `value` to keep them.
+        weakref.finalize(value, type, displaced).atexit = False
+    return value
+
+
+def _rights_to_move(array: Any) -> int | None:
+    """Those of its block, if it is in one. Raises if `array` cannot be given away."""
+    views = _library_of(array)
+    block = views and views.block_of(array)
+    if array is None or (block is not None and block.is_moved):
+        raise InvalidArgumentError("the array has already been given away with baton.move")
+    rights = None if block is None else block.rights
+    del block  # It would count as a view.
+    if rights == Rights.SHARED:
+        raise InvalidArgumentError("a shared array cannot be given away: send it as it is")
+    if rights != Rights.FROZEN and not _is_alone(views, array):
+        raise InvalidArgumentError(
+            "the array cannot be given away while another view of its memory lives: delete "
+            "the others, or send it without baton.move"
+        )
+    return rights
 
 
 class Claim:
-    """The right of one message to give an array away."""
+    """The right of one message to give an array away. Without a `block`, the message copies it."""
 
-    __slots__ = ("block", "moved")
+    __slots__ = ("block", "copy", "moved")
 
     def __init__(self, moved: "Moved[Any]") -> None:
-        array = moved._array
-        if array is None:
-            raise InvalidArgumentError("the array has already been given away with baton.move")
-        views = _library_of(array)
-        block = views.block_of(array)
-        rights = None if block is None else block.rights
-        del block  # It would count as a view.
-        if rights == Rights.SHARED:
-            raise InvalidArgumentError("a shared array cannot be given away: send it as it is")
-        if rights != Rights.FROZEN and not _is_alone(views, array):
-            raise InvalidArgumentError(
-                "the array cannot be given away while another view of its memory lives: delete "
-                "the others, or send it without baton.move"
-            )
+        is_unique = _rights_to_move(moved._array) == Rights.UNIQUE
+        views = _library_of(moved._array)
+        is_safe = is_unique and not views.may_have_alias([moved._array], 0)
         self.moved = moved
-        self.block = views.block_of(array) if rights == Rights.UNIQUE else None
+        self.block = block = views.block_of(moved._array) if is_safe else None
+        # A small NumPy array can afford to keep its values, but only before the receiver has it.
+        keeps_values = is_safe and block.is_small and is_ndarray(moved._array)
+        self.copy = block.freeze() if keeps_values and block.writes_to_block else None
 
     def commit(self) -> None:
-        if self.block is not None:
-            self.block.is_moved = True
-        array, self.moved._array, self.block = self.moved._array, None, None
-        if is_ndarray(array):
-            library("ndarrays").lock(array)
-        elif array is not None:
+        block, copy, array = self.block, self.copy, self.moved._array
+        self.block = self.copy = self.moved._array = None
+        if block is not None:
+            block.is_moved = True
+        if is_tensor(array):
             library("pytorch").vacate(array)
+        elif array is not None and block is not None and block.writes_to_block:
+            library("ndarrays").vacate(array, copy)
+        elif array is not None:
+            library("ndarrays").lock(array)
 
 
 class Moved(Generic[T]):
@@ -138,7 +167,7 @@ class Moved(Generic[T]):
                 f"{type(array).__qualname__}: move each array that it holds"
             )
         self._array: T | None = array
-        Claim(self)
+        _rights_to_move(array)
 
     def __reduce__(self) -> str:
         raise TypeMismatchError("only a send of Baton's can give an array away")
@@ -147,8 +176,9 @@ class Moved(Generic[T]):
 def move(array: T) -> Moved[T]:
     """Marks `array` to be given away by the send that it is part of.
 
-    Once that has succeeded a NumPy array is read-only and a PyTorch tensor is empty. A send that
-    fails leaves it as it was. It is copied once unless it is in Baton's memory. Raises
-    `InvalidArgumentError`, here and at the send, if another view of it lives or it is shared.
+    Once that has succeeded a PyTorch tensor is empty, and a NumPy array is read-only and may have
+    lost its elements. A send that fails leaves it as it was. It is copied once unless it is in
+    Baton's memory and nothing else can reach its elements. Raises `InvalidArgumentError`, here and
+    at the send, if another view of it lives or it is shared.
     """
     return Moved(array)

@@ -1,6 +1,7 @@
 """PyTorch's tensors: what is too rare or too long-winded for src/tensor_torch.cpp."""
 
 import sys
+import weakref
 from typing import Any
 
 import torch as torch
@@ -133,10 +134,42 @@ def has_other_view(tensor: Tensor) -> bool:
     return any(count > least for count, least in zip(counts, alone, strict=True))
 
 
+def _names_of_storage(tensor: Tensor) -> int:
+    return sys.getrefcount(tensor.untyped_storage())
+
+
+_UNNAMED = _names_of_storage(torch.empty(1, device="cpu"))
+
+
+def may_have_alias(holder: list[Tensor], known: int) -> bool:
+    """Whether DLPack, autograd or a name for its storage may reach the one tensor in `holder`."""
+    return holder[0]._use_count() > 1 or _names_of_storage(holder[0]) > _UNNAMED
+
+
+def _change_storage(tensor: Tensor, like: Tensor) -> None:
+    with torch.inference_mode(tensor.is_inference()), torch.no_grad():
+        if tensor._base is not None:
+            tensor._base.data = tensor._base.new_empty(0)  # It would go on reaching the elements.
+        tensor.data = like
+
+
+def freeze(tensor: Tensor) -> None:
+    """Freezes the block of `tensor`, which is all that can reach it."""
+    block: Any = block_of(tensor)
+    frozen = block.freeze()
+    if frozen.address != block.address:
+        layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+        with torch.inference_mode(tensor.is_inference()):
+            moved = tensor.detach().set_(_core.to_torch(frozen).untyped_storage(), *layout)
+        _change_storage(tensor, moved)
+
+
 def vacate(tensor: Tensor) -> None:
     """Leaves `tensor` without elements, since PyTorch cannot make it read-only."""
+    if tensor._use_count() > 1:  # What DLPack has exported keeps the tensor, and not its storage.
+        weakref.finalize(tensor, itself, tensor.untyped_storage()).atexit = False
     with torch.inference_mode(tensor.is_inference()):
-        tensor.data = torch.empty(0, dtype=tensor.dtype, device=tensor.device)
+        _change_storage(tensor, torch.empty(0, dtype=tensor.dtype, device=tensor.device))
 
 
 def reduce_typed_storage(storage: Any) -> Any:

@@ -63,24 +63,25 @@ def _batches(items: list[T]) -> list[list[T]]:
     return [items[at : at + _LOANS_PER_TICKET] for at in range(0, len(items), _LOANS_PER_TICKET)]
 
 
+def _queue_ends() -> list[_core.QueueEnd]:
+    return [native for native in _core.Inheritable.all() if isinstance(native, _core.QueueEnd)]
+
+
 class Launch:
     def __init__(self, process: Any, lifeline: int, unblocks_sigint: bool) -> None:
         self._process = process
         self._name = process.name
         self._lifeline = lifeline
         self._unblocks_sigint = unblocks_sigint
-        self._natives: list[tuple[list[_core.Inheritable], _core.Ticket]] = []
-        self._blocks: list[tuple[list[_core.Loan], _core.Ticket]] = []
+        self._natives: list[tuple[list[_core.QueueEnd], _core.Ticket]] = []
 
-    def lend_everything(self) -> None:
-        """Keeps all that a forked child inherits, until the child holds it for itself."""
-        for natives in _batches(_core.Inheritable.all()):
-            self._natives.append((natives, _core.Inheritable.lend(natives)))
-        for blocks in _batches(_core.loans()):
-            self._blocks.append((blocks, _core.deposit(blocks)))
+    def lend_queues(self) -> None:
+        """Keeps the queues that a forked child inherits, until the child holds them for itself."""
+        for queues in _batches(_queue_ends()):
+            self._natives.append((queues, _core.Inheritable.lend(queues)))
 
     def tickets(self) -> list[_core.Ticket]:
-        return [ticket for _, ticket in (*self._natives, *self._blocks)]
+        return [ticket for _, ticket in self._natives]
 
     def __reduce__(self) -> tuple[Any, ...]:
         packed = _pickling.pack(self._process)
@@ -109,18 +110,13 @@ class Launch:
         process.run = run_quietly
         code: int = process._bootstrap(parent_sentinel=parent_sentinel)
         if code == 0:
-            for native in _core.Inheritable.all():
-                if isinstance(native, _core.QueueEnd):
-                    native.leave_in_order()
+            for queue in _queue_ends():
+                queue.leave_in_order()
         return code
 
     def _inherit(self) -> None:
         while self._natives:
             _core.Inheritable.adopt(*self._natives.pop())
-        while self._blocks:
-            blocks, ticket = self._blocks.pop()
-            for inherited, arrived in zip(blocks, _core.collect(ticket), strict=True):
-                inherited.rebind(arrived)
 
 
 def _arrive(descriptor: Any, unblocks_sigint: bool, process: bytes | _core.Ticket) -> Launch:

@@ -46,7 +46,7 @@ def _start(process: Any, method: str) -> Any:
         launch = _launch.Launch(process, childs_end, unblocks_sigint)
         try:
             if method == "fork":
-                launch.lend_everything()
+                launch.lend_queues()
             popen = standard.Process._Popen(launch)
             _lifeline.tie(childs_end, popen.pid)
         except BaseException:

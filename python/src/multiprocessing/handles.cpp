@@ -1,6 +1,7 @@
 #include "python/src/multiprocessing/handles.hpp"
 
 #include <algorithm>
+#include <array>
 #include <unordered_set>
 #include <vector>
 
@@ -40,23 +41,20 @@ Region::Region(std::uint64_t size) {
 }
 
 Value Region::lend() const {
-  if (generation_.inherited()) return {};
-  return held_;
+  const std::array shape = {std::ssize(bytes())};
+  return detail::TensorAccess::make<SharedTensor>(
+      Holding::from(holding_).block(), detail::Layout::contiguous(DType::u8, shape).unwrap());
 }
 
 void Region::adopt(Value loan) {
   const auto* tensor = loan.get_if<SharedTensor>();
-  if (tensor == nullptr) return;
-  held_ = *tensor;
-  if (first_.numel() == 0) first_ = held_;
-  generation_ = {};
+  if (tensor == nullptr || holding_) return;
+  holding_ = Holding::of(detail::TensorAccess::storage(*tensor), Rights::shared);
 }
 
 std::span<std::byte> Region::bytes() const {
-  if (first_.numel() != 0) return first_.bytes().unwrap();
-  throw Error(ErrorKind::closed,
-              "this object came through a fork that baton.multiprocessing did not make, and cannot "
-              "be passed on from there: start each process with its Process");
+  if (!holding_) throw Error(ErrorKind::closed, "the shared memory has not arrived");
+  return {holding_->data(), holding_->size()};
 }
 
 Futex& Region::futex() const { return *reinterpret_cast<Futex*>(bytes().data()); }

@@ -9,6 +9,7 @@
 #include "baton/detail/fork.hpp"
 #include "python/src/multiprocessing/desk.hpp"
 #include "python/src/multiprocessing/member.hpp"
+#include "python/src/tensor_holding.hpp"
 
 // What the objects of baton.multiprocessing are made of. All of it needs the GIL.
 
@@ -30,7 +31,7 @@ class Inheritable {
   virtual void adopt(Value loan) = 0;
 };
 
-/// Shared bytes.
+/// Shared bytes. A forked child holds them as it does a shared array.
 class Region final : public Inheritable {
  public:
   /// Empty until it adopts a loan.
@@ -47,9 +48,7 @@ class Region final : public Inheritable {
   [[nodiscard]] Futex& futex() const;
 
  private:
-  SharedTensor first_;
-  SharedTensor held_;
-  detail::Generation generation_;
+  StorageRef holding_;
 };
 
 /// A queue, which this process joins when it first uses it.

@@ -37,6 +37,11 @@ class Fd {
   [[nodiscard]] int get() const noexcept { return generation_.inherited() ? -1 : fd_; }
   explicit operator bool() const noexcept { return fd_ >= 0; }
 
+  /// For a fork hook: the child that is about to be made does not close this one.
+  void spare_at_fork() const;
+  /// In that child: the descriptor as its own, once. Empty unless it was spared.
+  [[nodiscard]] Fd take_spared() const;
+
  private:
   int fd_ = -1;
   Generation generation_;

@@ -35,6 +35,9 @@ class DescriptorTable {
 
   void add(int fd);
   void remove(int fd) noexcept;
+  /// Leaves `fd` open in the child of the next fork, which has to `add` it again.
+  void spare(int fd) noexcept;
+  [[nodiscard]] bool is_spared(int fd) const noexcept;
 
  private:
   struct State;

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <map>
+#include <optional>
+#include <unordered_map>
+#include <utility>
+
+#include "baton/value.hpp"
+#include "python/src/tensor_view.hpp"
+
+namespace baton::python {
+
+/// The arrays of a message that has arrived. Views of one block get one holding, which is of no
+/// more of the block than they reach: so a row of a large array costs what a row does.
+class IncomingArrays {
+ public:
+  explicit IncomingArrays(const Value& message) : message_(message) {}
+
+  /// `tensor` is in the message. With `is_copied` it has other receivers, and this one gets a copy.
+  View view_of(const AnyTensor& tensor, Rights rights, bool is_copied);
+
+ private:
+  struct Held {
+    StorageRef block;  // So that no other comes to have its address.
+    StorageRef holding;
+  };
+
+  Extent part_to_hold(const AnyTensor& tensor);
+  void measure(const Value& value);
+
+  const Value& message_;
+  std::map<std::pair<const detail::Storage*, Rights>, Held> holdings_;
+  std::optional<std::unordered_map<const detail::Storage*, Extent>> reaches_;
+};
+
+}  // namespace baton::python

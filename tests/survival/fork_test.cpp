@@ -1,0 +1,192 @@
+// What a forked child inherits.
+
+#include <gmock/gmock.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <functional>
+#include <optional>
+
+#include "tests/support/process.hpp"
+#include "tests/support/support.hpp"
+#include "tests/survival/keeper.hpp"
+#include "transport/src/lendable.hpp"
+#include "transport/src/peer.hpp"
+
+namespace baton::test {
+namespace {
+
+/// A forked child that runs `steps` one by one, and stops before each until it is told to go on.
+class SteppedChild {
+ public:
+  explicit SteppedChild(const std::vector<std::function<bool()>>& steps) : pid_(::fork()) {
+    if (pid_ != 0) {
+      EXPECT_TRUE(stops());
+      return;
+    }
+    for (const auto& step : steps) {
+      static_cast<void>(::raise(SIGSTOP));
+      if (!step()) ::_exit(1);
+    }
+    static_cast<void>(::raise(SIGSTOP));
+    ::_exit(0);
+  }
+  SteppedChild(const SteppedChild&) = delete;
+  SteppedChild& operator=(const SteppedChild&) = delete;
+  ~SteppedChild() {
+    if (!is_alive_) return;
+    ::kill(pid_, SIGKILL);
+    ::waitpid(pid_, nullptr, 0);
+  }
+
+  [[nodiscard]] bool passes_next_step() { return ::kill(pid_, SIGCONT) == 0 && stops(); }
+
+ private:
+  bool stops() {
+    int status = 0;
+    is_alive_ = ::waitpid(pid_, &status, WUNTRACED) == pid_ && WIFSTOPPED(status);
+    return is_alive_;
+  }
+
+  pid_t pid_;
+  bool is_alive_ = true;
+};
+
+class Fork : public testing::Test {};
+
+TEST_F(Fork, InheritedHandlesFailClearlyAndFreeNothing) {
+  auto remote = std::optional(spawn_keeper(node()));
+  auto local = std::optional(node().spawn<Keeper>().unwrap());
+  ask(*remote, Make{});
+  auto tensors = ask(*remote, Surrender{});
+  tensors.push_back(Marked::make(node(), 16, 1).unwrap());
+  const auto pid = pid_of(*remote);
+  suspend(pid);
+  auto future = std::optional(remote->ask(Audit{}));
+
+  EXPECT_TRUE(passes_in_fork([&] {
+    const auto names_fork = [](const Error& error) {
+      return says(error, ErrorKind::closed, "fork");
+    };
+    EXPECT_TRUE(names_fork(node().tensor<float>({1}).error()));
+    EXPECT_TRUE(names_fork(node().spawn<Keeper>().error()));
+    EXPECT_TRUE(names_fork(node().spawn_process<Keeper>().error()));
+    EXPECT_TRUE(names_fork(future->get().error()));
+    for (const auto& keeper : {*remote, *local}) {
+      EXPECT_TRUE(names_fork(keeper.tell(Drop{}).error()));
+      EXPECT_TRUE(names_fork(keeper.ask(Audit{}).get().error()));
+      EXPECT_TRUE(names_fork(keeper.join().error()));
+      EXPECT_TRUE(names_fork(node().monitor(keeper).get().error()));
+      keeper.kill();
+    }
+    for (const auto& marked : tensors) {
+      EXPECT_TRUE(marked.is_intact());
+      EXPECT_TRUE(marked.tensor.clone());
+    }
+    EXPECT_TRUE(std::move(tensors[1].tensor).try_into_mut().is_err());
+    tensors.clear();
+    future.reset();
+    remote.reset();
+    local.reset();
+    const Node destroyed = std::move(node());
+  }));
+
+  resume(pid);
+  EXPECT_TRUE(future->get(kPatience));
+  ask(*remote, Scribble{});
+  EXPECT_EQ(ask(*remote, Audit{}).live_blocks, 1U);
+  EXPECT_EQ(ask(*local, Audit{}).live_blocks, 1U);
+  EXPECT_TRUE(std::ranges::all_of(tensors, &Marked::is_intact));
+}
+
+TEST_F(Fork, ChildOfABusyProcessCanStartANodeOfItsOwn) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer's own locks do not survive a fork among threads";
+  const auto remote = spawn_keeper(node());
+  const auto local = node().spawn<Keeper>().unwrap();
+  const auto inherited = Marked::make(node(), 16, 1).unwrap();
+  ask(remote, RelayTo{local});
+  ask(local, RelayTo{remote});
+  local.tell(Keep{{inherited}}).unwrap();
+
+  for (auto round = scaled(10, 500); round != 0; --round) {
+    ASSERT_TRUE(passes_in_fork([&] {
+      const auto fresh = Node::start({.threads = 1}).unwrap();
+      const auto keeper = spawn_keeper(fresh);
+      ask(keeper, Keep{{inherited, Marked::make(fresh, 16, 2).unwrap()}});
+      EXPECT_TRUE(comes_to_hold(keeper, 2));
+      EXPECT_EQ(fresh.stats().bytes_copied, 0U);
+    }));
+  }
+  remote.kill();
+  local.kill();
+}
+
+TEST_F(Fork, ChildKeepsWhatItsParentDropsUntilItDropsThatToo) {
+  const auto remote = spawn_keeper(node());
+  const auto small = Node::start({.threads = 1, .pool_bytes = 1 << 20}).unwrap();
+  const auto local = small.spawn<Keeper>().unwrap();
+  ask(remote, Make{});
+  auto tensors = ask(remote, Surrender{});
+  tensors.push_back(Marked::make(small, 16, 1).unwrap());
+  SteppedChild child({[&] { return std::ranges::all_of(tensors, &Marked::is_intact); },
+                      [&] { return tensors.clear(), true; }});
+
+  EXPECT_TRUE(std::move(tensors[1].tensor).try_into_mut().is_err());
+  tensors.clear();
+  for (const auto& owner : {remote, local}) {
+    ask(owner, Scribble{});
+    EXPECT_EQ(ask(owner, Audit{}).live_blocks, 1U);
+  }
+  ASSERT_TRUE(child.passes_next_step());
+  ASSERT_TRUE(child.passes_next_step());
+  EXPECT_TRUE(comes_clean(remote));
+  EXPECT_TRUE(comes_clean(local));
+}
+
+TEST_F(Fork, GrandchildKeepsWhatBothItsElderProcessesDrop) {
+  const auto remote = spawn_keeper(node());
+  ask(remote, Make{});
+  auto tensors = ask(remote, Surrender{});
+  std::optional<SteppedChild> grandchild;
+  SteppedChild child({[&] {
+                        grandchild.emplace(std::vector<std::function<bool()>>{
+                            [&] { return tensors[0].is_intact(); }});
+                        return tensors.clear(), true;
+                      },
+                      [&] {
+                        const bool passes = grandchild->passes_next_step();
+                        grandchild.reset();
+                        return passes;
+                      }});
+  tensors.clear();
+  ASSERT_TRUE(child.passes_next_step());
+  ask(remote, Scribble{});
+  EXPECT_EQ(ask(remote, Audit{}).live_blocks, 1U);
+  EXPECT_TRUE(child.passes_next_step());
+  EXPECT_TRUE(comes_clean(remote));
+}
+
+TEST_F(Fork, ChildOfAStoppedOwnersHolderIsSafeOnceThatOnesDoorIsFull) {
+  const auto remote = spawn_keeper(node());
+  ask(remote, Make{});
+  auto tensors = ask(remote, Surrender{});
+  const auto pid = pid_of(remote);
+  suspend(pid);
+  const auto owner =
+      detail::Lendable::from(*detail::TensorAccess::storage(tensors[0].tensor)).owner();
+  while (detail::send_packet(*owner->door(), {.kind = detail::Packet::Kind::knock})) {
+  }
+  std::optional<SteppedChild> child(
+      std::in_place, std::vector<std::function<bool()>>{[&] { return tensors[0].is_intact(); }});
+  tensors.clear();
+  resume(pid);
+  ask(remote, Scribble{});
+  EXPECT_TRUE(child->passes_next_step());
+  child.reset();
+  EXPECT_TRUE(passes_in_fork([] {}));  // At which the parent learns that it may let go.
+  EXPECT_TRUE(comes_clean(remote));
+}
+
+}  // namespace
+}  // namespace baton::test

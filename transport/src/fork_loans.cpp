@@ -1,0 +1,226 @@
+#include "transport/src/fork_loans.hpp"
+
+#include <pthread.h>
+#include <unistd.h>
+
+#include <mutex>
+#include <optional>
+#include <thread>
+#include <unordered_map>
+#include <utility>
+
+#include "transport/src/seat.hpp"
+#include "transport/src/transport.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// How long a fork waits for an owner whose door or journal is full.
+constexpr std::chrono::milliseconds kPatienceAtFork{200};
+
+/// Blocks that could not be lent, which the parent keeps for the child instead.
+struct KeptForChild {
+  Socket door;  // The child's. Without one, nothing tells of its end.
+  std::vector<StorageRef> blocks;
+};
+
+/// The loans of one fork: made in the parent, and taken up in the child.
+class ForkLoans {
+ public:
+  explicit ForkLoans(InheritedBlocks inherited)
+      : inherited_(std::move(inherited)), is_lent_(inherited_.blocks.size()) {
+    if (inherited_.blocks.empty()) return;
+    auto identity = Transport::Identity::create(0);
+    if (identity.is_err()) return;
+    child_ = *std::move(identity);
+    for (const Fd* fd :
+         {&std::as_const(child_.pool), &child_.inner_door.fd(), &child_.outer_door.fd()}) {
+      fd->spare_at_fork();
+    }
+    for (std::size_t index = 0; index < is_lent_.size(); ++index) is_lent_[index] = lend(at(index));
+  }
+
+  KeptForChild finish_in_parent() && {
+    KeptForChild kept{.door = std::move(child_.outer_door)};
+    for (std::size_t index = 0; index < is_lent_.size(); ++index) {
+      if (!is_lent_[index]) kept.blocks.push_back(std::move(inherited_.blocks[index]));
+    }
+    return kept;
+  }
+
+  /// Null if there was nothing to take up.
+  std::shared_ptr<Transport> finish_in_child() && {
+    if (inherited_.failure) static_cast<void>(or_exit(Result<void>(*inherited_.failure)));
+    if (!child_.pool) return nullptr;
+    const auto made =
+        Transport::create({.id = child_.id,
+                           .pool = child_.pool.take_spared(),
+                           .inner_door = Socket(child_.inner_door.fd().take_spared()),
+                           .outer_door = Socket(child_.outer_door.fd().take_spared())},
+                          0, 0);
+    Transport& transport = **or_exit(made);
+    transport.close();
+    for (auto& [owner, account] : accounts_) {
+      if (account.is_open) account.seat = *or_exit(open_seat(transport, *owner, account));
+    }
+    for (std::size_t index = 0; index < is_lent_.size(); ++index) {
+      if (!is_lent_[index]) continue;
+      const Lendable& block = at(index);
+      Seat& seat = *accounts_.at(block.owner().get()).seat;
+      inherited_.take(index, *or_exit(seat.adopt(block.id(), block.offset(), block.size(), false)));
+    }
+    for (const auto& [owner, account] : accounts_) {
+      if (account.seat) account.seat->narrow();
+    }
+    return *made;
+  }
+
+ private:
+  struct Account {
+    SeatId id = random_id();
+    OpenClaim claim;
+    std::shared_ptr<const Socket> door;  // The owner's, with a journal, unless that has ended.
+    Mapping journal;
+    bool is_open = false;
+    std::shared_ptr<Seat> seat;  // In the child.
+  };
+
+  /// A child that went on would read blocks that nobody holds for it, and `fork` cannot fail now.
+  template <class T>
+  static T or_exit(T result) {
+    if (result.is_ok()) return result;
+    const std::string line =
+        "baton: a forked child cannot hold its tensors: " + result.error().message() + "\n";
+    [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), line.size());
+    ::_exit(1);
+  }
+
+  [[nodiscard]] Lendable& at(std::size_t index) const {
+    return Lendable::from(*inherited_.blocks[index]);
+  }
+
+  bool persist(FunctionRef<bool()> attempt) const {
+    while (!attempt()) {
+      if (Clock::now() >= deadline_) return false;
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return true;
+  }
+
+  bool lend(Lendable& block) {
+    block.set_exclusive(false);
+    const auto [entry, is_new] = accounts_.try_emplace(block.owner().get());
+    Account& account = entry->second;
+    if (is_new)
+      account.is_open = persist([&] { return introduce(*entry->first, account).is_ok(); });
+    return account.is_open && persist([&] { return block.lend(account.id); });
+  }
+
+  Result<void> introduce(const Peer& owner, Account& account) const {
+    account.claim = BATON_TRY(OpenClaim::for_child(owner.pool()));
+    if (!owner.gone()) BATON_TRY(introduce_to_owner(owner.door(), account));
+    owner.pool().fd().spare_at_fork();
+    return {};
+  }
+
+  Result<void> introduce_to_owner(std::shared_ptr<const Socket> door, Account& account) const {
+    const Fd journal = BATON_TRY(create_journal());
+    auto mapped = BATON_TRY(JournalCursor::map(journal));
+    const Packet packet{.kind = Packet::Kind::seat,
+                        .node = child_.id,
+                        .pid = static_cast<std::uint32_t>(::getpid()),
+                        .seat = account.id};
+    const std::array descriptors{child_.outer_door.fd().get(), child_.pool.get(), journal.get()};
+    auto sent = send_packet(*door, packet, descriptors);
+    if (sent.is_err()) return sent.error().kind() == ErrorKind::closed ? Result<void>() : sent;
+    door->fd().spare_at_fork();
+    account.door = std::move(door);
+    account.journal = std::move(mapped);
+    return {};
+  }
+
+  static Result<std::shared_ptr<Seat>> open_seat(Transport& transport, const Peer& inherited,
+                                                 Account& account) {
+    account.claim.keep_in_child();
+    Packet owner{.node = inherited.id(), .pid = inherited.pid()};
+    owner.descriptors.push_back(account.door ? account.door->fd().take_spared() : Fd());
+    owner.descriptors.push_back(inherited.pool().fd().take_spared());
+    auto peer = BATON_TRY(transport.peers().admit(owner, 0));
+    return transport.open_seat({.seat = account.id,
+                                .peer = std::move(peer),
+                                .journal = std::move(account.journal),
+                                .claim = std::move(account.claim)});
+  }
+
+  InheritedBlocks inherited_;
+  std::vector<bool> is_lent_;
+  Deadline deadline_ = Clock::now() + kPatienceAtFork;
+  Transport::Identity child_;
+  std::unordered_map<const Peer*, Account> accounts_;
+};
+
+struct Forks {
+  Forks() {
+    const DescriptorTable first;  // Its hook has to lock after this one, and run before it after.
+    ::pthread_atfork([] { get().prepare(); }, [] { get().resume_parent(); },
+                     [] { get().enter_child(); });
+  }
+
+  static Forks& get() {
+    static Forks* const kForks = std::make_unique<Forks>().release();
+    return *kForks;
+  }
+
+  InheritedBlocks list_all() {
+    std::vector<StorageRef> blocks;
+    for (const auto& entry : transports) {
+      if (const auto transport = entry.lock()) transport->list_held_blocks(blocks);
+    }
+    return {blocks, [blocks](std::size_t index, StorageRef loan) {
+              Lendable::from(*blocks[index]).set_own_loan(std::move(loan));
+            }};
+  }
+
+  void prepare() {
+    mutex.lock();
+    std::erase_if(kept, [](const auto& entry) { return entry.door.fd() && entry.door.hung_up(); });
+    loans.emplace(list != nullptr ? list() : list_all());
+  }
+
+  void resume_parent() {
+    auto unlent = std::move(*loans).finish_in_parent();
+    if (!unlent.blocks.empty()) kept.push_back(std::move(unlent));
+    loans.reset();
+    mutex.unlock();
+  }
+
+  void enter_child() {
+    kept.clear();
+    transports = {std::move(*loans).finish_in_child()};
+    loans.reset();
+    mutex.unlock();
+  }
+
+  std::mutex mutex;  // Held throughout a fork.
+  std::vector<std::weak_ptr<Transport>> transports;
+  InheritedBlocks (*list)() = nullptr;
+  std::optional<ForkLoans> loans;
+  std::vector<KeptForChild> kept;
+};
+
+}  // namespace
+
+void lend_at_fork(std::weak_ptr<Transport> transport) {
+  Forks& forks = Forks::get();
+  const std::scoped_lock lock(forks.mutex);
+  std::erase_if(forks.transports, [](const auto& entry) { return entry.expired(); });
+  forks.transports.push_back(std::move(transport));
+}
+
+void lend_only_at_fork(InheritedBlocks (*list)()) {
+  Forks& forks = Forks::get();
+  const std::scoped_lock lock(forks.mutex);
+  forks.list = list;
+}
+
+}  // namespace baton::detail
