@@ -1,5 +1,6 @@
 #!/usr/bin/env bash
-# Searches every history of the ledger model with spin.
+# Searches every history of the ledger model with spin. A search whose name begins with `claims` is
+# one of claims.pml.
 #
 #   search.sh SEARCH                 passes if no property breaks, or else prints the history
 #   search.sh SEARCH RULE            the same without RULE, which shows why the rule is there
@@ -21,6 +22,8 @@ declare -Ar small=(
   [two_relays]=" 0,1,2    1,2,3    1      1       3     1     0    0         0      0"
   [cycle]="      0,1,2    1,2,1    1      1       3     0     0    0         0      0"
   [shutdown]="   0,1      1,2      1      1       2     1     1    1         1      1"
+  [claims]="     0,1      1,2      1      0       2     2     0    1         0      1"
+  [claims_back]="0,1,2    1,2,1    1      0       3     1     0    0         0      0"
 )
 declare -Ar large=(
   [relay]="      0,1      1,2      1      1       5     2     2    1         0      0"
@@ -31,8 +34,12 @@ declare -Ar large=(
   [two_relays]=" 0,1,2    1,2,3    1      1       4     2     1    1         0      0"
   [cycle]="      0,1,2    1,2,1    1      1       4     1     1    0         0      0"
   [shutdown]="   0,1      1,2      1      2       4     1     1    1         1      1"
+  [claims]="     0,1,2    1,2,3    1      0       3     2     0    1         0      1"
+  [claims_back]="0,1,2    1,2,1    1      0       4     2     0    1         0      1"
 )
 
+model=ledger.pml
+[[ $search != claims* ]] || model=claims.pml
 size=${small[$search]:?is not a search} optimize=-O0 table_bits=19
 if [[ ${BATON_SOAK:-} == 1 && -z $rule ]]; then
   size=${large[$search]} optimize=-O2 table_bits=24
@@ -52,16 +59,16 @@ trap 'rm -rf "$scratch"' EXIT
 cp "$(dirname "$0")"/*.pml "$scratch"
 cd "$scratch"
 
-spin "${defines[@]}" -a ledger.pml
+spin "${defines[@]}" -a "$model"
 gcc "$optimize" -w -DSAFETY -DNOREDUCE -DNOFAIR -o pan pan.c
 # -E: every process ends up waiting, which is no error; `check_settled` judges that state.
 ./pan -E -n "-w$table_bits" | tee report
 
 if [[ -n $expected ]]; then
   grep -q 'assertion violated' report
-elif [[ -e ledger.pml.trail ]]; then
+elif [[ -e $model.trail ]]; then
   # The guard of each step, then the variables at the end.
-  spin "${defines[@]}" -t -p ledger.pml | awk '$2 != "proc" || (!/:init:/ && !seen[$1]++)'
+  spin "${defines[@]}" -t -p "$model" | awk '$2 != "proc" || (!/:init:/ && !seen[$1]++)'
   exit 1
 else
   grep -q 'errors: 0$' report && ! grep -Eq 'not completed|depth too small' report
