@@ -56,16 +56,22 @@ Result<std::shared_ptr<Core>> Core::start(NodeOptions options, Mode mode) {
     return Error(ErrorKind::invalid_argument, "gpu.sharing must be best, classic or staging");
   }
   const auto threads = options.threads != 0 ? options.threads : default_threads();
-  auto transport = BATON_TRY(Transport::create(options.pool_bytes));
-  auto core = std::make_shared<Core>(std::move(options), transport, mode);
-  transport->set_pool_for_copies(core);
-  if (mode == Mode::manual) return core;
-
-  core->peephole_.open();
-  auto started = core->service_.start();
-  if (started.is_ok()) started = core->scheduler_.start(threads);
+  std::shared_ptr<Core> core;
+  auto started = [&]() -> Result<void> {
+    try {
+      auto transport = BATON_TRY(Transport::create(options.pool_bytes));
+      core = std::make_shared<Core>(std::move(options), transport, mode);
+      transport->set_pool_for_copies(core);
+      if (mode == Mode::manual) return {};
+      core->peephole_.open();
+      BATON_TRY(core->service_.start());
+      return core->scheduler_.start(threads);
+    } catch (const std::exception& exception) {
+      return Error(ErrorKind::system, fmt::format("cannot start a node: {}", exception.what()));
+    }
+  }();
   if (started.is_ok()) return core;
-  core->shutdown();
+  if (core) core->shutdown();
   return std::move(started).error();
 }
 

@@ -39,8 +39,13 @@ void add_doctor(CLI::App& app) {
   auto* command =
       app.add_subcommand("doctor", "Say what this machine supports, and how to mend what it lacks");
   const auto* json = command->add_flag("--json")->description("Print JSON");
-  command->callback([json] {
-    const auto findings = check_machine();
+  // `python -m baton` has tried a node in the interpreter, which may load other libraries.
+  const auto* works = command->add_option("--python-works")->group("");
+  const auto* fails = command->add_option("--python-fails")->group("");
+  command->callback([json, works, fails] {
+    auto findings = check_machine();
+    if (*works) findings.push_back({"python", Finding::Grade::ok, works->as<std::string>()});
+    if (*fails) findings.push_back({"python", Finding::Grade::broken, fails->as<std::string>()});
     *json ? print_as_json(findings) : print_as_text(findings);
     if (std::ranges::count(findings, Finding::Grade::broken, &Finding::grade) != 0) {
       throw CLI::RuntimeError(1);

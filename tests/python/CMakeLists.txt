@@ -9,6 +9,8 @@ file(GLOB files CONFIGURE_DEPENDS test_*.py)
 if(BATON_SANITIZE)
   # Each of its many processes imports PyTorch, and other files reach the native code beneath it.
   list(FILTER files EXCLUDE REGEX "data_parallel|impala|multiprocessing_torch")
+  # Its interpreter is not linked with the sanitizers.
+  list(FILTER files EXCLUDE REGEX "test_conda")
 endif()
 foreach(file IN LISTS files)
   cmake_path(GET file STEM stem)

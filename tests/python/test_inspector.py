@@ -297,8 +297,15 @@ def doctor(command, **options):
 def test_doctor_passes_this_machine_as_a_module_too():
     code, checks = doctor([sys.executable, "-m", "baton"], env=python_environment())
     assert code == 0
-    assert {checks[name]["grade"] for name in ("memfd", "node", "inspection")} == {"ok"}
+    assert {checks[name]["grade"] for name in ("memfd", "node", "inspection", "python")} == {"ok"}
     assert checks["node"]["remedy"] is None
+
+
+def test_doctor_fails_when_no_node_starts_in_the_interpreter_alone():
+    program = "import baton, baton.__main__ as m; baton.configure(pool_bytes=1 << 60); m.main()"
+    code, checks = doctor([sys.executable, "-c", program], env=python_environment())
+    assert (code, checks["node"]["grade"], checks["python"]["grade"]) == (1, "ok", "broken")
+    assert "lower pool_bytes" in checks["python"]["found"]
 
 
 def test_doctor_says_how_to_mend_each_limit():
