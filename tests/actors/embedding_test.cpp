@@ -1,41 +1,22 @@
 
 #include <filesystem>
-#include <fstream>
 
 #include "tests/actors/cast.hpp"
+#include "tests/support/process.hpp"
 
 namespace baton::test {
 namespace {
 
 using Embedding = baton::testing::Test;
 
-/// How often the threads of a process, other than the caller, have gone to sleep or been preempted.
-std::int64_t switches_of(pid_t pid) {
-  std::int64_t total = 0;
-  for (const auto& task :
-       std::filesystem::directory_iterator("/proc/" + std::to_string(pid) + "/task")) {
-    if (task.path().filename() == std::to_string(::gettid())) continue;
-    std::ifstream status(task.path() / "status");
-    std::string name;
-    for (std::string word; status >> word;) {
-      if (word == "Name:") status >> name;
-      std::int64_t count = 0;
-      // A sanitizer has a thread of its own, which keeps the program's name.
-      if (word.ends_with("ctxt_switches:") && name.starts_with("baton") && status >> count)
-        total += count;
-    }
-  }
-  return total;
-}
-
 TEST_F(Embedding, IdleNodesNeverWake) {
   start_node({.stall_after = 20ms});  // One check follows the last message.
   const auto puppet = node().spawn_process<Puppet>({.name = "idler"}).unwrap();
   const pid_t child = pid_of(puppet);
   EXPECT_TRUE(eventually([&] {
-    const auto before = switches_of(::getpid()) + switches_of(child);
+    const auto before = context_switches(::getpid()) + context_switches(child);
     std::this_thread::sleep_for(500ms);
-    return before != 0 && switches_of(::getpid()) + switches_of(child) == before;
+    return before != 0 && context_switches(::getpid()) + context_switches(child) == before;
   }));
 }
 

@@ -89,6 +89,23 @@ bool is_stopped(pid_t process) {
   return any && !gone;
 }
 
+std::int64_t context_switches(pid_t process) {
+  std::int64_t total = 0;
+  for (const auto& task : std::filesystem::directory_iterator(proc(process, "task"))) {
+    if (task.path().filename() == std::to_string(::gettid())) continue;
+    std::ifstream status(task.path() / "status");
+    std::string name;
+    for (std::string word; status >> word;) {
+      if (word == "Name:") status >> name;
+      std::int64_t count = 0;
+      // A sanitizer has a thread of its own, which keeps the program's name.
+      if (word.ends_with("ctxt_switches:") && name.starts_with("baton") && status >> count)
+        total += count;
+    }
+  }
+  return total;
+}
+
 void suspend(pid_t process) {
   check(::kill(process, SIGSTOP), "kill");
   // Only a parent is told, and this may be a grandchild.

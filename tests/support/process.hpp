@@ -36,6 +36,9 @@ int lowest_free_descriptor();
 /// Whether every thread of this process has been stopped by a signal.
 bool is_stopped(pid_t process);
 
+/// How often the threads of a process, other than the caller, have gone to sleep or been preempted.
+std::int64_t context_switches(pid_t process);
+
 /// Stops a process, and waits for that.
 void suspend(pid_t process);
 void resume(pid_t process);

@@ -12,7 +12,8 @@ if(BATON_CRASH_POINTS)
 endif()
 baton_add_test(chaos SOURCES chaos_test.cpp juggler.cpp LIBRARIES survival_support)
 baton_add_test(limits
-  SOURCES descriptors_test.cpp fork_test.cpp keeper.cpp limits_test.cpp remains_test.cpp
+  SOURCES descriptors_test.cpp fork_test.cpp keeper.cpp limits_test.cpp memory_test.cpp
+    remains_test.cpp
   LIBRARIES survival_support)
 
 # The soak sends it 100 million messages.
@@ -22,7 +23,7 @@ if(BATON_CRASH_POINTS AND NOT BATON_SANITIZE)
   set(unprivileged "${CMAKE_CURRENT_SOURCE_DIR}/unprivileged.sh")
   # One after another, for the kernel counts descriptors in flight for each user.
   add_test(NAME Unprivileged.SurvivesLimitsKillsAndForks COMMAND "${unprivileged}"
-    $<TARGET_FILE:limits_test> "Limits.Held*:Limits.Hundreds*:Limits.Past*:*DevShm:Remains.*:Fork.*"
+    $<TARGET_FILE:limits_test> "Limits.Held*:Limits.Hundreds*:Limits.Past*:*DevShm:Remains.*:Fork.*:ManyDead*"
     $<TARGET_FILE:crash_test> "Crash.*")
   add_test(NAME Unprivileged.MeetsAcrossNamespaces COMMAND "${CMAKE_COMMAND}" -E env
     BATON_NEEDS=$<TARGET_FILE:discovery_program> "${unprivileged}"

@@ -48,6 +48,40 @@ class Chaos : public testing::Test {
     }
   }
 
+  /// Keeps a tensor from each of many processes that exit or are killed at once. After each batch
+  /// of them, all that is kept goes into the circle in one message, while a few are still to end.
+  void play_with_short_lived(std::int64_t owners) {
+    constexpr std::int64_t kBatch = 50;
+    constexpr std::size_t kMostKept = 200;
+    const auto end = [&](const ActorRef<Juggler>& owner) {
+      random_() % 2 == 0 ? owner.kill() : owner.stop();
+      EXPECT_TRUE(owner.join(kPatience));
+    };
+    for (int place = 0; place < kJugglers; ++place) ask(place, Play{});
+    std::vector<Marked> kept;
+    for (; owners > 0 && !HasFailure(); owners -= kBatch) {
+      // The circle would leave little time for starting processes.
+      for (auto& member : circle_) {
+        if (!std::exchange(member.stopped, true)) suspend(member.pid);
+      }
+      std::vector<ActorRef<Juggler>> late;
+      for (auto count = 0; count < kBatch; ++count) {
+        const auto owner = spawn(kVeteran).contact.ref;
+        kept.push_back(owner.ask(Mint{}).get(kPatience).unwrap());
+        count % 10 == 0 ? late.push_back(owner) : end(owner);
+      }
+      for (int place = 0; place < kJugglers; ++place) wake(place);
+      ask(running_place(), Gift{kept});
+      std::ranges::for_each(late, end);
+      upset();
+      const auto wanted = total(&Tally::Counts::received) + kMessagesPerKill;
+      ASSERT_TRUE(testing::eventually([&] { return total(&Tally::Counts::received) >= wanted; }));
+      EXPECT_TRUE(std::ranges::all_of(kept, &Marked::is_intact));
+      std::ranges::shuffle(kept, random_);
+      kept.resize(std::min(kept.size(), kMostKept));
+    }
+  }
+
   /// Has everyone drop everything, and checks that nothing is left.
   Footprints rest() {
     for (int place = 0; place < kJugglers; ++place) wake(place);
@@ -136,6 +170,7 @@ class Chaos : public testing::Test {
     EXPECT_TRUE(testing::eventually([&] {
       now = Footprint::of(process);
       return now.pools <= kNodes && now.journals <= 4 * kNodes * kNodes &&
+             now.claims <= 2 * kNodes * kNodes &&
              now.descriptors <= inherited_descriptors_ + 8 + (4 * kNodes);
     })) << now;
     return now;
@@ -154,7 +189,8 @@ void expect_flat(const char* who, const Footprint& early, const Footprint& late)
   std::cout << who << " at rest, early: " << early << '\n'
             << who << " at rest, late: " << late << '\n';
   if (kSanitized) return;  // A sanitizer holds on to memory that has been freed.
-  EXPECT_LE(late.mappings - late.journals, early.mappings - early.journals + 32);
+  EXPECT_LE(late.mappings - late.journals - late.claims,
+            early.mappings - early.journals - early.claims + 32);
   EXPECT_LE(late.private_kib, early.private_kib + 4096);
   EXPECT_LE(late.shared_kib, early.shared_kib + 16'384);
 }
@@ -169,6 +205,16 @@ TEST_F(Chaos, LeavesNoWrongByteLeakOrHang) {
   expect_flat("the parent", early.parent, late.parent);
   EXPECT_THAT(log(), ::testing::Each(::testing::AnyOf(::testing::HasSubstr("died of signal 9"),
                                                       ::testing::HasSubstr("has stalled"))));
+}
+
+TEST_F(Chaos, TensorsOfShortLivedOwnersAreKeptAndForwarded) {
+  const auto owners = kSanitized ? 100 : scaled(500, 5000);
+  play_with_short_lived(owners / 5);
+  const auto early = rest();
+  play_with_short_lived(owners - (owners / 5));
+  const auto late = rest();
+  expect_flat("the veteran", early.veteran, late.veteran);
+  expect_flat("the parent", early.parent, late.parent);
 }
 
 }  // namespace

@@ -37,6 +37,15 @@ void Juggler::handle(Contact contact) {
   partner = {.life = contact.life, .ref = std::move(contact.ref)};
 }
 
+Result<Marked> Juggler::handle(Mint, Context& context) {
+  const auto words = static_cast<std::int64_t>(1 + below(below(4) == 0 ? 16'384 : 32));
+  return Marked::make(context.node(), words, random_());
+}
+
+void Juggler::handle(Gift gift) {
+  for (auto& marked : gift.tensors) keep(std::move(marked));
+}
+
 void Juggler::handle(Play, Context& context) {
   playing_ = true;
   if (!turn_due_) handle(Turn{}, context);

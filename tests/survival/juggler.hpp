@@ -47,6 +47,16 @@ struct Bundle {
 };
 BATON_MESSAGE(Bundle, ball, contacts, more, padding)
 
+/// Has it reply with a tensor of its own.
+struct Mint {};
+BATON_MESSAGE(Mint)
+
+/// Tensors from outside the circle, which it treats like any that it catches.
+struct Gift {
+  std::vector<Marked> tensors;
+};
+BATON_MESSAGE(Gift, tensors)
+
 /// Starts it throwing, until a `Drop`.
 struct Play {};
 BATON_MESSAGE(Play)
@@ -58,7 +68,7 @@ BATON_MESSAGE(Turn)
 /// It learns of those others from themselves.
 class Juggler : public Holdings {
  public:
-  using Accepts = Messages<Ball, Turn, Bundle, Contact, Play, Scribble, Audit, Drop>;
+  using Accepts = Messages<Ball, Turn, Bundle, Contact, Mint, Gift, Play, Scribble, Audit, Drop>;
   using Holdings::handle;
 
   Juggler(int board, int place, std::uint32_t life, std::uint64_t seed);
@@ -67,6 +77,8 @@ class Juggler : public Holdings {
   void handle(Turn, Context& context);
   void handle(Bundle bundle);
   void handle(Contact contact);
+  Result<Marked> handle(Mint, Context& context);
+  void handle(Gift gift);
   void handle(Play, Context& context);
   void handle(Drop);
 

@@ -45,6 +45,25 @@ class Checked {
     live_.erase(extent);
   }
 
+  /// Ends a period, and checks that no live extent loses a page.
+  void end_period() {
+    while (const auto found = allocator_.take_idle()) {
+      for (const ByteRange idle : *found) {
+        RC_ASSERT((idle.begin | idle.end) % page_size() == 0U);
+        const auto after = live_.lower_bound(idle.end);
+        RC_ASSERT(idle.begin >= (after == live_.begin() ? kBegin : end_of(*std::prev(after))));
+      }
+    }
+    allocator_.begin_period();
+  }
+
+  [[nodiscard]] std::uint64_t live_page_bytes() const {
+    PageSet pages;
+    for (const auto& extent : live_) pages.insert(ByteRange{extent.first, end_of(extent)});
+    return pages.bytes();
+  }
+
+  [[nodiscard]] std::uint64_t resident_bytes() const { return allocator_.resident_bytes(); }
   [[nodiscard]] std::size_t live() const { return live_.size(); }
   [[nodiscard]] std::uint64_t high_water() const { return high_water_; }
 
@@ -120,6 +139,67 @@ TEST(Allocator, TouchesLittleMoreThanIsHeldWhateverTheSizes) {
     // A gap too short to use may lie before each extent, and a MiB may wait to be merged.
     RC_ASSERT(allocator.high_water() <= (2 * held * kLargest) + kMiB);
   }));
+}
+
+std::uint64_t end_period(Allocator& allocator) {
+  const auto before = allocator.resident_bytes();
+  while (allocator.take_idle()) {
+  }
+  allocator.begin_period();
+  return before - allocator.resident_bytes();
+}
+
+TEST(Allocator, FindsEveryIdlePageAndNoOther) {
+  EXPECT_TRUE(rc::check([] {
+    const auto capacity = kMiB * pick(1, 64);
+    Checked allocator(capacity);
+    for (int step = 0; step < 300; ++step) {
+      const auto choice = pick(0, 19);
+      if (choice == 0) {
+        allocator.end_period();
+      } else if (allocator.live() != 0 && choice < 9) {
+        allocator.free_any();
+      } else {
+        allocator.allocate(pick(1, capacity >> pick(2, 18)));
+      }
+    }
+    allocator.end_period();
+    allocator.end_period();
+    RC_ASSERT(allocator.resident_bytes() >= allocator.live_page_bytes());
+    // Each of the six runs for small extents may lie in pages that were used before.
+    const auto runs = 6 * (Allocator::kMaxUnalignedBytes + (2 * page_size()));
+    RC_ASSERT(allocator.resident_bytes() <= allocator.live_page_bytes() + runs);
+  }));
+}
+
+TEST(Allocator, PagesThatAreUsedInEveryPeriodAreNeverIdle) {
+  Allocator allocator(kBegin, 64 * kMiB);
+  allocator.free(allocator.allocate(32 * kMiB).value(), 32 * kMiB);
+  EXPECT_EQ(end_period(allocator), 0U);
+  // A new size merges what was freed, and the same size reuses it.
+  for (const auto size : {7 * kMiB, 8 * kMiB, 8 * kMiB, 8 * kMiB}) {
+    allocator.free(allocator.allocate(size).value(), size);
+    end_period(allocator);
+    EXPECT_EQ(allocator.resident_bytes(), size);
+  }
+  end_period(allocator);
+  EXPECT_EQ(allocator.resident_bytes(), 0U);
+}
+
+TEST(Allocator, SmallExtentsThatOutliveLargerOnesShareTheirPages) {
+  constexpr std::uint64_t kCount = 20'000;
+  for (const std::uint64_t brief : {2048, 20'480}) {
+    Allocator allocator(kBegin, 1024 * kMiB);
+    std::vector<std::uint64_t> offsets;
+    while (offsets.size() < kCount) {
+      offsets.push_back(allocator.allocate(brief).value());
+      allocator.allocate(64).value();
+    }
+    for (const auto offset : offsets) allocator.free(offset, brief);
+    end_period(allocator);
+    end_period(allocator);
+    EXPECT_LE(allocator.resident_bytes(), (2 * 64 * kCount) + (16 * kMiB)) << brief;
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "transport/src/reclaimer.hpp"
 
+#include <fcntl.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
@@ -22,6 +23,14 @@ constexpr std::chrono::seconds kSweepUnwatchedEvery{1};
 
 /// A pool is not worth watching up to twice this node's own claim and this much.
 constexpr std::uint64_t kUnwatchedBytes = std::uint64_t{768} << 10;
+
+bool is_worth_watching(Peer& owner) {
+  const Fd& file = owner.pool().fd();
+  // Another user's pool cannot be watched, nor swept while this node holds any of it.
+  return resident_size(file) > (2 * owner.claim().bytes()) + kUnwatchedBytes &&
+         owner.pool().claims().complete != 0 &&
+         ::faccessat(AT_FDCWD, path_of(file).c_str(), R_OK, AT_EACCESS) == 0;
+}
 
 }  // namespace
 
@@ -74,8 +83,7 @@ void Reclaimer::sweep_due() {
   for (const auto& [id, entry] : due) {
     const auto owner = entry.lock();
     if (owner) owner->sweep();
-    if (owner &&
-        resident_size(owner->pool().fd()) > (2 * owner->claim().bytes()) + kUnwatchedBytes) {
+    if (owner && is_worth_watching(*owner)) {
       watch(owner);
     } else {
       stop_watching(id);
