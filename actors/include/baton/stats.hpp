@@ -15,7 +15,7 @@ struct Stats {
 
   /// Blocks of other processes' pools that this node holds.
   std::uint64_t borrowed_blocks = 0;
-  /// The memory of dead nodes' pools, which those blocks keep from being freed.
+  /// What is still resident of the dead nodes' pools that those are in, for all holders together.
   std::uint64_t pinned_bytes = 0;
 
   /// Tensor bytes copied into the pool: by `copy_of` or `clone`, to send foreign memory or a
