@@ -13,8 +13,9 @@
 namespace baton::detail {
 namespace {
 
-/// A page goes back after it has been free for one or two periods.
-constexpr std::chrono::milliseconds kIdlePeriod{700};
+/// A page goes back after it has been free for one or two periods. That leaves a second for
+/// punching.
+constexpr std::chrono::milliseconds kIdlePeriod{500};
 
 /// Drops come in bursts, and the kernel reports a closed file just before it ends the file's locks.
 constexpr std::chrono::milliseconds kSweepDelay{100};
