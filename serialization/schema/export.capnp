@@ -1,5 +1,5 @@
 @0xe3b1a7c45d2f9861;
-# What `Node::export_tensor` gives. Fields may be added, and never removed or renumbered.
+# What `Node::export_tensor` gives. Raise `exportVersion` with any change.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("baton::schema");

@@ -1,5 +1,5 @@
 @0x8830571576c5b193;
-# Everything that one node says to another. Fields may be added, and never removed or renumbered.
+# Everything that one node says to another. Raise the protocol's version with any change.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("baton::schema");
@@ -46,7 +46,7 @@ struct Frame {
   union {
     message :group {
       lane @4 :UInt32;
-      type @5 :UInt64;     # FNV-1a of the payload's wire name.
+      type @5 :UInt64;     # The `wire_id` of the payload's scoped name.
       request @6 :UInt64;  # 0 when no reply is wanted.
     }
     reply :group {

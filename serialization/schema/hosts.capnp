@@ -1,6 +1,5 @@
 @0xa94f6c1e7b3d2085;
-# What nodes on different hosts say besides frames. Fields may be added, and never removed or
-# renumbered.
+# What nodes on different hosts say besides frames. Raise the protocol's version with any change.
 #
 # A frame between hosts names a target by its *handle*, a number that the target's side gives it and
 # never uses again. Of a loan only the size counts, and the bytes follow the frame.

@@ -1,5 +1,5 @@
 @0xd6a41f7be09c3a52;
-# What a node answers the `baton` command. Fields may be added, and never removed or renumbered.
+# What a node answers the `baton` command. Raise `snapshotVersion` with any change.
 # actors/src/inspection/snapshot.hpp says what each means.
 
 using Cxx = import "/capnp/c++.capnp";

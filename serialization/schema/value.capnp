@@ -1,5 +1,5 @@
 @0xd27c09b488ed25bf;
-# The payload of a message. Fields may be added, and never removed or renumbered.
+# The payload of a message. Raise the protocol's version with any change.
 
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("baton::schema");

@@ -1,6 +1,6 @@
 """A program that uses every public name and parameter, as a user would: see test_surface.py.
 
-It stands for the programs that exist, so add to it, and never change it to suit the package.
+It stands for users' programs: a change that alters a line of it needs a step in CHANGELOG.md.
 """
 
 import asyncio

@@ -1,7 +1,7 @@
 #pragma once
 
-// This program stands for the users of every release. Add to it whatever becomes public. A change
-// that needs a line of it altered would break their programs too.
+// This program stands for users' programs. Add to it whatever becomes public. A change that needs
+// a line of it altered breaks theirs too, so it needs an upgrade step in CHANGELOG.md.
 
 #include <baton/baton.hpp>
 #include <baton/testing.hpp>
