@@ -19,7 +19,9 @@ target_link_libraries(baton_schema INTERFACE CapnProto::capnp)
 baton_add_library(serialization
   src/codec.cpp
   src/copy.cpp
+  src/enum_codec.cpp
   src/frame.cpp
+  src/names.cpp
   src/numbers.cpp
   src/reader.cpp
   src/record.cpp

@@ -87,7 +87,9 @@ class ActorRunner(Runner):
         self._request: _core.Request | None = None
         self._deferred: _core.Request | None = None
         super().__init__(cls, args, kwargs)
-        handlers = {_core.wire_id(name): method for name, method in handlers_of(cls).items()}
+        # The core gives `handle` the id of the name among these that a message matches.
+        self.handled = handlers_of(cls)
+        handlers = {_core.wire_id(name): method for name, method in self.handled.items()}
         # By the name of a method, or the id of a wire name.
         self._methods: dict[str | int, Callable[..., Any]] = {
             wire_id: getattr(self.object, method) for wire_id, method in handlers.items()
@@ -132,7 +134,7 @@ class ActorRunner(Runner):
 
     def _find(self, key: str | int) -> Callable[..., Any]:
         if isinstance(key, int):
-            handled = ", ".join(handlers_of(self.cls)) or "no wire name"
+            handled = ", ".join(self.handled) or "no wire name"
             raise LookupError(f"{self.cls.__name__} handles {handled}: see @baton.handles")
         check_method(key, self.cls)
         return self._methods.setdefault(key, getattr(self.object, key))

@@ -67,19 +67,25 @@ class ActorBehavior final : public detail::Behavior {
         batched_(nb::getattr(runner_.get(), "batched"),
                  [this](Call batch, detail::Responder& responder) {
                    return invoke(detail::wire_id<Call>(), std::move(batch), responder);
-                 }) {}
+                 }) {
+    for (const nb::handle name : runner_.get().attr("handled")) {
+      handled_.emplace_back(nb::cast<std::string_view>(name));
+    }
+  }
 
   [[nodiscard]] const void* type() const noexcept override { return nullptr; }
 
   Result<void> handle(detail::Envelope& envelope, Context& context) override {
     Call message;
-    if (envelope.type() == detail::wire_id<Call>()) {
+    std::uint64_t type = envelope.type();
+    if (type == detail::wire_id<Call>()) {
       message = BATON_TRY(detail::open<Call>(envelope));
     } else {
       message.arguments = BATON_TRY(detail::open<Value>(envelope));
+      type = detail::find_accepted(handled_, type).value_or(type);
     }
-    if (batched_.take(message, envelope, context)) return {};
-    return invoke(envelope.type(), std::move(message), envelope.responder);
+    if (batched_.take(type, message, envelope.responder, context)) return {};
+    return invoke(type, std::move(message), envelope.responder);
   }
 
   Result<void> on_start(Context& /*context*/) override {
@@ -148,6 +154,7 @@ class ActorBehavior final : public detail::Behavior {
   Held runner_;
   Held handle_;
   BatchedMethods batched_;
+  std::vector<detail::AcceptedId> handled_;
 };
 
 detail::Actor& this_actor() {

@@ -21,11 +21,14 @@ namespace {
 
 using detail::batching::Callers;
 
-Error has_to_be_pickled(std::string_view what) {
-  return {ErrorKind::invalid_argument,
-          std::string(what).append(
+Error has_to_be_pickled(std::string_view what, std::string_view more = {}) {
+  return {
+      ErrorKind::invalid_argument,
+      std::string(what)
+          .append(
               ": it holds an object that has to be pickled: use arrays, numbers and strings, in "
-              "dicts, lists, tuples and dataclasses")};
+              "dicts, lists, tuples and dataclasses")
+          .append(more)};
 }
 
 /// A batch is new memory, so only an array's library matters. The rest of its tag would keep alike
@@ -80,7 +83,8 @@ class BatchPort final : public detail::ReplyPort {
     if (outputs.is_ok() && raised_in(*outputs) != nullptr) {
       for (const auto& caller : callers_) caller->reply(outputs->to<Value>().unwrap());
     } else if (outputs.is_ok() && is_pickled(*outputs)) {
-      fail(request, has_to_be_pickled("cannot split the method's result"));
+      fail(request, has_to_be_pickled("cannot split the method's result",
+                                      ", and tolist() for an array of strings or objects"));
     } else {
       if (outputs.is_ok()) drop_labels_of_instances(*outputs);
       detail::batching::deal(std::move(outputs), callers_);
@@ -128,8 +132,8 @@ BatchedMethods::BatchedMethods(nb::handle marked, const Invoke& invoke) {
   }
 }
 
-bool BatchedMethods::take(Call& message, detail::Envelope& envelope, Context& context) {
-  const std::uint64_t type = envelope.type();
+bool BatchedMethods::take(std::uint64_t type, Call& message, detail::Responder& responder,
+                          Context& context) {
   const bool is_call = type == detail::wire_id<Call>();
   const auto method = std::ranges::find_if(methods_, [&](const Method& candidate) {
     return is_call ? candidate.name == message.method
@@ -137,7 +141,7 @@ bool BatchedMethods::take(Call& message, detail::Envelope& envelope, Context& co
   });
   if (method == methods_.end()) return false;
 
-  auto caller = std::make_unique<BatchCaller>(std::move(envelope.responder), is_call, context);
+  auto caller = std::make_unique<BatchCaller>(std::move(responder), is_call, context);
   if (is_pickled(message.arguments)) {
     caller->fail(has_to_be_pickled("cannot batch the request"));
     return true;

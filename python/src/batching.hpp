@@ -22,9 +22,8 @@ class BatchedMethods {
   /// `marked` is `ActorRunner.batched`, of baton/_runner.py.
   BatchedMethods(nanobind::handle marked, const Invoke& invoke);
 
-  /// Takes the content and the responder if `envelope`, which `message` came in, is for one of
-  /// them.
-  bool take(Call& message, detail::Envelope& envelope, Context& context);
+  /// Takes the content and the responder if `message`, whose id is `type`, is for one of them.
+  bool take(std::uint64_t type, Call& message, detail::Responder& responder, Context& context);
   void flush(Context& context);
 
  private:

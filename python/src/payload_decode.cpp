@@ -97,7 +97,8 @@ class Decoder {
   nb::object take_record(Value::Record& record, std::string_view tag) {
     nb::dict fields;
     for (auto& [name, value] : record.fields) fields[to_text(name)] = take(value);
-    return Forms::get().make_record(to_text(record.name), fields, to_text(tag), options_.unpickle);
+    const auto& wire_name = record.scoped_name.empty() ? record.name : record.scoped_name;
+    return Forms::get().make_record(to_text(wire_name), fields, to_text(tag), options_.unpickle);
   }
 
   nb::object take_variant(Value::Alternative& variant) {
@@ -106,6 +107,7 @@ class Decoder {
     Value& held = variant.value ? *variant.value : none;
     auto* const list = held.get_if<Value::List>();
     if (variant.name == kTupleTag && list != nullptr) return nb::tuple(take_items(*list));
+    if (variant.name.starts_with(detail::kEnumLabel)) return take(held);
     if (variant.name == kPickleTag) return take_pickle(list);
     if (variant.name.starts_with(kRepeatPrefix)) return take_repeat(variant.name, held);
     if (const auto tag = ArrayTag::parse(variant.name)) {

@@ -67,19 +67,36 @@ std::string generic_name(std::string_view generic, std::initializer_list<std::st
   return fmt::format("{}<{}>", generic, join(parameters, ","));
 }
 
-AlternativeNames::AlternativeNames(const std::vector<std::string>& wire_names) {
-  for (auto name = wire_names.begin(); name != wire_names.end(); ++name) {
-    const auto earlier = std::count(wire_names.begin(), name, *name);
-    names_.push_back(earlier == 0 ? *name : fmt::format("{}#{}", *name, earlier + 1));
+AlternativeNames::AlternativeNames(const std::vector<std::string>& scoped_names) {
+  std::vector<std::string> wire_names;
+  for (const std::string& name : scoped_names) {
+    wire_names.push_back(without_scopes(name));
+    const auto count = std::ranges::count(wire_names, wire_names.back());
+    names_.push_back(count == 1 ? name : fmt::format("{}#{}", name, count));
   }
 }
 
 Result<std::size_t> AlternativeNames::find(const Choice& choice) const {
-  const auto found = std::ranges::find(names_, choice.name);
+  auto found = std::ranges::find(names_, choice.name);
+  if (found == names_.end() && has_scope(choice.name)) {
+    // The same type may have another number here, among others of its wire name.
+    const auto type_in = [](std::string_view name) { return name.substr(0, name.find('#')); };
+    if (std::ranges::count(names_, type_in(choice.name), type_in) == 1) {
+      found = std::ranges::find(names_, type_in(choice.name), type_in);
+    }
+  }
+  if (found == names_.end()) {
+    found = std::ranges::find_if(
+        names_, [&](const std::string& name) { return names_match(name, choice.name); });
+  }
   if (found != names_.end()) return static_cast<std::size_t>(found - names_.begin());
-  return choice.value.error(
-      ErrorKind::type_mismatch,
-      fmt::format("expected {}, found {}", join(names_, " or "), in_quotes(choice.name)));
+
+  const bool is_namesake =
+      std::ranges::count(names_, without_scopes(choice.name), without_scopes) != 0;
+  const auto shown = is_namesake ? as_qualified : without_scopes;
+  return choice.value.error(ErrorKind::type_mismatch,
+                            fmt::format("expected {}, found {}", shown(join(names_, " or ")),
+                                        in_quotes(shown(choice.name))));
 }
 
 Result<Items> decode_arguments(const Reader& reader) {

@@ -3,10 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cmath>
 #include <cstring>
-#include <limits>
-#include <utility>
 
 #include "baton/detail/number.hpp"
 #include "serialization/src/numbers.hpp"
@@ -23,13 +20,7 @@ Fit store_as(From from, void* out) {
                 (std::integral<To> && std::floating_point<From>)) {
     return Fit::wrong_kind;
   } else {
-    if constexpr (std::same_as<To, float> && std::same_as<From, double>) {
-      if (std::isfinite(from) && std::abs(from) > std::numeric_limits<float>::max()) {
-        return Fit::out_of_range;
-      }
-    } else if constexpr (std::integral<To> && !std::same_as<To, bool>) {
-      if (!std::in_range<To>(from)) return Fit::out_of_range;
-    }
+    if (!fits<To>(from)) return Fit::out_of_range;
     const auto value = static_cast<To>(from);
     std::memcpy(out, &value, sizeof(value));
     return Fit::stored;
@@ -48,6 +39,11 @@ std::string_view describe(Number type) {
 
 template <class From>
 [[gnu::cold]] Error out_of_range(const Reader& reader, From from, Number type) {
+  if (std::integral<From> && type >= Number::f32) {
+    return reader.error(
+        ErrorKind::type_mismatch,
+        fmt::format("{} has no exact {}: send a float to have it rounded", from, to_string(type)));
+  }
   return reader.error(ErrorKind::type_mismatch,
                       fmt::format("{} is out of range for {}", from, to_string(type)));
 }

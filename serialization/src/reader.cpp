@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <array>
 
+#include "baton/detail/names.hpp"
 #include "baton/detail/record.hpp"
 #include "baton/detail/text.hpp"
 #include "serialization/src/wire_access.hpp"
@@ -33,6 +34,7 @@ std::string bare_name(std::string_view name) {
 
 /// "["a"]" or "[7]" for a key that can be shown, and otherwise the entry's position.
 std::string key_step(const Reader& key, std::size_t entry) {
+  if (const auto inner = under_label(key)) return key_step(*inner, entry);
   const auto& value = WireAccess::value(key);
   if (value.isText()) return fmt::format("[{}]", in_quotes(as_text(value.getText())));
   if (value.isInt()) return fmt::format("[{}]", value.getInt());
@@ -158,7 +160,7 @@ Error Reader::mismatch(std::string_view expected) const {
   std::string found(describe(kind()));
   if (kind() == WireKind::record) {
     auto names = as_text(WireAccess::value(*this).getRecord().getNames());
-    found = bare_name(take_name(names));
+    found = bare_name(without_scopes(take_name(names)));
   }
   return error(ErrorKind::type_mismatch, fmt::format("expected {}, found {}", expected, found));
 }
@@ -189,7 +191,7 @@ std::string Items::path(std::size_t index) const {
   auto names = names_;
   const auto record = take_name(names);
   for (std::size_t skipped = 0; skipped < index; ++skipped) take_name(names);
-  return fmt::format("{}.{}", above.empty() ? bare_name(record) : above,
+  return fmt::format("{}.{}", above.empty() ? bare_name(without_scopes(record)) : above,
                      bare_name(take_name(names)));
 }
 

@@ -4,10 +4,25 @@
 
 #include <algorithm>
 
+#include "baton/detail/names.hpp"
+#include "baton/detail/text.hpp"
+
 namespace baton::detail {
+namespace {
+
+[[gnu::cold]] Error another_record(const Reader& reader, const RecordType& type,
+                                   std::string_view found) {
+  if (without_scopes(found) != type.wire_name()) return reader.mismatch(type.wire_name());
+  return reader.error(ErrorKind::type_mismatch,
+                      fmt::format("expected {}, found {}: if they are one message, name either in "
+                                  "BATON_MESSAGE_NAMED",
+                                  as_qualified(type.name()), printable(as_qualified(found))));
+}
+
+}  // namespace
 
 RecordType::RecordType(std::string_view name, std::string_view fields)
-    : names_(name), name_size_(name.size()) {
+    : names_(name), name_size_(name.size()), wire_name_(without_scopes(name)) {
   constexpr std::string_view kSeparators = ", ";
   names_ += '\0';
   for (auto start = fields.find_first_not_of(kSeparators); start < fields.size();) {
@@ -26,12 +41,15 @@ std::string_view take_name(std::string_view& names) noexcept {
 }
 
 Result<Fields> Fields::match(const Reader& reader, const RecordType& type) {
-  const auto items = reader.record(type.name());
+  const auto items = reader.record(type.wire_name());
   if (items.is_err()) return items.error();
   auto names = items->names();
-  const bool same_fields = names == type.names();
-  if (!same_fields && take_name(names) != type.name()) return reader.mismatch(type.name());
-  return Fields(reader, type, *items, same_fields);
+  if (names == type.names()) [[likely]] {
+    return Fields(reader, type, *items, true);
+  }
+  const auto name = take_name(names);
+  if (!names_match(name, type.name())) return another_record(reader, type, name);
+  return Fields(reader, type, *items, names == type.names().substr(type.name().size() + 1));
 }
 
 std::optional<Reader> Fields::find(std::size_t index) const& {
@@ -50,7 +68,7 @@ std::optional<Reader> Fields::find(std::size_t index) const& {
 Error Fields::missing(std::size_t index) const {
   return reader_->error(ErrorKind::type_mismatch,
                         fmt::format("{} has no field \"{}\": send one, or make it optional",
-                                    type_->name(), type_->field(index)));
+                                    type_->wire_name(), type_->field(index)));
 }
 
 }  // namespace baton::detail

@@ -8,6 +8,7 @@
 #include <numeric>
 #include <utility>
 
+#include "baton/detail/enum_codec.hpp"
 #include "baton/detail/record_codec.hpp"
 #include "serialization/src/numbers.hpp"
 
@@ -66,12 +67,6 @@ bool store_count(long double count, void* out) {
 }
 
 }  // namespace
-
-std::string name_in_signature(std::string_view signature) {
-  // GCC writes "... [with T = outer::Name]", and Clang "... [T = outer::Name]".
-  signature.remove_suffix(1);
-  return std::string(signature.substr(signature.find_last_of(": ") + 1));
-}
 
 Result<std::string> Codec<std::string>::read(const Reader& reader) {
   return std::string(BATON_TRY(reader.text()));

@@ -9,6 +9,19 @@
 namespace baton::detail {
 namespace {
 
+/// For a record or an alternative.
+template <class Named>
+const std::string& name_to_send(const Named& named) {
+  const bool is_scoped = !named.scoped_name.empty() && names_match(named.scoped_name, named.name);
+  return is_scoped ? named.scoped_name : named.name;
+}
+
+template <class Named>
+Named with_name(std::string_view name) {
+  if (!has_scope(name) || name.starts_with('#')) return {.name = std::string(name)};
+  return {.name = without_scopes(name), .scoped_name = std::string(name)};
+}
+
 template <Message T>
 void write_held(const Writer& writer, const T& held) {
   Codec<T>::write(writer, held);
@@ -28,7 +41,7 @@ void write_held(const Writer& writer, const Value::Record& record) {
     }
     names.append(name).push_back('\0');
   };
-  add_name(record.name);
+  add_name(name_to_send(record));
   for (const auto& field : record.fields) add_name(field.first);
 
   auto slots = writer.record(names, record.fields.size());
@@ -39,7 +52,7 @@ void write_held(const Writer& writer, const Value::Record& record) {
 
 void write_held(const Writer& writer, const Value::Alternative& alternative) {
   WireAccess::table(writer).from_another_host |= alternative.from_another_host;
-  const auto inner = writer.alternative(alternative.name);
+  const auto inner = writer.alternative(name_to_send(alternative));
   if (inner && alternative.value) Codec<Value>::write(*inner, *alternative.value);
 }
 
@@ -62,7 +75,7 @@ Result<Value> read_map(const Reader& reader) {
 Result<Value> read_record(const Reader& reader) {
   const auto items = BATON_TRY(reader.record());
   auto names = items.names();
-  Value::Record record{.name = std::string(take_name(names))};
+  auto record = with_name<Value::Record>(take_name(names));
   record.fields.reserve(items.size());
   for (std::size_t i = 0; i < items.size(); ++i) {
     record.fields.emplace_back(take_name(names), BATON_TRY(Codec<Value>::read(items[i])));
@@ -72,9 +85,10 @@ Result<Value> read_record(const Reader& reader) {
 
 Result<Value> read_alternative(const Reader& reader) {
   const auto choice = BATON_TRY(reader.alternative());
-  auto value = std::make_unique<Value>(BATON_TRY(Codec<Value>::read(choice.value)));
-  return Value(Value::Alternative{std::string(choice.name), std::move(value),
-                                  WireAccess::table(reader).from_another_host});
+  auto alternative = with_name<Value::Alternative>(choice.name);
+  alternative.value = std::make_unique<Value>(BATON_TRY(Codec<Value>::read(choice.value)));
+  alternative.from_another_host = WireAccess::table(reader).from_another_host;
+  return Value(std::move(alternative));
 }
 
 Result<Value> read_tensor(const Reader& reader) {

@@ -1,7 +1,8 @@
 include(BatonCompileFail)
 
 baton_add_test(message
-  SOURCES construct_test.cpp message_test.cpp round_trip_test.cpp wire_test.cpp
+  SOURCES construct_test.cpp enum_test.cpp fields_test.cpp message_test.cpp round_trip_test.cpp
+          wire_test.cpp
   LIBRARIES baton::serialization baton_schema rapidcheck GTest::gtest_main)
 
 # A program of its own, because it replaces `operator new`.
@@ -14,4 +15,9 @@ endif()
 
 baton_add_compile_fail_test(MessageMisuse SOURCE misuse.cpp LIBRARIES baton::serialization CASES
   UNSUPPORTED_FIELD "This field's type cannot be sent"
-  FIELDS_OUT_OF_ORDER "order in which they are declared")
+  FIELDS_OUT_OF_ORDER "order in which they are declared"
+  MISSING_FIELD "is missing from its BATON_MESSAGE"
+  MISSING_BESIDE_A_MARK "is missing from its BATON_MESSAGE"
+  MARK_WITHOUT_NAMES "is missing from its BATON_MESSAGE"
+  MISSING_FROM_A_TEMPLATE "is missing from its BATON_MESSAGE"
+  UNMARKED_PRIVATE_FIELD "stands for private fields")

@@ -66,7 +66,7 @@ struct JobV2 {
   std::optional<std::string> owner = "nobody";
   int local = 7;
 };
-BATON_MESSAGE_NAMED(JobV2, "Job", owner, priority, id);
+BATON_MESSAGE_NAMED(JobV2, "Job", owner, priority, id, BATON_LEFT_OUT(local));
 
 struct NotAMessage : Step {};
 
@@ -88,7 +88,7 @@ TEST(Message, WireNamesAreFixed) {
   EXPECT_EQ((wire_name<std::tuple<bool, char, int, std::uint64_t, std::monostate>>()),
             "tuple<bool,i8,i32,u64,unit>");
   EXPECT_EQ(detail::wire_id("a"), 0xaf63dc4c8601ec8c);
-  EXPECT_EQ(detail::wire_id<Step>(), detail::wire_id("Step"));
+  EXPECT_EQ(detail::wire_id<Step>(), detail::wire_id("{baton::test}Step"));
 }
 
 TEST(Message, EmptyRecursiveAndTemplateMessagesSurvive) {
@@ -151,6 +151,19 @@ TEST(Message, NumbersChangeTypeOnlyWithinRange) {
   EXPECT_TRUE(encode(256).as<Colour>().is_err());
   EXPECT_EQ(failure(encode(1.0).as<int>()), "type_mismatch: expected an integer, found a float");
   EXPECT_EQ(failure(encode(1).as<bool>()), "type_mismatch: expected a bool, found an integer");
+}
+
+TEST(Message, IntegersBecomeFloatsOnlyExactlyAndFloatsAreRounded) {
+  EXPECT_EQ(encode(-(1 << 24)).as<float>().unwrap(), -0x1p24F);
+  EXPECT_EQ(encode(std::numeric_limits<std::int64_t>::min()).as<float>().unwrap(), -0x1p63F);
+  EXPECT_THAT(failure(encode((1 << 24) + 1).as<float>()),
+              StartsWith("type_mismatch: 16777217 has no exact f32"));
+  EXPECT_TRUE(encode(std::numeric_limits<std::uint64_t>::max()).as<double>().is_err());
+  EXPECT_TRUE(encode(std::vector{1L, -(1L << 53) - 1}).as<std::vector<double>>().is_err());
+  EXPECT_EQ(encode(0.1).as<float>().unwrap(), 0.1F);
+  EXPECT_EQ(encode(3.4028235e38).as<float>().unwrap(), std::numeric_limits<float>::max());
+  EXPECT_TRUE(encode(-3.4028236e38).as<float>().is_err());
+  EXPECT_TRUE(std::isnan(encode(std::nan("")).as<float>().unwrap()));
 }
 
 TEST(Message, ListsOfNumbersConvertAsNumbersDo) {

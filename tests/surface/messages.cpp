@@ -16,8 +16,9 @@ BATON_MESSAGE(Step, obs, rewards, note, sender)
 struct Renamed {
   Tensor obs;
   std::optional<int> added;
+  const char* cache = nullptr;
 };
-BATON_MESSAGE_NAMED(Renamed, "Step", obs, added)
+BATON_MESSAGE_NAMED(Renamed, "Step", obs, added, BATON_LEFT_OUT(cache))
 
 static_assert(baton::Message<Step> && !baton::Message<Adder>);
 
@@ -34,6 +35,7 @@ TEST_F(Surface, MessagesAsValues) {
   CHECK(rewards.size() == 2 && *rewards[1].get_if<double>() == 2);
   const Value::Alternative& note = *value["note"].get_if<Value::Alternative>();
   CHECK(note.name == "i32" && *note.value->get_if<std::int64_t>() == 3 && !note.from_another_host);
+  CHECK(record.scoped_name == "{surface}Step" && note.scoped_name.empty());
   CHECK(value.find("sender")->get_if<Value::Reference>() && !constant.find("absent"));
 
   const Renamed renamed = constant.to<Renamed>().unwrap();

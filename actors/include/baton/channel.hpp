@@ -105,13 +105,13 @@ namespace detail {
 template <class T>
 struct Codec<Sender<T>> : channels::Access::Codec<Sender<T>, channels::Kind::channel> {
   static constexpr bool kUnique = false;
-  static std::string name() { return generic_name("Sender", {wire_name<T>()}); }
+  static std::string name() { return generic_name("Sender", {scoped_name<T>()}); }
 };
 
 template <class T>
 struct Codec<Receiver<T>> : channels::Access::Codec<Receiver<T>, channels::Kind::channel> {
   static constexpr bool kUnique = true;
-  static std::string name() { return generic_name("Receiver", {wire_name<T>()}); }
+  static std::string name() { return generic_name("Receiver", {scoped_name<T>()}); }
 };
 
 }  // namespace detail

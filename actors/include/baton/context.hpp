@@ -41,7 +41,7 @@ class Undelivered {
   /// The message, once. `type_mismatch` if it is no `M`, or has been taken.
   template <Message M>
   Result<M> take() {
-    if (!envelope_ || envelope_->type() != detail::wire_id<M>()) {
+    if (!envelope_ || !detail::is_id_of<M>(envelope_->type())) {
       return Error(ErrorKind::type_mismatch, "no " + detail::wire_name<M>() + " is left to take");
     }
     return detail::open<M>(*std::exchange(envelope_, nullptr));

@@ -87,14 +87,14 @@ template <class T>
 struct Codec<OneshotSender<T>>
     : channels::Access::Codec<OneshotSender<T>, channels::Kind::oneshot> {
   static constexpr bool kUnique = true;
-  static std::string name() { return generic_name("OneshotSender", {wire_name<T>()}); }
+  static std::string name() { return generic_name("OneshotSender", {scoped_name<T>()}); }
 };
 
 template <class T>
 struct Codec<OneshotReceiver<T>>
     : channels::Access::Codec<OneshotReceiver<T>, channels::Kind::oneshot> {
   static constexpr bool kUnique = true;
-  static std::string name() { return generic_name("OneshotReceiver", {wire_name<T>()}); }
+  static std::string name() { return generic_name("OneshotReceiver", {scoped_name<T>()}); }
 };
 
 }  // namespace detail

@@ -140,9 +140,9 @@ class Recipient : public AnyRef {
 
   static detail::Protocol protocol() {
     if constexpr (std::is_void_v<Reply>) {
-      return {{detail::wire_name<M>(), ""}};
+      return {{detail::scoped_name<M>(), ""}};
     } else {
-      return {{detail::wire_name<M>(), detail::wire_name<Reply>()}};
+      return {{detail::scoped_name<M>(), detail::scoped_name<Reply>()}};
     }
   }
 };
@@ -186,7 +186,7 @@ struct Codec<ActorRef<A>> : RefCodec<ActorRef<A>> {
 
 template <class M, class Reply>
 struct Codec<Recipient<M, Reply>> : RefCodec<Recipient<M, Reply>> {
-  static std::string name() { return "Recipient<" + wire_name<M>() + ">"; }
+  static std::string name() { return "Recipient<" + scoped_name<M>() + ">"; }
 };
 
 template <class A>

@@ -15,7 +15,8 @@ namespace {
 static_assert(SpawnOptions::kMaxNameBytes <= Snapshot::kMaxTextBytes);
 
 template <auto... Members>
-std::vector<Snapshot::Counter> counters_of(const Stats& stats, MemberList<Members...> /*members*/,
+std::vector<Snapshot::Counter> counters_of(const Stats& stats,
+                                           MemberList<Stats, Members...> /*members*/,
                                            const RecordType& names) {
   std::size_t index = 0;
   return {Snapshot::Counter{std::string(names.field(index++)), stats.*Members}...};

@@ -121,8 +121,11 @@ def find_class(path: str, may_import: bool) -> type | None:
 
 
 def adopt(name: str, fields: dict[str, Any]) -> object:
-    """A record of which only the wire name is known."""
+    """A record of which only the wire name is known, perhaps after its "{namespace}"."""
     cls = _classes.get(name)
+    if cls is None and name.startswith("{"):
+        name = name.partition("}")[2]
+        cls = _classes.get(name)
     return Record(name, **fields) if cls is None else construct(cls, fields)
 
 

@@ -50,14 +50,20 @@ class Value {
   struct Record {
     std::string name;
     std::vector<std::pair<std::string, Value>> fields;
+    /// Set on receipt if the struct is of a C++ namespace: "{users}Delete". While it agrees with
+    /// `name`, it is passed on, so the record is not read as a struct of another namespace.
+    std::string scoped_name = {};  // NOLINT(readability-redundant-member-init): it may be omitted.
   };
 
-  /// What a variant holds, under the wire name of its type. A null `value` is sent as none.
+  /// What a variant holds, under the wire name of its type. A null `value` is sent as none. An
+  /// enumerator is one too: its number, under "#enum:" and its name.
   struct Alternative {
     std::string name;
     std::unique_ptr<Value> value;
     /// Set on receipt, and kept when it is passed on. Python then loads no pickle that it holds.
     bool from_another_host = false;
+    /// As a record's.
+    std::string scoped_name = {};  // NOLINT(readability-redundant-member-init): it may be omitted.
   };
 
   /// A vector or array of numbers. `to<std::vector<T>>()` on the value gives them all.

@@ -16,6 +16,21 @@
 #include <map>
 #include <numeric>
 
+namespace users {
+struct Delete {
+  int id;
+};
+BATON_MESSAGE(Delete, id)
+}  // namespace users
+
+namespace orders {
+enum class Urgency : std::uint8_t { low, high };
+struct Delete {
+  Urgency urgency;
+};
+BATON_MESSAGE(Delete, urgency)
+}  // namespace orders
+
 namespace {
 
 using baton::Tensor;
@@ -53,6 +68,26 @@ struct Scorer {
   }
   void handle(const Stream& stream, baton::Context& context) {
     for (std::int64_t i = 0; i < stream.count; ++i) stream.to.send(i, context);
+  }
+};
+
+struct Forward {
+  baton::Recipient<users::Delete, std::string> to_users;
+  baton::Recipient<orders::Delete, std::string> to_orders;
+};
+BATON_MESSAGE(Forward, to_users, to_orders)
+
+/// Takes two messages of one name.
+struct Deleter {
+  using Deletion = std::variant<users::Delete, orders::Delete>;
+  using Accepts = baton::Messages<users::Delete, orders::Delete, Deletion, Forward>;
+
+  users::Delete handle(users::Delete request) { return request; }
+  orders::Delete handle(orders::Delete request) { return request; }
+  Deletion handle(Deletion deletion) { return deletion; }
+  std::vector<std::string> handle(const Forward& forward) {
+    return {forward.to_users.ask({7}).get().unwrap(),
+            forward.to_orders.ask({orders::Urgency::high}).get().unwrap()};
   }
 };
 
@@ -162,7 +197,8 @@ baton::Result<double> ask_scorer(const baton::Node& node, const std::string& add
 }  // namespace
 
 int main(int argc, char** argv) {
-  if (auto code = baton::host<Scorer, Explorer, Doubler, Editor, Source, Labeller>(argc, argv))
+  if (auto code =
+          baton::host<Scorer, Explorer, Deleter, Doubler, Editor, Source, Labeller>(argc, argv))
     return *code;
   const std::vector<std::string> words(argv, argv + argc);
   if (words.size() != 3) return 2;

@@ -1,5 +1,7 @@
 #pragma once
 
+#include <array>
+#include <cstdint>
 #include <memory>
 #include <string>
 #include <type_traits>
@@ -32,10 +34,7 @@ class Behavior {
   virtual bool on_undelivered(Undelivered& undelivered, Context& context) = 0;
 };
 
-/// "Summer", without the anonymous namespace.
-std::string type_name(const std::type_info& type);
-
-[[gnu::cold]] Error not_accepted(const Protocol& offered);
+[[gnu::cold]] Error not_accepted(const Protocol& offered, std::uint64_t type);
 
 /// Calls the hook `name` with `argument`, with the context, with both or with neither, whichever
 /// the actor has. One that exists and takes none of those does not compile.
@@ -60,7 +59,7 @@ class BehaviorOf final : public Behavior {
   [[nodiscard]] const void* type() const noexcept override { return &kTypeTag<A>; }
 
   Result<void> handle(Envelope& envelope, Context& context) override {
-    return dispatch(envelope, context, typename A::Accepts{});
+    return dispatch(envelope.type(), envelope, context, typename A::Accepts{});
   }
 
   Result<void> on_start([[maybe_unused]] Context& context) override {
@@ -99,15 +98,17 @@ class BehaviorOf final : public Behavior {
   }
 
   template <class... Ms>
-  Result<void> dispatch(Envelope& envelope, [[maybe_unused]] Context& context,
-                        Messages<Ms...> /*accepted*/) {
+  Result<void> dispatch(std::uint64_t type, Envelope& envelope, Context& context,
+                        Messages<Ms...> accepted) {
     static_assert((Message<Ms> && ...), "Name each type in Accepts in a BATON_MESSAGE.");
-    [[maybe_unused]] const auto type = envelope.type();
     Result<void> result;
     const bool found =
         ((type == wire_id<Ms>() && (result = run<Ms>(envelope, context), true)) || ...);
     if (found) return result;
-    return not_accepted(protocol_of_actor<A>());
+    static const std::array<AcceptedId, sizeof...(Ms)> kIds{AcceptedId(scoped_name<Ms>())...};
+    if (const auto own = find_accepted(kIds, type))
+      return dispatch(*own, envelope, context, accepted);
+    return not_accepted(protocol_of_actor<A>(), type);
   }
 
   template <class M>
@@ -133,7 +134,7 @@ class BehaviorOf final : public Behavior {
 
 #undef BATON_DETAIL_CALL_HOOK
 
-/// `type_mismatch` if two of the messages have one wire name.
+/// `type_mismatch` if the names of two of the messages match.
 Result<void> check_distinct(const Protocol& protocol);
 
 template <class A>

@@ -174,7 +174,8 @@ class Parcel final : public Envelope {
   [[nodiscard]] std::uint64_t type() const override { return wire_id<M>(); }
   void write(const Writer& writer) override { Codec<M>::write(writer, message); }
   void* object(const void* tag) noexcept override {
-    return tag == &kTypeTag<M> ? &message : nullptr;
+    // Encoding is what drops the fields that are left out, wherever the receiver is.
+    return tag == &kTypeTag<M> && !holds_any<LeavesOut, M>() ? &message : nullptr;
   }
   Result<void> consume(FunctionRef<void(Reader)> read) override {
     return transcode([&](Writer writer) { write(writer); },

@@ -104,8 +104,8 @@ struct Returns<Future<T>> {
 template <class A, class M>
 using ReplyOf = Returns<HandlerResult<A, M>>::Reply;
 
-/// One message and its reply, by wire name, for checking types between programs. An empty `reply`
-/// stands for any.
+/// One message and its reply, by scoped name, for checking types between programs. An empty
+/// `reply` stands for any.
 struct Signature {
   std::string message;
   std::string reply;
@@ -117,7 +117,7 @@ using Protocol = std::vector<Signature>;
 template <class A>
 Protocol protocol_of_actor() {
   return []<class... Ms>(Messages<Ms...> /*accepted*/) {
-    return Protocol{Signature{wire_name<Ms>(), wire_name<Carried<ReplyOf<A, Ms>>>()}...};
+    return Protocol{Signature{scoped_name<Ms>(), scoped_name<Carried<ReplyOf<A, Ms>>>()}...};
   }(typename A::Accepts{});
 }
 

@@ -84,7 +84,7 @@ Result<Item<In>> open_alternative(Envelope& /*envelope*/, TypeList<> /*candidate
 
 template <class In, class T, class... Rest>
 Result<Item<In>> open_alternative(Envelope& envelope, TypeList<T, Rest...> /*candidates*/) {
-  if (envelope.type() != wire_id<Item<T>>()) {
+  if (!is_id_of<Item<T>>(envelope.type())) {
     return open_alternative<In>(envelope, TypeList<Rest...>{});
   }
   auto item = BATON_TRY(open<Item<T>>(envelope));
@@ -104,7 +104,7 @@ inline constexpr std::uint64_t kUntypedItem = wire_id("baton.pipeline.Item");
 template <class In>
 Result<Item<In>> open_item(Envelope& envelope) {
   const auto type = envelope.type();
-  if (type == wire_id<Item<In>>() || type == kUntypedItem) return open<Item<In>>(envelope);
+  if (is_id_of<Item<In>>(type) || type == kUntypedItem) return open<Item<In>>(envelope);
   return open_alternative<In>(envelope, kAlternatives<In>);
 }
 

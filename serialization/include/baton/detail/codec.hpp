@@ -11,6 +11,7 @@
 
 #include "baton/detail/function_ref.hpp"
 #include "baton/detail/immortal.hpp"
+#include "baton/detail/names.hpp"
 #include "baton/detail/reader.hpp"
 #include "baton/detail/writer.hpp"
 #include "baton/result.hpp"
@@ -21,7 +22,7 @@ namespace baton::detail {
 
 /// Specialised for each type that can be sent, with these members:
 ///
-///     static std::string name();  // The wire name.
+///     static std::string name();  // The scoped name.
 ///     static void write(const Writer&, const T&);
 ///     static Result<T> read(const Reader&);
 ///     static constexpr bool kUnique;  // It holds something that can have only one owner.
@@ -47,37 +48,55 @@ namespace baton::detail {
 template <class... Ts>
 struct TypeList {};
 
-/// `Above` are the types that enclose this one: meeting one again ends a recursive message.
-template <class T, class... Above>
-consteval bool holds_unique() {
+/// Whether `Test<U>::value` for `T` or any type `U` that it is made of. `Above` are the types that
+/// enclose this one: meeting one again ends a recursive message.
+template <template <class> class Test, class T, class... Above>
+consteval bool holds_any() {
   if constexpr ((std::same_as<T, Above> || ...) || !Message<T>) {
     return false;
   } else if constexpr (requires { typename Codec<T>::Parts; }) {
-    return []<class... Parts>(TypeList<Parts...>) {
-      return (holds_unique<Parts, T, Above...>() || ...);
+    return Test<T>::value || []<class... Parts>(TypeList<Parts...>) {
+      return (holds_any<Test, Parts, T, Above...>() || ...);
     }(typename Codec<T>::Parts{});
   } else {
-    return Codec<T>::kUnique;
+    return Test<T>::value;
   }
 }
 
+template <class T>
+struct IsUnique : std::bool_constant<Codec<T>::kUnique> {};
+template <class T>
+  requires requires { typename Codec<T>::Parts; }
+struct IsUnique<T> : std::false_type {};
+
+template <class T>
+consteval bool holds_unique() {
+  return holds_any<IsUnique, T>();
+}
+
 template <Message T>
-const std::string& wire_name() {
+const std::string& scoped_name() {
   static const Immortal<std::string> kName(Codec<T>::name());
   return kName.value;
 }
 
-/// The 64-bit FNV-1a hash of a wire name.
-constexpr std::uint64_t wire_id(std::string_view name) noexcept {
-  std::uint64_t hash = 0xcbf29ce484222325;
-  for (const char c : name) hash = (hash ^ static_cast<unsigned char>(c)) * 0x100000001b3;
-  return hash;
+template <Message T>
+const std::string& wire_name() {
+  static const Immortal<std::string> kName(without_scopes(Codec<T>::name()));
+  return kName.value;
 }
 
 template <Message T>
 std::uint64_t wire_id() {
-  static const std::uint64_t kId = wire_id(wire_name<T>());
+  static const std::uint64_t kId = wire_id(scoped_name<T>());
   return kId;
+}
+
+/// Whether a message that was sent with the id `sent` is to be read as a `T`.
+template <Message T>
+bool is_id_of(std::uint64_t sent) {
+  static const AcceptedId kAccepted(Codec<T>::name());
+  return kAccepted.matches(sent);
 }
 
 /// The exception being handled, as an error: Cap'n Proto's are `malformed`.

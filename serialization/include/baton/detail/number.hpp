@@ -4,9 +4,11 @@
 #include <concepts>
 #include <cstddef>
 #include <cstdint>
+#include <limits>
 #include <span>
 #include <string_view>
 #include <type_traits>
+#include <utility>
 
 namespace baton::detail {
 
@@ -30,6 +32,30 @@ consteval Number number_of() {
     // A plain `char` is unsigned on ARM, but means the same on every host.
     const auto narrowest = std::is_signed_v<T> || std::same_as<T, char> ? Number::i8 : Number::u8;
     return static_cast<Number>(static_cast<int>(narrowest) + std::countr_zero(sizeof(T)));
+  }
+}
+
+/// Whether `from` survives becoming a `To`. An integer must keep its value, and a float may be
+/// rounded, but not to an infinity. A float is never an integer, nor any number a `bool`.
+template <Arithmetic To, Arithmetic From>
+constexpr bool fits(From from) noexcept {
+  if constexpr (std::same_as<From, bool> || std::same_as<From, To>) {
+    return true;
+  } else if constexpr (std::same_as<To, bool>) {
+    return false;
+  } else if constexpr (std::floating_point<From>) {
+    constexpr From kInfinity = std::numeric_limits<From>::infinity();
+    if constexpr (std::floating_point<To>) {
+      const auto rounded = static_cast<From>(static_cast<To>(from));
+      return rounded == from || (rounded != kInfinity && rounded != -kInfinity);
+    }
+    return false;
+  } else if constexpr (std::integral<To>) {
+    return std::in_range<To>(from);
+  } else {
+    const auto bits = static_cast<std::uint64_t>(from);
+    const std::uint64_t size = std::cmp_less(from, 0) ? 0 - bits : bits;
+    return size == 0 || (size >> std::countr_zero(size) >> std::numeric_limits<To>::digits) == 0;
   }
 }
 

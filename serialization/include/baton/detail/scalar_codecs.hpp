@@ -42,29 +42,6 @@ struct Codec<T> {
   }
 };
 
-/// The unqualified name of the type at the end of a `signature_with` string.
-std::string name_in_signature(std::string_view signature);
-
-template <class T>
-const char* signature_with() {
-  return __PRETTY_FUNCTION__;
-}
-
-template <class T>
-  requires std::is_enum_v<T>
-struct Codec<T> {
-  using Integer = std::underlying_type_t<T>;
-  static constexpr bool kUnique = false;
-
-  static std::string name() { return name_in_signature(signature_with<T>()); }
-  static void write(const Writer& writer, T value) {
-    Codec<Integer>::write(writer, static_cast<Integer>(value));
-  }
-  static Result<T> read(const Reader& reader) {
-    return static_cast<T>(BATON_TRY(Codec<Integer>::read(reader)));
-  }
-};
-
 template <>
 struct Codec<std::monostate> {
   static constexpr bool kUnique = false;

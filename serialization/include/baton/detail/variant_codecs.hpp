@@ -59,10 +59,11 @@ struct Codec<std::optional<T>> {
       kIsOptional<T> || std::same_as<T, std::monostate> || std::same_as<T, Value>;
 };
 
-/// The names of a variant's alternatives: their wire names, with "#2" and so on after a repeat.
+/// The names of a variant's alternatives: their scoped names, with "#2" and so on after a wire
+/// name that repeats.
 class AlternativeNames {
  public:
-  explicit AlternativeNames(const std::vector<std::string>& wire_names);
+  explicit AlternativeNames(const std::vector<std::string>& scoped_names);
 
   const std::string& operator[](std::size_t index) const { return names_[index]; }
 
