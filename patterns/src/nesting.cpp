@@ -85,6 +85,13 @@ bool is_sparse(const Value& value) {
   return record != nullptr && record->name == wire_name<SparseTensor>();
 }
 
+bool is_subscription(const Value& value) {
+  const auto* list = value.get_if<Value::List>();
+  return list != nullptr && list->size() == 2 &&
+         list->front().get_if<Value::Reference>() != nullptr &&
+         list->back().get_if<std::uint64_t>() != nullptr;
+}
+
 void freeze(Value& value) noexcept {
   if (auto* unique = value.get_if<TensorMut>()) value = std::move(*unique).freeze();
 }

@@ -1,12 +1,16 @@
 #pragma once
 
 #include <cstddef>
+#include <string_view>
 
 #include "baton/value.hpp"
 
 // A value as a tree: lists, maps, records and variants have parts, and all else is a leaf.
 
 namespace baton::detail::nesting {
+
+/// The label of a list that is a tuple in Python.
+inline constexpr std::string_view kTupleLabel = "#tuple";
 
 /// Where a walk is. It and its wholes last only for the visit.
 struct Part {
@@ -35,6 +39,9 @@ bool is_number(const Value& value);
 
 /// Such a record's parts mean nothing once they are stacked.
 bool is_sparse(const Value& value);
+
+/// Whether `value` has the shape of a watch's or a broadcast's receiver, which is a list.
+bool is_subscription(const Value& value);
 
 /// Has a `TensorMut` become a `Tensor`.
 void freeze(Value& value) noexcept;

@@ -38,9 +38,10 @@ def batched(
     """Has an actor's method handle many calls at once. Its other methods run between batches.
 
     Each array and number in its arguments has a new first dimension, with a row for each caller.
-    Each caller gets what it returns, with a read-only view of its own row in place of each array,
-    or else what it raises. Only calls that differ in nothing but their numbers and elements share a
-    batch, so one with a wrong dtype or shape fails nobody else. Dead callers are left out.
+    Each caller gets what it returns, with a read-only view of its own row in place of each array
+    and its own item in place of each list, or else what it raises. Only calls that differ in
+    nothing but their numbers and elements share a batch, so one with a wrong dtype or shape fails
+    nobody else. Dead callers are left out.
 
     Args:
         max_size: A batch runs as soon as it has this many calls: from 1 to 65,536.

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
@@ -11,7 +12,7 @@ from baton import _core
 from baton._arguments import count_of, counts_in, device_index, number_of, numbers_in
 from baton._arrays import message
 from baton._doorbell import until_pool_has_room, until_ready
-from baton._errors import InvalidArgumentError
+from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._references import Reference
 
 Sampling = Literal["fifo", "uniform", "prioritized"]
@@ -61,8 +62,9 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
         """Adds all of `record` or none of it, and gives its key.
 
         A record is arrays and numbers in any nesting of dicts, lists, tuples and dataclasses. The
-        first decides their places, dtypes and shapes, and one that differs raises
-        `TypeMismatchError`. Without a `priority` it gets the highest that any record has had.
+        first decides their places, dtypes and shapes, and one that differs, or has a number that
+        does not fit, raises `TypeMismatchError`. Without a `priority` it gets the highest that any
+        record has had.
         """
         return self._insert(record, False, priority, timeout)
 
@@ -101,7 +103,7 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
     def update_priorities(self, keys: Any, priorities: Any, timeout: float | None = None) -> int:
         """Takes arrays or lists. Skips the records that are gone, and gives how many it set."""
         return self._handle.update_priorities(
-            counts_in("keys", keys), numbers_in("priorities", priorities), timeout
+            counts_in("keys", keys), _floats_in(priorities), timeout
         )
 
     def close(self, timeout: float | None = None) -> None:
@@ -159,10 +161,21 @@ def _batch_of(sampled: tuple[Any, list[int], list[float]], as_torch: bool) -> Re
     )
 
 
+def _floats_in(priorities: Any) -> list[float]:
+    items = numbers_in("priorities", priorities)
+    for kind in set(map(type, items)):
+        if issubclass(kind, numbers.Complex) and not issubclass(kind, numbers.Real):
+            raise TypeMismatchError(f"a priority is a real number, not a {kind.__name__}")
+    try:
+        return list(map(float, items))
+    except OverflowError:
+        raise InvalidArgumentError("a priority is from 0 to 1e30: this one is too large") from None
+
+
 def _priorities(given: Any) -> list[float]:
     if given is None:
         return []
-    if priorities := numbers_in("priorities", given):
+    if priorities := _floats_in(given):
         return priorities
     raise InvalidArgumentError("there are no priorities: give one for each record, or None")
 

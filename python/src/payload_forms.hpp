@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "baton/value.hpp"
+#include "patterns/src/nesting.hpp"
 
 // What encoding and decoding agree on: the variants in which Python's own types travel, and the
 // functions of baton/_arrays/forms.py. C++ reads through a variant whose name begins with '#'.
@@ -16,7 +17,7 @@ namespace baton::python {
 
 namespace nb = nanobind;
 
-inline constexpr std::string_view kTupleTag = "#tuple";
+inline constexpr std::string_view kTupleTag = detail::nesting::kTupleLabel;
 /// Holds a list: the pickle, as bytes or a tensor, and then the arrays and refs that it names.
 inline constexpr std::string_view kPickleTag = "Python pickle";
 /// In a pickle's list, stands for all its arrays and refs: see payload_table.hpp.

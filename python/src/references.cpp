@@ -6,6 +6,7 @@
 
 #include "actors/src/channels/ends.hpp"
 #include "baton/detail/channel_cursor.hpp"
+#include "patterns/src/nesting.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/carried.hpp"
 #include "python/src/errors.hpp"
@@ -64,14 +65,6 @@ nb::object read_place(const detail::Reader& reader) {
   const auto pin = detail::read_pin(place[0]);
   if (pin.is_err()) return {};
   return read_receiver<Cursor>(reader, *pin, {Kind::watch, Kind::broadcast});
-}
-
-/// Whether `value` has the shape of a watch's or a broadcast's receiver.
-bool may_be_place(const Value& value) {
-  const auto* list = value.get_if<Value::List>();
-  return list != nullptr && list->size() == 2 &&
-         list->front().get_if<Value::Reference>() != nullptr &&
-         list->back().get_if<std::uint64_t>() != nullptr;
 }
 
 nb::object join(const PinHandle& self, nb::handle timeout) {
@@ -133,7 +126,7 @@ std::optional<Value> encode_reference(nb::handle object) {
 nb::object decode_reference(Value& value) {
   if (const auto handle = read_carried(value)) return wrap(handle);
   const bool is_reference = value.get_if<Value::Reference>() != nullptr;
-  if (!is_reference && !may_be_place(value)) return {};
+  if (!is_reference && !detail::nesting::is_subscription(value)) return {};
   nb::object object;
   detail::transcode(
       [&](const detail::Writer& writer) { detail::Codec<Value>::write(writer, value); }, [] {},

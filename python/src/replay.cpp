@@ -76,10 +76,10 @@ Turns insert_records(const Replay& self, nb::handle records, bool is_stacked,
   const ReplayCall call = call_to(self, timeout);
   auto [value, moves] = encode(records, {.timeout = timeout_of(patience)});
   if (is_pickled(value)) {
-    throw Error(
-        ErrorKind::type_mismatch,
-        "a record is numbers and dense numeric arrays, in plain dicts, lists, tuples, named "
-        "tuples and dataclasses: this one holds something else, which would be pickled");
+    throw Error(ErrorKind::type_mismatch,
+                "a record is real numbers of up to 64 bits and dense numeric arrays, in plain "
+                "dicts, lists, tuples, named "
+                "tuples and dataclasses: this one holds something else, which would be pickled");
   }
   drop_labels_of_instances(value);
   return {

@@ -265,6 +265,67 @@ TEST_F(Batching, OutputsNeedARowForEachCaller) {
   EXPECT_TRUE(outcome(Value()).unwrap().is_none());
 }
 
+struct Labelled {
+  Tensor score;
+  std::vector<std::string> labels;
+  std::vector<int> ranks;
+  std::vector<Tensor> boxes;
+};
+BATON_MESSAGE(Labelled, score, labels, ranks, boxes)
+
+/// Answers a batch of two with `outputs`.
+struct Labeller {
+  using Accepts = Messages<Tensor>;
+
+  explicit Labeller(Labelled outputs)
+      : batcher({.max_size = 2, .max_delay = Timeout::never()},
+                [given = std::move(outputs)](const Tensor& /*batch*/) { return given; }) {}
+  Future<Labelled> handle(Tensor row, Context& context) {
+    return batcher.add(std::move(row), context);
+  }
+
+  Batcher<Tensor, Labelled> batcher;
+};
+
+TEST_F(Batching, VectorsAreSplitAmongTheCallersOrRefused) {
+  const auto pair = floats(node(), {1, 2});
+  const auto second_reply = [&](Labelled outputs) {
+    const auto model = node().spawn<Labeller>(std::move(outputs)).unwrap();
+    const auto first = model.ask(pair);
+    return model.ask(pair).get();
+  };
+  const auto own =
+      second_reply({pair, {"a", "b"}, {3, 4}, {pair, floats(node(), {5, 6, 7})}}).unwrap();
+  EXPECT_THAT(own.labels, ElementsAre("b"));
+  EXPECT_THAT(own.ranks, ElementsAre(4));
+  ASSERT_EQ(own.boxes.size(), 1);
+  EXPECT_THAT(values_of(own.boxes[0]), ElementsAre(5, 6, 7));
+  EXPECT_EQ(second_reply({.score = pair, .boxes = {pair, pair, pair}})->boxes.size(), 3);
+
+  EXPECT_TRUE(fails_with(second_reply({.score = pair, .ranks = {1, 2, 3}}),
+                         ErrorKind::type_mismatch, "\"ranks\": the list has 3 items for 2"));
+  EXPECT_TRUE(fails_with(second_reply({.score = pair, .boxes = {pair, pair}}),
+                         ErrorKind::type_mismatch, "both the list and its tensors"));
+}
+
+TEST_F(Batching, CallerOfAValueGetsItsItemOfAList) {
+  const auto model = spawn_dynamic(2, [](const Value& /*batch*/, Context& /*context*/) {
+    return Value::from(std::vector<std::string>{"a", "b"});
+  });
+  auto first = model.ask(Value(1));
+  EXPECT_EQ(model.ask(Value(2)).get()->to<std::string>().unwrap(), "b");
+  EXPECT_EQ(first.get()->to<std::string>().unwrap(), "a");
+}
+
+TEST_F(Batching, EnumsAreStackedAsNumbersAndServeAsKeys) {
+  enum class Side : std::uint8_t { left, right };
+  const auto model = spawn_dynamic(2);
+  const auto first = model.ask(*Value::from(std::map<Side, Side>{{Side::left, Side::left}}));
+  const auto reply = model.ask(*Value::from(std::map<Side, Side>{{Side::left, Side::right}})).get();
+  const auto row = reply->to<std::map<Side, Tensor>>().unwrap().at(Side::left);
+  EXPECT_EQ(*row.at<std::uint64_t>({}).unwrap(), 1);
+}
+
 TEST_F(Batching, WeightsChangeBetweenBatchesAndNeverWithinOne) {
   const auto scaler = node().spawn_process<Scaler>(2U).unwrap();
   std::array futures{ask(scaler, 1), ask(scaler, 1), ask(scaler, 1)};

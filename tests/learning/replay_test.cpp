@@ -140,6 +140,22 @@ TEST_F(Replaying, BatchGoesInWholeAcrossTheLastRowOrNotAtAll) {
   EXPECT_THAT(stamps_of(replay.sample(5).unwrap()), ElementsAre(2, 3, 4, 5, 6));
 }
 
+TEST_F(Replaying, NumberThatDoesNotFitItsColumnIsRefused) {
+  const auto replay = make({.capacity = 4, .sampling = Sampling::fifo});
+  const auto row = node().copy_of(std::vector{1.0F, 2.0F}, {2}).unwrap().freeze();
+  replay.insert(std::pair(0, row)).unwrap();
+  const auto refuses = [&](auto record) {
+    return fails_with(replay.insert(std::move(record)), ErrorKind::type_mismatch, "does not fit");
+  };
+  EXPECT_TRUE(refuses(std::pair(1, std::vector{1.0, 1e300})));
+  EXPECT_TRUE(refuses(std::pair(1, std::vector{1, (1 << 24) + 1})));
+  EXPECT_TRUE(refuses(std::pair(UINT64_MAX, row)));
+  EXPECT_TRUE(refuses(std::pair(0.5, row)));
+  EXPECT_EQ(replay.insert(std::pair(1, std::vector{0.1, -HUGE_VAL})).unwrap(), 1);
+  const auto kept = std::move(replay.sample(2).unwrap().records[1]).to<Tensor>();
+  EXPECT_THAT(kept->span<float>().unwrap(), ElementsAre(1, 2, 0.1F, -HUGE_VALF));
+}
+
 TEST_F(Replaying, WritersThatAreKilledLeaveWholeRecordsAndPinNothing) {
   std::mt19937_64 random(seed());
   const auto replay = make({.capacity = 64});

@@ -1,6 +1,7 @@
 """`@baton.batched`. tests/batching has the rules that the two languages share."""
 
 import asyncio
+import contextlib
 import enum
 import logging
 import os
@@ -59,7 +60,7 @@ class Model(baton.Actor):
             sys.exit(3)
         if how == "crash":
             os._exit(4)
-        return {"list": values.tolist(), "pickle": (values, {1}), "short": values[0]}[how]
+        return {"number": 7, "pickle": (values, {1}), "short": values[0]}[how]
 
     @baton.batched(max_size=2, max_delay=None)
     async def later(self, values):
@@ -102,6 +103,57 @@ class Client(baton.Actor):
     def call(self, model):
         self.futures = model.scale.ask(np.full(2, 9)), model.remember.ask()
         return model.seen.ask()
+
+
+class Answering(baton.Actor):
+    def __init__(self, result):
+        self.result = result
+
+    @baton.batched(max_size=2, max_delay=None)
+    def answer(self, numbers):
+        return RESULTS[self.result](numbers)
+
+
+def names(numbers):
+    return [f"caller {number}" for number in numbers]
+
+
+def shared_and_overlapping(numbers):
+    return np.lib.stride_tricks.as_strided(baton.share(numbers), strides=(0,))
+
+
+def torch_rows(numbers):
+    return sys.modules["torch"].ones(len(numbers), 1 << 14)
+
+
+RESULTS = {
+    "list": names,
+    "in a dict": lambda x: {"x": x, "deep": {"name": names(x)}, "version": 3},
+    "in a tuple": lambda x: (names(x), x.tolist(), "both"),
+    "in a dataclass": lambda x: Pair(x, names(x)),
+    "of containers": lambda x: [{"tags": [name] * 3, "at": (1, 2)} for name in names(x)],
+    "of ragged arrays": lambda x: [np.full(n, n) for n in x],
+    "of batched arrays": lambda x: [x, x, names(x), []],
+    "too long": lambda x: {"x": x, "name": names(x) * 2},
+    "too short": lambda x: (x, names(x)[:1]),
+    "tuple": lambda x: {"x": x, "name": tuple(names(x))},
+    "square": lambda x: [np.full(2, n) for n in x],
+    "strings": lambda x: (x, np.array(names(x))),
+    "objects": lambda x: {"x": x, "name": np.array(names(x), object)},
+    "set": lambda x: [{name} for name in names(x)],
+    "transposed": lambda x: np.stack([x] * 3),
+    "overlapping": shared_and_overlapping,
+    "rows": lambda x: np.ones((2, 1 << 14)),
+    "one row for all": lambda x: np.broadcast_to(np.ones(1 << 14), (2, 1 << 14)),
+    "one array for all": lambda x: [np.ones(1 << 14)] * 2,
+    "torch rows": torch_rows,
+    "one torch row for all": lambda x: torch_rows(x)[0].expand(2, -1),
+}
+
+
+def ask_twice(result):
+    model = baton.spawn(Answering, result, options=HERE)
+    return [model.answer.ask(number) for number in (1, 2)]
 
 
 def pair(first):
@@ -211,7 +263,7 @@ def test_a_malformed_request_fails_alone_with_the_models_exception():
 @pytest.mark.parametrize(
     ("how", "error", "words"),
     [
-        ("list", baton.TypeMismatchError, "there is no tensor"),
+        ("number", baton.TypeMismatchError, "there is no tensor or list"),
         ("short", baton.TypeMismatchError, r"\[2\] does not begin with 1"),
         ("pickle", baton.InvalidArgumentError, "cannot split"),
     ],
@@ -219,6 +271,56 @@ def test_a_malformed_request_fails_alone_with_the_models_exception():
 def test_what_goes_wrong_in_the_model_reaches_its_caller(how, error, words):
     with pytest.raises(error, match=words):
         baton.spawn(Model, options=HERE).misbehave.ask(pair(1), how).get(PATIENCE)
+
+
+@pytest.mark.parametrize(
+    ("result", "expected"),
+    [
+        ("list", lambda n, name: name),
+        ("in a dict", lambda n, name: {"x": n, "deep": {"name": name}, "version": 3}),
+        ("in a tuple", lambda n, name: (name, n, "both")),
+        ("in a dataclass", Pair),
+        ("of containers", lambda n, name: {"tags": [name] * 3, "at": (1, 2)}),
+        ("of ragged arrays", lambda n, name: np.full(n, n)),
+        ("of batched arrays", lambda n, name: [n, n, name, []]),
+    ],
+)
+def test_a_list_is_split_among_the_callers(result, expected):
+    for number, future in enumerate(ask_twice(result), 1):
+        np.testing.assert_equal(future.get(PATIENCE), expected(number, f"caller {number}"))
+
+
+@pytest.mark.parametrize(
+    ("result", "words"),
+    [
+        ("too long", '"name": the list has 4 items for 2 requests: return one for each'),
+        ("too short", "the list has 1 items for 2 requests"),
+        ("tuple", '"name": a tuple is not split.*return a list'),
+        ("square", "both the list and its tensors have the length 2.*stack"),
+        ("strings", r"tolist\(\)"),
+        ("objects", r"tolist\(\)"),
+        ("set", "has to be pickled"),
+        ("transposed", r"\[3, 2\] does not begin with 2"),
+        ("overlapping", "overlaps itself"),
+    ],
+)
+def test_what_cannot_be_split_is_refused_with_the_remedy(result, words):
+    for future in ask_twice(result):
+        with pytest.raises(baton.Error, match=words):
+            future.get(PATIENCE)
+
+
+@pytest.mark.parametrize(
+    "result",
+    ["rows", "one row for all", "one array for all", "torch rows", "one torch row for all"],
+)
+def test_a_caller_that_writes_to_its_result_changes_no_other(result):
+    if "torch" in result:
+        pytest.importorskip("torch")
+    first, second = (future.get(PATIENCE) for future in ask_twice(result))
+    with contextlib.suppress(ValueError):
+        first += 1
+    assert (second == 1).all()
 
 
 def test_a_method_that_ends_its_actor_tells_its_callers_why():

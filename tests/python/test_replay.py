@@ -70,6 +70,64 @@ def test_nested_records_come_back_stacked_in_their_own_types():
     assert probabilities.tolist() == [1, 1]
 
 
+def first_of(dtype):
+    """What makes a column of that dtype."""
+    if dtype in ("bfloat16", "float8_e4m3fn", "float8_e5m2"):
+        torch = pytest.importorskip("torch")
+        return torch.zeros((), dtype=getattr(torch, dtype))
+    return np.zeros((), dtype)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "fitting", "unfit"),
+    [
+        ("bool", [True, np.True_], [1, 2, 0.0]),
+        ("int8", [-128, True, np.uint64(127)], [128, -129, 0.5, 1.0, np.nan, np.int16(300)]),
+        ("uint8", [255, np.int64(0)], [-1, 256, np.int8(-1), np.float32(1)]),
+        ("int64", [-(2**63), 2**63 - 1], [2**63, np.uint64(2**63), 1e30, np.inf]),
+        ("uint64", [2**64 - 1], [-1]),
+        ("float16", [0.1, 65519.0, 2048, -np.inf, np.nan], [65520.0, -1e5, 2049, 1e300]),
+        ("bfloat16", [0.1, 256, np.inf], [3.4e38, 257, 1e300]),
+        ("float8_e4m3fn", [], [1e3]),
+        ("float8_e5m2", [], [1e5]),
+        ("float32", [0.1, 3.4028235e38, 2**24, np.inf, np.nan], [np.float64(-1e39), 2**24 + 1]),
+        ("float64", [2**53, 2**63, np.float16(1), True], [2**53 + 1, 2**64 - 1]),
+        ("complex64", [0.5, 3], [1e300, 2**24 + 1]),
+    ],
+)
+def test_a_number_is_kept_if_it_fits_and_otherwise_nothing_is(dtype, fitting, unfit):
+    replay = baton.replay(8, sampling="fifo")
+    first = first_of(dtype)
+    replay.insert({"step": 0, "x": first})
+    for number in unfit:
+        with pytest.raises(baton.TypeMismatchError, match=r"record\.x does not fit"):
+            replay.insert({"step": -1, "x": number})
+    for number in (2**64, -(2**63) - 1, 1j, np.complex64(1j)):
+        with pytest.raises(baton.TypeMismatchError):
+            replay.insert({"step": -1, "x": number})
+    for step, number in enumerate(fitting, 1):
+        assert replay.insert({"step": step, "x": number}) == step
+    is_torch = not isinstance(first, np.ndarray)
+    records = replay.sample(1 + len(fitting), as_torch=is_torch).records
+    assert records["step"].tolist() == [*range(1 + len(fitting))]
+    expected = first.new_tensor(fitting) if is_torch else np.array(fitting, dtype)
+    np.testing.assert_equal(records["x"][1:].tolist(), expected.tolist())
+
+
+def test_a_list_or_a_priority_that_does_not_fit_inserts_nothing():
+    replay = baton.replay(4, sampling="prioritized")
+    replay.insert([np.float32(1), np.float16(1)])
+    for record in ([1, 1e300], [1e39, 1], [1, np.array(1.0)]):
+        with pytest.raises(baton.TypeMismatchError):
+            replay.insert(record)
+    for priority in (1e31, np.inf, np.nan, -1, 10**400):
+        with pytest.raises(baton.InvalidArgumentError, match="a priority is from 0"):
+            replay.insert([1, 1], priority=priority)
+    with pytest.raises(baton.TypeMismatchError, match="a real number"):
+        replay.update_priorities([0], [np.complex64(1j)])
+    assert replay.stats().inserted == 1
+
+
 def test_writers_in_other_processes_wait_for_room_and_lose_nothing():
     replay = baton.replay(8, sampling="fifo")
     writing = [baton.spawn(Gatherer).gather.ask(replay, first, 50) for first in (0, 50)]

@@ -34,7 +34,8 @@ struct BatchOptions {
 /// The model gets an `In` that is like one request, but each tensor has a new first dimension, with
 /// a row for each caller. Numbers become tensors too, so `In` is `Value` if requests have any. It
 /// returns an `Out`, or a `Result` of one, and may take a `Context&` as its last parameter. Each
-/// caller gets that with a view of its own row in place of each tensor.
+/// caller gets that with a view of its own row in place of each tensor. A vector with an item for
+/// each caller is split too: a caller gets a vector of its own item, or in a `Value` the item.
 ///
 /// Only requests that differ in nothing but their numbers and elements share a batch. So one with
 /// a wrong dtype or shape reaches the model alone, and fails nobody else.
@@ -49,14 +50,15 @@ class Batcher {
   Batcher(const BatchOptions& options, Model model)
       : queue_(options, [call = std::move(model)](Value inputs, detail::batching::Callers& callers,
                                                   Context& context) mutable {
-          detail::batching::deal(run(call, std::move(inputs), context), callers);
+          detail::batching::deal(run(call, std::move(inputs), context), callers, kLists);
         }) {}
 
   /// For a handler to return. It runs the batch if that is now full, less the requests of callers
   /// that are known to be dead. The future fails with:
   /// - `invalid_argument`, at once, if the request holds what cannot be stacked;
   /// - the error that the model returned for its batch, or that allocating the batch gave;
-  /// - `type_mismatch` if the batch is no `In`, or an output has not one row for each caller;
+  /// - `type_mismatch` if the batch is no `In`, or a tensor or a vector among the outputs has not
+  ///   one row for each caller;
   /// - `closed` if the model throws, which ends the actor, or if the actor ends first.
   template <Message Request>
   Future<Out> add(Request request, Context& context) {
@@ -73,6 +75,10 @@ class Batcher {
   void flush(Context& context) { queue_.flush(context); }
 
  private:
+  static constexpr detail::batching::Lists kLists{
+      .may_group_tensors = !detail::holds_any<detail::batching::IsVectorOfTensors, Out>(),
+      .stay_lists = !std::is_same_v<Out, Value>};
+
   class Asker final : public detail::batching::Caller {
    public:
     explicit Asker(Promise<Out> promise) noexcept : promise_(std::move(promise)) {}

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <concepts>
+#include <optional>
+#include <unordered_set>
 #include <utility>
 
 #include "baton/detail/batch_queue.hpp"
@@ -11,50 +13,171 @@
 namespace baton::detail::batching {
 namespace {
 
-Result<void> prepare_outputs(Value& outputs, std::int64_t rows) {
-  bool has_rows = false;
-  BATON_TRY(nesting::walk(outputs, [&](const nesting::Part& part) -> Result<void> {
-    nesting::freeze(part.value);
-    const TensorBase* tensor = nesting::tensor_in(part.value);
-    if (tensor == nullptr) return {};
-    has_rows = true;
-    if (tensor->rank() != 0 && tensor->shape().front() == rows) return {};
-    return part.at_fault({ErrorKind::type_mismatch,
-                          fmt::format("the shape {} does not begin with {}, the number of requests",
-                                      to_string(tensor->shape()), rows)});
-  }));
-  if (has_rows || outputs.is_none()) return {};
-  return Error(ErrorKind::type_mismatch,
-               "there is no tensor: return some, each with a row for each request");
+using nesting::Part;
+
+Error unfit_output(const Part& part, std::string what) {
+  return part.at_fault({ErrorKind::type_mismatch, std::move(what)});
 }
 
-/// A copy of `outputs` with row `index` of each tensor.
-Value row_of(const Value& outputs, std::int64_t index) {
+/// Empty unless `value` is a list, packed or not.
+std::optional<std::size_t> length_of(const Value& value) {
+  if (const auto* numbers = value.get_if<Value::Numbers>()) return numbers->size();
+  const auto* list = value.get_if<Value::List>();
+  if (list == nullptr || nesting::is_subscription(value)) return std::nullopt;
+  return list->size();
+}
+
+bool is_python_tuple(const Part& part) {
+  const auto* label = part.whole != nullptr ? nesting::label_in(part.whole->value) : nullptr;
+  return label != nullptr && label->name == nesting::kTupleLabel;
+}
+
+class Outputs {
+ public:
+  Outputs(std::int64_t rows, Lists lists) noexcept : rows_(rows), lists_(lists) {}
+
+  /// Decides which lists of `outputs` are split, or says why it cannot be dealt.
+  Result<void> prepare(Value& outputs) {
+    BATON_TRY(nesting::walk(outputs, [](const Part& part) -> Result<void> {
+      nesting::freeze(part.value);
+      const auto* shared = part.value.get_if<SharedTensor>();
+      if (shared == nullptr || !TensorAccess::layout(*shared).may_overlap()) return {};
+      return unfit_output(part,
+                          "the shared tensor overlaps itself, so one caller's writes would reach "
+                          "another: return a copy");
+    }));
+    if (BATON_TRY(check({.value = outputs})) || outputs.is_none()) return {};
+    return Error(ErrorKind::type_mismatch,
+                 "there is no tensor or list: return some, each with a row for each request");
+  }
+
+  /// A copy of `outputs` with row `index` of each tensor and of each list that is split, or with
+  /// all of them if there is no `index`.
+  [[nodiscard]] Value copy(const Value& outputs, std::optional<std::int64_t> index) const;
+
+ private:
+  struct Contents {
+    bool has_tensor = false;
+    bool has_other_shape = false;  // A tensor without a row for each request.
+    bool has_data = false;         // Anything but none and containers.
+  };
+
+  [[nodiscard]] bool has_rows(const TensorBase& tensor) const {
+    return tensor.rank() != 0 && tensor.shape().front() == rows_;
+  }
+
+  [[nodiscard]] Contents contents_of(Value& whole) const {
+    Contents found;
+    nesting::walk(whole, [&](const Part& part) -> Result<void> {
+      if (const TensorBase* tensor = nesting::tensor_in(part.value)) {
+        found.has_tensor = true;
+        found.has_other_shape = found.has_other_shape || !has_rows(*tensor);
+      }
+      found.has_data = found.has_data || (nesting::part_count(part.value) == 0 &&
+                                          !part.value.is_none() && length_of(part.value) != 0);
+      return {};
+    }).unwrap();  // `prepare` has checked the depth.
+    return found;
+  }
+
+  /// Whether anything in `part` differs by caller.
+  Result<bool> check(const Part& part) {
+    if (const TensorBase* tensor = nesting::tensor_in(part.value)) {
+      if (has_rows(*tensor)) return true;
+      return unfit_output(part,
+                          fmt::format("the shape {} does not begin with {}, the number of requests",
+                                      to_string(tensor->shape()), rows_));
+    }
+    if (nesting::is_sparse(part.value)) {
+      return unfit_output(part, "a sparse tensor has no rows to give: return a dense one");
+    }
+    const std::size_t length = length_of(part.value).value_or(0);
+    if (length == 0) return check_parts(part);
+    return is_python_tuple(part) ? check_tuple(part) : check_list(part, length);
+  }
+
+  Result<bool> check_parts(const Part& whole) {
+    bool differs = false;
+    for (std::size_t index = 0; index < nesting::part_count(whole.value); ++index) {
+      const Part part{
+          .value = nesting::part_of(whole.value, index), .whole = &whole, .index = index};
+      if (BATON_TRY(check(part))) differs = true;
+    }
+    return differs;
+  }
+
+  Result<bool> check_tuple(const Part& tuple) {
+    if (BATON_TRY(check_parts(tuple))) return true;
+    if (!contents_of(tuple.value).has_data) return false;
+    return unfit_output(tuple,
+                        "a tuple is not split, and this one holds no array or list: return a list "
+                        "with an item for each request, or a dict for what every caller is to get");
+  }
+
+  Result<bool> check_list(const Part& list, std::size_t length) {
+    const bool has_one_each = std::cmp_equal(length, rows_);
+    const Contents contents = contents_of(list.value);
+    if (contents.has_tensor && (!has_one_each || !contents.has_other_shape)) {
+      if (!has_one_each || lists_.may_group_tensors) return check_parts(list);
+      return unfit_output(
+          list, fmt::format("both the list and its tensors have the length {}, so either may be "
+                            "what goes to each request: stack the tensors if each is one caller's, "
+                            "and otherwise return them in a tuple, a dict or a struct",
+                            rows_));
+    }
+    if (has_one_each) return split_.insert(&list.value).second;
+    return unfit_output(
+        list, fmt::format("the list has {} items for {} requests: return one for each, or a dict, "
+                          "a struct or a string for what every caller is to get",
+                          length, rows_));
+  }
+
+  [[nodiscard]] Value item_of(const Value& list, std::int64_t index) const {
+    const auto* numbers = list.get_if<Value::Numbers>();
+    Value item = numbers != nullptr ? (*numbers)[index] : copy(list[index], std::nullopt);
+    if (!lists_.stay_lists) return item;
+    Value::List one;
+    one.push_back(std::move(item));
+    return one;
+  }
+
+  template <class T>
+  [[nodiscard]] T copy_parts(const T& whole, std::optional<std::int64_t> index) const {
+    T made;
+    if constexpr (std::same_as<T, Value::List>) {
+      made.reserve(whole.size());
+      for (const Value& item : whole) made.push_back(copy(item, index));
+    } else if constexpr (std::same_as<T, Value::Map>) {
+      made.reserve(whole.size());
+      for (const auto& [key, item] : whole) {
+        made.emplace_back(copy(key, std::nullopt), copy(item, index));
+      }
+    } else if constexpr (std::same_as<T, Value::Record>) {
+      made = {.name = whole.name, .scoped_name = whole.scoped_name};
+      made.fields.reserve(whole.fields.size());
+      for (const auto& [name, item] : whole.fields) {
+        made.fields.emplace_back(name, copy(item, index));
+      }
+    } else {
+      made = {whole.name,
+              std::make_unique<Value>(whole.value ? copy(*whole.value, index) : Value()),
+              whole.from_another_host, whole.scoped_name};
+    }
+    return made;
+  }
+
+  std::int64_t rows_;
+  Lists lists_;
+  std::unordered_set<const Value*> split_;
+};
+
+Value Outputs::copy(const Value& outputs, std::optional<std::int64_t> index) const {
+  if (split_.contains(&outputs)) return item_of(outputs, *index);
   return outputs.visit([&]<class T>(const T& held) -> Value {
     if constexpr (OneOf<T, Tensor, SharedTensor>) {
-      return held.select(0, index).unwrap();
-    } else if constexpr (std::same_as<T, Value::List>) {
-      T list;
-      list.reserve(held.size());
-      for (const Value& item : held) list.push_back(row_of(item, index));
-      return list;
-    } else if constexpr (std::same_as<T, Value::Map>) {
-      T map;
-      map.reserve(held.size());
-      for (const auto& [key, item] : held)
-        map.emplace_back(row_of(key, index), row_of(item, index));
-      return map;
-    } else if constexpr (std::same_as<T, Value::Record>) {
-      T record{.name = held.name};
-      record.fields.reserve(held.fields.size());
-      for (const auto& [name, item] : held.fields) {
-        record.fields.emplace_back(name, row_of(item, index));
-      }
-      return record;
-    } else if constexpr (std::same_as<T, Value::Alternative>) {
-      return T{held.name,
-               std::make_unique<Value>(held.value ? row_of(*held.value, index) : Value()),
-               held.from_another_host};
+      return index ? held.select(0, *index).unwrap() : held;
+    } else if constexpr (OneOf<T, Value::List, Value::Map, Value::Record, Value::Alternative>) {
+      return copy_parts(held, index);
     } else if constexpr (OneOf<T, std::monostate, TensorMut>) {  // The latter have been frozen.
       return {};
     } else {
@@ -65,13 +188,14 @@ Value row_of(const Value& outputs, std::int64_t index) {
 
 }  // namespace
 
-void deal(Result<Value> outputs, const Callers& callers) {
+void deal(Result<Value> outputs, const Callers& callers, Lists lists) {
+  Outputs dealt(std::ssize(callers), lists);
   if (outputs.is_ok()) {
-    const auto prepared = prepare_outputs(*outputs, std::ssize(callers));
+    const auto prepared = dealt.prepare(*outputs);
     if (prepared.is_err()) outputs = prepared.error().context("the model's outputs");
   }
   for (std::int64_t index = 0; const auto& caller : callers) {
-    outputs.is_ok() ? caller->reply(row_of(*outputs, index++)) : caller->fail(outputs.error());
+    outputs.is_ok() ? caller->reply(dealt.copy(*outputs, index++)) : caller->fail(outputs.error());
   }
 }
 

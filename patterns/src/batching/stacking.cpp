@@ -16,11 +16,15 @@ using nesting::tensor_in;
 
 using Column = std::span<Value* const>;
 
-/// False for all but numbers and strings.
+/// False for all but numbers and strings, which may be enumerators.
 bool are_equal_keys(const Value& left, const Value& right) {
   return left.visit([&]<class T>(const T& key) {
     if constexpr (std::is_arithmetic_v<T> || std::same_as<T, std::string>) {
       return right.get_if<T>() != nullptr && *right.get_if<T>() == key;
+    } else if constexpr (std::same_as<T, Value::Alternative>) {
+      const auto* other = right.get_if<T>();
+      return key.name.starts_with('#') && key.value && other != nullptr && other->value &&
+             other->name == key.name && are_equal_keys(*key.value, *other->value);
     } else {
       return false;
     }
@@ -41,10 +45,17 @@ std::string_view what_is_unfit(const Value& value) {
   return "";
 }
 
-/// Python labels its enums and NumPy's scalars, and a tensor of them is neither.
+/// Enums and NumPy's scalars have labels, and a tensor of them is neither.
 void unlabel_number(Value& value) {
   auto* label = nesting::label_in(value);
   if (label != nullptr && is_number(*label->value)) value = Value(std::move(*label->value));
+}
+
+/// For records or alternatives of one name. Python's have no namespace, and go with any.
+template <class T>
+bool are_of_one_namespace(const T& left, const T& right) {
+  return left.scoped_name == right.scoped_name || left.scoped_name.empty() ||
+         right.scoped_name.empty();
 }
 
 template <class T>
@@ -56,13 +67,14 @@ bool are_alike_as(const T& left, const T& right) {
       return are_equal_keys(one.first, other.first) && are_alike(one.second, other.second);
     });
   } else if constexpr (std::same_as<T, Value::Record>) {
-    return left.name == right.name &&
+    return left.name == right.name && are_of_one_namespace(left, right) &&
            std::ranges::equal(left.fields, right.fields, [](const auto& one, const auto& other) {
              return one.first == other.first && are_alike(one.second, other.second);
            });
   } else if constexpr (std::same_as<T, Value::Alternative>) {
     // The batch has the first request's variants, which must not vouch for another host's bytes.
-    if (left.name != right.name || left.from_another_host != right.from_another_host) return false;
+    if (left.from_another_host != right.from_another_host) return false;
+    if (left.name != right.name || !are_of_one_namespace(left, right)) return false;
     return left.value && right.value ? are_alike(*left.value, *right.value)
                                      : left.value == right.value;
   } else if constexpr (std::same_as<T, std::string>) {

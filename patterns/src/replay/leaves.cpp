@@ -4,6 +4,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
+#include <complex>
 #include <utility>
 
 #include "baton/detail/text.hpp"
@@ -83,17 +85,32 @@ Error past_a_limit() {
                       kMaxLeaves, kMaxRecordDepth)};
 }
 
-/// An integer must be in range, and a float never becomes one.
+/// As `fits` has it. An integer that a `float` holds must also survive the second rounding.
+template <class T, class Held>
+bool store_element(Held held, T& out) {
+  if constexpr (Arithmetic<T>) {
+    if (!fits<T>(held)) return false;
+    out = static_cast<T>(held);
+    return true;
+  } else if constexpr (OneOf<T, Float16, BFloat16>) {
+    float wide = 0;
+    if (!store_element(held, wide)) return false;
+    out = T(wide);
+    const auto kept = static_cast<float>(out);
+    return std::floating_point<Held> ? std::isinf(kept) == std::isinf(wide) : kept == wide;
+  } else {
+    typename T::value_type real = 0;
+    if (!store_element(held, real)) return false;
+    out = real;
+    return true;
+  }
+}
+
 template <class T>
 bool store_number(const Value& number, T& out) {
   return number.visit([&]<class Held>(const Held& held) {
-    if constexpr (std::same_as<Held, bool> ||
-                  (std::floating_point<T> && std::is_arithmetic_v<Held>)) {
-      out = static_cast<T>(held);
-      return true;
-    } else if constexpr (std::integral<Held> && !std::same_as<T, bool>) {
-      out = static_cast<T>(held);
-      return std::in_range<T>(held);
+    if constexpr (std::is_arithmetic_v<Held>) {
+      return store_element(held, out);
     } else {
       return false;
     }
@@ -146,12 +163,13 @@ Result<HeldTensor> Leaf::as_tensor(DType wanted) const {
   }
   auto tensor = BATON_TRY(TensorMut::on_heap(wanted, shape));
   if (store_numbers<bool, float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
-                    std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t>(*value, tensor)) {
+                    std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, Float16, BFloat16,
+                    std::complex<float>, std::complex<double>>(*value, tensor)) {
     return HeldTensor(std::move(tensor).freeze());
   }
   return Error(ErrorKind::type_mismatch,
                fmt::format("{} does not fit {}, which the first record decided: give that one a "
-                           "wider type",
+                           "wider type, or convert this one",
                            path, to_string(wanted)));
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <type_traits>
 #include <vector>
 
 #include "baton/context.hpp"
@@ -27,8 +28,25 @@ class Caller {
 /// In the order of their rows.
 using Callers = std::vector<std::unique_ptr<Caller>>;
 
+/// What the type of the outputs says about their lists. The defaults are Python's.
+struct Lists {
+  /// A list may be a tuple, so one whose tensors all have a row for each caller is never split.
+  bool may_group_tensors = false;
+  /// A caller's item comes in a list of one, as the reply has the type of the outputs.
+  bool stay_lists = false;
+};
+
+template <class T>
+struct IsTensor : std::is_base_of<TensorBase, T> {};
+
+template <class T>
+struct IsVectorOfTensors : std::false_type {};
+template <class T, class Allocator>
+struct IsVectorOfTensors<std::vector<T, Allocator>> : std::bool_constant<holds_any<IsTensor, T>()> {
+};
+
 /// Answers each caller with its row of `outputs`, or fails them all.
-void deal(Result<Value> outputs, const Callers& callers);
+void deal(Result<Value> outputs, const Callers& callers, Lists lists = {});
 
 /// The requests that wait for their batches to run. Only its actor may use it.
 class Queue {
