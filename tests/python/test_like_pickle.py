@@ -107,7 +107,9 @@ def graphs(draw, leaves, keys, holders, has_cycles):
         else:
             made.append(draw(st.sampled_from(holders))(parts(1)[0]))
     value = [made[-1], *parts()]
-    if has_cycles and lists and draw(st.integers(0, 5)) == 0:
+    # Python never collects a cycle through an array of objects, which would look like a leak.
+    is_collected = not any(isinstance(part, np.ndarray) and part.dtype.hasobject for part in made)
+    if has_cycles and is_collected and lists and draw(st.integers(0, 5)) == 0:
         draw(st.sampled_from(lists)).append(value)
     return value  # Nothing else refers to its parts now, as is so for most messages.
 

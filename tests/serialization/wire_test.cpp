@@ -155,14 +155,14 @@ TEST(Limits, NestingStopsAtTheLimit) {
 
 TEST(Limits, StoragesStopAtTheLimitAndRepeatsDoNotCount) {
   std::vector<Tensor> tensors;
-  for (std::size_t i = 0; i < detail::kMaxStorages; ++i) tensors.push_back(floats({1}).freeze());
+  for (std::size_t i = 0; i < detail::kMaxStorages; ++i) tensors.push_back(floats({}).freeze());
   for (const std::size_t i : {0, 20, 65'535}) tensors.push_back(tensors[i]);
   auto encoded = encode(tensors);
   EXPECT_EQ(encoded.in.storages.size(), detail::kMaxStorages);
   EXPECT_TRUE(std::ranges::equal(encoded.as<std::vector<Tensor>>().unwrap(), tensors, {},
                                  &Tensor::data, &Tensor::data));
 
-  tensors.push_back(floats({1}).freeze());
+  tensors.push_back(floats({}).freeze());
   EXPECT_THAT(failure(encode(tensors).out.error), HasSubstr("more than 1048576 storages"));
 }
 
