@@ -74,6 +74,17 @@ need_for_wheel() {
   from_pypi wheel
 }
 
+# with_older_torch RELEASE: makes build/torch-RELEASE, an environment for the tests.
+with_older_torch() {
+  local environment=$PWD/build/torch-$1
+  [[ ! $environment/installed -nt pyproject.toml ]] || return 0
+  say "installing PyTorch $1 into $environment"
+  "$python" -m venv --without-pip "$environment"
+  "$python" -m pip --python "$environment" install --quiet --disable-pip-version-check \
+    --group examples "torch==$1.*" >&2
+  touch "$environment/installed"
+}
+
 # from_debian PACKAGE...: installs those that are missing.
 from_debian() {
   if ! has apt-get; then
