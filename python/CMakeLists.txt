@@ -43,6 +43,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/tensor_numpy.cpp
   src/tensor_snapshot.cpp
   src/tensor_torch.cpp
+  src/tensor_torch_files.cpp
   src/tensor_view.cpp
   src/tensor_window.cpp
   src/pipeline.cpp

@@ -23,6 +23,8 @@ struct EncodeOptions {
   bool share_torch = false;
   /// For a message with many receivers: the value holds no `TensorMut`, so it can be copied.
   bool fan_out = false;
+  /// For a receiver that stores the elements: what PyTorch has shared goes as any other tensor.
+  bool is_stored = false;
   /// How long a snapshot waits for room in the pool. It waits without the GIL, and Ctrl-C ends it.
   Timeout timeout = Timeout::never();
 };

@@ -9,6 +9,7 @@
 #include "baton/detail/small_vector.hpp"
 #include "python/src/tensor_gpu.hpp"
 #include "python/src/tensor_numpy.hpp"
+#include "python/src/tensor_torch_files.hpp"
 
 namespace baton::python {
 
@@ -56,7 +57,12 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options) {
   }
   take_snapshots(copied, options.timeout,
                  [&](std::span<Array* const> views) { grant(views, purpose, options.fan_out); });
-  for (Leaf& leaf : leaves_) fill_slot(leaf);
+  for (Leaf& leaf : leaves_) {
+    if (leaf.is_shared_by_torch && purpose == Purpose::send && !options.is_stored) {
+      leaf.tag.shared_file = name_shared_file(leaf.object, leaf.block);
+    }
+    fill_slot(leaf);
+  }
 }
 
 void OutgoingArrays::copy_as_pickled(std::span<Leaf*> leaves, Purpose purpose,

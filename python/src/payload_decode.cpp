@@ -12,6 +12,7 @@
 #include "python/src/payload_table.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch.hpp"
+#include "python/src/tensor_torch_files.hpp"
 
 namespace baton::python {
 namespace {
@@ -110,7 +111,8 @@ class Decoder {
     if (variant.name.starts_with(detail::kEnumLabel)) return take(held);
     if (variant.name == kPickleTag) return take_pickle(list);
     if (variant.name.starts_with(kRepeatPrefix)) return take_repeat(variant.name, held);
-    if (const auto tag = ArrayTag::parse(variant.name)) {
+    if (auto tag = ArrayTag::parse(variant.name)) {
+      if (variant.from_another_host) tag->shared_file.clear();
       if (auto array = take_array(held, *tag)) return array;
       throw malformed("array");
     }
@@ -184,6 +186,10 @@ class Decoder {
   }
 
   nb::object make_array(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
+    if (!tag.shared_file.empty()) {
+      if (auto shared = open_shared_file(tag, detail::TensorAccess::layout(tensor))) return shared;
+      if (rights == Rights::unique) rights = Rights::shared;  // It takes the file's place.
+    }
     View view = arrays_.view_of(tensor, rights, tag.is_copied);
     if (is_torch_form(tag.form)) return make_torch(view, tag.form);
     if (options_.as_torch && tag.form.empty()) return make_torch(view, "torch");

@@ -315,6 +315,7 @@ void tabulate_arrays(Value& pickled, Timeout timeout) {
 }  // namespace
 
 Payload encode_for(Purpose purpose, nb::handle object, const EncodeOptions& options) {
+  const TorchViewSearch search;
   Payload payload;
   // No C++ reads what is sent for `multiprocessing`, and a long pickle is the faster.
   const std::size_t room = options.share_torch ? kInlineBytes : kMaxBytes;

@@ -41,7 +41,16 @@ std::optional<ArrayTag> ArrayTag::parse(std::string_view name) {
                .is_copied = flags.find('c') != std::string_view::npos,
                .form = std::string(name)};
   std::from_chars(number.begin(), number.end(), tag.identity);
+  if (const auto at = number.find('@'); at != std::string_view::npos) {
+    tag.shared_file = number.substr(at + 1);
+  }
   return tag;
+}
+
+bool ArrayTag::names_file(std::string_view name) {
+  if (name.find('@') == std::string_view::npos) return false;
+  const auto tag = parse(name);
+  return tag && !tag->shared_file.empty();
 }
 
 std::string ArrayTag::name() const {
@@ -50,6 +59,7 @@ std::string ArrayTag::name() const {
   if (is_copied) text += 'c';
   text += ':';
   if (identity != 0) text += std::to_string(identity);
+  if (!shared_file.empty()) text.append("@").append(shared_file);
   text += ':';
   text += form;
   return text;

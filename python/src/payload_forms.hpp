@@ -43,16 +43,20 @@ struct ArrayTag {
   /// Empty for the name of any other variant.
   static std::optional<ArrayTag> parse(std::string_view name);
 
+  /// Whether `name` is of a tag with a `shared_file`.
+  static bool names_file(std::string_view name);
+
   [[nodiscard]] bool is_plain() const {
     return !is_read_only && !is_copied && identity == 0 && form.empty();
   }
-  /// "#array:FLAGS:IDENTITY:FORM"
+  /// "#array:FLAGS:IDENTITY:FORM", perhaps with "@FILE" after the identity.
   [[nodiscard]] std::string name() const;
 
   bool is_read_only = false;
   bool is_copied = false;      ///< It travels frozen, and each receiver writes to a copy.
   std::uint32_t identity = 0;  ///< Unless 0, all arrays of the message that have it are one object.
   std::string form;            ///< Its library and type, which only the Python side understands.
+  std::string shared_file;     ///< Where PyTorch shares the tensor of which this is a snapshot.
 };
 
 /// The first item of what `Forms::take_apart` gives.

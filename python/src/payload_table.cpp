@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "patterns/src/nesting.hpp"
+#include "python/src/payload_forms.hpp"
 #include "python/src/tensor_view.hpp"
 
 namespace baton::python {
@@ -51,7 +52,9 @@ class TableWriter {
     const auto* const label = detail::nesting::label_in(item);
     const Value& bare = label != nullptr ? *label->value : item;
     const auto* const tensor = detail::nesting::tensor_in(bare);
-    if (tensor == nullptr || tensor->device() != cpu()) {
+    // Such a snapshot has to stay a block, for whose life the sender keeps the file.
+    const bool names_file = label != nullptr && ArrayTag::names_file(label->name);
+    if (tensor == nullptr || tensor->device() != cpu() || names_file) {
       put(RowKind::other);
       parts_.push_back(std::move(item));
       return;

@@ -39,6 +39,7 @@ struct Array {
   Device device;
   Address stream = 0;  ///< On a GPU, the stream on which its library works.
   bool is_read_only = false;
+  bool is_shared_by_torch = false;  ///< By its own means.
   StorageRef block;
 };
 

@@ -58,7 +58,10 @@ struct Torch {
   nb::object is_shared_name = interned("is_shared");
   nb::object share_memory_name = interned("share_memory_");
   std::optional<Exchange> exchange = Exchange::of(tensor);
-  bool can_swap = nb::hasattr(storage, swap);
+  bool can_swap = nb::cast<bool>(rest.attr("CAN_SWAP"));
+  nb::module_ files = nb::module_::import_("baton._arrays.torch_files");
+  nb::object move_views = nb::module_::import_("baton._arrays.torch_views").attr("move");
+  nb::dict found_views;
   bool loses_weak_references = nb::cast<bool>(rest.attr("LOSES_WEAK_REFERENCES"));
 
   Getter dtype{tensor, "dtype"};
@@ -176,10 +179,35 @@ std::unordered_set<PyObject*>& in_transit() {
   return *kStorages;
 }
 
-/// Moves the bytes of `storage`, which has some, into the pool. False if they have to stay.
-bool share_in_place(nb::handle storage, Extent& extent, Device device, Timeout timeout) {
+/// Has all the views of `storage` use `copy`, and makes `storage` the one that they then have.
+/// `tensor` is one of them, or `None`. False if they had to be shared by PyTorch's means.
+bool replace_memory(nb::object& storage, nb::handle tensor, const View& copy) {
+  const Torch& pytorch = torch();
+  const nb::object fresh = pytorch.storage_of(import_view(copy));
+  if (pytorch.can_swap) {
+    const bool may_have_alias = !pytorch.is_resizable.is_true(storage);  // As after `numpy()`.
+    storage.attr(pytorch.swap)(fresh);
+    if (may_have_alias) nb::setattr(storage, "_baton_displaced", fresh);
+    adopt(copy.held(), storage);
+    return true;
+  }
+  adopt(copy.held(), fresh);  // First, since another thread may send a view that has moved.
+  if (!pytorch.move_views(storage, fresh, tensor, pytorch.found_views).is(Py_True)) return false;
+  storage = fresh;
+  return true;
+}
+
+bool is_shared_by_torch(nb::handle storage, Device device) {
+  return device == cpu() && torch().is_shared.is_true(storage);
+}
+
+/// Makes `storage`, which has bytes, shared with all its views: in the pool, unless PyTorch shares
+/// it already. `tensor` is as above. False if PyTorch's pickler has to take it.
+bool share_in_place(nb::object& storage, nb::handle tensor, Extent& extent, Device device,
+                    Timeout timeout) {
   while (in_transit().contains(storage.ptr())) {
     nb::module_::import_("time").attr("sleep")(0.001);
+    if (!tensor.is_none()) storage = torch().storage_of(tensor);
     extent = extent_of(storage);
   }
   if (const StorageRef found = Holding::find(extent.start, extent.bytes())) {
@@ -191,19 +219,22 @@ bool share_in_place(nb::handle storage, Extent& extent, Device device, Timeout t
     }
   }
   const Torch& pytorch = torch();
-  if (!pytorch.can_swap || (device == cpu() && pytorch.is_shared.is_true(storage))) return false;
+  if (is_shared_by_torch(storage, device)) {
+    return nb::cast<bool>(pytorch.files.attr("is_marked")(storage));
+  }
+  if (!pytorch.can_swap && device != cpu()) return false;
 
-  in_transit().insert(storage.ptr());
+  const nb::object moving = storage;
+  in_transit().insert(moving.ptr());
   const auto arrive = [](PyObject* key) { in_transit().erase(key); };
-  const std::unique_ptr<PyObject, decltype(arrive)> transit(storage.ptr(), arrive);
+  const std::unique_ptr<PyObject, decltype(arrive)> transit(moving.ptr(), arrive);
   const View copy = View::whole(
       Holding::of(copy_of(extent, device, current_stream(device), timeout), Rights::shared));
-  const bool may_have_alias = !pytorch.is_resizable.is_true(storage);  // As after `numpy()`.
-  const nb::object displaced = pytorch.storage_of(import_view(copy));
-  storage.attr(pytorch.swap)(displaced);
-  if (may_have_alias) nb::setattr(storage, "_baton_displaced", displaced);
-  adopt(copy.held(), storage);
-  extent = {copy.held().address(), copy.held().address() + extent.bytes()};
+  if (replace_memory(storage, tensor, copy)) {
+    extent = {copy.held().address(), copy.held().address() + extent.bytes()};
+  } else {
+    extent = extent_of(storage);
+  }
   return true;
 }
 
@@ -229,14 +260,18 @@ bool is_ordinary(nb::handle tensor, DType dtype) {
          !(pytorch.has_names && pytorch.has_names->is_true(tensor)) && !has_attributes(tensor);
 }
 
-std::optional<TorchArray> read_storage(nb::handle storage, bool share, Timeout timeout) {
+/// `tensor` is one of the storage's views, or `None`.
+std::optional<TorchArray> read_storage(nb::object storage, nb::handle tensor, bool share,
+                                       Timeout timeout) {
   const auto device = device_of(storage);
   if (!device) return std::nullopt;
   Extent extent = extent_of(storage);
-  if (share && extent.bytes() != 0 && !share_in_place(storage, extent, *device, timeout)) return {};
-  TorchArray read{Array::of_bytes(extent, *device), kStorageForm, nb::borrow(storage)};
-  read.array.stream = current_stream(*device);
-  return read;
+  const bool has_bytes = extent.bytes() != 0;
+  if (share && has_bytes && !share_in_place(storage, tensor, extent, *device, timeout)) return {};
+  Array array = Array::of_bytes(extent, *device);
+  array.stream = current_stream(*device);
+  array.is_shared_by_torch = has_bytes && is_shared_by_torch(storage, *device);
+  return TorchArray{std::move(array), kStorageForm, std::move(storage)};
 }
 
 /// Empty on a device where Baton has no pool.
@@ -267,7 +302,8 @@ std::optional<TorchArray> read_tensor(nb::handle tensor, bool share, Timeout tim
     const Extent within{array->extent.start - owner.start, array->extent.end - owner.start};
     if (owner.start == 0) return std::nullopt;
     if (array->extent.start < owner.start || array->extent.end > owner.end) return std::nullopt;
-    if (share && !share_in_place(storage, owner, array->device, timeout)) return std::nullopt;
+    if (share && !share_in_place(storage, tensor, owner, array->device, timeout)) return {};
+    array->is_shared_by_torch = is_shared_by_torch(storage, array->device);
     array->extent = {owner.start + within.start, owner.start + within.end};
   }
   array->stream = current_stream(array->device);
@@ -279,7 +315,7 @@ std::optional<TorchArray> read_tensor(nb::handle tensor, bool share, Timeout tim
 
 /// Whether importing `view` gives a tensor whose storage is the whole block.
 bool can_import_directly(const View& view) {
-  const DType dtype = view.layout.dtype();  // Older versions import no 8-bit floats.
+  const DType dtype = view.layout.dtype();  // PyTorch 2.6 imports no 8-bit floats.
   return view.spans_block() && dtype != DType::f8_e4m3 && dtype != DType::f8_e5m2;
 }
 
@@ -315,8 +351,13 @@ bool is_torch(nb::handle object) {
 }
 
 std::optional<TorchArray> read_torch(nb::handle object, bool share, Timeout timeout) {
-  return object.type().is(torch().storage) ? read_storage(object, share, timeout)
-                                           : read_tensor(object, share, timeout);
+  return object.type().is(torch().storage)
+             ? read_storage(nb::borrow(object), nb::none(), share, timeout)
+             : read_tensor(object, share, timeout);
+}
+
+TorchViewSearch::~TorchViewSearch() {
+  if (loaded() != nullptr && !loaded()->can_swap) PyDict_Clear(loaded()->found_views.ptr());
 }
 
 nb::object make_torch(const View& view, std::string_view form) {
@@ -329,6 +370,14 @@ nb::object make_torch(const View& view, std::string_view form) {
 
 void bind_torch(nb::module_& module) {
   module.def("to_torch", [](const View& view) { return make_torch(view, kPlainForm); });
+  module.def(
+      "share_storage",
+      [](nb::object storage, nb::handle tensor, nb::handle timeout) {
+        const TorchViewSearch search;
+        read_storage(std::move(storage), tensor, true, timeout_of(timeout));
+      },
+      nb::arg(), nb::arg().none(), nb::arg().none());
+  module.def("end_view_search", [] { const TorchViewSearch search; });
   module.def("mark_shared", mark_shared);
   module.def("stop_marking_shared", [] { storages_know_pool() = true; });
 }

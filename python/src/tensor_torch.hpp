@@ -22,8 +22,19 @@ struct TorchArray {
 };
 
 /// Empty if `object` is more than a layout over a storage, as a sparse tensor is. With `share`, the
-/// storage is first moved into the pool, and it is also empty if PyTorch shares the storage itself.
+/// storage is first moved into the pool, and it is also empty if PyTorch's pickler has to take the
+/// storage.
 std::optional<TorchArray> read_torch(nb::handle object, bool share, Timeout timeout);
+
+/// Before PyTorch 2.12, sharing a storage may take a search for its views. What one search finds
+/// serves the next, and is kept alive, until one of these ends.
+class TorchViewSearch {
+ public:
+  TorchViewSearch() = default;
+  TorchViewSearch(const TorchViewSearch&) = delete;
+  TorchViewSearch& operator=(const TorchViewSearch&) = delete;
+  ~TorchViewSearch();
+};
 
 inline bool is_torch_form(std::string_view form) { return form.starts_with("torch"); }
 

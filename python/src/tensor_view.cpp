@@ -122,6 +122,12 @@ void bind_view(nb::module_& module) {
           "is_moved", [](const View& view) { return view.held().is_moved; },
           [](const View& view, bool is_moved) { view.held().is_moved = is_moved; })
       .def_prop_ro("torch_storage", [](const View& view) { return view.held().torch_storage(); })
+      .def_prop_ro("layout",
+                   [](const View& view) {
+                     const Layout& layout = view.layout;
+                     return nb::make_tuple(static_cast<int>(layout.dtype()), layout.offset(),
+                                           to_tuple(layout.shape()), to_tuple(layout.strides()));
+                   })
       .def("__dlpack__", export_dlpack, nb::kw_only(), "stream"_a.none() = nb::none(),
            "max_version"_a.none() = nb::none(), "dl_device"_a.none() = nb::none(),
            "copy"_a.none() = nb::none())

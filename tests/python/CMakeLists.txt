@@ -21,7 +21,7 @@ foreach(file IN LISTS files)
   if(stem MATCHES "_gpu$")
     set_tests_properties(${test} PROPERTIES ENVIRONMENT_MODIFICATION "${BATON_ON_SIMULATOR}")
   endif()
-  if(BATON_SANITIZE AND stem MATCHES "_dlpack$")
+  if(BATON_SANITIZE AND stem MATCHES "_(dlpack|paddle)$")
     # PaddlePaddle frees an array with `delete` as it exits.
     set_tests_properties(${test} PROPERTIES
       ENVIRONMENT_MODIFICATION "ASAN_OPTIONS=path_list_append:alloc_dealloc_mismatch=0")

@@ -24,6 +24,8 @@ SERVER = """
     class Inner(baton.Actor):
         def show(self, value):
             return repr(value)
+        def double(self, array):
+            return array.mul_(2)
 
     class Server(baton.Actor):
         def echo(self, value):
@@ -176,3 +178,12 @@ def test_the_commands_credentials_are_found_by_the_environment(tmp_path, address
     baton.listen(address)
     with pytest.raises(baton.InvalidArgumentError, match="exists"):
         baton.make_credentials(tmp_path)
+
+
+def test_what_pytorch_has_shared_crosses_as_a_copy(meet):
+    torch = pytest.importorskip("torch", reason="PyTorch is not installed")
+    tensor = torch.ones(3)
+    tensor.untyped_storage()._share_fd_cpu_()
+    for actor in meet():
+        assert actor.double.ask(tensor).get(4 * PATIENCE).tolist() == [2, 2, 2]
+    assert tensor.tolist() == [1, 1, 1]

@@ -1,5 +1,6 @@
 """baton.multiprocessing with PyTorch. Most fork, because importing it takes seconds."""
 
+import gc
 import multiprocessing
 import os
 import subprocess
@@ -7,7 +8,8 @@ import sys
 
 import pytest
 from processes import FORK, finish, in_dev_shm, started
-from support import PATIENCE, scaled
+from support import PATIENCE, eventually, scaled, start_program
+from support import finish as outcome_of
 
 import baton
 import baton.multiprocessing as mp
@@ -41,6 +43,66 @@ def test_sent_tensor_becomes_shared_with_all_its_views():
     assert whole.is_shared()
     assert all(view.eq(4).all() for view in (whole, column, unsent_row))
     assert not in_dev_shm()
+
+
+def add_one(tensor):
+    tensor.data.add_(1)
+
+
+@pytest.mark.parametrize("age", [0, 1, 2], ids="generation {}".format)
+def test_views_of_every_kind_and_age_follow_one_that_is_sent(age):
+    whole = torch.zeros(4, dtype=torch.complex64)
+    with torch.inference_mode():
+        inferred = whole[1:]
+    views = [whole.detach(), whole.conj(), whole._neg_view(), whole.view(torch.uint8), inferred]
+    views += [torch.nn.Parameter(whole[:2]), whole.as_subclass(type("Own", (torch.Tensor,), {}))]
+    storage, sent = whole.untyped_storage(), whole.data[1:3]
+    del whole  # It lives on as the base of some.
+    if age:
+        gc.collect(age - 1)
+    before = [(view.is_conj(), view.is_neg(), view.stride(), view._version) for view in views]
+    through_a_child(sent, add_one)
+    assert {view.untyped_storage().data_ptr() for view in views} == {storage.data_ptr()}
+    assert [(v.is_conj(), v.is_neg(), v.stride(), v._version) for v in views] == before
+    assert (views[0].tolist(), storage.is_shared(), in_dev_shm()) == ([0, 1, 1, 0], True, [])
+
+
+def test_state_dict_is_shared_with_its_model_at_no_descriptor_for_a_tensor():
+    model = torch.nn.Sequential(*(torch.nn.Linear(1, 1) for _ in range(200)))
+    queue, start = mp.Queue(), model[-1].bias.item()
+    gc.collect()
+    before = len(os.listdir("/proc/self/fd"))
+    queue.put(model.state_dict())
+    add_one(queue.get()["199.bias"])
+    assert model[-1].bias.item() == pytest.approx(start + 1)
+    assert (len(os.listdir("/proc/self/fd")) < before + 20, in_dev_shm()) == (True, [])
+
+
+def test_a_bare_storage_and_a_tensor_from_numpy_are_shared_in_the_pool():
+    storage, array = torch.UntypedStorage(4).fill_(0), torch.zeros(2).numpy()
+    tensor, early = torch.from_numpy(array), torch.UntypedStorage(4).fill_(0)
+    assert early.share_memory_() is early
+    through_a_child([storage, tensor, early], lambda sent: [each.fill_(3) for each in sent])
+    assert (storage.tolist(), tensor.tolist(), early.tolist()) == ([3] * 4, [3, 3], [3] * 4)
+    assert (array.tolist(), in_dev_shm()) == ([0, 0], [])
+
+
+def test_a_result_that_autograd_has_saved_goes_through_the_pool():
+    weight = torch.zeros(2, requires_grad=True)
+    result = weight.exp()
+    assert through_a_child(result.detach()).data_ptr() == result.data_ptr()
+    result.sum().backward()
+    assert (weight.grad.tolist(), in_dev_shm()) == ([1, 1], [])
+
+
+def test_a_sparse_tensor_is_shared_and_outlives_its_sender():
+    sparse = torch.eye(2).to_sparse()
+    made = through_a_child(
+        sparse, lambda sent: (sent._values().add_(1), torch.eye(2).to_sparse())[1]
+    )
+    assert (sparse.to_dense().tolist(), made.to_dense().sum()) == ([[2, 0], [0, 2]], 2)
+    del sparse, made
+    eventually(lambda: baton.stats() and not in_dev_shm())
 
 
 def test_tensor_that_has_arrived_is_shared_and_stays_where_it_is():
@@ -232,3 +294,36 @@ def test_forked_and_new_processes_train_one_shared_module(tmp_path, method):
     command = [sys.executable, tmp_path / "hogwild.py", "fork", method]
     ran = subprocess.run(command, capture_output=True, text=True, timeout=10 * PATIENCE)
     assert ran.stdout == "[0, 0] [0, 3]\n[[2.0, -3.0]] None\n", ran.stderr
+
+
+WITHOUT_SWAPPING = """
+    import sys, pytest, torch
+    torch.UntypedStorage._swap_data_ptr_ = None
+    sys.exit(pytest.main(["-q", "-p", "no:cacheprovider", *sys.argv[1:]]))
+"""
+
+
+def test_all_this_holds_by_the_means_that_pytorch_before_2_12_has(tmp_path):
+    if getattr(torch.UntypedStorage, "_swap_data_ptr_", None) is None:
+        pytest.skip("the other tests have used those means")
+    with start_program(tmp_path, WITHOUT_SWAPPING, __file__, "-k", "not new_processes") as program:
+        output, _ = program.communicate(timeout=10 * PATIENCE)
+    assert program.returncode == 0, output
+
+
+TOO_OLD = """
+    import torch
+    torch.__version__ = "2.5.1+cpu"
+    import baton
+
+    for use in (lambda: baton.freeze(torch.ones(1)), lambda: __import__("baton.multiprocessing")):
+        try:
+            use()
+        except baton.UnsupportedError as error:
+            print(error)
+"""
+
+
+def test_pytorch_before_2_6_is_refused_by_both_versions(tmp_path):
+    _, output, errors = outcome_of(start_program(tmp_path, TOO_OLD))
+    assert output.count("PyTorch 2.6 or later, and this is PyTorch 2.5.1+cpu") == 2, errors

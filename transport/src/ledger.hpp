@@ -84,6 +84,9 @@ class Ledger {
   Result<StorageRef> enter(std::shared_ptr<Slab> slab, std::uint64_t offset, std::uint64_t size,
                            Lease lease);
 
+  /// Keeps `object` until `block`, from `try_allocate`, is free. It is dropped under the lock.
+  void keep_until_freed(const StorageRef& block, std::shared_ptr<void> object);
+
   /// A token whose `tag` (not zero) is in the news once no process holds it.
   StorageRef make_token(std::uint64_t tag);
   /// Another handle to a token, unless it has been released.
@@ -147,6 +150,7 @@ class Ledger {
     std::uint64_t tag_ = 0;
     std::vector<Count> counts_;
     Lease lease_;
+    std::shared_ptr<void> kept_;
     Fate fate_ = Fate::freed;
   };
 

@@ -106,6 +106,11 @@ Result<StorageRef> Ledger::enter(std::shared_ptr<Slab> slab, std::uint64_t offse
   return hold(block);
 }
 
+void Ledger::keep_until_freed(const StorageRef& block, std::shared_ptr<void> object) {
+  const std::scoped_lock lock(mutex_);
+  blocks_[Lendable::from(*block).id()].kept_ = std::move(object);
+}
+
 StorageRef Ledger::make_token(std::uint64_t tag) {
   const std::scoped_lock lock(mutex_);
   Block& block = new_block();
@@ -142,6 +147,7 @@ StorageRef Ledger::hold(Block& block) {
 void Ledger::free_if_unused(Block& block) {
   if (block.is_live()) return;
   if (block.lease_) return end_lease(block);
+  block.kept_.reset();
   if (closed_) return;
   free_blocks_.push_back(&block);
   if (block.is_token()) {

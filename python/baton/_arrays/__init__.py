@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from baton import _core
+from baton._arrays.after_import import after_import
 from baton._arrays.libraries import library
 from baton._arrays.ownership import Moved, empty, freeze, move, share
 from baton._arrays.records import Record, Variant, message
@@ -17,7 +17,6 @@ __all__ = [
     "message",
     "move",
     "share",
-    "share_in_place",
 ]
 
 
@@ -26,9 +25,4 @@ def in_pool(storage: Any) -> bool:
     return bool(library("pytorch").in_pool(storage))
 
 
-def share_in_place(storage: Any, timeout: float | None = None) -> bool:
-    """Makes a PyTorch `UntypedStorage`, with all its views, a shared block.
-
-    False if it has to stay where it is: PyTorch shares it already, or is too old to move it.
-    """
-    return _core.is_carried(storage, True, timeout)
+after_import("torch", lambda torch: library("torch_files").mark_what_is_shared(torch))

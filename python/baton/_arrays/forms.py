@@ -15,7 +15,7 @@ from typing import Any
 
 from baton import _by_value, _core
 from baton._arrays import frameworks, record_state, records
-from baton._arrays.libraries import DTYPE_NAMES, derives_from, library
+from baton._arrays.libraries import DTYPE_NAMES, derives_from, is_paddle, library
 from baton._arrays.ownership import Claim, Moved
 from baton._arrays.records import Record, Variant
 from baton._arrays.records import wire_name_of as wire_name_of
@@ -39,6 +39,7 @@ _UNSET = "#unset:"  # Then the names of fields.
 _SCALAR = "#numpy:"
 _SPARSE = "#torch.sparse:"
 _DLPACK = "dlpack:"
+_PADDLE = "paddle:"
 _ML_DTYPES, _JAX, _WEAK_JAX = "numpy:ml_dtypes", "numpy:jax", "numpy:jax.weak"
 _SCALAR_NAMES = frozenset(DTYPE_NAMES) - {"complex64", "complex128"}
 
@@ -46,7 +47,10 @@ _SCALAR_NAMES = frozenset(DTYPE_NAMES) - {"complex64", "complex128"}
 def take_apart(value: Any, share_torch: bool, labels: Labels) -> Parts | None:
     """None for what has to be pickled."""
     cls: Any = type(value)
-    return None if has_reducer(cls, share_torch) else _dismantler(cls)(value, labels)
+    if not has_reducer(cls, share_torch):
+        return _dismantler(cls)(value, labels)
+    is_ready = is_paddle(cls) and library("paddlepaddle").can_be_queued(value)
+    return _paddle(value, labels) if is_ready else None
 
 
 def has_reducer(cls: type, share_torch: bool) -> bool:
@@ -77,6 +81,8 @@ def _dismantler(cls: type) -> Dismantler:
         return _ndarray if cls is sys.modules["numpy"].ndarray else _formless
     if derives_from(cls, "torch", "Tensor"):
         return _sparse
+    if is_paddle(cls):
+        return _paddle
     if derives_from(cls, "jax", "Array"):
         return _jax_array
     if hasattr(cls, "__dlpack__") and hasattr(cls, "__dlpack_device__"):
@@ -175,6 +181,11 @@ def _jax_array(array: Any, labels: Labels) -> Parts | None:
     return None if bits is None else (STAND_IN, _WEAK_JAX if array.weak_type else _JAX, bits)
 
 
+def _paddle(tensor: Any, _labels: Labels) -> Parts | None:
+    exported = library("paddlepaddle").export(tensor)
+    return None if exported is None else (CAPSULE, _PADDLE + exported[0], exported[1])
+
+
 def _foreign_array(array: Any, _labels: Labels) -> Parts | None:
     exported = frameworks.export(array)
     return None if exported is None else (CAPSULE, _DLPACK + exported[0], exported[1])
@@ -201,6 +212,9 @@ def from_stand_in(array: Any, form: str, may_import: bool) -> object:
 
 def make_array(view: _core.View, form: str, may_import: bool) -> object:
     """An array of another library, or one on a GPU that no library sent."""
+    if form.startswith(_PADDLE):
+        frameworks.require("paddle", may_import)
+        return library("paddlepaddle").make(view, form.removeprefix(_PADDLE))
     if form.startswith(_DLPACK):
         return frameworks.make(view, form.removeprefix(_DLPACK), may_import)
     if form:

@@ -26,7 +26,7 @@ class Rights(IntEnum):
 
 @functools.cache
 def library(name: str) -> Any:
-    """The module of this package for one array library, which imports that."""
+    """The module of this package for an array library, which may import that."""
     return import_module(f"baton._arrays.{name}")
 
 
@@ -42,3 +42,10 @@ def is_ndarray(value: object) -> bool:
 
 def is_tensor(value: object) -> bool:
     return derives_from(type(value), "torch", "Tensor")
+
+
+def is_paddle(cls: type) -> bool:
+    """Whether it is PaddlePaddle's tensor or parameter, and no class of the program's."""
+    if "paddle" not in sys.modules or not derives_from(cls, "paddle", "Tensor"):
+        return False
+    return cls.__module__.partition(".")[0] == "paddle"

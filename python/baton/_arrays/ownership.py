@@ -97,7 +97,7 @@ def share(value: T, *, timeout: float | None = None) -> T:
     if not views or _address_if_unique(views, value) is None:
         return _core.with_rights(value, True, timeout)
     if is_tensor(value):
-        _core.is_carried(cast(Any, value).untyped_storage(), True, timeout)
+        _core.share_storage(cast(Any, value).untyped_storage(), value, timeout)
         return value
     if views.block_of(value).try_share():
         return value
@@ -117,7 +117,8 @@ def _rights_to_move(array: Any) -> int | None:
         raise InvalidArgumentError("the array has already been given away with baton.move")
     rights = None if block is None else block.rights
     del block  # It would count as a view.
-    if rights == Rights.SHARED:
+    is_in_file = rights is None and is_tensor(array) and views.stays_shared(array)
+    if rights == Rights.SHARED or is_in_file:
         raise InvalidArgumentError("a shared array cannot be given away: send it as it is")
     if rights != Rights.FROZEN and not _is_alone(views, array):
         raise InvalidArgumentError(

@@ -6,7 +6,7 @@ from typing import IO, Any
 
 from baton import _by_value, _core, _main_module
 from baton._arrays import forms
-from baton._arrays.libraries import derives_from, is_ndarray, is_tensor, library
+from baton._arrays.libraries import derives_from, is_ndarray, is_paddle, is_tensor, library
 from baton._arrays.ownership import Claim, Moved
 
 
@@ -57,6 +57,8 @@ class _Pickler(pickle.Pickler):
             return library("pytorch").reduce(value, self._share_torch)
         if derives_from(type(value), "torch", "TypedStorage"):
             return library("pytorch").reduce_typed_storage(value)
+        if is_paddle(type(value)):
+            return library("paddlepaddle").reduce(value, self._share_torch, self._carry)
         return forms.reduce_foreign(value, self._carry)
 
     def _carry(self, value: object) -> Any:
@@ -90,6 +92,8 @@ def take_apart(
     file = io.BytesIO()
     pickler = _Pickler(file, share_torch, timeout, must_share)
     pickler.dump(value)
+    if share_torch and any(is_paddle(type(each)) for each in pickler.carried):
+        library("paddlepaddle").share_in_place(pickler.carried, timeout)
     return file.getvalue(), pickler.carried
 
 

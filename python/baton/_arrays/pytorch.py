@@ -8,14 +8,18 @@ import torch as torch
 from torch import Tensor, UntypedStorage
 
 from baton import _core
+from baton._arrays import torch_files, torch_version
 from baton._arrays.libraries import DTYPE_NAMES, HOST, Rights
 from baton._arrays.pickling import itself, set_attributes
 from baton._errors import InvalidArgumentError, TypeMismatchError
 
-DTYPES = tuple(getattr(torch, name, None) for name in DTYPE_NAMES)
+torch_version.check(torch.__version__)
+
+DTYPES = tuple(getattr(torch, name) for name in DTYPE_NAMES)
 from_capsule = torch._C._from_dlpack
 # A storage that only C++ keeps alive has to be told when a weak reference revives its object.
-LOSES_WEAK_REFERENCES = torch.__version__ < (2, 10)
+LOSES_WEAK_REFERENCES = torch_version.release_of(torch.__version__) < (2, 10)
+CAN_SWAP = torch_version.can_swap(torch)
 
 _CPU = torch.device("cpu")
 _COMPRESSED_PARTS = {
@@ -104,6 +108,11 @@ def in_pool(storage: UntypedStorage) -> bool:
     """Whether `storage` is a shared block."""
     block = _find(storage)
     return block is not None and block.rights == Rights.SHARED
+
+
+def stays_shared(tensor: Tensor) -> bool:
+    """Whether PyTorch shares it by its own means, and a receiver would share it too."""
+    return torch_files.stays_shared(tensor.untyped_storage())
 
 
 def block_of(tensor: Tensor) -> _core.View | None:

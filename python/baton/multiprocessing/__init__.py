@@ -1,8 +1,8 @@
-"""A stand-in for `torch.multiprocessing`: change the import, and nothing else.
+"""A stand-in for `torch.multiprocessing` and `paddle.incubate.multiprocessing`: change the import.
 
 A tensor that is sent becomes shared, as it does there. It costs no descriptor and nothing in
 `/dev/shm`, its sender may exit first, and a process that is killed leaves no queue or event stuck.
-PyTorch is not needed.
+Neither framework is needed.
 """
 
 from __future__ import annotations
@@ -17,8 +17,9 @@ from multiprocessing import (
     parent_process,
 )
 
+from baton._arrays.after_import import after_import
 from baton._errors import InvalidArgumentError
-from baton.multiprocessing import _torch
+from baton.multiprocessing import _paddle, _torch
 from baton.multiprocessing._context import DEFAULT as _DEFAULT
 from baton.multiprocessing._process import Process
 from baton.multiprocessing.spawn import (
@@ -136,4 +137,5 @@ def set_sharing_strategy(new_strategy: str) -> None:
     _strategy = new_strategy
 
 
-_torch.adapt_when_imported()
+after_import("torch", _torch.adapt)
+after_import("paddle", _paddle.adapt)

@@ -10,8 +10,11 @@ from baton._arrays.pickling import take_apart
 
 
 def pack(obj: object) -> tuple[bytes, list[object]]:
-    """A pickle, and the arrays and refs that it leaves out. PyTorch's become shared."""
-    return take_apart(obj, share_torch=True)
+    """A pickle, and the arrays and refs that it leaves out. Tensors become shared."""
+    try:
+        return take_apart(obj, share_torch=True)
+    finally:
+        _core.end_view_search()
 
 
 def for_child(ticket: _core.Ticket) -> _core.Ticket:
