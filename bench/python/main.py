@@ -98,10 +98,29 @@ def actors(report: Report) -> None:
             report.compare(heading, interleave(2 * ROUNDS, rounds), target)
 
 
+def arrays(report: Report) -> None:
+    with running("arrays.py", "pipe") as pipe, running("arrays.py", "baton") as baton:
+        for size in ("1 KiB", "1 MiB", "64 MiB"):
+            for way in ("plain", "move", "freeze"):
+                rounds = {
+                    "Pickle over a pipe": pipe(f"{way} {size}"),
+                    "Baton": baton(f"{way} {size}"),
+                }
+                heading = f"Call with an array of {size}, sent by {way}, whose ends are read"
+                report.compare(heading, interleave(ROUNDS, rounds), None)
+        for held in ("200,000 small", "2,000 large"):
+            rounds = {"Ordinary arrays": pipe(f"fork {held}"), "Baton's": baton(f"fork {held}")}
+            heading = (
+                f"Fork of a process that has received {held} arrays, until the child has exited"
+            )
+            report.compare(heading, interleave(ROUNDS, rounds), None)
+
+
 def main() -> int:
     benchmarks = {
         "queues": (queues, ["torch"]),
         "actors": (actors, ["ray"]),
+        "arrays": (arrays, []),
         "stepping": (stepping, ["torch", "gymnasium"]),
     }
     parser = argparse.ArgumentParser(description=__doc__)

@@ -102,6 +102,7 @@ class ActorRunner(Runner):
 
     def handle(self, key: str | int, request: _core.Request) -> str | None:
         """Gives the reason, with nothing run, if the message is not one to handle."""
+        args: Any
         try:
             method = self._methods.get(key) or self._find(key)
             # In a tuple that has a name, so that `move` can account for every reference to them.

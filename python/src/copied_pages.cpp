@@ -34,7 +34,7 @@ int page_map() {
 
 }  // namespace
 
-bool may_have_copied_pages(std::span<const std::byte> bytes) {
+CopiedPages find_copied_pages(std::span<const std::byte> bytes) {
   const auto start = reinterpret_cast<std::uintptr_t>(bytes.data());
   const std::uint64_t end = detail::page_ceil(start + bytes.size()) / detail::page_size();
   const int map = page_map();
@@ -46,11 +46,10 @@ bool may_have_copied_pages(std::span<const std::byte> bytes) {
     const auto is_copy = [](std::uint64_t entry) {
       return (entry & (kPresent | kSwapped)) != 0 && (entry & kOfFile) == 0;
     };
-    if (read != std::ssize(std::as_bytes(entries)) || std::ranges::any_of(entries, is_copy)) {
-      return true;
-    }
+    if (read != std::ssize(std::as_bytes(entries))) return CopiedPages::unknown;
+    if (std::ranges::any_of(entries, is_copy)) return CopiedPages::some;
   }
-  return false;
+  return CopiedPages::none;
 }
 
 }  // namespace baton::python

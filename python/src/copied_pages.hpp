@@ -1,12 +1,15 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <span>
 
 namespace baton::python {
 
-/// Whether the kernel has copied a page of `bytes`, which are in a private mapping of a file,
-/// because it was written. True where the kernel does not say. Any thread may call it.
-bool may_have_copied_pages(std::span<const std::byte> bytes);
+enum class CopiedPages : std::uint8_t { none, some, unknown };
+
+/// Whether the kernel has copied pages of `bytes`, which are in a private mapping of a file, as it
+/// does when they are written or locked. Any thread may call it.
+CopiedPages find_copied_pages(std::span<const std::byte> bytes);
 
 }  // namespace baton::python

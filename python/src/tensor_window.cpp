@@ -87,7 +87,12 @@ std::optional<PoolPages> PoolPages::open(detail::PoolMemory& pool, std::uint64_t
   const std::uint64_t end = detail::page_ceil(offset + size);
   auto window = find_window(pool, begin, end, writes);
   if (!window) return std::nullopt;
-  return PoolPages(std::move(window), begin, end);
+  PoolPages pages(std::move(window), begin, end);
+  // `mlockall` copies every page of a private mapping, even those that nobody holds.
+  if (writes == Writes::to_copy && find_copied_pages({pages.at(begin), 1}) == CopiedPages::some) {
+    pages.discard_writes();
+  }
+  return pages;
 }
 
 PoolPages::PoolPages(std::shared_ptr<Window> window, std::uint64_t begin, std::uint64_t end)
@@ -106,12 +111,14 @@ bool PoolPages::is_copied_on_write() const noexcept {
 }
 
 bool PoolPages::may_have_copied(std::span<const std::byte> bytes) const {
-  return is_copied_on_write() && may_have_copied_pages(bytes);
+  return is_copied_on_write() && find_copied_pages(bytes) != CopiedPages::none;
 }
 
 void PoolPages::discard_writes() const {
   const std::span pages(at(entry_->first), at(entry_->second.end));
-  if (may_have_copied(pages)) ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
+  if (!may_have_copied(pages)) return;
+  ::munlock(pages.data(), pages.size());  // Locked pages cannot be discarded.
+  ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
 }
 
 bool PoolPages::stop_sharing() {

@@ -24,6 +24,7 @@ class Source(baton.Actor):
 
     def scribble(self, size):
         """Overwrites every block of that size that is free."""
+        baton.stats()  # Which reads the journals.
         for array in [baton.empty(size) for _ in range(16)]:
             array[:] = -1
 

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from mirror import LARGE, copied, mirror, nothing_leaks
-from support import PATIENCE
+from support import PATIENCE, finish, start_program
 
 import baton
 import baton.multiprocessing as mp
@@ -91,6 +91,18 @@ def test_a_row_of_a_large_frozen_array_keeps_no_more_than_the_row(mirror):
     mirror.keep([table[9], table[11, ::-2]])
     assert mirror.evaluate("[row.tolist() for row in x]") == [[*range(72, 80)], [95, 93, 91, 89]]
     assert mirror.evaluate("baton.stats()['borrowed_blocks']") == 0
+
+
+def test_a_process_that_locks_its_memory_sees_each_frozen_array_and_not_the_last(tmp_path):
+    source = f"""
+        import ctypes, numpy as np, baton
+        address = baton.freeze(np.full({LARGE}, 1)).ctypes.data
+        # What `mlockall` does to every mapping, but within the usual limit.
+        assert ctypes.CDLL(None).mlock(ctypes.c_void_p(address), {8 * LARGE}) == 0
+        again = baton.freeze(np.full({LARGE}, 2))
+        print(again.ctypes.data == address, again.min())
+    """
+    assert finish(start_program(tmp_path, source)) == (0, "True 2\n", "")
 
 
 def test_many_frozen_arrays_take_few_mappings(mirror):

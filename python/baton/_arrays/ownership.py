@@ -140,8 +140,10 @@ class Claim:
         self.moved = moved
         self.block = block = views.block_of(moved._array) if is_safe else None
         # A small NumPy array can afford to keep its values, but only before the receiver has it.
-        keeps_values = is_safe and block.is_small and is_ndarray(moved._array)
-        self.copy = block.freeze() if keeps_values and block.writes_to_block else None
+        keeps_values = (
+            block and block.is_small and block.writes_to_block and is_ndarray(moved._array)
+        )
+        self.copy = block.freeze() if block and keeps_values else None
 
     def commit(self) -> None:
         block, copy, array = self.block, self.copy, self.moved._array
