@@ -1,6 +1,7 @@
 #include "python/src/copied_pages.hpp"
 
 #include <fcntl.h>
+#include <sys/resource.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -33,6 +34,11 @@ int page_map() {
 }
 
 }  // namespace
+
+long FaultCount::current() noexcept {
+  rusage usage{};
+  return ::getrusage(RUSAGE_SELF, &usage) == 0 ? usage.ru_minflt + usage.ru_majflt : 0;
+}
 
 CopiedPages find_copied_pages(std::span<const std::byte> bytes) {
   const auto start = reinterpret_cast<std::uintptr_t>(bytes.data());

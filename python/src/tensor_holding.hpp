@@ -93,6 +93,10 @@ class Holding final : public detail::Storage {
   /// The frozen form of a unique one that has a single array. It is this one, or has the same bytes
   /// at another address, to which the array has to be moved.
   [[nodiscard]] StorageRef freeze();
+  /// Makes a frozen one unique, if writes to it go to a copy anyway.
+  void thaw() noexcept {
+    if (rights_ == Rights::frozen && !writes_to_block()) rights_ = Rights::unique;
+  }
 
   /// The PyTorch storage that stands for the block, or `None`. It is not kept alive.
   [[nodiscard]] nb::object torch_storage() const;

@@ -374,6 +374,10 @@ void bind_torch(nb::module_& module) {
       "share_storage",
       [](nb::object storage, nb::handle tensor, nb::handle timeout) {
         const TorchViewSearch search;
+        // A send leaves a frozen one as it is, but here the program has asked for it to be shared.
+        const Extent extent = extent_of(storage);
+        if (const auto found = Holding::find(extent.start, extent.bytes()))
+          Holding::from(found).thaw();
         read_storage(std::move(storage), tensor, true, timeout_of(timeout));
       },
       nb::arg(), nb::arg().none(), nb::arg().none());

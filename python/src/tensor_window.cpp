@@ -8,8 +8,6 @@
 #include <tuple>
 #include <vector>
 
-#include "python/src/copied_pages.hpp"
-
 namespace baton::python {
 namespace {
 
@@ -25,6 +23,9 @@ std::size_t most_kept_windows(Mapping::Writes writes) {
 
 /// A quarter of what Linux allows a process by default.
 constexpr std::size_t kMostWindows = 16'384;
+
+/// From this size on, counting faults is much faster than looking at each page.
+constexpr std::uint64_t kManyPagesBytes = std::uint64_t{1} << 20;
 
 std::atomic<std::size_t> window_count{0};
 
@@ -88,10 +89,10 @@ std::optional<PoolPages> PoolPages::open(detail::PoolMemory& pool, std::uint64_t
   auto window = find_window(pool, begin, end, writes);
   if (!window) return std::nullopt;
   PoolPages pages(std::move(window), begin, end);
+  if (writes == Writes::to_file) return pages;
   // `mlockall` copies every page of a private mapping, even those that nobody holds.
-  if (writes == Writes::to_copy && find_copied_pages({pages.at(begin), 1}) == CopiedPages::some) {
-    pages.discard_writes();
-  }
+  if (find_copied_pages({pages.at(begin), 1}) == CopiedPages::some) pages.discard_writes();
+  if (size >= kManyPagesBytes) pages.uncopied_at_.emplace();
   return pages;
 }
 
@@ -111,11 +112,18 @@ bool PoolPages::is_copied_on_write() const noexcept {
 }
 
 bool PoolPages::may_have_copied(std::span<const std::byte> bytes) const {
-  return is_copied_on_write() && find_copied_pages(bytes) != CopiedPages::none;
+  if (!is_copied_on_write()) return false;
+  if (uncopied_at_ && !uncopied_at_->has_risen()) return false;
+  const bool is_all = bytes.size() + detail::page_size() > all().size();
+  if (!uncopied_at_ || !is_all) return find_copied_pages(bytes) != CopiedPages::none;
+  const FaultCount before;
+  if (find_copied_pages(all()) != CopiedPages::none) return true;
+  uncopied_at_ = before;
+  return false;
 }
 
 void PoolPages::discard_writes() const {
-  const std::span pages(at(entry_->first), at(entry_->second.end));
+  const std::span pages = all();
   if (!may_have_copied(pages)) return;
   ::munlock(pages.data(), pages.size());  // Locked pages cannot be discarded.
   ::madvise(pages.data(), pages.size(), MADV_DONTNEED);

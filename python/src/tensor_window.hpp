@@ -7,6 +7,7 @@
 #include <optional>
 #include <span>
 
+#include "python/src/copied_pages.hpp"
 #include "transport/src/pool_memory.hpp"
 
 namespace baton::python {
@@ -18,7 +19,7 @@ namespace baton::python {
 /// in a large *window* on the pool, which has room for other blocks too and is kept for the next.
 /// A second holder of the same pages gets another window.
 ///
-/// The caller keeps all that is not `const` to one thread at a time, for all of them together.
+/// The caller keeps each to one thread at a time, and what is not `const` for all of them together.
 class PoolPages {
  public:
   using Writes = detail::Mapping::Writes;
@@ -60,8 +61,13 @@ class PoolPages {
 
   PoolPages(std::shared_ptr<Window> window, std::uint64_t begin, std::uint64_t end);
 
+  [[nodiscard]] std::span<std::byte> all() const noexcept {
+    return {at(entry_->first), at(entry_->second.end)};
+  }
+
   std::shared_ptr<Window> window_;
   Uses::iterator entry_;
+  mutable std::optional<FaultCount> uncopied_at_;  // When none of many pages had been copied.
 };
 
 }  // namespace baton::python

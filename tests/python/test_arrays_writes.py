@@ -42,14 +42,15 @@ def ones(size):
     return array
 
 
-@SIZES
+@pytest.mark.parametrize("size", [8, LARGE, 8 * LARGE])
 @pytest.mark.parametrize("write", WRITES)
 def test_a_write_to_a_frozen_array_is_seen_only_by_its_writer_and_in_what_that_sends(
     mirror, write, size
 ):
     frozen = baton.freeze(np.ones(size))
-    mirror.keep([frozen, mirror.echo(frozen)][0])
+    mirror.keep(frozen)
     mirror.execute("import torch, ctypes, warnings; warnings.simplefilter('ignore')")
+    assert mirror.evaluate("x").sum() == size
     mirror.execute(write)
     sent_on = mirror.evaluate("x")
     assert (sent_on[-1], sent_on.sum(), sent_on.flags.writeable) == (2, size + 1, False)
@@ -76,6 +77,15 @@ def test_a_frozen_array_or_tensor_stays_frozen_on_a_queue(size):
     arrived, array = queue.get(timeout=PATIENCE)
     arrived += 1
     assert (tensor.max(), array.flags.writeable) == (0, False)
+
+
+@SIZES
+def test_a_frozen_tensor_is_shared_once_the_program_asks_for_that(mirror, size):
+    frozen = baton.freeze(torch.zeros(size))
+    tensor = mirror.echo(frozen).share_memory_()
+    mirror.keep(tensor)
+    mirror.execute("x += 1")
+    assert (tensor.is_shared(), tensor.min(), frozen.max()) == (True, 1, 0)
 
 
 def test_only_the_part_that_was_written_to_is_copied_when_it_is_sent(mirror):

@@ -30,6 +30,7 @@ def library(name: str) -> Any:
     return import_module(f"baton._arrays.{name}")
 
 
+@functools.lru_cache(maxsize=1024)
 def derives_from(cls: type, module: str, *names: str) -> bool:
     """Whether `cls` derives from a class of `module`, which it cannot unless that is imported."""
     loaded = sys.modules.get(module)
