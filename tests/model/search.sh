@@ -34,8 +34,8 @@ declare -Ar large=(
   [two_relays]=" 0,1,2    1,2,3    1      1       4     2     1    1         0      0"
   [cycle]="      0,1,2    1,2,1    1      1       4     1     1    0         0      0"
   [shutdown]="   0,1      1,2      1      2       4     1     1    1         1      1"
-  [claims]="     0,1,2    1,2,3    1      0       3     2     0    1         0      1"
-  [claims_back]="0,1,2    1,2,1    1      0       4     2     0    1         0      1"
+  [claims]="     0,1,2    1,2,3    1      0       3     2     0    0         0      0"
+  [claims_back]="0,1,2    1,2,1    1      0       4     1     0    0         0      1"
 )
 
 model=ledger.pml
