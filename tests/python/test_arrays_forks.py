@@ -237,11 +237,12 @@ def test_a_grandchild_keeps_its_arrays_when_both_its_elders_are_killed(tmp_path)
     eventually(lambda: ask(source.live_blocks) == 0)
 
 
+@pytest.mark.filterwarnings("ignore:The given NumPy array is not writable")
 @pytest.mark.parametrize("how", [None, "freeze"])
 def test_a_data_loader_reads_the_array_that_it_was_given(how):
     torch = pytest.importorskip("torch")
     source = baton.spawn(Source)
-    rows = [torch.from_dlpack(ask(source.make, (16, LARGE // 4), 7, how))]
+    rows = [torch.from_numpy(ask(source.make, (16, LARGE // 4), 7, how))]
 
     class Rows(torch.utils.data.Dataset):
         def __len__(self):

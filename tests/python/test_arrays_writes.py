@@ -51,7 +51,11 @@ def test_a_write_to_a_frozen_array_is_seen_only_by_its_writer_and_in_what_that_s
     mirror.keep(frozen)
     mirror.execute("import torch, ctypes, warnings; warnings.simplefilter('ignore')")
     assert mirror.evaluate("x").sum() == size
-    mirror.execute(write)
+    try:
+        mirror.execute(write)
+    except BufferError:
+        assert "from_dlpack" in write
+        pytest.skip("this PyTorch, as 2.6 does, refuses a read-only array by DLPack")
     sent_on = mirror.evaluate("x")
     assert (sent_on[-1], sent_on.sum(), sent_on.flags.writeable) == (2, size + 1, False)
     assert frozen.sum() == mirror.echo(frozen).sum() == size
