@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "baton/detail/immortal.hpp"
 #include "transport/src/seat.hpp"
 #include "transport/src/transport.hpp"
 
@@ -61,6 +62,10 @@ class ForkLoans {
     Transport& transport = **or_exit(made);
     transport.close();
     for (auto& [owner, account] : accounts_) {
+      account.claim.keep_in_child();
+      if (!account.is_complete) {  // Nothing will tell when the child is done with those blocks.
+        const Immortal<OpenClaim> for_life(std::move(account.claim));
+      }
       if (account.is_open) account.seat = *or_exit(open_seat(transport, *owner, account));
     }
     for (std::size_t index = 0; index < is_lent_.size(); ++index) {
@@ -82,6 +87,7 @@ class ForkLoans {
     std::shared_ptr<const Socket> door;  // The owner's, with a journal, unless that has ended.
     Mapping journal;
     bool is_open = false;
+    bool is_complete = true;     // Whether every block could be lent.
     std::shared_ptr<Seat> seat;  // In the child.
   };
 
@@ -113,7 +119,9 @@ class ForkLoans {
     Account& account = entry->second;
     if (is_new)
       account.is_open = persist([&] { return introduce(*entry->first, account).is_ok(); });
-    return account.is_open && persist([&] { return block.lend(account.id); });
+    const bool is_lent = account.is_open && persist([&] { return block.lend(account.id); });
+    account.is_complete = account.is_complete && is_lent;
+    return is_lent;
   }
 
   Result<void> introduce(const Peer& owner, Account& account) const {
@@ -141,7 +149,6 @@ class ForkLoans {
 
   static Result<std::shared_ptr<Seat>> open_seat(Transport& transport, const Peer& inherited,
                                                  Account& account) {
-    account.claim.keep_in_child();
     Packet owner{.node = inherited.id(), .pid = inherited.pid()};
     owner.descriptors.push_back(account.door ? account.door->fd().take_spared() : Fd());
     owner.descriptors.push_back(inherited.pool().fd().take_spared());

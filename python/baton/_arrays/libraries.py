@@ -30,11 +30,13 @@ def library(name: str) -> Any:
     return import_module(f"baton._arrays.{name}")
 
 
-@functools.lru_cache(maxsize=1024)
 def derives_from(cls: type, module: str, *names: str) -> bool:
     """Whether `cls` derives from a class of `module`, which it cannot unless that is imported."""
     loaded = sys.modules.get(module)
-    return issubclass(cls, tuple(getattr(loaded, name, ()) for name in names))
+    for name in names:  # noqa: SIM110  # A generator would take twice as long.
+        if issubclass(cls, getattr(loaded, name, ())):
+            return True
+    return False
 
 
 def is_ndarray(value: object) -> bool:
