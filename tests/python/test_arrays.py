@@ -371,3 +371,24 @@ def test_many_small_arrays_take_no_descriptors_and_few_mappings(mirror):
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
     assert np.array_equal(np.stack(arrays)[:, 4], np.arange(count))
     assert mappings() - before < 1000
+
+
+def test_a_steady_stream_of_moved_arrays_maps_nothing_and_asks_the_kernel_nothing():
+    def reads_and_faults():
+        lines = Path("/proc/thread-self/io").read_text().splitlines()
+        reads = int(dict(line.split(": ") for line in lines)["syscr"])
+        return np.array([reads, resource.getrusage(resource.RUSAGE_THREAD).ru_minflt])
+
+    def stream(count):
+        for _ in range(count):
+            array = baton.empty(LARGE)
+            array[:] = 1
+            sender.send(baton.move(array))
+            assert receiver.recv(PATIENCE)[-1] == 1
+
+    sender, receiver = baton.channel(1)
+    stream(10)
+    before, copies = reads_and_faults(), copied()
+    stream(1000)
+    # A sanitizer takes a fresh page now and then. A new mapping would take 128 each time.
+    assert (reads_and_faults() - before < [100, 10_000]).all() and copied() == copies
