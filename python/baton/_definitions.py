@@ -3,9 +3,11 @@
 A definition is cloudpickle's pickle, with a version for each *entry* in it: a class attribute or a
 global that a function uses. A receiver has one class for each of the notebook's, and one dict for
 the notebook's globals. It sets an entry only if the notebook has changed it since the receiver last
-did, so what the receiver itself has made of the others stays.
+did, so what the receiver itself has made of the others stays. Entries that share an object, as a
+model and its optimizer do, are a *group*, and are set together or not at all.
 """
 
+import enum
 import functools
 import hashlib
 import io
@@ -16,7 +18,7 @@ import sys
 import threading
 import weakref
 from collections.abc import Callable
-from types import FunctionType
+from types import BuiltinFunctionType, CodeType, FunctionType, ModuleType
 from typing import IO, Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-not-found,import-untyped,unused-ignore]
@@ -27,6 +29,13 @@ Key = tuple[str, str]
 # The entry of a class that lists its attributes, by which a receiver learns of a deletion.
 _ATTRIBUTES = ""
 _SIZE_BYTES = 8
+# The value of a global that the notebook has deleted, and its digest.
+_DELETED = b"deleted"
+# Whether two entries have one such object or two alike makes no difference.
+_WITHOUT_STATE = (
+    *(str, bytes, int, float, complex, tuple, frozenset, type(None), enum.Enum),
+    *(type, FunctionType, BuiltinFunctionType, CodeType, ModuleType),
+)
 
 
 class Version(NamedTuple):
@@ -49,6 +58,10 @@ _main = os.urandom(8).hex()
 _lock = threading.RLock()
 _serials = itertools.count()
 _versions: dict[Key, Version] = {}
+# For an entry of this process: what gives the object that it was last sent as.
+_sent: dict[Key, Callable[[], object]] = {}
+# For a received entry: the number of the load that set it.
+_set_by: dict[Key, int] = {}
 _globals_of: dict[str, dict[str, Any]] = {}
 _attributes_of: dict[str, set[str]] = {}
 _classes: dict[str, type] = {}
@@ -109,6 +122,8 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc,unused-ignore]
         self.classes: dict[str, type] = {}
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) is functools.cached_property:  # Before Python 3.12 it has a lock.
+            return type(value), (value.func,), {"attrname": value.attrname}
         reduced = super().reducer_override(value)
         if reduced is NotImplemented or len(reduced) != 6:  # It is pickled by name.
             return reduced
@@ -152,21 +167,63 @@ class _Hash:
         self.write = self.hash.update
 
 
-def _version_of(key: Key, value: object) -> Version:
+def _has_state(value: object) -> bool:
+    return not isinstance(value, _WITHOUT_STATE) and "dtype" not in type(value).__name__.lower()
+
+
+def _is_rebound(key: Key, value: object) -> bool:
+    """Whether the entry is another object than it was, as after `log = []`, however alike."""
+    owner, name = key
+    namespace = vars(_classes[owner]) if owner in _classes else _globals(owner)
+    before = _sent.pop(key, None)
+    if not _has_state(value) or namespace.get(name) is not value:
+        return False
+    try:
+        _sent[key] = weakref.ref(value)
+    except TypeError:
+        _sent[key] = lambda: value
+    return before is not None and before() is not value
+
+
+def _version_of(key: Key, value: object, digest: bytes) -> Version:
     """For what was received it is the sender's, so that this process's changes go no further."""
     known = _versions.get(key)
     if known is not None and known.main != _main:
         return known
-    file: Any = _Hash()
-    _Digester(file).dump(value)
-    digest = file.hash.digest()[:16]
-    if known is None or known.digest != digest:
+    is_rebound = _is_rebound(key, value)
+    if known is None or known.digest != digest or is_rebound:
         known = _versions[key] = Version(_main, next(_serials), digest)
     return known
 
 
+def _survey(entries: dict[Key, object]) -> tuple[dict[Key, Version], list[set[Key]]]:
+    """The version of each entry, and the groups of more than one."""
+    versions: dict[Key, Version] = {}
+    groups: dict[Key, set[Key]] = {}
+    # The first entry with each object. The object is kept, so that no other comes to have its id.
+    holders: dict[int, tuple[Key, object]] = {}
+    for key, value in entries.items():
+        file: Any = _Hash()
+        digester = _Digester(file)
+        digester.dump(value)
+        digest = _DELETED if value is _DELETED else file.hash.digest()[:16]
+        versions[key] = _version_of(key, value, digest)
+        groups[key] = {key}
+        for _, part in digester.memo.copy().values():
+            first = holders.setdefault(id(part), (key, part))[0] if _has_state(part) else key
+            if groups[first] is not groups[key]:
+                groups[first] |= groups[key]
+                groups.update(dict.fromkeys(groups[key], groups[first]))
+    return versions, [*{id(each): each for each in groups.values() if len(each) > 1}.values()]
+
+
 def _is_current(made: _Made) -> bool:
     return all(_versions.get(key) == version for key, version in made.versions.items())
+
+
+def _has_same_objects(made: _Made, entries: dict[Key, object]) -> bool:
+    is_same = (_sent[key]() is value for key, value in entries.items() if key in _sent)
+    return entries.keys() == made.versions.keys() and all(is_same)
 
 
 def dumps(thing: type | FunctionType) -> bytes:
@@ -184,15 +241,20 @@ def dumps(thing: type | FunctionType) -> bytes:
         is_global = vars(sys.modules["__main__"]).get(thing.__qualname__) is thing
         pickler.dump((thing, _main if is_global else None))
         payload = file.getvalue()
-        if made is not None and made.definition.endswith(payload) and _is_current(made):
-            return made.definition
+        _classes.update(pickler.classes)
         if is_global:
             pickler.entries[_main, thing.__qualname__] = thing
-        versions = {key: _version_of(key, value) for key, value in pickler.entries.items()}
-        _classes.update(pickler.classes)
+        for main, name in _versions:
+            if main == _main and name not in _globals(main):
+                pickler.entries[main, name] = _DELETED
+        is_same = made is not None and made.definition.endswith(payload) and _is_current(made)
+        if made is not None and is_same and _has_same_objects(made, pickler.entries):
+            return made.definition
+        versions, groups = _survey(pickler.entries)
         class_id = next((key for key, cls in pickler.classes.items() if cls is thing), None)
         is_received = class_id is not None and versions[class_id, _ATTRIBUTES].main != _main
-        header = pickle.dumps((class_id, {key: tuple(each) for key, each in versions.items()}), 5)
+        plain = {key: tuple(each) for key, each in versions.items()}
+        header = pickle.dumps((class_id, plain, [sorted(group) for group in groups]), 5)
         definition = len(header).to_bytes(_SIZE_BYTES, "little") + header + payload
         _made[thing] = _Made(definition, versions, is_received)
         return definition
@@ -233,9 +295,9 @@ def _set_function(changed: set[Key], function: FunctionType, state: State) -> No
 
 
 @functools.lru_cache(maxsize=64)
-def _parse(header: bytes) -> tuple[str, dict[Key, Version]]:
-    class_id, versions = pickle.loads(header)
-    return class_id or "", {key: Version(*fields) for key, fields in versions.items()}
+def _parse(header: bytes) -> tuple[str, dict[Key, Version], list[list[Key]]]:
+    class_id, versions, groups = pickle.loads(header)
+    return class_id or "", {key: Version(*fields) for key, fields in versions.items()}, groups
 
 
 def _is_news(key: Key, version: Version) -> bool:
@@ -245,20 +307,33 @@ def _is_news(key: Key, version: Version) -> bool:
     return known is None or known.main != version.main or known.serial < version.serial
 
 
+def _is_out_of_step(group: list[Key], changed: set[Key], versions: dict[Key, Version]) -> bool:
+    """Whether all of `group` has to be set. A definition that is out of date sets none of it."""
+    if any(key not in changed and _versions.get(key) != versions[key] for key in group):
+        return False
+    if any(_main in (key[0], versions[key].main) for key in group):
+        return False
+    return not changed.isdisjoint(group) or len({_set_by.get(key) for key in group}) > 1
+
+
 def loads(definition: bytes) -> Any:
     start = _SIZE_BYTES + int.from_bytes(definition[:_SIZE_BYTES], "little")
-    class_id, versions = _parse(definition[_SIZE_BYTES:start])
+    class_id, versions, groups = _parse(definition[_SIZE_BYTES:start])
     with _lock:
-        news = {key: version for key, version in versions.items() if _is_news(key, version)}
-        changed = {
-            key
-            for key, version in news.items()
-            if key not in _versions or _versions[key].digest != version.digest
-        }
+        changed = {key for key, version in versions.items() if _is_news(key, version)}
+        for group in groups:
+            if _is_out_of_step(group, changed, versions):
+                changed.update(group)
         thing: Any = _classes.get(class_id)
         if changed or thing is None:
             thing, main = _Unpickler(definition[start:], changed).load()
-            if (main, thing.__qualname__) in changed:
+            if (key := (main, thing.__qualname__)) in changed:
                 _globals(main)[thing.__qualname__] = thing
-        _versions.update(news)
+            elif not class_id and key in versions and _versions.get(key) == versions[key]:
+                thing = _globals(main).get(thing.__qualname__, thing)  # Whose defaults are in step.
+        for owner, name in changed:
+            if versions[owner, name].digest == _DELETED:
+                _globals(owner).pop(name, None)
+        _versions.update((key, versions[key]) for key in changed)
+        _set_by.update(dict.fromkeys(changed, next(_serials)))
         return thing

@@ -108,6 +108,42 @@ def test_a_receiver_keeps_its_own_state_until_the_notebook_changes_that():
     """)
 
 
+def test_globals_that_share_an_object_still_share_it_when_one_of_them_changes():
+    run_cells("""
+        model = {"weights": [0], "mode": "train"}
+        optimizer = {"weights": model["weights"], "rate": 1}
+        def peek(): return model["weights"][0]
+        def step():
+            before = peek()
+            optimizer["weights"][0] += optimizer["rate"]
+            return peek() - before
+        def run(function): return worker.apply.ask(function).get()
+        assert [run(peek), run(step), run(step), run(peek)] == [0, 1, 1, 2]
+        optimizer["rate"] = 2
+        assert run(step) == 2
+        model["mode"] = "eval"
+        assert [run(peek), run(step)] == [0, 2]
+
+        MISSING = object()
+        def is_missing(x=MISSING): return x is MISSING and RATE
+        for RATE in (1, 1, 2): assert run(is_missing) == RATE
+    """)
+
+
+def test_a_global_that_is_made_anew_or_deleted_is_so_in_the_receiver():
+    run_cells("""
+        assert [call(worker, Plain(), "count")[0] for _ in "ab"] == [1, 2]
+        CALLS = []
+        assert [call(worker, Plain(), "count")[0] for _ in "ab"] == [1, 2]
+        del RATE
+        try: call(worker, Plain(), "count")
+        except NameError: pass
+        else: raise AssertionError("it was computed")
+        RATE = 5
+        assert call(worker, Plain()) == 5
+    """)
+
+
 def test_an_actor_passes_on_the_notebooks_changes_and_not_its_own():
     run_cells("""
         other = baton.spawn(Worker)
@@ -196,10 +232,13 @@ def test_classes_of_every_kind_are_kept_up_to_date():
         class Slotted:
             def rate(self): return DEFAULT.rate()
         DEFAULT = Plain()
+        class Cached:
+            kept = functools.cached_property(lambda self: RATE)
+            def rate(self): return self.kept
         class Refusal(Exception):
             def rate(self): return RATE
         for RATE in (2, 3):
-            for cls in (Derived, Outer.Inner, Named, Slotted, Refusal):
+            for cls in (Derived, Outer.Inner, Named, Slotted, Cached, Refusal):
                 assert call(worker, cls()) == RATE, cls
                 assert type(worker.echo.ask(cls()).get()) is cls
     """)
