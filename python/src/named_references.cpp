@@ -92,7 +92,7 @@ class NameCount {
 
   /// A variable that an inner function uses is one reference, though both frames show it.
   bool is_new_variable(nb::handle name, nb::handle code) {
-    const bool is_first = names_.size() == 0;
+    const bool is_first = names_.empty();
     const bool is_known = names_.contains(name);
     names_.add(name);
     if (kVariablesMayBorrow) return is_first;

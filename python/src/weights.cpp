@@ -45,7 +45,7 @@ HeldVersion await_version(WeightsReader& self, std::uint64_t number, nb::handle 
   auto version =
       wait(timeout_of(timeout), [&](Timeout slice) { return copy.wait_for(number, slice); });
   if (version.is_ok()) self = std::move(copy);
-  return HeldVersion(std::move(version).unwrap());
+  return std::move(version).unwrap();
 }
 
 std::string path_in(const nb::bytes& path) { return {path.c_str(), path.size()}; }

@@ -31,9 +31,12 @@ bool holds_tensor_mut(const Value& value, std::size_t depth) {
 
 /// What `value` holds under the labels that Python has given it, if any.
 const Value& without_labels(const Value& value) {
-  const auto* label = value.get_if<Value::Alternative>();
-  const bool is_label = label != nullptr && label->value && label->name.starts_with('#');
-  return is_label ? without_labels(*label->value) : value;
+  const Value* held = &value;
+  while (const auto* label = held->get_if<Value::Alternative>()) {
+    if (!label->value || !label->name.starts_with('#')) break;
+    held = label->value.get();
+  }
+  return *held;
 }
 
 Error no_element(std::size_t index, std::size_t size) {

@@ -32,6 +32,16 @@ bool is_python_tuple(const Part& part) {
   return label != nullptr && label->name == nesting::kTupleLabel;
 }
 
+Value& without_labels(Value& value) {
+  const auto* const label = nesting::label_in(value);
+  return label != nullptr ? without_labels(*label->value) : value;
+}
+
+bool is_next_row(const TensorBase& first, const TensorBase& second) {
+  return first.same_storage(second) && first.dtype() == second.dtype() &&
+         first.shape() == second.shape() && second.offset() == first.offset() + first.numel();
+}
+
 class Outputs {
  public:
   Outputs(std::int64_t rows, Lists lists) noexcept : rows_(rows), lists_(lists) {}
@@ -106,7 +116,28 @@ class Outputs {
     return differs;
   }
 
+  /// Whether `tuple` may be `x.unbind()`: a tensor for each request, one after another in memory.
+  [[nodiscard]] bool may_be_unbound(Value& tuple) const {
+    if (rows_ < 2 || std::cmp_not_equal(nesting::part_count(tuple), rows_)) return false;
+    const TensorBase* before = nullptr;
+    for (std::int64_t index = 0; index < rows_; ++index) {
+      const TensorBase* const tensor =
+          nesting::tensor_in(without_labels(nesting::part_of(tuple, index)));
+      if (tensor == nullptr || !has_rows(*tensor)) return false;
+      if (before != nullptr && !is_next_row(*before, *tensor)) return false;
+      before = tensor;
+    }
+    return true;
+  }
+
   Result<bool> check_tuple(const Part& tuple) {
+    if (may_be_unbound(tuple.value)) {
+      return unfit_output(
+          tuple, fmt::format("the tuple's {} tensors are the rows of one, and have as many "
+                             "rows themselves, so either may be what goes to each request: "
+                             "return that tensor if each is one caller's, or else a dict",
+                             rows_));
+    }
     if (BATON_TRY(check_parts(tuple))) return true;
     if (!contents_of(tuple.value).has_data) return false;
     return unfit_output(tuple,
