@@ -12,7 +12,7 @@ from typing import Any
 from baton import _core
 from baton._arguments import count_of, counts_in, device_index
 from baton._arrays import message
-from baton._arrays.libraries import is_ndarray, library
+from baton._arrays.libraries import is_ndarray, is_tensor, library
 from baton._doorbell import until_done
 from baton._errors import (
     ClosedError,
@@ -137,6 +137,38 @@ class WeightsPublisher(
 _sharing_gpu = weakref.WeakSet[Any]()
 
 
+def _first_names(state: dict[str, Any]) -> dict[str, str]:
+    """For each dense tensor's name, the first name under which `state` has the same elements."""
+    firsts: dict[object, str] = {}
+    return {
+        name: firsts.setdefault(
+            (t.untyped_storage()._cdata, t.storage_offset(), t.shape, t.stride(), t.dtype), name
+        )
+        for name, t in state.items()
+        if is_tensor(t) and library("pytorch").is_ordinary(t)
+    }
+
+
+def _untie_unlike(own: dict[str, Any], state: dict[str, Any]) -> None:
+    """Copies the tensors that `state` ties and the model does not, or assigning would tie them."""
+    own_firsts = _first_names(own)
+    for name, first in _first_names(state).items():
+        if name != first and own_firsts.get(name) != own_firsts.get(first):
+            state[name] = state[name].clone()
+
+
+def _check_ties(own: dict[str, Any], state: dict[str, Any]) -> None:
+    firsts = _first_names(state)
+    for name, first in _first_names(own).items():
+        if {name, first} <= firsts.keys() and firsts[name] != firsts[first]:
+            one, other = state[name], state[first]
+            if one.shape == other.shape and not library("pytorch").has_same_bits(one, other):
+                raise InvalidArgumentError(
+                    f"the model ties {name!r} to {first!r}, but the version has different values "
+                    "for them: untie the model's, or publish from a model that ties them"
+                )
+
+
 class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, "")):
     """The reading end of `weights`. Give each thread that polls a `copy.copy`."""
 
@@ -191,8 +223,13 @@ class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, 
                 "reader: go on with assign=True, or update a copy.deepcopy of it"
             )
         version = self.__copy__().latest(timeout)  # A copy, so that it is still new to `poll`.
-        if not version._handle.is_in(dict(model.state_dict())):
+        own = dict(model.state_dict())
+        if not version._handle.is_in(own):
             state = version.state_dict()
+            if assign:
+                _untie_unlike(own, state)
+            else:
+                _check_ties(own, state)
             if assign and any(tensor.is_cuda for tensor in state.values()):
                 _sharing_gpu.add(model)
             model.load_state_dict(state, **({"assign": True} if assign else {}))

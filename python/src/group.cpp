@@ -82,6 +82,13 @@ SharedTensor add_operand(collectives::Request& request, nb::handle object, bool 
   return tensor;
 }
 
+/// What has a fork leave `object` in its block while an operation writes to that, or `None`.
+nb::object use_of(nb::handle object) {
+  const Extent extent = read_operand(object).extent;
+  StorageRef found = Holding::find(extent.start, extent.bytes());
+  return found ? nb::cast(Holding::InUse(std::move(found))) : nb::none();
+}
+
 /// What is wrong with the arguments has to reach the other ranks, and so is not raised at once.
 void note_flaw(collectives::Request& request, detail::FunctionRef<void()> read) {
   try {
@@ -167,12 +174,14 @@ class GroupHandle {
       request.root = nb::cast<int>(kept[2]);
       request.reduction = static_cast<Reduction>(nb::cast<int>(kept[3]));
       const bool writes = request.writes_output(place().rank);
+      const nb::object use = writes ? use_of(kept[1]) : nb::none();
       if (writes || !kept[1].is_none()) request.output = add_operand(request, kept[1], writes);
       if (kept[0].is(kept[1]) && !kept[0].is_none()) {
         request.input = request.output;
       } else if (request.reads_input(place().rank)) {
         request.input = add_operand(request, kept[0], false);
       }
+      kept = nb::make_tuple(kept, use);
     });
     return request;
   }

@@ -11,8 +11,17 @@
 #include "transport/src/peer.hpp"
 
 namespace baton::python {
+namespace {
 
 using detail::Lendable;
+
+Result<StorageRef> copy_to_heap(std::span<const std::byte> bytes) {
+  StorageRef copy = BATON_TRY(detail::heap_pool()->allocate(bytes.size(), cpu()));
+  std::memcpy(copy->data(), bytes.data(), bytes.size());
+  return copy;
+}
+
+}  // namespace
 
 struct Holding::Index {
   std::mutex mutex;  // Of every holding's pages too.
@@ -33,23 +42,57 @@ void Holding::prepare_for_forks() {
 }
 
 detail::InheritedBlocks Holding::before_fork() {
-  detail::InheritedBlocks inherited;
-  std::vector<StorageRef> holdings;
-  bool is_apart = true;
+  struct Inherited {
+    StorageRef holding;
+    StorageRef at_fork;
+  };
+  std::vector<Inherited> holdings;
+  std::vector<StorageRef> blocks;
+  Result<void> parted;
   Index& all = index();
   const std::scoped_lock lock(all.mutex);
   for (const auto& [address, holding] : all.entries) {
     Lendable* const block = detail::lendable_of(*holding->block_);
     if (block == nullptr || !holding->try_add_handle()) continue;
-    holdings.push_back(StorageRef::adopt(*holding));
-    inherited.blocks.emplace_back(*block);
-    if (holding->pages_ && !holding->pages_->stop_sharing()) is_apart = false;
+    holdings.push_back({StorageRef::adopt(*holding)});
+    blocks.emplace_back(*block);
+    if (holding->uses_ == 0 || holding->rights_ != Rights::unique || !holding->writes_to_block()) {
+      continue;
+    }
+    holding->pages_->keep_shared();
+    auto copy = copy_to_heap({holding->data(), holding->size()});
+    if (copy.is_err()) parted = copy.error();
+    holdings.back().at_fork = copy.is_ok() ? *std::move(copy) : holding->block_;
   }
-  if (!is_apart) inherited.failure = Error(ErrorKind::exhausted, "raise vm.max_map_count");
-  inherited.take = [held = std::move(holdings)](std::size_t at, StorageRef loan) {
-    from(held[at]).block_ = std::move(loan);
-  };
-  return inherited;
+  for (const auto& [handle, at_fork] : holdings) {
+    Holding& holding = from(handle);
+    const bool is_left = holding.rights_ == Rights::shared || at_fork;
+    if (holding.pages_ && !is_left && parted.is_ok()) parted = holding.pages_->stop_sharing();
+  }
+  return {std::move(blocks),
+          [held = std::move(holdings), parted](std::span<StorageRef> loans) -> Result<void> {
+            BATON_TRY(Result<void>(parted));
+            for (std::size_t at = 0; at < loans.size(); ++at) {
+              BATON_TRY(from(held[at].holding).inherit(std::move(loans[at]), held[at].at_fork));
+            }
+            return {};
+          }};
+}
+
+Result<void> Holding::inherit(StorageRef loan, StorageRef at_fork) {
+  if (!at_fork && (loan || rights_ == Rights::shared)) {
+    if (loan) block_ = std::move(loan);
+    return {};
+  }
+  // Without a loan, the block is safe only for as long as the parent lives.
+  StorageRef copy = at_fork ? std::move(at_fork) : BATON_TRY(copy_to_heap({data(), size()}));
+  if (!pages_) {
+    block_ = std::move(copy);
+    return {};
+  }
+  BATON_TRY(pages_->detach());
+  std::memcpy(data(), copy->data(), size());
+  return {};
 }
 
 Holding::Holding(StorageRef block, Rights rights) noexcept
@@ -124,9 +167,8 @@ StorageRef Holding::in_pages(StorageRef block, Rights rights, Extent part) {
 }
 
 StorageRef Holding::on_heap(const Storage& block, Rights rights, Extent part) {
-  auto made = std::make_unique<Holding>(detail::heap_pool()->allocate(part.bytes(), cpu()).unwrap(),
-                                        rights);
-  std::memcpy(made->data(), block.data() + part.start, part.bytes());
+  auto copy = copy_to_heap({block.data() + part.start, part.bytes()}).unwrap();
+  auto made = std::make_unique<Holding>(std::move(copy), rights);
   made->start_in_block_ = part.start;
   const std::scoped_lock lock(index().mutex);
   return enter(std::move(made));

@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <memory>
@@ -49,6 +50,24 @@ class Holding final : public detail::Storage {
  public:
   /// Up to this size a copy costs less than holding a block.
   static constexpr std::uint64_t kSmallBytes = std::uint64_t{32} << 10;
+
+  /// While one exists, the block may be written from elsewhere: by a collective, or by the receiver
+  /// of a move that is under way. A fork then leaves this process as it is, and copies for the
+  /// child.
+  class InUse {
+   public:
+    explicit InUse(StorageRef holding) noexcept : holding_(std::move(holding)) {
+      ++from(holding_).uses_;
+    }
+    InUse(InUse&&) noexcept = default;
+    InUse& operator=(InUse&&) = delete;
+    ~InUse() {
+      if (holding_) --from(holding_).uses_;
+    }
+
+   private:
+    StorageRef holding_;
+  };
 
   /// Use `of`.
   Holding(StorageRef block, Rights rights) noexcept;
@@ -117,6 +136,8 @@ class Holding final : public detail::Storage {
   static StorageRef enter(std::unique_ptr<Holding> made);
   static detail::InheritedBlocks before_fork();
 
+  /// In a forked child. `at_fork` has the bytes if the block's may have changed since.
+  Result<void> inherit(StorageRef loan, StorageRef at_fork);
   [[nodiscard]] bool is_on_heap() const noexcept;
   [[nodiscard]] bool is_exclusive() noexcept override { return true; }
   void release() noexcept override;
@@ -125,6 +146,7 @@ class Holding final : public detail::Storage {
   std::optional<PoolPages> pages_;
   std::uint64_t start_in_block_ = 0;
   Rights rights_;
+  std::atomic<std::uint32_t> uses_{0};
   Entries::iterator entry_;
   std::optional<Entries::iterator> entry_by_block_;
   PyObject* weak_storage_ = nullptr;

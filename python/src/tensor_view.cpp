@@ -108,6 +108,7 @@ void bind_view(nb::module_& module) {
       {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {0, nullptr}}};
 
   Holding::prepare_for_forks();
+  const nb::class_<Holding::InUse> in_use(module, "InUse");
   nb::class_<View>(module, "View", nb::type_slots(slots.data()))
       .def_prop_ro("address", [](const View& view) { return view.held().address(); })
       .def_prop_ro("rights",
@@ -116,6 +117,7 @@ void bind_view(nb::module_& module) {
                    [](const View& view) { return view.held().writes_to_block(); })
       .def_prop_ro("is_small",
                    [](const View& view) { return view.held().size() <= Holding::kSmallBytes; })
+      .def("use", [](const View& view) { return Holding::InUse(StorageRef(view.held())); })
       .def("try_share", [](const View& view) { return view.held().try_share(); })
       .def("freeze", [](const View& view) { return View::whole(view.held().freeze()); })
       .def_prop_rw(

@@ -5,7 +5,9 @@
 #include <algorithm>
 #include <atomic>
 #include <bit>
+#include <cerrno>
 #include <tuple>
+#include <utility>
 #include <vector>
 
 namespace baton::python {
@@ -129,9 +131,11 @@ void PoolPages::discard_writes() const {
   ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
 }
 
-bool PoolPages::stop_sharing() {
-  if (entry_->second.is_kept_shared) return true;
-  if (window_->writes.exchange(Writes::to_copy) == Writes::to_copy) return true;
+Result<void> PoolPages::stop_sharing() {
+  const bool was_kept = std::exchange(entry_->second.is_kept_shared, false);
+  if (window_->writes.exchange(Writes::to_copy) == Writes::to_copy) {
+    return was_kept ? Mapping::copy_on_write(all(), window_->file, entry_->first) : Result<void>();
+  }
   // One call for each run that no shared array interrupts: as a rule, one for the window.
   const auto is_shared = [](const auto& use) { return use.second.is_kept_shared; };
   const auto none = window_->uses.end();
@@ -140,9 +144,19 @@ bool PoolPages::stop_sharing() {
     if (first == none) break;
     after = std::find_if(first, none, is_shared);
     const std::span run(at(first->first), at(std::prev(after)->second.end));
-    if (Mapping::copy_on_write(run, window_->file, first->first).is_err()) return false;
+    BATON_TRY(Mapping::copy_on_write(run, window_->file, first->first));
   }
-  return true;
+  return {};
+}
+
+Result<void> PoolPages::detach() {
+  entry_->second.is_kept_shared = false;
+  window_->writes = Writes::to_copy;
+  const std::span pages = all();
+  const void* const mapped = ::mmap(pages.data(), pages.size(), PROT_READ | PROT_WRITE,
+                                    MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+  if (mapped == MAP_FAILED) return detail::system_error("map a copy of an array", errno);
+  return {};
 }
 
 }  // namespace baton::python

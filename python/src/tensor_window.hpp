@@ -41,12 +41,16 @@ class PoolPages {
   [[nodiscard]] bool may_have_copied(std::span<const std::byte> bytes) const;
   void discard_writes() const;
 
-  /// From now on writes go to the pool, whatever forks. Not for pages that are copied on write.
+  /// Writes go to the pool, whatever becomes of the window, until `stop_sharing`. Not for pages
+  /// that are copied on write.
   void keep_shared() noexcept { entry_->second.is_kept_shared = true; }
 
   /// Before a fork: these pages, and all others of their window that are not kept shared, are
-  /// copied on write from now on. False if the process has no mapping left for that.
-  [[nodiscard]] bool stop_sharing();
+  /// copied on write from now on. It fails only if the process has no mapping left.
+  Result<void> stop_sharing();
+
+  /// In a forked child: replaces the pages with zeros that have nothing to do with the pool.
+  Result<void> detach();
 
  private:
   struct Window;

@@ -1,8 +1,10 @@
 """What a forked child has of its parent's arrays, however it was forked."""
 
+import asyncio
 import multiprocessing
 import os
 import signal
+import threading
 import traceback
 
 import numpy as np
@@ -27,6 +29,9 @@ class Source(baton.Actor):
         baton.stats()  # Which reads the journals.
         for array in [baton.empty(size) for _ in range(16)]:
             array[:] = -1
+
+    def pid(self):
+        return os.getpid()
 
     def live_blocks(self):
         return baton.stats()["live_blocks"]
@@ -156,6 +161,85 @@ def test_a_child_shares_onwards_what_it_inherited_without_a_copy(kind):
     arrived = queue.get(timeout=PATIENCE)
     arrived[0][:] = 1
     assert (shared.sum(), set(arrived[1])) == (4, {5})
+
+
+@SIZES
+def test_a_fork_during_a_collective_changes_its_result_for_neither_side(tmp_path, size):
+    def second_rank():
+        with baton.Group(tmp_path / "meeting", 1, 2) as group:
+            assert has_forked.wait(PATIENCE)
+            group.all_reduce(np.full(size - 1, 10.0))
+
+    def child():
+        assert set(flat) == {1}
+
+    has_forked, thread = threading.Event(), threading.Thread(target=second_rank)
+    flat = baton.empty(size)
+    flat[:] = 1
+    thread.start()
+    with baton.Group(tmp_path / "meeting", 0, 2) as group:
+        reduced = group.start_all_reduce(flat[:-1])
+        forked = Child("os", child)
+        flat[-1] = 2
+        has_forked.set()
+        reduced.get(PATIENCE)
+    thread.join()
+    assert (set(flat[:-1]), flat[-1], forked.passes()) == ({11}, 2, True)
+
+    later = Child("os", lambda: flat.fill(3))
+    assert later.passes() and flat[0] == 11
+
+
+def test_a_child_keeps_an_array_that_its_parent_was_waiting_to_give_away():
+    torch = pytest.importorskip("torch")
+    (sender, receiver), tensor = baton.channel(1), baton.empty(LARGE, torch.float32).fill_(1)
+
+    def child():
+        assert tensor.numpy().max() == 1
+
+    async def fork_while_sending():
+        sending = asyncio.create_task(sender.send_async(baton.move(tensor)))
+        await asyncio.sleep(0)
+        forked = Child("os", child)
+        receiver.recv(PATIENCE)
+        await sending
+        return forked
+
+    sender.send(None)
+    forked = asyncio.run(fork_while_sending())
+    receiver.recv(PATIENCE).fill_(50)
+    assert (forked.passes(), copied()) == (True, 0)
+
+
+def test_a_child_keeps_its_arrays_though_their_owner_was_too_long_stopped_to_learn_of_it(tmp_path):
+    source = baton.spawn(Source)
+    address = f"unix:{tmp_path}/source"
+    baton.listen(address)
+    baton.expose("source", source)
+    program = start_program(
+        tmp_path,
+        f"""
+        import os, signal, sys, baton, support
+        source = baton.lookup(sys.argv[1], "source")
+        arrays = [source.make.ask({LARGE}, 7, how).get() for how in (None, "freeze")]
+        owner, parent = source.pid.ask().get(), os.getpid()
+        os.kill(owner, signal.SIGSTOP)
+        for _ in range(70):  # Which is more than its door takes.
+            os.waitpid(os.fork() or os._exit(0), 0)
+        if os.fork():
+            signal.pause()
+        os.kill(parent, signal.SIGKILL)
+        support.eventually(lambda: os.getppid() != parent)
+        os.kill(owner, signal.SIGCONT)
+        again = baton.lookup(sys.argv[1], "source")
+        support.eventually(lambda: again.live_blocks.ask().get() == 0)
+        again.scribble.ask({LARGE}).get()
+        print([set(array.tolist()) for array in arrays])
+        """,
+        address,
+    )
+    assert finish(program)[1:] == ("[{7.0}, {7.0}]\n", "")
+    baton.withdraw("source")
 
 
 def test_a_child_that_drops_an_array_gives_it_back_while_it_lives():

@@ -278,6 +278,24 @@ def test_an_update_with_nothing_new_disturbs_no_backward_pass(assign):
     assert reader.poll().number == 1
 
 
+def test_a_version_neither_ties_a_models_weights_nor_is_half_lost_in_a_tie():
+    torch = pytest.importorskip("torch")
+    publisher, reader = baton.weights()
+    untied, tied = (
+        torch.nn.Sequential(*(torch.nn.Linear(128, 128, bias=False) for _ in "ab")) for _ in "ab"
+    )
+    tied[1].weight = tied[0].weight
+    publisher.publish(tied)
+    reader.update(untied, assign=True)
+    publisher.publish({"0.weight": torch.ones(128, 128), "1.weight": torch.ones(128, 128)})
+    assert reader.update(tied) == 2
+    publisher.publish({"0.weight": torch.ones(128, 128), "1.weight": torch.zeros(128, 128)})
+    assert reader.update(untied) == 3
+    assert [layer.weight.mean() for layer in untied] == [1, 0]
+    with pytest.raises(baton.InvalidArgumentError, match=r"ties '1\.weight' to '0\.weight'"):
+        reader.update(tied)
+
+
 def test_a_model_has_the_version_of_the_reader_that_updated_it_last():
     torch = pytest.importorskip("torch")
     model, ends = torch.nn.Linear(128, 128, bias=False), [baton.weights() for _ in range(2)]

@@ -51,33 +51,10 @@ class ForkLoans {
 
   /// Null if there was nothing to take up.
   std::shared_ptr<Transport> finish_in_child() && {
-    if (inherited_.failure) static_cast<void>(or_exit(Result<void>(*inherited_.failure)));
-    if (!child_.pool) return nullptr;
-    const auto made =
-        Transport::create({.id = child_.id,
-                           .pool = child_.pool.take_spared(),
-                           .inner_door = Socket(child_.inner_door.fd().take_spared()),
-                           .outer_door = Socket(child_.outer_door.fd().take_spared())},
-                          0, 0);
-    Transport& transport = **or_exit(made);
-    transport.close();
-    for (auto& [owner, account] : accounts_) {
-      account.claim.keep_in_child();
-      if (!account.is_complete) {  // Nothing will tell when the child is done with those blocks.
-        const Immortal<OpenClaim> for_life(std::move(account.claim));
-      }
-      if (account.is_open) account.seat = *or_exit(open_seat(transport, *owner, account));
-    }
-    for (std::size_t index = 0; index < is_lent_.size(); ++index) {
-      if (!is_lent_[index]) continue;
-      const Lendable& block = at(index);
-      Seat& seat = *accounts_.at(block.owner().get()).seat;
-      inherited_.take(index, *or_exit(seat.adopt(block.id(), block.offset(), block.size(), false)));
-    }
-    for (const auto& [owner, account] : accounts_) {
-      if (account.seat) account.seat->narrow();
-    }
-    return *made;
+    std::vector<StorageRef> loans(is_lent_.size());
+    auto transport = child_.pool ? take_up(loans) : nullptr;
+    static_cast<void>(or_exit(inherited_.take(loans)));
+    return transport;
   }
 
  private:
@@ -159,6 +136,34 @@ class ForkLoans {
                                 .claim = std::move(account.claim)});
   }
 
+  std::shared_ptr<Transport> take_up(std::span<StorageRef> loans) {
+    const auto made =
+        Transport::create({.id = child_.id,
+                           .pool = child_.pool.take_spared(),
+                           .inner_door = Socket(child_.inner_door.fd().take_spared()),
+                           .outer_door = Socket(child_.outer_door.fd().take_spared())},
+                          0, 0);
+    Transport& transport = **or_exit(made);
+    transport.close();
+    for (auto& [owner, account] : accounts_) {
+      account.claim.keep_in_child();
+      if (!account.is_complete) {  // Nothing will tell when the child is done with those blocks.
+        const Immortal<OpenClaim> for_life(std::move(account.claim));
+      }
+      if (account.is_open) account.seat = *or_exit(open_seat(transport, *owner, account));
+    }
+    for (std::size_t index = 0; index < is_lent_.size(); ++index) {
+      if (!is_lent_[index]) continue;
+      const Lendable& block = at(index);
+      Seat& seat = *accounts_.at(block.owner().get()).seat;
+      loans[index] = *or_exit(seat.adopt(block.id(), block.offset(), block.size(), false));
+    }
+    for (const auto& [owner, account] : accounts_) {
+      if (account.seat) account.seat->narrow();
+    }
+    return *made;
+  }
+
   InheritedBlocks inherited_;
   std::vector<bool> is_lent_;
   Deadline deadline_ = Clock::now() + kPatienceAtFork;
@@ -183,35 +188,38 @@ struct Forks {
     for (const auto& entry : transports) {
       if (const auto transport = entry.lock()) transport->list_held_blocks(blocks);
     }
-    return {blocks, [blocks](std::size_t index, StorageRef loan) {
-              Lendable::from(*blocks[index]).set_own_loan(std::move(loan));
+    return {blocks, [blocks](std::span<StorageRef> loans) -> Result<void> {
+              for (std::size_t index = 0; index < loans.size(); ++index) {
+                Lendable::from(*blocks[index]).set_own_loan(std::move(loans[index]));
+              }
+              return {};
             }};
   }
 
   void prepare() {
     mutex.lock();
     std::erase_if(kept, [](const auto& entry) { return entry.door.fd() && entry.door.hung_up(); });
-    loans.emplace(list != nullptr ? list() : list_all());
+    pending.emplace(list != nullptr ? list() : list_all());
   }
 
   void resume_parent() {
-    auto unlent = std::move(*loans).finish_in_parent();
+    auto unlent = std::move(*pending).finish_in_parent();
     if (!unlent.blocks.empty()) kept.push_back(std::move(unlent));
-    loans.reset();
+    pending.reset();
     mutex.unlock();
   }
 
   void enter_child() {
     kept.clear();
-    transports = {std::move(*loans).finish_in_child()};
-    loans.reset();
+    transports = {std::move(*pending).finish_in_child()};
+    pending.reset();
     mutex.unlock();
   }
 
   std::mutex mutex;  // Held throughout a fork.
   std::vector<std::weak_ptr<Transport>> transports;
   InheritedBlocks (*list)() = nullptr;
-  std::optional<ForkLoans> loans;
+  std::optional<ForkLoans> pending;
   std::vector<KeptForChild> kept;
 };
 

@@ -1,8 +1,7 @@
 #pragma once
 
-#include <cstddef>
 #include <memory>
-#include <optional>
+#include <span>
 #include <vector>
 
 #include "baton/detail/storage.hpp"
@@ -19,10 +18,9 @@ class Transport;
 /// The blocks of pools that a child is about to inherit.
 struct InheritedBlocks {
   std::vector<StorageRef> blocks;
-  /// Called in the child, with a block's index and the child's own loan of it.
-  UniqueFunction<void(std::size_t, StorageRef)> take;
-  /// Why the child could not use them safely, and so has to end.
-  std::optional<Error> failure;
+  /// Called in the child, with its own loan of each block, or none where that could not be made.
+  /// If it fails, the child could not use its tensors safely, and ends.
+  UniqueFunction<Result<void>(std::span<StorageRef> loans)> take;
 };
 
 /// Has every later fork lend the blocks to which `transport` has a handle. Each loan then lasts as

@@ -131,7 +131,7 @@ def _rights_to_move(array: Any) -> int | None:
 class Claim:
     """The right of one message to give an array away. Without a `block`, the message copies it."""
 
-    __slots__ = ("block", "copy", "moved")
+    __slots__ = ("block", "copy", "moved", "use")
 
     def __init__(self, moved: "Moved[Any]") -> None:
         is_unique = _rights_to_move(moved._array) == Rights.UNIQUE
@@ -139,6 +139,7 @@ class Claim:
         is_safe = is_unique and not views.may_have_alias([moved._array], 0)
         self.moved = moved
         self.block = block = views.block_of(moved._array) if is_safe else None
+        self.use = block and block.use()
         # A small NumPy array can afford to keep its values, but only before the receiver has it.
         keeps_values = (
             block and block.is_small and block.writes_to_block and is_ndarray(moved._array)
@@ -156,6 +157,7 @@ class Claim:
             library("ndarrays").vacate(array, copy)
         elif array is not None:
             library("ndarrays").lock(array)
+        self.use = None
 
 
 class Moved(Generic[T]):

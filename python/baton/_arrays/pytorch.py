@@ -126,6 +126,19 @@ def is_strided(tensor: Tensor) -> bool:
     return tensor.layout is torch.strided and not tensor.is_nested
 
 
+def is_ordinary(tensor: Tensor) -> bool:
+    """Whether it is a layout over a storage that has elements, and of no subclass."""
+    is_plain = type(tensor) in (Tensor, torch.nn.Parameter)
+    return is_plain and is_strided(tensor) and tensor.numel() != 0
+
+
+def has_same_bits(first: Tensor, second: Tensor) -> bool:
+    one, other = (
+        tensor.cpu().reshape(-1).contiguous().view(torch.uint8) for tensor in (first, second)
+    )
+    return bool(torch.equal(one, other))
+
+
 def _holders(tensor: Tensor) -> tuple[int, ...]:
     """Counts that grow with each view of the storage, and with each name for `tensor`'s base."""
     storage, base = tensor.untyped_storage(), tensor._base
