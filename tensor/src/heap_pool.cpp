@@ -15,23 +15,23 @@ namespace baton::detail {
 
 namespace {
 
-constexpr std::align_val_t kAlignment{Pool::kAlignment};
-
-struct FreeAligned {
-  void operator()(std::byte* bytes) const noexcept { ::operator delete(bytes, kAlignment); }
+struct Free {
+  void operator()(std::byte* bytes) const noexcept { ::operator delete(bytes); }
 };
-using AlignedBytes = std::unique_ptr<std::byte, FreeAligned>;
+using Bytes = std::unique_ptr<std::byte, Free>;
 
-AlignedBytes try_allocate(std::uint64_t size) noexcept {
-  // Rounding a larger size up to the alignment could wrap around.
+/// With room to align them, which is several times faster than asking for aligned memory.
+Bytes try_allocate(std::uint64_t size) noexcept {
+  // Adding to a larger size could wrap around.
   if (size > std::numeric_limits<std::ptrdiff_t>::max()) return nullptr;
-  return AlignedBytes(static_cast<std::byte*>(::operator new(size, kAlignment, std::nothrow)));
+  return Bytes(static_cast<std::byte*>(::operator new(size + Pool::kAlignment - 1, std::nothrow)));
 }
 
 class HeapStorage final : public Storage {
  public:
-  HeapStorage(AlignedBytes bytes, std::uint64_t size) noexcept : bytes_(std::move(bytes)) {
-    assign(bytes_.get(), size);
+  HeapStorage(Bytes bytes, std::uint64_t size) noexcept : bytes_(std::move(bytes)) {
+    const auto address = reinterpret_cast<std::uintptr_t>(bytes_.get());
+    assign(bytes_.get() + (-address % Pool::kAlignment), size);
   }
 
   [[nodiscard]] std::shared_ptr<Pool> pool() const override { return heap_pool(); }
@@ -40,7 +40,7 @@ class HeapStorage final : public Storage {
   [[nodiscard]] bool is_exclusive() noexcept override { return true; }
   void release() noexcept override { std::default_delete<HeapStorage>()(this); }
 
-  AlignedBytes bytes_;
+  Bytes bytes_;
 };
 
 class HeapPool final : public Pool {
