@@ -6,6 +6,7 @@
 #include <array>
 #include <cstring>
 #include <unordered_set>
+#include <utility>
 #include <vector>
 
 namespace baton::python {
@@ -17,9 +18,17 @@ constexpr int kMostSteps = 5;
 /// Looking at these takes about as long as copying the smallest array that is worth moving.
 constexpr int kMostReferentsPerFrame = 2048;
 
-/// From Python 3.14 a function may borrow its caller's reference, so its variables cannot be
-/// counted.
-constexpr bool kVariablesMayBorrow = PY_VERSION_HEX >= 0x030E0000;
+/// From Python 3.14 a parameter may be no reference of its own, but borrow a caller's variable's.
+constexpr bool kParametersMayBorrow = PY_VERSION_HEX >= 0x030E0000;
+
+bool is_parameter(nb::handle name, nb::handle code) {
+  const auto* const fields = reinterpret_cast<PyCodeObject*>(code.ptr());
+  const nb::tuple names = code.attr("co_varnames");
+  for (int index = 0; index < fields->co_argcount + fields->co_kwonlyargcount; ++index) {
+    if (name.equal(names[index])) return true;
+  }
+  return false;
+}
 
 /// No guarded static: making a class may let go of the GIL, and a thread at the guard would keep
 /// it.
@@ -44,7 +53,7 @@ bool is_plain_container(PyObject* object) {
   }
   return std::ranges::any_of(
       std::array{"collections.deque", "collections.OrderedDict", "collections.defaultdict",
-                 "types.SimpleNamespace"},
+                 "types.SimpleNamespace", "typing.Generic"},
       [&](const char* name) { return std::strcmp(type->tp_name, name) == 0; });
 }
 
@@ -92,10 +101,10 @@ class NameCount {
 
   /// A variable that an inner function uses is one reference, though both frames show it.
   bool is_new_variable(nb::handle name, nb::handle code) {
-    const bool is_first = names_.empty();
     const bool is_known = names_.contains(name);
     names_.add(name);
-    if (kVariablesMayBorrow) return is_first;
+    if (kParametersMayBorrow && std::exchange(was_parameter_, is_parameter(name, code)))
+      return false;
     const auto is_among = [&](const char* list) {
       return PySequence_Contains(nb::getattr(code, list).ptr(), name.ptr()) != 0;
     };
@@ -127,6 +136,7 @@ class NameCount {
   PyObject* target_;
   Py_ssize_t found_;
   int left_ = 0;
+  bool was_parameter_ = false;  // The last variable, which may then stand for the next.
   nb::set names_;
   std::unordered_set<PyObject*> met_;
   std::vector<nb::object> searched_;  // So that no address in `met_` comes to mean another.

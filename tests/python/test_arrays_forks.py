@@ -219,7 +219,8 @@ def test_a_child_keeps_its_arrays_though_their_owner_was_too_long_stopped_to_lea
     program = start_program(
         tmp_path,
         f"""
-        import os, signal, sys, baton, support
+        import os, signal, sys, warnings, baton, support
+        warnings.simplefilter("ignore", DeprecationWarning)
         source = baton.lookup(sys.argv[1], "source")
         arrays = [source.make.ask({LARGE}, 7, how).get() for how in (None, "freeze")]
         owner, parent = source.pid.ask().get(), os.getpid()
@@ -299,7 +300,8 @@ def test_a_grandchild_keeps_its_arrays_when_both_its_elders_are_killed(tmp_path)
     program = start_program(
         tmp_path,
         f"""
-        import os, signal, sys, time, baton
+        import os, signal, sys, time, warnings, baton
+        warnings.simplefilter("ignore", DeprecationWarning)
         source = baton.lookup(sys.argv[1], "source")
         arrays = [source.make.ask({LARGE}, 7, how).get() for how in (None, "freeze", "share")]
         elders = []

@@ -5,6 +5,7 @@
 import collections
 import ctypes
 import types
+import typing
 from pathlib import Path
 
 import numpy as np
@@ -164,7 +165,21 @@ def test_a_tensor_that_something_else_can_reach_is_not_given_away_in_place(mirro
     assert (mirror.evaluate("x.unique().item()"), filler.unique().item()) == (1, 9)
 
 
-class Buffers:
+def test_an_alias_is_not_taken_for_a_parameter_or_an_enclosed_variable(mirror):
+    def send(array):
+        mirror.keep(baton.move(array))
+
+    def send_enclosed():
+        mirror.keep(baton.move(enclosed))
+
+    passed, enclosed, before = ones(LARGE), ones(LARGE), copied()
+    aliases = memoryview(passed), memoryview(enclosed)
+    send(passed)
+    send_enclosed()
+    assert copied() - before == sum(alias.nbytes for alias in aliases)
+
+
+class Buffers(typing.Generic[typing.AnyStr]):
     __slots__ = ("named",)
 
 
