@@ -121,8 +121,8 @@ def test_a_batch_is_made_on_the_gpu_of_its_arrays_or_on_the_one_that_is_named():
     model = baton.spawn(FirstColumn)
     on_gpu = [model.of_gpu_arrays.ask(toy_cuda.array([n, 0, 0])) for n in (1, 2)]
     on_host = [model.of_host_arrays.ask(np.array([n, 0, 0], np.int32)) for n in (3, 4)]
-    assert on_gpu[0].get(PATIENCE)["column"] == [1, 2]
-    assert on_host[0].get(PATIENCE)["column"] == [3, 4]
+    assert [reply.get(PATIENCE)["column"] for reply in on_gpu] == [1, 2]
+    assert [reply.get(PATIENCE)["column"] for reply in on_host] == [3, 4]
 
 
 def test_a_group_sums_arrays_on_a_gpu_after_their_pending_work(tmp_path):
