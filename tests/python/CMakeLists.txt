@@ -22,9 +22,11 @@ foreach(file IN LISTS files)
     set_tests_properties(${test} PROPERTIES ENVIRONMENT_MODIFICATION "${BATON_ON_SIMULATOR}")
   endif()
   if(BATON_SANITIZE AND stem MATCHES "_(dlpack|paddle)$")
-    # PaddlePaddle frees an array with `delete` as it exits.
-    set_tests_properties(${test} PROPERTIES
-      ENVIRONMENT_MODIFICATION "ASAN_OPTIONS=path_list_append:alloc_dealloc_mismatch=0")
+    # PaddlePaddle frees an array with `delete` as it exits. And it loads its math library by a
+    # search path that the sanitizer's `dlopen` does not follow.
+    set(for_paddle "ASAN_OPTIONS=path_list_append:alloc_dealloc_mismatch=0"
+      "LD_LIBRARY_PATH=path_list_append:${Python_SITEARCH}/paddle/libs")
+    set_tests_properties(${test} PROPERTIES ENVIRONMENT_MODIFICATION "${for_paddle}")
   endif()
   if(NOT DEFINED ENV{BATON_SOAK})
     set_tests_properties(${test} PROPERTIES TIMEOUT 400)
