@@ -78,6 +78,17 @@ def ask(method, *arguments):
     return method.ask(*arguments).get(PATIENCE)
 
 
+def output_of_client(folder, source, text):
+    """Runs a program that can look `source` up at the address in its first argument."""
+    address = f"unix:{folder}/source"
+    baton.listen(address)
+    baton.expose("source", source)
+    _, output, errors = finish(start_program(folder, text, address))
+    baton.withdraw("source")
+    assert not errors
+    return output
+
+
 @FORKS
 @SIZES
 @pytest.mark.parametrize("how", [None, "move", "empty"])
@@ -213,11 +224,9 @@ def test_a_child_keeps_an_array_that_its_parent_was_waiting_to_give_away():
 
 def test_a_child_keeps_its_arrays_though_their_owner_was_too_long_stopped_to_learn_of_it(tmp_path):
     source = baton.spawn(Source)
-    address = f"unix:{tmp_path}/source"
-    baton.listen(address)
-    baton.expose("source", source)
-    program = start_program(
+    output = output_of_client(
         tmp_path,
+        source,
         f"""
         import os, signal, sys, warnings, baton, support
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -237,10 +246,8 @@ def test_a_child_keeps_its_arrays_though_their_owner_was_too_long_stopped_to_lea
         again.scribble.ask({LARGE}).get()
         print([set(array.tolist()) for array in arrays])
         """,
-        address,
     )
-    assert finish(program)[1:] == ("[{7.0}, {7.0}]\n", "")
-    baton.withdraw("source")
+    assert output == "[{7.0}, {7.0}]\n"
 
 
 def test_a_child_that_drops_an_array_gives_it_back_while_it_lives():
@@ -294,11 +301,9 @@ def test_a_value_that_only_a_child_has_kept_is_not_reused():
 
 def test_a_grandchild_keeps_its_arrays_when_both_its_elders_are_killed(tmp_path):
     source = baton.spawn(Source)
-    address = f"unix:{tmp_path}/source"
-    baton.listen(address)
-    baton.expose("source", source)
-    program = start_program(
+    output = output_of_client(
         tmp_path,
+        source,
         f"""
         import os, signal, sys, time, warnings, baton
         warnings.simplefilter("ignore", DeprecationWarning)
@@ -316,10 +321,8 @@ def test_a_grandchild_keeps_its_arrays_when_both_its_elders_are_killed(tmp_path)
             again.scribble.ask({LARGE}).get()
         print([set(array.tolist()) for array in arrays], again.live_blocks.ask().get())
         """,
-        address,
     )
-    assert finish(program)[1:] == ("[{7.0}, {7.0}, {7.0}] 3\n", "")
-    baton.withdraw("source")
+    assert output == "[{7.0}, {7.0}, {7.0}] 3\n"
     eventually(lambda: ask(source.live_blocks) == 0)
 
 
