@@ -6,6 +6,7 @@
 
 #include "actors/src/core.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "baton/detail/immortal.hpp"
 #include "baton/detail/node_handle.hpp"
 
 namespace baton {

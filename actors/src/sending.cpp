@@ -6,6 +6,7 @@
 #include "actors/src/reply_slot.hpp"
 #include "actors/src/this_thread.hpp"
 #include "baton/actor.hpp"
+#include "baton/detail/made_once.hpp"
 #include "baton/ref.hpp"
 
 namespace baton::detail {
@@ -65,8 +66,7 @@ void order(const PinPtr& pin, Command::Order what) {
 }
 
 const Profile& profile_of(const PinPtr& pin) {
-  static const Immortal<Profile> kMovedFrom(Profile{});
-  return pin ? pin->target()->profile() : kMovedFrom.value;
+  return pin ? pin->target()->profile() : made_once([] { return Profile{}; });
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/src/core.hpp"
+#include "baton/detail/immortal.hpp"
 
 namespace baton::detail {
 

@@ -8,6 +8,7 @@
 
 #include "actors/src/core.hpp"
 #include "actors/src/this_thread.hpp"
+#include "baton/detail/immortal.hpp"
 #include "baton/gpu_pool.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/gil.hpp"

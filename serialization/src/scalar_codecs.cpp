@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "baton/detail/enum_codec.hpp"
+#include "baton/detail/made_once.hpp"
 #include "baton/detail/record_codec.hpp"
 #include "serialization/src/numbers.hpp"
 
@@ -16,13 +17,11 @@ namespace baton::detail {
 namespace {
 
 const RecordType& error_type() {
-  static const Immortal<RecordType> kType({"Error", "kind, message"});
-  return kType.value;
+  return made_once([] { return RecordType{"Error", "kind, message"}; });
 }
 
 const RecordType& duration_type() {
-  static const Immortal<RecordType> kType({"duration", "count, numerator, denominator"});
-  return kType.value;
+  return made_once([] { return RecordType{"duration", "count, numerator, denominator"}; });
 }
 
 /// `Result`'s own constructors take every `Error` for a failure.

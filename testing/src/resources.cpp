@@ -13,6 +13,7 @@
 #include <vector>
 
 #include "baton/detail/codec.hpp"
+#include "baton/detail/immortal.hpp"
 #include "baton/detail/text.hpp"
 
 #ifdef __has_feature

@@ -1,5 +1,10 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <gtest/gtest.h>
 #include <sys/resource.h>
+#include <latch>
+#include <thread>
 
 #include <baton/detail/small_vector.hpp>
 #include <baton/detail/text.hpp>
@@ -13,6 +18,8 @@
 #include <string>
 
 // NOLINTBEGIN(bugprone-use-after-move): what a move leaves behind is part of the contract.
+#include "baton/detail/made_once.hpp"
+
 namespace baton::detail {
 namespace {
 
@@ -157,6 +164,32 @@ TEST(SmallVectors, HoldMoveOnlyElements) {
   for (int value = 0; value < 3; ++value) pointers.push_back(std::make_unique<int>(value));
   const Pointers moved = std::move(pointers);
   EXPECT_EQ(*moved.back(), 2);
+}
+
+TEST(MadeOnce, ChildThatIsForkedWhileItIsMadeMakesItsOwn) {
+  std::latch begun(1);
+  std::latch forked(1);
+  const auto get = [&](bool waits) {
+    return detail::made_once([&] {
+      if (!waits) return 2;
+      begun.count_down();
+      forked.wait();
+      return 1;
+    });
+  };
+  std::thread maker([&] { EXPECT_EQ(get(true), 1); });
+  begun.wait();
+  const pid_t child = ::fork();
+  if (child == 0) {
+    ::alarm(30);
+    ::_exit(get(false) == 2 ? 0 : 1);
+  }
+  forked.count_down();
+  maker.join();
+  int status = -1;
+  ::waitpid(child, &status, 0);
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(get(false), 1);
 }
 
 }  // namespace

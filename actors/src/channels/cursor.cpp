@@ -6,6 +6,7 @@
 
 #include "actors/src/channels/hub.hpp"
 #include "actors/src/core.hpp"
+#include "baton/detail/immortal.hpp"
 
 namespace baton::detail::channels {
 namespace {

@@ -7,6 +7,7 @@
 #include "actors/src/core.hpp"
 #include "actors/src/courier.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "baton/detail/made_once.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -96,8 +97,7 @@ Result<void> await_message(Core& core, Signal& signal, Patience patience,
     if (check()) return {};
   }
   if (patience) return wait_error(woke, "a message", "poll from a timer");
-  static const Immortal<Error> kEmpty({ErrorKind::would_block, "the channel has no message now"});
-  return kEmpty.value;
+  return made_once([] { return Error{ErrorKind::would_block, "the channel has no message now"}; });
 }
 
 void send_eventually(PinPtr to, EnvelopePtr envelope) {

@@ -2,6 +2,7 @@
 
 #include "actors/src/channels/queue.hpp"
 #include "actors/src/core.hpp"
+#include "baton/detail/immortal.hpp"
 
 namespace baton::detail::channels {
 namespace {

@@ -5,6 +5,7 @@
 #include <mutex>
 
 #include "baton/actor.hpp"
+#include "baton/detail/immortal.hpp"
 #include "baton/detail/node_handle.hpp"
 #include "patterns/src/collectives/member.hpp"
 

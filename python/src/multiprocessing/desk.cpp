@@ -9,6 +9,7 @@
 #include "actors/src/discovery/call.hpp"
 #include "actors/src/mailbox.hpp"
 #include "actors/src/proxy.hpp"
+#include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/letters.hpp"
 #include "python/src/node.hpp"

@@ -5,6 +5,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/home.hpp"
 #include "python/src/node.hpp"

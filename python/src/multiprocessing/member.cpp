@@ -5,6 +5,7 @@
 #include "actors/src/channels/ends.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/spin.hpp"
+#include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/inbox.hpp"
 #include "python/src/multiprocessing/letters.hpp"

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "baton/context.hpp"
+#include "baton/detail/made_once.hpp"
 
 // A user's struct, behind an interface that the compiled part of the library can run.
 
@@ -139,8 +140,8 @@ Result<void> check_distinct(const Protocol& protocol);
 
 template <class A>
 Result<std::unique_ptr<Behavior>> behavior_of(std::unique_ptr<A> actor) {
-  static const Immortal<Result<void>> kDistinct(check_distinct(protocol_of_actor<A>()));
-  BATON_TRY(kDistinct.value);
+  const auto& distinct = made_once([] { return check_distinct(protocol_of_actor<A>()); });
+  BATON_TRY(distinct);
   return std::unique_ptr<Behavior>(std::make_unique<BehaviorOf<A>>(std::move(actor)));
 }
 

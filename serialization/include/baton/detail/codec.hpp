@@ -10,7 +10,7 @@
 #include <utility>
 
 #include "baton/detail/function_ref.hpp"
-#include "baton/detail/immortal.hpp"
+#include "baton/detail/made_once.hpp"
 #include "baton/detail/names.hpp"
 #include "baton/detail/reader.hpp"
 #include "baton/detail/writer.hpp"
@@ -76,27 +76,23 @@ consteval bool holds_unique() {
 
 template <Message T>
 const std::string& scoped_name() {
-  static const Immortal<std::string> kName(Codec<T>::name());
-  return kName.value;
+  return made_once([] { return Codec<T>::name(); });
 }
 
 template <Message T>
 const std::string& wire_name() {
-  static const Immortal<std::string> kName(without_scopes(Codec<T>::name()));
-  return kName.value;
+  return made_once([] { return without_scopes(Codec<T>::name()); });
 }
 
 template <Message T>
 std::uint64_t wire_id() {
-  static const std::uint64_t kId = wire_id(scoped_name<T>());
-  return kId;
+  return made_once([] { return wire_id(scoped_name<T>()); });
 }
 
 /// Whether a message that was sent with the id `sent` is to be read as a `T`.
 template <Message T>
 bool is_id_of(std::uint64_t sent) {
-  static const AcceptedId kAccepted(Codec<T>::name());
-  return kAccepted.matches(sent);
+  return made_once([] { return AcceptedId(Codec<T>::name()); }).matches(sent);
 }
 
 /// The exception being handled, as an error: Cap'n Proto's are `malformed`.

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include "baton/detail/made_once.hpp"
 #include "baton/detail/scalar_codecs.hpp"
 
 // An enum travels as its number, under a label with the enumerator's name: "#enum:fast", or
@@ -220,9 +221,8 @@ struct Codec<T> {
       std::copy_n(kLikelyNumbers<T>.numbers, kCount, numbers.begin());
       return numbers;
     }();
-    static const Immortal<Enumerators> kEnumerators(
-        {name(), kNumbers, spell_all<T, kLikelyNumbers<T>>()});
-    return kEnumerators.value;
+    return made_once(
+        [] { return Enumerators{name(), kNumbers, spell_all<T, kLikelyNumbers<T>>()}; });
   }
 };
 

@@ -11,6 +11,7 @@
 
 #include "baton/detail/codec.hpp"
 #include "baton/detail/field_count.hpp"
+#include "baton/detail/made_once.hpp"
 #include "baton/detail/record.hpp"
 
 // The codec of a struct named in `BATON_MESSAGE`.
@@ -171,8 +172,7 @@ struct RecordCodec<T, MemberList<T, Members...>> {
 
  private:
   static const RecordType& type() {
-    static const Immortal<RecordType> kType({name(), baton_describe(Tag<T>{}).fields});
-    return kType.value;
+    return made_once([] { return RecordType{name(), baton_describe(Tag<T>{}).fields}; });
   }
 
   static consteval bool can_assign() {

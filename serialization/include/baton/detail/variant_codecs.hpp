@@ -12,6 +12,7 @@
 
 #include "baton/detail/codec.hpp"
 #include "baton/detail/container_codecs.hpp"
+#include "baton/detail/made_once.hpp"
 #include "baton/detail/record_codec.hpp"
 
 // The codecs of optionals and variants.
@@ -101,9 +102,8 @@ struct Codec<std::variant<Ts...>> {
 
  private:
   static const AlternativeNames& names() {
-    static const Immortal<AlternativeNames> kNames(
-        AlternativeNames(std::vector<std::string>{Codec<Ts>::name()...}));
-    return kNames.value;
+    return made_once(
+        [] { return AlternativeNames(std::vector<std::string>{Codec<Ts>::name()...}); });
   }
 
   template <std::size_t I, class T>
