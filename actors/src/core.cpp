@@ -198,6 +198,14 @@ void Core::log(LogLevel level, std::string_view text) noexcept {
   }
 }
 
+void Core::report_lost(std::string_view name, std::uint64_t count, std::string_view why) noexcept {
+  if (count == 0 || inherited()) return;
+  lost_ += count;
+  log(LogLevel::warning,
+      count == 1 ? fmt::format("1 message to \"{}\" was lost: {}", name, why)
+                 : fmt::format("{} messages to \"{}\" were lost: {}", count, name, why));
+}
+
 Stats Core::stats() {
   if (inherited()) return {};
   const auto usage = transport_->ledger().usage();
@@ -210,6 +218,7 @@ Stats Core::stats() {
           .bytes_copied = transport_->copies().bytes(),
           .bytes_staged = transport_->bytes_staged(),
           .messages_dropped = dropped_,
+          .messages_lost = lost_,
           .actors = registry_.actors(),
           .blocked_actors = static_cast<std::uint64_t>(blocked_.load()),
           .stalled_actors = remotes_.stalled_count(),

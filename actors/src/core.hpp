@@ -74,6 +74,9 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   }
 
   void log(LogLevel level, std::string_view text) noexcept;
+  /// Logs and counts tells or items that the actor or channel `name` accepted and will never
+  /// handle. Does nothing for none. It calls `on_log`, so hold no lock.
+  void report_lost(std::string_view name, std::uint64_t count, std::string_view why) noexcept;
   void count_dropped() noexcept { ++dropped_; }
   void count_restart() noexcept { ++restarts_; }
   void count_blocked(int change) noexcept { blocked_ += change; }
@@ -112,6 +115,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   std::mutex log_mutex_;
   std::once_flag shutdown_;
   std::atomic<std::uint64_t> dropped_{0};
+  std::atomic<std::uint64_t> lost_{0};
   std::atomic<std::uint64_t> restarts_{0};
   std::atomic<std::int64_t> blocked_{0};
 };

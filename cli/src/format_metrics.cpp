@@ -53,7 +53,7 @@ struct StatMetric {
   std::string_view help;
 };
 
-constexpr std::array<StatMetric, 9> kStatMetrics{{
+constexpr std::array<StatMetric, 10> kStatMetrics{{
     {"actors", "node_actors", "Actors running in the node."},
     {"blocked_actors", "node_blocked_actors", "Its actors that wait for room in a mailbox."},
     {"stalled_actors", "node_stalled_actors", "Actors elsewhere that finish none of its messages."},
@@ -62,6 +62,7 @@ constexpr std::array<StatMetric, 9> kStatMetrics{{
     {"borrowed_blocks", "node_borrowed_blocks", "Tensors of other processes that it holds."},
     {"pinned_bytes", "node_pinned_bytes", "Memory of dead nodes that it keeps from being freed."},
     {"messages_dropped", "node_dropped_total", "Messages that made way for newer ones."},
+    {"messages_lost", "node_lost_total", "Messages that were accepted and never handled."},
     {"restarts", "node_restarts_total", "Restarts by its supervisors and pipelines."},
 }};
 

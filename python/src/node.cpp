@@ -155,6 +155,7 @@ nb::object to_python(const Stats& stats) {
   counters["bytes_copied"] = stats.bytes_copied;
   counters["bytes_staged"] = stats.bytes_staged;
   counters["messages_dropped"] = stats.messages_dropped;
+  counters["messages_lost"] = stats.messages_lost;
   counters["actors"] = stats.actors;
   counters["blocked_actors"] = stats.blocked_actors;
   counters["stalled_actors"] = stats.stalled_actors;

@@ -74,7 +74,7 @@ def use_node(folder):
     assert baton.stats().keys() == {
         *("live_blocks", "live_bytes", "peak_bytes", "pool_bytes", "borrowed_blocks"),
         *("pinned_bytes", "bytes_copied", "bytes_staged", "messages_dropped", "actors"),
-        *("blocked_actors", "stalled_actors", "peers", "restarts", "hosts"),
+        *("blocked_actors", "stalled_actors", "peers", "restarts", "hosts", "messages_lost"),
     }
     for call in (baton.gpu_stats, baton.empty_gpu_cache):
         with pytest.raises(baton.UnsupportedError):

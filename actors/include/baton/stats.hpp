@@ -25,6 +25,8 @@ struct Stats {
   std::uint64_t bytes_staged = 0;
   /// Messages that made way under `Overflow::drop_oldest`.
   std::uint64_t messages_dropped = 0;
+  /// Tells and items that were accepted and will never be handled. The log says whose, and why.
+  std::uint64_t messages_lost = 0;
 
   std::uint64_t actors = 0;  ///< Running in this node.
   /// Of those, how many wait for room in another's mailbox. If it never falls, they are deadlocked.
