@@ -166,7 +166,7 @@ Result<StorageRef> Core::allocate_in_slab(std::uint64_t bytes, Device device, Ti
   };
   return await_room(
       timeout, [&] { return pool->try_allocate(bytes); }, describe,
-      device == cpu() ? "pool_bytes" : "gpu.pool_bytes");
+      device == cpu() ? "pool_bytes" : "the GPU's pool_bytes");
 }
 
 Result<StorageRef> Core::await_room(Timeout timeout, FunctionRef<Result<StorageRef>()> attempt,

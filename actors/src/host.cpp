@@ -64,7 +64,8 @@ struct LogRelay {
   }
 };
 
-Result<const Hosted*> choose(const std::vector<Hosted>& types, const Assignment& assignment) {
+Result<const Hosted*> choose(const Hosting& hosting, const Assignment& assignment) {
+  const auto& types = hosting.types;
   std::string names;
   for (const Hosted& hosted : types) {
     const auto sound = check_protocol(assignment.protocol, hosted.protocol);
@@ -77,17 +78,18 @@ Result<const Hosted*> choose(const std::vector<Hosted>& types, const Assignment&
   }
   if (assignment.type.empty()) {
     return Error(ErrorKind::type_mismatch,
-                 fmt::format("nothing in the program's baton::host<{}> suits the ref", names));
+                 fmt::format("nothing in the program's {} suits the ref: it has {}",
+                             hosting.listing, names));
   }
-  return Error(ErrorKind::not_found,
-               fmt::format("add {} to the program's baton::host<{}>", assignment.type, names));
+  return Error(ErrorKind::not_found, fmt::format("add {} to the program's {}, which has {}",
+                                                 assignment.type, hosting.listing, names));
 }
 
 Result<Newborn> create_actor(Core& core, const Hosting& hosting, const Reader& request,
                              Responder& parent) {
   const auto parts = BATON_TRY(request.list(2));
   const auto assignment = BATON_TRY(decode<Assignment>(parts[0]));
-  const Hosted& hosted = *BATON_TRY(choose(hosting.types, assignment));
+  const Hosted& hosted = *BATON_TRY(choose(hosting, assignment));
   return Newborn::create(
       core,
       {.name = assignment.name,

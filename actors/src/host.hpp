@@ -17,6 +17,8 @@ struct Hosting {
       make;
   /// Has the calling thread be the actor's dedicated one.
   bool on_this_thread = false;
+  /// How the program lists its types, for errors.
+  std::string_view listing = "baton::host<...>";
   /// Called when the parent is lost, for a program that may linger once its node has shut down.
   void (*on_orphaned)() = nullptr;
 };

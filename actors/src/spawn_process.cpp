@@ -62,10 +62,10 @@ Child::Program program_for(const Core& core, const SpawnOptions& options,
 
 Error failed_to_greet(Child& child, const Error& error) {
   if (error.kind() == ErrorKind::timed_out) {
-    return {error.kind(), "the program did not reach baton::host within start_timeout"};
+    return {error.kind(), "the program did not reach Baton's `host` within start_timeout"};
   }
   if (error.kind() != ErrorKind::closed) return error;
-  return {ErrorKind::closed, fmt::format("the program {} before its main had called baton::host",
+  return {ErrorKind::closed, fmt::format("the program {} before its main had called Baton's `host`",
                                          to_string(child.reap(std::chrono::seconds(1))))};
 }
 
@@ -139,7 +139,7 @@ Result<PinPtr> spawn_there(Core& core, const SpawnOptions& options, const Commis
   if (is_spawned_process()) {
     // Otherwise each child would run main again, and spawn another.
     return Error(ErrorKind::invalid_argument,
-                 "this process was spawned to host an actor: begin main with baton::host");
+                 "this process was spawned to host an actor: begin main with Baton's `host`");
   }
   auto pin = start_child(core, options, commission, write_arguments);
   if (pin.is_ok()) return pin;

@@ -113,8 +113,8 @@ void Shipment::export_refs() {
 Result<void> check_none_is_shared(const OutTable& table) {
   if (std::ranges::none_of(table.storages, &OutTable::Entry::shared)) return {};
   return Error(ErrorKind::invalid_argument,
-               "a SharedTensor cannot be sent to another host, which could not see its writes: "
-               "send a Tensor or a TensorMut");
+               "a shared tensor cannot be sent to another host, which could not see its writes: "
+               "freeze it, move it, or send a copy");
 }
 
 void write_profile(schema::Ref::Builder out, const Profile& profile) {

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from baton import _core
+from baton._arguments import text_of
 from baton._down import Down, Reason, Stalled
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError
 
@@ -60,7 +61,7 @@ def wire_name(message: str | type) -> str:
     name = _core.wire_name_of(message) if isinstance(message, type) else message
     if not isinstance(name, str) or not name:
         raise TypeMismatchError(f"expected a wire name or a dataclass, found {message!r}")
-    return name
+    return text_of("a wire name", name)
 
 
 def handles(message: str | type) -> Callable[[F], F]:

@@ -1,6 +1,7 @@
 """Checks of arguments, which give them in the plain form that C++ takes."""
 
 import math
+import os
 import re
 import sys
 import time
@@ -25,6 +26,26 @@ def count_of(name: str, value: int, bits: int = 32) -> int:
     if not 0 <= value < 1 << bits:
         raise InvalidArgumentError(f"{name} is out of range: {value}")
     return int(value)
+
+
+def real_of(name: str, value: float) -> float:
+    if not hasattr(value, "__float__"):
+        raise TypeMismatchError(f"{name} is a number, not {value!r}")
+    return float(value)
+
+
+def text_of(name: str, value: str) -> str:
+    """`value` as UTF-8 can hold it: what `os.fsdecode` has made of other bytes is escaped."""
+    if not isinstance(value, str):
+        raise TypeMismatchError(f"{name} is a str, not {value!r}")
+    return value.encode(errors="backslashreplace").decode()
+
+
+def os_bytes_of(name: str, value: str | os.PathLike[str]) -> bytes:
+    """For what the operating system takes as it is, such as a path."""
+    if not isinstance(value, (str, os.PathLike)):
+        raise TypeMismatchError(f"{name} is a str, not {value!r}")
+    return os.fsencode(value)
 
 
 def numbers_in(name: str, values: Any) -> list[Any]:

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from baton import _core
+from baton._arguments import count_of, real_of
 from baton._channels import AnySender
 from baton._errors import TypeMismatchError
 from baton._future import Future, Promise
@@ -69,18 +70,18 @@ class Context:
 
     def after(self, delay: float, callback: Callable[..., object], *args: object) -> TimerId:
         """Calls `callback(*args)` once, in `delay` seconds. The actor keeps running until then."""
-        return TimerId(_core.start_timer(delay, False, _errand(callback, *args)))
+        return TimerId(_core.start_timer(real_of("delay", delay), False, _errand(callback, *args)))
 
     def every(self, period: float, callback: Callable[..., object], *args: object) -> TimerId:
         """Calls `callback(*args)` every `period` seconds, skipping the ticks it is too busy for.
 
         This alone does not keep the actor running.
         """
-        return TimerId(_core.start_timer(period, True, _errand(callback, *args)))
+        return TimerId(_core.start_timer(real_of("period", period), True, _errand(callback, *args)))
 
     def cancel(self, timer: TimerId) -> None:
         """The callback is not called after this, even if it is due."""
-        _core.cancel_timer(timer)
+        _core.cancel_timer(count_of("a timer", timer, 64))
 
     def monitor(self, other: AnyRef) -> None:
         """Has `on_down` called when `other` ends, and `on_stalled` whenever it stalls."""

@@ -10,7 +10,7 @@ from typing import Any
 
 from baton import _core
 from baton._actor import handlers_of, wire_name
-from baton._arguments import deadline_after
+from baton._arguments import deadline_after, os_bytes_of, text_of
 from baton._doorbell import until_returned
 from baton._errors import ClosedError, TimedOutError
 from baton._references import Closing
@@ -34,7 +34,7 @@ def listen(address: str) -> None:
     An address is a name, `unix:PATH` to reach across containers, or `tls://HOST:PORT` for those who
     have the cluster's credentials. Raises `InvalidArgumentError` if it is bad or taken.
     """
-    _core.listen(address)
+    _core.listen(os_bytes_of("an address", address))
 
 
 def expose(name: str, ref: ActorRef[Any], *, handles: Iterable[str | type] | None = None) -> None:
@@ -47,12 +47,13 @@ def expose(name: str, ref: ActorRef[Any], *, handles: Iterable[str | type] | Non
     if handles is None:
         cls = getattr(ref, "_cls", None)
         handles = handlers_of(cls) if cls else ()
-    _core.expose(name, pin, [*map(wire_name, [handles] if isinstance(handles, str) else handles)])
+    listed = [handles] if isinstance(handles, str) else handles
+    _core.expose(text_of("a name", name), pin, [*map(wire_name, listed)])
 
 
 def withdraw(name: str) -> None:
     """Undoes `expose`. The refs that have been looked up stay good."""
-    _core.withdraw(name)
+    _core.withdraw(text_of("a name", name))
 
 
 def lookup(address: str, name: str, timeout: float | None = None) -> ActorRef[Any]:
@@ -61,7 +62,8 @@ def lookup(address: str, name: str, timeout: float | None = None) -> ActorRef[An
     Raises `TimedOutError`, saying which is missing, or `RefusedError` for another user's or
     another cluster's.
     """
-    return ActorRef(_core.lookup(address, name, timeout))
+    where = os_bytes_of("an address", address)
+    return ActorRef(_core.lookup(where, text_of("a name", name), timeout))
 
 
 async def lookup_async(address: str, name: str, timeout: float | None = None) -> ActorRef[Any]:

@@ -95,6 +95,10 @@ class LaggedError(FullError):
         return f"the receiver fell {self.missed} behind: receive sooner, or raise the capacity"
 
 
+class NonLeafError(InvalidArgumentError, RuntimeError):
+    """A tensor that autograd has computed cannot be sent. PyTorch raises a `RuntimeError`."""
+
+
 class RemoteTraceback(Exception):  # noqa: N818 - it is only ever a cause, and never raised.
     """The `__cause__` of an exception that an actor raised. Its text is the actor's traceback."""
 

@@ -8,7 +8,7 @@ from enum import IntEnum
 from typing import Any, Literal
 
 from baton import _core
-from baton._arguments import count_of, device_index, number_of
+from baton._arguments import count_of, device_index, number_of, os_bytes_of
 from baton._arrays import frameworks
 from baton._arrays.libraries import is_ndarray, is_tensor, library
 from baton._errors import InvalidArgumentError, TypeMismatchError
@@ -112,12 +112,12 @@ class Group:
         if meeting is None or rank is None or size is None:
             raise InvalidArgumentError("give a meeting, a rank and a size, or none of the three")
         self._group = _core.join_group(
-            meeting if isinstance(meeting, str) else f"file:{os.fspath(meeting)}",
+            (b"" if isinstance(meeting, str) else b"file:") + os_bytes_of("a meeting", meeting),
             count_of("the rank", rank, 31),
             count_of("the size", size, 31),
             number_of("the back end", backend, _BACKENDS),
             timeout,
-            address,
+            os_bytes_of("an address", address),
             None if device is None else device_index(device),
         )
 

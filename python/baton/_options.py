@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
-from baton._arguments import count_of, number_of
+from baton._arguments import count_of, number_of, os_bytes_of, text_of
 from baton._channels import OVERFLOW, Overflow
 from baton._errors import TypeMismatchError
 from baton._node import GPU_SHARING, GpuSharing
@@ -106,15 +106,18 @@ def check_keywords(cls: type, keywords: Iterable[str]) -> None:
 
 def native_options(options: SpawnOptions, name: str, **environment: str) -> dict[str, Any]:
     """What `blueprint_of` in spawning.cpp reads. `name` serves if the options have none."""
-    texts = (options.name, *options.environment, *options.environment.values())
-    if wrong := [text for text in texts if not isinstance(text, str)]:
-        raise TypeMismatchError(f"a name and an environment are made of str, not {wrong[0]!r}")
+    if not isinstance(options.environment, Mapping):
+        raise TypeMismatchError(f"an environment is a dict, not {options.environment!r}")
+    variables = {**options.environment, **environment}
     return {
-        "name": options.name or name[:48],
+        "name": text_of("a name", options.name) or name[:48],
         "mailbox": count_of("mailbox", options.mailbox),
         "overflow": number_of("overflow", options.overflow, OVERFLOW),
         "dedicated_thread": bool(options.dedicated_thread),
-        "environment": {**options.environment, **environment},
+        "environment": [
+            [os_bytes_of("each name and value of an environment", text) for text in entry]
+            for entry in variables.items()
+        ],
         "threads": count_of("threads", options.threads),
         "pool_bytes": count_of("pool_bytes", options.pool_bytes, 64),
         "gpu_pool_bytes": count_of("gpu_pool_bytes", options.gpu_pool_bytes, 64),

@@ -9,7 +9,15 @@ from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 from baton import _core
-from baton._arguments import count_of, counts_in, device_index, number_of, numbers_in
+from baton._arguments import (
+    count_of,
+    counts_in,
+    device_index,
+    number_of,
+    numbers_in,
+    real_of,
+    text_of,
+)
 from baton._arrays import message
 from baton._doorbell import until_pool_has_room, until_ready
 from baton._errors import InvalidArgumentError, TypeMismatchError
@@ -209,12 +217,12 @@ def replay(
         _core.open_replay(
             count_of("capacity", capacity, 64),
             number_of("sampling", sampling, SAMPLING),
-            priority_exponent,
+            real_of("priority_exponent", priority_exponent),
             count_of("min_size", min_size, 64),
-            samples_per_insert or 0,
-            tolerance,
+            real_of("samples_per_insert", samples_per_insert or 0),
+            real_of("tolerance", tolerance),
             None if device is None else device_index(device),
             None if seed is None else count_of("seed", seed, 64),
-            name,
+            text_of("a name", name),
         )
     )

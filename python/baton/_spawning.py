@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from baton import _by_value, _core, _main_module
 from baton._actor import Actor, handlers_of
+from baton._arguments import os_bytes_of, text_of
 from baton._arrays import Moved
 from baton._doorbell import until_returned
 from baton._errors import InvalidArgumentError, TypeMismatchError
@@ -85,10 +86,11 @@ def plan_class(
     main = _main_module.describe()
     heritage = {"path": [*map(os.fspath, sys.path)], "argv": sys.argv, "main": main}
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
+    command = [options.executable or sys.executable, *flags, "-c", _BOOTSTRAP]
     return _core.Blueprint.there(
         native_options(options, cls.__name__, **{_HERITAGE: json.dumps(heritage)}),
         "",
-        [os.fspath(options.executable or sys.executable), *flags, "-c", _BOOTSTRAP],
+        [os_bytes_of("an executable", word) for word in command],
         [role, _pickle_class(cls, main is not None), list(args), kwargs],
         is_repeated,
     )
@@ -121,7 +123,8 @@ def plan_command(
         raise InvalidArgumentError("a command is a list: the program, and then its arguments")
     if not options.own_process:
         raise InvalidArgumentError("another program has a process of its own: leave `own_process`")
-    words = [os.fspath(word) for word in command]
+    words = [os_bytes_of("each word of a command", word) for word in command]
+    hosted = text_of("the name of a type", hosted)
     settings = native_options(options, hosted)
     return _core.Blueprint.there(settings, hosted, words, list(args), is_repeated)
 

@@ -8,7 +8,7 @@ from typing import Any, Literal, TypeVar
 
 from baton import _core
 from baton._actor import Actor
-from baton._arguments import count_of, number_of
+from baton._arguments import count_of, number_of, text_of
 from baton._down import Down
 from baton._options import RESTART, ChildOptions, SpawnOptions, checked
 from baton._refs import ActorRef, AnyRef
@@ -57,7 +57,7 @@ class Supervisor(AnyRef):
         on_restart: Callable[[Down], object] | None = None,
     ) -> None:
         self._overseer = _core.Overseer(
-            name,
+            text_of("a name", name),
             number_of("strategy", strategy, _STRATEGY),
             count_of("max_restarts", max_restarts),
             restart_period,

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from baton import _core
-from baton._arguments import count_of, counts_in, device_index
+from baton._arguments import count_of, counts_in, device_index, text_of
 from baton._arrays import message
 from baton._arrays.libraries import is_ndarray, is_tensor, library
 from baton._doorbell import until_done
@@ -248,7 +248,9 @@ def weights(
         name: For errors and the log.
         first_version: The number of the first version. Set it to resume a run.
     """
-    publisher, reader = _core.open_weights(name, count_of("first_version", first_version, 64))
+    publisher, reader = _core.open_weights(
+        text_of("a name", name), count_of("first_version", first_version, 64)
+    )
     return WeightsPublisher(publisher), WeightsReader(reader)
 
 

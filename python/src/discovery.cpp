@@ -7,6 +7,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/src/bindings.hpp"
+#include "python/src/errors.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/references.hpp"
@@ -20,8 +21,9 @@ void expose(std::string_view name, const PinHandle& handle,
       .unwrap();
 }
 
-PinHandle lookup(std::string_view address, std::string_view name, nb::handle timeout) {
+PinHandle lookup(const nb::bytes& where, std::string_view name, nb::handle timeout) {
   const auto node = this_node();
+  const auto address = from_bytes(where);
   return PinHandle(wait(timeout_of(timeout), [&](Timeout slice) {
                      return detail::lookup(detail::NodeAccess::core(node), address, name, {},
                                            slice);
@@ -53,10 +55,10 @@ nb::object import_tensor(const nb::bytes& handle, nb::handle timeout) {
 
 void bind_discovery(nb::module_& module) {
   const auto or_none = nb::arg().none();
-  module.def("listen", [](std::string_view address) { this_node().listen(address).unwrap(); });
-  module.def("make_credentials", [](const nb::bytes& folder) {
-    make_credentials(std::string(folder.c_str(), folder.size())).unwrap();
-  });
+  module.def("listen",
+             [](const nb::bytes& address) { this_node().listen(from_bytes(address)).unwrap(); });
+  module.def("make_credentials",
+             [](const nb::bytes& folder) { make_credentials(from_bytes(folder)).unwrap(); });
   module.def("expose", expose);
   module.def("withdraw", [](std::string_view name) { this_node().withdraw(name); });
   module.def("lookup", lookup, nb::arg(), nb::arg(), or_none);

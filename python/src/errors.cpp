@@ -14,13 +14,19 @@ void translate_errors() {
   PyObject* by_kind = nb::object(errors().attr("CLASSES")).release().ptr();
   nb::register_exception_translator(
       [](const std::exception_ptr& thrown, void* classes) {
-        try {
-          std::rethrow_exception(thrown);
-        } catch (const Error& error) {
+        const auto raise = [&](const Error& error) {
           const auto known = nb::borrow<nb::list>(static_cast<PyObject*>(classes));
           const auto kind = static_cast<std::size_t>(error.kind());
           PyErr_SetObject(nb::object(known[kind < known.size() ? kind : 0]).ptr(),
                           to_str(error.message()).ptr());
+        };
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const Error& error) {
+          raise(error);
+        } catch (const nb::cast_error&) {
+          raise({ErrorKind::type_mismatch,
+                 "a value is of the wrong type, is out of range, or is text that is not Unicode"});
         }
       },
       by_kind);

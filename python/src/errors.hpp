@@ -14,6 +14,7 @@ namespace baton::python {
 namespace nb = nanobind;
 
 /// From now on, an `Error` that leaves a bound function is raised as the class for its kind.
+/// So is a cast that fails, as a `type_mismatch`.
 void translate_errors();
 
 nb::object to_exception(const Error& error);
@@ -21,5 +22,8 @@ Error to_error(nb::handle exception);
 
 /// Text from the core, in which a name or a clipped message may not be UTF-8.
 nb::str to_str(std::string_view text);
+
+/// A path or the like, as `os.fsencode` gave it.
+inline std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
 
 }  // namespace baton::python

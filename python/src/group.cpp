@@ -191,11 +191,11 @@ class GroupHandle {
   std::deque<std::pair<std::shared_ptr<detail::ReplySlot>, nb::object>> started_;
 };
 
-GroupHandle join_group(std::string meeting, int rank, int size, int backend, nb::handle timeout,
-                       std::string address, std::optional<int> device) {
+GroupHandle join_group(const nb::bytes& meeting, int rank, int size, int backend,
+                       nb::handle timeout, const nb::bytes& address, std::optional<int> device) {
   GroupOptions options{
-      std::move(meeting), rank, size, static_cast<GroupBackend>(backend), timeout_of(timeout),
-      std::move(address)};
+      from_bytes(meeting), rank, size, static_cast<GroupBackend>(backend), timeout_of(timeout),
+      from_bytes(address)};
   if (device) options.device = device_at(*device);
   const Node node = this_node();
   return GroupHandle(wait_for_ranks(

@@ -1,6 +1,5 @@
 // Starting actors: here, in a child, and as the child.
 
-#include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -12,6 +11,7 @@
 #include "baton/detail/thread.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/blueprint.hpp"
+#include "python/src/errors.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/references.hpp"
 
@@ -143,13 +143,16 @@ BlueprintHandle blueprint_of(const nb::dict& options) {
       .mailbox = nb::cast<std::uint32_t>(options["mailbox"]),
       .overflow = static_cast<Overflow>(nb::cast<int>(options["overflow"])),
       .dedicated_thread = nb::cast<bool>(options["dedicated_thread"]),
-      .environment = nb::cast<std::map<std::string, std::string>>(options["environment"]),
       .threads = nb::cast<std::uint32_t>(options["threads"]),
       .pool_bytes = nb::cast<std::uint64_t>(options["pool_bytes"]),
       .gpu = {nb::cast<std::uint64_t>(options["gpu_pool_bytes"]),
               static_cast<GpuSharing>(nb::cast<int>(options["gpu_sharing"]))},
       .start_timeout = timeout_of(options["start_timeout"]),
       .kill_when_stalled_for = timeout_of(options["kill_when_stalled_for"])};
+  for (const nb::handle entry : options["environment"]) {
+    handle.blueprint->options.environment.emplace(from_bytes(nb::cast<nb::bytes>(entry[0])),
+                                                  from_bytes(nb::cast<nb::bytes>(entry[1])));
+  }
   return handle;
 }
 
@@ -160,12 +163,12 @@ BlueprintHandle blueprint_here(const nb::dict& options, nb::handle make_runner) 
 }
 
 BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
-                                std::vector<std::string> command, nb::handle arguments,
+                                const std::vector<nb::bytes>& command, nb::handle arguments,
                                 bool is_repeated) {
   auto handle = blueprint_of(options);
   handle.blueprint->type = std::move(type);
   auto [value, moves] = encode(arguments, {.fan_out = is_repeated});
-  handle.blueprint->command = std::move(command);
+  for (const auto& word : command) handle.blueprint->command.push_back(from_bytes(word));
   handle.blueprint->arguments = std::move(value);
   handle.moves = std::move(moves);
   return handle;
@@ -213,10 +216,11 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
   };
   const pid_t parent = ::getppid();
   const int code = without_gil([&] {
-    return detail::serve_parent(
-        {.types = hosted, .make = make_birth, .on_this_thread = true, .on_orphaned = [] {
-           leave_within(kLastWords, 0, 1);
-         }});
+    return detail::serve_parent({.types = hosted,
+                                 .make = make_birth,
+                                 .on_this_thread = true,
+                                 .listing = "baton.host(...)",
+                                 .on_orphaned = [] { leave_within(kLastWords, 0, 1); }});
   });
   leave_within(kOrderlyExit, parent, code);
   return code;

@@ -89,7 +89,7 @@ TEST_F(Hosts, WhatCannotCrossIsHandedBackWithTheCause) {
   const auto keeper = meet(1 << 20).spawn<Keeper>().unwrap();
   const auto shared = filled(node(), {1}, 0).share();
   EXPECT_TRUE(fails_with(keeper.tell(Fill{shared, shared, 0}), ErrorKind::invalid_argument,
-                         "SharedTensor cannot be sent to another host"));
+                         "shared tensor cannot be sent to another host"));
   const auto refused = keeper.tell(ramp(2, kFloatsInMiB));
   EXPECT_TRUE(fails_with(refused, ErrorKind::exhausted, "the other host's pool of 1.0 MiB"));
   EXPECT_EQ(refused.error().message.numel(), 2 * kFloatsInMiB);
@@ -100,7 +100,7 @@ TEST_F(Hosts, WhatCannotCrossIsHandedBackWithTheCause) {
   node().expose("keeper", keeper).unwrap();
   const auto passed_on = neighbour.lookup<ActorRef<Keeper>>(name, "keeper", 60s).unwrap();
   EXPECT_TRUE(fails_with(passed_on.tell(Fill{shared, shared, 0}), ErrorKind::invalid_argument,
-                         "SharedTensor cannot be sent to another host"));
+                         "shared tensor cannot be sent to another host"));
 }
 
 TEST_F(Hosts, TensorThatWaitsForRoomHoldsUpOnlyWhatFollowsItToTheSameActor) {

@@ -281,7 +281,7 @@ TEST_F(Process, EachWayOfFailingToStartNamesItself) {
   EXPECT_TRUE(fails_with(node().spawn_process<Puppet>({.executable = "/no/such/program"}),
                          ErrorKind::not_found, "/no/such/program"));
   EXPECT_TRUE(fails_with(node().spawn_process<Puppet>({.executable = "false"}), ErrorKind::closed,
-                         "exited with code 1 before its main had called baton::host"));
+                         "exited with code 1 before its main had called Baton's `host`"));
   EXPECT_TRUE(fails_with(node().spawn_process<Fussy>(17), ErrorKind::type_mismatch, "argument 1"));
   EXPECT_TRUE(fails_with(node().spawn_process<Fussy>({.start_timeout = 300ms}, "hanging"),
                          ErrorKind::timed_out, "start_timeout"));

@@ -362,9 +362,9 @@ TEST_F(SpawnCommand, SaysWhyAProgramWillNotDo) {
   EXPECT_TRUE(fails_with(node().spawn_command<Summing>({file}), not_found, file.string()));
   EXPECT_TRUE(fails_with(node().spawn_command<Summing>({}), invalid_argument, "empty"));
   EXPECT_TRUE(fails_with(node().spawn_command<Summing>({"sh", "-c", "exit 7"}), closed,
-                         "7 before its main had called baton::host"));
+                         "7 before its main had called Baton's `host`"));
   EXPECT_TRUE(fails_with(node().spawn_command<Summing>({"sleep", "600"}, {.start_timeout = kBrief}),
-                         timed_out, "did not reach baton::host"));
+                         timed_out, "did not reach Baton's `host`"));
 }
 
 }  // namespace

@@ -105,8 +105,9 @@ TEST_F(GpuPool, ManyTensorsTakeFewSlabs) {
 
 TEST_F(GpuPool, FullPoolMakesRoomFromItsCacheOrSaysWhatToRaise) {
   start_node({.gpu = {.pool_bytes = 8 * kMiB}});
-  EXPECT_TRUE(fails_with(node().tensor<std::uint8_t>({9 * kMiB}, cuda(0)), ErrorKind::exhausted,
-                         "can never fit in a pool of 8.0 MiB of cuda:0: raise gpu.pool_bytes"));
+  EXPECT_TRUE(
+      fails_with(node().tensor<std::uint8_t>({9 * kMiB}, cuda(0)), ErrorKind::exhausted,
+                 "can never fit in a pool of 8.0 MiB of cuda:0: raise the GPU's pool_bytes"));
   static_cast<void>(take(1));
   static_cast<void>(take(4 * kMiB));
   const auto all = take(8 * kMiB);

@@ -146,7 +146,7 @@ def test_autograd_flags_travel_and_gradients_and_hooks_do_not():
     assert arrived[0].grad is None
     arrived[0].sum().backward()
     assert arrived[0].grad.tolist() == [1, 1]
-    with pytest.raises(Exception, match="non-leaf"):
+    with pytest.raises(RuntimeError, match=r"non-leaf.*requires_grad"):
         mp.Queue().put(leaf * 2)
 
 

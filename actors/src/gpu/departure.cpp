@@ -131,8 +131,8 @@ class Customs {
               "with node.tensor, node.copy_of or gpu::lend_in_place"};
     }
     return {ErrorKind::unsupported,
-            fmt::format("a SharedTensor on {} cannot be shared with a process that cannot map it: "
-                        "add {} to its CUDA_VISIBLE_DEVICES, or send a Tensor, which is staged",
+            fmt::format("a shared tensor on {} cannot be shared with a process that cannot map it: "
+                        "add {} to its CUDA_VISIBLE_DEVICES, or send a frozen one, which is staged",
                         to_string(gpu.device), format_uuid(gpu.uuid))};
   }
 

@@ -69,7 +69,7 @@ Result<StorageRef> SlabPool::try_allocate(std::uint64_t bytes, Caller caller) {
         fmt::format("{} can never fit in a pool of {} of {}: raise {} in the node's options",
                     format_bytes(bytes), format_bytes(parts_.budget),
                     kind() == SlabKind::pinned ? "pinned memory" : to_string(parts_.gpu.device),
-                    kind() == SlabKind::pinned ? "pool_bytes" : "gpu.pool_bytes"));
+                    kind() == SlabKind::pinned ? "pool_bytes" : "the GPU's pool_bytes"));
   }
   const auto transport = parts_.transport.lock();
   const auto spot = BATON_TRY(find_spot(*transport, bytes, caller));

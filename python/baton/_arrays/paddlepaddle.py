@@ -21,7 +21,7 @@ from baton import _core
 from baton._arrays import frameworks
 from baton._arrays.libraries import DTYPE_NAMES, Rights, is_paddle
 from baton._arrays.pickling import set_attributes
-from baton._errors import InvalidArgumentError, MalformedError
+from baton._errors import MalformedError, NonLeafError
 
 Shape = tuple[int, ...]
 
@@ -152,7 +152,7 @@ def can_be_queued(tensor: Any) -> bool:
 def reduce(tensor: Any, for_queue: bool, carry: Any) -> Any:
     """How to pickle `tensor`, whose elements `carry` sends beside the pickle."""
     if for_queue and _needs_graph(tensor):
-        raise InvalidArgumentError(
+        raise NonLeafError(
             "a non-leaf tensor that needs a gradient cannot be sent, since autograd does not cross "
             "processes: send tensor.detach()"
         )

@@ -11,7 +11,7 @@ from baton import _core
 from baton._arrays import torch_files, torch_version
 from baton._arrays.libraries import DTYPE_NAMES, HOST, Rights
 from baton._arrays.pickling import itself, set_attributes
-from baton._errors import InvalidArgumentError, TypeMismatchError
+from baton._errors import InvalidArgumentError, NonLeafError, TypeMismatchError
 
 torch_version.check(torch.__version__)
 
@@ -53,8 +53,8 @@ def stream_of(device: int) -> int:
 
 def check_leaf(tensor: Tensor) -> None:
     if tensor.requires_grad and not tensor.is_leaf:
-        raise InvalidArgumentError(
-            "a non-leaf tensor that requires grad cannot be sent, since autograd does not cross "
+        raise NonLeafError(
+            "a non-leaf tensor which requires_grad cannot be sent, since autograd does not cross "
             "processes: send tensor.detach()"
         )
 
