@@ -42,7 +42,7 @@ add_program() {
 if [[ -n $(ls -A "$folder" 2>/dev/null) ]]; then
   [[ -e $folder/lib/$loader && -e $folder/simulator ]] ||
     fail "$folder is neither empty nor an earlier bundle: name another folder"
-  rm -rf "${folder:?}"/{bin,lib,licenses,simulator,tests}
+  rm -rf "${folder:?}"/{bin,lib,licenses,simulator}
 fi
 mkdir -p "$folder"/{bin,lib,licenses,simulator,tests}
 
@@ -58,6 +58,8 @@ fi
 add_program "$experiments" bin/experiments
 add_program "$benchmark" bin/benchmark
 for test in "${tests[@]}"; do add_program "$test" "tests/$(basename "$test")"; done
+# Each holds most of the library, so unpacked they would be two thirds of the bundle.
+tar --create --gzip --remove-files --directory "$folder" --file "$folder/tests.tar.gz" tests
 cp "$tools/../bench/gpu/torch_peer.py" "$folder/bin/"
 cp "$tools/gpu_bundle_run.sh" "$folder/run"
 

@@ -18,7 +18,10 @@ fi
 [[ $# -le 1 && ${1:-} != -* ]] || usage
 results=${1:-$(mktemp -d -t baton-gpu-XXXXXX)}
 mkdir -p "$results/tests" && results=$(readlink -f "$results") || exit 2
-cd "$bundle" || exit 2 # The programs find their loader from here.
+unpacked=$(mktemp -d -t baton-gpu-tests-XXXXXX) || exit 2
+trap 'rm -rf "$unpacked"' EXIT
+cd "$unpacked" || exit 2 # The programs find their loader from here.
+tar --extract --file "$bundle/tests.tar.gz" && ln -s "$bundle"/{bin,lib} . || exit 2
 
 # A context takes a while to start, and no test needs more than two.
 CUDA_VISIBLE_DEVICES=$(cut -d , -f 1,2 <<<"${CUDA_VISIBLE_DEVICES-0,1}")

@@ -18,6 +18,7 @@ grep '^No GPU can be used' without/report.txt
 
 # No library is the host's.
 cd "a bundle"
+tar --extract --file tests.tar.gz
 for program in bin/experiments bin/benchmark tests/*; do
   libraries=$(LD_TRACE_LOADED_OBJECTS=1 "$program" | grep '=>')
   if grep -vF "$(pwd -P)" <<<"$libraries"; then exit 1; fi
