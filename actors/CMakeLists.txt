@@ -38,6 +38,9 @@ baton_add_library(actors
   src/timers.cpp
   src/wire_envelope.cpp
 
+  src/asks/deadline.cpp
+  src/asks/unread_failures.cpp
+  src/asks/wire_deadlines.cpp
   src/channels/cursor.cpp
   src/channels/ends.cpp
   src/channels/history.cpp

@@ -7,6 +7,7 @@
 #include <csignal>
 #include <limits>
 
+#include "actors/src/asks/deadline.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/this_thread.hpp"
 
@@ -154,6 +155,12 @@ bool Actor::has_run_out() {
 void Actor::handle(Mail& mail) {
   Envelope* envelope = mail.envelope();
   if (envelope == nullptr) return guard(static_cast<ErrandMail&>(mail).errand);
+  if (envelope->responder.deadline()) [[unlikely]] {
+    if (auto error = expire(envelope->responder.deadline_time())) {
+      return envelope->responder.fail(*std::move(error));
+    }
+    deadline_ = envelope->responder.deadline();
+  }
   guard(
       [&] {
         const auto handled = behavior_->handle(*envelope, context_);
@@ -177,7 +184,20 @@ void Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
     if (asker != nullptr) asker->fail(error);
     request_end(std::move(reason), true);
   }
+  if (deadline_ && (!is_suspended() || interrupted_)) deadline_.reset();
   activity_.end();
+}
+
+Timeout Actor::time_left() const {
+  return core().timers().left_until(deadline_ ? deadline_->time() : kNever);
+}
+
+std::optional<Error> Actor::expire(Deadline deadline) const {
+  if (!core().timers().has_passed(deadline)) return std::nullopt;
+  core().count_expired();
+  return Error(ErrorKind::timed_out,
+               fmt::format("timed out waiting for a reply from {}, which had not begun the ask",
+                           in_quotes(profile().name)));
 }
 
 void Actor::obey(Command command) {

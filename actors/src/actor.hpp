@@ -42,6 +42,16 @@ class Actor final : public Mailbox, public Job, public Waker {
   // These are for the thread that is running the actor.
 
   [[nodiscard]] PinPtr pin_self(const void* type);
+  /// Of the ask in hand. Null for most.
+  [[nodiscard]] const std::shared_ptr<AskDeadline>& deadline() const noexcept { return deadline_; }
+  [[nodiscard]] Timeout time_left() const;
+  /// For work on behalf of other asks than that, such as a batch. Gives the deadline that it had.
+  std::shared_ptr<AskDeadline> exchange_deadline(std::shared_ptr<AskDeadline> deadline) noexcept {
+    return std::exchange(deadline_, std::move(deadline));
+  }
+  /// If an ask's `deadline` has passed, counts the ask as expired and gives the error for its
+  /// asker.
+  [[nodiscard]] std::optional<Error> expire(Deadline deadline) const;
   void post(const PinPtr& to, Letter letter);
   /// As `Target::try_send`, but what the actor sends to itself always fits.
   Result<bool> offer(Target& target, Letter letter);
@@ -102,6 +112,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   Outbox outbox_;
   std::unique_ptr<Plans> plans_;
   Activity activity_;
+  std::shared_ptr<AskDeadline> deadline_;
   bool launched_ = false;
   bool started_ = false;
   bool blocked_ = false;  // Counted in the stats.

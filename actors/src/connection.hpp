@@ -9,6 +9,7 @@
 #include <thread>
 #include <vector>
 
+#include "actors/src/asks/wire_deadlines.hpp"
 #include "actors/src/target.hpp"
 #include "transport/src/light_mutex.hpp"
 #include "transport/src/link.hpp"
@@ -107,6 +108,7 @@ class Connection final : public ReplyPort,
   void post(Describe describe, EnvelopePtr payload = nullptr);
   void enqueue(Posted posted);
   bool catch_up();
+  void pass_on_shortenings(AskDeadline& deadline, WireDeadlines::Stated stated);
   Result<void> send_reply(std::uint64_t request, Envelope& reply);
   Result<void> send_posted(Posted& posted);
   // These four need `mutex_`.
@@ -134,6 +136,7 @@ class Connection final : public ReplyPort,
   Lane* lanes_out_;
   Lane* lanes_in_;
   Presence presence_;  // Monitors mailboxes on the peer's behalf.
+  WireDeadlines deadlines_;
 
   LightMutex mutex_;
   std::unique_ptr<Link> link_;  // Reset under both this lock and the poller's.
@@ -149,6 +152,8 @@ class Connection final : public ReplyPort,
   std::atomic<bool> awaits_gpu_{false};
   std::atomic<bool> jammed_{false};  // The last attempt to send what was posted found no room.
   std::atomic<int> flushers_{0};
+  std::atomic<std::size_t> waiting_lines_{0};
+  std::atomic<std::uint64_t> dropped_lines_{0};
   std::atomic<std::thread::id> flusher_;
 
   std::atomic<bool> reading_{true};

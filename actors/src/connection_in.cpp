@@ -86,6 +86,7 @@ Result<void> Connection::dispatch(std::unique_ptr<WireEnvelope> envelope) {
     case schema::Frame::REPLY: {
       auto responder = take_responder(frame.getReply().getRequest());
       if (!responder) return malformed("a reply answers no request");
+      envelope->read_failure();
       EnvelopePtr reply = std::move(envelope);
       responder.answer(reply);
       return {};
@@ -98,6 +99,9 @@ Result<void> Connection::dispatch(std::unique_ptr<WireEnvelope> envelope) {
       responder.fail(std::move(error));
       return {};
     }
+    case schema::Frame::SHORTEN:
+      deadlines_.shorten(envelope->frame());
+      return {};
     case schema::Frame::OPEN:
       return on_open(frame.getOpen().getLane(), frame.getOpen().getActor());
     case schema::Frame::CLOSE:
@@ -115,7 +119,7 @@ Result<void> Connection::dispatch(std::unique_ptr<WireEnvelope> envelope) {
       return {};
     case schema::Frame::LOG:
       core_->log(std::min(static_cast<LogLevel>(frame.getLog().getLevel()), LogLevel::error),
-                 printable(to_view(frame.getLog().getText())));
+                 printable_lines(to_view(frame.getLog().getText())));
       return {};
     default:
       return malformed("a frame is of no known kind");
@@ -129,7 +133,8 @@ Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
   envelope->set_type(message.getType());
   envelope->credit = Credit(shared_from_this(), lanes_in_[lane]);
   if (message.getRequest() != 0) {
-    envelope->responder = Responder(shared_from_this(), message.getRequest());
+    envelope->responder =
+        Responder(shared_from_this(), message.getRequest(), deadlines_.read(envelope->frame()));
   }
   if (const auto& mailbox = in_lanes_[lane].mailbox) {
     mailbox->deliver(std::move(envelope));

@@ -41,6 +41,7 @@ Connection::Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link)
       lanes_out_(link->lanes_out()),
       lanes_in_(link->lanes_in()),
       presence_(core_->system(), Presence::Kind::local),
+      deadlines_(core_->timers(), true),
       link_(std::move(link)) {}
 
 Result<Connection::OutLane> Connection::find_lane(std::uint64_t number) {
@@ -96,15 +97,20 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
   auto message = shipment.frame.root().initMessage();
   message.setLane(lane);
   message.setType(letter->type());
+  const auto deadline = letter->responder.deadline();
+  const auto stated = deadline ? deadlines_.state(*deadline) : WireDeadlines::Stated();
+  if (deadline) deadlines_.add_to(shipment.frame, stated);
   auto sent = shipment.pack(*core_, *letter, peer_);
   if (to.is_envoy() && sent.is_ok()) [[unlikely]] {
     sent = check_none_is_shared(shipment.frame.table());
   }
   if (sent.is_ok()) {
-    const std::scoped_lock lock(mutex_);
+    std::unique_lock lock(mutex_);
     if (letter->responder) message.setRequest(next_request());
     sent = transmit(shipment, to.on_worker ? Bell::kWorkers : Bell::kCallers);
     if (sent.is_ok() && letter->responder) await(std::move(letter->responder), to.id.number);
+    lock.unlock();
+    if (sent.is_ok() && stated.number != 0) pass_on_shortenings(*deadline, stated);
     if (sent.is_ok()) return true;
     if (sent.error().kind() == ErrorKind::closed) return false;  // The cause is yet to be known.
   }
@@ -112,8 +118,19 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
   return std::move(sent).error();
 }
 
+void Connection::pass_on_shortenings(AskDeadline& deadline, WireDeadlines::Stated stated) {
+  deadline.on_shortened(stated.time, [weak = weak_from_this(), stated](Deadline time) {
+    const auto self = weak.lock();
+    if (!self) return;
+    self->post([&deadlines = self->deadlines_, time, stated](Shipment& shipment) {
+      deadlines.write_news(shipment.frame, {time, stated.number});
+    });
+  });
+}
+
 void Connection::answer(std::uint64_t request, Letter reply) {
   if (generation_.inherited()) return;
+  if (reply->failure && is_closed()) return fail(request, *reply->failure);
   if (!has_posted_) {
     auto sent = send_reply(request, *reply);
     if (sent.is_ok()) return;
@@ -125,13 +142,14 @@ void Connection::answer(std::uint64_t request, Letter reply) {
 Result<void> Connection::send_reply(std::uint64_t request, Envelope& reply) {
   Shipment shipment;
   shipment.cargo.is_reply = true;
-  shipment.frame.root().initReply().setRequest(request);
+  write_reply(shipment.frame, request, reply);
   BATON_TRY(shipment.pack(*core_, reply, peer_));
   const std::scoped_lock lock(mutex_);
   return transmit(shipment, asker_of(request));
 }
 
 void Connection::fail(std::uint64_t request, Error error) {
+  if (is_closed()) return core_->unread_failures().report_asker_gone(error);
   post([request, why = std::move(error)](Shipment& shipment) {
     auto failure = shipment.frame.root().initFailure();
     failure.setRequest(request);
@@ -141,6 +159,7 @@ void Connection::fail(std::uint64_t request, Error error) {
 
 bool Connection::is_closed() {
   if (generation_.inherited()) return true;
+  if (const auto peer = peer_.lock(); peer && peer->has_ended()) return true;
   const std::scoped_lock lock(mutex_);
   return ended_;
 }
@@ -176,11 +195,21 @@ void Connection::post_room() {
 }
 
 void Connection::post_log(LogLevel level, std::string_view text) {
-  if (has_posted_ && !flush()) return;  // A parent that is not reading must not cost memory.
-  post([level, line = clipped(text)](Shipment& shipment) {
+  // A parent that is not reading must not cost much memory.
+  constexpr std::size_t kMostWaitingLines = 4096;
+  if (!has_posted_) waiting_lines_ = 0;
+  const auto write = [](Shipment& shipment, LogLevel its_level, const std::string& line) {
     auto log = shipment.frame.root().initLog();
-    log.setLevel(static_cast<std::uint8_t>(level));
+    log.setLevel(static_cast<std::uint8_t>(its_level));
     log.setText(line);
+  };
+  if (++waiting_lines_ <= kMostWaitingLines) {
+    return post([=, line = clipped(text)](Shipment& shipment) { write(shipment, level, line); });
+  }
+  if (dropped_lines_++ != 0) return;
+  post([this, write, count = std::uint64_t{0}](Shipment& shipment) mutable {
+    count += dropped_lines_.exchange(0);  // This frame may take several attempts.
+    write(shipment, LogLevel::error, describe_dropped_lines(count));
   });
 }
 

@@ -18,6 +18,8 @@ std::shared_ptr<detail::Target> target_of(const AnyRef& ref) {
 
 const Node& Context::node() const noexcept { return actor_.core().node(); }
 
+Timeout Context::deadline() const { return actor_.time_left(); }
+
 void Context::cancel(TimerId timer) { actor_.cancel_timer(timer); }
 
 void Context::monitor(const AnyRef& other) { actor_.monitor(target_of(other)); }
@@ -45,7 +47,7 @@ void Context::when_ready(const std::shared_ptr<detail::ReplySlot>& slot, Errand 
 
 std::pair<detail::Responder, std::shared_ptr<detail::ReplySlot>> Context::make_slot() {
   auto slot = std::make_shared<detail::ReplySlot>(actor_.shared_from_this(), detail::kNever);
-  return {detail::Responder(slot), slot};
+  return {detail::ReplySlot::open_ask(slot), slot};
 }
 
 TimerId Context::start_timer(Timeout delay, bool repeat, Errand errand) {
@@ -59,11 +61,22 @@ void ContextAccess::suspend(Context& context, const std::shared_ptr<ReplySlot>& 
   context.actor_.suspend(slot, std::move(resume));
 }
 
+std::optional<Error> ContextAccess::expire(Context& context, Deadline deadline) {
+  return context.actor_.expire(deadline);
+}
+
+void ContextAccess::run_by(Context& context, Deadline deadline, FunctionRef<void()> work) {
+  Actor& actor = context.actor_;
+  auto own = actor.exchange_deadline(
+      deadline == kNever ? nullptr : std::make_shared<AskDeadline>(deadline, false));
+  work();  // If it throws, the actor ends.
+  actor.exchange_deadline(std::move(own));
+}
+
 void report_unasked(Context& context, const Error& error) {
   const Actor& actor = ContextAccess::actor(context);
-  actor.core().log(LogLevel::warning,
-                   fmt::format("{} failed to handle a message that wanted no reply: {}",
-                               in_quotes(actor.profile().name), in_quotes(error.message())));
+  actor.core().unread_failures().report(
+      fmt::format("a message to {} that wanted no reply", in_quotes(actor.profile().name)), error);
 }
 
 }  // namespace detail

@@ -95,6 +95,9 @@ void Core::shutdown() {
     // Another node's handler may own this one, and has to wait like anyone else.
     const auto outer = std::exchange(this_thread, {});
     end_actors();
+    // What fails from here on does so only because this node is leaving.
+    remotes_.catch_up();
+    unread_failures_.close();
     gateway_.close();
     const auto start = Clock::now();
     while (!remotes_.flush() &&
@@ -192,10 +195,26 @@ Result<StorageRef> Core::await_room(Timeout timeout, FunctionRef<Result<StorageR
 
 void Core::log(LogLevel level, std::string_view text) noexcept {
   const std::scoped_lock lock(log_mutex_);
-  try {
-    if (options_.on_log) options_.on_log(level, text);
-  } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
+  if (!options_.on_log) return;
+  if (std::exchange(is_logging_, true)) {
+    nested_lines_.emplace_back(level, text);
+    return;
   }
+  const auto pass_on = [&](LogLevel its_level, std::string_view line) {
+    try {
+      options_.on_log(its_level, line);
+    } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
+    }
+  };
+  pass_on(level, text);
+  for (; !nested_lines_.empty(); nested_lines_.pop_front()) {
+    pass_on(nested_lines_.front().first, nested_lines_.front().second);
+  }
+  is_logging_ = false;
+}
+
+std::string describe_dropped_lines(std::uint64_t count) {
+  return "the log could not keep up, and lines were dropped here: " + std::to_string(count);
 }
 
 void Core::report_lost(std::string_view name, std::uint64_t count, std::string_view why) noexcept {
@@ -219,6 +238,8 @@ Stats Core::stats() {
           .bytes_staged = transport_->bytes_staged(),
           .messages_dropped = dropped_,
           .messages_lost = lost_,
+          .asks_expired = expired_,
+          .failures_unread = unread_failures_.count(),
           .actors = registry_.actors(),
           .blocked_actors = static_cast<std::uint64_t>(blocked_.load()),
           .stalled_actors = remotes_.stalled_count(),

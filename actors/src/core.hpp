@@ -1,11 +1,13 @@
 #pragma once
 
 #include <atomic>
+#include <deque>
 #include <memory>
 #include <mutex>
 #include <string_view>
 #include <vector>
 
+#include "actors/src/asks/unread_failures.hpp"
 #include "actors/src/dedicated_threads.hpp"
 #include "actors/src/gpu/gpus.hpp"
 #include "actors/src/hosts/gateway.hpp"
@@ -52,6 +54,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   [[nodiscard]] Remotes& remotes() noexcept { return remotes_; }
   [[nodiscard]] Janitor& janitor() noexcept { return janitor_; }
   [[nodiscard]] Gpus& gpus() noexcept { return gpus_; }
+  [[nodiscard]] UnreadFailures& unread_failures() noexcept { return unread_failures_; }
   [[nodiscard]] Waits& waits() noexcept { return waits_; }
   [[nodiscard]] hosts::Gateway& gateway() noexcept { return gateway_; }
   /// Monitors on behalf of threads.
@@ -73,11 +76,13 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
     transport_->count_copy(bytes, CopyReason::requested);
   }
 
+  /// Any thread may call it, and so may whatever `on_log` calls or destroys.
   void log(LogLevel level, std::string_view text) noexcept;
   /// Logs and counts tells or items that the actor or channel `name` accepted and will never
   /// handle. Does nothing for none. It calls `on_log`, so hold no lock.
   void report_lost(std::string_view name, std::uint64_t count, std::string_view why) noexcept;
   void count_dropped() noexcept { ++dropped_; }
+  void count_expired() noexcept { ++expired_; }
   void count_restart() noexcept { ++restarts_; }
   void count_blocked(int change) noexcept { blocked_ += change; }
   [[nodiscard]] Stats stats();
@@ -107,17 +112,24 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   hosts::Gateway gateway_{*this};
   Presence presence_{system_, Presence::Kind::local};
   Waits waits_;
+  UnreadFailures unread_failures_{*this};
   Peephole peephole_{*this};
   Node node_;
 
   std::mutex directory_mutex_;
   std::weak_ptr<Target> directory_;
-  std::mutex log_mutex_;
+  std::recursive_mutex log_mutex_;
+  bool is_logging_ = false;
+  std::deque<std::pair<LogLevel, std::string>> nested_lines_;  // Logged from inside `on_log`.
   std::once_flag shutdown_;
   std::atomic<std::uint64_t> dropped_{0};
   std::atomic<std::uint64_t> lost_{0};
+  std::atomic<std::uint64_t> expired_{0};
   std::atomic<std::uint64_t> restarts_{0};
   std::atomic<std::int64_t> blocked_{0};
 };
+
+/// The line that stands for lines of the log which there was no room to keep.
+std::string describe_dropped_lines(std::uint64_t count);
 
 }  // namespace baton::detail

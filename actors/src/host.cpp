@@ -55,12 +55,14 @@ class Reception final : public Mailbox {
 struct LogRelay {
   std::mutex mutex;
   std::weak_ptr<Connection> parent;
+  decltype(Hosting::on_orphan_log) without_parent = nullptr;
 
   void operator()(LogLevel level, std::string_view text) {
     std::unique_lock lock(mutex);
     const auto connection = parent.lock();
     lock.unlock();
-    if (connection) connection->post_log(level, text);
+    if (connection && !connection->is_closed()) return connection->post_log(level, text);
+    if (without_parent != nullptr && level == LogLevel::error) without_parent(level, text);
   }
 };
 
@@ -170,6 +172,7 @@ int serve_parent(const Hosting& hosting) {
   Socket socket(std::move(*fd));
 
   LogRelay log;
+  log.without_parent = hosting.on_orphan_log;
   birthright->options.on_log = std::ref(log);
   auto node = Node::start(std::move(birthright->options));
   if (node.is_err()) {

@@ -21,6 +21,8 @@ struct Hosting {
   std::string_view listing = "baton::host<...>";
   /// Called when the parent is lost, for a program that may linger once its node has shut down.
   void (*on_orphaned)() = nullptr;
+  /// Takes the log's errors from then on.
+  void (*on_orphan_log)(LogLevel level, std::string_view text) = nullptr;
 };
 
 int serve_parent(const Hosting& hosting);

@@ -16,6 +16,32 @@ Error already_taken() {
 
 ReplySlot::~ReplySlot() {
   if (cancel_ && !source_->inherited()) cancel_();
+  if (unread_ != 0) settle_failure(false);
+}
+
+Responder ReplySlot::open_ask(const std::shared_ptr<ReplySlot>& slot, std::string_view method) {
+  slot->is_ask_ = true;
+  method.copy(slot->method_.data(), slot->method_.size() - 1);
+  auto deadline = AskDeadline::for_ask(slot->deadline_);
+  if (deadline && deadline->is_open()) slot->open_deadline_ = deadline;
+  return Responder(slot, 0, std::move(deadline));
+}
+
+void ReplySlot::dismiss() {
+  if (!source_ || source_->inherited()) return;
+  std::unique_lock lock(mutex_);
+  is_ask_ = false;
+  lock.unlock();
+  if (unread_ != 0) settle_failure(true);
+}
+
+void ReplySlot::settle_failure(bool was_read) {
+  source_->core().unread_failures().settle(std::exchange(unread_, 0), was_read);
+}
+
+std::string ReplySlot::describe_ask() const {
+  const std::string method = method_[0] != 0 ? "." + printable(method_.data()) : "";
+  return "an ask to " + in_quotes(source_->profile().name) + method;
 }
 
 std::shared_ptr<ReplySlot> ReplySlot::failed(Error error) {
@@ -42,14 +68,29 @@ bool ReplySlot::is_closed() {
 }
 
 void ReplySlot::stand_for(const Responder& responder) {
+  if (open_deadline_ && responder.deadline()) open_deadline_->follow(*responder.deadline());
   const std::scoped_lock lock(mutex_);
   onward_ = responder.port();
 }
 
 void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
   if (source_->inherited()) return;
+  const Error* failure = reply ? reply->failure.get() : &*error;
+  UnreadFailures& unread = source_->core().unread_failures();
   std::unique_lock lock(mutex_);
-  if (ready_) return;
+  // A caller that has stopped waiting needs no word that the ask was never handled after all.
+  const auto is_unhandled = [&] {
+    return failure->kind() == ErrorKind::timed_out ||
+           (!reply && failure->kind() == ErrorKind::closed);
+  };
+  const bool is_news =
+      failure != nullptr && is_ask_ && !((ready_ || has_given_up_) && is_unhandled());
+  if (ready_) {  // It has timed out.
+    lock.unlock();
+    if (is_news) unread.report(describe_ask(), *failure);
+    return;
+  }
+  if (is_news) unread_ = unread.hold(describe_ask(), *failure);
   reply_ = std::move(reply);
   error_ = std::move(error);
   const auto call = std::move(call_);
@@ -89,6 +130,7 @@ Result<void> ReplySlot::wait(Timeout timeout) {
     time_out();
     return {};
   }
+  give_up();
   if (timeout.length().count() == 0) woke = Scheduler::Woke::timed_out;
   return wait_error(woke, awaited(), "use Context::then");
 }
@@ -98,6 +140,7 @@ void ReplySlot::list_wait(Waiting& waiting) const {
 }
 
 Result<EnvelopePtr> ReplySlot::take() {
+  if (unread_ != 0) settle_failure(true);
   if (error_) return *error_;
   return std::move(reply_);
 }
@@ -143,6 +186,10 @@ void Responder::answer(Letter reply) {
 
 void Responder::fail(Error error) {
   if (const auto port = std::move(port_)) port->fail(request_, std::move(error));
+}
+
+Deadline Responder::deadline_time() const noexcept {
+  return deadline_ ? deadline_->time() : kNever;
 }
 
 void Responder::abandon() noexcept {

@@ -1,10 +1,13 @@
 #pragma once
 
+#include <array>
 #include <atomic>
 #include <memory>
 #include <mutex>
 #include <optional>
 
+#include "actors/src/asks/deadline.hpp"
+#include "actors/src/asks/unread_failures.hpp"
 #include "actors/src/inspection/waits.hpp"
 #include "actors/src/target.hpp"
 #include "actors/src/timers.hpp"
@@ -24,11 +27,20 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
 
   static std::shared_ptr<ReplySlot> failed(Error error);
 
+  /// Makes `slot` the future of an ask, whose failure is reported if nobody reads it, and gives the
+  /// duty to answer that. `method` is for the report. Call it once, before the slot is shared.
+  static Responder open_ask(const std::shared_ptr<ReplySlot>& slot, std::string_view method = {});
+  /// The caller has stopped waiting, so it is no news if the ask times out or its actor ends.
+  void give_up() noexcept { has_given_up_ = true; }
+  /// The caller has learnt in another way that the ask has failed.
+  void dismiss();
+
   void answer(std::uint64_t request, Letter reply) override;
   void fail(std::uint64_t request, Error error) override;
   [[nodiscard]] bool is_closed() override;
 
-  /// Notes that the reply will be passed on to `responder`, whose asker is then this one's.
+  /// Notes that the reply will be passed on to `responder`, whose asker and deadline are then this
+  /// one's.
   void stand_for(const Responder& responder);
 
   [[nodiscard]] bool is_ready() const;
@@ -50,6 +62,8 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   void complete(EnvelopePtr reply, std::optional<Error> error);
   void time_out();
   [[nodiscard]] std::string awaited() const;
+  [[nodiscard]] std::string describe_ask() const;
+  void settle_failure(bool was_read);
 
   std::shared_ptr<Target> source_;
   Deadline deadline_;
@@ -62,6 +76,12 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   std::weak_ptr<ReplyPort> onward_;
   std::optional<Timers::Key> timer_;
   UniqueFunction<void()> cancel_;
+
+  std::shared_ptr<AskDeadline> open_deadline_;
+  UnreadFailures::Key unread_ = 0;
+  bool is_ask_ = false;
+  std::atomic<bool> has_given_up_{false};
+  std::array<char, 46> method_{};  // Its start, so that an ask allocates nothing for it.
 };
 
 }  // namespace baton::detail

@@ -84,7 +84,7 @@ std::shared_ptr<ReplySlot> request(const PinPtr& to, Letter letter, Timeout time
   Target& target = *to->target();
   const auto deadline = target.core().timers().deadline_after(timeout);
   auto slot = std::make_shared<ReplySlot>(to->target(), deadline);
-  letter->responder = Responder(slot);
+  letter->responder = ReplySlot::open_ask(slot);
   if (wait_for_room && this_thread.worker_of != nullptr && this_thread.actor != nullptr) {
     this_thread.actor->post(to, letter);
   } else if (auto sent = send_by(target, letter, wait_for_room, [&] { return deadline; }); !sent) {

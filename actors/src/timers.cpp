@@ -1,6 +1,21 @@
 #include "actors/src/timers.hpp"
 
+#include <sys/stat.h>
+
 namespace baton::detail {
+namespace {
+
+std::uint64_t time_namespace() {
+  struct stat file{};
+  if (::stat("/proc/self/ns/time", &file) == 0) return file.st_ino;
+  const bool kernel_has_none = ::stat("/proc/self/ns", &file) == 0;
+  return kernel_has_none ? 1 : 0;
+}
+
+}  // namespace
+
+Timers::Timers(const Epoll& epoll, bool manual)
+    : epoll_(epoll), manual_(manual), clock_id_(manual ? 0 : time_namespace()) {}
 
 Timers::Key Timers::at(Deadline time, UniqueFunction<void()> call) {
   const std::scoped_lock lock(mutex_);

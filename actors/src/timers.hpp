@@ -19,7 +19,7 @@ class Timers {
   using Key = std::pair<Deadline, std::uint64_t>;
 
   /// A `manual` clock stands still until it is `set`.
-  Timers(const Epoll& epoll, bool manual) : epoll_(epoll), manual_(manual) {}
+  Timers(const Epoll& epoll, bool manual);
 
   [[nodiscard]] Deadline now() const noexcept {
     return manual_ ? manual_now_.load() : Clock::now();
@@ -29,6 +29,15 @@ class Timers {
   [[nodiscard]] Deadline deadline_after(Timeout timeout) const noexcept {
     return timeout.is_never() ? kNever : now() + timeout.length();
   }
+
+  [[nodiscard]] Timeout left_until(Deadline time) const noexcept {
+    return time == kNever ? Timeout::never() : Timeout(time - now());
+  }
+  [[nodiscard]] bool has_passed(Deadline time) const noexcept {
+    return time != kNever && now() >= time;
+  }
+  /// The same for the nodes of a host that read one clock, or 0 if that cannot be told.
+  [[nodiscard]] std::uint64_t clock_id() const noexcept { return clock_id_; }
 
   /// After `close`, `call` is destroyed and never made.
   Key at(Deadline time, UniqueFunction<void()> call);
@@ -53,6 +62,7 @@ class Timers {
 
   const Epoll& epoll_;
   bool manual_;
+  std::uint64_t clock_id_;
   std::atomic<Deadline> manual_now_{Clock::now()};
   std::mutex mutex_;
   Calls calls_;

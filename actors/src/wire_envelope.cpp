@@ -57,6 +57,11 @@ Result<void> WireEnvelope::import_refs(Core& core, const LinkReader::Hosts& host
   return {};
 }
 
+void WireEnvelope::read_failure() {
+  const auto reply = frame_.root().getReply();
+  if (reply.hasFailure()) failure = std::make_unique<Error>(read_error(reply.getFailure()));
+}
+
 void WireEnvelope::write(const Writer& writer) {
   const auto copied = guarded([&]() -> Result<void> {
     frame_.rewind();
@@ -115,6 +120,12 @@ Result<void> check_none_is_shared(const OutTable& table) {
   return Error(ErrorKind::invalid_argument,
                "a shared tensor cannot be sent to another host, which could not see its writes: "
                "freeze it, move it, or send a copy");
+}
+
+void write_reply(OutFrame& frame, std::uint64_t request, const Envelope& reply) {
+  auto group = frame.root().initReply();
+  group.setRequest(request);
+  if (reply.failure) write_error(group.initFailure(), *reply.failure);
 }
 
 void write_profile(schema::Ref::Builder out, const Profile& profile) {

@@ -31,6 +31,8 @@ class WireEnvelope final : public Envelope {
   /// Turns the frame's refs, which `hosts` host, into pins and targets of `core`'s.
   Result<void> import_refs(Core& core, const LinkReader::Hosts& hosts);
   void set_type(std::uint64_t type) noexcept { type_ = type; }
+  /// For a reply: sets `failure` if the frame has one.
+  void read_failure();
 
   [[nodiscard]] std::uint64_t type() const override { return type_; }
   void write(const Writer& writer) override;
@@ -59,6 +61,9 @@ class Shipment {
 
 /// For a message that is bound for another host.
 Result<void> check_none_is_shared(const OutTable& table);
+
+/// Makes `frame` the answer to `request`, all but for the payload.
+void write_reply(OutFrame& frame, std::uint64_t request, const Envelope& reply);
 
 void write_profile(schema::Ref::Builder out, const Profile& profile);
 /// `malformed` if it is past the limits.

@@ -53,7 +53,7 @@ struct StatMetric {
   std::string_view help;
 };
 
-constexpr std::array<StatMetric, 10> kStatMetrics{{
+constexpr std::array<StatMetric, 12> kStatMetrics{{
     {"actors", "node_actors", "Actors running in the node."},
     {"blocked_actors", "node_blocked_actors", "Its actors that wait for room in a mailbox."},
     {"stalled_actors", "node_stalled_actors", "Actors elsewhere that finish none of its messages."},
@@ -63,6 +63,9 @@ constexpr std::array<StatMetric, 10> kStatMetrics{{
     {"pinned_bytes", "node_pinned_bytes", "Memory of dead nodes that it keeps from being freed."},
     {"messages_dropped", "node_dropped_total", "Messages that made way for newer ones."},
     {"messages_lost", "node_lost_total", "Messages that were accepted and never handled."},
+    {"asks_expired", "node_expired_total",
+     "Asks that were not run, for their deadline had passed."},
+    {"failures_unread", "node_unread_failures_total", "Failures that nobody read."},
     {"restarts", "node_restarts_total", "Restarts by its supervisors and pipelines."},
 }};
 

@@ -42,6 +42,15 @@ class Context:
         """A ref to this actor. An actor that stores its own ref runs until it is stopped."""
         return ActorRef(_core.pin_self(), current().cls)
 
+    @property
+    def deadline(self) -> float:
+        """The seconds left until the ask in hand times out, which `within` and `get` take.
+
+        It is 0 once that has passed, and `math.inf` for an ask with no timeout, a tell or a
+        callback. In a batched method it is that of the caller who waits longest.
+        """
+        return _core.time_left()
+
     def tell(self, to: Method | AnySender[Any], /, *args: object, **kwargs: object) -> None:
         """Calls `to`, such as `ref.method`, or sends one item to a channel, and waits for no room.
 

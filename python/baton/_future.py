@@ -48,8 +48,9 @@ def answer(request: _core.Request, reply: object) -> None:
 class Future(Generic[T]):
     """A reply that has been asked for: `get` it, or `await` it. Any thread may do either.
 
-    Dropping it discards the reply. A method that returns one answers its own request with whatever
-    the future comes to hold, which is then no longer here to get.
+    Dropping it discards the reply, but a failure that nobody reads is logged. A method that returns
+    one answers its own request with whatever the future comes to hold, which is then no longer here
+    to get, and passes its deadline on to it.
     """
 
     __slots__ = ("_doorbell", "_lock", "_outcome", "_slot")
@@ -86,7 +87,11 @@ class Future(Generic[T]):
         return self._slot.is_ready()
 
     def __await__(self) -> Generator[Any, None, T]:
-        yield from until_ready(self._slot).__await__()
+        try:
+            yield from until_ready(self._slot).__await__()
+        except BaseException:
+            self._slot.give_up()
+            raise
         return self.get()
 
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import atexit
 import contextlib
+import logging  # Before `_leave` is registered, so that its handlers close after the last line.
 import os
 import sys
 from collections.abc import Iterable
@@ -102,8 +103,6 @@ def empty_gpu_cache(device: object = "cuda") -> None:
 
 def log(level: int, text: str) -> None:
     """Takes what no caller can be told: a failed actor, a lost link, a dropped message."""
-    import logging
-
     levels = (logging.INFO, logging.WARNING, logging.ERROR)
     logging.getLogger("baton").log(levels[min(level, len(levels) - 1)], "%s", text)
 

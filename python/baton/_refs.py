@@ -76,14 +76,19 @@ class Method:
     async def ask_async(self, /, *args: object, **kwargs: object) -> Any:
         """As `await ask(...)`, but a full mailbox or pool does not hold up the event loop."""
         outgoing, left = await self._outgoing(args, kwargs)
-        future: Future[Any] = Future(outgoing.expect_reply(left))
-        await self._send(outgoing, left)
+        future: Future[Any] = Future(outgoing.expect_reply(left, self._name))
+        try:
+            await self._send(outgoing, left)
+        except BaseException:
+            future._slot.dismiss()
+            raise
         return await future
 
     def within(self, timeout: float | None) -> Method:
         """The same method, whose calls fail with `TimedOutError` after `timeout` seconds.
 
-        That covers the wait for room and, for an ask, the reply.
+        That covers the wait for room and, for an ask, the reply. An ask that the actor has not
+        begun by then is not run.
         """
         return Method(self._handle, self._form, self._name, timeout, self._owner)
 

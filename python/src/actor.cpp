@@ -6,6 +6,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include <limits>
+
+#include "actors/src/core.hpp"
 #include "python/src/batching.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/bindings.hpp"
@@ -16,17 +19,24 @@
 namespace baton::python {
 namespace {
 
+detail::Actor& this_actor() {
+  if (detail::this_thread.actor != nullptr) return *detail::this_thread.actor;
+  throw Error(ErrorKind::invalid_argument,
+              "a context serves only on its actor's own thread: from elsewhere, use a ref");
+}
+
 /// One message that has arrived, and the duty to answer it if it was asked.
 class Request {
  public:
-  Request(Value content, detail::Responder responder, bool is_call) noexcept
-      : content_(std::move(content)), responder_(std::move(responder)), is_call_(is_call) {}
+  Request(Call message, detail::Responder responder, bool is_call) noexcept
+      : message_(std::move(message)), responder_(std::move(responder)), is_call_(is_call) {}
 
-  nb::object take() { return decode(std::exchange(content_, Value())); }
+  nb::object take() { return decode(std::exchange(message_.arguments, Value())); }
   [[nodiscard]] bool is_awaited() const noexcept { return static_cast<bool>(responder_); }
   [[nodiscard]] bool is_asker_gone() const { return responder_.is_asker_gone(); }
 
   void reply(nb::handle object) {
+    told_.reset();
     if (!responder_) return;
     auto [value, moves] = encode(object);
     detail::answer(responder_, std::move(value));
@@ -35,27 +45,46 @@ class Request {
 
   /// `pickle` is the exception itself, for an asker in Python.
   void fail(int kind, std::string text, nb::handle pickle) {
-    if (!is_call_) return responder_.fail({static_cast<ErrorKind>(kind), std::move(text)});
+    Error error(static_cast<ErrorKind>(kind), text);
+    if (const auto actor = std::exchange(told_, nullptr)) return report_told(*actor, error);
+    if (!is_call_) return responder_.fail(std::move(error));
     Value::List description;
     description.emplace_back(kind);
     description.emplace_back(std::move(text));
     description.push_back(encode(pickle).value);
-    detail::answer(responder_,
-                   Value(Value::Alternative{std::string(kRaised),
-                                            std::make_unique<Value>(std::move(description))}));
+    answer_with(responder_,
+                Value(Value::Alternative{std::string(kRaised),
+                                         std::make_unique<Value>(std::move(description))}),
+                std::make_unique<Error>(std::move(error)));
   }
 
-  void forward(Slot& slot) { slot.forward(std::move(responder_), is_call_); }
+  void forward(Slot& slot) {
+    told_.reset();
+    slot.forward(std::move(responder_), is_call_);
+  }
 
   /// Leaves this one with nobody to answer.
-  Request detach() { return {Value(), std::move(responder_), is_call_}; }
+  Request detach() {
+    Request detached({message_.method, Value()}, std::move(responder_), is_call_);
+    if (!detached.responder_) detached.told_ = this_actor().shared_from_this();
+    return detached;
+  }
 
   /// For one that a handler leaves unanswered as it ends the actor.
   detail::Responder release() noexcept { return std::move(responder_); }
 
  private:
-  Value content_;
+  void report_told(const detail::Target& actor, const Error& error) const {
+    const auto method = is_call_ ? "." + detail::printable(message_.method) : "";
+    actor.core().unread_failures().report("a message to " +
+                                              detail::in_quotes(actor.profile().name) + method +
+                                              " that wanted no reply",
+                                          error);
+  }
+
+  Call message_;
   detail::Responder responder_;
+  std::shared_ptr<detail::Target> told_;  // The actor, for a promise that answers a tell.
   bool is_call_;
 };
 
@@ -131,7 +160,7 @@ class ActorBehavior final : public detail::Behavior {
     run_or_fail([&] {
       const auto key = is_call ? nb::object(to_str(message.method)) : nb::int_(type);
       const auto request =
-          nb::cast(Request(std::move(message.arguments), std::exchange(responder, {}), is_call));
+          nb::cast(Request(std::move(message), std::exchange(responder, {}), is_call));
       const auto give_back = [&] { responder = nb::cast<Request&>(request).release(); };
       try {
         const auto refusal = call(handle_.get(), key, request);
@@ -156,12 +185,6 @@ class ActorBehavior final : public detail::Behavior {
   BatchedMethods batched_;
   std::vector<detail::AcceptedId> handled_;
 };
-
-detail::Actor& this_actor() {
-  if (detail::this_thread.actor != nullptr) return *detail::this_thread.actor;
-  throw Error(ErrorKind::invalid_argument,
-              "a context serves only on its actor's own thread: from elsewhere, use a ref");
-}
 
 detail::Actor::Errand errand_of(nb::handle callback) {
   return [held = Held(callback)] { run_or_fail([&] { call(held.get()); }); };
@@ -189,6 +212,11 @@ void link(const PinHandle& other) {
 void bind_context(nb::module_& module) {
   const auto arg = nb::arg();
   module.def("in_actor", [] { return detail::this_thread.actor != nullptr; });
+  module.def("time_left", [] {
+    const Timeout left = this_actor().time_left();
+    return left.is_never() ? std::numeric_limits<double>::infinity()
+                           : std::chrono::duration<double>(left.length()).count();
+  });
   module.def("pin_self", [] { return PinHandle(this_actor().pin_self(nullptr)); });
   module.def(
       "post",

@@ -50,27 +50,31 @@ class BatchCaller final : public detail::batching::Caller {
  public:
   BatchCaller(detail::Responder responder, bool is_call, Context& context)
       : responder_(std::move(responder)), is_call_(is_call) {
-    if (!responder_) log_ = detail::ContextAccess::actor(context).core().shared_from_this();
+    if (!responder_) told_ = detail::ContextAccess::actor(context).shared_from_this();
   }
 
-  [[nodiscard]] bool is_gone() const override { return responder_.is_asker_gone(); }
+  [[nodiscard]] const detail::Responder& responder() const override { return responder_; }
 
   void reply(Value row) override {
+    if (raised_in(row) == nullptr) return detail::answer(responder_, std::move(row));
     // Only an asker in Python can raise the exception itself.
-    if (raised_in(row) != nullptr && (!is_call_ || log_)) return fail(error_in(row));
-    detail::answer(responder_, std::move(row));
+    if (!is_call_ || told_) return fail(error_in(row));
+    auto failure = std::make_unique<Error>(error_in(row));
+    answer_with(responder_, std::move(row), std::move(failure));
   }
 
   void fail(Error error) override {
-    if (!log_) return responder_.fail(std::move(error));
-    log_->log(LogLevel::warning, "a batched request that wanted no reply has failed: " +
-                                     detail::printable(error.message()));
+    if (!told_) return responder_.fail(std::move(error));
+    told_->core().unread_failures().report("a batched request to " +
+                                               detail::in_quotes(told_->profile().name) +
+                                               " that wanted no reply",
+                                           error);
   }
 
  private:
   detail::Responder responder_;
   bool is_call_;
-  std::shared_ptr<detail::Core> log_;  // Only for a request that came by `tell`.
+  std::shared_ptr<detail::Target> told_;  // The actor, for a request that came by `tell`.
 };
 
 /// Takes the method's answer to the one call that a batch is, whenever and wherever that comes.
@@ -103,9 +107,9 @@ class BatchPort final : public detail::ReplyPort {
 
 detail::batching::Queue::Model model_of(std::string name, BatchedMethods::Invoke invoke) {
   return [method = std::move(name), call = std::move(invoke)](Value inputs, Callers& callers,
-                                                              Context& /*context*/) {
+                                                              Context& context) {
     const auto port = std::make_shared<BatchPort>(std::exchange(callers, {}));
-    detail::Responder responder(port);
+    detail::Responder responder(port, 0, detail::ContextAccess::actor(context).deadline());
     try {
       const auto handled = call({method, std::move(inputs)}, responder);
       if (handled.is_err()) responder.fail(handled.error());

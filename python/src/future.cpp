@@ -25,10 +25,12 @@ Result<Value> take_value(detail::ReplySlot& slot) {
   return detail::open<Value>(*reply);
 }
 
-Result<Value> take_for_cpp(detail::ReplySlot& slot) {
-  auto reply = BATON_TRY(take_value(slot));
-  if (raised_in(reply) == nullptr) return reply;
-  return error_in(reply);
+Result<void> pass_reply_on(detail::ReplySlot& slot, detail::Responder& to, bool is_python) {
+  const auto envelope = BATON_TRY(slot.take());
+  auto reply = BATON_TRY(detail::open<Value>(*envelope));
+  if (!is_python && raised_in(reply) != nullptr) return error_in(reply);
+  answer_with(to, std::move(reply), std::move(envelope->failure));
+  return {};
 }
 
 nb::tuple failure(const Error& error) {
@@ -100,9 +102,9 @@ void Slot::forward(detail::Responder responder, bool is_python) {
   if (const auto claimed = claim(); claimed.is_err()) return responder.fail(claimed.error());
   slot_->stand_for(responder);
   listen([slot = slot_, to = std::move(responder), is_python]() mutable {
-    auto reply = is_python ? take_value(*slot) : take_for_cpp(*slot);
-    if (reply.is_err()) return to.fail(std::move(reply).error());
-    detail::answer(to, *std::move(reply));
+    if (auto passed = pass_reply_on(*slot, to, is_python); passed.is_err()) {
+      to.fail(std::move(passed).error());
+    }
   });
 }
 
@@ -116,6 +118,8 @@ void bind_futures(nb::module_& module) {
       .def("is_ready", &Slot::is_ready)
       .def("wait", &Slot::wait, nb::arg().none())
       .def("take", &Slot::take)
+      .def("give_up", &Slot::give_up)
+      .def("dismiss", &Slot::dismiss)
       .def("ring", [](Slot& self, const DoorbellHandle& handle, std::uint64_t token) {
         self.listen([doorbell = handle.doorbell, token] { doorbell->ring(token); });
       });

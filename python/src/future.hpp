@@ -46,6 +46,8 @@ class Slot {
 
   [[nodiscard]] bool is_ready() const { return slot_->is_ready(); }
   void wait(nb::handle timeout) const;
+  void give_up() const { slot_->give_up(); }
+  void dismiss() const { slot_->dismiss(); }
 
   /// Once, when it is ready: `(True, reply)`, or `(False, [kind, text, pickle or None])`.
   nb::tuple take();

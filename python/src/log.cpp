@@ -8,19 +8,22 @@
 #include <utility>
 #include <vector>
 
+#include "actors/src/core.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/gil.hpp"
 
 namespace baton::python {
 namespace {
 
-/// Lines past this, which come while Python cannot take them, are dropped.
-constexpr std::size_t kMaxQueuedLines = 4096;
+/// Lines past this, which come while Python cannot take them, are only counted.
+constexpr std::size_t kMaxQueuedBytes = std::size_t{64} << 20U;
 
 struct Lines {
   std::mutex mutex;
   std::condition_variable flushed;
   std::vector<std::pair<LogLevel, std::string>> queued;
+  std::size_t queued_bytes = 0;
+  std::size_t dropped = 0;
   bool has_thread = false;
 };
 
@@ -45,7 +48,11 @@ void write(const std::vector<std::pair<LogLevel, std::string>>& batch) {
 void pass_on(Lines& pending) {
   std::unique_lock lock(pending.mutex);
   while (!pending.queued.empty()) {
-    const auto batch = std::exchange(pending.queued, {});
+    auto batch = std::exchange(pending.queued, {});
+    pending.queued_bytes = 0;
+    if (const auto dropped = std::exchange(pending.dropped, 0)) {
+      batch.emplace_back(LogLevel::error, detail::describe_dropped_lines(dropped));
+    }
     lock.unlock();
     write(batch);
     lock.lock();
@@ -59,7 +66,12 @@ void pass_on(Lines& pending) {
 void queue_log_line(LogLevel level, std::string_view text) {
   Lines& pending = *lines();
   const std::scoped_lock lock(pending.mutex);
-  if (pending.queued.size() < kMaxQueuedLines) pending.queued.emplace_back(level, text);
+  if (pending.queued_bytes < kMaxQueuedBytes) {
+    pending.queued.emplace_back(level, text);
+    pending.queued_bytes += sizeof(pending.queued.back()) + text.size();
+  } else {
+    ++pending.dropped;
+  }
   if (pending.has_thread) return;
   std::thread([&pending] { pass_on(pending); }).detach();
   pending.has_thread = true;
@@ -69,6 +81,10 @@ void flush_log() {
   Lines& pending = *lines();
   std::unique_lock lock(pending.mutex);
   pending.flushed.wait(lock, [&] { return !pending.has_thread; });
+  if (pending.queued.empty()) return;
+  pending.has_thread = true;  // None could be started.
+  lock.unlock();
+  pass_on(pending);
 }
 
 void forget_log() { lines() = std::make_unique<Lines>().release(); }

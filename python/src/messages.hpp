@@ -41,6 +41,13 @@ inline Error error_in(Value& reply) {
   return {std::get<ErrorKind>(*described), std::move(std::get<std::string>(*described))};
 }
 
+/// Answers with `reply`. If that is an exception, `failure` is what to log should nobody read it.
+inline void answer_with(detail::Responder& responder, Value reply, std::unique_ptr<Error> failure) {
+  detail::Parcel<Value> parcel(std::move(reply));
+  parcel.failure = std::move(failure);
+  responder.answer(parcel);
+}
+
 /// What an actor that handles these wire names offers. Its replies are checked as they are read.
 inline detail::Protocol protocol_of(const std::vector<std::string>& messages) {
   detail::Protocol protocol;

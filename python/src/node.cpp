@@ -156,6 +156,8 @@ nb::object to_python(const Stats& stats) {
   counters["bytes_staged"] = stats.bytes_staged;
   counters["messages_dropped"] = stats.messages_dropped;
   counters["messages_lost"] = stats.messages_lost;
+  counters["asks_expired"] = stats.asks_expired;
+  counters["failures_unread"] = stats.failures_unread;
   counters["actors"] = stats.actors;
   counters["blocked_actors"] = stats.blocked_actors;
   counters["stalled_actors"] = stats.stalled_actors;

@@ -42,10 +42,15 @@ Slot ask(const PinHandle& to, int form, std::string_view name, nb::handle conten
   const auto limit = timeout_of(timeout);
   Outgoing outgoing(to, static_cast<Delivery>(form), name, content,
                     waits_for_room ? limit : detail::kNoWait);
-  Slot slot(outgoing.expect_reply(limit));
-  if (auto sent = outgoing.send(); sent.is_err()) {
-    if (cannot_travel(sent.error())) throw Error(sent.error());
-    outgoing.fail_request(std::move(sent).error());
+  Slot slot(outgoing.expect_reply(limit, name));
+  try {
+    if (auto sent = outgoing.send(); sent.is_err()) {
+      if (cannot_travel(sent.error())) throw Error(sent.error());
+      outgoing.fail_request(std::move(sent).error());
+    }
+  } catch (...) {
+    slot.dismiss();
+    throw;
   }
   return slot;
 }
@@ -114,11 +119,12 @@ void Outgoing::finish() {
   moves_.commit();
 }
 
-std::shared_ptr<detail::ReplySlot> Outgoing::expect_reply(Timeout timeout) {
+std::shared_ptr<detail::ReplySlot> Outgoing::expect_reply(Timeout timeout,
+                                                          std::string_view method) {
   if (target().inherited()) return detail::ReplySlot::failed(detail::Generation::error());
   const auto deadline = timeout.is_never() ? kNever : begun_ + timeout.length();
   auto slot = std::make_shared<detail::ReplySlot>(to_->target(), deadline);
-  envelope_->responder = detail::Responder(slot);
+  envelope_->responder = detail::ReplySlot::open_ask(slot, method);
   return slot;
 }
 
@@ -142,10 +148,10 @@ void bind_sending(nb::module_& module) {
       .def("offer", [](Outgoing& self) { return self.offer().unwrap(); })
       .def(
           "expect_reply",
-          [](Outgoing& self, nb::handle timeout) {
-            return Slot(self.expect_reply(timeout_of(timeout)));
+          [](Outgoing& self, nb::handle timeout, std::string_view method) {
+            return Slot(self.expect_reply(timeout_of(timeout), method));
           },
-          or_none)
+          or_none, arg)
       .def("ring_on_room", [](const Outgoing& self, const DoorbellHandle& handle) {
         self.target().on_room(handle.doorbell);
       });

@@ -29,7 +29,7 @@ class Outgoing {
   /// Through the outbox of the actor that calls it.
   void post(detail::Actor& from);
   /// Makes it a request, which fails once `timeout` has passed since this was made.
-  std::shared_ptr<detail::ReplySlot> expect_reply(Timeout timeout);
+  std::shared_ptr<detail::ReplySlot> expect_reply(Timeout timeout, std::string_view method);
   void fail_request(Error error);
 
   [[nodiscard]] detail::Target& target() const;

@@ -12,6 +12,7 @@
 #include "python/src/bindings.hpp"
 #include "python/src/blueprint.hpp"
 #include "python/src/errors.hpp"
+#include "python/src/log.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/references.hpp"
 
@@ -220,7 +221,8 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
                                  .make = make_birth,
                                  .on_this_thread = true,
                                  .listing = "baton.host(...)",
-                                 .on_orphaned = [] { leave_within(kLastWords, 0, 1); }});
+                                 .on_orphaned = [] { leave_within(kLastWords, 0, 1); },
+                                 .on_orphan_log = queue_log_line});
   });
   leave_within(kOrderlyExit, parent, code);
   return code;

@@ -48,9 +48,11 @@ struct Frame {
       lane @4 :UInt32;
       type @5 :UInt64;     # The `wire_id` of the payload's scoped name.
       request @6 :UInt64;  # 0 when no reply is wanted.
+      deadline @28 :Deadline;
     }
     reply :group {
       request @7 :UInt64;
+      failure @29 :Failure;  # Set if the payload describes one, as for Python's exceptions.
     }
     failure :group {
       request @8 :UInt64;
@@ -83,8 +85,22 @@ struct Frame {
       level @23 :UInt8;
       text @24 :Text;
     }
+    shorten @30 :Deadline;  # An earlier message's open deadline has become sooner.
     notice @27 :Notice;   # Only between hosts.
   }
+}
+
+struct Deadline {
+  isSet @0 :Bool;
+  clock @1 :UInt64;   # The sender's time namespace, or 0 if the receiver cannot share its clock.
+  timeNs @2 :Int64;   # On that clock.
+  leftNs @3 :Int64;   # When the frame was written.
+  number @4 :UInt64;  # Not 0 for an open one, which `shorten` names so.
+}
+
+struct Failure {
+  kind @0 :UInt8;
+  text @1 :Text;
 }
 
 struct Loan {

@@ -133,6 +133,15 @@ std::string in_quotes(std::string_view text) { return escape(text, "\"", kMaxQuo
 
 std::string printable(std::string_view text) { return escape(text, "", kMaxPrintableBytes); }
 
+std::string printable_lines(std::string_view text) {
+  std::string out;
+  for (std::size_t end = 0; (end = text.find('\n')) != std::string_view::npos;) {
+    out += printable(text.substr(0, end)) + "\n  ";
+    text.remove_prefix(end + 1);
+  }
+  return out + printable(text);
+}
+
 std::string format_bytes(std::uint64_t bytes) {
   if (bytes < 1024) return fmt::format("{} B", bytes);
   static constexpr std::array<std::string_view, 6> kUnits = {"KiB", "MiB", "GiB",

@@ -2,6 +2,7 @@ baton_add_test(actors
   SOURCES
     asking_test.cpp
     cable.cpp
+    deadlines_test.cpp
     embedding_test.cpp
     far_host.cpp
     hosts_test.cpp

@@ -121,6 +121,25 @@ class Batching : public testing::Test {
   }
 };
 
+TEST(ManualBatching, ExpiredRequestIsLeftOutAndTheModelHasTheLatestDeadline) {
+  testing::ManualNode manual;
+  std::chrono::nanoseconds left{};
+  const Dynamic::Model model = [&](Value batch, Context& context) -> Result<Value> {
+    left = context.deadline().length();
+    return batch;
+  };
+  const auto dynamic =
+      manual.node().spawn<Dynamic>(BatchOptions{.max_size = 9, .max_delay = 2s}, model).unwrap();
+  auto late = dynamic.ask(Value(1), 1s);
+  auto patient = dynamic.ask(Value(2), 9s);
+  auto hasty = dynamic.ask(Value(3), 3s);
+  EXPECT_TRUE(patient.get().is_ok());
+  EXPECT_TRUE(hasty.get().is_ok());
+  EXPECT_TRUE(fails_with(late.get(), ErrorKind::timed_out, "a reply"));
+  EXPECT_EQ(left, 7s);
+  EXPECT_EQ(manual.node().stats().asks_expired, 1U);
+}
+
 TEST_F(Batching, EachCallerOfAnotherProcessGetsAViewOfItsOwnRow) {
   const auto scaler = node().spawn_process<Scaler>(3U).unwrap();
   std::array futures{ask(scaler, 1), ask(scaler, 2), ask(scaler, 3)};

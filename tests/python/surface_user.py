@@ -75,6 +75,7 @@ def use_node(folder):
         *("live_blocks", "live_bytes", "peak_bytes", "pool_bytes", "borrowed_blocks"),
         *("pinned_bytes", "bytes_copied", "bytes_staged", "messages_dropped", "actors"),
         *("blocked_actors", "stalled_actors", "peers", "restarts", "hosts", "messages_lost"),
+        *("asks_expired", "failures_unread"),
     }
     for call in (baton.gpu_stats, baton.empty_gpu_cache):
         with pytest.raises(baton.UnsupportedError):
@@ -211,6 +212,7 @@ class Observer(baton.Actor):
         context.link(other=other)
         context.monitor(other=other)
         context.demonitor(other=other)
+        assert context.deadline > 0
         context.monitor(other)
         promise = context.defer()
         assert isinstance(promise, baton.Promise) and not promise.is_asker_gone()

@@ -160,6 +160,7 @@ struct Witness {
     context.link(watched);
     context.monitor(watched);
     context.demonitor(watched);
+    CHECK(context.deadline().length().count() > 0);
     context.monitor(watched);
     report("started");
   }

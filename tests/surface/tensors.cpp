@@ -84,6 +84,7 @@ TEST_F(Surface, TensorsInAPool) {
   CHECK(stats.borrowed_blocks == 0 && stats.pinned_bytes == 0 && stats.messages_dropped == 0);
   CHECK(stats.actors == 0 && stats.blocked_actors == 0 && stats.stalled_actors == 0);
   CHECK(stats.peers == 0 && stats.restarts == 0 && stats.hosts == 0 && stats.messages_lost == 0);
+  CHECK(stats.asks_expired == 0 && stats.failures_unread == 0);
 }
 
 TEST_F(Surface, SparseTensors) {

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <type_traits>
 #include <utility>
 
@@ -67,6 +68,11 @@ class Context {
   ~Context() = default;
 
   [[nodiscard]] const Node& node() const noexcept;
+
+  /// The time left until the ask in hand times out, which can be given to another ask. It is zero
+  /// once that has passed, and `Timeout::never()` for an ask with no timeout, a tell or a callback.
+  /// In a batch's model it is that of the caller who waits longest.
+  [[nodiscard]] Timeout deadline() const;
 
   /// A ref to this actor: an `ActorRef<A>` if its type is given. An actor that stores its own ref
   /// runs until it is stopped. Throws `type_mismatch` if the actor is no `A`.
@@ -176,6 +182,11 @@ struct ContextAccess {
   static void post(Context& context, const PinPtr& to, Letter letter) {
     context.post_letter(to, letter);
   }
+
+  /// As `Actor::expire`.
+  static std::optional<Error> expire(Context& context, Deadline deadline);
+  /// Calls `work`, for which `Context::deadline` is `deadline`.
+  static void run_by(Context& context, Deadline deadline, FunctionRef<void()> work);
 
   /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a
   /// link and the node's shutdown cut that short, and they destroy `resume` before the actor.

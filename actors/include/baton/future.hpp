@@ -34,8 +34,9 @@ void answer(Responder& responder, T value) {
 
 }  // namespace detail
 
-/// A reply that has been asked for. Dropping it discards the reply. A handler that returns one
-/// answers its own request with whatever it comes to hold.
+/// A reply that has been asked for. Dropping it discards the reply, but a failure that nobody
+/// reads is logged. A handler that returns one answers its own request with whatever it comes to
+/// hold, and passes its deadline on to it.
 template <class T>
 class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]] Future {
  public:
@@ -116,6 +117,10 @@ struct FutureAccess {
   template <class T>
   static Promise<T> promise(Responder responder) noexcept {
     return Promise<T>(std::move(responder));
+  }
+  template <class T>
+  static const Responder& responder(const Promise<T>& promise) noexcept {
+    return promise.responder_;
   }
   template <class T>
   static std::shared_ptr<ReplySlot>& slot(Future<T>& future) noexcept {

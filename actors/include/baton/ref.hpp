@@ -84,7 +84,8 @@ class ActorRef : public AnyRef {
   }
 
   /// Sends as `tell` does, or in a handler as `Context::tell` does. Any failure goes to the future.
-  /// `timeout` covers both the wait for room and the reply.
+  /// `timeout` covers both the wait for room and the reply. An ask that the actor has not begun by
+  /// then is not run.
   template <class M>
   auto ask(M message, Timeout timeout = Timeout::never()) const {
     check<M>();

@@ -27,6 +27,10 @@ struct Stats {
   std::uint64_t messages_dropped = 0;
   /// Tells and items that were accepted and will never be handled. The log says whose, and why.
   std::uint64_t messages_lost = 0;
+  /// Asks that its actors did not run, because the deadline had passed.
+  std::uint64_t asks_expired = 0;
+  /// Failures of asks, and errors returned to tells, that nobody read. The log has each.
+  std::uint64_t failures_unread = 0;
 
   std::uint64_t actors = 0;  ///< Running in this node.
   /// Of those, how many wait for room in another's mailbox. If it never falls, they are deadlocked.

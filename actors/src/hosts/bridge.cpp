@@ -29,7 +29,7 @@ void give_up(Core& core, Responder& asker, const Error& error) {
   asker.fail(error);
 }
 
-Bridge::Bridge(Parts parts) : parts_(std::move(parts)) {
+Bridge::Bridge(Parts parts) : parts_(std::move(parts)), deadlines_(core().timers(), false) {
   outflow_.emplace([this](std::uint64_t lane, const StorageRef& storage) {
     stage(core(), storage, [weak = weak_from_this(), lane](Result<StorageRef> staged) {
       const auto self = weak.lock();
@@ -75,13 +75,15 @@ Result<OutgoingPtr> Bridge::pack(Envelope& envelope) const {
 
 void Bridge::answer(std::uint64_t request, Letter reply) {
   if (core().inherited()) return;
+  if (reply->failure && has_ended_) return fail(request, *reply->failure);
   auto packed = pack(*reply);
   if (packed.is_err()) return fail(request, packed.error().context("cannot reply"));
-  (*packed)->frame.root().initReply().setRequest(request);
+  write_reply((*packed)->frame, request, *reply);
   post([this, outgoing = *std::move(packed)] { send(*outgoing); });
 }
 
 void Bridge::fail(std::uint64_t request, Error error) {
+  if (has_ended_) return core().unread_failures().report_asker_gone(error);
   post([this, request, why = std::move(error)] {
     OutFrame frame;
     auto failure = frame.root().initFailure();
@@ -96,10 +98,28 @@ void Bridge::send(Outgoing& outgoing, std::uint64_t to) {
   if (outgoing.responder) {
     const auto request = ++last_request_;
     root.isMessage() ? root.getMessage().setRequest(request) : root.getOrder().setRequest(request);
+    if (const auto& deadline = outgoing.responder.deadline(); deadline && root.isMessage()) {
+      write_deadline(outgoing.frame, *deadline);
+    }
     requests_[request] = {std::move(outgoing.responder), refs_.envoy(to)};
   }
   refs_.export_refs(outgoing.frame);
   outflow_->add(outgoing.frame, std::move(outgoing.extents), to);
+}
+
+void Bridge::write_deadline(OutFrame& frame, AskDeadline& deadline) {
+  const auto stated = deadlines_.state(deadline);
+  deadlines_.add_to(frame, stated);
+  if (stated.number == 0) return;
+  deadline.on_shortened(stated.time, [weak = weak_from_this(), stated](Deadline time) {
+    const auto self = weak.lock();
+    if (!self) return;
+    self->post([bridge = self.get(), time, stated] {
+      OutFrame news;
+      bridge->deadlines_.write_news(news, {time, stated.number});
+      bridge->outflow_->add(news);
+    });
+  });
 }
 
 void Bridge::pump() {

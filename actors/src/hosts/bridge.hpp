@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "actors/src/asks/wire_deadlines.hpp"
 #include "actors/src/hosts/greeting.hpp"
 #include "actors/src/hosts/inflow.hpp"
 #include "actors/src/hosts/network.hpp"
@@ -79,6 +80,7 @@ class Bridge final : public ReplyPort,
   /// A call for the timers, which does nothing after the end.
   UniqueFunction<void()> later(void (Bridge::*step)());
   void run_posted();
+  void write_deadline(OutFrame& frame, AskDeadline& deadline);
   /// True if there may be more to do.
   Result<bool> exchange();
   void lose(const Error& error);
@@ -102,11 +104,12 @@ class Bridge final : public ReplyPort,
   Result<void> on_order(InFrame& frame);
   void on_down(std::uint64_t handle, Reason reason);
   Result<void> on_notice(schema::Notice::Reader notice);
-  Responder responder_for(std::uint64_t request);
+  Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
   void complete(std::uint64_t request, Result<EnvelopePtr> reply);
 
   Parts parts_;
   RefTable refs_{*this};
+  WireDeadlines deadlines_;
   RecordReader reader_;
   std::optional<Outflow> outflow_;  // These two go at the end, with the blocks that they hold.
   std::optional<Inflow> inflow_;

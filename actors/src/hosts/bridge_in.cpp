@@ -31,6 +31,9 @@ Result<void> Bridge::on_frame(const Record& record, std::span<const std::byte> f
       case schema::Frame::FAILURE:
         complete(root.getFailure().getRequest(), read_error(root.getFailure()));
         return {};
+      case schema::Frame::SHORTEN:
+        deadlines_.shorten(in);
+        return {};
       case schema::Frame::ORDER:
         return on_order(in);
       case schema::Frame::DOWN:
@@ -50,8 +53,8 @@ Result<std::span<std::byte>> Bridge::place_chunk(const Record& record) {
 
 void Bridge::on_chunk(const Record& record) { inflow_->on_chunk(record); }
 
-Responder Bridge::responder_for(std::uint64_t request) {
-  return request == 0 ? Responder() : Responder(shared_from_this(), request);
+Responder Bridge::responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline) {
+  return request == 0 ? Responder() : Responder(shared_from_this(), request, std::move(deadline));
 }
 
 Result<void> Bridge::on_message(const Record& record, std::unique_ptr<WireEnvelope> envelope,
@@ -59,8 +62,10 @@ Result<void> Bridge::on_message(const Record& record, std::unique_ptr<WireEnvelo
   const auto message = envelope->frame().root().getMessage();
   envelope->set_type(message.getType());
   const auto berth = BATON_TRY(refs_.berth(record.to));
-  const auto deliver = [this, berth, request = message.getRequest()](Result<EnvelopePtr> whole) {
-    berth->deliver(std::move(whole), responder_for(request));
+  const auto deadline = deadlines_.read(envelope->frame());
+  const auto deliver = [this, berth, deadline,
+                        request = message.getRequest()](Result<EnvelopePtr> whole) {
+    berth->deliver(std::move(whole), responder_for(request, deadline));
   };
   return inflow_->add({record.to, deliver, [berth] { return berth->is_busy(); }}, record,
                       std::move(envelope), tensors);
@@ -71,6 +76,7 @@ Result<void> Bridge::on_reply(const Record& record, std::unique_ptr<WireEnvelope
   const auto request = envelope->frame().root().getReply().getRequest();
   const auto found = requests_.find(request);
   if (found == requests_.end()) return malformed("a reply answers no request");
+  envelope->read_failure();
   const auto lane =
       record.transfer != 0 ? kLargeReplies | found->second.to->handle() : kSmallReply | request;
   const auto deliver = [this, request](Result<EnvelopePtr> whole) {

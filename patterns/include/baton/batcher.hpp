@@ -53,8 +53,8 @@ class Batcher {
           detail::batching::deal(run(call, std::move(inputs), context), callers, kLists);
         }) {}
 
-  /// For a handler to return. It runs the batch if that is now full, less the requests of callers
-  /// that are known to be dead. The future fails with:
+  /// For a handler to return. It runs the batch if that is now full, less the requests whose
+  /// deadline has passed or whose caller is known to be dead. The future fails with:
   /// - `invalid_argument`, at once, if the request holds what cannot be stacked;
   /// - the error that the model returned for its batch, or that allocating the batch gave;
   /// - `type_mismatch` if the batch is no `In`, or a tensor or a vector among the outputs has not
@@ -83,7 +83,9 @@ class Batcher {
    public:
     explicit Asker(Promise<Out> promise) noexcept : promise_(std::move(promise)) {}
 
-    [[nodiscard]] bool is_gone() const override { return promise_.is_asker_gone(); }
+    [[nodiscard]] const detail::Responder& responder() const override {
+      return detail::FutureAccess::responder(promise_);
+    }
     void fail(Error error) override { promise_.fail(std::move(error)); }
     void reply(Value row) override {
       auto typed = as<Out>(std::move(row));

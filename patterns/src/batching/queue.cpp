@@ -65,10 +65,16 @@ class Queue::State : public std::enable_shared_from_this<State> {
 
     std::vector<Value*> wanted;
     wanted.reserve(requests.size());
+    Deadline latest;
     for (std::size_t index = 0; index < requests.size(); ++index) {
-      if (callers[index]->is_gone()) {
+      const Responder& responder = callers[index]->responder();
+      const Deadline deadline = responder.deadline_time();
+      if (responder.is_asker_gone()) {
         callers[index].reset();
+      } else if (auto error = ContextAccess::expire(context, deadline)) {
+        std::exchange(callers[index], nullptr)->fail(*std::move(error));
       } else {
+        latest = std::max(latest, deadline);
         wanted.push_back(&requests[index]);
       }
     }
@@ -79,7 +85,7 @@ class Queue::State : public std::enable_shared_from_this<State> {
     requests.clear();  // Their owners may reuse the memory while the model runs.
     if (inputs.is_err()) return deal(inputs.error().context("cannot make the batch"), callers);
     try {
-      model_(*std::move(inputs), callers, context);
+      ContextAccess::run_by(context, latest, [&] { model_(*std::move(inputs), callers, context); });
     } catch (const std::exception& exception) {
       deal(
           Error(ErrorKind::closed, fmt::format("{} failed in its model: {}",

@@ -7,11 +7,13 @@
 
 #include "baton/message.hpp"
 #include "baton/result.hpp"
+#include "baton/time.hpp"
 
 // A message with its type erased, and what travels with it.
 
 namespace baton::detail {
 
+class AskDeadline;
 class Envelope;
 struct Lane;
 using EnvelopePtr = std::unique_ptr<Envelope>;
@@ -46,12 +48,14 @@ class ReplyPort {
 class Responder {
  public:
   Responder() = default;
-  explicit Responder(std::shared_ptr<ReplyPort> port, std::uint64_t request = 0) noexcept
-      : port_(std::move(port)), request_(request) {}
+  explicit Responder(std::shared_ptr<ReplyPort> port, std::uint64_t request = 0,
+                     std::shared_ptr<AskDeadline> deadline = nullptr) noexcept
+      : port_(std::move(port)), request_(request), deadline_(std::move(deadline)) {}
   Responder(Responder&&) noexcept = default;
   Responder& operator=(Responder other) noexcept {
     port_.swap(other.port_);
     std::swap(request_, other.request_);
+    deadline_.swap(other.deadline_);
     return *this;
   }
   ~Responder() {
@@ -62,6 +66,10 @@ class Responder {
 
   [[nodiscard]] const std::shared_ptr<ReplyPort>& port() const noexcept { return port_; }
   [[nodiscard]] bool is_asker_gone() const { return port_ && port_->is_closed(); }
+  /// Null for most asks.
+  [[nodiscard]] const std::shared_ptr<AskDeadline>& deadline() const noexcept { return deadline_; }
+  /// `kNever` if there is none.
+  [[nodiscard]] Deadline deadline_time() const noexcept;
 
   /// Both do nothing when there is nobody to answer.
   void answer(Letter reply);
@@ -72,6 +80,7 @@ class Responder {
 
   std::shared_ptr<ReplyPort> port_;
   std::uint64_t request_ = 0;
+  std::shared_ptr<AskDeadline> deadline_;
 };
 
 /// Passes the word to a sender that is waiting for a lane's credit. It does not block.
@@ -155,6 +164,8 @@ class Envelope : public Mail {
 
   Responder responder;
   std::unique_ptr<Clearance> clearance;
+  /// For a reply that describes a failure, as Python's exceptions do: what to log if it is unread.
+  std::unique_ptr<Error> failure;
   bool borrowed = false;  ///< The sender keeps what the message holds.
 };
 
@@ -185,6 +196,7 @@ class Parcel final : public Envelope {
     auto moved = std::make_unique<Parcel>(std::move(message));
     moved->responder = std::move(responder);
     moved->clearance = std::move(clearance);
+    moved->failure = std::move(failure);
     return moved;
   }
 

@@ -20,7 +20,7 @@ class Caller {
  public:
   virtual ~Caller() = default;
 
-  [[nodiscard]] virtual bool is_gone() const = 0;
+  [[nodiscard]] virtual const Responder& responder() const = 0;
   virtual void reply(Value row) = 0;
   virtual void fail(Error error) = 0;
 };

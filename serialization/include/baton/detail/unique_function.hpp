@@ -18,7 +18,7 @@ class UniqueFunction;
 template <class R, class... Args>
 class UniqueFunction<R(Args...)> {
  public:
-  static constexpr std::size_t kInlineBytes = 48;
+  static constexpr std::size_t kInlineBytes = 56;
 
   UniqueFunction() = default;
   UniqueFunction(std::nullptr_t) noexcept {}

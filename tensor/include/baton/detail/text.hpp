@@ -14,6 +14,8 @@ std::string in_quotes(std::string_view text);
 
 /// The same without the quotes, for a sentence: up to 4096 bytes.
 std::string printable(std::string_view text);
+/// As `printable` for each line. All but the first are indented, so none passes for a new entry.
+std::string printable_lines(std::string_view text);
 
 /// A size for people: "512 B", "1.5 MiB".
 std::string format_bytes(std::uint64_t bytes);
