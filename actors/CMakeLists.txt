@@ -53,6 +53,7 @@ baton_add_library(actors
   src/discovery/offering.cpp
   src/discovery/porch.cpp
   src/discovery/seeking.cpp
+  src/fork/inherited_refs.cpp
   src/gpu/arrival.cpp
   src/gpu/block_storage.cpp
   src/gpu/departure.cpp

@@ -12,6 +12,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/copied_pages.cpp
   src/discovery.cpp
   src/errors.cpp
+  src/forks.cpp
   src/future.cpp
   src/gil.cpp
   src/group.cpp

@@ -8,6 +8,7 @@ baton_add_library(transport
   src/fd.cpp
   src/fork.cpp
   src/fork_loans.cpp
+  src/fork_peers.cpp
   src/ids.cpp
   src/ip.cpp
   src/journal.cpp

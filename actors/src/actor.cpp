@@ -211,6 +211,8 @@ void Actor::obey(Command command) {
       return request_end({}, false);
     case Command::Order::kill:
       return abort({.cause = Cause::killed});
+    case Command::Order::hold:
+    case Command::Order::lease:
     case Command::Order::probe:
       return push_urgent(
           [to = std::move(command.responder)]() mutable { answer(to, std::monostate{}); });
@@ -262,7 +264,7 @@ void Actor::wind_up(const Reason& reason) {
 }
 
 void Actor::post(const PinPtr& to, Letter letter) {
-  auto target = usable(to);
+  auto target = inherited() ? Generation::error() : usable(to);
   if (target.is_err()) return undelivered(to, letter.take(), std::move(target).error());
   const bool is_behind = outbox_.holds_for(**target);
   auto sent = is_behind ? false : offer(**target, letter);

@@ -4,6 +4,7 @@
 
 #include "actors/src/connection.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/fork/inherited_refs.hpp"
 #include "actors/src/gpu/arrival.hpp"
 #include "actors/src/mailbox.hpp"
 #include "actors/src/spare_memory.hpp"
@@ -169,6 +170,10 @@ void Connection::on_close(std::uint32_t lane) {
 
 Result<void> Connection::on_command(WireEnvelope& envelope) {
   const auto order = envelope.frame().root().getOrder();
+  if (const auto what = static_cast<Command::Order>(order.getOrder()); is_from_child(what)) {
+    obey_child(*core_, order.getActor(), what, Responder(shared_from_this(), order.getRequest()));
+    return {};
+  }
   auto command = BATON_TRY(read_command(envelope.frame()));
   if (order.getRequest() != 0)
     command.responder = Responder(shared_from_this(), order.getRequest());

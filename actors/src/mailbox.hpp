@@ -76,6 +76,12 @@ class Mailbox : public Target {
   /// No process holds its token any longer, and all that the holders sent has been delivered.
   void token_released();
   [[nodiscard]] bool is_referenced() const noexcept { return tokens_ != 0; }
+  /// A pin, even if the last has just gone, unless it has been told of that.
+  [[nodiscard]] PinPtr pin_if_referenced() { return is_referenced() ? resurrect() : nullptr; }
+  /// Whether the registry has to keep it once it has finished.
+  [[nodiscard]] virtual bool is_reachable() const noexcept { return is_referenced(); }
+  /// For an inherited mailbox, whose lock may be held for good: `Traffic::taken`.
+  [[nodiscard]] std::uint64_t taken_at_fork() const noexcept { return popped_; }
 
   struct Traffic {
     std::uint64_t queued = 0;

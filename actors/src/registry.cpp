@@ -46,7 +46,7 @@ void Registry::token_released(std::uint64_t number) {
 }
 
 void Registry::forget_if_unreachable(Mailbox& mailbox) {
-  if (!mailbox.reason() || mailbox.is_referenced()) return;
+  if (!mailbox.reason() || mailbox.is_reachable()) return;
   const std::scoped_lock lock(mutex_);
   mailboxes_.erase(mailbox.profile().id.number);  // The caller keeps it alive.
 }

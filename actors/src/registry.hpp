@@ -31,6 +31,7 @@ class Registry {
   void finished(Mailbox& mailbox);
   void announced();
   void token_released(std::uint64_t number);
+  void forget_if_unreachable(Mailbox& mailbox);
 
   [[nodiscard]] std::uint64_t actors() const noexcept { return actors_; }
 
@@ -43,8 +44,6 @@ class Registry {
 
  private:
   using Mailboxes = std::unordered_map<std::uint64_t, std::shared_ptr<Mailbox>>;
-
-  void forget_if_unreachable(Mailbox& mailbox);
 
   Bell& bell_;
   std::atomic<std::uint64_t> last_number_{15};  // Lower numbers are well known.

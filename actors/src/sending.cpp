@@ -2,6 +2,7 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/fork/inherited_refs.hpp"
 #include "actors/src/gpu/departure.hpp"
 #include "actors/src/reply_slot.hpp"
 #include "actors/src/this_thread.hpp"
@@ -93,10 +94,15 @@ std::shared_ptr<ReplySlot> request(const PinPtr& to, Letter letter, Timeout time
   return slot;
 }
 
+std::shared_ptr<ReplySlot> failed_reply(Error error) { return ReplySlot::failed(std::move(error)); }
+
 std::shared_ptr<Target> downgrade(const PinPtr& pin) { return pin ? pin->target() : nullptr; }
 
 PinPtr upgrade(const std::shared_ptr<Target>& target) {
-  return target ? target->upgrade() : nullptr;
+  if (!target) return nullptr;
+  if (!target->inherited()) return target->upgrade();
+  auto pin = replacement_for(*target).unwrap_or(nullptr);
+  return pin && !pin->target()->is_closed() ? pin : nullptr;
 }
 
 void write_pin(const Writer& writer, const PinPtr& pin) {
@@ -112,8 +118,10 @@ Result<PinPtr> read_pin(const Reader& reader) {
 
 void write_target(const Writer& writer, const std::shared_ptr<Target>& target) {
   if (!target) return;
-  if (target->inherited()) return writer.fail(Generation::error());
-  writer.reference(target);
+  if (!target->inherited()) return writer.reference(target);
+  auto proxy = proxy_for(*target);
+  if (proxy.is_err()) return writer.fail(std::move(proxy).error());
+  writer.reference(*proxy);
 }
 
 Result<std::shared_ptr<Target>> read_target(const Reader& reader) {

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/src/core.hpp"
+#include "actors/src/fork/inherited_refs.hpp"
 #include "baton/detail/immortal.hpp"
 
 namespace baton::detail {
@@ -125,14 +126,36 @@ Target::Export Target::prepare_export(bool strong) {
 Pin::~Pin() {
   if (target_->inherited()) {
     const Immortal<std::shared_ptr<Target>> abandoned(std::move(target_));
+    exchange_fork_loan({});
   } else {
     target_->unpin();
   }
 }
 
+Pin& Pin::latest() noexcept {
+  const PinPtr* const replacement = replacement_.get();
+  return replacement == nullptr ? *this : (*replacement)->latest();
+}
+
+Result<void> Pin::replace() {
+  if (!inherited()) return {};
+  const auto make = [&]() -> Result<std::unique_ptr<PinPtr>> {
+    return std::make_unique<PinPtr>(BATON_TRY(replacement_for(*this)));
+  };
+  return (*BATON_TRY(replacement_.get_or_make(make)))->replace();
+}
+
+StorageRef Pin::exchange_fork_loan(StorageRef loan) noexcept {
+  Storage* const former = fork_loan_.exchange(loan.get());
+  const Immortal<StorageRef> counted(std::move(loan));
+  return former == nullptr ? StorageRef() : StorageRef::adopt(*former);
+}
+
 Result<Target*> usable(const PinPtr& pin) {
   if (!pin) return Error(ErrorKind::invalid_argument, "this handle has been moved from");
-  if (pin->target()->inherited()) return Generation::error();
+  if (pin->target()->inherited()) [[unlikely]] {
+    BATON_TRY(pin->replace());
+  }
   return pin->target().get();
 }
 

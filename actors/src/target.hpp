@@ -6,6 +6,7 @@
 #include <optional>
 #include <string>
 
+#include "actors/src/fork/replacement.hpp"
 #include "actors/src/presence.hpp"
 #include "actors/src/waker.hpp"
 #include "baton/detail/fork.hpp"
@@ -36,7 +37,15 @@ struct Profile {
 
 /// What can be asked of a target past its mailbox. The numbers travel between processes.
 struct Command {
-  enum class Order : std::uint8_t { drain = 0, stop = 1, kill = 2, link = 3, probe = 4 };
+  enum class Order : std::uint8_t {
+    drain = 0,
+    stop = 1,
+    kill = 2,
+    link = 3,
+    probe = 4,
+    hold = 32,   ///< From a forked child: answer with a ref, unless the last has gone.
+    lease = 33,  ///< From one too, to a channel's queue: answer with its receiver.
+  };
 
   Order order{};
   std::shared_ptr<Target> other;  ///< For `link`: end if this fails.
@@ -77,6 +86,10 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   [[nodiscard]] Presence& watchable();
   /// Set once it has begun to end.
   [[nodiscard]] std::optional<Reason> reason();
+  /// For an inherited target, whose lock may be held for good: set if it had ended.
+  [[nodiscard]] std::optional<Reason> reason_at_fork() const {
+    return has_ended_ ? reason_ : std::nullopt;
+  }
   /// Whether that is complete, which `ended()` announces.
   [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
   [[nodiscard]] Signal& ended() noexcept { return ended_; }
@@ -150,13 +163,29 @@ class Pin final : public Attachment {
   Pin& operator=(const Pin&) = delete;
   ~Pin() override;
 
-  [[nodiscard]] const std::shared_ptr<Target>& target() const noexcept { return target_; }
+  [[nodiscard]] const std::shared_ptr<Target>& target() const noexcept {
+    const PinPtr* const replacement = replacement_.get();
+    return replacement == nullptr ? target_ : (*replacement)->target();
+  }
+
+  // For a forked child: see fork/inherited_refs.hpp.
+
+  /// Whether it was made before a fork, replaced or not.
+  [[nodiscard]] bool inherited() const noexcept { return target_->inherited(); }
+  /// Itself, or the last of its replacements.
+  [[nodiscard]] Pin& latest() noexcept;
+  /// Gives an inherited pin a replacement that this process can use, unless it has one.
+  Result<void> replace();
+  /// The token that the fork has lent the child, which is dropped with the pin.
+  StorageRef exchange_fork_loan(StorageRef loan) noexcept;
 
  private:
   std::shared_ptr<Target> target_;
+  Replacement<PinPtr> replacement_;
+  std::atomic<Storage*> fork_loan_{nullptr};  // A counted handle.
 };
 
-/// The target of a ref that can be used: one that was neither moved from nor inherited.
+/// The target of a ref that has not been moved from. An inherited ref is replaced first.
 Result<Target*> usable(const PinPtr& pin);
 
 }  // namespace baton::detail

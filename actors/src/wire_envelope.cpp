@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/src/core.hpp"
+#include "actors/src/fork/inherited_refs.hpp"
 #include "actors/src/gpu/departure.hpp"
 #include "actors/src/mailbox.hpp"
 #include "actors/src/proxy.hpp"
@@ -91,7 +92,10 @@ Result<void> Shipment::pack(Core& core, Envelope& envelope, const std::weak_ptr<
     if (!peer) return Error(ErrorKind::closed, "the link has ended");
     BATON_TRY(Departure{core, *peer, envelope, cargo.is_reply, kept_}.clear(frame));
   }
-  if (!frame.table().references.empty()) export_refs();
+  if (!frame.table().references.empty()) {
+    BATON_TRY(replace_inherited(frame.table().references));
+    export_refs();
+  }
   return cargo.load(core.transport(), frame, !envelope.borrowed);
 }
 

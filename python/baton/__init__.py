@@ -4,6 +4,8 @@ from baton._actor import Actor, Undelivered, handles
 from baton._arrays import Moved, Record, Variant, empty, freeze, message, move, share
 from baton._batching import batched
 from baton._channels import OneshotReceiver, OneshotSender, Receiver, Sender, channel, oneshot
+from baton._children import forks as _forks
+from baton._children import standard as _standard
 from baton._context import Context, TimerId, context
 from baton._core import __version__ as __version__
 from baton._discovery import (
@@ -178,3 +180,6 @@ __all__ = [
     "weights",
     "withdraw",
 ]
+
+_forks.adapt()
+_standard.adapt()

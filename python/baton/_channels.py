@@ -9,6 +9,7 @@ from typing import Any, Generic, Literal, TypeVar
 
 from baton import _core
 from baton._arguments import count_of, number_of
+from baton._children import pickles
 from baton._doorbell import until_encoded, until_readable, until_sent
 from baton._errors import ClosedError, WouldBlockError
 from baton._references import ITEM, Closing, Reference
@@ -54,6 +55,7 @@ class AnySender(Reference[_core.Pin], Closing, Generic[T]):
     def close(self) -> None:
         """Gives up this sender, as dropping it would. Its copies stay open."""
         self._handle.release()
+        pickles.withdraw(self)
 
     def _after_send(self) -> None:
         pass
@@ -77,9 +79,9 @@ class OneshotSender(AnySender[T], wraps=(_core.Pin, "oneshot")):
         self.close()
 
 
-def _is_inherited(error: ClosedError) -> bool:
-    """Whether the channel is a parent's, and so has not ended. Only the core's words tell."""
-    return "inherited through fork" in str(error)
+def _is_anothers(error: ClosedError) -> bool:
+    """Whether the receiver is out of reach, which is not the end. Only the core's words tell."""
+    return "taken this receiver over" in str(error) or "inherited receiver" in str(error)
 
 
 class Stream(ABC, Generic[T]):
@@ -103,7 +105,7 @@ class Stream(ABC, Generic[T]):
         try:
             return self.recv()
         except ClosedError as error:
-            if _is_inherited(error):
+            if _is_anothers(error):
                 raise
             # The wait of an actor that has been killed raises the same, with the channel open.
             with contextlib.suppress(WouldBlockError):
@@ -120,7 +122,7 @@ class Stream(ABC, Generic[T]):
         try:
             return await self.recv_async()
         except ClosedError as error:
-            if _is_inherited(error):
+            if _is_anothers(error):
                 raise
             raise StopAsyncIteration from None
 

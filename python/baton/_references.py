@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
-from typing import Any, Final, Generic, NoReturn, TypeVar
+from typing import Any, Final, Generic, TypeVar
 
 from baton import _core
+from baton._children import ending, pickles
 from baton._errors import TypeMismatchError
 
 H = TypeVar("H")
@@ -38,11 +40,23 @@ class Reference(Generic[H]):
     def __deepcopy__(self, memo: object) -> Any:
         return self.__copy__()
 
-    def __reduce__(self) -> NoReturn:
+    def __reduce__(self) -> tuple[Any, ...]:
+        context = sys.modules.get("multiprocessing.context")
+        if context is not None and context.get_spawning_popen() is not None:
+            return reduce_for_process(self)  # Inside another pickler's, such as cloudpickle's.
         raise TypeMismatchError(
-            f"a {type(self).__name__} travels only in Baton's messages: "
-            "to reach another program, use baton.expose and baton.lookup"
+            f"a {type(self).__name__} cannot be stored in a pickle, which could outlive what it "
+            "names. Pass it in a message, or to a process, pool or queue of multiprocessing. To "
+            "reach another program, use baton.expose and baton.lookup"
         )
+
+
+def reduce_for_process(wrapper: Reference[Any]) -> tuple[Any, ...]:
+    """Reduces a handle for `multiprocessing`."""
+    if (popen := sys.modules["multiprocessing.context"].get_spawning_popen()) is not None:
+        ending.outlive(popen)
+    is_cursor = isinstance(wrapper._handle, _core.Cursor)  # Which is somewhere else each time.
+    return pickles.by_ticket(wrapper, object() if is_cursor else None)
 
 
 class Closing(ABC):

@@ -22,7 +22,7 @@ class Method:
     cannot be sent raises at the call. A method can itself be sent, as a place to report to.
     """
 
-    __slots__ = ("_form", "_handle", "_name", "_owner", "_timeout")
+    __slots__ = ("_form", "_handle", "_name", "_owner", "_pickled", "_timeout")
 
     def __init__(
         self,
@@ -115,7 +115,9 @@ class Method:
         )
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _method_of, (ActorRef(self._handle), self._form, self._name, self._timeout)
+        if not hasattr(self, "_pickled"):  # Kept, for a pickle loads again only while it lives.
+            self._pickled: AnyRef = ActorRef(self._handle)
+        return _method_of, (self._pickled, self._form, self._name, self._timeout)
 
     def __repr__(self) -> str:
         return f"<baton.Method {self._name!r} of {self._handle.name()!r}>"

@@ -58,8 +58,8 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
     A call that raises `TimedOutError` has done nothing, unless the error says that the replay did
     not answer. Every call raises `ClosedError` once the process that made it has ended.
 
-    A coroutine that is cancelled while it waits for its turn has done nothing either. One that is
-    cancelled just as it is served may have inserted, or lost a "fifo" batch: prefer its `timeout`.
+    A sample that is cancelled loses no record. An insert that is cancelled just as it is served
+    has added all of its records: to know, give it a `timeout` instead.
     """
 
     __slots__ = ()
@@ -143,16 +143,24 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
 
 
 def _finish(turns: _core.Turns) -> Any:
-    while (result := turns.advance()) is None:
-        pass
+    try:
+        while (result := turns.advance()) is None:
+            pass
+    except BaseException:
+        turns.abandon()
+        raise
     return result
 
 
 async def _finish_async(turns: _core.Turns) -> Any:
-    while True:
-        await until_ready(turns.awaited())
-        if (result := turns.advance()) is not None:
-            return result
+    try:
+        while True:
+            await until_ready(turns.awaited())
+            if (result := turns.advance()) is not None:
+                return result
+    except BaseException:
+        turns.abandon()
+        raise
 
 
 def _library(as_torch: bool) -> Any:

@@ -103,6 +103,8 @@ class Supervisor(AnyRef):
         exception: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
+        if self._handle.is_inherited():  # A forked child is leaving its parent's block.
+            return
         if isinstance(exception, KeyboardInterrupt):
             self._handle.kill()
         else:

@@ -13,6 +13,7 @@ from baton import _core
 from baton._arguments import count_of, counts_in, device_index, text_of
 from baton._arrays import message
 from baton._arrays.libraries import is_ndarray, is_tensor, library
+from baton._children import pickles
 from baton._doorbell import until_done
 from baton._errors import (
     ClosedError,
@@ -123,6 +124,7 @@ class WeightsPublisher(
     def close(self) -> None:
         """Gives up this publisher, as dropping it would. Its copies stay open."""
         self._handle = None
+        pickles.withdraw(self)
 
     def _open(self) -> _core.WeightsPublisher:
         if self._handle is None:

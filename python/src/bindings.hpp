@@ -9,6 +9,7 @@ namespace baton::python {
 void bind_actors(nanobind::module_& module);
 void bind_channels(nanobind::module_& module);
 void bind_discovery(nanobind::module_& module);
+void bind_forks(nanobind::module_& module);
 void bind_futures(nanobind::module_& module);
 void bind_groups(nanobind::module_& module);
 void bind_node(nanobind::module_& module);

@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_payload(module);
   bind_futures(module);
   bind_references(module);
+  bind_forks(module);
   bind_sending(module);
   bind_channels(module);
   bind_actors(module);

@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "actors/src/channels/ends.hpp"
+#include "actors/src/fork/inherited_refs.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/bindings.hpp"
@@ -27,20 +28,6 @@ nb::object from_python(const char* module, const char* name) {
 bool is_end(const detail::PinPtr& pin, std::string (*name_of)(Kind), Kind kind) {
   const detail::Profile& profile = pin->target()->profile();
   return is_channel(profile) && profile.name == name_of(kind);
-}
-
-void write_handle(const detail::Writer& writer, nb::handle handle) {
-  if (nb::isinstance<PinHandle>(handle)) {
-    detail::write_pin(writer, nb::cast<const PinHandle&>(handle).pin());
-  } else if (nb::isinstance<WeakHandle>(handle)) {
-    detail::write_target(writer, nb::cast<const WeakHandle&>(handle).target);
-  } else if (nb::isinstance<Reading>(handle)) {
-    nb::cast<const Reading&>(handle).write(writer);
-  } else if (nb::isinstance<Cursor>(handle)) {
-    nb::cast<const Cursor&>(handle).write(writer);
-  } else {
-    write_carried(writer, handle);
-  }
 }
 
 template <class End>
@@ -67,6 +54,10 @@ nb::object read_place(const detail::Reader& reader) {
   return read_receiver<Cursor>(reader, *pin, {Kind::watch, Kind::broadcast});
 }
 
+const detail::Profile& profile_in(const PinHandle& handle) {
+  return handle.unused_pin()->target()->profile();
+}
+
 nb::object join(const PinHandle& self, nb::handle timeout) {
   const auto ref = self.ref();
   return to_python(
@@ -86,8 +77,37 @@ PinHandle::PinHandle(detail::PinPtr pin)
                 is_end(pin_, detail::channels::sender_name, Kind::broadcast)) {}
 
 detail::PinPtr PinHandle::pin() const {
+  auto pin = unused_pin();
+  if (!pin->target()->inherited()) [[likely]] {
+    return pin;
+  }
+  if (!is_channel(pin->target()->profile())) {
+    without_gil([&] { return pin->replace(); }).unwrap();
+    return pin;
+  }
+  // For this sender alone, or its copies that the child knows nothing of would outlast its `close`.
+  auto own = without_gil([&] { return detail::replacement_for(*pin); }).unwrap();
+  if (pin_) pin_ = own;
+  return own;
+}
+
+const detail::PinPtr& PinHandle::unused_pin() const {
   if (!pin_) throw Error(ErrorKind::closed, "this sender has been closed, or used up");
   return pin_;
+}
+
+void write_handle(const detail::Writer& writer, nb::handle handle) {
+  if (nb::isinstance<PinHandle>(handle)) {
+    detail::write_pin(writer, nb::cast<const PinHandle&>(handle).pin());
+  } else if (nb::isinstance<WeakHandle>(handle)) {
+    detail::write_target(writer, nb::cast<const WeakHandle&>(handle).target);
+  } else if (nb::isinstance<Reading>(handle)) {
+    nb::cast<const Reading&>(handle).write(writer);
+  } else if (nb::isinstance<Cursor>(handle)) {
+    nb::cast<const Cursor&>(handle).write(writer);
+  } else {
+    write_carried(writer, handle);
+  }
 }
 
 nb::object wrap(nb::handle handle, std::string_view kind) {
@@ -145,16 +165,17 @@ void bind_references(nb::module_& module) {
       });
 
   nb::class_<PinHandle>(module, "Pin")
-      .def("id", [](const PinHandle& self) { return to_python(self.ref().id()); })
-      .def("name", [](const PinHandle& self) { return to_str(self.ref().name()); })
-      .def("is_actor",
-           [](const PinHandle& self) { return !is_channel(self.pin()->target()->profile()); })
+      .def("id", [](const PinHandle& self) { return to_python(profile_in(self).identity()); })
+      .def("name", [](const PinHandle& self) { return to_str(profile_in(self).name); })
+      .def("is_actor", [](const PinHandle& self) { return !is_channel(profile_in(self)); })
+      .def("is_inherited", [](const PinHandle& self) { return self.unused_pin()->inherited(); })
       .def("drain", [](const PinHandle& self) { self.ref().drain(); })
       .def("stop", [](const PinHandle& self) { self.ref().stop(); })
       .def("kill", [](const PinHandle& self) { self.ref().kill(); })
       .def("join", join, nb::arg().none())
       .def("monitor", monitor)
-      .def("downgrade", [](const PinHandle& self) { return WeakHandle{self.pin()->target()}; })
+      .def("downgrade",
+           [](const PinHandle& self) { return WeakHandle{self.unused_pin()->target()}; })
       .def("clone", [](const PinHandle& self) { return PinHandle(self.pin()); })
       .def("release", &PinHandle::release);
 }

@@ -27,6 +27,8 @@ class PinHandle {
 
   /// A copy, which stays good without the GIL. Throws `closed` after `release`.
   [[nodiscard]] detail::PinPtr pin() const;
+  /// The same, but an inherited one stays as it is: good only for its profile, or to pass on.
+  [[nodiscard]] const detail::PinPtr& unused_pin() const;
   [[nodiscard]] AnyRef ref() const { return detail::RefAccess::make<AnyRef>(pin()); }
   [[nodiscard]] bool is_released() const noexcept { return pin_ == nullptr; }
   void release() noexcept { pin_.reset(); }
@@ -35,13 +37,16 @@ class PinHandle {
   [[nodiscard]] bool fans_out() const noexcept { return fans_out_; }
 
  private:
-  detail::PinPtr pin_;
+  mutable detail::PinPtr pin_;
   bool fans_out_;
 };
 
 struct WeakHandle {
   std::shared_ptr<detail::Target> target;
 };
+
+/// Encodes one of those above, a `Reading`, a `Cursor` or what is carried.
+void write_handle(const detail::Writer& writer, nb::handle handle);
 
 /// The public object for `handle`: one of those above, a `Reading` or a `Cursor`. `kind` names a
 /// receiver's channel.

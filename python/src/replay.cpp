@@ -43,6 +43,7 @@ struct Turns {
   Turns(detail::ReplayTurns<T> begun, Finish finish) {
     const auto turns = std::make_shared<detail::ReplayTurns<T>>(std::move(begun));
     awaited = [turns] { return Slot(turns->awaited()); };
+    abandon = [turns] { without_gil([&] { turns->abandon(); }); };
     advance = [turns, convert = std::move(finish)]() mutable -> nb::object {
       auto done = without_gil([&] { return turns->advance(); }).unwrap();
       if (!done) return nb::none();
@@ -51,6 +52,7 @@ struct Turns {
   }
 
   std::function<Slot()> awaited;
+  std::function<void()> abandon;
   std::function<nb::object()> advance;
 };
 
@@ -120,6 +122,7 @@ void bind_replay(nb::module_& module) {
   const auto or_none = nb::arg().none();
   nb::class_<Turns>(module, "Turns")
       .def("awaited", [](const Turns& self) { return self.awaited(); })
+      .def("abandon", [](const Turns& self) { self.abandon(); })
       .def("advance", [](const Turns& self) { return self.advance(); });
   carry<Replay>(module, "Replay")
       .def("insert", insert_records, or_none, any, any, or_none, or_none)

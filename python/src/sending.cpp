@@ -121,7 +121,6 @@ void Outgoing::finish() {
 
 std::shared_ptr<detail::ReplySlot> Outgoing::expect_reply(Timeout timeout,
                                                           std::string_view method) {
-  if (target().inherited()) return detail::ReplySlot::failed(detail::Generation::error());
   const auto deadline = timeout.is_never() ? kNever : begun_ + timeout.length();
   auto slot = std::make_shared<detail::ReplySlot>(to_->target(), deadline);
   envelope_->responder = detail::ReplySlot::open_ask(slot, method);

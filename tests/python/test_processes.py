@@ -209,7 +209,7 @@ def test_a_forked_child_gets_a_new_node_and_frees_nothing_of_its_parents(tmp_pat
         with cast.hold(actor):
             pending = actor.pid.ask()
             if os.fork() == 0:
-                for use in (actor.read.tell, actor.read.ask().get, pending.get, receiver.recv):
+                for use in (pending.get, lambda: supervisor.spawn(cast.Runs)):
                     try:
                         use()
                     except baton.ClosedError as error:
@@ -220,7 +220,7 @@ def test_a_forked_child_gets_a_new_node_and_frees_nothing_of_its_parents(tmp_pat
             print(os.wait()[1])
         print(array.tolist(), baton.stats()["borrowed_blocks"] > 0, pending.get() > 0)
     """
-    output = "True\n" * 4 + "['own']\n0\n[0, 1, 2] True True\n"
+    output = "True\n" * 2 + "['own']\n0\n[0, 1, 2] True True\n"
     assert finish(start_program(tmp_path, source)) == (0, output, "")
 
 

@@ -1,6 +1,7 @@
 """Replay from Python. The C++ tests cover sampling's statistics, limits and deaths."""
 
 import asyncio
+import contextlib
 import enum
 import os
 import signal
@@ -251,3 +252,20 @@ def test_cpp_reads_weights_and_writes_records_that_python_made_the_ends_for(peer
     records = replay.sample(2, timeout=PATIENCE).records
     assert records["obs"].tolist() == [[1, 1, 1, 1], [0, 1, 2, 3]]
     assert records["reward"].tolist() == [0.5, 6]
+
+
+def test_a_fifo_sample_that_is_cancelled_as_it_is_served_loses_no_record():
+    async def cancel_a_sample():
+        while True:
+            replay = baton.replay(4, sampling="fifo")
+            replay.insert_batch({"x": np.arange(4)})
+            sampling = replay.sample_async(2)
+            with contextlib.suppress(StopIteration):  # The reply came before it had to wait.
+                sampling.send(None)
+                sampling.close()
+                return replay
+
+    replay = asyncio.run(cancel_a_sample())
+    replay.close()
+    records, keys, _ = replay.sample(4)
+    assert records["x"].tolist() == keys.tolist() == [0, 1, 2, 3]

@@ -1,5 +1,9 @@
+#include <sys/wait.h>
+#include <unistd.h>
+
 #include <baton/broadcast.hpp>
 #include <baton/channel.hpp>
+#include <baton/fork.hpp>
 #include <baton/oneshot.hpp>
 #include <baton/watch.hpp>
 
@@ -29,6 +33,13 @@ TEST_F(Surface, Channels) {
   receiver.close();
   CHECK(sender.wait_closed(60s) && sender.is_closed());
   CHECK(fails(node().channel<int>(0), ErrorKind::invalid_argument));
+}
+
+TEST_F(Surface, Forks) {
+  const baton::Channel<int> channel = node().channel<int>(1).unwrap();
+  const pid_t child = baton::fork_with(channel.sender, channel.receiver).unwrap();
+  if (child == 0) ::_exit(0);
+  CHECK(::waitpid(child, nullptr, 0) == child);
 }
 
 TEST_F(Surface, Oneshots) {

@@ -8,6 +8,9 @@
 #include <functional>
 #include <optional>
 
+#include "baton/baton.hpp"
+#include "baton/replay.hpp"
+#include "baton/weights.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/support.hpp"
 #include "tests/survival/keeper.hpp"
@@ -20,7 +23,9 @@ namespace {
 /// A forked child that runs `steps` one by one, and stops before each until it is told to go on.
 class SteppedChild {
  public:
-  explicit SteppedChild(const std::vector<std::function<bool()>>& steps) : pid_(::fork()) {
+  explicit SteppedChild(const std::vector<std::function<bool()>>& steps,
+                        const std::function<pid_t()>& fork = ::fork)
+      : pid_(fork()) {
     if (pid_ != 0) {
       EXPECT_TRUE(stops());
       return;
@@ -55,7 +60,7 @@ class SteppedChild {
 
 class Fork : public testing::Test {};
 
-TEST_F(Fork, InheritedHandlesFailClearlyAndFreeNothing) {
+TEST_F(Fork, InheritedNodesAndFuturesFailClearlyAndFreeNothing) {
   auto remote = std::optional(spawn_keeper(node()));
   auto local = std::optional(node().spawn<Keeper>().unwrap());
   ask(*remote, Make{});
@@ -73,13 +78,6 @@ TEST_F(Fork, InheritedHandlesFailClearlyAndFreeNothing) {
     EXPECT_TRUE(names_fork(node().spawn<Keeper>().error()));
     EXPECT_TRUE(names_fork(node().spawn_process<Keeper>().error()));
     EXPECT_TRUE(names_fork(future->get().error()));
-    for (const auto& keeper : {*remote, *local}) {
-      EXPECT_TRUE(names_fork(keeper.tell(Drop{}).error()));
-      EXPECT_TRUE(names_fork(keeper.ask(Audit{}).get().error()));
-      EXPECT_TRUE(names_fork(keeper.join().error()));
-      EXPECT_TRUE(names_fork(node().monitor(keeper).get().error()));
-      keeper.kill();
-    }
     for (const auto& marked : tensors) {
       EXPECT_TRUE(marked.is_intact());
       EXPECT_TRUE(marked.tensor.clone());
@@ -186,6 +184,111 @@ TEST_F(Fork, ChildOfAStoppedOwnersHolderIsSafeOnceThatOnesDoorIsFull) {
   child.reset();
   EXPECT_TRUE(passes_in_fork([] {}));  // At which the parent learns that it may let go.
   EXPECT_TRUE(comes_clean(remote));
+}
+
+class ForkedHandles : public testing::Test {
+ protected:
+  void SetUp() override {
+    if (kSanitized) GTEST_SKIP() << "a sanitizer's own locks do not survive a fork among threads";
+  }
+};
+
+TEST_F(ForkedHandles, RefsOfEveryKindWorkInAChildAndAGrandchild) {
+  const auto remote = spawn_keeper(node());
+  const auto local = node().spawn<Keeper>().unwrap();
+  const auto supervisor = Supervisor::start(node()).unwrap();
+  const auto supervised = supervisor.spawn<Keeper>().unwrap();
+  const auto weak = remote.downgrade();
+  const auto ended = node().spawn<Keeper>().unwrap();
+  ended.kill();
+  ended.join().unwrap();
+  const pid_t parent = ::getpid();
+  const pid_t other = pid_of(remote);
+  const auto use_all = [&] {
+    EXPECT_EQ(pid_of(weak.upgrade().value()), other);
+    EXPECT_EQ(pid_of(remote), other);
+    EXPECT_EQ(pid_of(local), parent);
+    EXPECT_EQ(pid_of(supervised), parent);
+    EXPECT_EQ(ended.join().unwrap().cause, Cause::killed);
+    EXPECT_TRUE(says(supervisor.spawn<Keeper>().error(), ErrorKind::closed, "fork"));
+  };
+  EXPECT_TRUE(passes_in_fork([&] {
+    EXPECT_TRUE(passes_in_fork(use_all));
+    use_all();
+    EXPECT_TRUE(passes_in_fork(use_all));
+  }));
+  EXPECT_EQ(pid_of(supervised), parent);
+}
+
+TEST_F(ForkedHandles, ChildThatDestroysASupervisorStopsNothing) {
+  auto supervisor = std::optional(Supervisor::start(node()).unwrap());
+  const auto supervised = supervisor->spawn<Keeper>().unwrap();
+  EXPECT_TRUE(passes_in_fork([&] { supervisor.reset(); }));
+  EXPECT_EQ(pid_of(supervised), ::getpid());
+}
+
+TEST_F(ForkedHandles, ChildHoldsARefFromItsFirstUse) {
+  auto keeper = std::optional(node().spawn<Keeper>().unwrap());
+  auto down = node().monitor(*keeper);
+  const auto works = [&] { return keeper->ask(Audit{}).get(kPatience).is_ok(); };
+  SteppedChild idle({[&] { return !works(); }});
+  SteppedChild user({works, works, [&] { return keeper.reset(), true; }});
+  ASSERT_TRUE(user.passes_next_step());
+  keeper.reset();
+  ASSERT_TRUE(user.passes_next_step());
+  ASSERT_TRUE(user.passes_next_step());
+  EXPECT_TRUE(down.get(kPatience));
+  EXPECT_TRUE(idle.passes_next_step());
+}
+
+TEST_F(ForkedHandles, ChildHoldsWhatItIsGivenFromTheForkOn) {
+  auto ends = node().channel<int>(4).unwrap();
+  auto sender = std::optional(std::move(ends.sender));
+  const SteppedChild idle({});
+  SteppedChild child(
+      {[&] { return sender->send(7).is_ok(); }, [&] { return sender.reset(), true; }},
+      [&] { return fork_with(*sender).unwrap(); });
+  sender.reset();
+  ASSERT_TRUE(child.passes_next_step());
+  EXPECT_EQ(ends.receiver.recv(kPatience).unwrap(), 7);
+  EXPECT_EQ(ends.receiver.try_recv().error().kind(), ErrorKind::would_block);
+  ASSERT_TRUE(child.passes_next_step());
+  EXPECT_EQ(ends.receiver.recv(kPatience).error().kind(), ErrorKind::closed);
+}
+
+TEST_F(ForkedHandles, ReceiverGoesToTheProcessThatUsesItFirst) {
+  auto ends = node().channel<int>(4).unwrap();
+  for (int number = 0; number < 4; ++number) ends.sender.send(number).unwrap();
+  const auto gets = [&](int number) {
+    return [&, number] { return ends.receiver.recv(kPatience).unwrap_or(-1) == number; };
+  };
+  const auto is_refused = [&]() -> bool {
+    return says(ends.receiver.recv(kPatience).error(), ErrorKind::closed, "taken this receiver");
+  };
+  SteppedChild after_the_parent({is_refused});
+  EXPECT_TRUE(gets(0)());
+  EXPECT_TRUE(after_the_parent.passes_next_step());
+
+  SteppedChild first({gets(1), gets(2)});
+  SteppedChild second({is_refused});
+  EXPECT_TRUE(first.passes_next_step());
+  EXPECT_TRUE(second.passes_next_step());
+  EXPECT_TRUE(is_refused());
+  EXPECT_TRUE(first.passes_next_step());
+}
+
+TEST_F(ForkedHandles, ReplayAndWeightsWorkInAChild) {
+  const auto replay = Replay::create(node(), {.capacity = 4}).unwrap();
+  auto weights = Weights::create(node()).unwrap();
+  const auto bias = node().copy_of(std::vector{0.5F}, {1}).unwrap().freeze();
+  weights.publisher.publish({{"bias", bias}}).get().unwrap();
+  EXPECT_TRUE(passes_in_fork([&] {
+    EXPECT_EQ(weights.reader.latest(kPatience).unwrap().number, 1U);
+    EXPECT_EQ(weights.publisher.publish({{"bias", bias}}).get(kPatience).unwrap(), 2U);
+    EXPECT_EQ(weights.reader.wait_for(2, kPatience).unwrap().number, 2U);
+    EXPECT_EQ(replay.insert(bias).unwrap(), 0U);
+  }));
+  EXPECT_EQ(replay.stats().unwrap().size, 1U);
 }
 
 }  // namespace

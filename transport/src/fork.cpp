@@ -11,8 +11,8 @@ namespace baton::detail {
 
 Error Generation::error() {
   return {ErrorKind::closed,
-          "this handle was inherited through fork() and belongs to the parent: start a new node in "
-          "the child, or use spawn_process"};
+          "this was inherited through fork() and belongs to the parent: make a new one in the "
+          "child. Only refs, channel ends, replays, weights and tensors work in both"};
 }
 
 struct DescriptorTable::State {

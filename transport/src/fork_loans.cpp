@@ -3,6 +3,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <iterator>
 #include <mutex>
 #include <optional>
 #include <thread>
@@ -10,6 +12,7 @@
 #include <utility>
 
 #include "baton/detail/immortal.hpp"
+#include "transport/src/fork_peers.hpp"
 #include "transport/src/seat.hpp"
 #include "transport/src/transport.hpp"
 
@@ -73,7 +76,8 @@ class ForkLoans {
   static T or_exit(T result) {
     if (result.is_ok()) return result;
     const std::string line =
-        "baton: a forked child cannot hold its tensors: " + result.error().message() + "\n";
+        "baton: a forked child exits, for it cannot hold the tensors and refs that it inherits: " +
+        result.error().message() + "\n";
     [[maybe_unused]] const auto written = ::write(STDERR_FILENO, line.data(), line.size());
     ::_exit(1);
   }
@@ -129,6 +133,11 @@ class ForkLoans {
     Packet owner{.node = inherited.id(), .pid = inherited.pid()};
     owner.descriptors.push_back(account.door ? account.door->fd().take_spared() : Fd());
     owner.descriptors.push_back(inherited.pool().fd().take_spared());
+    if (!owner.descriptors[1]) {  // They have been kept for inherited refs.
+      auto copies = BATON_TRY(present_inherited(inherited.id())).descriptors;
+      if (account.door) owner.descriptors[0] = std::move(copies[0]);
+      owner.descriptors[1] = std::move(copies[1]);
+    }
     auto peer = BATON_TRY(transport.peers().admit(owner, 0));
     return transport.open_seat({.seat = account.id,
                                 .peer = std::move(peer),
@@ -171,6 +180,20 @@ class ForkLoans {
   std::unordered_map<const Peer*, Account> accounts_;
 };
 
+/// What `lend_at_next_fork` has been given on this thread.
+thread_local std::vector<InheritedBlocks> lent_at_next_fork;
+
+InheritedBlocks joined(InheritedBlocks first, InheritedBlocks second) {
+  const auto count = first.blocks.size();
+  std::ranges::move(second.blocks, std::back_inserter(first.blocks));
+  return {std::move(first.blocks),
+          [count, take_first = std::move(first.take), take_second = std::move(second.take)](
+              std::span<StorageRef> loans) mutable -> Result<void> {
+            BATON_TRY(take_first(loans.first(count)));
+            return take_second(loans.subspan(count));
+          }};
+}
+
 struct Forks {
   Forks() {
     const DescriptorTable first;  // Its hook has to lock after this one, and run before it after.
@@ -199,18 +222,29 @@ struct Forks {
   void prepare() {
     mutex.lock();
     std::erase_if(kept, [](const auto& entry) { return entry.door.fd() && entry.door.hung_up(); });
-    pending.emplace(list != nullptr ? list() : list_all());
+    peers.emplace();
+    for (const auto& entry : transports) {
+      if (const auto transport = entry.lock()) peers->add(*transport);
+    }
+    auto blocks = list != nullptr ? list() : list_all();
+    for (auto& more : std::exchange(lent_at_next_fork, {})) {
+      blocks = joined(std::move(blocks), std::move(more));
+    }
+    pending.emplace(std::move(blocks));
   }
 
   void resume_parent() {
     auto unlent = std::move(*pending).finish_in_parent();
     if (!unlent.blocks.empty()) kept.push_back(std::move(unlent));
     pending.reset();
+    peers.reset();
     mutex.unlock();
   }
 
   void enter_child() {
     kept.clear();
+    std::move(*peers).finish_in_child();
+    peers.reset();
     transports = {std::move(*pending).finish_in_child()};
     pending.reset();
     mutex.unlock();
@@ -219,6 +253,7 @@ struct Forks {
   std::mutex mutex;  // Held throughout a fork.
   std::vector<std::weak_ptr<Transport>> transports;
   InheritedBlocks (*list)() = nullptr;
+  std::optional<ForkPeers> peers;
   std::optional<ForkLoans> pending;
   std::vector<KeptForChild> kept;
 };
@@ -236,6 +271,10 @@ void lend_only_at_fork(InheritedBlocks (*list)()) {
   Forks& forks = Forks::get();
   const std::scoped_lock lock(forks.mutex);
   forks.list = list;
+}
+
+void lend_at_next_fork(InheritedBlocks blocks) {
+  if (!blocks.blocks.empty()) lent_at_next_fork.push_back(std::move(blocks));
 }
 
 }  // namespace baton::detail

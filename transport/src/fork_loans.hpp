@@ -32,4 +32,7 @@ void lend_at_fork(std::weak_ptr<Transport> transport);
 /// life. `list` is called just before each fork.
 void lend_only_at_fork(InheritedBlocks (*list)());
 
+/// Has the calling thread's next fork lend `blocks` as well, which may be tokens.
+void lend_at_next_fork(InheritedBlocks blocks);
+
 }  // namespace baton::detail

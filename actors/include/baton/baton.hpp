@@ -11,6 +11,7 @@
 #include "baton/context.hpp"
 #include "baton/discovery.hpp"
 #include "baton/dlpack.hpp"
+#include "baton/fork.hpp"
 #include "baton/host.hpp"
 #include "baton/message.hpp"
 #include "baton/node.hpp"

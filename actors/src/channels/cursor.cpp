@@ -6,6 +6,7 @@
 
 #include "actors/src/channels/hub.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/fork/inherited_refs.hpp"
 #include "baton/detail/immortal.hpp"
 
 namespace baton::detail::channels {
@@ -76,11 +77,25 @@ class Cursor::Source {
     }
   }
 
-  [[nodiscard]] bool inherited() const noexcept { return hub_->target()->inherited(); }
+  /// Itself, or in a forked child a mirror of all that the hub keeps.
+  Result<const Source*> usable_here() const {
+    if (!inherited()) [[likely]] {
+      return this;
+    }
+    const auto subscribe = [&]() -> Result<std::unique_ptr<Source>> {
+      return std::make_unique<Source>(BATON_TRY(replacement_for(*hub_)), 0);
+    };
+    return BATON_TRY(replacement_.get_or_make(subscribe))->usable_here();
+  }
+
   [[nodiscard]] const PinPtr& hub() const noexcept { return hub_; }
   [[nodiscard]] History& history() const noexcept { return *history_; }
 
  private:
+  [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
+
+  Generation generation_;
+  mutable Replacement<Source> replacement_;
   PinPtr hub_;
   std::shared_ptr<History> history_;
   std::shared_ptr<Mirror> mirror_;
@@ -98,8 +113,7 @@ Result<std::pair<Writing, Cursor>> Cursor::open(Core& core, Kind kind, std::uint
 
 Result<History*> Cursor::history() const {
   if (!source_) return moved_from();
-  if (source_->inherited()) return Generation::error();
-  return &source_->history();
+  return &BATON_TRY(source_->usable_here())->history();
 }
 
 Result<Cursor::Step> Cursor::step(Patience patience) {
@@ -155,12 +169,13 @@ Result<void> Cursor::await(Timeout timeout, FunctionRef<Result<bool>(Envelope&)>
 
 void Cursor::write(const Writer& writer) const {
   if (auto messages = history(); messages.is_err()) return writer.fail(std::move(messages).error());
-  Codec<Place>::write(writer, {RefAccess::make<AnyRef>(source_->hub()), next_});
+  Codec<Place>::write(writer, {RefAccess::make<AnyRef>((*source_->usable_here())->hub()), next_});
 }
 
 Result<Cursor> Cursor::read(const Reader& reader, Kind kind) {
   const auto place = BATON_TRY(reader.list(2));
   auto hub = BATON_TRY(read_end(place[0], receiver_name(kind)));
+  BATON_TRY(usable(hub));
   const auto next = BATON_TRY(Codec<std::uint64_t>::read(place[1]));
   // A watch needs its value even if it has seen it.
   return Cursor(std::make_shared<Source>(std::move(hub), kind == Kind::watch ? 0 : next), next);

@@ -78,6 +78,12 @@ Result<void> check_opening(const Core& core, std::uint32_t capacity) {
 
 Error moved_from() { return {ErrorKind::invalid_argument, "this receiver has been moved from"}; }
 
+Error taken_over() {
+  return {ErrorKind::closed,
+          "another process has taken this receiver over by using it first: a channel has one "
+          "receiver, so make a channel for each process, or use a broadcast"};
+}
+
 Error senders_gone() {
   return {ErrorKind::closed,
           "the channel is closed and empty: every sender is gone, the receiver has closed it, or a "

@@ -27,6 +27,7 @@ Result<void> check_opening(const Core& core, std::uint32_t capacity);
 
 Error moved_from();
 Error senders_gone();
+Error taken_over();
 
 /// Waits for `check`, which `signal` announces and which is not called again once it says true.
 Result<void> await_message(Core& core, Signal& signal, Patience patience,

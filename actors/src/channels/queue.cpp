@@ -39,13 +39,15 @@ void Queue::finish(Reason reason) {
 }
 
 Result<EnvelopePtr> Queue::take(Patience patience) {
-  if (moved_) return Error(ErrorKind::closed, "another node has taken this receiver over");
+  if (moved_) return taken_over();
   EnvelopePtr envelope;
   BATON_TRY(await_message(core(), changed_, patience, [&] {
+    if (moved_) return true;
     const bool dry = dry_;
     envelope = take_queued();
     return envelope || dry;
   }));
+  if (!envelope && (moved_ || down().reason.cause == Cause::killed)) return taken_over();
   if (!envelope) return senders_gone();
   return envelope;
 }
@@ -96,15 +98,18 @@ void Queue::discard() {
   while (pop().mail) {
   }
   attend();
+  core().registry().forget_if_unreachable(*this);
 }
 
 void Queue::move_to(PinPtr destination) {
-  {
-    const std::scoped_lock lock(state_mutex_);
-    if (moved_) return;
-    destination_ = std::move(destination);
-    moved_ = true;
+  std::unique_lock lock(state_mutex_);
+  if (moved_) {
+    lock.unlock();
+    return destination->target()->obey({.order = Command::Order::kill});
   }
+  destination_ = std::move(destination);
+  moved_ = true;
+  lock.unlock();
   wake();
 }
 

@@ -37,8 +37,17 @@ class Queue final : public Mailbox, public Waker {
   void shut();
   /// Finishes, and drops the mail.
   void discard();
-  /// Only the first call counts.
+  /// Only the first call counts. The destination of a later one fails its receiver.
   void move_to(PinPtr destination);
+  [[nodiscard]] bool has_moved() const noexcept { return moved_; }
+
+  void count_leases(int change) noexcept { leases_ += change; }
+  /// Whether its receiver may be in a message, or in another node.
+  [[nodiscard]] bool is_leased() const noexcept { return leases_ != 0; }
+  /// A forked child may ask for its receiver when no sender is left.
+  [[nodiscard]] bool is_reachable() const noexcept override {
+    return is_referenced() || readers_ != 0 || is_leased();
+  }
 
   void add_reader() noexcept { ++readers_; }
   void remove_reader() noexcept;
@@ -62,6 +71,7 @@ class Queue final : public Mailbox, public Waker {
   Signal changed_;
   std::atomic<bool> dry_{false};  // No more mail will come.
   std::atomic<int> readers_{0};
+  std::atomic<int> leases_{0};
 
   std::mutex state_mutex_;
   PinPtr upstream_;
@@ -77,5 +87,8 @@ class Queue final : public Mailbox, public Waker {
   std::atomic<bool> holding_{false};
   std::atomic<bool> relays_{false};  // It has passed on mail from other nodes.
 };
+
+/// Answers a forked child that has inherited the receiver of `queue`, which is null if it is gone.
+void lease_to_child(const std::shared_ptr<Queue>& queue, Responder& responder);
 
 }  // namespace baton::detail::channels

@@ -2,7 +2,10 @@
 
 #include "actors/src/channels/queue.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/fork/inherited_refs.hpp"
+#include "actors/src/reply_slot.hpp"
 #include "baton/detail/immortal.hpp"
+#include "baton/future.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -15,7 +18,9 @@ class Lease final : public Mailbox {
       : Mailbox(queue->core().shared_from_this(), {.name = receiver_name(kind),
                                                    .capacity = queue->profile().capacity,
                                                    .overflow = queue->profile().overflow}),
-        queue_(std::move(queue)) {}
+        queue_(std::move(queue)) {
+    queue_->count_leases(1);
+  }
 
   [[nodiscard]] const std::shared_ptr<Queue>& queue() const noexcept { return queue_; }
 
@@ -42,13 +47,42 @@ class Lease final : public Mailbox {
 
   void finish(Reason reason) override {
     Mailbox::finish(std::move(reason));
-    if (!queue_->has_reader()) queue_->discard();
+    if (is_counted_.exchange(false)) queue_->count_leases(-1);
+    if (!queue_->is_leased() && !queue_->has_reader()) queue_->discard();
   }
 
   std::shared_ptr<Queue> queue_;
+  std::atomic<bool> is_counted_{true};
 };
 
+/// For a forked child: a lease, and how many messages have been taken from its queue.
+using LeaseForChild = std::pair<AnyRef, std::uint64_t>;
+
+/// Only a parent that is stopped takes this long.
+constexpr std::chrono::seconds kPatienceForLease{10};
+
+/// Fails if the parent has received since the fork, and so was the first to use the receiver.
+Result<PinPtr> lease_from_parent(const Queue& inherited) {
+  if (inherited.has_moved()) return taken_over();
+  auto reply = order_from_child(inherited, Command::Order::lease);
+  auto answered = await_reply(reply, kPatienceForLease);
+  if (answered.is_err()) return answered.error().context("cannot use an inherited receiver");
+  const auto [lease, taken] = BATON_TRY(detail::open<LeaseForChild>(**answered));
+  if (taken != inherited.taken_at_fork()) return taken_over();
+  return RefAccess::pin(lease);
+}
+
 }  // namespace
+
+void lease_to_child(const std::shared_ptr<Queue>& queue, Responder& responder) {
+  if (!queue) return responder.fail({ErrorKind::closed, "the parent has dropped it"});
+  if (queue->has_moved()) return responder.fail(taken_over());
+  const bool is_oneshot = queue->profile().name == sender_name(Kind::oneshot);
+  auto lease = std::make_shared<Lease>(queue, is_oneshot ? Kind::oneshot : Kind::channel)->open();
+  if (lease.is_err()) return responder.fail(std::move(lease).error());
+  answer(responder,
+         LeaseForChild(RefAccess::make<AnyRef>(*std::move(lease)), queue->traffic().taken));
+}
 
 /// A receiver that has come from another node has only a lease. It settles here when it is first
 /// used, so a node that merely passes it on is no part of the channel.
@@ -69,11 +103,32 @@ class Reading::State {
     }
     queue_->remove_reader();
     // With a live lease this receiver may have been sent, and the lease will find out.
-    const bool is_last = !lease_ || lease_->target()->is_closed();
-    if (is_last && !queue_->has_reader()) queue_->discard();
+    if (!queue_->is_leased() && !queue_->has_reader()) queue_->discard();
   }
 
   [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
+
+  /// Itself, or in a forked child a receiver that has arrived from the parent.
+  Result<State*> usable_here() {
+    if (!inherited()) [[likely]] {
+      return this;
+    }
+    const auto arrive = [&]() -> Result<std::unique_ptr<State>> {
+      if (!settled_ && !lease_) return taken_over();
+      auto lease = BATON_TRY(settled_ ? lease_from_parent(*queue_) : replacement_for(*lease_));
+      let_go_of_fork_loan();
+      return std::make_unique<State>(kind_, nullptr, std::move(lease));
+    };
+    return BATON_TRY(replacement_.get_or_make(arrive))->usable_here();
+  }
+
+  /// If it is inherited and this process has not used it, gives up its hold on it and says true.
+  bool let_go_if_unused() {
+    if (!inherited()) return false;
+    if (State* const replacement = replacement_.get()) return replacement->let_go_if_unused();
+    let_go_of_fork_loan();
+    return true;
+  }
 
   Result<Queue*> queue() {
     if (settled_) [[likely]] {
@@ -81,7 +136,7 @@ class Reading::State {
     }
     const std::scoped_lock lock(mutex_);
     if (settled_) return queue_.get();
-    const Target& home = *lease_->target();
+    const Target& home = *BATON_TRY(usable(lease_));
     auto fresh = std::make_shared<Queue>(home.core().shared_from_this(),
                                          Profile{.name = sender_name(kind_),
                                                  .capacity = home.profile().capacity,
@@ -106,7 +161,12 @@ class Reading::State {
     settled_ = true;
   }
 
+  void let_go_of_fork_loan() {
+    if (lease_) lease_->latest().exchange_fork_loan({});
+  }
+
   Generation generation_;
+  Replacement<State> replacement_;
   Kind kind_;
   std::mutex mutex_;
   PinPtr lease_;  // Of `queue_` once it is settled, and made only when it is first encoded.
@@ -135,8 +195,7 @@ Reading::~Reading() = default;
 
 Result<Reading::State*> Reading::state() const {
   if (!state_) return moved_from();
-  if (state_->inherited()) return Generation::error();
-  return state_.get();
+  return state_->usable_here();
 }
 
 Result<EnvelopePtr> Reading::take(Patience patience) const {
@@ -144,11 +203,13 @@ Result<EnvelopePtr> Reading::take(Patience patience) const {
   return BATON_TRY(self.queue())->take(patience);
 }
 
-EnvelopePtr Reading::take_queued() const { return state_->queue().unwrap()->take_queued(); }
+EnvelopePtr Reading::take_queued() const {
+  return state().unwrap()->queue().unwrap()->take_queued();
+}
 
 void Reading::close() const {
-  if (state().is_err()) return;
-  const auto queue = state_->queue();
+  if (!state_ || state_->let_go_if_unused()) return;
+  const auto queue = (*state())->queue();
   if (queue.is_err()) return;
   (*queue)->core().poller().drain(false);  // What is in a ring was sent before the close.
   (*queue)->shut();
@@ -169,7 +230,7 @@ void Reading::write(const Writer& writer) const {
 
 Result<Reading> Reading::read(const Reader& reader, Kind kind) {
   auto pin = BATON_TRY(read_end(reader, receiver_name(kind)));
-  const auto* lease = dynamic_cast<const Lease*>(pin->target().get());
+  const auto* lease = dynamic_cast<const Lease*>(BATON_TRY(usable(pin)));
   auto queue = lease != nullptr ? lease->queue() : nullptr;
   return Reading(std::make_unique<State>(kind, std::move(queue), std::move(pin)));
 }

@@ -83,6 +83,7 @@ struct Run::State {
   ActorRef<Coordinator> coordinator;
   std::shared_ptr<Bulletin> bulletin;
   std::size_t results = 0;  // How many there will be.
+  Generation generation;
 };
 
 Result<Run> Run::start(Plan plan) {
@@ -110,13 +111,14 @@ Run& Run::operator=(Run other) noexcept {
 }
 
 Run::~Run() {
-  if (!state_) return;
+  if (!state_ || state_->generation.inherited()) return;
   static_cast<void>(state_->coordinator.try_tell(Cancel{}));
   static_cast<void>(state_->coordinator.join());
 }
 
 Result<std::vector<Value>> Run::join(Timeout timeout, bool all) {
   if (!state_) return invalid("this pipeline has been moved from");
+  if (state_->generation.inherited()) return Generation::error();
   if (!all && state_->results > 1) {
     return invalid(fmt::format("{} consumers each give a result: use join_all", state_->results));
   }
@@ -142,7 +144,7 @@ void Run::stop() const {
 }
 
 std::vector<Stage> Run::stages() const {
-  if (!state_) return {};
+  if (!state_ || state_->generation.inherited()) return {};
   const std::scoped_lock lock(state_->bulletin->mutex);
   return state_->bulletin->stages;
 }

@@ -55,6 +55,8 @@ void StandIn::obey(Command command) {
       if (const auto victim = pause()) victim->target()->obey(std::move(command));
       return;
     case Command::Order::link:
+    case Command::Order::hold:
+    case Command::Order::lease:
     case Command::Order::probe:
       return Mailbox::obey(std::move(command));
   }

@@ -44,7 +44,7 @@ Supervisor& Supervisor::operator=(Supervisor other) noexcept {
 }
 
 Supervisor::~Supervisor() {
-  if (!pin()) return;
+  if (!pin() || pin()->inherited()) return;
   stop();
   if (detail::this_thread.actor == pin()->target().get()) return;
   // An owner that has failed waits too, so that its successor never meets its children.
@@ -54,6 +54,7 @@ Supervisor::~Supervisor() {
 }
 
 Result<detail::PinPtr> Supervisor::adopt(Restart restart, detail::Launch launch) const {
+  if (pin() && pin()->inherited()) return detail::Generation::error();
   detail::Target& overseer = *BATON_TRY(detail::usable(pin()));
   if (overseer.is_closed()) return overseer.refusal();
   auto ward = BATON_TRY(detail::Ward::start(overseer.core(), restart, std::move(launch)));

@@ -200,7 +200,7 @@ Result<void> Runner::run_job(Job job, const Interruption& is_interrupted) {
 }
 
 Future<void> Runner::start_job(Job job) {
-  if (is_inherited()) return clerk_.ask({});
+  if (is_inherited()) return FutureAccess::future<void>(failed_reply(Generation::error()));
   const Turn turn = desk_->put(std::move(job));
   auto done = clerk_.ask(turn);
   if (done.is_ready()) desk_->take(turn);

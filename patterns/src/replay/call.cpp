@@ -25,6 +25,28 @@ Result<void> check_may_block() {
                "dedicated_thread");
 }
 
+/// Takes the reply to a sample that its caller has given up.
+class BatchReturner final : public ReplyPort {
+ public:
+  using Outcome = ReplayTable::Outcome<ReplayBatch>;
+
+  explicit BatchReturner(ActorRef<ReplayTable> table) : table_(std::move(table)) {}
+
+  void put_back(Result<Outcome> outcome, Timeout patience) const {
+    auto* const batch = outcome.is_ok() ? std::get_if<ReplayBatch>(&*outcome) : nullptr;
+    if (batch == nullptr) return;
+    static_cast<void>(table_.tell(ReplayTable::PutBack{std::move(batch->records)}, patience));
+  }
+
+  void answer(std::uint64_t /*request*/, Letter reply) override {
+    put_back(open<Outcome>(*reply), kNoWait);
+  }
+  void fail(std::uint64_t /*request*/, Error /*error*/) override {}
+
+ private:
+  ActorRef<ReplayTable> table_;
+};
+
 }  // namespace
 
 Timeout ReplayCall::left() const {
@@ -113,7 +135,22 @@ Result<std::optional<T>> ReplayTurns<T>::advance() {
 template <class T>
 Result<T> ReplayTurns<T>::finish() {
   while (true) {
-    if (auto done = BATON_TRY(advance())) return *std::move(done);
+    auto done = advance();
+    if (done.is_err()) {
+      abandon();
+      return std::move(done).error();
+    }
+    if (*done) return **std::move(done);
+  }
+}
+
+template <class T>
+void ReplayTurns<T>::abandon() {
+  if constexpr (std::same_as<T, ReplayBatch>) {
+    const auto returner = std::make_shared<BatchReturner>(call_.table_);
+    // It waits so that, as a rule, the batch is back before this caller's next sample.
+    returner->put_back(try_.future.get(kLeastTimeToAnswer), kLeastTimeToAnswer);
+    relay_reply(std::exchange(FutureAccess::slot(try_.future), nullptr), Responder(returner));
   }
 }
 

@@ -73,6 +73,8 @@ class ReplayTurns {
   Result<std::optional<T>> advance();
   /// Advances until there is a result.
   Result<T> finish();
+  /// For a caller that gives up. A batch that has been taken for it, or will be, is put back.
+  void abandon();
   /// The reply that `advance` would wait for.
   [[nodiscard]] std::shared_ptr<ReplySlot> awaited();
 

@@ -15,6 +15,7 @@ class Selector {
   explicit Selector(const ReplayOptions& options);
 
   [[nodiscard]] std::uint64_t size() const noexcept { return end_ - oldest_; }
+  [[nodiscard]] std::uint64_t oldest() const noexcept { return oldest_; }
   /// The next record's key.
   [[nodiscard]] std::uint64_t end() const noexcept { return end_; }
 
@@ -29,6 +30,8 @@ class Selector {
   /// A batch without its records.
   ReplayBatch choose(std::uint64_t count);
   void forget_oldest(std::uint64_t count);
+  /// Undoes that, for `fifo`.
+  void recall(std::uint64_t count) noexcept { oldest_ -= count; }
 
  private:
   void set_priority(std::uint64_t key, double priority);

@@ -51,6 +51,7 @@ Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Co
   batch.records = BATON_TRY(columns_->read(context.node(), batch.keys));
   if (is_fifo()) selector_.forget_oldest(turn.count);
   sampled_ += turn.count;
+  restore(context);
   wake(context);
   return batch;
 }
@@ -64,6 +65,30 @@ Future<void> ReplayTable::handle(AwaitTurn turn, Context& context) {
 
 Result<std::uint64_t> ReplayTable::handle(const Update& request) {
   return selector_.update(request.keys, request.priorities);
+}
+
+void ReplayTable::handle(PutBack request, Context& context) {
+  if (!is_fifo() || !columns_) return;
+  auto rows = columns_->check(request.records, true);
+  if (rows.is_err()) return report_unasked(context, rows.error());
+  put_back_.push_back(*std::move(rows));
+  restore(context);
+  wake(context);
+}
+
+void ReplayTable::restore(Context& context) {
+  std::erase_if(put_back_, [&](const Columns::Rows& rows) {
+    if (selector_.size() + rows.count > options_.capacity) return false;
+    if (rows.count > selector_.oldest()) return true;  // It is no batch of this replay's.
+    const auto written = columns_->write(rows, selector_.oldest() - rows.count);
+    if (written.is_err()) {
+      report_unasked(context, written.error());
+      return true;
+    }
+    selector_.recall(rows.count);
+    sampled_ -= rows.count;
+    return true;
+  });
 }
 
 void ReplayTable::handle(Close /*request*/, Context& context) {

@@ -33,6 +33,10 @@ class ReplayTable {
     std::vector<std::uint64_t> keys;
     std::vector<double> priorities;
   };
+  /// The records of a `fifo` batch whose caller gave up as it was served.
+  struct PutBack {
+    Value records;
+  };
   struct Close {};
   struct Count {};
 
@@ -45,7 +49,7 @@ class ReplayTable {
   template <class T>
   using Outcome = std::variant<T, NotYet>;
 
-  using Accepts = Messages<Insert, Sample, AwaitTurn, Update, Close, Count>;
+  using Accepts = Messages<Insert, Sample, AwaitTurn, Update, PutBack, Close, Count>;
 
   explicit ReplayTable(ReplayOptions options) : options_(std::move(options)), selector_(options_) {}
 
@@ -53,6 +57,7 @@ class ReplayTable {
   Result<Outcome<ReplayBatch>> handle(Sample request, Context& context);
   Future<void> handle(AwaitTurn turn, Context& context);
   Result<std::uint64_t> handle(const Update& request);
+  void handle(PutBack request, Context& context);
   void handle(Close request, Context& context);
   [[nodiscard]] ReplayStats handle(Count request) const;
 
@@ -69,6 +74,8 @@ class ReplayTable {
   /// What `turn` has to wait for, or null.
   [[nodiscard]] const char* obstacle(AwaitTurn turn) const;
   [[nodiscard]] NotYet not_yet(AwaitTurn turn, Value records = {}) const;
+  /// Has the batches that were put back come first again, as far as there is room.
+  void restore(Context& context);
   void wake(Context& context, bool everyone = false);
 
   ReplayOptions options_;
@@ -76,6 +83,7 @@ class ReplayTable {
   std::optional<replay::Columns> columns_;
   std::uint64_t sampled_ = 0;
   bool is_closed_ = false;
+  std::vector<replay::Columns::Rows> put_back_;  // While writers have taken their room.
   std::vector<Waiter> waiters_;
   std::optional<TimerId> sweep_;  // While there are waiters.
 };
@@ -84,6 +92,7 @@ BATON_MESSAGE_NAMED(ReplayTable::Insert, "baton.replay.Insert", records, is_stac
 BATON_MESSAGE_NAMED(ReplayTable::Sample, "baton.replay.Sample", count)
 BATON_MESSAGE_NAMED(ReplayTable::AwaitTurn, "baton.replay.AwaitTurn", to_insert, count)
 BATON_MESSAGE_NAMED(ReplayTable::Update, "baton.replay.Update", keys, priorities)
+BATON_MESSAGE_NAMED(ReplayTable::PutBack, "baton.replay.PutBack", records)
 BATON_MESSAGE_NAMED(ReplayTable::Close, "baton.replay.Close")
 BATON_MESSAGE_NAMED(ReplayTable::Count, "baton.replay.Count")
 BATON_MESSAGE_NAMED(ReplayTable::NotYet, "baton.replay.NotYet", turn, reason, records)

@@ -16,6 +16,7 @@ from typing import Any, TypeVar
 
 from baton import _core
 from baton._arrays.pickling import put_together
+from baton._children import unloaded
 from baton._errors import ClosedError
 from baton.multiprocessing import _lifeline, _pickling
 
@@ -86,7 +87,7 @@ class Launch:
     def __reduce__(self) -> tuple[Any, ...]:
         packed = _pickling.pack(self._process)
         is_inline = not packed[1] and len(packed[0]) <= _MOST_INLINE_BYTES
-        ticket = None if is_inline else _pickling.for_child(_core.deposit(packed))
+        ticket = None if is_inline else unloaded.watch(_core.deposit(packed))
         lifeline = reduction.DupFd(self._lifeline)
         return _arrive, (lifeline, self._unblocks_sigint, ticket or packed[0])
 

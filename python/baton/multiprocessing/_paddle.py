@@ -6,12 +6,14 @@ from multiprocessing import reduction
 from typing import Any
 
 from baton._arrays.libraries import library
-from baton.multiprocessing import _pickling
+from baton._children.pickles import by_ticket
 
 
 def _reduce(by_file: Callable[[Any], Any], tensor: Any) -> Any:
-    is_shared = library("paddlepaddle").is_shared(tensor)
-    return _pickling.by_ticket(tensor) if is_shared else by_file(tensor)
+    if not library("paddlepaddle").is_shared(tensor):
+        return by_file(tensor)
+    layout = tuple(tensor.shape), tuple(tensor.strides), str(tensor.dtype)
+    return by_ticket(tensor, (tensor.data_ptr(), layout, tensor.stop_gradient))
 
 
 def adapt(paddle: Any) -> None:

@@ -10,7 +10,7 @@ from typing import Any
 
 from baton import _arrays, _core
 from baton._arrays import torch_version
-from baton.multiprocessing import _pickling
+from baton._children.pickles import by_ticket
 
 
 def adapt(torch: Any) -> None:
@@ -25,11 +25,14 @@ def adapt(torch: Any) -> None:
     def is_shared(storage: Any) -> bool:
         return bool(was_shared(storage)) or _arrays.in_pool(storage)
 
+    def share_in_pool(storage: Any) -> bool:
+        if storage.device.type != "cpu" or not storage.nbytes() or was_shared(storage):
+            return False
+        _core.share_storage(storage, None, None)
+        return True
+
     def share_memory_(storage: Any) -> Any:
-        if storage.device.type == "cpu" and storage.nbytes() and not was_shared(storage):
-            _core.share_storage(storage, None, None)
-            return storage
-        return share_by_file(storage)
+        return storage if share_in_pool(storage) else share_by_file(storage)
 
     @functools.wraps(share_tensor)
     def share_with_views(tensor: Any) -> Any:
@@ -46,7 +49,12 @@ def adapt(torch: Any) -> None:
         return new_by_file(size, device=device)
 
     def reduce_storage(storage: Any) -> Any:
-        return _pickling.by_ticket(storage) if _arrays.in_pool(storage) else reduce_by_file(storage)
+        # PyTorch's own pickle of a descriptor loads only once. A DataLoader's batch needs no more.
+        if torch_version.can_swap(torch) and torch.utils.data.get_worker_info() is None:
+            share_in_pool(storage)
+        if not _arrays.in_pool(storage):
+            return reduce_by_file(storage)
+        return by_ticket(storage, (storage.data_ptr(), storage.nbytes()))
 
     storage_class.is_shared = is_shared
     storage_class.share_memory_ = share_memory_

@@ -17,13 +17,15 @@ constexpr std::chrono::microseconds kGlance{1};
 void bind_tickets(nb::module_& module) {
   module.def(
       "deposit",
-      [](nb::handle object) {
+      [](nb::handle object, bool is_repeatable) {
         auto [value, moves] = encode(object, {.share_torch = true});
-        const auto ticket = deposit(std::move(value));
+        const auto ticket =
+            deposit(std::move(value), is_repeatable ? Collections::many : Collections::one);
         moves.commit();
         return ticket;
       },
-      nb::arg().none());
+      nb::arg().none(), nb::arg() = false);
+  module.def("is_deposited", is_deposited);
   module.def("collect", [](const Ticket& ticket) { return decode(collect(ticket)); });
   module.def("discard", discard);
 

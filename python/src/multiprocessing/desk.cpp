@@ -43,16 +43,32 @@ class Desk final : public detail::Mailbox {
     return {profile().id.node, profile().id.number, key};
   }
 
-  Ticket keep(Value value) {
+  Ticket keep(Value value, Collections collections) {
     const auto key = core().registry().next_number();
     const std::scoped_lock lock(kept_mutex_);
-    kept_.emplace(key, std::move(value));
+    kept_.emplace(key, Deposit{std::move(value), collections});
     return ticket(key);
+  }
+
+  [[nodiscard]] bool keeps(std::uint64_t key) {
+    const std::scoped_lock lock(kept_mutex_);
+    return kept_.contains(key);
+  }
+
+  void discard(std::uint64_t key) {
+    Deposits::node_type dropped;
+    const std::scoped_lock lock(kept_mutex_);
+    dropped = kept_.extract(key);
   }
 
   Result<Value> hand_out(std::uint64_t key) {
     std::unique_lock lock(kept_mutex_);
-    if (auto kept = kept_.extract(key)) return std::move(kept.mapped());
+    if (const auto found = kept_.find(key); found != kept_.end()) {
+      const auto& [value, collections] = found->second;
+      if (collections == Collections::one) return std::move(kept_.extract(found).mapped().value);
+      return detail::transcode<Value>(
+          [&](const detail::Writer& writer) { detail::Codec<Value>::write(writer, value); });
+    }
     lock.unlock();
     const auto mailbox = core().registry().find(key);
     auto pin = mailbox ? mailbox->upgrade() : nullptr;
@@ -61,6 +77,12 @@ class Desk final : public detail::Mailbox {
   }
 
  private:
+  struct Deposit {
+    Value value;
+    Collections collections;
+  };
+  using Deposits = std::map<std::uint64_t, Deposit>;
+
   void attend() override {
     while (const auto request = detail::as_envelope(pop().mail)) {
       auto value = hand_out(request->type());
@@ -75,14 +97,14 @@ class Desk final : public detail::Mailbox {
   void on_unreferenced() override {}
 
   void finish(Reason reason) override {
-    std::map<std::uint64_t, Value> dropped;
+    Deposits dropped;
     Mailbox::finish(std::move(reason));
     const std::scoped_lock lock(kept_mutex_);
     dropped.swap(kept_);
   }
 
   std::mutex kept_mutex_;
-  std::map<std::uint64_t, Value> kept_;
+  Deposits kept_;
 };
 
 /// The desk of this process's last node. A ref keeps it in the registry, and is safe to drop in a
@@ -93,8 +115,9 @@ detail::PinPtr& last_desk() {
 }
 
 Desk* open_desk() {
-  const auto target = detail::usable(last_desk());
-  return target.is_ok() && !(*target)->is_closed() ? static_cast<Desk*>(*target) : nullptr;
+  const detail::PinPtr& desk = last_desk();
+  if (!desk || desk->inherited() || desk->target()->is_closed()) return nullptr;
+  return static_cast<Desk*>(desk->target().get());
 }
 
 Desk& this_desk() {
@@ -131,10 +154,17 @@ std::shared_ptr<detail::Peer> reach(const Node& from, std::uint64_t node) {
 
 }  // namespace
 
-Ticket deposit(Value value) { return this_desk().keep(std::move(value)); }
+Ticket deposit(Value value, Collections collections) {
+  return this_desk().keep(std::move(value), collections);
+}
+
+bool is_deposited(const Ticket& ticket) {
+  Desk* const desk = issuer_of(ticket);
+  return desk != nullptr && desk->keeps(std::get<2>(ticket));
+}
 
 void discard(const Ticket& ticket) {
-  if (Desk* desk = issuer_of(ticket)) static_cast<void>(desk->hand_out(std::get<2>(ticket)));
+  if (Desk* desk = issuer_of(ticket)) desk->discard(std::get<2>(ticket));
 }
 
 Ticket ticket_for(const AnyRef& mailbox) { return this_desk().ticket(mailbox.id().number); }

@@ -14,8 +14,13 @@ namespace baton::python::mp {
 /// The node, the number of its desk, and what to ask for there.
 using Ticket = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;
 
-/// Keeps `value`, with its tensors and refs, until it is collected or discarded.
-Ticket deposit(Value value);
+/// How often a deposit can be collected. With `many`, it must hold nothing that has one owner.
+enum class Collections : std::uint8_t { one, many };
+
+/// Keeps `value`, with its tensors and refs, until it is discarded or has had its one collection.
+Ticket deposit(Value value, Collections collections = Collections::one);
+/// Whether this process still keeps it.
+bool is_deposited(const Ticket& ticket);
 void discard(const Ticket& ticket);
 
 /// A ticket for a ref to `mailbox`, which is in this node. It is good any number of times for as

@@ -71,6 +71,11 @@ void QueueEnd::adopt(Value loan) {
   generation_ = {};
 }
 
+std::vector<detail::PinPtr> QueueEnd::pins() const {
+  if (!home_) return {};
+  return {detail::RefAccess::pin(*home_)};
+}
+
 std::shared_ptr<Member> QueueEnd::member() {
   if (!has_home()) [[unlikely]] {
     adopt(collect(ticket_));

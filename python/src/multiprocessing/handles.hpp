@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "baton/detail/fork.hpp"
 #include "python/src/multiprocessing/desk.hpp"
@@ -62,6 +63,8 @@ class QueueEnd final : public Inheritable {
   void adopt(Value loan) override;
 
   [[nodiscard]] const Ticket& ticket() const noexcept { return ticket_; }
+  /// What keeps the queue, for a fork to give. Empty if this process has only the ticket.
+  [[nodiscard]] std::vector<detail::PinPtr> pins() const;
   std::shared_ptr<Member> member();
   void leave_in_order();
 

@@ -25,6 +25,8 @@ Result<void> send(const PinPtr& to, Letter letter, Timeout timeout);
 std::shared_ptr<ReplySlot> request(const PinPtr& to, Letter letter, Timeout timeout,
                                    bool wait_for_room);
 
+std::shared_ptr<ReplySlot> failed_reply(Error error);
+
 std::shared_ptr<Target> downgrade(const PinPtr& pin);
 /// Null once the target has ended or lost its last pin.
 PinPtr upgrade(const std::shared_ptr<Target>& target);

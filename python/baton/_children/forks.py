@@ -1,0 +1,89 @@
+"""Decides which handles a forked child is *given*, and so holds from the fork on.
+
+It can use any other that it inherits, and holds that from its first use. If it held them all, a
+worker that knows nothing of a channel would keep it open.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import os
+import sys
+import threading
+from typing import Any
+
+from baton import _core
+from baton._children import ending
+from baton._children.frames import variables_of
+from baton._children.reachable import handles_in
+from baton._errors import Error
+
+# How far to search. A bare fork looks at its caller's variables, of which most are not the child's.
+_MOST_OBJECTS_OF_A_PROCESS = 100_000
+_MOST_OBJECTS_OF_A_CALLER = 1000
+
+# Seconds for which the child of a bare fork holds what it may have been meant to use.
+_BARE_FORK_HOLDS_FOR = 3.0
+
+
+class _Fork(threading.local):
+    """What the child of this thread's fork has to do."""
+
+    senders: list[_core.Pin] | None = None
+    for_a_while: _core.ForkGift | None = None
+
+
+_fork = _Fork()
+_may_have_handles = False  # A forked child has some before it has a node.
+
+
+def _give_to_process(popen: object, launched: Any) -> None:
+    process = getattr(launched, "_process", launched)  # Baton's own start a `Launch`.
+    handles = handles_in([vars(process), type(process).run], _MOST_OBJECTS_OF_A_PROCESS)
+    if handles:
+        _core.give_to_next_fork(handles)
+        ending.outlive(popen)
+        _fork.senders = [each for each in handles if _is_sender(each)]
+
+
+def _is_sender(handle: Any) -> bool:
+    try:
+        return isinstance(handle, _core.Pin) and not handle.is_actor()
+    except Error:  # It has been closed.
+        return False
+
+
+def _before() -> None:
+    global _may_have_handles
+    _may_have_handles = _may_have_handles or _core.is_started()
+    if not _may_have_handles:
+        return
+    # Nothing waits for the end of a queue of `baton.multiprocessing`, so each is given.
+    _core.give_to_next_fork([q for q in _core.Inheritable.all() if isinstance(q, _core.QueueEnd)])
+    if (caller := sys._getframe().f_back) is None:
+        return
+    variables = variables_of(caller)
+    if caller.f_code.co_name == "_launch" and "process_obj" in variables:
+        _give_to_process(variables["self"], variables["process_obj"])
+    elif handles := handles_in(variables.values(), _MOST_OBJECTS_OF_A_CALLER):
+        _fork.for_a_while = _core.give_to_next_fork(handles)
+
+
+def _in_parent() -> None:
+    _fork.senders = _fork.for_a_while = None
+
+
+def _in_child() -> None:
+    senders, gift = _fork.senders, _fork.for_a_while
+    _in_parent()
+    for sender in senders or ():  # A use, so that the receiver hears if this process is lost.
+        with contextlib.suppress(Error):
+            _core.is_closed(sender)
+    if gift is not None:
+        timer = threading.Timer(_BARE_FORK_HOLDS_FOR, gift.let_go)
+        timer.daemon = True
+        timer.start()
+
+
+def adapt() -> None:
+    os.register_at_fork(before=_before, after_in_parent=_in_parent, after_in_child=_in_child)

@@ -1,0 +1,64 @@
+// What a fork gives its child. baton/_children/forks.py decides which handles those are.
+
+#include <nanobind/stl/vector.h>
+
+#include "actors/src/fork/inherited_refs.hpp"
+#include "python/src/bindings.hpp"
+#include "python/src/gil.hpp"
+#include "python/src/multiprocessing/handles.hpp"
+#include "python/src/node.hpp"
+#include "python/src/references.hpp"
+
+namespace baton::python {
+namespace {
+
+/// The pins that a fork has given, for the child to let go of.
+struct ForkGift {
+  std::vector<std::weak_ptr<detail::Pin>> pins;
+
+  void let_go() const {
+    for (const auto& entry : pins) {
+      if (const auto pin = entry.lock()) pin->latest().exchange_fork_loan({});
+    }
+  }
+};
+
+std::vector<detail::PinPtr> pins_of(nb::handle handle) {
+  if (nb::isinstance<PinHandle>(handle)) {  // As it is: to pass it on is not to use it.
+    const auto& held = nb::cast<const PinHandle&>(handle);
+    return held.is_released() ? std::vector<detail::PinPtr>() : std::vector{held.unused_pin()};
+  }
+  if (nb::isinstance<mp::QueueEnd>(handle)) return nb::cast<const mp::QueueEnd&>(handle).pins();
+  // What cannot be sent says why when the child uses it.
+  return detail::pins_in([&](const detail::Writer& writer) { write_handle(writer, handle); })
+      .unwrap_or({});
+}
+
+ForkGift give_handles(const std::vector<nb::handle>& handles) {
+  std::vector<detail::PinPtr> pins;
+  for (const nb::handle handle : handles) {
+    for (auto& pin : pins_of(handle)) pins.push_back(std::move(pin));
+  }
+  ForkGift gift{{pins.begin(), pins.end()}};
+  detail::give_to_next_fork(std::move(pins));
+  return gift;
+}
+
+Result<std::shared_ptr<detail::Core>> node_of_child(const detail::Core& /*former*/) {
+  const WithGil locked;
+  try {
+    return core_of(this_node());
+  } catch (const Error& error) {
+    return error;
+  }
+}
+
+}  // namespace
+
+void bind_forks(nb::module_& module) {
+  detail::set_child_node_source(node_of_child);
+  nb::class_<ForkGift>(module, "ForkGift").def("let_go", &ForkGift::let_go);
+  module.def("give_to_next_fork", give_handles);
+}
+
+}  // namespace baton::python
