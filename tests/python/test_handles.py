@@ -1,5 +1,6 @@
 """Refs, channel ends, replays and weights in children that Baton's messages do not start."""
 
+import asyncio
 import concurrent.futures
 import copy
 import multiprocessing
@@ -254,6 +255,8 @@ def test_a_receiver_goes_to_one_child_and_the_others_are_told(context):
     assert "taken this receiver over" in loser
     with pytest.raises(baton.ClosedError, match="taken this receiver over"):
         list(receiver)
+    with pytest.raises(baton.ClosedError, match="taken this receiver over"):
+        asyncio.run(receiver.__anext__())
     assert all(map(succeeds, both))
 
 

@@ -325,25 +325,3 @@ def test_a_class_under_the_main_guard_is_refused_with_the_remedy(tmp_path):
                     print("does not define In" in str(error), "outside `if" in str(error))
     """
     assert finish(start_program(tmp_path, source))[:2] == (0, "True True\n" * 2)
-
-
-def test_iterating_an_inherited_receiver_is_an_error_and_not_an_end(tmp_path):
-    source = """
-        import asyncio, os, warnings, baton
-        warnings.simplefilter("ignore", DeprecationWarning)
-
-        async def gather(receiver):
-            return [item async for item in receiver]
-
-        channels = baton.channel(1), baton.broadcast(1)
-        if os.fork() == 0:
-            for _, receiver in channels:
-                for use in (list, lambda receiver: asyncio.run(gather(receiver))):
-                    try:
-                        print(use(receiver))
-                    except baton.ClosedError:
-                        print("closed")
-        else:
-            os.wait()
-    """
-    assert finish(start_program(tmp_path, source)) == (0, "closed\n" * 4, "")
