@@ -10,7 +10,7 @@ import contextlib
 import os
 import sys
 import threading
-from typing import Any
+from typing import Any, TypeGuard
 
 from baton import _core
 from baton._children import ending
@@ -46,7 +46,7 @@ def _give_to_process(popen: object, launched: Any) -> None:
         _fork.senders = [each for each in handles if _is_sender(each)]
 
 
-def _is_sender(handle: Any) -> bool:
+def _is_sender(handle: object) -> TypeGuard[_core.Pin]:
     try:
         return isinstance(handle, _core.Pin) and not handle.is_actor()
     except Error:  # It has been closed.
