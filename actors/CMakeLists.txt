@@ -6,10 +6,12 @@ baton_add_library(actors
   src/complaints.cpp
   src/connection_in.cpp
   src/connection_out.cpp
+  src/connection_receipts.cpp
   src/context.cpp
   src/core.cpp
   src/cores.cpp
   src/courier.cpp
+  src/credit.cpp
   src/dedicated_threads.cpp
   src/down.cpp
   src/forwarder.cpp
@@ -17,6 +19,7 @@ baton_add_library(actors
   src/host.cpp
   src/in_pool.cpp
   src/janitor.cpp
+  src/lost_messages.cpp
   src/mailbox.cpp
   src/node.cpp
   src/outbox.cpp
@@ -91,8 +94,10 @@ baton_add_library(actors
   src/pipeline/producer.cpp
   src/pipeline/relay.cpp
   src/pipeline/window.cpp
+  src/supervision/kept_messages.cpp
   src/supervision/overseer.cpp
   src/supervision/stand_in.cpp
+  src/supervision/supervised_spawn.cpp
   src/supervision/supervisor.cpp
   src/supervision/task_run.cpp
   src/supervision/ward.cpp)

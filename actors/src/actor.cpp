@@ -5,10 +5,12 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <functional>
 #include <limits>
 
 #include "actors/src/asks/deadline.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/forwarder.hpp"
 #include "actors/src/this_thread.hpp"
 
 namespace baton::detail {
@@ -19,6 +21,29 @@ class ErrandMail final : public Mail {
   explicit ErrandMail(Actor::Errand what) : errand(std::move(what)) {}
 
   Actor::Errand errand;
+};
+
+/// A `Context::tell` that has failed. It is reported as this is destroyed, unless a hook has had
+/// it.
+class UnheardLoss {
+ public:
+  UnheardLoss(const Actor& from, const PinPtr& to, const Error& error)
+      : core_(from.profile().counts_losses ? &from.core() : nullptr),
+        name_(to ? to->target()->profile().name : ""),
+        why_(fmt::format("{} could not send a message: {}", in_quotes(from.profile().name),
+                         error.message())) {}
+  UnheardLoss(const UnheardLoss&) = delete;
+  UnheardLoss& operator=(const UnheardLoss&) = delete;
+  ~UnheardLoss() {
+    if (core_ != nullptr) core_->losses().add(name_, why_);
+  }
+
+  void dismiss() noexcept { core_ = nullptr; }
+
+ private:
+  Core* core_;
+  std::string name_;
+  std::string why_;
 };
 
 }  // namespace
@@ -133,7 +158,8 @@ bool Actor::attend_to_alerts() {
     alert_ = true;
     lock.unlock();
     plans_->suspension.end();
-    guard(std::exchange(plans_->resume, nullptr));
+    const bool threw = !guard(std::exchange(plans_->resume, nullptr));
+    if (!is_suspended()) end_suspended_tell(threw);
     return true;
   }
   const auto mail = urgent_.pop();
@@ -154,29 +180,48 @@ bool Actor::has_run_out() {
 
 void Actor::handle(Mail& mail) {
   Envelope* envelope = mail.envelope();
-  if (envelope == nullptr) return guard(static_cast<ErrandMail&>(mail).errand);
+  if (envelope == nullptr) {
+    guard(static_cast<ErrandMail&>(mail).errand);
+    return;
+  }
   if (envelope->responder.deadline()) [[unlikely]] {
     if (auto error = expire(envelope->responder.deadline_time())) {
       return envelope->responder.fail(*std::move(error));
     }
     deadline_ = envelope->responder.deadline();
   }
-  guard(
+  const bool is_tell = !envelope->responder;
+  if (envelope->credit.is_kept() && !behavior_->sets_messages_aside()) envelope->credit.begin();
+  const bool threw = !guard(
       [&] {
         const auto handled = behavior_->handle(*envelope, context_);
         if (handled.is_ok()) return;
         const auto error = handled.error().context(in_quotes(profile().name));
-        if (!envelope->responder)
-          core().log(LogLevel::warning, "dropped a message: " + error.message());
+        if (is_tell) report_lost_tell(error);
         envelope->responder.fail(error);
       },
       &envelope->responder);
+  if (!is_tell || envelope->is_aside) return;
+  if (threw) report_lost_tell(refusal());
+  if (is_suspended()) plans_->suspended_tell = envelope->set_aside();
 }
 
-void Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
+void Actor::report_lost_tell(const Error& error) {
+  if (profile().counts_losses) core().report_lost(profile().name, 1, error.message());
+}
+
+void Actor::end_suspended_tell(bool is_lost) {
+  if (!plans_ || !plans_->suspended_tell) return;
+  if (is_lost) report_lost_tell(refusal());
+  plans_->suspended_tell.reset();
+}
+
+bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
+  bool returned = false;
   activity_.begin();
   try {
     user_code();
+    returned = true;
   } catch (...) {
     Reason reason{.cause = Cause::error, .text = current_exception_text()};
     const auto error = ended_error(reason);
@@ -186,6 +231,7 @@ void Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   }
   if (deadline_ && (!is_suspended() || interrupted_)) deadline_.reset();
   activity_.end();
+  return returned;
 }
 
 Timeout Actor::time_left() const {
@@ -241,6 +287,7 @@ void Actor::request_end(Reason reason, bool at_once) {
 void Actor::wind_up(const Reason& reason) {
   close_for(reason);
   if (plans_) plans_->resume = nullptr;
+  end_suspended_tell(true);
   if (started_) guard([&] { behavior_->on_stop(reason, context_); });
   if (!outbox_.empty()) flush_outbox();
 
@@ -252,15 +299,28 @@ void Actor::wind_up(const Reason& reason) {
   urgent = {};
   drop_plans();
   behavior_.reset();
-  if (!outbox_.empty()) {
-    core().log(LogLevel::warning, in_quotes(profile().name) + " ended with messages left to send");
-    outbox_.abandon(ended_error(last));
-  }
+  if (!outbox_.empty())
+    outbox_.abandon(ended_error(last), std::bind_front(&Actor::undelivered, this));
   flush_outbox();
   if (last.cause == Cause::error) {
     core().log(LogLevel::error, to_string(Down{profile().id, profile().name, last}));
   }
+  if (Forwarder* to = keeper()) hand_mail_to(*to);
+  lasting_ref_.reset();
   finish(last);
+}
+
+Forwarder* Actor::keeper() const {
+  return lasting_ref_ ? dynamic_cast<Forwarder*>(lasting_ref_->target().get()) : nullptr;
+}
+
+void Actor::hand_mail_to(Forwarder& keeper) {
+  if (!is_closed()) close_for({.cause = Cause::killed});
+  MailQueue messages;
+  for (auto all = take_all(); auto mail = all.pop();) {
+    if (mail->envelope() != nullptr) messages.push(std::move(mail));
+  }
+  keeper.take_back(std::move(messages));
 }
 
 void Actor::post(const PinPtr& to, Letter letter) {
@@ -277,9 +337,8 @@ void Actor::post(const PinPtr& to, Letter letter) {
 }
 
 Result<bool> Actor::offer(Target& target, Letter letter) {
-  if (&target != this || is_closed()) return target.try_send(letter);
-  deliver(letter.take());
-  return true;
+  const bool is_own = &target == this || is_supervised_as(target);
+  return is_own ? target.try_send_past_capacity(letter) : target.try_send(letter);
 }
 
 bool Actor::is_behind_with(const Target& target) {
@@ -299,11 +358,11 @@ void Actor::flush_outbox() {
 
 void Actor::undelivered(const PinPtr& to, EnvelopePtr envelope, Error error) {
   if (envelope->responder) return envelope->responder.fail(std::move(error));
+  // The actor may end before its hook has had the message.
+  auto loss = std::make_unique<UnheardLoss>(*this, to, error);
   Undelivered failure(RefAccess::make<AnyRef>(to), std::move(error), std::move(envelope));
-  push_urgent([this, what = std::move(failure)]() mutable {
-    if (behavior_->on_undelivered(what, context_)) return;
-    core().log(LogLevel::warning, fmt::format("{} could not send a message: {}",
-                                              in_quotes(profile().name), what.error().message()));
+  push_urgent([this, what = std::move(failure), unheard = std::move(loss)]() mutable {
+    if (behavior_->on_undelivered(what, context_)) unheard->dismiss();
   });
 }
 
@@ -326,7 +385,7 @@ PinPtr Actor::pin_self(const void* type) {
     throw Error(ErrorKind::type_mismatch,
                 in_quotes(profile().name) + " asked for a ref to itself as another type");
   }
-  return resurrect();
+  return lasting_ref_ ? lasting_ref_ : resurrect();
 }
 
 std::shared_ptr<Actor> Actor::self() { return std::static_pointer_cast<Actor>(shared_from_this()); }

@@ -14,6 +14,8 @@
 
 namespace baton::detail {
 
+class Forwarder;
+
 /// A mailbox that runs a user's struct: on the workers as CAF resumes it, or on a thread of its
 /// own.
 ///
@@ -25,6 +27,9 @@ class Actor final : public Mailbox, public Job, public Waker {
 
   Actor(const std::shared_ptr<Core>& core, Profile profile, std::unique_ptr<Behavior> behavior);
 
+  /// For a supervised actor, before it starts: the ref that outlasts it, and that it has for
+  /// itself.
+  void set_lasting_ref(PinPtr ref) noexcept { lasting_ref_ = std::move(ref); }
   /// Call it once, after `open`.
   void start();
   /// In place of `start`: the calling thread is its dedicated one, until it has ended.
@@ -36,11 +41,15 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// A monitored actor has stalled.
   void notify_stalled(Stalled stalled);
 
+  /// Closes it, and gives the messages that it has not begun to `keeper`.
+  void hand_mail_to(Forwarder& keeper);
+
   [[nodiscard]] bool is_draining() const noexcept { return draining_; }
   [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
 
   // These are for the thread that is running the actor.
 
+  /// The ref that users know it by.
   [[nodiscard]] PinPtr pin_self(const void* type);
   /// Of the ask in hand. Null for most.
   [[nodiscard]] const std::shared_ptr<AskDeadline>& deadline() const noexcept { return deadline_; }
@@ -52,6 +61,14 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// If an ask's `deadline` has passed, counts the ask as expired and gives the error for its
   /// asker.
   [[nodiscard]] std::optional<Error> expire(Deadline deadline) const;
+  /// For whoever has spawned it. The same, unless it is supervised.
+  [[nodiscard]] PinPtr pin_incarnation() { return resurrect(); }
+  /// Whether `target` is the ref by which this incarnation is supervised.
+  [[nodiscard]] bool is_supervised_as(const Target& target) const noexcept {
+    return lasting_ref_ && lasting_ref_->target().get() == &target;
+  }
+  /// What takes back its messages when it ends. Null unless this node supervises it.
+  [[nodiscard]] Forwarder* keeper() const;
   void post(const PinPtr& to, Letter letter);
   /// As `Target::try_send`, but what the actor sends to itself always fits.
   Result<bool> offer(Target& target, Letter letter);
@@ -79,6 +96,7 @@ class Actor final : public Mailbox, public Job, public Waker {
     std::map<ActorId, Presence::MonitorId> monitors;
     Errand resume;
     Waiting suspension;
+    std::optional<Credit> suspended_tell;  // Set while a handler that waits has no asker.
     std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
   };
 
@@ -91,7 +109,10 @@ class Actor final : public Mailbox, public Job, public Waker {
   bool attend_to_alerts();
   [[nodiscard]] bool has_run_out();
   void handle(Mail& mail);
-  void guard(FunctionRef<void()> user_code, Responder* asker = nullptr);
+  /// False if it threw.
+  bool guard(FunctionRef<void()> user_code, Responder* asker = nullptr);
+  void report_lost_tell(const Error& error);
+  void end_suspended_tell(bool is_lost);
   void request_end(Reason reason, bool at_once);
   void wind_up(const Reason& reason);
   void flush_outbox();
@@ -108,6 +129,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   void drop_plans();
 
   std::unique_ptr<Behavior> behavior_;
+  PinPtr lasting_ref_;
   Context context_{*this};
   Outbox outbox_;
   std::unique_ptr<Plans> plans_;

@@ -6,6 +6,7 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/supervision/supervised_spawn.hpp"
 
 namespace baton::detail {
 
@@ -45,7 +46,7 @@ std::optional<Birthright> Birthright::from_text(const std::string& text) {
 }
 
 Result<Newborn> Newborn::create(Core& core, SpawnOptions options, const std::string& type,
-                                std::uint64_t number, MakeBehavior make) {
+                                std::uint64_t number, bool is_internal, MakeBehavior make) {
   if (core.inherited()) return Generation::error();
   if (options.name.empty()) options.name = type.substr(0, SpawnOptions::kMaxNameBytes);
   BATON_TRY(check(options));
@@ -64,17 +65,24 @@ Result<Newborn> Newborn::create(Core& core, SpawnOptions options, const std::str
                                                .capacity = options.mailbox,
                                                .overflow = options.overflow,
                                                .is_actor = true,
-                                               .on_worker = !options.dedicated_thread},
+                                               .on_worker = !options.dedicated_thread,
+                                               .counts_losses = !is_internal},
                                        std::move(behavior));
   auto pin = BATON_TRY(actor->open());
   return Newborn{std::move(actor), std::move(pin)};
 }
 
 Result<PinPtr> spawn_here(Core& core, const SpawnOptions& options, const std::type_info& type,
-                          MakeBehavior make) {
-  auto born = BATON_TRY(
-      Newborn::create(core, options, options.name.empty() ? type_name(type) : "", 0, make));
+                          MakeBehavior make, bool is_internal) {
+  auto* supervised = SupervisedSpawn::take();  // Before a constructor can spawn another.
+  auto born = BATON_TRY(Newborn::create(core, options, options.name.empty() ? type_name(type) : "",
+                                        0, is_internal, make));
+  Result<PinPtr> lasting = PinPtr();
+  if (supervised != nullptr)
+    lasting = supervised->lasting_ref(core, options, born.actor->profile().name);
+  if (lasting.is_ok()) born.actor->set_lasting_ref(*lasting);
   born.actor->start();
+  if (lasting.is_err()) return lasting;
   return std::move(born.pin);
 }
 

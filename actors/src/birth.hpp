@@ -29,8 +29,13 @@ struct Assignment {
   std::uint32_t mailbox = 0;
   Overflow overflow = Overflow::wait;
   bool dedicated_thread = false;
+  bool is_internal = false;
+  std::optional<AnyRef> lasting_ref;  ///< If it is supervised.
+  /// The reply is only the name of the type that would run, and the real request follows.
+  bool asks_for_type = false;
 };
-BATON_MESSAGE(Assignment, type, protocol, name, mailbox, overflow, dedicated_thread)
+BATON_MESSAGE(Assignment, type, protocol, name, mailbox, overflow, dedicated_thread, is_internal,
+              lasting_ref, asks_for_type)
 
 /// Constructs an actor and opens its mailbox. It runs once it is started.
 struct Newborn {
@@ -38,7 +43,7 @@ struct Newborn {
   PinPtr pin;
 
   static Result<Newborn> create(Core& core, SpawnOptions options, const std::string& type,
-                                std::uint64_t number, MakeBehavior make);
+                                std::uint64_t number, bool is_internal, MakeBehavior make);
 };
 
 }  // namespace baton::detail

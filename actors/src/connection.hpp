@@ -10,13 +10,14 @@
 #include <vector>
 
 #include "actors/src/asks/wire_deadlines.hpp"
+#include "actors/src/supervision/kept_messages.hpp"
 #include "actors/src/target.hpp"
 #include "transport/src/light_mutex.hpp"
 #include "transport/src/link.hpp"
 
 namespace baton::detail {
 
-class Mailbox;
+class Forwarder;
 class Shipment;
 class WireEnvelope;
 
@@ -44,7 +45,7 @@ class Connection final : public ReplyPort,
   // connection_out.cpp. Any thread may call these.
 
   /// The peer answers with `down` when the mailbox ends. `exhausted` past `kMaxLanes`.
-  Result<OutLane> open_lane(std::uint64_t number);
+  Result<OutLane> open_lane(const Profile& to);
   void close_lane(const OutLane& lane);
 
   /// As `Target::try_send`, once the lane has credit. A link that has ended has no room.
@@ -67,6 +68,20 @@ class Connection final : public ReplyPort,
 
   /// Once the link has ended: fails every request that still awaits its reply.
   void fail_requests(FunctionRef<Error(std::uint64_t number)> error_for);
+
+  // connection_receipts.cpp. Any thread may call these.
+
+  /// Has it keep each message to the peer's hosted actor until that has begun it.
+  void keep_messages_for(std::shared_ptr<Forwarder> keeper);
+  void mark_set_aside(std::uint32_t receipt) override;
+  void mark_begun(std::uint32_t receipt) override;
+  void post_lost(std::string_view name, std::uint64_t count, std::string_view why);
+
+  /// Once the link has ended, and before `fail_requests`: gives the keeper those never begun.
+  void return_kept_messages();
+  /// After that: reports the tells that the peer has neither handled nor reported, and never will.
+  /// `has_exited` if its process is known to have.
+  void report_lost_tells(bool has_exited, FunctionRef<Error(std::uint64_t number)> error_for);
 
   // connection_in.cpp. These need the poller's lock.
 
@@ -98,6 +113,14 @@ class Connection final : public ReplyPort,
   struct Request {
     Responder responder;
     std::uint64_t number = 0;  // Of the mailbox that was asked.
+    std::uint32_t receipt = 0;
+  };
+
+  /// Those that have gone down one lane.
+  struct Tells {
+    std::string name;
+    std::uint64_t number = 0;  // Of the mailbox.
+    std::uint32_t count = 0;
   };
 
   struct InLane {
@@ -115,8 +138,12 @@ class Connection final : public ReplyPort,
   Result<OutLane> find_lane(std::uint64_t number);
   Result<void> transmit(Shipment& shipment, Bell::Mask wake);
   [[nodiscard]] std::uint64_t next_request() const noexcept;
-  void await(Responder responder, std::uint64_t number);
+  void await(Request request);
   Responder take_responder(std::uint64_t request);
+  static std::uint64_t index_of(std::uint64_t request) noexcept { return (request / 2) - 1; }
+
+  void drop_begun_messages();
+  void announce_leaving();
 
   std::size_t read_batch(std::size_t most);
   Result<void> read_frame();
@@ -133,8 +160,8 @@ class Connection final : public ReplyPort,
   std::uint64_t link_id_;
   Generation generation_;
   std::shared_ptr<Mapping> memory_;  // Outlasts the link, for the lanes.
-  Lane* lanes_out_;
-  Lane* lanes_in_;
+  LinkMemory::Direction* out_;
+  LinkMemory::Direction* in_;
   Presence presence_;  // Monitors mailboxes on the peer's behalf.
   WireDeadlines deadlines_;
 
@@ -146,6 +173,10 @@ class Connection final : public ReplyPort,
   std::vector<OutLane> free_lanes_;
   std::size_t sweep_at_ = 0;
   std::uint32_t lane_count_ = 0;
+  std::vector<Tells> tells_out_;  // By lane.
+  std::uint64_t tells_sent_ = 0;
+  std::unique_ptr<KeptMessages> kept_;
+  std::shared_ptr<Forwarder> keeper_;
   std::deque<Posted> posted_;
   bool ended_ = false;
   std::atomic<bool> has_posted_{false};
@@ -159,6 +190,7 @@ class Connection final : public ReplyPort,
   std::atomic<bool> reading_{true};
   std::optional<Deadline> starved_since_;
   std::vector<InLane> in_lanes_;
+  std::uint64_t tells_read_ = 0;
   LinkReader::Hosts hosts_;
 };
 

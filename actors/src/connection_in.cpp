@@ -115,12 +115,17 @@ Result<void> Connection::dispatch(std::unique_ptr<WireEnvelope> envelope) {
     case schema::Frame::ORDER:
       return on_command(*envelope);
     case schema::Frame::ROOM:
+      drop_begun_messages();
       flush();
       core_->remotes().notify_room();
       return {};
     case schema::Frame::LOG:
       core_->log(std::min(static_cast<LogLevel>(frame.getLog().getLevel()), LogLevel::error),
                  printable_lines(to_view(frame.getLog().getText())));
+      return {};
+    case schema::Frame::LOST:
+      core_->report_lost(printable(to_view(frame.getLost().getName())), frame.getLost().getCount(),
+                         printable(to_view(frame.getLost().getWhy())));
       return {};
     default:
       return malformed("a frame is of no known kind");
@@ -132,13 +137,19 @@ Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
   const auto lane = message.getLane();
   if (lane >= in_lanes_.size()) return malformed("a message came down a lane that is not open");
   envelope->set_type(message.getType());
-  envelope->credit = Credit(shared_from_this(), lanes_in_[lane]);
+  const bool is_counted = message.getCounted();
+  const auto receipt = message.getReceipt();
+  if (receipt > Receipts::kLast) return malformed("a message's receipt is out of range");
+  tells_read_ += is_counted ? 1 : 0;
+  envelope->credit = Credit(shared_from_this(), in_->lanes[lane], is_counted, receipt);
   if (message.getRequest() != 0) {
     envelope->responder =
         Responder(shared_from_this(), message.getRequest(), deadlines_.read(envelope->frame()));
   }
   if (const auto& mailbox = in_lanes_[lane].mailbox) {
     mailbox->deliver(std::move(envelope));
+  } else if (is_counted) {
+    core_->losses().add("an actor", long_gone().message(), std::move(envelope->credit));
   } else {
     envelope->responder.fail(long_gone());
   }
@@ -185,6 +196,7 @@ Result<void> Connection::on_command(WireEnvelope& envelope) {
 
 bool Connection::end() {
   if (!link_) return true;
+  announce_leaving();
   {
     const std::scoped_lock lock(mutex_);
     link_->shut();

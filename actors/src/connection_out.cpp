@@ -38,8 +38,8 @@ Connection::Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link)
       peer_id_(link->peer()->id()),
       link_id_(link->id()),
       memory_(link->memory()),
-      lanes_out_(link->lanes_out()),
-      lanes_in_(link->lanes_in()),
+      out_(&link->out()),
+      in_(&link->in()),
       presence_(core_->system(), Presence::Kind::local),
       deadlines_(core_->timers(), true),
       link_(std::move(link)) {}
@@ -50,8 +50,10 @@ Result<Connection::OutLane> Connection::find_lane(std::uint64_t number) {
   if (closed_lanes_.size() >= sweep_at_ || lane_count_ == LinkMemory::kMaxLanes) {
     // A lane's counters run on, so it serves another only once its last message is finished with.
     std::erase_if(closed_lanes_, [&](const auto& entry) {
-      const bool spent = entry.second.shared->finished == entry.second.sent;
-      if (spent) free_lanes_.push_back(entry.second);
+      const OutLane& lane = entry.second;
+      const bool spent = lane.shared->finished() == lane.sent &&
+                         lane.shared->tells_finished == tells_out_[lane.index].count;
+      if (spent) free_lanes_.push_back(lane);
       return spent;
     });
     sweep_at_ = (2 * closed_lanes_.size()) + 16;
@@ -67,13 +69,17 @@ Result<Connection::OutLane> Connection::find_lane(std::uint64_t number) {
                              LinkMemory::kMaxLanes));
   }
   const auto index = lane_count_++;
-  return OutLane{.index = index, .shared = lanes_out_ + index};
+  tells_out_.emplace_back();
+  return OutLane{.index = index, .shared = &out_->lanes[index]};
 }
 
-Result<Connection::OutLane> Connection::open_lane(std::uint64_t number) {
+Result<Connection::OutLane> Connection::open_lane(const Profile& to) {
+  const auto number = to.id.number;
   std::unique_lock lock(mutex_);
   OutLane lane = BATON_TRY(find_lane(number));
   lane.number = number;
+  tells_out_[lane.index].name = to.name;
+  tells_out_[lane.index].number = number;
   lock.unlock();
   post([index = lane.index, number](Shipment& shipment) {
     auto open = shipment.frame.root().initOpen();
@@ -106,12 +112,27 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
   }
   if (sent.is_ok()) {
     std::unique_lock lock(mutex_);
-    if (letter->responder) message.setRequest(next_request());
+    const auto request = letter->responder ? next_request() : 0;
+    const bool is_counted = request == 0 && to.counts_losses;
+    const bool is_kept = kept_ && to.id.number == Mailbox::kHosted;
+    const auto receipt = is_kept ? kept_->next_receipt() : 0;
+    if (is_kept && receipt == 0) return false;
+    shipment.cargo.is_kept = is_kept;
+    message.setRequest(request);
+    message.setCounted(is_counted);
+    message.setReceipt(receipt);
     sent = transmit(shipment, to.on_worker ? Bell::kWorkers : Bell::kCallers);
-    if (sent.is_ok() && letter->responder) await(std::move(letter->responder), to.id.number);
-    lock.unlock();
-    if (sent.is_ok() && stated.number != 0) pass_on_shortenings(*deadline, stated);
-    if (sent.is_ok()) return true;
+    if (sent.is_ok()) {
+      if (request != 0) await({std::move(letter->responder), to.id.number, receipt});
+      if (is_counted) {
+        ++tells_out_[lane].count;
+        ++tells_sent_;
+      }
+      if (is_kept) kept_->add({letter.take(), request, receipt, lane});
+      lock.unlock();
+      if (stated.number != 0) pass_on_shortenings(*deadline, stated);
+      return true;
+    }
     if (sent.error().kind() == ErrorKind::closed) return false;  // The cause is yet to be known.
   }
   if (is_temporary(sent.error())) return false;
@@ -170,7 +191,7 @@ void Connection::post_command(std::uint64_t number, Command command) {
     const std::scoped_lock lock(mutex_);
     if (ended_) return;
     request = next_request();
-    await(std::move(command.responder), number);
+    await({std::move(command.responder), number});
   }
   post(
       [number, request, what = command.order](Shipment& shipment) {
@@ -323,14 +344,14 @@ std::uint64_t Connection::next_request() const noexcept {
   return (2 * (index + 1)) + (this_thread.worker_of != nullptr ? 1 : 0);
 }
 
-void Connection::await(Responder responder, std::uint64_t number) {
-  if (free_requests_.empty()) return requests_.push_back({std::move(responder), number});
-  requests_[free_requests_.back()] = {std::move(responder), number};
+void Connection::await(Request request) {
+  if (free_requests_.empty()) return requests_.push_back(std::move(request));
+  requests_[free_requests_.back()] = std::move(request);
   free_requests_.pop_back();
 }
 
 Responder Connection::take_responder(std::uint64_t request) {
-  const auto index = (request / 2) - 1;
+  const auto index = index_of(request);
   const std::scoped_lock lock(mutex_);
   if (index >= requests_.size() || !requests_[index].responder) return {};
   free_requests_.push_back(static_cast<std::uint32_t>(index));
@@ -345,24 +366,9 @@ void Connection::fail_requests(FunctionRef<Error(std::uint64_t number)> error_fo
   const auto posted = std::exchange(posted_, {});
   free_requests_.clear();
   lock.unlock();
-  for (auto& [responder, number] : requests) {
-    if (responder) responder.fail(error_for(number));
+  for (Request& request : requests) {
+    if (request.responder) request.responder.fail(error_for(request.number));
   }
-}
-
-void Credit::give_back() noexcept {
-  if (!creditor_ || std::exchange(returned_, true)) return;
-  ++lane_->taken;
-  // One attempt, for the sender can write there too. If it has just done so, it is told now.
-  auto left = lane_->sender_waiting.load();
-  if (left == 0) return;
-  if (lane_->sender_waiting.compare_exchange_strong(left, left - 1) && left != 1) return;
-  creditor_->post_room();
-}
-
-void Credit::finish() noexcept {
-  give_back();
-  ++lane_->finished;
 }
 
 }  // namespace baton::detail

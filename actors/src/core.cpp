@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "actors/src/actor.hpp"
+#include "actors/src/connection.hpp"
 #include "actors/src/gpu/slab_pool.hpp"
 #include "actors/src/hosts/greeting.hpp"
 #include "actors/src/this_thread.hpp"
@@ -99,6 +100,7 @@ void Core::shutdown() {
     remotes_.catch_up();
     unread_failures_.close();
     gateway_.close();
+    losses_.close();
     const auto start = Clock::now();
     while (!remotes_.flush() &&
            Clock::now() - start < (remotes_.awaits_gpu() ? kLastGpuWork : kLastFlush)) {
@@ -220,6 +222,7 @@ std::string describe_dropped_lines(std::uint64_t count) {
 void Core::report_lost(std::string_view name, std::uint64_t count, std::string_view why) noexcept {
   if (count == 0 || inherited()) return;
   lost_ += count;
+  if (const auto parent = losses_.parent()) return parent->post_lost(name, count, why);
   log(LogLevel::warning,
       count == 1 ? fmt::format("1 message to \"{}\" was lost: {}", name, why)
                  : fmt::format("{} messages to \"{}\" were lost: {}", count, name, why));

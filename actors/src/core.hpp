@@ -14,6 +14,7 @@
 #include "actors/src/inspection/peephole.hpp"
 #include "actors/src/inspection/waits.hpp"
 #include "actors/src/janitor.hpp"
+#include "actors/src/lost_messages.hpp"
 #include "actors/src/poller.hpp"
 #include "actors/src/presence.hpp"
 #include "actors/src/registry.hpp"
@@ -55,6 +56,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   [[nodiscard]] Janitor& janitor() noexcept { return janitor_; }
   [[nodiscard]] Gpus& gpus() noexcept { return gpus_; }
   [[nodiscard]] UnreadFailures& unread_failures() noexcept { return unread_failures_; }
+  [[nodiscard]] LostMessages& losses() noexcept { return losses_; }
   [[nodiscard]] Waits& waits() noexcept { return waits_; }
   [[nodiscard]] hosts::Gateway& gateway() noexcept { return gateway_; }
   /// Monitors on behalf of threads.
@@ -111,6 +113,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   Gpus gpus_{transport_, options_.gpu};
   hosts::Gateway gateway_{*this};
   Presence presence_{system_, Presence::Kind::local};
+  LostMessages losses_{*this};
   Waits waits_;
   UnreadFailures unread_failures_{*this};
   Peephole peephole_{*this};

@@ -6,7 +6,7 @@ namespace baton::detail {
 
 PinPtr Forwarder::exchange_destination(PinPtr destination) {
   const std::scoped_lock lock(destination_mutex_);
-  if (!reason()) destination_.swap(destination);
+  if (!is_finishing_) destination_.swap(destination);
   return destination;
 }
 
@@ -15,49 +15,86 @@ PinPtr Forwarder::destination() {
   return destination_;
 }
 
+void Forwarder::take_back(MailQueue messages) {
+  if (messages.empty()) return;
+  {
+    const std::scoped_lock lock(destination_mutex_);
+    while (auto message = messages.pop()) {
+      returned_.push(std::move(message));
+      ++held_;
+    }
+  }
+  poke();
+}
+
+Mailbox::Traffic Forwarder::traffic() {
+  auto seen = Mailbox::traffic();
+  seen.queued += held_;
+  return seen;
+}
+
 void Forwarder::attend() {
   const auto self = shared_from_this();
   while (true) {
-    if (waiting_ && pass_on(waiting_)) waiting_.reset();
-    const bool paused = waiting_ || !destination();
-    if (!waiting_ && is_empty()) on_emptied();
+    const bool is_over = is_finishing_;
+    const auto to = line_up();
+    if (is_over) give_up_line();
+    if (to && !line_.empty() && pass_on_first(to)) continue;
+    if (!has_mail()) on_emptied();
+    const bool paused = !to || !line_.empty() || is_empty();
+    if (!paused) ++held_;  // First, so that `traffic` never misses the message.
     auto [mail, idle] = pop(paused);
+    if (!paused && !mail) --held_;
     if (idle) return;
-    if (!mail) continue;
-    waiting_ = as_envelope(std::move(mail));
-    waiting_->credit = {};
+    if (mail) line_.push(std::move(mail));
   }
 }
 
-bool Forwarder::pass_on(EnvelopePtr& envelope) {
-  if (reason()) {
-    envelope->responder.fail(refusal());
-    return true;
+PinPtr Forwarder::line_up() {
+  const std::scoped_lock lock(destination_mutex_);
+  // A destination that is closed may have more to return, which has to stay behind the rest.
+  if (!returned_.empty() &&
+      (is_finishing_ || (destination_ && !destination_->target()->is_closed()))) {
+    while (auto message = line_.pop()) returned_.push(std::move(message));
+    line_ = std::exchange(returned_, {});
   }
-  const auto to = destination();
-  if (!to) return false;
+  return destination_;
+}
+
+bool Forwarder::pass_on_first(const PinPtr& to) {
+  auto envelope = as_envelope(line_.pop());
   const auto sent = courier_.send(*to->target(), envelope,
                                   std::static_pointer_cast<Forwarder>(shared_from_this()));
-  if (sent.is_ok()) return *sent;
-  if (sent.error().kind() == ErrorKind::closed) {
+  if (sent.is_ok() ? !*sent : sent.error().kind() == ErrorKind::closed) {
+    line_.push_front(std::move(envelope));
     const std::scoped_lock lock(destination_mutex_);
-    if (destination_ == to) destination_ = nullptr;
+    if (sent.is_err() && destination_ == to) destination_ = nullptr;
     return false;
   }
-  if (!envelope->responder)
-    core().log(LogLevel::warning, "dropped a message: " + sent.error().message());
-  envelope->responder.fail(sent.error());
+  if (sent.is_err()) give_up(*envelope, sent.error());
+  --held_;
   return true;
 }
 
-void Forwarder::finish(Reason reason) {
-  Mailbox::finish(std::move(reason));
-  PinPtr last;
-  {
-    const std::scoped_lock lock(destination_mutex_);
-    last.swap(destination_);
+void Forwarder::give_up_line() {
+  if (line_.empty()) return;
+  const auto error = refusal();
+  while (const auto envelope = as_envelope(line_.pop())) {
+    give_up(*envelope, error);
+    --held_;
   }
-  poke();
+  if (reason()) core().losses().flush();
+}
+
+void Forwarder::finish(Reason reason) {
+  const auto self = shared_from_this();
+  close_for(reason);
+  std::unique_lock lock(destination_mutex_);
+  is_finishing_ = true;
+  const auto last = std::exchange(destination_, nullptr);
+  lock.unlock();
+  poke();  // First, so that the losses are in the log by the time of the `Down`.
+  Mailbox::finish(std::move(reason));
 }
 
 }  // namespace baton::detail

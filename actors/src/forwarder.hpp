@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <memory>
 #include <mutex>
 
@@ -16,7 +17,13 @@ class Forwarder : public Mailbox, public Waker {
 
   [[nodiscard]] PinPtr destination();
 
+  /// Takes messages that a destination, which has closed, never began. They go to the next one
+  /// ahead of all others, and in the order of these calls. Any thread may call it, with no lock.
+  void take_back(MailQueue messages);
+
   void wake() override { poke(); }
+  /// What has been taken back, or waits for room in the destination, counts as queued.
+  [[nodiscard]] Traffic traffic() override;
 
  protected:
   void attend() override;
@@ -26,20 +33,28 @@ class Forwarder : public Mailbox, public Waker {
   /// `poke` and drops the result.
   [[nodiscard]] PinPtr exchange_destination(PinPtr destination);
 
+  [[nodiscard]] bool has_mail() { return !is_empty() || held_ != 0; }
   /// Called, one call at a time, whenever all that was queued has been passed on.
   virtual void on_emptied() {}
 
-  /// Ends it, and fails the asks that have not been passed on.
+  /// Ends it, and gives up what has not been passed on, or comes back later.
   void finish(Reason reason) override;
 
  private:
-  /// False when the message has to wait.
-  bool pass_on(EnvelopePtr& envelope);
+  /// The destination. If that is open, what was taken back is now first in line.
+  PinPtr line_up();
+  /// False when the first in line has to wait.
+  bool pass_on_first(const PinPtr& to);
+  void give_up_line();
 
   std::mutex destination_mutex_;
   PinPtr destination_;
-  Courier courier_;      // Only for the attendant.
-  EnvelopePtr waiting_;  // Likewise.
+  MailQueue returned_;
+  std::atomic<bool> is_finishing_{false};
+  std::atomic<std::uint64_t> held_{0};  // In `returned_` and `line_`.
+
+  Courier courier_ = Courier::awaiting_descriptors();  // Only for the attendant.
+  MailQueue line_;  // Likewise. Out of the mailbox, and next to go.
 };
 
 }  // namespace baton::detail

@@ -87,18 +87,28 @@ Result<const Hosted*> choose(const Hosting& hosting, const Assignment& assignmen
                                                  assignment.type, hosting.listing, names));
 }
 
+/// It has no actor if the parent has only asked for the type.
 Result<Newborn> create_actor(Core& core, const Hosting& hosting, const Reader& request,
                              Responder& parent) {
   const auto parts = BATON_TRY(request.list(2));
   const auto assignment = BATON_TRY(decode<Assignment>(parts[0]));
   const Hosted& hosted = *BATON_TRY(choose(hosting, assignment));
-  return Newborn::create(
-      core,
-      {.name = assignment.name,
-       .mailbox = assignment.mailbox,
-       .overflow = assignment.overflow,
-       .dedicated_thread = assignment.dedicated_thread || hosting.on_this_thread},
-      hosted.type, Mailbox::kHosted, [&] { return hosting.make(core, hosted, parts[1], parent); });
+  if (assignment.asks_for_type) {
+    answer(parent, hosted.type);
+    return Newborn{};
+  }
+  auto born =
+      Newborn::create(core,
+                      {.name = assignment.name,
+                       .mailbox = assignment.mailbox,
+                       .overflow = assignment.overflow,
+                       .dedicated_thread = assignment.dedicated_thread || hosting.on_this_thread},
+                      hosted.type, Mailbox::kHosted, assignment.is_internal,
+                      [&] { return hosting.make(core, hosted, parts[1], parent); });
+  if (born.is_ok() && assignment.lasting_ref) {
+    born->actor->set_lasting_ref(RefAccess::pin(*assignment.lasting_ref));
+  }
+  return born;
 }
 
 /// Runs the assigned actor to its end.
@@ -115,6 +125,7 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
     return error;
   }
   const auto actor = born->actor;
+  if (!actor) return run_assignment(core, reception, hosting);
   ::prctl(PR_SET_NAME, actor->profile().name.c_str());
   answer(request->responder, RefAccess::make<AnyRef>(std::move(born->pin)));
   request.reset();
@@ -135,6 +146,7 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
     const std::scoped_lock lock(log.mutex);
     log.parent = parent;
   }
+  core.losses().set_parent(parent);
   core.remotes().on_lost(parent->peer_id(), [&core, reception, on_orphaned = hosting.on_orphaned] {
     if (on_orphaned != nullptr) on_orphaned();
     core.timers().after(kOrphanGrace, [] { ::_exit(kFailed); });

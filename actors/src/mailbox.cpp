@@ -67,13 +67,37 @@ Result<bool> Mailbox::try_send(Letter letter) {
   return true;
 }
 
+Result<bool> Mailbox::try_send_past_capacity(Letter letter) {
+  if (is_closed()) return refusal();
+  deliver(letter.take());
+  return true;
+}
+
 void Mailbox::deliver(EnvelopePtr envelope) {
   envelope->counted = profile().overflow == Overflow::drop_oldest;
   if (envelope->counted) envelope->credit.give_back();
   std::unique_lock lock(mutex_);
   if (!is_closed()) return push(std::move(envelope), lock);
   lock.unlock();
-  envelope->responder.fail(refusal());
+  give_up(*envelope, refusal());
+}
+
+void Mailbox::give_up(Envelope& envelope, const Error& error) {
+  if (envelope.credit.is_kept()) {
+    envelope.credit.forget();
+    envelope.responder.forget();
+  } else if (envelope.responder) {
+    envelope.responder.fail(error);
+  } else if (profile().counts_losses) {
+    core().losses().add(profile().name, error.message(), std::move(envelope.credit));
+  }
+}
+
+MailQueue Mailbox::take_all() {
+  const std::scoped_lock lock(mutex_);
+  counted_ = 0;
+  pushed_ = popped_ + dropped_;
+  return std::exchange(queue_, {});
 }
 
 bool Mailbox::push_uncounted(MailPtr mail) {
@@ -147,11 +171,10 @@ void Mailbox::finish(Reason reason) {
   lock.unlock();
   const auto error = ended_error(reason);
   close(error);
-  lock.lock();
-  auto left = std::exchange(queue_, {});
-  counted_ = 0;
-  lock.unlock();
-  while (const auto mail = left.pop()) fail_asker(*mail, error);
+  for (auto left = take_all(); const auto mail = left.pop();) {
+    if (Envelope* envelope = mail->envelope()) give_up(*envelope, error);
+  }
+  if (profile().counts_losses) core().losses().flush();
   end(std::move(reason), [&] { core().registry().finished(*this); });
   core().registry().announced();
 }

@@ -65,7 +65,8 @@ class Mailbox : public Target {
   Result<PinPtr> open();
 
   Result<bool> try_send(Letter letter) override;
-  /// Takes a message whose room is paid for, or does not matter. If closed, it fails the asker.
+  Result<bool> try_send_past_capacity(Letter letter) final;
+  /// Takes a message whose room is paid for, or does not matter. If closed, it gives it up.
   virtual void deliver(EnvelopePtr envelope);
 
   /// By default `drain`, `stop` and `kill` all `finish` at once.
@@ -109,7 +110,13 @@ class Mailbox : public Target {
   /// Queues mail that needs no room, and is taken even after `close`. False once it has finished.
   bool push_uncounted(MailPtr mail);
 
-  /// Ends it, and fails the asks that are left. Only the first call counts.
+  /// Empties a mailbox that is closed.
+  [[nodiscard]] MailQueue take_all();
+  /// For a message that will never be handled here: fails its asker, or reports it as lost, or
+  /// leaves it to a sender that keeps it.
+  void give_up(Envelope& envelope, const Error& error);
+
+  /// Ends it, and gives up the messages that are left. Only the first call counts.
   virtual void finish(Reason reason);
 
   /// A pin even if all others have gone, which makes it referenced again.

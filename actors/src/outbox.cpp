@@ -41,9 +41,10 @@ void Outbox::flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure) {
   std::erase_if(queues_, [](const Queue& queue) { return queue.mail.empty(); });
 }
 
-void Outbox::abandon(const Error& error) {
+void Outbox::abandon(const Error& error, OnFailure on_failure) {
   for (Queue& queue : std::exchange(queues_, {})) {
-    while (const auto envelope = as_envelope(queue.mail.pop())) envelope->responder.fail(error);
+    while (auto envelope = as_envelope(queue.mail.pop()))
+      on_failure(queue.to, std::move(envelope), error);
   }
 }
 

@@ -22,8 +22,8 @@ class Outbox {
   /// Sends what fits. `waker` is woken when more may.
   void flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure);
 
-  /// Fails the asks in it with `error`, and drops the rest.
-  void abandon(const Error& error);
+  /// Gives each message to `on_failure` with `error`.
+  void abandon(const Error& error, OnFailure on_failure);
 
  private:
   struct Queue {

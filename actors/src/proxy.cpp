@@ -31,7 +31,7 @@ Result<void> Proxy::bind() {
   const auto peer = host();
   if (!peer) return refusal();
   auto connection = BATON_TRY(core().remotes().connect(peer));
-  lane_ = BATON_TRY(connection->open_lane(profile().id.number));
+  lane_ = BATON_TRY(connection->open_lane(profile()));
   connection_ = std::move(connection);
   sent_ = lane_.sent;
   taken_ = lane_.shared->taken.load();
@@ -47,7 +47,15 @@ bool Proxy::bind_or_end() {
   return bound.is_ok();
 }
 
+void Proxy::keep_messages_for(std::shared_ptr<Forwarder> keeper) {
+  if (bind_or_end()) connection_->keep_messages_for(std::move(keeper));
+}
+
 Result<bool> Proxy::try_send(Letter letter) {
+  return send(letter, profile().overflow != Overflow::drop_oldest);
+}
+
+Result<bool> Proxy::send(Letter letter, bool needs_credit) {
   if (is_closed()) return refusal();
   if (!bound_) [[unlikely]] {
     BATON_TRY(bind());
@@ -62,7 +70,6 @@ Result<bool> Proxy::try_send(Letter letter) {
   };
   if (blocked_at_ == epoch) return no_room();
 
-  const bool needs_credit = profile().overflow != Overflow::drop_oldest;
   const auto is_spent = [&](std::uint32_t sent, std::uint32_t taken) {
     // Signed, for another thread's messages may have been taken since `sent` was read.
     return static_cast<std::int32_t>(sent - taken) >= static_cast<std::int32_t>(profile().capacity);
@@ -143,7 +150,7 @@ void Proxy::report_stalls_to(std::weak_ptr<Actor> monitor) {
 
 Proxy::Progress Proxy::check_progress(std::chrono::nanoseconds interval) {
   if (!bound_ || !profile().is_actor || is_closed()) return Progress::idle;
-  const std::uint32_t finished = lane_.shared->finished;
+  const std::uint32_t finished = lane_.shared->finished();
   const bool moved = std::exchange(finished_at_check_, finished) != finished;
   if (moved || finished == sent_) checks_without_progress_ = 0;
   if (finished == sent_) return Progress::idle;

@@ -26,6 +26,7 @@ class Proxy final : public Target {
   ~Proxy() override;
 
   Result<bool> try_send(Letter letter) override;
+  Result<bool> try_send_past_capacity(Letter letter) override { return send(letter, false); }
   void obey(Command command) override;
   void expect_room() override;
   void expect_much_room() override;
@@ -35,6 +36,9 @@ class Proxy final : public Target {
   /// `reason`, or `killed` if that is only how a kill ordered from here came to be noticed.
   [[nodiscard]] Reason interpret(Reason reason) const;
   void end(Reason reason);
+
+  /// For the actor of a child process: `keeper` takes back what that never begins.
+  void keep_messages_for(std::shared_ptr<Forwarder> keeper);
 
   void report_stalls_to(std::weak_ptr<Actor> monitor);
 
@@ -51,6 +55,7 @@ class Proxy final : public Target {
   [[nodiscard]] std::shared_ptr<Peer> host() override;
   [[nodiscard]] std::optional<StorageRef> revive() override { return StorageRef(); }
 
+  Result<bool> send(Letter letter, bool needs_credit);
   Result<void> bind();
   /// False, having ended the proxy, if it cannot be bound.
   bool bind_or_end();

@@ -118,6 +118,8 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
   }
   Remote remote = std::move(nodes_.extract(found).mapped());
   if (closed_) remote.on_lost = nullptr;
+  // It was this node that ended the links, so the other reads them to the end.
+  const bool lives_on = !remote.child && (closed_ || !remote.lost.value_or("").empty());
   for (const auto& connection : remote.connections) by_link_.erase(connection->link_id());
   lock.unlock();
 
@@ -126,12 +128,15 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
     if (auto proxy = entry.lock()) proxies.emplace(number, std::move(proxy));
   }
   for (const auto& [number, proxy] : proxies) proxy->close_for(proxy->interpret(reason));
+  const auto error_for = [&](std::uint64_t number) {
+    const auto proxy = proxies.find(number);
+    if (proxy != proxies.end()) return proxy->second->refusal();
+    return Error(ErrorKind::closed, "the actor " + to_string(reason));
+  };
   for (const auto& connection : remote.connections) {
-    connection->fail_requests([&](std::uint64_t number) {
-      const auto proxy = proxies.find(number);
-      if (proxy != proxies.end()) return proxy->second->refusal();
-      return Error(ErrorKind::closed, "the actor " + to_string(reason));
-    });
+    connection->return_kept_messages();
+    if (!lives_on) connection->report_lost_tells(remote.child != nullptr, error_for);
+    connection->fail_requests(error_for);
   }
   for (const auto& [number, proxy] : proxies) proxy->end(reason);
   if (remote.child && !reason.is_normal() && reason.cause != Cause::error &&

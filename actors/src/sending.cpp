@@ -63,7 +63,14 @@ Result<void> send_by(Target& target, Letter letter, bool may_wait,
 }
 
 void order(const PinPtr& pin, Command::Order what) {
-  if (const auto target = usable(pin); target.is_ok()) (*target)->obey({.order = what});
+  const auto target = usable(pin);
+  if (target.is_err()) return;
+  (*target)->obey({.order = what});
+  // A supervised actor that stops itself takes no more while the order goes round by its parent.
+  Actor* actor = this_thread.actor;
+  if (what == Command::Order::stop && actor != nullptr && actor->is_supervised_as(**target)) {
+    actor->obey({.order = what});
+  }
 }
 
 const Profile& profile_of(const PinPtr& pin) {

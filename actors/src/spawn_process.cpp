@@ -9,6 +9,7 @@
 #include "actors/src/core.hpp"
 #include "actors/src/proxy.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "actors/src/supervision/supervised_spawn.hpp"
 #include "actors/src/this_thread.hpp"
 
 namespace baton::detail {
@@ -36,13 +37,17 @@ class AssignmentEnvelope final : public Envelope {
 };
 
 Child::Program program_for(const Core& core, const SpawnOptions& options,
-                           const Commission& commission, const Socket& socket) {
+                           const Commission& commission, const Socket& socket,
+                           const SupervisedSpawn* supervised) {
   Child::Program program{.arguments = commission.command, .environment = options.environment};
   if (!commission.command.empty()) {
     program.path = commission.command.front();
   } else if (!options.executable.empty()) {
     program.path = options.executable;
     program.arguments = {options.executable};
+  } else if (supervised != nullptr && !supervised->own_executable().empty()) {
+    program.path = supervised->own_executable();
+    program.arguments = {program_invocation_name};
   } else {
     program.path =
         "/proc/self/exe";  // The very file that is running, even if it has been replaced.
@@ -88,13 +93,43 @@ void kill_when_stalled(const std::shared_ptr<Target>& proxy, std::chrono::nanose
       [=] { kill_when_stalled(proxy, limit, probe, checks); });
 }
 
+template <class Reply>
+Result<Reply> ask_reception(Target& reception, Assignment assignment,
+                            FunctionRef<void(Writer)> write_arguments, Deadline deadline) {
+  AssignmentEnvelope envelope(std::move(assignment), write_arguments);
+  const Timeout left = deadline == kNever ? Timeout::never() : deadline - Clock::now();
+  return FutureAccess::future<Reply>(request(reception.pin(), envelope, left, true)).get();
+}
+
+/// Has the child construct its actor. A supervised one gets its lasting ref, which needs a name.
+Result<AnyRef> assign(Target& reception, const SpawnOptions& options, const Commission& commission,
+                      FunctionRef<void(Writer)> write_arguments, SupervisedSpawn* supervised,
+                      Deadline deadline) {
+  Assignment assignment{commission.type,       commission.protocol, options.name,
+                        options.mailbox,       options.overflow,    options.dedicated_thread,
+                        commission.is_internal};
+  if (supervised != nullptr) {
+    auto name = options.name.empty() ? commission.type : options.name;
+    if (name.empty() && !supervised->pin()) {
+      Assignment question = assignment;
+      question.asks_for_type = true;
+      name = BATON_TRY(ask_reception<std::string>(
+          reception, std::move(question), [](const Writer& /*none*/) {}, deadline));
+    }
+    assignment.lasting_ref = RefAccess::make<AnyRef>(
+        BATON_TRY(supervised->lasting_ref(reception.core(), options, name)));
+  }
+  return ask_reception<AnyRef>(reception, std::move(assignment), write_arguments, deadline);
+}
+
 Result<PinPtr> start_child(Core& core, const SpawnOptions& options, const Commission& commission,
                            FunctionRef<void(Writer)> write_arguments) {
+  auto* supervised = SupervisedSpawn::take();
   const auto deadline =
       options.start_timeout.is_never() ? kNever : Clock::now() + options.start_timeout.length();
   auto ends = BATON_TRY(Socket::pair());
-  const auto child =
-      BATON_TRY(Child::start(program_for(core, options, commission, ends.second), ends.second));
+  const auto child = BATON_TRY(
+      Child::start(program_for(core, options, commission, ends.second, supervised), ends.second));
   ends.second = {};
   auto link = Link::greet(core.transport(), std::move(ends.first), deadline);
   if (link.is_err()) return failed_to_greet(*child, link.error());
@@ -103,11 +138,7 @@ Result<PinPtr> start_child(Core& core, const SpawnOptions& options, const Commis
   BATON_TRY(core.remotes().adopt(std::move(*link), child));
   const auto reception = core.remotes().proxy(
       peer, {.id = {.node = peer->id(), .number = Mailbox::kReception}, .name = "its process"});
-  AssignmentEnvelope assignment({commission.type, commission.protocol, options.name,
-                                 options.mailbox, options.overflow, options.dedicated_thread},
-                                write_arguments);
-  const Timeout left = deadline == kNever ? Timeout::never() : deadline - Clock::now();
-  auto ref = FutureAccess::future<AnyRef>(request(reception->pin(), assignment, left, true)).get();
+  auto ref = assign(*reception, options, commission, write_arguments, supervised, deadline);
   if (ref.is_err()) {
     child->reap(std::chrono::milliseconds(0));
     if (ref.error().kind() != ErrorKind::timed_out) return std::move(ref).error();

@@ -29,6 +29,8 @@ struct Profile {
   bool is_actor = false;   ///< Only an actor can stall: a channel may rightly go unread.
   bool on_worker = false;  ///< Its messages are handled by a worker, and not by a waiting thread.
   ActorId origin;          ///< Set for an envoy: the target on another host that it stands for.
+  /// A tell that it never handles is reported. Not so for the library's own notices.
+  bool counts_losses = false;
 
   [[nodiscard]] bool is_envoy() const noexcept { return origin.node != 0; }
   /// What users know it by.
@@ -71,6 +73,8 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
 
   /// True once it has the letter; false, with the letter untouched, when there is no room now.
   virtual Result<bool> try_send(Letter letter) = 0;
+  /// The same, however full the mailbox is. For what a supervised actor sends to itself.
+  virtual Result<bool> try_send_past_capacity(Letter letter) = 0;
   virtual void obey(Command command) = 0;
 
   /// Makes sure that room will be announced. Call `try_send` once more afterwards.

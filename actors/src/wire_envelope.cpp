@@ -142,6 +142,7 @@ void write_profile(schema::Ref::Builder out, const Profile& profile) {
   out.setOnWorker(profile.on_worker);
   out.setOriginNode(profile.origin.node);
   out.setOriginActor(profile.origin.number);
+  out.setCountsLosses(profile.counts_losses);
 }
 
 Result<Profile> read_profile(schema::Ref::Reader in) {
@@ -156,7 +157,8 @@ Result<Profile> read_profile(schema::Ref::Reader in) {
                  .overflow = static_cast<Overflow>(in.getOverflow()),
                  .is_actor = in.getIsActor(),
                  .on_worker = in.getOnWorker(),
-                 .origin = {.node = in.getOriginNode(), .number = in.getOriginActor()}};
+                 .origin = {.node = in.getOriginNode(), .number = in.getOriginActor()},
+                 .counts_losses = in.getCountsLosses()};
 }
 
 void write_reason(schema::Reason::Builder out, const Reason& reason) {

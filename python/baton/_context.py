@@ -39,7 +39,10 @@ class Context:
 
     @property
     def ref(self) -> ActorRef[Any]:
-        """A ref to this actor. An actor that stores its own ref runs until it is stopped."""
+        """A ref to this actor. An actor that stores its own ref runs until it is stopped.
+
+        For a supervised actor it is the ref that `Supervisor.spawn` gave, which outlasts restarts.
+        """
         return ActorRef(_core.pin_self(), current().cls)
 
     @property
@@ -106,7 +109,7 @@ class Context:
 
     def stop(self) -> None:
         """Ends this actor when the current method returns."""
-        _core.pin_self().stop()
+        _core.stop_self()
 
 
 def context() -> Context:

@@ -128,7 +128,7 @@ class ActorRunner(Runner):
         except SystemExit as leaving:
             if leaving.code not in (None, 0):
                 raise
-            _core.pin_self().stop()
+            _core.stop_self()
         finally:
             self._request = self._deferred = None
         return None

@@ -10,8 +10,9 @@ from baton import _core
 from baton._actor import Actor
 from baton._arguments import count_of, number_of, text_of
 from baton._down import Down
+from baton._future import Future
 from baton._options import RESTART, ChildOptions, SpawnOptions, checked
-from baton._refs import ActorRef, AnyRef
+from baton._refs import ActorRef, AnyRef, pin_of
 from baton._spawning import Command, plan_actor, plan_command
 
 A = TypeVar("A", bound=Actor)
@@ -73,9 +74,9 @@ class Supervisor(AnyRef):
     ) -> ActorRef[A]:
         """As `baton.spawn`, with `ChildOptions`. Each restart uses the arguments again.
 
-        The ref stays good through restarts. Asks that the child had when it ended fail with the
-        cause; what is sent afterwards waits for its successor. `drain` and `stop` end the child
-        for good, and `kill` only as a crash would.
+        The ref stays good through restarts. Only the message that the child was handling when it
+        ended fails; all others wait for its successor. `drain` and `stop` end the child for good,
+        and `kill` only as a crash would.
         """
         options = checked(options, ChildOptions)
         blueprint = plan_actor(cls, args, kwargs, options, is_repeated=True)
@@ -93,6 +94,17 @@ class Supervisor(AnyRef):
         options = checked(options, ChildOptions)
         blueprint = plan_command(command, actor, args, options, is_repeated=True)
         return ActorRef(self._overseer.adopt(blueprint, _restart_of(options)), None, self)
+
+    def restart(self, child: AnyRef) -> Future[None]:
+        """Replaces a child gracefully, to run new code for one. It does not wait.
+
+        The child finishes its current message and its `on_stop`, within `stop_timeout`, and its
+        successor takes over the mailbox at once. That spends no budget, and leaves siblings alone.
+
+        The future is ready once the successor runs and `on_restart` has returned. If the start
+        fails, so does the future, and that is then a failure of the child like any other.
+        """
+        return Future(self._overseer.restart(pin_of(child)))
 
     def __enter__(self) -> Supervisor:
         return self

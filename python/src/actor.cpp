@@ -113,9 +113,12 @@ class ActorBehavior final : public detail::Behavior {
       message.arguments = BATON_TRY(detail::open<Value>(envelope));
       type = detail::find_accepted(handled_, type).value_or(type);
     }
-    if (batched_.take(type, message, envelope.responder, context)) return {};
+    if (batched_.take(type, message, envelope, context)) return {};
+    envelope.credit.begin();
     return invoke(type, std::move(message), envelope.responder);
   }
+
+  [[nodiscard]] bool sets_messages_aside() const noexcept override { return !batched_.empty(); }
 
   Result<void> on_start(Context& /*context*/) override {
     run_or_fail([&] { hook("on_start"); });
@@ -218,6 +221,7 @@ void bind_context(nb::module_& module) {
                            : std::chrono::duration<double>(left.length()).count();
   });
   module.def("pin_self", [] { return PinHandle(this_actor().pin_self(nullptr)); });
+  module.def("stop_self", [] { this_actor().obey({.order = detail::Command::Order::stop}); });
   module.def(
       "post",
       [](const PinHandle& to, int form, std::string_view name, nb::handle content) {

@@ -10,6 +10,7 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/forwarder.hpp"
 #include "baton/detail/text.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/gil.hpp"
@@ -48,33 +49,84 @@ Result<void> keep_only_form(const detail::nesting::Part& part) {
 
 class BatchCaller final : public detail::batching::Caller {
  public:
-  BatchCaller(detail::Responder responder, bool is_call, Context& context)
-      : responder_(std::move(responder)), is_call_(is_call) {
-    if (!responder_) told_ = detail::ContextAccess::actor(context).shared_from_this();
-  }
+  BatchCaller(std::string_view method, std::uint64_t type, detail::Envelope& envelope,
+              Context& context)
+      : actor_(std::static_pointer_cast<detail::Actor>(
+            detail::ContextAccess::actor(context).shared_from_this())),
+        method_(method),
+        type_(type),
+        is_tell_(!envelope.responder),
+        credit_(envelope.set_aside()),
+        responder_(std::move(envelope.responder)) {}
 
   [[nodiscard]] const detail::Responder& responder() const override { return responder_; }
+
+  void begin() override {
+    is_begun_ = true;
+    credit_.begin();
+  }
+
+  bool hand_back(Value& request) override {
+    if (credit_.is_kept()) {
+      credit_.forget();
+      responder_.forget();
+      return true;
+    }
+    detail::Forwarder* keeper = actor_->keeper();
+    if (keeper == nullptr) return false;
+    detail::MailQueue one;
+    one.push(enclose_again(std::move(request)));
+    keeper->take_back(std::move(one));
+    return true;
+  }
 
   void reply(Value row) override {
     if (raised_in(row) == nullptr) return detail::answer(responder_, std::move(row));
     // Only an asker in Python can raise the exception itself.
-    if (!is_call_ || told_) return fail(error_in(row));
+    if (!is_call() || is_tell_) return report_failure(error_in(row));
     auto failure = std::make_unique<Error>(error_in(row));
     answer_with(responder_, std::move(row), std::move(failure));
   }
 
   void fail(Error error) override {
-    if (!told_) return responder_.fail(std::move(error));
-    told_->core().unread_failures().report("a batched request to " +
-                                               detail::in_quotes(told_->profile().name) +
-                                               " that wanted no reply",
-                                           error);
+    const bool has_run = is_begun_ && error.kind() != ErrorKind::closed;
+    if (!is_tell_ || has_run) return report_failure(std::move(error));
+    actor_->core().losses().add(actor_->profile().name, detail::printable(error.message()),
+                                std::move(credit_));
   }
 
  private:
+  [[nodiscard]] bool is_call() const { return type_ == detail::wire_id<Call>(); }
+
+  void report_failure(Error error) {
+    if (!is_tell_) return responder_.fail(std::move(error));
+    actor_->core().unread_failures().report("a batched request to " +
+                                                detail::in_quotes(actor_->profile().name) +
+                                                " that wanted no reply",
+                                            error);
+  }
+
+  detail::EnvelopePtr enclose_again(Value request) {
+    detail::EnvelopePtr envelope;
+    if (is_call()) {
+      envelope =
+          std::make_unique<detail::Parcel<Call>>(Call{std::string(method_), std::move(request)});
+    } else {
+      envelope =
+          std::make_unique<Labelled>(type_, std::move(request.get_if<Value::List>()->back()));
+    }
+    envelope->responder = std::move(responder_);
+    envelope->credit = std::move(credit_);
+    return envelope;
+  }
+
+  std::shared_ptr<detail::Actor> actor_;
+  std::string_view method_;  // Its `Method` outlives the queue.
+  std::uint64_t type_;
+  bool is_tell_;
+  bool is_begun_ = false;
+  detail::Credit credit_;
   detail::Responder responder_;
-  bool is_call_;
-  std::shared_ptr<detail::Target> told_;  // The actor, for a request that came by `tell`.
 };
 
 /// Takes the method's answer to the one call that a batch is, whenever and wherever that comes.
@@ -136,7 +188,7 @@ BatchedMethods::BatchedMethods(nb::handle marked, const Invoke& invoke) {
   }
 }
 
-bool BatchedMethods::take(std::uint64_t type, Call& message, detail::Responder& responder,
+bool BatchedMethods::take(std::uint64_t type, Call& message, detail::Envelope& envelope,
                           Context& context) {
   const bool is_call = type == detail::wire_id<Call>();
   const auto method = std::ranges::find_if(methods_, [&](const Method& candidate) {
@@ -145,7 +197,7 @@ bool BatchedMethods::take(std::uint64_t type, Call& message, detail::Responder& 
   });
   if (method == methods_.end()) return false;
 
-  auto caller = std::make_unique<BatchCaller>(std::move(responder), is_call, context);
+  auto caller = std::make_unique<BatchCaller>(method->name, type, envelope, context);
   if (is_pickled(message.arguments)) {
     caller->fail(has_to_be_pickled("cannot batch the request"));
     return true;

@@ -22,8 +22,9 @@ class BatchedMethods {
   /// `marked` is `ActorRunner.batched`, of baton/_runner.py.
   BatchedMethods(nanobind::handle marked, const Invoke& invoke);
 
-  /// Takes the content and the responder if `message`, whose id is `type`, is for one of them.
-  bool take(std::uint64_t type, Call& message, detail::Responder& responder, Context& context);
+  [[nodiscard]] bool empty() const noexcept { return methods_.empty(); }
+  /// Takes `message`, whose id is `type`, and sets its envelope aside, if it is for one of them.
+  bool take(std::uint64_t type, Call& message, detail::Envelope& envelope, Context& context);
   void flush(Context& context);
 
  private:

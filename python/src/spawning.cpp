@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 #include <unistd.h>
 
+#include "actors/src/actor.hpp"
 #include "actors/src/host.hpp"
 #include "actors/src/scheduler.hpp"
 #include "baton/detail/text.hpp"
@@ -58,7 +59,8 @@ class Birth final : public detail::Behavior {
       if (spawner_) give_up(spawner_, context);
       return {};
     }
-    detail::answer(spawner_, context.self());
+    detail::answer(spawner_, detail::RefAccess::make<AnyRef>(
+                                 detail::ContextAccess::actor(context).pin_incarnation()));
     return born_->on_start(context);
   }
 
@@ -66,6 +68,10 @@ class Birth final : public detail::Behavior {
     if (born_) return born_->handle(envelope, context);
     give_up(envelope.responder, context);
     return {};
+  }
+
+  [[nodiscard]] bool sets_messages_aside() const noexcept override {
+    return born_ && born_->sets_messages_aside();
   }
 
   void on_stop(const Reason& reason, Context& context) override {

@@ -6,6 +6,7 @@
 
 #include "python/src/bindings.hpp"
 #include "python/src/blueprint.hpp"
+#include "python/src/future.hpp"
 #include "python/src/references.hpp"
 
 namespace baton::python {
@@ -41,6 +42,11 @@ void bind_supervisor(nb::module_& module) {
           },
           arg, arg, arg, or_none, or_none, or_none, or_none, or_none)
       .def("pin", [](const Handle& self) { return PinHandle(*self.get()); })
+      .def("restart",
+           [](const Handle& self, const PinHandle& child) {
+             auto done = self.get()->restart(child.ref());
+             return Slot(detail::FutureAccess::slot(done));
+           })
       .def("adopt", [](const Handle& self, BlueprintHandle& handle, int restart) {
         auto pin =
             wait_aside([supervisor = self.get(), blueprint = std::move(handle.blueprint), restart] {

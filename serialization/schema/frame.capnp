@@ -49,6 +49,8 @@ struct Frame {
       type @5 :UInt64;     # The `wire_id` of the payload's scoped name.
       request @6 :UInt64;  # 0 when no reply is wanted.
       deadline @28 :Deadline;
+      counted @31 :Bool;    # A tell that is reported if it is lost.
+      receipt @32 :UInt32;  # Not 0 if the sender keeps the message until the actor has begun it.
     }
     reply :group {
       request @7 :UInt64;
@@ -86,6 +88,12 @@ struct Frame {
       text @24 :Text;
     }
     shorten @30 :Deadline;  # An earlier message's open deadline has become sooner.
+    lost :group {
+      # From a spawned process to its parent: so many messages to that name will never be handled.
+      name @33 :Text;
+      count @34 :UInt64;
+      why @35 :Text;
+    }
     notice @27 :Notice;   # Only between hosts.
   }
 }
@@ -131,6 +139,7 @@ struct Ref {
   ended @7 :Reason;      # Set when the sender already knows that the actor has ended.
   originNode @10 :UInt64;  # With `originActor`, the actor on another host that this one stands for.
   originActor @11 :UInt64;
+  countsLosses @12 :Bool;  # A tell that it never handles is reported.
 }
 
 struct Reason {

@@ -160,4 +160,9 @@ Error system_error(std::string_view action, int code) {
   return {code == ENOENT ? ErrorKind::not_found : ErrorKind::system, std::move(message)};
 }
 
+bool lacks_descriptors(const Error& error) {
+  return error.kind() == ErrorKind::exhausted &&
+         error.message().find("(`ulimit -n` is ") != std::string::npos;
+}
+
 }  // namespace baton::detail

@@ -348,6 +348,7 @@ def use_supervisor():
         baton.kill(second)
         assert restarts.recv(PATIENCE).actor == baton.id_of(second)
         assert [each.add.ask().get(PATIENCE) for each in (hosted, first, second)] == [6, 2, 3]
+        assert supervisor.restart(child=second).get(PATIENCE) is None
 
 
 class Numbers:

@@ -332,14 +332,16 @@ def test_a_method_that_ends_its_actor_tells_its_callers_why():
         baton.spawn(Model).misbehave.ask(pair(1), "exit").get(PATIENCE)
 
 
-def test_a_supervised_model_fails_its_callers_when_it_dies_and_then_serves_again():
+def test_a_supervised_model_that_dies_fails_only_its_running_batch_and_then_serves_again():
     restarted, restarts = baton.channel(1)
     with baton.Supervisor(on_restart=restarted.send) as supervisor:
         model = supervisor.spawn(Model)
-        for future in [model.scale.ask(pair(1)), model.misbehave.ask(pair(1), "crash")]:
-            with pytest.raises(baton.ClosedError, match="exited with code 4"):
-                future.get(PATIENCE)
+        gathering = model.scale.ask(pair(1))
+        with pytest.raises(baton.ClosedError, match="exited with code 4"):
+            model.misbehave.ask(pair(1), "crash").get(PATIENCE)
         restarts.recv(PATIENCE)
+        for future in [gathering, model.scale.ask(pair(1)), model.scale.ask(pair(1))]:
+            assert future.get(PATIENCE)["scaled"].shape == (2,)
         assert model.soon.ask(5).get(PATIENCE) == 5
 
 

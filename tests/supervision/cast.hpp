@@ -46,10 +46,11 @@ struct Diary {
 enum class Do : std::uint8_t { nothing, fail, quit, never_reply, never_return };
 
 struct Identity {
-  ActorId incarnation;
+  std::int64_t incarnation;  ///< When it was constructed.
+  ActorId self;
   pid_t pid;
 };
-BATON_MESSAGE(Identity, incarnation, pid)
+BATON_MESSAGE(Identity, incarnation, self, pid)
 
 class Worker {
  public:
@@ -68,7 +69,7 @@ class Worker {
     if (what == Do::never_reply) {
       unanswered_ = std::move(promise);
     } else {
-      promise.reply({context.self().id(), ::getpid()});
+      promise.reply({born_, context.self().id(), ::getpid()});
     }
     return std::move(future);
   }
@@ -79,6 +80,7 @@ class Worker {
   void on_stop(Context& context) { context.tell(diary_, "-" + name_); }
 
  private:
+  std::int64_t born_ = std::chrono::steady_clock::now().time_since_epoch().count();
   std::string name_;
   ActorRef<Diary> diary_;
   Promise<Identity> unanswered_;

@@ -50,6 +50,7 @@ TEST(SupervisedProcess, AlwaysRejoinsAfterAKillAndCostsNothingMore) {
           node.copy_of(std::vector<std::int64_t>(1024, round), {1024}).unwrap().freeze();
       const auto back = worker.ask(sent).get().unwrap();
       auto in_flight = worker.ask(Do::never_reply);
+      identify(worker);  // So it has been begun, and is not kept for the next incarnation.
       ::kill(pid, SIGKILL);
       ASSERT_TRUE(fails_with(in_flight.get(), ErrorKind::closed, "signal 9"));
       ASSERT_NE(identify(worker).pid, pid);

@@ -127,7 +127,7 @@ TEST_P(AnyPlacement, RefSurvivesAndTheAskInFlightFailsWithTheCause) {
   supervise();
   const auto worker = spawn("a");
   const auto before = identify(worker);
-  EXPECT_NE(before.incarnation, worker.id());
+  EXPECT_EQ(before.self, worker.id());
   auto end = node().monitor(worker);
 
   EXPECT_TRUE(fails_with(worker.ask(Do::fail).get(), ErrorKind::closed, "out of luck"));

@@ -29,6 +29,7 @@ TEST_F(Surface, Supervisors) {
   CHECK(adder.ask(1).get().unwrap() == 2);
   adder.kill();
   CHECK(restarts.receiver.recv().unwrap() == "child" && adder.ask(1).get().unwrap() == 2);
+  CHECK(supervisor.restart(adder).get().is_ok() && restarts.receiver.recv().unwrap() == "child");
 
   CHECK(supervisor.spawn<Adder>(2)->ask(1).get().unwrap() == 3);
   CHECK(supervisor.spawn_process<Adder>(3)->ask(1).get().unwrap() == 4);

@@ -40,10 +40,10 @@ class Link {
   [[nodiscard]] LinkWriter& writer() noexcept { return writer_; }
   [[nodiscard]] LinkReader& reader() noexcept { return reader_; }
 
-  /// Lanes last as long as `memory()` is shared, which may be longer than the link.
+  /// The directions last as long as `memory()` is shared, which may be longer than the link.
   [[nodiscard]] const std::shared_ptr<Mapping>& memory() const noexcept { return memory_; }
-  [[nodiscard]] Lane* lanes_out() const noexcept { return out_.lanes.data(); }
-  [[nodiscard]] Lane* lanes_in() const noexcept { return in_.lanes.data(); }
+  [[nodiscard]] LinkMemory::Direction& out() const noexcept { return out_; }
+  [[nodiscard]] LinkMemory::Direction& in() const noexcept { return in_; }
 
   /// Sends a dialled link through the peer's door, once, and waits for no answer. Send no frame
   /// until it has succeeded. Fails as `Socket::send`.

@@ -162,7 +162,9 @@ bool LinkWriter::lend(OutFrame& frame, Cargo& cargo) {
     ++made;
     BATON_CRASH_POINT(send_after_lend);
   }
-  for (const auto& item : cargo.items_) item.block->set_exclusive(false);
+  for (const auto& item : cargo.items_) {
+    if (!cargo.is_kept || !item.sole) item.block->set_exclusive(false);
+  }
   return true;
 }
 

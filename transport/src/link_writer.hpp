@@ -31,6 +31,8 @@ class LinkWriter {
     std::vector<std::shared_ptr<Peer>> hosts;
     /// A reply may take the pool's reserve, and fails with `exhausted` rather than wait for room.
     bool is_reply = false;
+    /// The sender keeps its handles, but only to send them again if the receiver dies first.
+    bool is_kept = false;
 
    private:
     friend class LinkWriter;

@@ -75,7 +75,8 @@ class Context {
   [[nodiscard]] Timeout deadline() const;
 
   /// A ref to this actor: an `ActorRef<A>` if its type is given. An actor that stores its own ref
-  /// runs until it is stopped. Throws `type_mismatch` if the actor is no `A`.
+  /// runs until it is stopped. Throws `type_mismatch` if the actor is no `A`. For a supervised
+  /// actor it is the ref that `Supervisor::spawn` gave, which outlasts restarts.
   template <class A = void>
   [[nodiscard]] auto self() const {
     if constexpr (std::is_void_v<A>) {

@@ -105,9 +105,10 @@ class Node {
   /// the error, and options that are out of range are an `invalid_argument`.
   template <class A, class... Args>
   Result<ActorRef<A>> spawn(const SpawnOptions& options, Args&&... args) const {
-    return as<ActorRef<A>>(detail::spawn_here(core(), options, typeid(A), [&] {
-      return detail::behavior_of(std::make_unique<A>(std::forward<Args>(args)...));
-    }));
+    return as<ActorRef<A>>(detail::spawn_here(
+        core(), options, typeid(A),
+        [&] { return detail::behavior_of(std::make_unique<A>(std::forward<Args>(args)...)); },
+        detail::InternalActor<A>));
   }
   template <class A, class... Args>
     requires detail::kNoOptions<Args...>

@@ -25,7 +25,8 @@ struct Stats {
   std::uint64_t bytes_staged = 0;
   /// Messages that made way under `Overflow::drop_oldest`.
   std::uint64_t messages_dropped = 0;
-  /// Tells and items that were accepted and will never be handled. The log says whose, and why.
+  /// Tells and items that were accepted and will never be handled, here or in a process that this
+  /// node spawned. The log says whose, and why.
   std::uint64_t messages_lost = 0;
   /// Asks that its actors did not run, because the deadline had passed.
   std::uint64_t asks_expired = 0;

@@ -87,10 +87,10 @@ class Supervisor : public AnyRef {
   /// As `Node::spawn`, and fails as that does, or with `closed` if the supervisor has ended. A
   /// child whose first start fails is not kept. Each *incarnation* of it gets copies of `args`.
   ///
-  /// The ref, and its id, stay the same through restarts, in every process. Asks that an
-  /// incarnation had when it ended fail with the cause; what is sent afterwards waits for the next.
+  /// The ref, and its id, stay the same through restarts, in every process. Only the message that
+  /// an incarnation was handling when it ended fails; all the others wait, in order, for the next.
   /// `drain` and `stop` end the child for good, which dropping all refs does not. `kill` ends only
-  /// the incarnation, as a crash would. `Context::self` in the child is the incarnation too.
+  /// the incarnation, as a crash would. `Context::self` in the child is this ref too.
   template <class A, class... Args>
   Result<ActorRef<A>> spawn(const ChildOptions& options, Args&&... args) const {
     return supervise<ActorRef<A>>(
@@ -135,6 +135,16 @@ class Supervisor : public AnyRef {
         },
         std::forward<Args>(args)...);
   }
+
+  /// Replaces the incarnation of `child` gracefully, to run a new executable for one: it finishes
+  /// its current message and its `on_stop`, within `stop_timeout`, and the next takes over its
+  /// mailbox at once. That spends no budget, and leaves the siblings alone. A child that is down
+  /// is restarted when it is due. It does not wait.
+  ///
+  /// The future is ready once the next incarnation runs and `on_restart` has returned. It fails
+  /// with `not_found` for a ref that is no child of this supervisor, `closed` if either has ended,
+  /// and as `spawn` does if the start fails, which is then a failure of the child like any other.
+  Future<void> restart(const AnyRef& child) const;
 
  private:
   friend detail::SupervisorAccess;

@@ -38,7 +38,7 @@ void Berth::deliver(Result<EnvelopePtr> message, Responder responder) {
   ++delivered_;
   if (message.is_err()) {
     credit().give_back();
-    return give_up(bridge_->core(), responder, message.error());
+    return give_up(*target_, responder, message.error());
   }
   (*message)->responder = std::move(responder);
   if (mailbox_ == nullptr) return add({.message = *std::move(message)});
@@ -77,7 +77,7 @@ void Berth::proceed() {
     const auto sent = courier_.send(*target_, message, shared_from_this());
     if (sent.is_ok() && !*sent) return;
     credit().give_back();
-    if (sent.is_err()) give_up(bridge_->core(), message->responder, sent.error());
+    if (sent.is_err()) give_up(*target_, message->responder, sent.error());
   }
 }
 

@@ -22,11 +22,12 @@ constexpr std::chrono::milliseconds kRoomRetry{2};
 
 }  // namespace
 
-void give_up(Core& core, Responder& asker, const Error& error) {
-  if (!asker && error.kind() != ErrorKind::closed) {
-    core.log(LogLevel::warning, "dropped a message between hosts: " + error.message());
+void give_up(const Target& to, Responder& asker, const Error& error) {
+  if (asker) return asker.fail(error);
+  // The library's notices may well find their receiver gone.
+  if (to.profile().counts_losses || error.kind() != ErrorKind::closed) {
+    to.core().losses().add(to.profile().name, error.message());
   }
-  asker.fail(error);
 }
 
 Bridge::Bridge(Parts parts) : parts_(std::move(parts)), deadlines_(core().timers(), false) {
@@ -221,7 +222,12 @@ void Bridge::end(const std::string& why) {
   const auto self = shared_from_this();
   inflow_->salvage();
   const Reason reason{.cause = Cause::link_lost, .text = why};
-  refs_.for_each_envoy([&](Envoy& envoy) { envoy.close_for(reason); });
+  refs_.for_each_envoy([&](Envoy& envoy) {
+    // The host answers for a target that it has said is down, and for all that precedes a goodbye.
+    const bool is_lost = !has_said_goodbye_ && !envoy.is_down();
+    envoy.close_for(reason);
+    if (is_lost) envoy.report_untaken();
+  });
   {
     std::unique_lock lock(mutex_);
     has_ended_ = true;

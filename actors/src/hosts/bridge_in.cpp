@@ -108,7 +108,7 @@ Result<void> Bridge::on_order(InFrame& frame) {
 void Bridge::on_down(std::uint64_t handle, Reason reason) {
   const auto envoy = refs_.envoy(handle);
   if (!envoy) return;
-  envoy->close_for(reason);
+  envoy->note_down(reason);
   inflow_->after_all([this, envoy, why = std::move(reason)] {
     refs_.forget_envoy(*envoy);
     envoy->finish(why);

@@ -39,9 +39,9 @@ Result<bool> Envoy::try_send(Letter letter) {
 }
 
 void Envoy::deliver(EnvelopePtr envelope) {
-  if (is_closed()) return envelope->responder.fail(refusal());
+  if (is_closed()) return give_up(*envelope, refusal());
   auto message = pack(*envelope);
-  if (message.is_err()) return give_up(core(), envelope->responder, message.error());
+  if (message.is_err()) return hosts::give_up(*this, envelope->responder, message.error());
   (*message)->credit = std::move(envelope->credit);
   // The sender's blocks must not be held here by the time that it has a reply.
   static_cast<void>(envelope->consume([](const Reader& /*message*/) {}));
@@ -56,6 +56,7 @@ Result<OutgoingPtr> Envoy::pack(Envelope& envelope) {
 
 void Envoy::post(OutgoingPtr message, Envelope& envelope) {
   message->to = shared_from_this();
+  message->is_unsent_tell = !envelope.responder && profile().counts_losses;
   message->responder = std::move(envelope.responder);
   bridge_->post([this, posted = std::move(message)]() mutable { on_posted(std::move(posted)); });
 }
@@ -109,6 +110,7 @@ void Envoy::on_posted(OutgoingPtr message) {
   const auto dropped = std::move(backlog_.front());
   backlog_.pop_front();
   core().count_dropped();
+  dropped->is_unsent_tell = false;
   dropped->responder.fail(pushed_out_error());
   give_back(dropped->counted);
 }
@@ -116,7 +118,8 @@ void Envoy::on_posted(OutgoingPtr message) {
 void Envoy::send_oldest() {
   const auto message = std::move(backlog_.front());
   backlog_.pop_front();
-  in_flight_.push_back({std::move(message->credit), message->counted});
+  in_flight_.push_back({std::move(message->credit), message->counted,
+                        std::exchange(message->is_unsent_tell, false)});
   bridge_->send(*message, handle_);
 }
 
@@ -140,11 +143,19 @@ void Envoy::give_back(bool counted) {
   notify_room();
 }
 
+void Envoy::report_untaken() {
+  for (InFlight& message : in_flight_) {
+    if (!message.is_tell) continue;
+    core().losses().add(profile().name, refusal().message(), std::move(message.credit));
+  }
+}
+
 void Envoy::finish(Reason reason) {
   const auto keep = self();
   end(std::move(reason), [&] {
     backlog_.clear();
     in_flight_.clear();
+    core().losses().flush();
     core().registry().finished(*this);
   });
 }

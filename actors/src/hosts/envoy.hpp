@@ -44,6 +44,17 @@ class Envoy final : public Mailbox {
   /// Sends what waits here under `drop_oldest`, whether or not there is room.
   void flush();
 
+  /// Once, when the other host is lost: reports the tells that the target is not known to have
+  /// taken.
+  void report_untaken();
+
+  /// The other host has said that the target has ended. `finish` follows.
+  void note_down(const Reason& reason) {
+    is_down_ = true;
+    close_for(reason);
+  }
+  [[nodiscard]] bool is_down() const noexcept { return is_down_; }
+
   using Target::close_for;
   void finish(Reason reason) override;
 
@@ -52,6 +63,7 @@ class Envoy final : public Mailbox {
   struct InFlight {
     Credit credit;
     bool counted = false;
+    bool is_tell = false;
   };
 
   void attend() override {}
@@ -71,6 +83,7 @@ class Envoy final : public Mailbox {
   std::atomic<std::uint64_t> holds_{0};
   std::atomic<std::uint32_t> untaken_{0};  // Of this node's own messages.
 
+  bool is_down_ = false;
   std::deque<OutgoingPtr> backlog_;
   std::deque<InFlight> in_flight_;
 };

@@ -140,6 +140,8 @@ void describe_extents(schema::Frame::Builder& root, const std::vector<Extent>& e
 
 Outgoing::~Outgoing() {
   if (responder) responder.fail(to->refusal());
+  if (!is_unsent_tell) return;
+  to->core().losses().add(to->profile().name, to->refusal().message(), std::move(credit));
 }
 
 Result<void> Outgoing::pack(Core& core, Envelope& envelope, std::uint64_t pool_bytes) {

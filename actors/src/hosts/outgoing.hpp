@@ -29,7 +29,7 @@ class Outgoing {
   Outgoing() = default;
   Outgoing(const Outgoing&) = delete;
   Outgoing& operator=(const Outgoing&) = delete;
-  /// An asker that is left learns why `to` is closed.
+  /// An asker that is left learns why `to` is closed, and an unsent tell is reported as lost.
   ~Outgoing();
 
   /// Makes `envelope` the payload. `invalid_argument` for what cannot leave this host, and
@@ -44,6 +44,7 @@ class Outgoing {
   Responder responder;
   Credit credit;         ///< If it came from another node.
   bool counted = false;  ///< If it came from this one.
+  bool is_unsent_tell = false;
 };
 
 using OutgoingPtr = std::unique_ptr<Outgoing>;

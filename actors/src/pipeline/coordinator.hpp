@@ -26,6 +26,7 @@ struct Bulletin {
 /// the last of them has. It needs a thread of its own, on which to wait for processes to start.
 class Coordinator {
  public:
+  static constexpr bool kIsInternal = true;
   using Accepts =
       Messages<Start, Stop, Cancel, EndOfStream, Finished, Failed, OutOfReach, Farewell>;
 

@@ -61,12 +61,13 @@ Result<void> Coordinator::launch(Context& context) {
 
 Result<void> Coordinator::spawn(Post& post, Context& context) {
   StagePlan& plan = post.plan;
-  auto pin =
-      plan.options.own_process
-          ? spawn_there(core_, plan.options.spawn, {.command = plan.command, .type = plan.type},
-                        [&](Writer writer) { plan.recipe->write_arguments(writer); })
-          : spawn_here(core_, plan.options.spawn, typeid(Recipe),
-                       [&] { return plan.recipe->make(); });
+  auto pin = plan.options.own_process
+                 ? spawn_there(core_, plan.options.spawn,
+                               {.command = plan.command, .type = plan.type, .is_internal = true},
+                               [&](Writer writer) { plan.recipe->write_arguments(writer); })
+                 : spawn_here(
+                       core_, plan.options.spawn, typeid(Recipe),
+                       [&] { return plan.recipe->make(); }, true);
   post.ref = RefAccess::make<AnyRef>(BATON_TRY(std::move(pin)));
   context.monitor(*post.ref);
   // The arguments may hold tensors or refs.

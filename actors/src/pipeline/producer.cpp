@@ -12,6 +12,7 @@ namespace {
 
 class Keeper {
  public:
+  static constexpr bool kIsInternal = true;
   using Accepts = Messages<Start, Stop, Route, Resend>;
 
   Keeper(std::shared_ptr<Window> window, AnyRef coordinator, std::uint32_t member)

@@ -30,6 +30,31 @@ void Overseer::admit(Context& context) {
   }
 }
 
+Future<void> Overseer::handle(const AnyRef& child, Context& context) {
+  admit(context);
+  auto [done, future] = context.defer<void>();
+  const auto ward =
+      std::ranges::find_if(wards_, [&](const Ward& each) { return each.ref().id() == child.id(); });
+  if (Target& target = *RefAccess::pin(child)->target(); target.is_closed()) {
+    done.fail(target.refusal());
+  } else if (ward == wards_.end()) {
+    done.fail({ErrorKind::not_found,
+               fmt::format("{} is no child of {}: ask the supervisor that spawned it",
+                           in_quotes(child.name()), in_quotes(options_.name))});
+  } else {
+    ward->replace(std::move(done));
+    if (ward->incarnation() && !options_.stop_timeout.is_never()) {
+      core_of(context).timers().after(
+          options_.stop_timeout,
+          [weak = std::weak_ptr(RefAccess::pin(*ward->incarnation())->target())] {
+            const auto old = weak.lock();
+            if (old && !old->reason()) old->obey({.order = Command::Order::kill});
+          });
+    }
+  }
+  return std::move(future);
+}
+
 void Overseer::on_down(const Down& down, Context& context) {
   admit(context);
   const auto ward = std::ranges::find_if(wards_, [&](const Ward& each) {
@@ -37,8 +62,15 @@ void Overseer::on_down(const Down& down, Context& context) {
   });
   if (ward != wards_.end()) {
     ward->note_end(down.reason);
-    if (!calls_for_restart(ward->restart(), down.reason)) ward->close(down.reason);
-    if (!ward->has_ended()) recover(*ward, to_string(down), context);
+    if (ward->is_being_replaced() && !ward->has_ended()) {
+      start(*ward, context);
+    } else {
+      if (!calls_for_restart(ward->restart(), down.reason)) ward->close(down.reason);
+      if (!ward->has_ended()) recover(*ward, to_string(down), context);
+    }
+  }
+  for (Ward& each : wards_) {
+    if (each.is_being_replaced() && each.has_ended()) each.close({});
   }
   std::erase_if(wards_, [](const Ward& each) { return !each.incarnation() && each.has_ended(); });
 }
@@ -57,7 +89,9 @@ void Overseer::recover(Ward& failed, const std::string& cause, Context& context)
     context.demonitor(*ward.incarnation());
     ward.incarnation()->stop();
     if (!ward.await_end(options_.stop_timeout)) return;
-    if (ward.restart() == Restart::never) ward.close(ward.last_down().reason);
+    if (ward.restart() == Restart::never && !ward.is_being_replaced()) {
+      ward.close(ward.last_down().reason);
+    }
   }
   const auto due = core.timers().deadline_after(backoff);
   for (Ward& ward : group) ward.restart_at(due);
@@ -89,17 +123,27 @@ void Overseer::start_due(Context& context) {
   const auto now = core_of(context).timers().now();
   for (Ward& ward : wards_) {
     if (!ward.is_due(now)) continue;
-    if (const auto started = ward.relaunch(); started.is_err()) {
-      recover(ward,
-              fmt::format("{} could not be restarted: {}", in_quotes(ward.ref().name()),
-                          started.error().message()),
-              context);
-      if (options_.strategy == Strategy::one_for_one) continue;
-      return;  // The rest are in its group, and must not start before it.
-    }
-    context.monitor(*ward.incarnation());
-    if (options_.on_restart) options_.on_restart(ward.last_down());
+    // After a failure, the rest are in its group, and must not start before it.
+    if (!start(ward, context) && options_.strategy != Strategy::one_for_one) return;
   }
+}
+
+bool Overseer::start(Ward& ward, Context& context) {
+  if (const auto started = ward.relaunch(); started.is_err()) {
+    const auto error =
+        started.error().context(in_quotes(ward.ref().name()) + " could not be restarted");
+    ward.conclude_replacement(error);
+    if (ward.restart() == Restart::never) {
+      ward.close({.cause = Cause::error, .text = error.message()});
+    } else {
+      recover(ward, error.message(), context);
+    }
+    return ward.has_ended();
+  }
+  context.monitor(*ward.incarnation());
+  if (options_.on_restart) options_.on_restart(ward.last_down());
+  ward.conclude_replacement({});
+  return true;
 }
 
 void Overseer::on_stop(const Reason& reason, Context& context) {

@@ -15,13 +15,15 @@ namespace baton::detail {
 /// start and to stop.
 class Overseer {
  public:
-  /// The one message says that there are arrivals.
-  using Accepts = Messages<std::monostate>;
+  static constexpr bool kIsInternal = true;
+  /// The first says that there are arrivals. The second asks for a child's graceful restart.
+  using Accepts = Messages<std::monostate, AnyRef>;
 
   Overseer(SupervisorOptions options, std::shared_ptr<Arrivals> arrivals)
       : options_(std::move(options)), arrivals_(std::move(arrivals)) {}
 
   void handle(std::monostate /*notice*/, Context& context) { admit(context); }
+  Future<void> handle(const AnyRef& child, Context& context);
   void on_down(const Down& down, Context& context);
   void on_stop(const Reason& reason, Context& context);
 
@@ -33,6 +35,8 @@ class Overseer {
   void spend_restart(const std::string& cause, Deadline now);
   [[nodiscard]] std::span<Ward> group_of(Ward& failed);
   void start_due(Context& context);
+  /// False if that failed, and is to be tried again.
+  bool start(Ward& ward, Context& context);
 
   SupervisorOptions options_;
   std::shared_ptr<Arrivals> arrivals_;

@@ -1,20 +1,26 @@
 #include "actors/src/supervision/stand_in.hpp"
 
+#include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/proxy.hpp"
 
 namespace baton::detail {
 
 // Not `is_actor`: the incarnation is what is counted and may stall. `on_worker` has a frame wake a
 // worker, which can run the incarnation too.
-StandIn::StandIn(const Target& first)
-    : Forwarder(first.core().shared_from_this(), {.name = first.profile().name,
-                                                  .capacity = first.profile().capacity,
-                                                  .overflow = first.profile().overflow,
-                                                  .on_worker = true}) {}
+StandIn::StandIn(Core& core, const SpawnOptions& options, const std::string& name)
+    : Forwarder(core.shared_from_this(), {.name = name.substr(0, SpawnOptions::kMaxNameBytes),
+                                          .capacity = options.mailbox,
+                                          .overflow = options.overflow,
+                                          .on_worker = true,
+                                          .counts_losses = true}) {}
 
 bool StandIn::attach(PinPtr incarnation) {
+  if (auto* proxy = dynamic_cast<Proxy*>(incarnation->target().get())) {
+    proxy->keep_messages_for(std::static_pointer_cast<StandIn>(shared_from_this()));
+  }
   std::unique_lock lock(state_mutex_);
-  if (dismissed_) return false;
+  if (dismissal_) return false;
   incarnation_ = incarnation;
   const auto former = exchange_destination(std::move(incarnation));
   lock.unlock();
@@ -30,10 +36,18 @@ PinPtr StandIn::pause() {
 }
 
 void StandIn::vacate(Reason reason) {
-  pause();
+  const auto ended = pause();
+  // One that is stuck in a handler has not handed its mail back.
+  if (auto* actor = ended ? dynamic_cast<Actor*>(ended->target().get()) : nullptr) {
+    actor->hand_mail_to(*this);
+  }
   std::unique_lock lock(state_mutex_);
-  const auto ended = std::exchange(incarnation_, nullptr);
-  const bool for_good = dismissed_;
+  incarnation_ = nullptr;
+  if (dismissal_ == Command::Order::drain && has_mail()) {
+    dismissal_.reset();
+    draining_ = true;
+  }
+  const bool for_good = dismissal_.has_value();
   lock.unlock();
   if (for_good) finish(std::move(reason));
 }
@@ -74,7 +88,7 @@ void StandIn::abort(Reason reason) {
 
 void StandIn::finish(Reason reason) {
   std::unique_lock lock(state_mutex_);
-  dismissed_ = true;
+  dismissal_ = Command::Order::stop;
   const auto last = std::exchange(incarnation_, nullptr);
   if (verdict_) reason = *verdict_;
   lock.unlock();
@@ -82,13 +96,15 @@ void StandIn::finish(Reason reason) {
 }
 
 void StandIn::on_emptied() {
-  // A message may have come between the attendant's look and the order to drain.
-  if (draining_ && is_empty() && draining_.exchange(false)) dismiss(Command::Order::drain);
+  if (draining_) dismiss(Command::Order::drain);
 }
 
 void StandIn::dismiss(Command::Order order) {
   std::unique_lock lock(state_mutex_);
-  dismissed_ = true;
+  // A message may have come, or come back, since the attendant looked.
+  if (order == Command::Order::drain && (dismissal_ || has_mail())) return;
+  dismissal_ = order;
+  draining_ = false;
   const auto last = incarnation_;
   lock.unlock();
   last ? last->target()->obey({.order = order}) : finish({});

@@ -12,14 +12,15 @@ namespace baton::detail {
 /// mail and orders on to the current one.
 class StandIn final : public Forwarder {
  public:
-  /// It takes the name and the mailbox's settings of `first`.
-  explicit StandIn(const Target& first);
+  /// It has the mailbox's settings of the child's `options`.
+  StandIn(Core& core, const SpawnOptions& options, const std::string& name);
 
   /// Lets mail flow to `incarnation`. False if the child has been dismissed meanwhile.
   bool attach(PinPtr incarnation);
   /// Has mail wait for the next incarnation, and gives the current one, if any.
   PinPtr pause();
-  /// The incarnation has ended. If the child has been dismissed, so does this, for that `reason`.
+  /// The incarnation has ended, or is given up. If the child has been dismissed, so does this, for
+  /// that `reason`, unless it is draining and has had messages back.
   void vacate(Reason reason);
 
   [[nodiscard]] std::uint64_t restarts() const noexcept { return restarts_; }
@@ -40,7 +41,7 @@ class StandIn final : public Forwarder {
   std::atomic<std::uint64_t> restarts_{0};
   std::mutex state_mutex_;
   PinPtr incarnation_;
-  bool dismissed_ = false;
+  std::optional<Command::Order> dismissal_;
   std::optional<Reason> verdict_;  // A link's failure, which stands in place of any other reason.
 };
 

@@ -4,6 +4,7 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/reply_slot.hpp"
 #include "actors/src/supervision/overseer.hpp"
 #include "actors/src/this_thread.hpp"
 
@@ -51,6 +52,23 @@ Supervisor::~Supervisor() {
   const auto* interrupted = std::exchange(detail::this_thread.interrupted, nullptr);
   static_cast<void>(join());
   detail::this_thread.interrupted = interrupted;
+}
+
+Future<void> Supervisor::restart(const AnyRef& child) const {
+  using detail::FutureAccess, detail::ReplySlot;
+  if (pin() && pin()->inherited()) {
+    return FutureAccess::future<void>(ReplySlot::failed(detail::Generation::error()));
+  }
+  for (const auto* ref : {static_cast<const AnyRef*>(this), &child}) {
+    const auto target = detail::usable(detail::RefAccess::pin(*ref));
+    if (target.is_err()) return FutureAccess::future<void>(ReplySlot::failed(target.error()));
+  }
+  auto slot = std::make_shared<ReplySlot>(pin()->target(), detail::kNever);
+  detail::Parcel<AnyRef> request{AnyRef(child)};
+  request.responder = detail::Responder(slot);
+  const auto sent = pin()->target()->try_send_past_capacity(request);
+  if (sent.is_err()) request.responder.fail(sent.error());
+  return FutureAccess::future<void>(std::move(slot));
 }
 
 Result<detail::PinPtr> Supervisor::adopt(Restart restart, detail::Launch launch) const {

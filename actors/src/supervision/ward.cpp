@@ -8,19 +8,24 @@
 namespace baton::detail {
 
 Result<Ward> Ward::start(Core& core, Restart restart, Launch launch) {
-  const auto first = BATON_TRY(launch(core.node()));
-  auto stand_in = std::make_shared<StandIn>(*first->target());
-  auto pin = BATON_TRY(stand_in->open());
-  Ward ward(std::move(stand_in), std::move(pin), restart, std::move(launch));
-  ward.attach(first);
+  SupervisedSpawn spawn;
+  const auto first = spawn.launch(core, launch);
+  if (first.is_err()) {
+    if (spawn.stand_in())
+      spawn.stand_in()->finish({.cause = Cause::error, .text = first.error().message()});
+    return first.error();
+  }
+  Ward ward(std::move(spawn), restart, std::move(launch));
+  ward.attach(*first);
   return ward;
 }
 
-Ward::Ward(std::shared_ptr<StandIn> stand_in, PinPtr pin, Restart restart, Launch launch)
-    : stand_in_(std::move(stand_in)),
-      ref_(RefAccess::make<AnyRef>(std::move(pin))),
+Ward::Ward(SupervisedSpawn spawn, Restart restart, Launch launch)
+    : stand_in_(spawn.stand_in()),
+      ref_(RefAccess::make<AnyRef>(spawn.pin())),
       restart_(restart),
-      launch_(std::move(launch)) {}
+      launch_(std::move(launch)),
+      spawn_(std::move(spawn)) {}
 
 Timeout Ward::next_backoff(const SupervisorOptions& options) {
   if (std::exchange(lifetime_, {}) >= options.restart_period.length()) backoff_ = {};
@@ -30,10 +35,29 @@ Timeout Ward::next_backoff(const SupervisorOptions& options) {
 
 Result<void> Ward::relaunch() {
   due_.reset();
-  const auto incarnation = BATON_TRY(launch_(stand_in_->core().node()));
+  const auto incarnation = BATON_TRY(spawn_.launch(stand_in_->core(), launch_));
   stand_in_->count_restart();
   attach(incarnation);
   return {};
+}
+
+void Ward::replace(Promise<void> done) {
+  awaiting_.push_back(std::move(done));
+  spawn_.follow_own_path();
+  if (!incarnation_) return;
+  pause();
+  incarnation_->stop();
+}
+
+void Ward::conclude_replacement(const Result<void>& outcome) {
+  for (Promise<void>& done : std::exchange(awaiting_, {})) {
+    outcome.is_ok() ? done.reply() : done.fail(outcome.error());
+  }
+}
+
+void Ward::close(Reason reason) {
+  stand_in_->finish(std::move(reason));
+  conclude_replacement(stand_in_->refusal());
 }
 
 void Ward::attach(const PinPtr& incarnation) {

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "actors/src/supervision/stand_in.hpp"
+#include "actors/src/supervision/supervised_spawn.hpp"
 #include "baton/supervisor.hpp"
 
 namespace baton::detail {
@@ -33,6 +34,14 @@ class Ward {
   /// Starts another incarnation, which is stopped again if the child has been dismissed meanwhile.
   Result<void> relaunch();
 
+  /// For a graceful restart: stops the incarnation, if there is one. `done` is answered when the
+  /// next one runs.
+  void replace(Promise<void> done);
+  /// Whether that is still to come. Then the child is started again, however it has ended.
+  [[nodiscard]] bool is_being_replaced() const noexcept { return !awaiting_.empty(); }
+  /// Tells those who have asked for it how it went.
+  void conclude_replacement(const Result<void>& outcome);
+
   /// Has mail wait for the next incarnation.
   void pause() { stand_in_->pause(); }
   /// Waits for an incarnation that has been told to end, kills it after `patience`, and calls
@@ -41,10 +50,10 @@ class Ward {
   void note_end(Reason reason);
 
   /// Ends `ref`, and leaves the incarnation alone.
-  void close(Reason reason) { stand_in_->finish(std::move(reason)); }
+  void close(Reason reason);
 
  private:
-  Ward(std::shared_ptr<StandIn> stand_in, PinPtr pin, Restart restart, Launch launch);
+  Ward(SupervisedSpawn spawn, Restart restart, Launch launch);
 
   void attach(const PinPtr& incarnation);
 
@@ -52,6 +61,8 @@ class Ward {
   AnyRef ref_;
   Restart restart_;
   Launch launch_;
+  SupervisedSpawn spawn_;
+  std::vector<Promise<void>> awaiting_;
 
   std::optional<AnyRef> incarnation_;
   Deadline started_;

@@ -20,7 +20,11 @@ class Queue::State : public std::enable_shared_from_this<State> {
   State& operator=(const State&) = delete;
 
   ~State() {
-    for (const Batch& batch : open_) {
+    for (Batch& batch : open_) {
+      for (std::size_t index = 0; index < batch.callers.size(); ++index) {
+        if (batch.callers[index]->hand_back(batch.requests[index])) batch.callers[index].reset();
+      }
+      std::erase(batch.callers, nullptr);
       deal(Error(ErrorKind::closed, "the model's actor ended before the request's batch was run"),
            batch.callers);
     }
@@ -75,6 +79,7 @@ class Queue::State : public std::enable_shared_from_this<State> {
         std::exchange(callers[index], nullptr)->fail(*std::move(error));
       } else {
         latest = std::max(latest, deadline);
+        callers[index]->begin();
         wanted.push_back(&requests[index]);
       }
     }

@@ -23,6 +23,7 @@ BATON_MESSAGE_NAMED(WatchRank, "baton.GroupWatchRank", sentry, rank)
 /// Stands for its rank: it hands out the way to the inbox, and monitors the others' sentries.
 class Sentry {
  public:
+  static constexpr bool kIsInternal = true;
   using Accepts = Messages<InboxWanted, WatchRank>;
 
   explicit Sentry(Sender<Note> inbox) : inbox_(std::move(inbox)) {}

@@ -73,6 +73,7 @@ struct Runner::Desk {
 namespace {
 
 struct GroupClerk {
+  static constexpr bool kIsInternal = true;
   using Accepts = Messages<Runner::Turn>;
 
   explicit GroupClerk(std::shared_ptr<Runner::Desk> at) : desk(std::move(at)) {}

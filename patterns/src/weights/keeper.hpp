@@ -19,6 +19,7 @@ class WeightsKeeper {
   };
   struct TotalLag {};
 
+  static constexpr bool kIsInternal = true;
   using Accepts = Messages<Publish, MeasureLag, TotalLag>;
 
   WeightsKeeper(Watch<WeightsVersion> versions, std::uint64_t first_version)

@@ -26,6 +26,8 @@ class Behavior {
 
   /// `type_mismatch`, with nothing run, for a message that the actor does not accept.
   virtual Result<void> handle(Envelope& envelope, Context& context) = 0;
+  /// Whether `handle` may set a message aside for later, and so calls `Credit::begin` itself.
+  [[nodiscard]] virtual bool sets_messages_aside() const noexcept { return false; }
 
   virtual Result<void> on_start(Context& context) = 0;
   virtual void on_stop(const Reason& reason, Context& context) = 0;

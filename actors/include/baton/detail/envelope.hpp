@@ -74,6 +74,8 @@ class Responder {
   /// Both do nothing when there is nobody to answer.
   void answer(Letter reply);
   void fail(Error error);
+  /// Says nothing to the asker, for a request that will be sent again.
+  void forget() noexcept { port_.reset(); }
 
  private:
   void abandon() noexcept;
@@ -88,18 +90,27 @@ class Creditor {
  public:
   virtual ~Creditor() = default;
   virtual void post_room() = 0;
+  /// Both write the receipt of a message that its sender keeps.
+  virtual void mark_set_aside(std::uint32_t /*receipt*/) {}
+  virtual void mark_begun(std::uint32_t /*receipt*/) {}
 };
 
 /// The share of a mailbox that a message from another node takes up.
 class Credit {
  public:
   Credit() = default;
-  Credit(std::shared_ptr<Creditor> creditor, Lane& lane) noexcept
-      : creditor_(std::move(creditor)), lane_(&lane) {}
+  /// `is_tell` if the sender is to report the message, should this process die before finishing
+  /// with it. `receipt` is 0 unless the sender keeps the message, to send it again in that case.
+  Credit(std::shared_ptr<Creditor> creditor, Lane& lane, bool is_tell = false,
+         std::uint32_t receipt = 0) noexcept
+      : creditor_(std::move(creditor)), lane_(&lane), receipt_(receipt), is_tell_(is_tell) {}
   Credit(Credit&&) noexcept = default;
   Credit& operator=(Credit other) noexcept {
     creditor_.swap(other.creditor_);
     std::swap(lane_, other.lane_);
+    std::swap(receipt_, other.receipt_);
+    std::swap(is_tell_, other.is_tell_);
+    std::swap(is_aside_, other.is_aside_);
     std::swap(returned_, other.returned_);
     return *this;
   }
@@ -110,12 +121,26 @@ class Credit {
 
   /// Lets the sender send another.
   void give_back() noexcept;
+  /// The actor goes on to other things, so it has not stalled, but this message is yet to be done.
+  void set_aside() noexcept;
+
+  /// Whether the sender still has the message, and would send it to the actor's next incarnation.
+  [[nodiscard]] bool is_kept() const noexcept { return receipt_ != 0 && creditor_; }
+  /// From now on it would not. Call it before any of the user's code sees the message.
+  void begin() noexcept {
+    if (is_kept()) creditor_->mark_begun(std::exchange(receipt_, 0));
+  }
+  /// For a kept message that this incarnation will never begin: tells the sender nothing.
+  void forget() noexcept { creditor_.reset(); }
 
  private:
   void finish() noexcept;
 
   std::shared_ptr<Creditor> creditor_;
   Lane* lane_ = nullptr;
+  std::uint32_t receipt_ = 0;
+  bool is_tell_ = false;
+  bool is_aside_ = false;
   bool returned_ = false;
 };
 
@@ -161,12 +186,19 @@ class Envelope : public Mail {
   virtual EnvelopePtr move_to_heap() { return nullptr; }
 
   [[nodiscard]] bool awaits_gpu() const { return clearance && clearance->is_pending(); }
+  /// For whoever takes the message over from its handler, and so answers for its loss.
+  [[nodiscard]] Credit set_aside() noexcept {
+    is_aside = true;
+    credit.set_aside();
+    return std::move(credit);
+  }
 
   Responder responder;
   std::unique_ptr<Clearance> clearance;
   /// For a reply that describes a failure, as Python's exceptions do: what to log if it is unread.
   std::unique_ptr<Error> failure;
   bool borrowed = false;  ///< The sender keeps what the message holds.
+  bool is_aside = false;
 };
 
 inline EnvelopePtr Letter::take() const {

@@ -18,15 +18,20 @@ class Core;
 
 using MakeBehavior = FunctionRef<Result<std::unique_ptr<Behavior>>()>;
 
+/// An actor of the library's own. Its tells are notices, whose loss is none of the user's concern.
+template <class A>
+concept InternalActor = A::kIsInternal;
+
 /// What `make` throws becomes an error.
 Result<PinPtr> spawn_here(Core& core, const SpawnOptions& options, const std::type_info& type,
-                          MakeBehavior make);
+                          MakeBehavior make, bool is_internal = false);
 
 /// An actor to be constructed in a new process.
 struct Commission {
   std::vector<std::string> command;  ///< If empty, `SpawnOptions::executable`.
   std::string type;                  ///< If empty, the first hosted type that has `protocol`.
   Protocol protocol;
+  bool is_internal = false;
 };
 
 Result<PinPtr> spawn_there(Core& core, const SpawnOptions& options, const Commission& commission,

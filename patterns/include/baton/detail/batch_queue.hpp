@@ -23,6 +23,11 @@ class Caller {
   [[nodiscard]] virtual const Responder& responder() const = 0;
   virtual void reply(Value row) = 0;
   virtual void fail(Error error) = 0;
+
+  /// Its batch is about to run.
+  virtual void begin() {}
+  /// The actor has ended before that. True if `request` goes to a next incarnation, which answers.
+  virtual bool hand_back(Value& /*request*/) { return false; }
 };
 
 /// In the order of their rows.

@@ -23,5 +23,7 @@ std::string format_bytes(std::uint64_t bytes);
 /// The error for a system call that failed with `code` while trying to `action` ("open x"). One
 /// that ran into a limit is `exhausted`, and names the limit and the remedy.
 Error system_error(std::string_view action, int code);
+/// Whether `error` comes from one of those that ran into a limit on descriptors.
+bool lacks_descriptors(const Error& error);
 
 }  // namespace baton::detail

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <memory>
+#include <string>
+
+#include "baton/detail/launch.hpp"
+
+namespace baton::detail {
+
+class StandIn;
+
+/// What a supervisor adds to each spawn of one child. A `Launch` calls the public `Node::spawn` or
+/// its like, so this reaches `spawn_here` and `spawn_there` by way of the calling thread.
+class SupervisedSpawn {
+ public:
+  /// The one that the calling thread is launching, once. Null for any other spawn.
+  static SupervisedSpawn* take() noexcept;
+
+  Result<PinPtr> launch(Core& core, Launch& how);
+
+  /// The ref that outlasts the incarnations. The first call makes it, under `name`.
+  Result<PinPtr> lasting_ref(Core& core, const SpawnOptions& options, const std::string& name);
+  /// Both are null until then.
+  [[nodiscard]] const PinPtr& pin() const noexcept { return pin_; }
+  [[nodiscard]] const std::shared_ptr<StandIn>& stand_in() const noexcept { return stand_in_; }
+
+  /// What a child with no `SpawnOptions::executable` runs. If empty, the file that is running.
+  [[nodiscard]] const std::string& own_executable() const noexcept { return own_executable_; }
+  /// From now on, that is whatever file has the path that this program had at the first launch.
+  void follow_own_path() { own_executable_ = own_path_; }
+
+ private:
+  static std::string find_own_path();
+
+  std::shared_ptr<StandIn> stand_in_;
+  PinPtr pin_;
+  std::string own_path_ = find_own_path();
+  std::string own_executable_;
+};
+
+}  // namespace baton::detail
