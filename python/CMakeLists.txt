@@ -24,6 +24,12 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/multiprocessing/handles.cpp
   src/multiprocessing/home.cpp
   src/multiprocessing/inbox.cpp
+  src/multiprocessing/locks/bind.cpp
+  src/multiprocessing/locks/mutex.cpp
+  src/multiprocessing/locks/process_mark.cpp
+  src/multiprocessing/locks/roster.cpp
+  src/multiprocessing/locks/semaphore.cpp
+  src/multiprocessing/locks/sleepers.cpp
   src/multiprocessing/member.cpp
   src/multiprocessing/offers.cpp
   src/multiprocessing/tally.cpp
@@ -53,6 +59,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/sending.cpp
   src/spawning.cpp
   src/supervisor.cpp
+  src/termination.cpp
   src/weights.cpp
   src/weights_version.cpp
 )

@@ -9,6 +9,7 @@
 #include <system_error>
 #include <thread>
 
+#include "baton/detail/blocked_signals.hpp"
 #include "baton/detail/text.hpp"
 #include "gpu/src/nccl_abi.hpp"
 #include "gpu/src/stream_state.hpp"
@@ -139,6 +140,7 @@ void Communicator::abort() noexcept {
   const auto done = task.get_future();
   std::thread thread;
   try {
+    const BlockedSignals blocked;
     thread = std::thread(std::move(task));
   } catch (const std::system_error&) {
     return end();  // With no thread to spare, it waits for as long as NCCL takes.

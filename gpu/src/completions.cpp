@@ -10,6 +10,8 @@
 #include <system_error>
 #include <thread>
 
+#include "baton/detail/blocked_signals.hpp"
+
 namespace baton::detail {
 namespace {
 
@@ -58,6 +60,7 @@ class Completions {
  private:
   void start() {
     try {
+      const BlockedSignals blocked;
       std::thread([this] { run(); }).detach();
       running_ = true;
     } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch): the next `add` retries.

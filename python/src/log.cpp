@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actors/src/core.hpp"
+#include "baton/detail/blocked_signals.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/gil.hpp"
 
@@ -73,6 +74,7 @@ void queue_log_line(LogLevel level, std::string_view text) {
     ++pending.dropped;
   }
   if (pending.has_thread) return;
+  const detail::BlockedSignals blocked;
   std::thread([&pending] { pass_on(pending); }).detach();
   pending.has_thread = true;
 }

@@ -16,6 +16,7 @@
 #include "python/src/log.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/references.hpp"
+#include "python/src/termination.hpp"
 
 namespace baton::python {
 namespace {
@@ -49,6 +50,8 @@ class Birth final : public detail::Behavior {
   [[nodiscard]] const void* type() const noexcept override { return nullptr; }
 
   Result<void> on_start(Context& context) override {
+    // As on any thread of Python's, since what `subprocess` starts inherits the mask.
+    detail::restore_signal_mask();
     // Python would otherwise forget this thread, and its thread-local data, after each message.
     gil_.emplace();
     thread_state_ = PyEval_SaveThread();
@@ -172,6 +175,7 @@ BlueprintHandle blueprint_here(const nb::dict& options, nb::handle make_runner) 
 BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
                                 const std::vector<nb::bytes>& command, nb::handle arguments,
                                 bool is_repeated) {
+  tell_actors_of_sigterm();
   auto handle = blueprint_of(options);
   handle.blueprint->type = std::move(type);
   auto [value, moves] = encode(arguments, {.fan_out = is_repeated});
@@ -256,6 +260,7 @@ void bind_spawning(nb::module_& module) {
       .def("spawn", spawn);
   module.def("is_spawned_process", detail::is_spawned_process);
   module.def("host", host);
+  bind_termination(module);
 }
 
 }  // namespace baton::python

@@ -156,7 +156,6 @@ TEST_F(GroupTest, ALateRankRegroupsWithoutOneThatBeganToAndThenLeft) {
 }
 
 TEST_P(EveryBackend, ADeathEndsTheWaitForARanksNewConnection) {
-  if (GetParam() == GroupBackend::shared_memory) GTEST_SKIP() << "no rank waits to be called";
   if (up_to(2) < 2) GTEST_SKIP() << "needs 2 GPUs";
   const auto doomed = node().spawn_process<Player>({.dedicated_thread = true}).unwrap();
   auto seated = doomed.ask(Seat{venue_, 1, 2});

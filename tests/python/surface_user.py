@@ -611,10 +611,15 @@ def use_locks(context):
     for lock in (context.Lock(), context.RLock(), *semaphores):
         assert lock.acquire(block=True, timeout=PATIENCE)
         lock.release()
+    for poisonable in (context.Lock(), context.RLock(), context.Condition()):
+        assert not poisonable.is_poisoned() and not poisonable.clear_poison()
+    assert issubclass(mp.PoisonedError, mp.ProcessError)
     with (condition := context.Condition(lock=context.Lock())):
         condition.notify(n=1)
         assert not condition.wait(timeout=0)
-    assert context.Barrier(parties=1, action=event.set, timeout=PATIENCE).wait() == 0
+    barrier = context.Barrier(parties=1, action=event.set, timeout=PATIENCE)
+    assert barrier.wait(timeout=PATIENCE) == 0 and not barrier.broken
+    barrier.reset()
     assert event.is_set()
 
     assert context.RawValue("i", 1).value == context.Value("i", 1, lock=False).value == 1

@@ -2,16 +2,19 @@
 
 import asyncio
 import concurrent.futures
+import contextlib
 import os
+import random
 import signal
 import socket
 import subprocess
 import sys
+import time
 
 import numpy as np
 import pytest
 from processes import FORK, await_sleep, finish, started
-from support import PATIENCE, eventually, python_environment
+from support import PATIENCE, eventually, python_environment, scaled
 
 import baton
 
@@ -275,3 +278,38 @@ def test_torch_parameters_bfloat16_and_sparse_gradients(meeting):
         assert total.to_dense().equal((sparse_gradient(0) + sparse_gradient(1)).to_dense())
 
     on_threads(body, meeting, 2)
+
+
+def regroup_until_four_have_died(meeting, rank, backend, reports):
+    group = baton.Group(meeting, rank, 6, backend=backend, timeout=PATIENCE)
+    reports.put("joined")
+    while True:
+        try:
+            group.all_reduce(count := np.ones(1))
+            if group.size <= 2:
+                return reports.put(int(count[0]))
+        except baton.ClosedError:
+            while True:
+                with contextlib.suppress(baton.ClosedError):
+                    group.regroup()
+                    break
+
+
+@every_host_backend
+def test_survivors_of_deaths_in_quick_succession_end_up_in_one_group(meeting, backend):
+    seed = int(os.environ.get("BATON_SEED", "1"))
+    print("seed", seed)
+    chance = random.Random(seed)
+    for _ in range(scaled(12, 300)):
+        reports = FORK.Queue()
+        arguments = [(meeting, rank, backend, reports) for rank in range(6)]
+        ranks = [started(regroup_until_four_have_died, *each) for each in arguments]
+        assert all(reports.get(timeout=PATIENCE) == "joined" for _ in ranks)
+        chance.shuffle(ranks)
+        for doomed in ranks[2:]:
+            time.sleep(chance.uniform(0, 0.008))
+            doomed.kill()
+        finish(*ranks[:2])
+        assert [reports.get(timeout=PATIENCE) for _ in range(2)] == [2, 2]
+        for doomed in ranks[2:]:
+            doomed.join()

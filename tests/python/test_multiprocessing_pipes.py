@@ -1,11 +1,14 @@
 """Pipes, with NumPy alone."""
 
+import itertools
 import os
+import pickle
 from multiprocessing.connection import wait
 
 import numpy as np
 import pytest
-from processes import every_method, finish, started
+from processes import every_method, finish, kill, started
+from support import PATIENCE, eventually
 
 import baton
 import baton.multiprocessing as mp
@@ -74,3 +77,61 @@ def test_each_array_of_several_writers_arrives_once_and_in_its_writers_order():
     finish(*writers)
     for first in range(3):
         assert [number for number in numbers if number % 3 == first] == [*range(first, 300, 3)]
+
+
+def send_large(end, letter, count):
+    for _ in range(count):
+        end.send(letter * 300_000)
+
+
+def pass_on_letters(end, letters):
+    for text in iter(end.recv, None):
+        letters.put(text[0] if text == text[0] * 300_000 else "torn")
+
+
+def test_large_objects_stay_whole_between_several_writers_and_readers():
+    (receiving, sending), letters = mp.Pipe(duplex=False), mp.Queue()
+    readers = [started(pass_on_letters, receiving, letters) for _ in range(2)]
+    writers = [started(send_large, sending, letter, 20) for letter in "abc"]
+    assert sorted(letters.get(timeout=PATIENCE) for _ in range(60)) == sorted("abc" * 20)
+    for _ in readers:
+        sending.send(None)
+    finish(*readers, *writers)
+
+
+@pytest.mark.parametrize("duplex", [False, True])
+def test_writer_killed_in_the_middle_of_an_object_is_named_to_reader_and_writers(duplex):
+    receiving, sending = mp.Pipe(duplex)
+    writer = started(sending.send_bytes, bytes(8 << 20))
+    assert receiving.poll(PATIENCE)
+    kill(writer)
+    with pytest.raises(OSError, match=rf"pid {writer.pid}\) died while it was sending"):
+        receiving.recv_bytes()
+    with pytest.raises(OSError, match=rf"pid {writer.pid}\) died while it was sending"):
+        sending.send("more")
+
+
+def test_reader_and_writer_killed_between_messages_leave_the_pipe_good():
+    receiving, sending = mp.Pipe(duplex=False)
+    reader = started(receiving.recv)
+    eventually(receiving._incoming_turns.reading._lock._is_zero)
+    kill(reader)
+    writer = started(lambda: [sending.send("small") for _ in itertools.count()])
+    assert receiving.recv() == "small"
+    kill(writer)
+    while receiving.poll():
+        assert receiving.recv() == "small"
+    sending.send("last")
+    assert receiving.recv() == "last"
+
+
+def test_object_with_arrays_is_a_pickle_to_recv_bytes():
+    receiving, sending = mp.Pipe(duplex=False)
+    buffer = bytearray(4096)
+    for _ in range(3):
+        sending.send({"values": np.arange(5)})
+    assert pickle.loads(receiving.recv_bytes())["values"].tolist() == [0, 1, 2, 3, 4]
+    size = receiving.recv_bytes_into(buffer)
+    assert pickle.loads(buffer[:size])["values"][4] == 4
+    with pytest.raises(OSError, match="bad message length"):
+        receiving.recv_bytes(50)

@@ -14,7 +14,7 @@ from processes import (
     finish,
     started,
 )
-from support import PATIENCE
+from support import PATIENCE, eventually
 
 import baton
 import baton.multiprocessing as mp
@@ -141,3 +141,12 @@ def test_context_serves_an_executor_and_a_manager():
         table = manager.dict()
         finish(started(table.update, {"a": 1}))
         assert dict(table) == {"a": 1}
+
+
+def test_terminate_does_not_wait_for_a_task_that_waits_for_room():
+    baton.configure(pool_bytes=16 << 20)
+    with FORK.Pool(1) as pool:
+        filler = baton.share(np.zeros(12 << 20, np.uint8))
+        pool.apply_async(len, (np.zeros(8 << 20, np.uint8),))
+        eventually(lambda: pool._crew._is_sending)
+    del filler

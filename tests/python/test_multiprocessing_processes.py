@@ -21,7 +21,8 @@ from processes import (
     resources,
     started,
 )
-from support import PATIENCE, children, eventually, is_gone, scaled
+from signalled import descendants
+from support import PATIENCE, eventually, is_gone, scaled
 
 import baton
 import baton.multiprocessing as mp
@@ -303,10 +304,6 @@ if __name__ == "__main__":
     print(flush=True)
     messages.get()
 """
-
-
-def descendants(pid):
-    return [found for child in children(pid) for found in (child, *descendants(child))]
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT], ids=lambda how: how.name)

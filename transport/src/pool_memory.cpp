@@ -26,6 +26,16 @@ std::uint64_t PoolMemory::end_for(std::uint64_t file_size) noexcept {
   return (file_size / (blocks + words) * blocks) + page_floor(rest - std::min(rest, words));
 }
 
+PoolMemory::~PoolMemory() {
+  PoolMemory* self = this;
+  taking_notes.compare_exchange_strong(self, nullptr);
+}
+
+void PoolMemory::note_sigterm() noexcept {
+  const PoolMemory* pool = taking_notes;
+  if (pool != nullptr && !pool->generation_.inherited()) pool->header_->sigterm = 1;
+}
+
 ByteRange PoolMemory::bitmap(std::uint32_t slot) const noexcept {
   const auto bytes = bitmap_bytes(size_);
   return {size_ + (slot * bytes), size_ + ((slot + 1) * bytes)};

@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "baton/detail/fork.hpp"
 #include "transport/src/bell.hpp"
 #include "transport/src/census.hpp"
 #include "transport/src/page_set.hpp"
@@ -43,12 +44,21 @@ class PoolMemory {
   static Result<std::unique_ptr<PoolMemory>> open(Fd memory);
 
   PoolMemory(Fd memory, std::uint64_t size, Mapping first_window);
+  PoolMemory(const PoolMemory&) = delete;
+  PoolMemory& operator=(const PoolMemory&) = delete;
+  ~PoolMemory();
 
   [[nodiscard]] const Fd& fd() const noexcept { return memory_; }
   [[nodiscard]] Bell& bell() const noexcept { return header_->bell; }
   [[nodiscard]] Census& census() const noexcept { return header_->census; }
   [[nodiscard]] SlabRoster& roster() const noexcept { return header_->roster; }
   [[nodiscard]] Claims& claims() const noexcept { return header_->claims; }
+
+  /// Has `note_sigterm`, which a signal handler may call, write to this pool and no other.
+  void take_notes_of_sigterm() noexcept { taking_notes = this; }
+  static void note_sigterm() noexcept;
+  /// Whether the owner has said that SIGTERM is ending it.
+  [[nodiscard]] bool has_sigterm() const noexcept { return header_->sigterm != 0; }
 
   /// Where in the file the blocks are, and the bitmap of one slot.
   [[nodiscard]] ByteRange blocks() const noexcept { return {kFirstBlock, size_}; }
@@ -68,11 +78,15 @@ class PoolMemory {
     alignas(kCacheLine) Census census;
     Claims claims;
     SlabRoster roster;
+    std::atomic<std::uint32_t> sigterm;
   };
   static_assert(sizeof(Header) <= kFirstBlock);
 
   Result<std::byte*> map_window(std::size_t index);
 
+  static inline std::atomic<PoolMemory*> taking_notes{nullptr};
+
+  Generation generation_;
   Fd memory_;
   std::uint64_t size_;  // Without the bitmaps.
   Header* header_;

@@ -8,6 +8,7 @@
 
 #include <csignal>
 
+#include "baton/detail/blocked_signals.hpp"
 #include "patterns/src/collectives/carrier.hpp"
 
 namespace baton::detail::collectives {
@@ -47,6 +48,7 @@ class GlooCarrier final : public Carrier {
     if (place.size == 1) return {};
     std::vector<std::string> addresses(place.size);
     BATON_TRY(call_gloo({}, [&] {
+      const BlockedSignals blocked;  // The device has a thread.
       context_ =
           gloo::transport::tcp::CreateDevice(host.c_str())->createContext(place.rank, place.size);
       context_->setTimeout(time_left());

@@ -99,6 +99,21 @@ class LinkPost final : public Post {
   }
 
  private:
+  Result<AnySentry> find_sentry(std::string_view address, std::string_view name,
+                                const Patience& patience) {
+    // It was exposed before its card was written, so only a busy node needs any time.
+    constexpr std::chrono::nanoseconds kLongestSearch = std::chrono::seconds(10);
+    const Patience search(std::min(patience.left(), kLongestSearch), {});
+    while (true) {
+      BATON_TRY(patience.check_interruption());
+      auto found = node_.lookup<AnySentry>(address, name, Patience::kSlice);
+      if (found.is_ok()) return found;
+      if (found.error().kind() != ErrorKind::timed_out || search.is_spent()) {
+        return found.error().context("it has died, or is in a container and needs a unix: address");
+      }
+    }
+  }
+
   Result<void> reach(int rank, std::string_view card, const Patience& patience) {
     if (take_word(card) != host_id()) {
       return Error(
@@ -106,13 +121,8 @@ class LinkPost final : public Post {
           "it is on another host, which shared memory does not reach: choose Gloo or NCCL");
     }
     const auto name = take_word(card);
-    // It was exposed before its card was written, so only a busy node needs any time.
-    constexpr std::chrono::nanoseconds kLongestLookup = std::chrono::seconds(10);
-    const auto found =
-        node_.lookup<AnySentry>(card, name, std::min(patience.left(), kLongestLookup));
-    if (found.is_err()) {
-      return found.error().context("it has died, or is in a container and needs a unix: address");
-    }
+    const auto found = find_sentry(card, name, patience);
+    if (found.is_err()) return found.error();
     auto inbox = found->ask(InboxWanted{}, patience.left() + Patience::kSlice);
     while (true) {
       auto answer = inbox.get(Patience::kSlice);

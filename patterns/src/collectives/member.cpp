@@ -68,6 +68,8 @@ Result<void> Member::take_place(Place place, Patience& patience) {
   roll_.emplace(place, *std::move(inbox_), std::move(post_));
   return roll_->conduct(fmt::format("join({} ranks)", place.size), patience, [&]() -> Result<void> {
     carrier_ = BATON_TRY(make_carrier());
+    BATON_TRY(roll_->agree());
+    is_reached_by_all_ = true;
     return {};
   });
 }
@@ -101,13 +103,19 @@ Result<SparseTensor> Member::add_sparse(const SparseTensor& tensor, const Reques
 }
 
 Result<std::unique_ptr<Member>> Member::regroup(Patience& patience) {
-  if (!successor_) {
+  if (!successor_ && !roll_->has_any_moved()) {
     auto successor = std::make_unique<Member>(node_, options_);
     BATON_TRY(successor->open());
     BATON_TRY(roll_->offer(successor->post_->card(), patience));
     successor_ = std::move(successor);
   }
   const auto offered = BATON_TRY(roll_->collect_cards(patience));
+  if (roll_->has_any_moved()) {
+    if (!failed_successor_) return Error(ErrorKind::closed, "the others have gone on without it");
+    roll_->move_on();
+    successor_.reset();
+    return failed_successor_->regroup(patience);
+  }
   std::vector<std::string> cards;
   int rank = 0;
   for (int former = 0; former < std::ssize(offered); ++former) {
@@ -119,7 +127,11 @@ Result<std::unique_ptr<Member>> Member::regroup(Patience& patience) {
   // Until the new post is connected, only the old one hears of a death.
   auto watchful = patience.watching([&] { return roll_->check_cards(offered); });
   BATON_TRY(successor->post_->connect(next, cards, watchful));
-  BATON_TRY(successor->take_place(next, patience));
+  if (const auto placed = successor->take_place(next, patience); placed.is_err()) {
+    if (successor->is_reached_by_all_) failed_successor_ = std::move(successor);
+    return placed.error();
+  }
+  roll_->move_on();
   return successor;
 }
 

@@ -48,6 +48,10 @@ class Member {
   std::unique_ptr<Carrier> carrier_;
   /// The one whose card has been offered, while the others' are awaited.
   std::unique_ptr<Member> successor_;
+  /// The last one that every rank had reached, and that then failed here. A loss at its last step
+  /// may have let others in, and they regroup from there.
+  std::unique_ptr<Member> failed_successor_;
+  bool is_reached_by_all_ = false;
 };
 
 }  // namespace baton::detail::collectives

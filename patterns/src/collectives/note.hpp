@@ -18,6 +18,7 @@ enum class NoteKind : std::uint8_t {
   leaving = 4,  ///< It has left.
   death = 5,    ///< Made by this rank's own monitor.
   card = 6,     ///< It is regrouping, and `text` is how to reach it in the new group.
+  moved = 7,    ///< It is in the last new group that all had reached, and regroups from there.
 };
 
 /// What one rank tells another.

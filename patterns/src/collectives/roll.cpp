@@ -146,7 +146,7 @@ Result<std::vector<std::optional<std::string>>> Roll::collect_cards(Patience& pa
   const auto is_late = [&](int rank) {
     return others_[rank].cards.empty() && !others_[rank].is_gone;
   };
-  while (std::ranges::any_of(other_ranks_, is_late)) {
+  while (!has_any_moved_ && std::ranges::any_of(other_ranks_, is_late)) {
     if (!BATON_TRY(listen(patience.left())) && patience.is_spent()) {
       return patience.timed_out(place_.name_ranks(is_late) + " to regroup");
     }
@@ -154,7 +154,7 @@ Result<std::vector<std::optional<std::string>>> Roll::collect_cards(Patience& pa
   // A rank may have gone since it gave its card.
   BATON_TRY(catch_up());
   std::vector<std::optional<std::string>> cards(place_.size);
-  for (int rank = 0; rank < place_.size; ++rank) {
+  for (int rank = 0; rank < place_.size && !has_any_moved_; ++rank) {
     if (others_[rank].is_gone) continue;
     cards[rank] = std::move(others_[rank].cards.front());
     others_[rank].cards.pop_front();
@@ -171,6 +171,11 @@ Result<void> Roll::check_cards(const std::vector<std::optional<std::string>>& ca
                                                 other.is_gone ? "was lost" : "has started afresh"));
   }
   return {};
+}
+
+void Roll::move_on() {
+  if (std::exchange(has_moved_, true)) return;
+  announce({.kind = NoteKind::moved, .text = fmt::format("rank {} has regrouped", place_.rank)});
 }
 
 Result<void> Roll::catch_up() {
@@ -211,6 +216,9 @@ void Roll::file(Note note) {
       return;
     case NoteKind::failure:
       return lose(note, note.finished);
+    case NoteKind::moved:
+      has_any_moved_ = true;
+      [[fallthrough]];
     case NoteKind::leaving:
     case NoteKind::death:
       other.is_gone = true;

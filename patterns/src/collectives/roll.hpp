@@ -45,11 +45,14 @@ class Roll {
 
   /// Fails the group, if it has not failed, and gives `card` to the others.
   Result<void> offer(const std::string& card, Patience& patience);
-  /// Every rank's next card, or nothing for one that has died or left.
+  /// Every rank's next card, or nothing for one that has died or left. Once any has moved, none.
   Result<std::vector<std::optional<std::string>>> collect_cards(Patience& patience);
   /// Fails if a rank has since gone, or given another card. Only until this one takes a step with
   /// them, after which each may leave this roll.
   Result<void> check_cards(const std::vector<std::optional<std::string>>& cards);
+  /// Tells the others that this rank is in the last new group that all had reached.
+  void move_on();
+  [[nodiscard]] bool has_any_moved() const noexcept { return has_any_moved_; }
 
  private:
   struct Other {
@@ -86,6 +89,8 @@ class Roll {
   std::optional<Error> loss_;
   std::uint64_t first_spoilt_ = std::numeric_limits<std::uint64_t>::max();
   std::optional<Error> failure_;
+  bool has_moved_ = false;
+  bool has_any_moved_ = false;
 
   // The operation that is running.
   std::string call_;

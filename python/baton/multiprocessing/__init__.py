@@ -1,7 +1,7 @@
 """A stand-in for `torch.multiprocessing` and `paddle.incubate.multiprocessing`: change the import.
 
 A tensor that is sent becomes shared, as it does there. It costs no descriptor and nothing in
-`/dev/shm`, its sender may exit first, and a process that is killed leaves no queue or event stuck.
+`/dev/shm`, its sender may exit first, and a process that is killed leaves nobody waiting for ever.
 Neither framework is needed.
 """
 
@@ -21,6 +21,7 @@ from baton._arrays.after_import import after_import
 from baton._errors import InvalidArgumentError
 from baton.multiprocessing import _paddle, _torch
 from baton.multiprocessing._context import DEFAULT as _DEFAULT
+from baton.multiprocessing._locks import PoisonedError
 from baton.multiprocessing._process import Process
 from baton.multiprocessing.spawn import (
     ProcessContext,
@@ -45,6 +46,7 @@ __all__ = [
     "Lock",
     "Manager",
     "Pipe",
+    "PoisonedError",
     "Pool",
     "Process",
     "ProcessContext",

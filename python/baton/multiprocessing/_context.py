@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from multiprocessing.context import BaseContext
 from typing import Any
 
-from baton.multiprocessing import _locks, _pipe, _process, _values, queue
+from baton.multiprocessing import _barrier, _locks, _pipe, _process, _values, queue
 
 # The stubs of the standard library promise its own classes.
 # mypy: disable-error-code="override"
@@ -82,8 +82,8 @@ class Context(BaseContext):
         parties: int,
         action: Callable[[], object] | None = None,
         timeout: float | None = None,
-    ) -> _locks.Barrier:
-        return _locks.Barrier(parties, action, timeout)
+    ) -> _barrier.Barrier:
+        return _barrier.Barrier(parties, action, timeout)
 
     def RawValue(self, typecode_or_type: Any, *args: Any) -> Any:
         return _values.raw_value(typecode_or_type, *args)

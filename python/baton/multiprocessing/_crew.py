@@ -17,7 +17,7 @@ from typing import Any
 from baton import _core
 from baton._arrays.pickling import put_together
 from baton._errors import ClosedError
-from baton.multiprocessing import _launch, _pickling
+from baton.multiprocessing import _ending, _handlers, _pickling
 from baton.multiprocessing.queue import Queue
 from baton.multiprocessing.spawn import _exit_of
 
@@ -28,6 +28,9 @@ _MOST_FALSE_STARTS = 3
 
 # Seconds from SIGTERM to SIGKILL.
 _TERMINATION = 5
+
+# Seconds.
+_LOOK_EVERY = 0.1
 
 Packed = tuple[bytes, list[object]]
 # The job's number, the task's number in it, and the call.
@@ -63,9 +66,13 @@ def _work(
 ) -> None:
     if initializer is not None:
         initializer(*initargs)
+    _handlers.set_idle(True)
     for task in itertools.islice(iter(tasks.get, None), most_tasks):
-        _report(reports, index, _outcome_of(task))
-        del task
+        _handlers.set_idle(False)
+        outcome = _outcome_of(task)
+        _handlers.set_idle(True)
+        _report(reports, index, outcome)
+        del task, outcome
 
 
 @dataclass
@@ -93,7 +100,11 @@ class Crew:
         self._posts: list[_Post] = []
         self._threads: list[threading.Thread] = []
         self._lock = threading.RLock()
+        # For starting workers. `terminate` cannot take the other, under which a task may wait.
+        self._starting = threading.RLock()
         self._is_ending = False
+        self._is_terminated = False
+        self._is_sending = False
 
     def start(self, count: int) -> None:
         self._posts = [_Post(index) for index in range(count)]
@@ -105,19 +116,24 @@ class Crew:
             self._threads[-1].start()
 
     def terminate(self) -> None:
-        with self._lock:
-            self._is_ending = True
+        with self._starting:
+            self._is_ending = self._is_terminated = True
         self.jobs.put(None)
         self._idle.put(None)
-        _launch.end(self.processes, 0, _TERMINATION)
-        with contextlib.suppress(ClosedError):  # The node has shut down, which ends the wait too.
-            self._reports.put(None)
+        is_busy = any(post.task is not None for post in self._posts)
+        try:
+            _ending.end(self.processes, 0, _TERMINATION, is_busy=is_busy)
+        finally:
+            with contextlib.suppress(ClosedError):  # The node's shutdown ends the wait too.
+                self._reports.put(None)
         self.join()
 
     def join(self) -> None:
         for thread in self._threads:
-            if thread is not threading.current_thread():
-                thread.join()
+            while thread is not threading.current_thread() and thread.is_alive():
+                thread.join(_LOOK_EVERY)
+                if self._is_terminated and self._is_sending:
+                    break  # The task may be waiting for room that only the caller can make.
         for process in self.processes:
             process.join()
 
@@ -127,8 +143,11 @@ class Crew:
         )
         process.daemon = True  # A class may override the property, to let workers have children.
         process.name = process.name.replace("Process", "PoolWorker")
-        process.start()
-        self.processes[post.index : post.index + 1] = [process]
+        with self._starting:
+            if self._is_terminated:
+                return
+            process.start()
+            self.processes[post.index : post.index + 1] = [process]
         post.is_manned = True
         threading.Thread(target=self._watch, args=(post.index, process), daemon=True).start()
 
@@ -160,9 +179,12 @@ class Crew:
             count += 1
             if (post := self._idle.get()) is None:
                 return False
+            self._is_sending = True
             try:
                 self._assign(post, (job, number), _pickling.pack(call))
+                self._is_sending = False
             except Exception as error:
+                self._is_sending = False
                 self._settle(post, (job, number), (False, error))
         if set_length is not None:
             set_length(count)

@@ -8,17 +8,15 @@ from __future__ import annotations
 
 import contextlib
 import signal
-import time
-from collections.abc import Iterator, Sequence
-from multiprocessing import active_children, reduction
-from multiprocessing.process import BaseProcess
+from collections.abc import Iterator
+from multiprocessing import reduction
 from typing import Any, TypeVar
 
 from baton import _core
 from baton._arrays.pickling import put_together
 from baton._children import unloaded
 from baton._errors import ClosedError
-from baton.multiprocessing import _lifeline, _pickling
+from baton.multiprocessing import _ending, _handlers, _lifeline, _pickling
 
 T = TypeVar("T")
 
@@ -27,28 +25,6 @@ _LOANS_PER_TICKET = 16384
 
 # A larger pickle could fill the pipe, and hold the parent up before it has tied the child.
 _MOST_INLINE_BYTES = 16384
-
-# After Ctrl-C: the seconds that children have to end by themselves, and then after SIGTERM.
-_GRACE = 0.8
-_TERMINATION = 0.4
-
-
-def dismiss_children() -> None:
-    """Ends the children of a process that Ctrl-C is ending, which would otherwise wait for them."""
-    children = [child for child in active_children() if hasattr(child, "_is_tied")]
-    end(children, _GRACE, _TERMINATION)
-
-
-def end(processes: Sequence[BaseProcess], grace: float, termination: float) -> None:
-    """Waits for `grace` seconds, sends SIGTERM, and after `termination` seconds SIGKILL."""
-    for patience, stop in ((grace, BaseProcess.terminate), (termination, BaseProcess.kill)):
-        deadline = time.monotonic() + patience
-        for process in processes:
-            process.join(max(deadline - time.monotonic(), 0))
-        for process in processes:
-            stop(process)
-    for process in processes:
-        process.join()
 
 
 @contextlib.contextmanager
@@ -101,12 +77,16 @@ class Launch:
             try:
                 with quiet_if_orphaned():
                     self._inherit()
+                    _handlers.watch()
                     if self._unblocks_sigint:
                         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
                     run()
             except KeyboardInterrupt:
-                dismiss_children()
+                _ending.leave_after_ctrl_c()
                 raise SystemExit(1) from None
+            except BaseException as error:
+                _ending.note_cause(error)
+                raise
 
         process.run = run_quietly
         code: int = process._bootstrap(parent_sentinel=parent_sentinel)

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from multiprocessing import context, synchronize, util
+import operator
+from multiprocessing import ProcessError, context, synchronize
 from typing import Any
 
 from baton import _core
 
 # These have the standard classes' methods but not their state, which the stubs do not show.
 _standard: Any = synchronize
-_SemLock = _standard._multiprocessing.SemLock
 
 _MOST_SLEEPERS = 2**31 - 1
+
+
+class PoisonedError(ProcessError):
+    """The process that the message names ended while it held the lock.
+
+    Nobody gets the lock until its `clear_poison` is called.
+    """
+
+    __module__ = "baton.multiprocessing"
 
 
 class Event(synchronize.Event):
@@ -43,32 +51,24 @@ class Event(synchronize.Event):
         """Waits up to `timeout` seconds for the flag, and says whether it came to be set."""
         seen = self._word.load()
         while seen % 2 == 0 and self._word.load() == seen:
-            if not self._word.sleep_while(seen, timeout):
+            if not self._word.sleep_while(seen, timeout, None):
                 return False
         return True
 
 
-class _Unnamed:
-    """Gives a standard lock a POSIX semaphore that has no name."""
+class _InPool:
+    """Gives a standard lock one of Baton's in the place of its POSIX semaphore."""
 
-    def _open(self, kind: int, value: int, most: int) -> None:
-        if value < 0:
-            raise ValueError(f"a semaphore's value is at least 0, not {value}")
-        self.__setstate__((_core.Region.of_semaphore(value), kind, most))
+    _native: Any
 
-    def __getstate__(self) -> tuple[_core.Region, int, int]:
+    def __getstate__(self) -> tuple[Any, ...]:
         context.assert_spawning(self)
-        return self._region, self._semlock.kind, self._semlock.maxvalue
+        return self._state
 
-    def __setstate__(self, state: tuple[_core.Region, int, int]) -> None:
-        self._region: _core.Region = state[0]
-        self._semlock: Any = _SemLock._rebuild(self._region.address, *state[1:], None)
-        util.register_after_fork(self, _Unnamed._forget_owner)
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._state = state
+        self._semlock: Any = self._native(*state)
 
-    def _forget_owner(self) -> None:
-        self._semlock._after_fork()
-
-    # The standard ones are the semaphore's own methods, which would not keep its memory.
     def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
         """Waits up to `timeout` seconds, unless `block` is false, and says if it was acquired."""
         acquired: bool = self._semlock.acquire(block, timeout)
@@ -79,24 +79,50 @@ class _Unnamed:
         self._semlock.release()
 
 
-class Lock(_Unnamed, synchronize.Lock):
+class _Mutex(_InPool):
+    _native = _core.Mutex
+
+    def is_poisoned(self) -> bool:
+        """Whether a process has ended while it held the lock, so that `acquire` raises."""
+        poisoned: bool = self._semlock.is_poisoned()
+        return poisoned
+
+    def clear_poison(self) -> bool:
+        """Frees the lock if it is poisoned, and says whether this call did so."""
+        cleared: bool = self._semlock.clear_poison()
+        return cleared
+
+
+class Lock(_Mutex, synchronize.Lock):
     def __init__(self) -> None:
-        self._open(_standard.SEMAPHORE, 1, 1)
+        self.__setstate__((_core.Region(_core.Mutex.SIZE), 0, False))
 
 
-class RLock(_Unnamed, synchronize.RLock):
+class RLock(_Mutex, synchronize.RLock):
     def __init__(self) -> None:
-        self._open(_standard.RECURSIVE_MUTEX, 1, 1)
+        self.__setstate__((_core.Region(_core.Mutex.SIZE), 0, True))
 
 
-class Semaphore(_Unnamed, synchronize.Semaphore):
+class _Counting(_InPool):
+    _native = _core.Semaphore
+
+    def _open(self, value: int, most: int) -> None:
+        if not 0 <= operator.index(value) <= _standard.SEM_VALUE_MAX:
+            raise ValueError(
+                f"a semaphore's value is at least 0 and at most {_standard.SEM_VALUE_MAX}, "
+                f"not {value}"
+            )
+        self.__setstate__((_core.Region(_core.Semaphore.SIZE), value, most))
+
+
+class Semaphore(_Counting, synchronize.Semaphore):
     def __init__(self, value: int = 1) -> None:
-        self._open(_standard.SEMAPHORE, value, _standard.SEM_VALUE_MAX)
+        self._open(value, _standard.SEM_VALUE_MAX)
 
 
-class BoundedSemaphore(_Unnamed, synchronize.BoundedSemaphore):
+class BoundedSemaphore(_Counting, synchronize.BoundedSemaphore):
     def __init__(self, value: int = 1) -> None:
-        self._open(_standard.SEMAPHORE, value, value)
+        self._open(value, value)
 
 
 class Condition(synchronize.Condition):
@@ -117,29 +143,42 @@ class Condition(synchronize.Condition):
     def __repr__(self) -> str:
         return f"<Condition({self._lock})>"
 
+    def is_poisoned(self) -> bool:
+        """As its lock's."""
+        return isinstance(self._lock, _Mutex) and self._lock.is_poisoned()
+
+    def clear_poison(self) -> bool:
+        """As its lock's."""
+        return isinstance(self._lock, _Mutex) and self._lock.clear_poison()
+
     def wait(self, timeout: float | None = None) -> bool:
-        """Releases the lock until it is notified. False if `timeout` seconds pass first."""
-        assert self._lock._semlock._is_mine(), "must acquire() condition before using wait()"
+        """Releases the lock until it is notified. False if `timeout` seconds pass first.
+
+        If the lock is poisoned meanwhile, this raises without it, and releasing it does nothing.
+        """
+        native = self._lock._semlock
+        assert native._is_mine(), "must acquire() condition before using wait()"
+        is_batons = isinstance(native, _core.Mutex)
         seen = self._notices.load()
-        depth = self._lock._semlock._count()
+        depth = native._count()
         for _ in range(depth):
             self._lock.release()
         try:
-            return self._notices.sleep_while(seen, timeout)
+            return self._notices.sleep_while(seen, timeout, self._look if is_batons else None)
         finally:
-            for _ in range(depth):
-                self._lock.acquire()
+            try:
+                for _ in range(depth):
+                    self.acquire()
+            except BaseException:
+                if is_batons and not native._is_mine():
+                    native.forfeit(depth)
+                raise
+
+    def _look(self) -> None:
+        self._lock._semlock.check_poison()
 
     def notify(self, n: int = 1) -> None:
         """Wakes `n` waiters. The caller holds the lock."""
         assert self._lock._semlock._is_mine(), "lock is not owned"
         if n > 0:
-            self._notices.advance(min(n, _MOST_SLEEPERS))
-
-
-class Barrier(synchronize.Barrier):
-    def __init__(
-        self, parties: int, action: Callable[[], object] | None, timeout: float | None
-    ) -> None:
-        state = (parties, action, timeout, Condition(), _core.Region(8))
-        _standard.Barrier.__setstate__(self, state)
+            self._notices.notify(min(n, _MOST_SLEEPERS))

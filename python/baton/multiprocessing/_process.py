@@ -5,15 +5,13 @@ from __future__ import annotations
 import atexit
 import contextlib
 import multiprocessing
-import os
 import signal
-import sys
 from collections.abc import Iterator
 from multiprocessing import context, resource_tracker, util
 from typing import Any
 
 from baton import _core
-from baton.multiprocessing import _launch, _lifeline
+from baton.multiprocessing import _ending, _launch, _lifeline
 
 # ruff: noqa: N802
 
@@ -33,34 +31,35 @@ def _holding_back_sigint(method: str) -> Iterator[bool]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _release(lifeline: int, tickets: list[_core.Ticket]) -> None:
-    _lifeline.cut(lifeline)
+def _release(lifeline: _lifeline.Lifeline, tickets: list[_core.Ticket]) -> None:
+    # A fork server that SIGTERM has ended makes its children seem to have ended too.
+    if not lifeline.is_child_running():
+        lifeline.cut()
     for ticket in tickets:
         _core.discard(ticket)
 
 
 def _start(process: Any, method: str) -> Any:
     standard: Any = multiprocessing.get_context(method)
+    _ending.end_children_at_exit()
     with _holding_back_sigint(method) as unblocks_sigint:
-        childs_end, parents_end = _lifeline.open_pipe()
-        launch = _launch.Launch(process, childs_end, unblocks_sigint)
+        lifeline = _lifeline.Lifeline(process.name)
+        launch = _launch.Launch(process, lifeline.childs_end, unblocks_sigint)
         try:
             if method == "fork":
                 launch.lend_queues()
-            popen = standard.Process._Popen(launch)
-            _lifeline.tie(childs_end, popen.pid)
+            with lifeline.starting():
+                popen = standard.Process._Popen(launch)
+            lifeline.tie(popen.pid)
         except BaseException:
-            _release(parents_end, launch.tickets())
+            _release(lifeline, launch.tickets())
             raise
-        finally:
-            os.close(childs_end)
-        util.Finalize(popen, _release, (parents_end, launch.tickets()))
+        popen.lifeline = lifeline
+        util.Finalize(popen, _release, (lifeline, launch.tickets()))
     return popen
 
 
 class _Tied:
-    _is_tied = True
-
     @staticmethod
     def _Popen(process_obj: Any) -> Any:
         return _start(process_obj, process_obj._start_method or multiprocessing.get_start_method())
@@ -89,7 +88,6 @@ class ForkServerProcess(_Tied, context.ForkServerProcess):
 @atexit.register
 def _wait_for_children() -> None:
     """Does so before the node shuts down, because their queues live in it."""
-    if isinstance(getattr(sys, "last_value", None), KeyboardInterrupt):
-        util._run_finalizers(0)  # type: ignore[attr-defined]  # Pools would replace their workers.
-        _launch.dismiss_children()
-    util._exit_function()  # type: ignore[attr-defined]
+    # One more Ctrl-C has ended them, and the program is ending anyway.
+    with contextlib.suppress(KeyboardInterrupt):
+        util._exit_function()  # type: ignore[attr-defined]

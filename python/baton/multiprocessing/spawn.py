@@ -12,7 +12,8 @@ from multiprocessing.process import BaseProcess
 from queue import Empty
 from typing import Any
 
-from baton.multiprocessing import _context, _launch
+from baton._errors import ClosedError
+from baton.multiprocessing import _context, _ending
 from baton.multiprocessing.queue import Queue
 
 __all__ = [
@@ -96,14 +97,15 @@ class ProcessContext:
         """Waits up to `timeout` for any to end, and says whether all have.
 
         If one has failed, the others get `grace_period` seconds, then SIGTERM, then as long again
-        (or 30), then SIGKILL, and a `ProcessException` is raised for the one that failed.
+        (or 30), then SIGKILL, and a `ProcessException` is raised for the one that failed. One
+        that is handling Ctrl-C or SIGTERM is waited for, until a second signal comes.
         """
         ended: list[Any] = connection.wait(self.sentinels, timeout) if self.sentinels else []
         for index in (self.sentinels.pop(sentinel) for sentinel in ended):
             self.processes[index].join()
             if self.processes[index].exitcode != 0:
                 termination = _TERMINATION if grace_period is None else grace_period
-                _launch.end(self.processes, grace_period or 0, termination)
+                _ending.end(self.processes, grace_period or 0, termination)
                 raise self._failure_of(index)
         return not self.sentinels
 
@@ -130,8 +132,15 @@ def _run(
     try:
         fn(index, *args)
     except (Exception, KeyboardInterrupt) as error:
-        tracebacks.put((index, traceback.format_exc()))
-        sys.exit(1 if isinstance(error, Exception) else 128 + signal.SIGINT)
+        text = traceback.format_exc()
+        try:
+            tracebacks.put((index, text))
+        except ClosedError:  # The parent has ended.
+            raise error from None
+        if isinstance(error, Exception):
+            sys.exit(1)
+        _ending.leave_after_ctrl_c()
+        sys.exit(128 + signal.SIGINT)
 
 
 def start_processes(

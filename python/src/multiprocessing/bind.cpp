@@ -1,11 +1,12 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
-#include <semaphore.h>
 
 #include "actors/src/core.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/bind.hpp"
 #include "python/src/multiprocessing/handles.hpp"
+#include "python/src/multiprocessing/locks/bind.hpp"
+#include "python/src/multiprocessing/locks/sleepers.hpp"
 #include "python/src/payload.hpp"
 
 namespace baton::python::mp {
@@ -45,10 +46,12 @@ void bind_tickets(nb::module_& module) {
       });
 }
 
-/// False if the word was still `seen` after `timeout`.
-bool sleep_while(const Region& region, std::uint32_t seen, nb::handle timeout) {
+/// False if the word was still `seen` after `timeout`. It calls `look`, unless that is None, as
+/// `sleep_and_look` does.
+bool sleep_while(const Region& region, std::uint32_t seen, nb::handle timeout, nb::handle look) {
   const auto deadline = deadline_after(timeout_of(timeout));
   Futex& futex = region.futex();
+  if (!look.is_none()) return sleep_and_look(futex, seen, deadline, [&] { call(look); });
   while (true) {
     const auto woke = without_gil([&] { return futex.sleep(seen, deadline); });
     if (woke != Futex::Woke::by_signal) return woke == Futex::Woke::changed;
@@ -66,28 +69,14 @@ void bind_region(nb::module_& module) {
              return nb::steal(PyMemoryView_FromMemory(reinterpret_cast<char*>(bytes.data()),
                                                       std::ssize(bytes), PyBUF_WRITE));
            })
-      .def_prop_ro("address",
-                   [](const Region& region) {
-                     return reinterpret_cast<std::uintptr_t>(region.bytes().data());
-                   })
-      .def_static(
-          "of_semaphore",
-          [](unsigned value) {
-            auto region = std::make_unique<Region>(sizeof(sem_t));
-            if (::sem_init(reinterpret_cast<sem_t*>(region->bytes().data()), 1, value) != 0) {
-              throw nb::value_error("a semaphore's value is out of range");
-            }
-            return region.release();
-          },
-          nb::rv_policy::take_ownership)
       .def("load", [](const Region& region) { return region.futex().load(); })
       .def("replace",
            [](const Region& region, std::uint32_t expected, std::uint32_t desired) {
              return region.futex().replace(expected, desired);
            })
-      .def("advance", [](const Region& region, int sleepers) { region.futex().advance(sleepers); })
+      .def("notify", [](const Region& region, int sleepers) { region.futex().notify(sleepers); })
       .def("make_odd", [](const Region& region) { region.futex().make_odd(); })
-      .def("sleep_while", sleep_while, nb::arg(), nb::arg().none());
+      .def("sleep_while", sleep_while, nb::arg(), nb::arg().none(), nb::arg().none());
 }
 
 /// Throws `timed_out` if the pool has no room in time.
@@ -135,6 +124,7 @@ namespace baton::python {
 void bind_multiprocessing(nb::module_& module) {
   mp::bind_tickets(module);
   mp::bind_region(module);
+  mp::bind_locks(module);
   mp::bind_queue(module);
 }
 

@@ -24,6 +24,11 @@ Futex::Woke Futex::sleep(std::uint32_t seen, detail::Deadline deadline) noexcept
 
 void Futex::advance(int sleepers) noexcept { change_and_wake(FUTEX_OP_ADD, sleepers); }
 
+void Futex::notify(int sleepers) noexcept {
+  const long woken = sleepers == kAll ? 0 : ::syscall(SYS_futex, &word_, FUTEX_WAKE, sleepers);
+  if (woken < sleepers) advance(sleepers - static_cast<int>(woken));
+}
+
 void Futex::make_odd() noexcept { change_and_wake(FUTEX_OP_OR, kAll); }
 
 void Futex::change_and_wake(int operation, int sleepers) noexcept {

@@ -27,6 +27,9 @@ class Futex {
 
   /// Adds one, and wakes up to `sleepers`, which is positive.
   void advance(int sleepers) noexcept;
+  /// Wakes `sleepers`. It adds one only if fewer are asleep, for those on their way to sleep, so
+  /// the rest may sleep again on what they had seen.
+  void notify(int sleepers) noexcept;
   /// Sets the lowest bit, and wakes all.
   void make_odd() noexcept;
 

@@ -8,6 +8,10 @@
 namespace baton::detail {
 
 /// A thread called `name`, which has at most 15 bytes. `exhausted` if the system has none to give.
+/// It blocks the signals that are sent to the process, but a child that it forks does not.
 Result<std::thread> start_thread(const char* name, UniqueFunction<void()> body);
+
+/// Gives a thread from `start_thread` the mask of the program's thread that it stems from.
+void restore_signal_mask() noexcept;
 
 }  // namespace baton::detail

@@ -1,0 +1,116 @@
+#include "python/src/termination.hpp"
+
+#include <fcntl.h>
+#include <unistd.h>
+
+#include <array>
+#include <atomic>
+#include <bit>
+#include <cerrno>
+#include <csignal>
+#include <ctime>
+
+#include "actors/src/core.hpp"
+#include "actors/src/signals/sigterm.hpp"
+#include "python/src/node.hpp"
+
+// Signal handlers run most of this. baton/multiprocessing/_lifeline.py describes the lifelines.
+
+namespace baton::python {
+namespace {
+
+/// How long an orphan has to begin handling a signal, or to leave once it has finished.
+constexpr timespec kOrphansTime{.tv_sec = 0, .tv_nsec = 800'000'000};
+
+constexpr std::size_t kMostDescriptors = std::size_t{1} << 20;
+
+/// A bit for each descriptor that is a child's end of its lifeline.
+std::array<std::atomic<std::uint64_t>, kMostDescriptors / 64> lifelines;
+
+/// This process as the child of another.
+struct {
+  std::atomic<pid_t> pid{0};
+  timer_t killer{};
+  std::atomic<bool> is_orphan{false};
+  std::atomic<bool> is_handling{false};
+} as_child;
+
+/// What a lifeline sends in place of SIGKILL. Its default action ends a child that is not ready.
+int orphan_signal() { return SIGRTMAX - 3; }
+
+void set_lifelines_signal(int number) {
+  for (std::size_t word = 0; word < lifelines.size(); ++word) {
+    for (std::uint64_t bits = lifelines[word]; bits != 0; bits &= bits - 1) {
+      ::fcntl(static_cast<int>((64 * word) + std::countr_zero(bits)), F_SETSIG, number);
+    }
+  }
+}
+
+void tell_children_and_die() {
+  detail::PoolMemory::note_sigterm();
+  set_lifelines_signal(orphan_signal());
+  ::kill(::getpid(), SIGTERM);
+}
+
+void list_lifeline(std::size_t childs_end, bool is_open) {
+  if (childs_end >= kMostDescriptors) return;
+  const auto bit = std::uint64_t{1} << (childs_end % 64);
+  is_open ? lifelines[childs_end / 64] |= bit : lifelines[childs_end / 64] &= ~bit;
+}
+
+/// An orphan lives for as long as it handles a signal, and until the next.
+void decide_orphans_fate() {
+  if (!as_child.is_orphan) return;
+  bool is_handling = false;
+  do {
+    is_handling = as_child.is_handling;
+    const itimerspec time{.it_interval = {}, .it_value = is_handling ? timespec{} : kOrphansTime};
+    ::timer_settime(as_child.killer, 0, &time, nullptr);
+    set_lifelines_signal(is_handling ? SIGKILL : orphan_signal());
+  } while (is_handling != as_child.is_handling);
+  if (!is_handling) return;
+  for (const int number : {SIGINT, SIGTERM}) static_cast<void>(std::signal(number, SIG_DFL));
+}
+
+void become_orphan(int /*number*/) {
+  const int saved = errno;
+  if (as_child.pid != ::getpid()) ::kill(::getpid(), SIGKILL);
+  as_child.is_orphan = true;
+  decide_orphans_fate();
+  errno = saved;
+}
+
+void prepare_for_orphaning() {
+  if (as_child.pid == ::getpid()) return;
+  sigevent event{};
+  event.sigev_notify = SIGEV_SIGNAL;
+  event.sigev_signo = SIGKILL;
+  if (::timer_create(CLOCK_MONOTONIC, &event, &as_child.killer) != 0) return;
+  as_child.is_orphan = as_child.is_handling = false;
+  as_child.pid = ::getpid();
+  struct sigaction action{};
+  action.sa_handler = become_orphan;
+  action.sa_flags = SA_RESTART;
+  ::sigaction(orphan_signal(), &action, nullptr);
+  ::sigaddset(&action.sa_mask, orphan_signal());
+  ::pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);
+}
+
+}  // namespace
+
+void tell_actors_of_sigterm() {
+  detail::NodeAccess::core(this_node()).transport().self()->pool().take_notes_of_sigterm();
+  detail::catch_sigterm(tell_children_and_die);
+}
+
+void bind_termination(nanobind::module_& module) {
+  module.def("catch_sigterm", [] { detail::catch_sigterm(tell_children_and_die); });
+  module.def("list_lifeline", list_lifeline);
+  module.def("prepare_for_orphaning", prepare_for_orphaning);
+  module.def("set_handling_signal", [](bool is_handling) {
+    if (as_child.pid != ::getpid()) return;
+    if (as_child.is_handling.exchange(is_handling) != is_handling) decide_orphans_fate();
+  });
+}
+
+}  // namespace baton::python
