@@ -46,6 +46,22 @@ TEST_F(Embedding, NodeTouchesNoSignalAndWritesNothing) {
             "");
 }
 
+TEST_F(Embedding, SignalThatIsBlockedAfterTheNodeHasStartedCanBeWaitedFor) {
+  EXPECT_TRUE(passes_in_fork([] {
+    const auto running = Node::start().unwrap();
+    const auto puppet = running.spawn<Puppet>({.dedicated_thread = true}).unwrap();
+    static_cast<void>(pid_of(puppet));
+    sigset_t signals;
+    ::sigemptyset(&signals);
+    ::sigaddset(&signals, SIGTERM);
+    ::pthread_sigmask(SIG_BLOCK, &signals, nullptr);
+    ::kill(::getpid(), SIGTERM);
+    int signal = 0;
+    ::sigwait(&signals, &signal);
+    EXPECT_EQ(signal, SIGTERM);
+  }));
+}
+
 TEST_F(Embedding, ProgramThatIgnoresSigchldStillGetsItsDown) {
   std::signal(SIGCHLD, SIG_IGN);
   const auto puppet = node().spawn_process<Puppet>().unwrap();

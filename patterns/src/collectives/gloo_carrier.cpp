@@ -6,7 +6,9 @@
 #include <gloo/transport/tcp/device.h>
 #include <pthread.h>
 
+#include <atomic>
 #include <csignal>
+#include <thread>
 
 #include "baton/detail/blocked_signals.hpp"
 #include "patterns/src/collectives/carrier.hpp"
@@ -58,14 +60,7 @@ class GlooCarrier final : public Carrier {
       }
     }));
     addresses = BATON_TRY(roll().tell(std::move(addresses)));
-    // In the same order on every rank, since one end of a pair waits for the other.
-    const auto connect_pairs = [&] {
-      for (int rank = 0; rank < place.size; ++rank) {
-        const auto& pair = context_->getPair(rank);
-        if (pair) pair->connect({addresses[rank].begin(), addresses[rank].end()});
-      }
-    };
-    const auto connected = call_gloo([this] { close_pairs(); }, connect_pairs);
+    const auto connected = connect_pairs(addresses);
     if (connected.is_err()) return roll().explain(connected.error());
     return {};
   }
@@ -108,6 +103,33 @@ class GlooCarrier final : public Carrier {
   }
 
  private:
+  /// Closing a pair resets its connection, and Gloo ends a process whose connection is reset before
+  /// it has taken it up. So an alarm closes only a pair that is stuck; the rest end gently later.
+  Result<void> connect_pairs(const std::vector<std::string>& addresses) {
+    constexpr std::chrono::milliseconds kStuckAfter{100};
+    std::atomic<int> awaited = -1;
+    std::atomic<bool> is_aborted = false;
+    const auto abort = [&] {
+      is_aborted = true;
+      const auto end = Clock::now() + kStuckAfter;
+      while (awaited >= 0 && Clock::now() < end) std::this_thread::sleep_for(kStuckAfter / 100);
+      if (const int rank = awaited; rank >= 0) context_->getPair(rank)->close();
+    };
+    BATON_TRY(call_gloo(abort, [&] {
+      // In the same order on every rank, since one end of a pair waits for the other.
+      for (int rank = 0; rank < std::ssize(addresses); ++rank) {
+        const auto& pair = context_->getPair(rank);
+        if (!pair) continue;
+        awaited = rank;
+        if (is_aborted) break;
+        pair->connect({addresses[rank].begin(), addresses[rank].end()});
+      }
+      awaited = -1;
+    }));
+    if (is_aborted) return Error(ErrorKind::closed, "it was interrupted");
+    return {};
+  }
+
   /// Runs `work`, which `abort` ends from another thread if the alarm rings.
   Result<void> call_gloo(std::function<void()> abort, FunctionRef<void()> work) {
     const WithoutSigpipe guard;
