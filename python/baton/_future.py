@@ -5,7 +5,7 @@ from __future__ import annotations
 import pickle
 import threading
 from collections.abc import Generator
-from typing import Any, Generic, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar
 
 from baton import _by_value, _core
 from baton._doorbell import until_ready
@@ -85,6 +85,11 @@ class Future(Generic[T]):
     def is_ready(self) -> bool:
         """Whether `get` would return at once."""
         return self._slot.is_ready()
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeMismatchError(
+            "a future cannot be sent: send what `get` gives, or the ref for the other side to ask"
+        )
 
     def __await__(self) -> Generator[Any, None, T]:
         try:

@@ -54,7 +54,7 @@ class Reference(Generic[H]):
 def reduce_for_process(wrapper: Reference[Any]) -> tuple[Any, ...]:
     """Reduces a handle for `multiprocessing`."""
     if (popen := sys.modules["multiprocessing.context"].get_spawning_popen()) is not None:
-        ending.outlive(popen)
+        ending.outlive(popen, [wrapper])
     is_cursor = isinstance(wrapper._handle, _core.Cursor)  # Which is somewhere else each time.
     return pickles.by_ticket(wrapper, object() if is_cursor else None)
 

@@ -116,7 +116,7 @@ class Method:
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not hasattr(self, "_pickled"):  # Kept, for a pickle loads again only while it lives.
-            self._pickled: AnyRef = ActorRef(self._handle)
+            self._pickled: AnyRef = ActorRef(self._handle, None, self._owner)
         return _method_of, (self._pickled, self._form, self._name, self._timeout)
 
     def __repr__(self) -> str:

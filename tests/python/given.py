@@ -70,6 +70,10 @@ def pid_of_kept(_):
     return pid_of(kept)
 
 
+def echo_by_kept(value):
+    return kept.echo.ask(value).get(PATIENCE)
+
+
 def ask_the_next(inbox, results):
     results.put(pid_of(inbox.get(timeout=PATIENCE)))
 

@@ -174,6 +174,15 @@ def test_a_child_may_have_the_only_ref_and_the_actor_ends_with_it(context):
     assert down.get(PATIENCE).reason.cause == "normal"
 
 
+def test_a_child_may_have_the_only_ref_of_a_supervised_actor(context):
+    go, options = context.Event(), baton.ChildOptions(own_process=False)
+    child = started(
+        context, given.ask_when_told, baton.Supervisor().spawn(Runs, "kept", options=options), go
+    )
+    go.set()
+    assert succeeds(child)
+
+
 def test_a_forked_child_is_given_its_targets_closure_and_globals(tmp_path):
     source = """
         import multiprocessing, baton
@@ -385,6 +394,8 @@ def test_a_plain_pickle_is_refused_and_a_deep_copy_works():
     actor = baton.spawn(Runs, options=HERE)
     with pytest.raises(TypeError, match="cannot be stored in a pickle"):
         pickle.dumps({"actor": actor})
+    with pytest.raises(TypeError, match="a future cannot be sent"):
+        ForkingPickler.dumps(actor.pid.ask())
     assert copy.deepcopy({"method": actor.pid})["method"].ask().get(PATIENCE) == os.getpid()
 
 

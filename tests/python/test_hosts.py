@@ -3,12 +3,14 @@
 import dataclasses
 import fractions
 import itertools
+import multiprocessing
 import os
 import socket
 import ssl
 import subprocess
 import sys
 
+import given
 import numpy as np
 import pytest
 from cast import HERE
@@ -102,6 +104,14 @@ def test_data_arrays_and_refs_cross_without_a_pickle(meet):
     assert baton.stats()["hosts"] == 1
     with pytest.raises(baton.InvalidArgumentError, match="another host"):
         server.echo.tell(baton.share(np.zeros(3)))
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+@pytest.mark.parametrize("method", ["fork", "spawn"])
+def test_a_ref_to_another_host_works_in_a_child(meet, method):
+    server, _ = meet()
+    with multiprocessing.get_context(method).Pool(1, given.keep, (server,)) as pool:
+        assert pool.apply_async(given.echo_by_kept, ([5],)).get(PATIENCE) == [5]
 
 
 def test_repeats_cross_without_a_pickle(meet):

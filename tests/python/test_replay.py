@@ -269,3 +269,17 @@ def test_a_fifo_sample_that_is_cancelled_as_it_is_served_loses_no_record():
     replay.close()
     records, keys, _ = replay.sample(4)
     assert records["x"].tolist() == keys.tolist() == [0, 1, 2, 3]
+
+
+def test_a_fifo_writer_and_sampler_whose_batches_do_not_fit_together_both_go_on():
+    replay = baton.replay(10, sampling="fifo")
+
+    def write():
+        for first in range(0, 56, 7):
+            replay.insert_batch({"x": np.arange(first, first + 7)}, timeout=PATIENCE)
+
+    writer = threading.Thread(target=write)
+    writer.start()
+    sampled = [replay.sample(8, timeout=PATIENCE).records["x"] for _ in range(7)]
+    writer.join()
+    assert np.concatenate(sampled).tolist() == list(range(56))

@@ -161,6 +161,29 @@ Result<void> Columns::copy_rows(const SharedTensor& column, std::span<const std:
   return {};
 }
 
+Result<void> Columns::reserve(const Node& node, std::uint64_t capacity, std::uint64_t first,
+                              std::uint64_t end) {
+  if (capacity <= capacity_) return {};
+  Columns larger(capacity);
+  for (const SharedTensor& column : columns_) {
+    const auto shape = shape_of_rows(capacity, shape_of_a_row(column));
+    larger.columns_.push_back(
+        BATON_TRY(node.try_tensor(column.dtype(), shape, column.device())).share());
+  }
+  for (std::uint64_t key = first; key < end;) {
+    const std::uint64_t row = key % capacity_;
+    Rows run{.count = std::min(end - key, capacity_ - row)};
+    for (const SharedTensor& column : columns_) {
+      run.tensors.emplace_back(BATON_TRY(column.slice(0, row, row + run.count)));
+    }
+    BATON_TRY(larger.write(run, key));
+    key += run.count;
+  }
+  capacity_ = capacity;
+  columns_ = std::move(larger.columns_);
+  return {};
+}
+
 std::uint64_t Columns::bytes() const {
   std::uint64_t sum = 0;
   for (const SharedTensor& column : columns_) sum += column.nbytes();

@@ -31,6 +31,11 @@ class Columns {
   /// The records, stacked in new tensors.
   Result<Value> read(const Node& node, std::span<const std::uint64_t> keys) const;
 
+  /// Has it hold at least `capacity` records, and keep those from the key `first` up to `end`.
+  /// On failure it is as it was.
+  Result<void> reserve(const Node& node, std::uint64_t capacity, std::uint64_t first,
+                       std::uint64_t end);
+
   [[nodiscard]] std::uint64_t bytes() const;
 
  private:

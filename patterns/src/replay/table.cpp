@@ -32,7 +32,11 @@ Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, 
   if (obstacle(turn) != nullptr) return not_yet(turn, std::move(request.records));
 
   const std::uint64_t key = selector_.end();
-  selector_.make_room(rows.count);
+  if (is_fifo()) {
+    BATON_TRY(reserve(context.node(), rows.count));
+  } else {
+    selector_.make_room(rows.count);
+  }
   BATON_TRY(columns.write(rows, key));
   selector_.add(rows.count, request.priorities);
   if (first) columns_ = std::move(first);
@@ -45,19 +49,27 @@ Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Co
   AwaitTurn turn{.count = request.count};
   if (is_closed_ && is_fifo()) turn.count = std::min(turn.count, selector_.size());
   if (is_closed_ && (turn.count == 0 || obstacle(turn) != nullptr)) return replay_is_closed();
-  if (obstacle(turn) != nullptr) return not_yet(turn);
+  if (obstacle(turn) != nullptr) {
+    wanted_ = std::max(wanted_, turn.count);
+    wake(context);
+    return not_yet(turn);
+  }
 
   ReplayBatch batch = selector_.choose(turn.count);
   batch.records = BATON_TRY(columns_->read(context.node(), batch.keys));
   if (is_fifo()) selector_.forget_oldest(turn.count);
   sampled_ += turn.count;
-  restore(context);
+  wanted_ = 0;
+  for (const Waiter& waiter : waiters_) {
+    if (!waiter.turn.to_insert) wanted_ = std::max(wanted_, waiter.turn.count);
+  }
   wake(context);
   return batch;
 }
 
 Future<void> ReplayTable::handle(AwaitTurn turn, Context& context) {
   auto [promise, future] = context.defer<void>();
+  if (!turn.to_insert) wanted_ = std::max(wanted_, turn.count);
   waiters_.push_back({turn, std::move(promise)});
   wake(context, is_closed_);
   return std::move(future);
@@ -67,28 +79,26 @@ Result<std::uint64_t> ReplayTable::handle(const Update& request) {
   return selector_.update(request.keys, request.priorities);
 }
 
-void ReplayTable::handle(PutBack request, Context& context) {
-  if (!is_fifo() || !columns_) return;
-  auto rows = columns_->check(request.records, true);
-  if (rows.is_err()) return report_unasked(context, rows.error());
-  put_back_.push_back(*std::move(rows));
-  restore(context);
+Result<void> ReplayTable::handle(PutBack request, Context& context) {
+  if (!is_fifo() || !columns_) return {};
+  const auto rows = BATON_TRY(columns_->check(request.records, true));
+  if (rows.count > selector_.oldest()) {
+    return Error(ErrorKind::invalid_argument, "more records were put back than had been sampled");
+  }
+  BATON_TRY(reserve(context.node(), rows.count));
+  BATON_TRY(columns_->write(rows, selector_.oldest() - rows.count));
+  selector_.recall(rows.count);
+  sampled_ -= rows.count;
   wake(context);
+  return {};
 }
 
-void ReplayTable::restore(Context& context) {
-  std::erase_if(put_back_, [&](const Columns::Rows& rows) {
-    if (selector_.size() + rows.count > options_.capacity) return false;
-    if (rows.count > selector_.oldest()) return true;  // It is no batch of this replay's.
-    const auto written = columns_->write(rows, selector_.oldest() - rows.count);
-    if (written.is_err()) {
-      report_unasked(context, written.error());
-      return true;
-    }
-    selector_.recall(rows.count);
-    sampled_ -= rows.count;
-    return true;
-  });
+Result<void> ReplayTable::reserve(const Node& node, std::uint64_t more) {
+  if (!columns_) return {};
+  const auto reserved =
+      columns_->reserve(node, selector_.size() + more, selector_.oldest(), selector_.end());
+  if (reserved.is_ok()) return {};
+  return reserved.error().context("the replay's capacity is too small for its batches together");
 }
 
 void ReplayTable::handle(Close /*request*/, Context& context) {
@@ -121,7 +131,10 @@ double ReplayTable::surplus() const {
 // whatever the sizes of their batches.
 const char* ReplayTable::obstacle(AwaitTurn turn) const {
   const std::uint64_t size = selector_.size();
-  if (is_fifo() && turn.to_insert) return size + turn.count > options_.capacity ? "room" : nullptr;
+  if (is_fifo() && turn.to_insert) {
+    // While a sampler waits too, only this writer can let either go on.
+    return size + turn.count > options_.capacity && size >= wanted_ ? "room" : nullptr;
+  }
   if (is_fifo()) return size < turn.count ? "enough records" : nullptr;
   if (size < options_.min_size) return turn.to_insert ? nullptr : "min_size records";
   if (options_.samples_per_insert == 0) return nullptr;

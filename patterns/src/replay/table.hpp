@@ -57,7 +57,7 @@ class ReplayTable {
   Result<Outcome<ReplayBatch>> handle(Sample request, Context& context);
   Future<void> handle(AwaitTurn turn, Context& context);
   Result<std::uint64_t> handle(const Update& request);
-  void handle(PutBack request, Context& context);
+  Result<void> handle(PutBack request, Context& context);
   void handle(Close request, Context& context);
   [[nodiscard]] ReplayStats handle(Count request) const;
 
@@ -74,8 +74,8 @@ class ReplayTable {
   /// What `turn` has to wait for, or null.
   [[nodiscard]] const char* obstacle(AwaitTurn turn) const;
   [[nodiscard]] NotYet not_yet(AwaitTurn turn, Value records = {}) const;
-  /// Has the batches that were put back come first again, as far as there is room.
-  void restore(Context& context);
+  /// For `fifo`, which may have to hold more than its capacity.
+  Result<void> reserve(const Node& node, std::uint64_t more);
   void wake(Context& context, bool everyone = false);
 
   ReplayOptions options_;
@@ -83,7 +83,7 @@ class ReplayTable {
   std::optional<replay::Columns> columns_;
   std::uint64_t sampled_ = 0;
   bool is_closed_ = false;
-  std::vector<replay::Columns::Rows> put_back_;  // While writers have taken their room.
+  std::uint64_t wanted_ = 0;  // The largest batch that a sampler is known to wait for.
   std::vector<Waiter> waiters_;
   std::optional<TimerId> sweep_;  // While there are waiters.
 };

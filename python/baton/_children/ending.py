@@ -3,17 +3,21 @@
 from __future__ import annotations
 
 import atexit
+import os
 import weakref
+from collections.abc import Iterable
 from importlib import import_module
 
 from baton import _node as _node  # Its handler is registered first, and so runs after this one.
 
-_given: weakref.WeakSet[object] = weakref.WeakSet()
+# By the `Popen` of each process that has been given handles, the supervisors of those.
+_given: weakref.WeakKeyDictionary[object, set[object]] = weakref.WeakKeyDictionary()
+os.register_at_fork(after_in_child=_given.clear)
 
 
-def outlive(popen: object) -> None:
-    """Notes that the process which `popen` starts has been given handles."""
-    _given.add(popen)
+def outlive(popen: object, handles: Iterable[object]) -> None:
+    """Notes what the process of `popen` is given. A supervisor stops with its last ref here."""
+    _given.setdefault(popen, set()).update(getattr(each, "_owner", None) for each in handles)
 
 
 @atexit.register

@@ -6,13 +6,16 @@ worker that knows nothing of a channel would keep it open.
 
 from __future__ import annotations
 
+import _thread
 import contextlib
 import os
 import sys
 import threading
-from typing import Any, TypeGuard
+import time
+from typing import Any
 
 from baton import _core
+from baton._channels import AnySender
 from baton._children import ending
 from baton._children.frames import variables_of
 from baton._children.reachable import handles_in
@@ -29,7 +32,7 @@ _BARE_FORK_HOLDS_FOR = 3.0
 class _Fork(threading.local):
     """What the child of this thread's fork has to do."""
 
-    senders: list[_core.Pin] | None = None
+    senders: list[AnySender[Any]] | None = None
     for_a_while: _core.ForkGift | None = None
 
 
@@ -41,16 +44,9 @@ def _give_to_process(popen: object, launched: Any) -> None:
     process = getattr(launched, "_process", launched)  # Baton's own start a `Launch`.
     handles = handles_in([vars(process), type(process).run], _MOST_OBJECTS_OF_A_PROCESS)
     if handles:
-        _core.give_to_next_fork(handles)
-        ending.outlive(popen)
-        _fork.senders = [each for each in handles if _is_sender(each)]
-
-
-def _is_sender(handle: object) -> TypeGuard[_core.Pin]:
-    try:
-        return isinstance(handle, _core.Pin) and not handle.is_actor()
-    except Error:  # It has been closed.
-        return False
+        _core.give_to_next_fork([each._handle for each in handles])
+        ending.outlive(popen, handles)
+        _fork.senders = [each for each in handles if isinstance(each, AnySender)]
 
 
 def _before() -> None:
@@ -66,11 +62,16 @@ def _before() -> None:
     if caller.f_code.co_name == "_launch" and "process_obj" in variables:
         _give_to_process(variables["self"], variables["process_obj"])
     elif handles := handles_in(variables.values(), _MOST_OBJECTS_OF_A_CALLER):
-        _fork.for_a_while = _core.give_to_next_fork(handles)
+        _fork.for_a_while = _core.give_to_next_fork([each._handle for each in handles])
 
 
 def _in_parent() -> None:
     _fork.senders = _fork.for_a_while = None
+
+
+def _let_go_later(gift: _core.ForkGift) -> None:
+    time.sleep(_BARE_FORK_HOLDS_FOR)
+    gift.let_go()
 
 
 def _in_child() -> None:
@@ -78,11 +79,10 @@ def _in_child() -> None:
     _in_parent()
     for sender in senders or ():  # A use, so that the receiver hears if this process is lost.
         with contextlib.suppress(Error):
-            _core.is_closed(sender)
+            sender.is_closed()
     if gift is not None:
-        timer = threading.Timer(_BARE_FORK_HOLDS_FOR, gift.let_go)
-        timer.daemon = True
-        timer.start()
+        with contextlib.suppress(RuntimeError):  # `threading` would wait for it to start.
+            _thread.start_new_thread(_let_go_later, (gift,))
 
 
 def adapt() -> None:

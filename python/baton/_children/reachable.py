@@ -8,6 +8,7 @@ import gc
 import itertools
 from collections.abc import Iterable
 from types import CodeType, FrameType, FunctionType, ModuleType
+from typing import Any
 
 from baton._references import Reference
 from baton._refs import Method
@@ -44,22 +45,30 @@ def _is_opaque(module: object) -> bool:
     return isinstance(module, str) and module.partition(".")[0] in _OPAQUE_PACKAGES
 
 
+def _has_opaque_objects(kind: type) -> bool:
+    """PyTorch's queues, and a program's own processes, derive from the standard ones."""
+    return (
+        issubclass(kind, (type, ModuleType, FrameType))
+        or _is_opaque(kind.__module__)
+        or any(str(base.__module__).startswith("multiprocessing.") for base in kind.__mro__)
+    )
+
+
 def _referents(value: object, most: int) -> Iterable[object]:
-    kind = type(value)
     if type(value) is FunctionType:
         return [value.__closure__] if _is_opaque(value.__module__) else _used_by(value)
     if type(value) is dict:
         return list(itertools.islice(value.values(), most))
     if type(value) is list or type(value) is tuple:
         return value[:most]
-    if issubclass(kind, (type, ModuleType, FrameType)) or _is_opaque(kind.__module__):
+    if _has_opaque_objects(type(value)):
         return ()
     return gc.get_referents(value)[:most]
 
 
-def handles_in(roots: Iterable[object], most_objects: int) -> list[object]:
-    """The native handles among the `most_objects` that are nearest to `roots`."""
-    handles: dict[int, object] = {}
+def handles_in(roots: Iterable[object], most_objects: int) -> list[Reference[Any] | Method]:
+    """The handles among the `most_objects` that are nearest to `roots`."""
+    handles: list[Any] = []
     seen: dict[int, object] = {}  # It keeps them, so that no id comes to mean another.
     waiting = collections.deque(filter(gc.is_tracked, roots))
     left = most_objects
@@ -69,10 +78,10 @@ def handles_in(roots: Iterable[object], most_objects: int) -> list[object]:
             continue
         seen[id(value)] = value
         if issubclass(type(value), (Reference, Method)):
-            if (handle := getattr(value, "_handle", None)) is not None:
-                handles[id(handle)] = handle
+            if getattr(value, "_handle", None) is not None:
+                handles.append(value)
         elif left > 0:
             found = list(filter(gc.is_tracked, _referents(value, most_objects)))
             left -= len(found)
             waiting += found
-    return list(handles.values())
+    return handles

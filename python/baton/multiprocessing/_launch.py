@@ -9,19 +9,15 @@ from __future__ import annotations
 import contextlib
 import signal
 from collections.abc import Iterator
-from multiprocessing import reduction
-from typing import Any, TypeVar
+from multiprocessing import context, reduction
+from typing import Any
 
 from baton import _core
 from baton._arrays.pickling import put_together
-from baton._children import unloaded
+from baton._children import ending, unloaded
 from baton._errors import ClosedError
+from baton._references import Reference
 from baton.multiprocessing import _ending, _handlers, _lifeline, _pickling
-
-T = TypeVar("T")
-
-# Well within what a message can hold.
-_LOANS_PER_TICKET = 16384
 
 # A larger pickle could fill the pipe, and hold the parent up before it has tied the child.
 _MOST_INLINE_BYTES = 16384
@@ -36,10 +32,6 @@ def quiet_if_orphaned() -> Iterator[None]:
         raise
 
 
-def _batches(items: list[T]) -> list[list[T]]:
-    return [items[at : at + _LOANS_PER_TICKET] for at in range(0, len(items), _LOANS_PER_TICKET)]
-
-
 def _queue_ends() -> list[_core.QueueEnd]:
     return [native for native in _core.Inheritable.all() if isinstance(native, _core.QueueEnd)]
 
@@ -50,18 +42,11 @@ class Launch:
         self._name = process.name
         self._lifeline = lifeline
         self._unblocks_sigint = unblocks_sigint
-        self._natives: list[tuple[list[_core.QueueEnd], _core.Ticket]] = []
-
-    def lend_queues(self) -> None:
-        """Keeps the queues that a forked child inherits, until the child holds them for itself."""
-        for queues in _batches(_queue_ends()):
-            self._natives.append((queues, _core.Inheritable.lend(queues)))
-
-    def tickets(self) -> list[_core.Ticket]:
-        return [ticket for _, ticket in self._natives]
 
     def __reduce__(self) -> tuple[Any, ...]:
         packed = _pickling.pack(self._process)
+        handles = (each for each in packed[1] if isinstance(each, Reference))
+        ending.outlive(context.get_spawning_popen(), handles)
         is_inline = not packed[1] and len(packed[0]) <= _MOST_INLINE_BYTES
         ticket = None if is_inline else unloaded.watch(_core.deposit(packed))
         lifeline = reduction.DupFd(self._lifeline)
@@ -76,7 +61,6 @@ class Launch:
             del process.run
             try:
                 with quiet_if_orphaned():
-                    self._inherit()
                     _handlers.watch()
                     if self._unblocks_sigint:
                         signal.pthread_sigmask(signal.SIG_UNBLOCK, {signal.SIGINT})
@@ -94,10 +78,6 @@ class Launch:
             for queue in _queue_ends():
                 queue.leave_in_order()
         return code
-
-    def _inherit(self) -> None:
-        while self._natives:
-            _core.Inheritable.adopt(*self._natives.pop())
 
 
 def _arrive(descriptor: Any, unblocks_sigint: bool, process: bytes | _core.Ticket) -> Launch:
