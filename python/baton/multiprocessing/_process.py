@@ -1,4 +1,4 @@
-"""Processes that are lent what they inherit, and that end with their parent."""
+"""Processes that end with their parent."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from multiprocessing import context, resource_tracker, util
 from typing import Any
 
-from baton import _core
 from baton.multiprocessing import _ending, _launch, _lifeline
 
 # ruff: noqa: N802
@@ -31,12 +30,10 @@ def _holding_back_sigint(method: str) -> Iterator[bool]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _release(lifeline: _lifeline.Lifeline, tickets: list[_core.Ticket]) -> None:
+def _release(lifeline: _lifeline.Lifeline) -> None:
     # A fork server that SIGTERM has ended makes its children seem to have ended too.
     if not lifeline.is_child_running():
         lifeline.cut()
-    for ticket in tickets:
-        _core.discard(ticket)
 
 
 def _start(process: Any, method: str) -> Any:
@@ -46,16 +43,14 @@ def _start(process: Any, method: str) -> Any:
         lifeline = _lifeline.Lifeline(process.name)
         launch = _launch.Launch(process, lifeline.childs_end, unblocks_sigint)
         try:
-            if method == "fork":
-                launch.lend_queues()
             with lifeline.starting():
                 popen = standard.Process._Popen(launch)
             lifeline.tie(popen.pid)
         except BaseException:
-            _release(lifeline, launch.tickets())
+            _release(lifeline)
             raise
         popen.lifeline = lifeline
-        util.Finalize(popen, _release, (lifeline, launch.tickets()))
+        util.Finalize(popen, _release, (lifeline,))
     return popen
 
 
