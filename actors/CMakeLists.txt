@@ -64,6 +64,14 @@ baton_add_library(actors
   src/gpu/gpus.cpp
   src/gpu/slab_pool.cpp
   src/gpu/slab_view.cpp
+  src/hangs/cycle.cpp
+  src/hangs/full_pool.cpp
+  src/hangs/hangs.cpp
+  src/hangs/hindrance.cpp
+  src/hangs/probes.cpp
+  src/hangs/receivers.cpp
+  src/hangs/relief.cpp
+  src/hangs/stalls.cpp
   src/inspection/observe.cpp
   src/inspection/observe_memory.cpp
   src/inspection/peephole.cpp

@@ -60,6 +60,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/spawning.cpp
   src/supervisor.cpp
   src/termination.cpp
+  src/waits.cpp
   src/weights.cpp
   src/weights_version.cpp
 )

@@ -126,7 +126,9 @@ Job::Status Actor::turn(std::size_t turns) {
   }
   if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
   if (!outbox_.empty() || blocked_) {
-    flush_outbox();
+    // One that takes messages meanwhile would try each of its full targets for each of them.
+    const bool may_send = may_have_room_.exchange(false) || !blocked_ || outbox_.empty();
+    if (may_send || relief() == nullptr) flush_outbox();
     if (outbox_.empty()) alert_ = true;  // An order to stop may have been waiting for that.
   }
   if (alert_) return Status::again;
@@ -134,13 +136,27 @@ Job::Status Actor::turn(std::size_t turns) {
     wind_up({});
     return Status::done;
   }
-  const auto [mail, idle] = pop(is_suspended() || !outbox_.empty());
+  const auto [mail, idle] =
+      outbox_.empty() && !is_overdrawn() ? pop(is_suspended()) : pop_while_blocked();
   if (idle) return Status::idle;  // Another thread may be running the actor already.
   if (!mail) return Status::again;
   // What the last handler scheduled must not wait for all of this actor's mail.
   if (turns != 0) core().scheduler().share_work();
   handle(*mail);
   return Status::again;
+}
+
+bool Actor::is_overdrawn() {
+  Relief* granted = relief();
+  return granted != nullptr && granted->may_be_overdrawn() && granted->is_overdrawn(self());
+}
+
+Mailbox::Popped Actor::pop_while_blocked() {
+  if (std::exchange(has_run_, false))
+    outbox_.empty() ? relief()->renew_wait() : outbox_.renew_wait();
+  if (relief() == nullptr || is_suspended() || is_stopping()) return pop(true);
+  const auto [senders, is_new] = relief()->admitted(outbox_.size());
+  return senders == nullptr ? pop(true) : pop_from(*senders, is_new);
 }
 
 /// Does the most pressing thing. False if there is none.
@@ -179,6 +195,9 @@ bool Actor::has_run_out() {
 }
 
 void Actor::handle(Mail& mail) {
+  // Relaxed, as in `Activity`.
+  sender_in_hand_.store(mail.sender, std::memory_order_relaxed);
+  is_local_in_hand_.store(mail.counted, std::memory_order_relaxed);
   Envelope* envelope = mail.envelope();
   if (envelope == nullptr) {
     guard(static_cast<ErrandMail&>(mail).errand);
@@ -230,6 +249,8 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
     request_end(std::move(reason), true);
   }
   if (deadline_ && (!is_suspended() || interrupted_)) deadline_.reset();
+  has_run_ = true;
+  if (sleeps_while_blocked_) sleeps_while_blocked_ = false;
   activity_.end();
   return returned;
 }
@@ -263,8 +284,27 @@ void Actor::obey(Command command) {
       return push_urgent(
           [to = std::move(command.responder)]() mutable { answer(to, std::monostate{}); });
     case Command::Order::link:
+    case Command::Order::trace:
       return Mailbox::obey(std::move(command));
   }
+}
+
+void Actor::wake() {
+  may_have_room_ = true;
+  poke();
+  if (sleeps_while_blocked_) core().bell().wake_all(~Bell::kWorkers);
+}
+
+bool Actor::has_local_work() {
+  return backlog() != 0 || (is_local_in_hand_ && activity_.read().in_handler);
+}
+
+Relief& Actor::make_relief() {
+  if (!own_relief_) {
+    own_relief_ = std::make_unique<Relief>();
+    relief_ = own_relief_.get();
+  }
+  return *own_relief_;
 }
 
 void Actor::abort(Reason reason) {
@@ -298,6 +338,7 @@ void Actor::wind_up(const Reason& reason) {
   lock.unlock();
   urgent = {};
   drop_plans();
+  if (relief() != nullptr) relief()->on_actor_ended();
   behavior_.reset();
   if (!outbox_.empty())
     outbox_.abandon(ended_error(last), std::bind_front(&Actor::undelivered, this));
@@ -333,10 +374,15 @@ void Actor::post(const PinPtr& to, Letter letter) {
   if (!is_behind && (*target)->refuses(*letter)) {
     return undelivered(to, letter.take(), (*target)->full_error());
   }
+  letter->sender = tag_of(profile().id);
   outbox_.add(to, letter.take());
+  if (!is_behind) may_have_room_ = true;  // Only a flush asks to be told of room.
 }
 
 Result<bool> Actor::offer(Target& target, Letter letter) {
+  letter->sender = tag_of(profile().id);
+  letter->extra_room = extra_room(target);
+  if (letter->extra_room != 0) relief()->add_overdraft(target);
   const bool is_own = &target == this || is_supervised_as(target);
   return is_own ? target.try_send_past_capacity(letter) : target.try_send(letter);
 }
@@ -347,12 +393,19 @@ bool Actor::is_behind_with(const Target& target) {
   return outbox_.holds_for(target);
 }
 
+void Actor::keep_sending() {
+  if (outbox_.empty()) return;
+  sleeps_while_blocked_ = true;
+  flush_outbox();
+}
+
 void Actor::flush_outbox() {
-  outbox_.flush(self(), [&](const PinPtr& to, EnvelopePtr envelope, Error error) {
+  outbox_.flush(self(), relief(), [&](const PinPtr& to, EnvelopePtr envelope, Error error) {
     undelivered(to, std::move(envelope), std::move(error));
   });
   if (blocked_ == !outbox_.empty()) return;
   blocked_ = !blocked_;
+  if (!blocked_ && relief() != nullptr) relief()->on_outbox_drained();
   core().count_blocked(blocked_ ? 1 : -1);
 }
 

@@ -20,7 +20,8 @@ class Forwarder;
 /// own.
 ///
 /// In each turn it takes the first of: an order to end; the continuation of a suspended handler;
-/// urgent errands, such as replies; the mailbox, unless the outbox has to drain first.
+/// urgent errands, such as replies; the mailbox, unless the outbox has to drain first. Then it
+/// takes only what its `Relief` admits.
 class Actor final : public Mailbox, public Job, public Waker {
  public:
   using Errand = UniqueFunction<void()>;
@@ -37,7 +38,7 @@ class Actor final : public Mailbox, public Job, public Waker {
 
   void obey(Command command) override;
   void abort(Reason reason) override;
-  void wake() override { poke(); }
+  void wake() override;
   /// A monitored actor has stalled.
   void notify_stalled(Stalled stalled);
 
@@ -46,6 +47,23 @@ class Actor final : public Mailbox, public Job, public Waker {
 
   [[nodiscard]] bool is_draining() const noexcept { return draining_; }
   [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
+  /// Whether it has been told to end without taking another message.
+  [[nodiscard]] bool is_stopping() const noexcept { return is_closed() && !draining_; }
+  [[nodiscard]] SenderTag sender_in_hand() const noexcept {
+    return sender_in_hand_.load(std::memory_order_relaxed);  // As in `Activity`.
+  }
+
+  /// Whether a message from this node is in its mailbox, or in its handler.
+  [[nodiscard]] bool has_local_work();
+
+  /// Null until it has been in a cycle of full mailboxes, as most actors never are.
+  [[nodiscard]] Relief* relief() const noexcept { return relief_; }
+  /// For the service thread.
+  Relief& make_relief();
+  [[nodiscard]] std::uint32_t extra_room(const Target& target) const {
+    Relief* granted = relief();
+    return granted == nullptr ? 0 : granted->extra_room(target);
+  }
 
   // These are for the thread that is running the actor.
 
@@ -74,6 +92,9 @@ class Actor final : public Mailbox, public Job, public Waker {
   Result<bool> offer(Target& target, Letter letter);
   /// Whether earlier messages for `target` are still in the outbox, which a new one must not pass.
   [[nodiscard]] bool is_behind_with(const Target& target);
+  /// For a handler that is about to sleep, perhaps until its own messages have had an effect: sends
+  /// what fits, and has the thread woken when more may.
+  void keep_sending();
   void when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand);
   void suspend(const std::shared_ptr<ReplySlot>& slot, Errand resume);
   TimerId start_timer(Timeout delay, bool repeat, Errand errand);
@@ -108,6 +129,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   Status turn(std::size_t turns);
   bool attend_to_alerts();
   [[nodiscard]] bool has_run_out();
+  [[nodiscard]] bool is_overdrawn();
+  Popped pop_while_blocked();
   void handle(Mail& mail);
   /// False if it threw.
   bool guard(FunctionRef<void()> user_code, Responder* asker = nullptr);
@@ -138,6 +161,13 @@ class Actor final : public Mailbox, public Job, public Waker {
   bool launched_ = false;
   bool started_ = false;
   bool blocked_ = false;  // Counted in the stats.
+  bool has_run_ = false;  // Since it last said that it has nothing to do but wait for room.
+  std::atomic<bool> sleeps_while_blocked_{false};
+  std::atomic<bool> may_have_room_{false};
+  std::atomic<bool> is_local_in_hand_{false};
+  std::atomic<SenderTag> sender_in_hand_{0};
+  std::unique_ptr<Relief> own_relief_;
+  std::atomic<Relief*> relief_{nullptr};
 
   // Set from any thread, followed by `poke`.
   std::atomic<bool> alert_{false};  // Something below has changed.

@@ -100,11 +100,10 @@ void Actor::cancel_timer(TimerId id) {
 void Actor::monitor(const std::shared_ptr<Target>& other) {
   const auto id = other->profile().identity();
   if (plans().monitors.contains(id)) return;
-  if (auto* proxy = dynamic_cast<Proxy*>(other.get())) {
-    proxy->report_stalls_to(self());
-    // A third node may have told of its end, ahead of what it sent here.
-    if (proxy->has_ended()) core().remotes().catch_up();
-  }
+  other->report_stalls_to(self());
+  // A third node may have told of its end, ahead of what it sent here.
+  if (other->has_ended() && dynamic_cast<Proxy*>(other.get()) != nullptr)
+    core().remotes().catch_up();
   plans_->monitors[id] = presence().monitor(other->watchable(), [actor = self(), other] {
     // In the mailbox, behind all that the dead actor sent.
     actor->push_errand([raw = actor.get(), down = other->down()]() mutable {

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "actors/src/asks/wire_deadlines.hpp"
+#include "actors/src/hangs/hindrance.hpp"
 #include "actors/src/supervision/kept_messages.hpp"
 #include "actors/src/target.hpp"
 #include "transport/src/light_mutex.hpp"
@@ -49,7 +50,8 @@ class Connection final : public ReplyPort,
   void close_lane(const OutLane& lane);
 
   /// As `Target::try_send`, once the lane has credit. A link that has ended has no room.
-  Result<bool> send_message(std::uint32_t lane, const Profile& to, Letter letter);
+  Result<bool> send_message(std::uint32_t lane, const Profile& to, Letter letter,
+                            Hindrance& hindrance);
 
   void answer(std::uint64_t request, Letter reply) override;
   void fail(std::uint64_t request, Error error) override;
@@ -182,6 +184,7 @@ class Connection final : public ReplyPort,
   std::atomic<bool> has_posted_{false};
   std::atomic<bool> awaits_gpu_{false};
   std::atomic<bool> jammed_{false};  // The last attempt to send what was posted found no room.
+  Hindrance hindrance_;              // Of what was posted.
   std::atomic<int> flushers_{0};
   std::atomic<std::size_t> waiting_lines_{0};
   std::atomic<std::uint64_t> dropped_lines_{0};

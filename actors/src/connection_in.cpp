@@ -137,6 +137,7 @@ Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
   const auto lane = message.getLane();
   if (lane >= in_lanes_.size()) return malformed("a message came down a lane that is not open");
   envelope->set_type(message.getType());
+  envelope->sender = message.getSender();
   const bool is_counted = message.getCounted();
   const auto receipt = message.getReceipt();
   if (receipt > Receipts::kLast) return malformed("a message's receipt is out of range");

@@ -18,18 +18,6 @@ Bell::Mask asker_of(std::uint64_t request) {
 
 bool is_temporary(const Error& error) { return error.kind() == ErrorKind::full; }
 
-/// A ref as a payload.
-class RefEnvelope final : public Envelope {
- public:
-  explicit RefEnvelope(std::shared_ptr<Target> target) : target_(std::move(target)) {}
-
-  [[nodiscard]] std::uint64_t type() const override { return 0; }
-  void write(const Writer& writer) override { write_target(writer, target_); }
-
- private:
-  std::shared_ptr<Target> target_;
-};
-
 }  // namespace
 
 Connection::Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link)
@@ -97,7 +85,8 @@ void Connection::close_lane(const OutLane& lane) {
   closed_lanes_.emplace(lane.number, lane);
 }
 
-Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Letter letter) {
+Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Letter letter,
+                                      Hindrance& hindrance) {
   if (has_posted_ && !catch_up()) return false;
   Shipment shipment;
   auto message = shipment.frame.root().initMessage();
@@ -106,6 +95,7 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
   const auto deadline = letter->responder.deadline();
   const auto stated = deadline ? deadlines_.state(*deadline) : WireDeadlines::Stated();
   if (deadline) deadlines_.add_to(shipment.frame, stated);
+  message.setSender(letter->sender);
   auto sent = shipment.pack(*core_, *letter, peer_);
   if (to.is_envoy() && sent.is_ok()) [[unlikely]] {
     sent = check_none_is_shared(shipment.frame.table());
@@ -135,8 +125,12 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
     }
     if (sent.error().kind() == ErrorKind::closed) return false;  // The cause is yet to be known.
   }
-  if (is_temporary(sent.error())) return false;
-  return std::move(sent).error();
+  if (!is_temporary(sent.error())) return std::move(sent).error();
+  if (!letter->awaits_gpu()) {
+    hindrance.note(*core_, {shipment.cargo.lacking_bytes, sent.error().message()},
+                   [&] { return "a message to " + in_quotes(to.name); });
+  }
+  return false;
 }
 
 void Connection::pass_on_shortenings(AskDeadline& deadline, WireDeadlines::Stated stated) {
@@ -186,6 +180,8 @@ bool Connection::is_closed() {
 }
 
 void Connection::post_command(std::uint64_t number, Command command) {
+  // A probe is tried again, and must not pile up for a peer that is not reading.
+  if (command.probe && has_posted_ && jammed_) return;
   std::uint64_t request = 0;
   if (command.responder) {
     const std::scoped_lock lock(mutex_);
@@ -200,7 +196,7 @@ void Connection::post_command(std::uint64_t number, Command command) {
         order.setOrder(static_cast<std::uint8_t>(what));
         order.setRequest(request);
       },
-      command.other ? std::make_unique<RefEnvelope>(std::move(command.other)) : nullptr);
+      payload_of(command));
 }
 
 void Connection::post_down(std::uint64_t number, const Reason& reason) {
@@ -285,8 +281,13 @@ bool Connection::flush() {
       const auto sent = send_posted(posted);
       awaits_gpu_ = posted.payload && posted.payload->awaits_gpu();
       jammed_ = sent.is_err() && is_temporary(sent.error());
+      if (sent.is_ok()) hindrance_.clear();
       if (sent.is_ok() || sent.error().kind() == ErrorKind::closed) continue;
       if (jammed_) {
+        if (posted.answers != 0 && !awaits_gpu_) {
+          hindrance_.note(*core_, {.text = sent.error().message()},
+                          [] { return std::string("a reply, with all that is behind it,"); });
+        }
         lock.lock();
         if (!ended_) posted_.push_front(std::move(posted));
         lock.unlock();

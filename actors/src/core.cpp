@@ -8,6 +8,7 @@
 #include "actors/src/actor.hpp"
 #include "actors/src/connection.hpp"
 #include "actors/src/gpu/slab_pool.hpp"
+#include "actors/src/hangs/full_pool.hpp"
 #include "actors/src/hosts/greeting.hpp"
 #include "actors/src/this_thread.hpp"
 #include "gpu/src/gpu_storage.hpp"
@@ -31,12 +32,6 @@ std::uint32_t default_threads() {
   cpu_set_t cores;
   if (::sched_getaffinity(0, sizeof(cores), &cores) != 0) return kMostDefaultThreads;
   return std::clamp<std::uint32_t>(CPU_COUNT(&cores), 1, kMostDefaultThreads);
-}
-
-std::string describe_room(std::uint64_t bytes, std::uint64_t budget, std::uint64_t used) {
-  const bool is_scattered = used + bytes <= budget;
-  return fmt::format("{}{} in a pool of {}, of which {} is in use", format_bytes(bytes),
-                     is_scattered ? " in one piece" : "", format_bytes(budget), format_bytes(used));
 }
 
 }  // namespace
@@ -154,9 +149,7 @@ Result<StorageRef> Core::allocate(std::uint64_t bytes, Device device, Timeout ti
   if (block.is_err() || *block) [[likely]] {
     return block;
   }
-  return await_room(
-      timeout, [&] { return ledger.try_allocate(bytes); },
-      [&] { return describe_room(bytes, ledger.budget(), ledger.usage().bytes); }, "pool_bytes");
+  return await_room({bytes}, timeout, [&] { return ledger.try_allocate(bytes); });
 }
 
 Result<StorageRef> Core::allocate_in_slab(std::uint64_t bytes, Device device, Timeout timeout) {
@@ -164,22 +157,17 @@ Result<StorageRef> Core::allocate_in_slab(std::uint64_t bytes, Device device, Ti
   if (bytes == 0) return make_vacancy(device, weak_from_this());
   auto block = pool->try_allocate(bytes);
   if (block.is_err() || *block) return block;
-  const auto describe = [&] {
-    const auto stats = pool->stats();
-    return fmt::format("{} on {}", describe_room(bytes, stats.budget_bytes, stats.active.current),
-                       to_string(device));
-  };
-  return await_room(
-      timeout, [&] { return pool->try_allocate(bytes); }, describe,
-      device == cpu() ? "pool_bytes" : "the GPU's pool_bytes");
+  return await_room({bytes, device, true}, timeout, [&] { return pool->try_allocate(bytes); });
 }
 
-Result<StorageRef> Core::await_room(Timeout timeout, FunctionRef<Result<StorageRef>()> attempt,
-                                    FunctionRef<std::string()> describe, std::string_view option) {
+Result<StorageRef> Core::await_room(const Allocation& allocation, Timeout timeout,
+                                    FunctionRef<Result<StorageRef>()> attempt) {
+  const auto remedy = [&] {
+    return fmt::format("drop tensors or raise {}", pool_option(allocation));
+  };
   if (timeout.length().count() == 0) {
-    return Error(
-        ErrorKind::exhausted,
-        fmt::format("there is no room for {}: drop tensors or raise {}", describe(), option));
+    return Error(ErrorKind::exhausted, fmt::format("there is no room for {}: {}",
+                                                   describe_shortage(*this, allocation), remedy()));
   }
   Ledger& ledger = transport_->ledger();
   Result<StorageRef> block = StorageRef();
@@ -187,12 +175,16 @@ Result<StorageRef> Core::await_room(Timeout timeout, FunctionRef<Result<StorageR
   Waiting waiting;
   const auto woke = scheduler_.wait(ledger.room(), timers_.deadline_after(timeout), [&](bool last) {
     if (last && !wanted) wanted.emplace(ledger);
-    if (last) waiting.begin_for_memory(*this);
+    if (last) waiting.begin_for_memory(*this, allocation);
     block = attempt();
     return block.is_err() || *block;
   });
   if (woke == Woke::ready) return block;
-  return wait_error(woke, "room for " + describe(), fmt::format("drop tensors, raise {}", option));
+  auto awaited = "room for " + describe_shortage(*this, allocation);
+  if (woke == Woke::timed_out && LongWait::is_timeout_final()) {
+    awaited += ": " + describe_holders(*this, allocation);
+  }
+  return wait_error(woke, awaited, remedy());
 }
 
 void Core::log(LogLevel level, std::string_view text) noexcept {
@@ -246,6 +238,7 @@ Stats Core::stats() {
           .actors = registry_.actors(),
           .blocked_actors = static_cast<std::uint64_t>(blocked_.load()),
           .stalled_actors = remotes_.stalled_count(),
+          .deadlocks = hangs_.probes().deadlock_count(),
           .peers = remotes_.linked_count(),
           .restarts = restarts_,
           .hosts = gateway_.bridge_count()};
@@ -253,7 +246,10 @@ Stats Core::stats() {
 
 bool Core::run_until_idle() {
   bool any = false;
-  while (scheduler_.run_remaining() || poller_.drain(true) || service_.step(Deadline())) any = true;
+  while (scheduler_.run_remaining() || poller_.drain(true) || service_.step(Deadline()) ||
+         waits_.examine_due()) {
+    any = true;
+  }
   return any;
 }
 

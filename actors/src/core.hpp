@@ -10,6 +10,7 @@
 #include "actors/src/asks/unread_failures.hpp"
 #include "actors/src/dedicated_threads.hpp"
 #include "actors/src/gpu/gpus.hpp"
+#include "actors/src/hangs/hangs.hpp"
 #include "actors/src/hosts/gateway.hpp"
 #include "actors/src/inspection/peephole.hpp"
 #include "actors/src/inspection/waits.hpp"
@@ -58,6 +59,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   [[nodiscard]] UnreadFailures& unread_failures() noexcept { return unread_failures_; }
   [[nodiscard]] LostMessages& losses() noexcept { return losses_; }
   [[nodiscard]] Waits& waits() noexcept { return waits_; }
+  [[nodiscard]] Hangs& hangs() noexcept { return hangs_; }
   [[nodiscard]] hosts::Gateway& gateway() noexcept { return gateway_; }
   /// Monitors on behalf of threads.
   [[nodiscard]] Presence& presence() noexcept { return presence_; }
@@ -93,8 +95,8 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   bool run_until_idle();
 
  private:
-  Result<StorageRef> await_room(Timeout timeout, FunctionRef<Result<StorageRef>()> attempt,
-                                FunctionRef<std::string()> describe, std::string_view option);
+  Result<StorageRef> await_room(const Allocation& allocation, Timeout timeout,
+                                FunctionRef<Result<StorageRef>()> attempt);
   Scheduler::Woke step_manually(Deadline deadline);
   void end_actors();
 
@@ -114,7 +116,8 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   hosts::Gateway gateway_{*this};
   Presence presence_{system_, Presence::Kind::local};
   LostMessages losses_{*this};
-  Waits waits_;
+  Hangs hangs_{*this};
+  Waits waits_{*this};
   UnreadFailures unread_failures_{*this};
   Peephole peephole_{*this};
   Node node_;

@@ -63,6 +63,9 @@ PinPtr Forwarder::line_up() {
 
 bool Forwarder::pass_on_first(const PinPtr& to) {
   auto envelope = as_envelope(line_.pop());
+  // One sender for all, so that the destination takes them in order, as `KeptMessages` needs.
+  envelope->sender = tag_of(profile().id);
+  envelope->extra_room = 0;
   const auto sent = courier_.send(*to->target(), envelope,
                                   std::static_pointer_cast<Forwarder>(shared_from_this()));
   if (sent.is_ok() ? !*sent : sent.error().kind() == ErrorKind::closed) {

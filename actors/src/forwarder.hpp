@@ -15,7 +15,7 @@ class Forwarder : public Mailbox, public Waker {
  public:
   using Mailbox::Mailbox;
 
-  [[nodiscard]] PinPtr destination();
+  [[nodiscard]] PinPtr destination() override;
 
   /// Takes messages that a destination, which has closed, never began. They go to the next one
   /// ahead of all others, and in the order of these calls. Any thread may call it, with no lock.

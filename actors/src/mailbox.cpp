@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "actors/src/core.hpp"
 
 namespace baton::detail {
@@ -28,21 +30,43 @@ void MailQueue::push(MailPtr mail) noexcept {
 
 void MailQueue::push_front(MailPtr mail) noexcept {
   if (head_ == nullptr) tail_ = mail.get();
+  passed_ = nullptr;
   mail->next = head_;
   head_ = mail.release();
 }
 
 MailPtr MailQueue::pop() noexcept {
+  passed_ = nullptr;
   return MailPtr(head_ == nullptr ? nullptr : std::exchange(head_, head_->next));
 }
 
 MailPtr MailQueue::pop_counted() noexcept {
   if (head_ == nullptr || head_->counted) return pop();
+  passed_ = nullptr;
   Mail* before = head_;
   while (before->next != nullptr && !before->next->counted) before = before->next;
   if (before->next == nullptr) return nullptr;
   if (before->next == tail_) tail_ = before;
   return MailPtr(std::exchange(before->next, before->next->next));
+}
+
+MailPtr MailQueue::pop_from(std::span<const SenderTag> senders, bool new_senders) noexcept {
+  if (new_senders) passed_ = nullptr;
+  while (true) {
+    Mail*& link = passed_ == nullptr ? head_ : passed_->next;
+    if (link == nullptr) return nullptr;
+    if (std::ranges::binary_search(senders, link->sender)) {
+      if (link == tail_) tail_ = passed_;
+      return MailPtr(std::exchange(link, link->next));
+    }
+    passed_ = link;
+  }
+}
+
+bool MailQueue::has_from(SenderTag sender) const noexcept {
+  const Mail* mail = head_;
+  while (mail != nullptr && mail->sender != sender) mail = mail->next;
+  return mail != nullptr;
 }
 
 Mailbox::Mailbox(const std::shared_ptr<Core>& core, Profile profile)
@@ -60,10 +84,14 @@ Result<bool> Mailbox::try_send(Letter letter) {
     lock.unlock();
     return refusal();
   }
-  if (counted_ >= profile().capacity && profile().overflow != Overflow::drop_oldest) return false;
+  const auto bound = profile().capacity + letter->extra_room;
+  if (counted_ >= bound && profile().overflow != Overflow::drop_oldest) return false;
   MailPtr mail = letter.take();
   mail->counted = true;
+  Core& node = core();
+  const bool may_stall = profile().is_actor && !node.scheduler().is_manual();
   push(std::move(mail), lock);
+  if (may_stall) node.remotes().expect_progress();
   return true;
 }
 
@@ -109,7 +137,8 @@ bool Mailbox::push_uncounted(MailPtr mail) {
 
 void Mailbox::push(MailPtr mail, std::unique_lock<LightMutex>& lock) {
   MailPtr dropped;
-  if (mail->counted && counted_ == profile().capacity) {
+  if (mail->counted && counted_ == profile().capacity &&
+      profile().overflow == Overflow::drop_oldest) {
     dropped = queue_.pop_counted();
     ++dropped_;
   } else if (mail->counted) {
@@ -141,13 +170,21 @@ void Mailbox::poke() {
 
 Mailbox::Popped Mailbox::pop(bool paused) {
   std::unique_lock lock(mutex_);
-  MailPtr mail = paused ? nullptr : queue_.pop();
+  return hand_over(paused ? nullptr : queue_.pop(), lock);
+}
+
+Mailbox::Popped Mailbox::pop_from(std::span<const SenderTag> senders, bool new_senders) {
+  std::unique_lock lock(mutex_);
+  return hand_over(queue_.pop_from(senders, new_senders), lock);
+}
+
+inline Mailbox::Popped Mailbox::hand_over(MailPtr mail, std::unique_lock<LightMutex>& lock) {
   if (!mail) {
     attended_ = std::exchange(poked_, false);
     return {.idle = !attended_};
   }
   ++popped_;
-  const bool was_full = mail->counted && counted_-- == profile().capacity;
+  const bool was_full = mail->counted && counted_-- >= profile().capacity;
   lock.unlock();
   mail->credit.give_back();
   if (was_full) notify_room();
@@ -157,6 +194,16 @@ Mailbox::Popped Mailbox::pop(bool paused) {
 bool Mailbox::is_empty() {
   const std::scoped_lock lock(mutex_);
   return queue_.empty();
+}
+
+std::uint32_t Mailbox::backlog() {
+  const std::scoped_lock lock(mutex_);
+  return counted_;
+}
+
+bool Mailbox::has_mail_from(SenderTag sender) {
+  const std::scoped_lock lock(mutex_);
+  return queue_.has_from(sender);
 }
 
 Mailbox::Traffic Mailbox::traffic() {
@@ -180,6 +227,10 @@ void Mailbox::finish(Reason reason) {
 }
 
 void Mailbox::obey(Command command) {
+  if (command.order == Command::Order::trace) {
+    return core().hangs().probes().receive(std::static_pointer_cast<Mailbox>(shared_from_this()),
+                                           std::move(command));
+  }
   if (command.order == Command::Order::probe) return answer(command.responder, std::monostate{});
   if (command.order != Command::Order::link) {
     return finish({.cause = command.order == Command::Order::kill ? Cause::killed : Cause::normal});
@@ -196,6 +247,8 @@ void Mailbox::obey(Command command) {
 void Mailbox::token_released() {
   if (--tokens_ == 0 && !reason()) on_unreferenced();
 }
+
+bool Mailbox::is_referenced_elsewhere() { return core().transport().ledger().is_lent(token_id_); }
 
 PinPtr Mailbox::resurrect() {
   if (auto pin = upgrade()) return pin;

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <mutex>
+#include <span>
 
 #include "actors/src/target.hpp"
 #include "transport/src/ids.hpp"
@@ -20,6 +21,7 @@ class MailQueue {
   MailQueue& operator=(MailQueue other) noexcept {
     std::swap(head_, other.head_);
     std::swap(tail_, other.tail_);
+    passed_ = nullptr;
     return *this;
   }
   ~MailQueue() {
@@ -33,10 +35,15 @@ class MailQueue {
   /// Null when there is none.
   MailPtr pop() noexcept;
   MailPtr pop_counted() noexcept;
+  /// The first from one of `senders`, which are sorted. Unless they are `new_senders`, the search
+  /// goes on from where the last ended.
+  MailPtr pop_from(std::span<const SenderTag> senders, bool new_senders) noexcept;
+  [[nodiscard]] bool has_from(SenderTag sender) const noexcept;
 
  private:
   Mail* head_ = nullptr;
   Mail* tail_ = nullptr;
+  Mail* passed_ = nullptr;  // The last that `pop_from` has passed over.
 };
 
 /// For mail that is known to be a message.
@@ -69,6 +76,11 @@ class Mailbox : public Target {
   /// Takes a message whose room is paid for, or does not matter. If closed, it gives it up.
   virtual void deliver(EnvelopePtr envelope);
 
+  [[nodiscard]] std::uint32_t backlog() override;
+  [[nodiscard]] bool has_mail_from(SenderTag sender);
+  /// Where it passes its mail on to, if it does.
+  [[nodiscard]] virtual PinPtr destination() { return nullptr; }
+
   /// By default `drain`, `stop` and `kill` all `finish` at once.
   void obey(Command command) override;
   /// Has it `finish` soon, whatever it is waiting for.
@@ -83,6 +95,8 @@ class Mailbox : public Target {
   [[nodiscard]] virtual bool is_reachable() const noexcept { return is_referenced(); }
   /// For an inherited mailbox, whose lock may be held for good: `Traffic::taken`.
   [[nodiscard]] std::uint64_t taken_at_fork() const noexcept { return popped_; }
+  /// Whether another node of this host has a strong ref to it, or is being sent one.
+  [[nodiscard]] bool is_referenced_elsewhere();
 
   struct Traffic {
     std::uint64_t queued = 0;
@@ -104,6 +118,8 @@ class Mailbox : public Target {
 
   /// The next mail, unless `paused`. Its sender has its room back.
   Popped pop(bool paused = false);
+  /// The same, but as `MailQueue::pop_from`.
+  Popped pop_from(std::span<const SenderTag> senders, bool new_senders);
   [[nodiscard]] bool is_empty();
   /// Has the mailbox attended, or its attendant look again, though no mail came.
   void poke();
@@ -130,6 +146,7 @@ class Mailbox : public Target {
   [[nodiscard]] std::shared_ptr<Peer> host() override;
   [[nodiscard]] std::optional<StorageRef> revive() override;
   void push(MailPtr mail, std::unique_lock<LightMutex>& lock);
+  Popped hand_over(MailPtr mail, std::unique_lock<LightMutex>& lock);
 
   LightMutex mutex_;
   MailQueue queue_;

@@ -19,14 +19,16 @@ void Outbox::add(const PinPtr& to, EnvelopePtr envelope) {
   auto queue = std::ranges::find(queues_, to, &Queue::to);
   if (queue == queues_.end()) queue = queues_.insert(queue, {.to = to});
   queue->mail.push(std::move(envelope));
-  queue->waiting.begin(Wait::Kind::room, *to->target());
+  ++size_;
+  queue->waiting.begin(Wait::Kind::room, *to->target(), Blocks::outbox);
 }
 
-void Outbox::flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure) {
+void Outbox::flush(const std::shared_ptr<Waker>& waker, Relief* relief, OnFailure on_failure) {
   MailQueue spent;  // Destroyed last: a message's destructor may send, and so come back here.
   for (Queue& queue : queues_) {
     while (auto envelope = as_envelope(queue.mail.pop())) {
       Target& target = *queue.to->target();
+      envelope->extra_room = relief != nullptr ? relief->extra_room(target) : 0;
       auto sent = send_or_wake(target, envelope, waker);
       if (sent.is_ok() && !*sent && target.refuses(*envelope)) sent = target.full_error();
       if (sent.is_err()) {
@@ -35,6 +37,8 @@ void Outbox::flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure) {
         queue.mail.push_front(std::move(envelope));
         break;
       }
+      --size_;
+      queue.waiting.renew();
       if (envelope) spent.push(std::move(envelope));
     }
   }
@@ -42,6 +46,7 @@ void Outbox::flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure) {
 }
 
 void Outbox::abandon(const Error& error, OnFailure on_failure) {
+  size_ = 0;
   for (Queue& queue : std::exchange(queues_, {})) {
     while (auto envelope = as_envelope(queue.mail.pop()))
       on_failure(queue.to, std::move(envelope), error);

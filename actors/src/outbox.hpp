@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "actors/src/hangs/relief.hpp"
 #include "actors/src/inspection/waits.hpp"
 #include "actors/src/mailbox.hpp"
 
@@ -15,12 +16,16 @@ class Outbox {
   using OnFailure = FunctionRef<void(const PinPtr& to, EnvelopePtr envelope, Error error)>;
 
   [[nodiscard]] bool empty() const noexcept { return queues_.empty(); }
+  [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] bool holds_for(const Target& target) const noexcept;
 
   void add(const PinPtr& to, EnvelopePtr envelope);
 
-  /// Sends what fits. `waker` is woken when more may.
-  void flush(const std::shared_ptr<Waker>& waker, OnFailure on_failure);
+  /// Sends what fits, with any lifts of `relief`, which may be null. `waker` is woken when more
+  /// may.
+  void flush(const std::shared_ptr<Waker>& waker, Relief* relief, OnFailure on_failure);
+  /// Has its wait for room looked into afresh, as the actor has nothing else to do now.
+  void renew_wait() noexcept { queues_.front().waiting.renew(); }
 
   /// Gives each message to `on_failure` with `error`.
   void abandon(const Error& error, OnFailure on_failure);
@@ -33,6 +38,7 @@ class Outbox {
   };
 
   std::vector<Queue> queues_;
+  std::size_t size_ = 0;
 };
 
 /// As `Target::try_send`, but when it finds no room `waker` is woken once there may be some.

@@ -1,10 +1,8 @@
 #include "actors/src/proxy.hpp"
 
-#include <fmt/core.h>
-
+#include <algorithm>
 #include <csignal>
 
-#include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 
 namespace baton::detail {
@@ -72,7 +70,8 @@ Result<bool> Proxy::send(Letter letter, bool needs_credit) {
 
   const auto is_spent = [&](std::uint32_t sent, std::uint32_t taken) {
     // Signed, for another thread's messages may have been taken since `sent` was read.
-    return static_cast<std::int32_t>(sent - taken) >= static_cast<std::int32_t>(profile().capacity);
+    return static_cast<std::int32_t>(sent - taken) >=
+           std::int64_t{profile().capacity} + letter->extra_room;
   };
   auto sent = sent_.load();
   do {
@@ -83,8 +82,9 @@ Result<bool> Proxy::send(Letter letter, bool needs_credit) {
     }
   } while (!sent_.compare_exchange_weak(sent, sent + 1));
 
-  auto result = connection_->send_message(lane_.index, profile(), letter);
+  auto result = connection_->send_message(lane_.index, profile(), letter, hindrance_);
   if (result.is_ok() && *result) [[likely]] {
+    hindrance_.clear();
     if (profile().is_actor) remotes.expect_progress();
     return true;
   }
@@ -92,6 +92,12 @@ Result<bool> Proxy::send(Letter letter, bool needs_credit) {
   if (result.is_ok() && !letter->awaits_gpu()) blocked_at_ = epoch;
   if (was_last_credit) core().transport().retry_soon();  // Another sender may have missed it.
   return result;
+}
+
+std::uint32_t Proxy::backlog() {
+  if (!bound_) return 0;
+  const std::uint32_t taken = lane_.shared->taken;
+  return std::max(static_cast<std::int32_t>(sent_ - taken), 0);
 }
 
 void Proxy::expect_room() {
@@ -140,38 +146,13 @@ void Proxy::end(Reason reason) {
   });
 }
 
-void Proxy::report_stalls_to(std::weak_ptr<Actor> monitor) {
-  const std::scoped_lock lock(state_mutex_);
-  std::erase_if(stall_monitors_, [&](const auto& entry) {
-    return entry.expired() || (!entry.owner_before(monitor) && !monitor.owner_before(entry));
-  });
-  stall_monitors_.push_back(std::move(monitor));
-}
-
-Proxy::Progress Proxy::check_progress(std::chrono::nanoseconds interval) {
-  if (!bound_ || !profile().is_actor || is_closed()) return Progress::idle;
-  const std::uint32_t finished = lane_.shared->finished();
-  const bool moved = std::exchange(finished_at_check_, finished) != finished;
-  if (moved || finished == sent_) checks_without_progress_ = 0;
-  if (finished == sent_) return Progress::idle;
-  // Checks are counted, and not time, so that this node's own pause is not blamed on another.
-  if (checks_without_progress_ == kChecksPerStall) report_stall(interval * kChecksPerStall);
-  if (checks_without_progress_ <= kChecksPerStall) ++checks_without_progress_;
-  return checks_without_progress_ > kChecksPerStall ? Progress::stalled : Progress::busy;
-}
-
-void Proxy::report_stall(std::chrono::nanoseconds duration) {
-  core().log(
-      LogLevel::warning,
-      fmt::format("{} has stalled: it has finished no message for {:.3g} s",
-                  in_quotes(profile().name), std::chrono::duration<double>(duration).count()));
-  std::unique_lock lock(state_mutex_);
-  const auto monitors = stall_monitors_;
-  lock.unlock();
-  for (const auto& entry : monitors) {
-    if (const auto actor = entry.lock())
-      actor->notify_stalled({profile().identity(), profile().name, duration});
+StallCheck::Progress Proxy::check_progress(std::chrono::nanoseconds interval) {
+  if (bound_ && profile().is_actor && !is_closed()) {
+    const std::uint32_t finished = lane_.shared->finished();
+    if (finished != sent_) return stall_check_.check(*this, finished, interval);
   }
+  stall_check_.note_idle();
+  return StallCheck::Progress::idle;
 }
 
 }  // namespace baton::detail

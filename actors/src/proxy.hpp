@@ -5,14 +5,12 @@
 #include <memory>
 #include <mutex>
 #include <optional>
-#include <vector>
 
 #include "actors/src/connection.hpp"
+#include "actors/src/hangs/stalls.hpp"
 #include "actors/src/target.hpp"
 
 namespace baton::detail {
-
-class Actor;
 
 /// Stands for a mailbox in another node. It opens a lane, and a link if need be, on first use.
 class Proxy final : public Target {
@@ -28,6 +26,7 @@ class Proxy final : public Target {
   Result<bool> try_send(Letter letter) override;
   Result<bool> try_send_past_capacity(Letter letter) override { return send(letter, false); }
   void obey(Command command) override;
+  [[nodiscard]] std::uint32_t backlog() override;
   void expect_room() override;
   void expect_much_room() override;
   [[nodiscard]] bool is_behind_gpu() const override;
@@ -40,15 +39,8 @@ class Proxy final : public Target {
   /// For the actor of a child process: `keeper` takes back what that never begins.
   void keep_messages_for(std::shared_ptr<Forwarder> keeper);
 
-  void report_stalls_to(std::weak_ptr<Actor> monitor);
-
-  /// How many checks in a row must find no progress for that to be a stall.
-  static constexpr int kChecksPerStall = 4;
-
-  enum class Progress : std::uint8_t { idle, busy, stalled };
-
   /// For the service thread, every `interval`. Reports a stall when it begins.
-  Progress check_progress(std::chrono::nanoseconds interval);
+  StallCheck::Progress check_progress(std::chrono::nanoseconds interval);
 
  private:
   void prepare_watch() override;
@@ -59,11 +51,9 @@ class Proxy final : public Target {
   Result<void> bind();
   /// False, having ended the proxy, if it cannot be bound.
   bool bind_or_end();
-  void report_stall(std::chrono::nanoseconds duration);
 
   std::mutex state_mutex_;
   std::shared_ptr<Peer> host_;  // Until it ends: a dead ref must not keep a dead pool.
-  std::vector<std::weak_ptr<Actor>> stall_monitors_;
   std::atomic<bool> killed_{false};
 
   std::mutex bind_mutex_;
@@ -74,9 +64,9 @@ class Proxy final : public Target {
   std::atomic<std::uint32_t> sent_{0};
   std::atomic<std::uint32_t> taken_{0};       // As last read from the lane.
   std::atomic<std::uint64_t> blocked_at_{0};  // The `room_epoch` in which the link had no room.
+  Hindrance hindrance_;
 
-  std::uint32_t finished_at_check_ = 0;
-  int checks_without_progress_ = 0;
+  StallCheck stall_check_;
 };
 
 }  // namespace baton::detail

@@ -87,6 +87,11 @@ std::shared_ptr<Child> Remotes::child_hosting(ActorId actor) {
   return found == nodes_.end() || actor.number != Mailbox::kHosted ? nullptr : found->second.child;
 }
 
+std::string Remotes::hosted_name(NodeId node) {
+  const auto hosted = find_proxy({node, Mailbox::kHosted});
+  return hosted ? hosted->profile().name : std::string();
+}
+
 bool Remotes::kill_process_of(ActorId actor, Cause cause) {
   const auto child = child_hosting(actor);
   if (child) child->kill(cause);
@@ -196,7 +201,7 @@ void Remotes::forget_orphans_later() {
 
 void Remotes::start_checking_progress() {
   if (checking_progress_.exchange(true) || core_.options().stall_after.is_never()) return;
-  core_.timers().after(core_.options().stall_after.length() / Proxy::kChecksPerStall,
+  core_.timers().after(core_.options().stall_after.length() / StallCheck::kChecksPerStall,
                        [this] { check_progress(); });
 }
 
@@ -209,12 +214,13 @@ void Remotes::check_progress() {
       for (const auto& [number, entry] : remote.proxies) proxies.push_back(entry.lock());
     }
   }
-  const auto interval = core_.options().stall_after.length() / Proxy::kChecksPerStall;
-  std::uint64_t stalled = 0;
+  const auto interval = core_.options().stall_after.length() / StallCheck::kChecksPerStall;
+  auto [occupied, stalled] = local_stalls_.check(core_, interval);
+  if (occupied != 0) expect_progress();
   for (const auto& proxy : proxies) {
-    const auto progress = proxy ? proxy->check_progress(interval) : Proxy::Progress::idle;
-    if (progress != Proxy::Progress::idle) expect_progress();
-    if (progress == Proxy::Progress::stalled) ++stalled;
+    const auto progress = proxy ? proxy->check_progress(interval) : StallCheck::Progress::idle;
+    if (progress != StallCheck::Progress::idle) expect_progress();
+    if (progress == StallCheck::Progress::stalled) ++stalled;
   }
   stalled_ = stalled;
 }

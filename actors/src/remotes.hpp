@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "actors/src/child.hpp"
+#include "actors/src/hangs/stalls.hpp"
 #include "actors/src/service.hpp"
 #include "actors/src/target.hpp"
 #include "actors/src/timers.hpp"
@@ -48,6 +49,8 @@ class Remotes {
   /// Delivers all that any peer had sent before the call. Not while polling.
   void catch_up();
 
+  /// The name of the actor that `node` was started for, if this node has a ref to it. Else empty.
+  [[nodiscard]] std::string hosted_name(NodeId node);
   /// False unless `actor` is the one for which this node started a process.
   bool kill_process_of(ActorId actor, Cause cause);
   /// Has the service thread call `call` when `node`, which has a link, is lost, unless that is by
@@ -150,6 +153,7 @@ class Remotes {
 
   // The service thread's own.
   Connections unsealed_;
+  LocalStalls local_stalls_;
   std::unordered_map<NodeId, ExitWatch> exit_watches_;
 };
 

@@ -135,8 +135,8 @@ Result<void> ReplySlot::wait(Timeout timeout) {
   return wait_error(woke, awaited(), "use Context::then");
 }
 
-void ReplySlot::list_wait(Waiting& waiting) const {
-  if (!ready_) waiting.begin(cancel_ ? Wait::Kind::end : Wait::Kind::reply, *source_);
+void ReplySlot::list_wait(Waiting& waiting, Blocks blocks) const {
+  if (!ready_) waiting.begin(cancel_ ? Wait::Kind::end : Wait::Kind::reply, *source_, blocks);
 }
 
 Result<EnvelopePtr> ReplySlot::take() {

@@ -47,7 +47,7 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   /// Fails if it is not ready by then.
   Result<void> wait(Timeout timeout);
   /// Has `waiting` say what is awaited, unless it has come.
-  void list_wait(Waiting& waiting) const;
+  void list_wait(Waiting& waiting, Blocks blocks = Blocks::thread) const;
   /// Once, and only when it is ready.
   Result<EnvelopePtr> take();
 

@@ -173,6 +173,7 @@ Scheduler::Woke Scheduler::sleep_until(Bell::Mask bit, Signal* signal, Deadline 
       // nothing.
       const bool others_poll = --awake_ != 0 && watched_;
       if (!others_poll) poller_.drain(true);
+      if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
       ready = check(true);
       if (!ready && !is_interrupted()) sleeper.sleep(latest_wake(*this, deadline));
       ++awake_;
@@ -196,6 +197,7 @@ Scheduler::Woke Scheduler::stand_by(Signal& signal, Deadline deadline, Check che
   while (true) {
     const Bell::Sleeper sleeper(bell_, Bell::kBystanders);
     signal.subscribe(Bell::kBystanders);
+    if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
     if (check(true)) return Woke::ready;
     if (is_interrupted()) return Woke::interrupted;
     if (Clock::now() >= deadline) return Woke::timed_out;

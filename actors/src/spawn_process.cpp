@@ -84,12 +84,12 @@ void kill_when_stalled(const std::shared_ptr<Target>& proxy, std::chrono::nanose
     probe = std::make_shared<ReplySlot>(proxy, kNever);
     proxy->obey({.order = Command::Order::probe, .responder = Responder(probe)});
     checks = 0;
-  } else if (++checks == Proxy::kChecksPerStall) {
+  } else if (++checks == StallCheck::kChecksPerStall) {
     core.remotes().kill_process_of(proxy->profile().id, Cause::stalled);
     return;
   }
   core.timers().after(
-      std::max<std::chrono::nanoseconds>(limit / Proxy::kChecksPerStall, Scheduler::kTick),
+      std::max<std::chrono::nanoseconds>(limit / StallCheck::kChecksPerStall, Scheduler::kTick),
       [=] { kill_when_stalled(proxy, limit, probe, checks); });
 }
 

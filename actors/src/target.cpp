@@ -2,11 +2,26 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "actors/src/core.hpp"
 #include "actors/src/fork/inherited_refs.hpp"
 #include "baton/detail/immortal.hpp"
 
 namespace baton::detail {
+namespace {
+
+/// Leaves each that lives once, and room for as many again.
+void prune(std::vector<std::weak_ptr<Actor>>& actors) {
+  std::erase_if(actors, [](const auto& actor) { return actor.expired(); });
+  std::ranges::sort(actors, std::owner_less());
+  const auto repeats = std::ranges::unique(
+      actors, [](const auto& earlier, const auto& later) { return !earlier.owner_before(later); });
+  actors.erase(repeats.begin(), repeats.end());
+  actors.reserve(2 * actors.size());
+}
+
+}  // namespace
 
 Target::Target(std::shared_ptr<Core> core, Profile profile, Presence::Kind kind)
     : core_(std::move(core)), profile_(std::move(profile)), presence_(core_->system(), kind) {}
@@ -28,6 +43,19 @@ void Target::notify_room() {
 Presence& Target::watchable() {
   prepare_watch();
   return presence_;
+}
+
+void Target::report_stalls_to(std::weak_ptr<Actor> monitor) {
+  const std::scoped_lock lock(mutex_);
+  // Only when it would grow, so that thousands of monitors take no quadratic time.
+  if (stall_monitors_.size() == stall_monitors_.capacity()) prune(stall_monitors_);
+  stall_monitors_.push_back(std::move(monitor));
+}
+
+std::vector<std::weak_ptr<Actor>> Target::stall_monitors() {
+  const std::scoped_lock lock(mutex_);
+  prune(stall_monitors_);
+  return stall_monitors_;
 }
 
 std::optional<Reason> Target::reason() {

@@ -5,6 +5,7 @@
 #include <mutex>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include "actors/src/fork/replacement.hpp"
 #include "actors/src/presence.hpp"
@@ -17,8 +18,10 @@
 
 namespace baton::detail {
 
+class Actor;
 class Core;
 class Peer;
+struct Probe;
 
 /// What a sender has to know of a target. It travels with every ref.
 struct Profile {
@@ -45,6 +48,7 @@ struct Command {
     kill = 2,
     link = 3,
     probe = 4,
+    trace = 5,
     hold = 32,   ///< From a forked child: answer with a ref, unless the last has gone.
     lease = 33,  ///< From one too, to a channel's queue: answer with its receiver.
   };
@@ -52,7 +56,12 @@ struct Command {
   Order order{};
   std::shared_ptr<Target> other;  ///< For `link`: end if this fails.
   Responder responder;            ///< For `probe`: answer as soon as no handler is running.
+  std::shared_ptr<Probe> probe;   ///< For `trace`: follow your waits, and answer with a cycle.
 };
+
+constexpr SenderTag tag_of(ActorId sender) noexcept {
+  return static_cast<SenderTag>(sender.node + (2 * sender.number)) | 1U;
+}
 
 /// Anything that messages can be sent to: a `Mailbox` in this process or a `Proxy` of one in
 /// another. A `shared_ptr` to it is a weak ref; a `Pin` is a strong one. All of it is thread-safe.
@@ -76,6 +85,8 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   /// The same, however full the mailbox is. For what a supervised actor sends to itself.
   virtual Result<bool> try_send_past_capacity(Letter letter) = 0;
   virtual void obey(Command command) = 0;
+  /// How many of this node's messages count against its bound.
+  [[nodiscard]] virtual std::uint32_t backlog() = 0;
 
   /// Makes sure that room will be announced. Call `try_send` once more afterwards.
   virtual void expect_room() {}
@@ -88,6 +99,8 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
 
   /// Its CAF actor, which from now on will end when the target does.
   [[nodiscard]] Presence& watchable();
+  void report_stalls_to(std::weak_ptr<Actor> monitor);
+  [[nodiscard]] std::vector<std::weak_ptr<Actor>> stall_monitors();
   /// Set once it has begun to end.
   [[nodiscard]] std::optional<Reason> reason();
   /// For an inherited target, whose lock may be held for good: set if it had ended.
@@ -156,6 +169,7 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   StorageRef token_;  // Held while `pin_` lives and the target has not ended.
   std::optional<Error> refusal_;
   std::optional<Reason> reason_;
+  std::vector<std::weak_ptr<Actor>> stall_monitors_;
 };
 
 /// All of one node's strong refs to a target share one of these. It holds the target's *token*, a

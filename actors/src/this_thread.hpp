@@ -5,6 +5,7 @@
 namespace baton::detail {
 
 class Actor;
+class LongWait;
 class Scheduler;
 
 /// What the calling thread is doing for Baton.
@@ -13,6 +14,7 @@ struct ThisThread {
   bool between_jobs = false;       ///< That worker looks at the run queue before anything else.
   Actor* actor = nullptr;          ///< The one being run.
   const std::atomic<bool>* interrupted = nullptr;  ///< Ends every wait once it is true.
+  LongWait* long_wait = nullptr;                   ///< What its waits are slices of.
 };
 
 inline constinit thread_local ThisThread this_thread;

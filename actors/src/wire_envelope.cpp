@@ -16,6 +16,18 @@ constexpr std::size_t kMaxTextBytes = 8192;
 
 Error bad_ref() { return {ErrorKind::malformed, "a frame has a ref that cannot be"}; }
 
+/// A ref as a payload.
+class RefEnvelope final : public Envelope {
+ public:
+  explicit RefEnvelope(std::shared_ptr<Target> target) : target_(std::move(target)) {}
+
+  [[nodiscard]] std::uint64_t type() const override { return 0; }
+  void write(const Writer& writer) override { write_target(writer, target_); }
+
+ private:
+  std::shared_ptr<Target> target_;
+};
+
 Result<std::shared_ptr<Target>> find_target(Core& core, schema::Ref::Reader ref,
                                             const std::shared_ptr<Peer>& host) {
   if (host && host->id() != ref.getNode()) return bad_ref();
@@ -171,12 +183,22 @@ Reason read_reason(schema::Reason::Reader in) {
   return {static_cast<Cause>(in.getCause()), in.getCode(), clipped(to_view(in.getText()))};
 }
 
+EnvelopePtr payload_of(Command& command) {
+  if (command.probe) return std::make_unique<Parcel<Probe>>(std::move(*command.probe));
+  return command.other ? std::make_unique<RefEnvelope>(std::move(command.other)) : nullptr;
+}
+
 Result<Command> read_command(InFrame& frame) {
   Command command{.order = static_cast<Command::Order>(frame.root().getOrder().getOrder())};
-  if (command.order > Command::Order::probe) return malformed("an order is of no known kind");
+  if (command.order > Command::Order::trace) return malformed("an order is of no known kind");
   if (command.order == Command::Order::link) {
     command.other = read_target(frame.payload()).unwrap_or(nullptr);
     if (!command.other) return malformed("a link names no actor");
+  }
+  if (command.order == Command::Order::trace) {
+    auto probe = decode<Probe>(frame.payload());
+    if (probe.is_err()) return malformed("a probe cannot be read");
+    command.probe = std::make_shared<Probe>(*std::move(probe));
   }
   return command;
 }

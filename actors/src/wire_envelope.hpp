@@ -72,6 +72,9 @@ Result<Profile> read_profile(schema::Ref::Reader in);
 void write_reason(schema::Reason::Builder out, const Reason& reason);
 Reason read_reason(schema::Reason::Reader in);
 
+/// What an order's frame carries of `command`, which gives that up. Null for most.
+EnvelopePtr payload_of(Command& command);
+
 /// As much of `text` as a frame carries of an error, a reason or a line of the log.
 std::string clipped(std::string_view text);
 

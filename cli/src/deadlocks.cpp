@@ -1,4 +1,5 @@
-// An actor takes no message until all of its waits are over, so any cycle of waits is a deadlock.
+// An actor takes no message until its handler's waits are over, so a cycle of those is a deadlock.
+// One with a wait for room is not: the nodes break that themselves.
 
 #include <algorithm>
 #include <map>
@@ -10,13 +11,9 @@ namespace {
 
 using Edges = std::vector<std::vector<std::size_t>>;
 
-/// Nodes answer at different moments, so waits that are younger may never have met.
-constexpr std::chrono::seconds kSettled{1};
-
-bool holds_up(const Overview::Mailbox& waiter, Wait::Kind kind, const Overview::Mailbox& target) {
+bool holds_up(const Overview::Mailbox& waiter, Wait::Kind kind) {
   if (kind == Wait::Kind::forward) return true;
-  // A message that waits for a mailbox with room is held up by its GPU work, or by the pool.
-  return waiter.age >= kSettled && (kind != Wait::Kind::room || target.queued >= target.capacity);
+  return kind != Wait::Kind::room && waiter.age >= Wait::kSettled;
 }
 
 Edges edges_of(const std::vector<Overview::Mailbox>& mailboxes) {
@@ -28,7 +25,7 @@ Edges edges_of(const std::vector<Overview::Mailbox>& mailboxes) {
     auto& targets = edges.emplace_back();
     for (const Wait& wait : waiter.waits) {
       const auto target = indices.find(wait.target);
-      if (target != indices.end() && holds_up(waiter, wait.kind, mailboxes[target->second])) {
+      if (target != indices.end() && holds_up(waiter, wait.kind)) {
         targets.push_back(target->second);
       }
     }

@@ -53,10 +53,11 @@ struct StatMetric {
   std::string_view help;
 };
 
-constexpr std::array<StatMetric, 12> kStatMetrics{{
+constexpr std::array<StatMetric, 13> kStatMetrics{{
     {"actors", "node_actors", "Actors running in the node."},
     {"blocked_actors", "node_blocked_actors", "Its actors that wait for room in a mailbox."},
-    {"stalled_actors", "node_stalled_actors", "Actors elsewhere that finish none of its messages."},
+    {"stalled_actors", "node_stalled_actors", "Actors that finish none of its messages."},
+    {"deadlocks", "node_deadlocks_total", "Deadlocks that its actors or threads have been in."},
     {"peers", "node_peers", "Nodes that it has a link to."},
     {"live_blocks", "node_live_blocks", "Blocks of its pools that some process holds."},
     {"borrowed_blocks", "node_borrowed_blocks", "Tensors of other processes that it holds."},

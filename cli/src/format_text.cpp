@@ -52,11 +52,8 @@ std::string actor_text(const std::string& name, pid_t pid) {
 }
 
 std::string wait_text(const Overview::Awaited& wait) {
-  constexpr std::array kPhrases{"room in", "a reply from", "the end of", "", "passes mail to"};
   if (wait.kind == Wait::Kind::memory) return "room in a pool";
-  const auto index = static_cast<std::size_t>(wait.kind);
-  return fmt::format("{} {}", index < kPhrases.size() ? kPhrases.at(index) : "something of",
-                     actor_text(wait.name, wait.pid));
+  return fmt::format("{} {}", awaited_phrase(wait.kind), actor_text(wait.name, wait.pid));
 }
 
 std::string waits_text(const std::vector<Overview::Awaited>& waits) {

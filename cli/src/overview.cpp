@@ -106,7 +106,7 @@ std::string_view to_string(Kind kind) {
 }
 
 std::string_view to_string(Wait::Kind kind) {
-  return name_in(std::array{"room", "reply", "end", "memory", "forward"}, kind);
+  return name_in(std::array{"room", "reply", "end", "memory", "forward", "item"}, kind);
 }
 
 std::string node_text(NodeId node) { return fmt::format("{:x}", node); }

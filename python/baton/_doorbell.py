@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import itertools
 import threading
 import time
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from baton import _core
@@ -72,12 +74,26 @@ def _doorbell() -> _Doorbell:
     return _doorbells.get(loop) or _doorbells.setdefault(loop, _Doorbell(loop))
 
 
+@contextlib.contextmanager
+def listed_wait() -> Iterator[_core.Wait]:
+    """Tells the node of a wait that the core does not see, so that it can tell when that hangs."""
+    wait = _core.Wait()
+    try:
+        yield wait
+    finally:
+        wait.end()
+
+
 async def until_ready(slot: _core.Slot) -> None:
     if not slot.is_ready():
         doorbell = _doorbell()
         token = next(doorbell.tokens)
         slot.ring(doorbell.native, token)
-        await doorbell.rung(token)
+        if not _core.in_actor():
+            return await doorbell.rung(token)
+        with listed_wait() as wait:
+            wait.for_reply(slot)
+            await doorbell.rung(token)
 
 
 async def until_readable(fd: int) -> None:
@@ -116,16 +132,25 @@ async def until_pool_has_room(
     import asyncio
 
     begun, left, pause = time.monotonic(), timeout, _SHORTEST_PAUSE
-    while True:
-        try:
-            return attempt(_GLANCE if left is None else min(left, _GLANCE), left)
-        except TimedOutError:
-            if left is not None and left <= _GLANCE:
-                raise
-        await asyncio.sleep(pause if left is None else min(pause, left))
-        pause = min(2 * pause, _LONGEST_PAUSE)
-        if timeout is not None:
-            left = max(timeout - (time.monotonic() - begun), _GLANCE)
+    try:
+        return attempt(_GLANCE if left is None else min(left, _GLANCE), left)
+    except TimedOutError:
+        if left is not None and left <= _GLANCE:
+            raise
+    with listed_wait() as wait:
+        while True:
+            await asyncio.sleep(pause if left is None else min(pause, left))
+            pause = min(2 * pause, _LONGEST_PAUSE)
+            if timeout is not None:
+                left = max(timeout - (time.monotonic() - begun), _GLANCE)
+            is_last = left is not None and left <= _GLANCE
+            try:
+                result: T = wait.retry(functools.partial(attempt, _GLANCE, left), is_last)
+            except TimedOutError:
+                if is_last:
+                    raise
+            else:
+                return result
 
 
 async def until_encoded(
@@ -142,7 +167,12 @@ async def until_sent(outgoing: _core.Outgoing) -> None:
         if not outgoing.offer():
             raise WouldBlockError
 
-    await until_done(offer, outgoing.ring_on_room)
+    if outgoing.offer():
+        return
+    with listed_wait() as wait:
+        if _core.in_actor():
+            wait.for_room(outgoing)
+        await until_done(offer, outgoing.ring_on_room)
 
 
 async def until_returned(call: Callable[[], T]) -> T:

@@ -43,8 +43,8 @@ def configure(
             used. With 0, half of the memory that the machine or the cgroup has.
         threads: Workers for supervisors and the like: with 0, one a core. A Python actor has a
             thread of its own.
-        stall_after: Seconds after which an actor in another process that finishes none of this
-            one's messages is reported as stalled.
+        stall_after: Seconds after which an actor that finishes none of this process's messages
+            is reported as stalled, and a wait that is likely to be a deadlock is logged.
         trusted_users: Ids of other users who may be peers, and so write to this process's pool.
         gpu_pool_bytes: The most that the pool may take of each GPU. With 0, all of it.
         gpu_sharing: How GPU arrays reach other processes.

@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 
 from baton import _core
 from baton._arguments import count_of, deadline_after
+from baton._doorbell import listed_wait
 from baton._errors import TimedOutError, TypeMismatchError
 from baton._future import Future
 
@@ -68,7 +69,15 @@ def wait(
         left = deadline - time.monotonic()
         if len(given) - len(unready) >= count or left <= 0:
             break
-        _sleep_until_one(unready, left)
+        if count < len(given) or not _core.in_actor():
+            _sleep_until_one(unready, left)
+            continue
+        with (
+            listed_wait() as listed
+        ):  # It needs every reply, so one that cannot come is a deadlock.
+            listed.for_reply(unready[0]._slot)
+            while not unready[0].is_ready() and (left := deadline - time.monotonic()) > 0:
+                _sleep_until_one(unready[:1], left)
     done: list[Future[T]] = []
     pending: list[Future[T]] = []
     for future in given:

@@ -19,6 +19,7 @@ void bind_replay(nanobind::module_& module);
 void bind_sending(nanobind::module_& module);
 void bind_spawning(nanobind::module_& module);
 void bind_supervisor(nanobind::module_& module);
+void bind_waits(nanobind::module_& module);
 void bind_weights(nanobind::module_& module);
 
 }  // namespace baton::python

@@ -48,6 +48,10 @@ class Slot {
   void wait(nb::handle timeout) const;
   void give_up() const { slot_->give_up(); }
   void dismiss() const { slot_->dismiss(); }
+  /// For a wait that Python does itself.
+  void list_wait(detail::Waiting& waiting) const {
+    slot_->list_wait(waiting, detail::Blocks::coroutine);
+  }
 
   /// Once, when it is ready: `(True, reply)`, or `(False, [kind, text, pickle or None])`.
   nb::tuple take();

@@ -8,6 +8,7 @@
 #include <memory>
 #include <thread>
 
+#include "actors/src/inspection/waits.hpp"
 #include "actors/src/this_thread.hpp"
 #include "baton/result.hpp"
 #include "baton/time.hpp"
@@ -105,9 +106,13 @@ auto wait(Timeout timeout, Attempt attempt) {
   using std::chrono::nanoseconds;
   if (!handles_signals()) return without_gil([&] { return attempt(timeout); });
   const auto deadline = detail::Clock::now() + timeout.length();
+  detail::LongWait whole;
   for (auto left = timeout.length();;) {
     const bool is_last = left <= kSignalLatency;
-    auto result = without_gil([&] { return attempt(Timeout(is_last ? left : kSignalLatency)); });
+    auto result = without_gil([&] {
+      const detail::LongWait::Slice slice(whole, is_last);
+      return attempt(Timeout(is_last ? left : kSignalLatency));
+    });
     if (is_last || result.is_ok() || result.error().kind() != ErrorKind::timed_out) return result;
     if (PyErr_CheckSignals() != 0) throw nb::python_error();
     left = std::max<nanoseconds>(deadline - detail::Clock::now(), nanoseconds(1));

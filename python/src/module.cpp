@@ -19,6 +19,7 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_references(module);
   bind_forks(module);
   bind_sending(module);
+  bind_waits(module);
   bind_channels(module);
   bind_actors(module);
   bind_spawning(module);

@@ -161,6 +161,7 @@ nb::object to_python(const Stats& stats) {
   counters["actors"] = stats.actors;
   counters["blocked_actors"] = stats.blocked_actors;
   counters["stalled_actors"] = stats.stalled_actors;
+  counters["deadlocks"] = stats.deadlocks;
   counters["peers"] = stats.peers;
   counters["restarts"] = stats.restarts;
   counters["hosts"] = stats.hosts;

@@ -51,6 +51,7 @@ struct Frame {
       deadline @28 :Deadline;
       counted @31 :Bool;    # A tell that is reported if it is lost.
       receipt @32 :UInt32;  # Not 0 if the sender keeps the message until the actor has begun it.
+      sender @36 :UInt32;  # Tells one actor's messages from most others'.
     }
     reply :group {
       request @7 :UInt64;
@@ -75,8 +76,8 @@ struct Frame {
     }
     order :group {
       actor @16 :UInt64;
-      order @17 :UInt8;     # Drain, stop, kill, probe, or link to the ref in the payload.
-      request @22 :UInt64;  # Of a probe.
+      order @17 :UInt8;     # Drain, stop, kill, probe, or link or trace with the payload.
+      request @22 :UInt64;  # Of a probe or a trace.
     }
     room @18 :Void;       # A lane or the ring, which the peer found full, has room again.
     forget @19 :UInt64;   # No more loans will come through this seat.

@@ -5,6 +5,7 @@ baton_add_test(actors
     deadlines_test.cpp
     embedding_test.cpp
     far_host.cpp
+    hangs_test.cpp
     hosts_test.cpp
     lifetime_test.cpp
     mailbox_test.cpp

@@ -124,22 +124,5 @@ TEST_P(Mailboxes, SizeAndNameHaveLimits) {
                          "at most 200 bytes"));
 }
 
-using Deadlock = baton::testing::Test;
-
-TEST_F(Deadlock, CycleOfFullMailboxesShowsInTheStats) {
-  start_node({.threads = 2});
-  const auto left = node().spawn<Puppet>({.mailbox = 1}).unwrap();
-  const auto right = node().spawn<Puppet>({.mailbox = 1}).unwrap();
-  {
-    const Held hold_left(node(), left);
-    const Held hold_right(node(), right);
-    left.tell(Recite{right, 5}).unwrap();
-    right.tell(Recite{left, 5}).unwrap();
-  }
-  EXPECT_TRUE(eventually([&] { return node().stats().blocked_actors == 2; }));
-  left.kill();
-  EXPECT_TRUE(eventually([&] { return node().stats().blocked_actors == 0; }));
-}
-
 }  // namespace
 }  // namespace baton::test

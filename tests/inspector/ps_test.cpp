@@ -103,7 +103,7 @@ TEST_F(Ps, GivesARateOnlyToTheActorThatTakesMessages) {
   EXPECT_EQ(seen["nodes"][0]["rate"], mailbox_in(seen, "worker")["rate"]);
 }
 
-TEST_F(Ps, FindsACycleOfFullMailboxesAcrossProcessesButNotWhoOnlyWaitsForIt) {
+TEST_F(Ps, FindsACycleThroughASupervisedChildAcrossProcessesButNotWhoOnlyWaitsForIt) {
   const auto supervisor = Supervisor::start(node()).unwrap();
   const auto options = [](std::string name) {
     return SpawnOptions{.name = std::move(name), .mailbox = 2, .dedicated_thread = true};
@@ -114,10 +114,13 @@ TEST_F(Ps, FindsACycleOfFullMailboxesAcrossProcessesButNotWhoOnlyWaitsForIt) {
           .unwrap();
   const auto outsider = node().spawn<Subject>(options("outsider")).unwrap();
   {
-    // Each has its order before the other's flood comes.
+    // Each has its order before the other's ask comes.
     const auto held = std::pair(pause(near), pause(far));
-    near.tell(Flood{far}).unwrap();
-    far.tell(Flood{near}).unwrap();
+    near.tell(Consult{far}).unwrap();
+    far.tell(Consult{near}).unwrap();
+    ps_when([](const Json& seen) {
+      return has(seen["mailboxes"], {{"name", "far"}, {"state", "waiting"}, {"queued", 1}});
+    });
   }
   ps_when([](const Json& seen) { return !seen["deadlocks"].empty(); });
   outsider.tell(Flood{near}).unwrap();
@@ -145,7 +148,7 @@ TEST_F(Ps, FindsActorsThatAwaitEachOthersReply) {
     near.tell(Consult{far}).unwrap();
     far.tell(Consult{near}).unwrap();
     ps_when([](const Json& seen) {
-      return has(seen["mailboxes"], {{"name", "far"}, {"state", "busy"}, {"queued", 1}});
+      return has(seen["mailboxes"], {{"name", "far"}, {"state", "waiting"}, {"queued", 1}});
     });
   }
   const auto seen = ps_when([](const Json& later) { return !later["deadlocks"].empty(); });

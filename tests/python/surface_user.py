@@ -74,6 +74,7 @@ def use_node(folder):
     assert baton.stats().keys() == {
         *("live_blocks", "live_bytes", "peak_bytes", "pool_bytes", "borrowed_blocks"),
         *("pinned_bytes", "bytes_copied", "bytes_staged", "messages_dropped", "actors"),
+        "deadlocks",
         *("blocked_actors", "stalled_actors", "peers", "restarts", "hosts", "messages_lost"),
         *("asks_expired", "failures_unread"),
     }

@@ -83,6 +83,7 @@ TEST_F(Surface, TensorsInAPool) {
   CHECK(stats.pool_bytes == 1 << 20 && stats.bytes_copied == 32 && stats.bytes_staged == 0);
   CHECK(stats.borrowed_blocks == 0 && stats.pinned_bytes == 0 && stats.messages_dropped == 0);
   CHECK(stats.actors == 0 && stats.blocked_actors == 0 && stats.stalled_actors == 0);
+  CHECK(stats.deadlocks == 0);
   CHECK(stats.peers == 0 && stats.restarts == 0 && stats.hosts == 0 && stats.messages_lost == 0);
   CHECK(stats.asks_expired == 0 && stats.failures_unread == 0);
 }

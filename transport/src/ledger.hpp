@@ -92,6 +92,9 @@ class Ledger {
   /// Another handle to a token, unless it has been released.
   StorageRef find_token(BlockId id, std::uint64_t tag);
 
+  /// Whether another node holds the block, as far as the journals tell.
+  bool is_lent(BlockId id);
+
   /// Opens the account of a seat that the owner itself lends to. That takes no descriptor, as the
   /// door would.
   void open_own_account(Introduction introduction);

@@ -128,6 +128,15 @@ StorageRef Ledger::find_token(BlockId id, std::uint64_t tag) {
   return handle ? std::move(handle) : hold(*block);
 }
 
+bool Ledger::is_lent(BlockId id) {
+  const std::scoped_lock lock(mutex_);
+  if (!closed_) collect();
+  const Block* block = live_block(id);
+  return block != nullptr && std::ranges::any_of(block->counts_, [&](const Block::Count& count) {
+           return count.account->holder != transport_.self();
+         });
+}
+
 Ledger::Block& Ledger::new_block() {
   if (free_blocks_.empty()) return blocks_.emplace_back(static_cast<BlockId>(blocks_.size()));
   Block& block = *free_blocks_.back();

@@ -44,7 +44,7 @@ Result<void> LinkWriter::Cargo::load(Transport& transport, OutFrame& frame, bool
   return {};
 }
 
-Result<StorageRef> LinkWriter::Cargo::allocate(Transport& transport, std::uint64_t bytes) const {
+Result<StorageRef> LinkWriter::Cargo::allocate(Transport& transport, std::uint64_t bytes) {
   auto block = transport.ledger().try_allocate(bytes);
   if (block.is_ok() && *block) return block;
   if (is_reply) {
@@ -53,6 +53,7 @@ Result<StorageRef> LinkWriter::Cargo::allocate(Transport& transport, std::uint64
   }
   if (block.is_err()) return block;
   if (!is_reply) transport.retry_soon();
+  lacking_bytes = bytes;
   return Error(is_reply ? ErrorKind::exhausted : ErrorKind::full,
                fmt::format("no room for {} in a pool of {}: drop tensors or raise pool_bytes",
                            format_bytes(bytes), format_bytes(transport.ledger().budget())));

@@ -33,6 +33,8 @@ class LinkWriter {
     bool is_reply = false;
     /// The sender keeps its handles, but only to send them again if the receiver dies first.
     bool is_kept = false;
+    /// Set when it fails because the pool has no room for so many.
+    std::uint64_t lacking_bytes = 0;
 
    private:
     friend class LinkWriter;
@@ -43,7 +45,7 @@ class LinkWriter {
       bool sole;
     };
 
-    Result<StorageRef> allocate(Transport& transport, std::uint64_t bytes) const;
+    Result<StorageRef> allocate(Transport& transport, std::uint64_t bytes);
 
     SmallVector<Item, 4> items_;
     std::vector<StorageRef> copies_;

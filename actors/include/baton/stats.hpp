@@ -34,10 +34,12 @@ struct Stats {
   std::uint64_t failures_unread = 0;
 
   std::uint64_t actors = 0;  ///< Running in this node.
-  /// Of those, how many wait for room in another's mailbox. If it never falls, they are deadlocked.
+  /// Of those, how many wait for room in another's mailbox.
   std::uint64_t blocked_actors = 0;
-  /// Actors in other processes that are stalled now: see `NodeOptions::stall_after`.
+  /// Actors here or in other processes that are stalled now: see `NodeOptions::stall_after`.
   std::uint64_t stalled_actors = 0;
+  /// Deadlocks that an actor or a thread of this node has been in. The log names each cycle.
+  std::uint64_t deadlocks = 0;
   std::uint64_t peers = 0;  ///< Nodes that this one has a link to.
   /// Children and relays that this node's supervisors and pipelines have started again.
   std::uint64_t restarts = 0;

@@ -90,13 +90,16 @@ Error senders_gone() {
           "node that it runs through has ended"};
 }
 
-Result<void> await_message(Core& core, Signal& signal, Patience patience,
-                           FunctionRef<bool()> check) {
+Result<void> await_message(Core& core, Signal& signal, Patience patience, FunctionRef<bool()> check,
+                           Target* listed) {
   if (check()) return {};
   auto woke = Scheduler::Woke::timed_out;
   if (patience && patience->length().count() != 0) {
-    woke = core.scheduler().wait(signal, core.timers().deadline_after(*patience),
-                                 [&](bool /*last*/) { return check(); });
+    Waiting waiting;
+    woke = core.scheduler().wait(signal, core.timers().deadline_after(*patience), [&](bool last) {
+      if (last && listed != nullptr) waiting.begin(Wait::Kind::item, *listed);
+      return check();
+    });
     if (woke == Scheduler::Woke::ready) return {};
   } else {
     core.poller().try_poll();

@@ -30,8 +30,9 @@ Error senders_gone();
 Error taken_over();
 
 /// Waits for `check`, which `signal` announces and which is not called again once it says true.
-Result<void> await_message(Core& core, Signal& signal, Patience patience,
-                           FunctionRef<bool()> check);
+/// The wait is listed as one for an item from `listed`, if that is given.
+Result<void> await_message(Core& core, Signal& signal, Patience patience, FunctionRef<bool()> check,
+                           Target* listed = nullptr);
 
 /// Sends `envelope` when there is room, without waiting for that. Drops it if `to` closes first.
 void send_eventually(PinPtr to, EnvelopePtr envelope);

@@ -23,6 +23,11 @@ void Queue::expect_room() {
   if (const auto to = copy_of(destination_)) to->target()->on_room(self());
 }
 
+std::uint32_t Queue::backlog() {
+  const auto to = destination();
+  return std::max(Mailbox::backlog(), to ? to->target()->backlog() : 0);
+}
+
 void Queue::wake() {
   attend();
   notify_room();
@@ -40,13 +45,15 @@ void Queue::finish(Reason reason) {
 
 Result<EnvelopePtr> Queue::take(Patience patience) {
   if (moved_) return taken_over();
+  holder_.note_here();
   EnvelopePtr envelope;
-  BATON_TRY(await_message(core(), changed_, patience, [&] {
+  const auto is_over = [&] {
     if (moved_) return true;
     const bool dry = dry_;
     envelope = take_queued();
     return envelope || dry;
-  }));
+  };
+  BATON_TRY(await_message(core(), changed_, patience, is_over, this));
   if (!envelope && (moved_ || down().reason.cause == Cause::killed)) return taken_over();
   if (!envelope) return senders_gone();
   return envelope;

@@ -7,6 +7,7 @@
 
 #include "actors/src/channels/ends.hpp"
 #include "actors/src/courier.hpp"
+#include "actors/src/hangs/receivers.hpp"
 #include "actors/src/mailbox.hpp"
 #include "baton/detail/fd.hpp"
 
@@ -25,6 +26,8 @@ class Queue final : public Mailbox, public Waker {
 
   Result<bool> try_send(Letter letter) override;
   void expect_room() override;
+  [[nodiscard]] std::uint32_t backlog() override;
+  [[nodiscard]] PinPtr destination() override { return copy_of(destination_); }
   void wake() override;
   void finish(Reason reason) override;
 
@@ -49,6 +52,7 @@ class Queue final : public Mailbox, public Waker {
     return is_referenced() || readers_ != 0 || is_leased();
   }
 
+  [[nodiscard]] ReceiverHolder& holder() noexcept { return holder_; }
   void add_reader() noexcept { ++readers_; }
   void remove_reader() noexcept;
   /// Whether a receiver in this node takes the mail.
@@ -72,6 +76,7 @@ class Queue final : public Mailbox, public Waker {
   std::atomic<bool> dry_{false};  // No more mail will come.
   std::atomic<int> readers_{0};
   std::atomic<int> leases_{0};
+  ReceiverHolder holder_{profile().id.node};
 
   std::mutex state_mutex_;
   PinPtr upstream_;

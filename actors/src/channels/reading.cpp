@@ -91,6 +91,7 @@ class Reading::State {
   State(Kind kind, std::shared_ptr<Queue> queue, PinPtr lease)
       : kind_(kind), lease_(std::move(lease)) {
     if (queue) settle(std::move(queue));
+    if (!queue_) unused_.emplace(*lease_->target());
   }
   State(const State&) = delete;
   State& operator=(const State&) = delete;
@@ -130,6 +131,9 @@ class Reading::State {
     return true;
   }
 
+  /// The calling thread has the receiver now.
+  void note_holder() noexcept { settled_ ? queue_->holder().note_here() : unused_->note_here(); }
+
   Result<Queue*> queue() {
     if (settled_) [[likely]] {
       return queue_.get();
@@ -151,6 +155,7 @@ class Reading::State {
   Result<PinPtr> lease() {
     const std::scoped_lock lock(mutex_);
     if (!lease_) lease_ = BATON_TRY(std::make_shared<Lease>(queue_, kind_)->open());
+    if (queue_) queue_->holder().note_sent(lease_->target()->profile().id);
     return lease_;
   }
 
@@ -158,6 +163,7 @@ class Reading::State {
   void settle(std::shared_ptr<Queue> queue) {
     queue_ = std::move(queue);
     queue_->add_reader();
+    queue_->holder().note_here();
     settled_ = true;
   }
 
@@ -172,6 +178,7 @@ class Reading::State {
   PinPtr lease_;  // Of `queue_` once it is settled, and made only when it is first encoded.
   std::shared_ptr<Queue> queue_;
   std::atomic<bool> settled_{false};
+  std::optional<UnusedReceivers::Entry> unused_;
 };
 
 Result<std::pair<Writing, Reading>> Reading::open(Core& core, Kind kind, std::uint32_t capacity,
@@ -189,7 +196,9 @@ Result<std::pair<Writing, Reading>> Reading::open(Core& core, Kind kind, std::ui
 }
 
 Reading::Reading(std::unique_ptr<State> state) noexcept : state_(std::move(state)) {}
-Reading::Reading(Reading&& other) noexcept = default;
+Reading::Reading(Reading&& other) noexcept : state_(std::move(other.state_)) {
+  if (state_) state_->note_holder();
+}
 Reading& Reading::operator=(Reading&& other) noexcept = default;
 Reading::~Reading() = default;
 

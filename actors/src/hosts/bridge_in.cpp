@@ -61,6 +61,7 @@ Result<void> Bridge::on_message(const Record& record, std::unique_ptr<WireEnvelo
                                 std::span<const std::byte> tensors) {
   const auto message = envelope->frame().root().getMessage();
   envelope->set_type(message.getType());
+  envelope->sender = message.getSender();
   const auto berth = BATON_TRY(refs_.berth(record.to));
   const auto deadline = deadlines_.read(envelope->frame());
   const auto deliver = [this, berth, deadline,

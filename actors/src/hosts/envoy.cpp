@@ -2,6 +2,7 @@
 
 #include "actors/src/core.hpp"
 #include "actors/src/hosts/bridge.hpp"
+#include "actors/src/wire_envelope.hpp"
 
 namespace baton::detail::hosts {
 namespace {
@@ -26,7 +27,8 @@ Envoy::Envoy(Bridge& bridge, std::uint64_t handle, Profile profile)
 Result<bool> Envoy::try_send(Letter letter) {
   if (is_closed()) return refusal();
   const auto capacity = profile().capacity;
-  const auto limit = profile().overflow == Overflow::drop_oldest ? 2 * capacity + kLead : capacity;
+  const auto limit = profile().overflow == Overflow::drop_oldest ? 2 * capacity + kLead
+                                                                 : capacity + letter->extra_room;
   if (untaken_ >= limit) return false;
   auto message = BATON_TRY(pack(*letter));
   for (auto count = untaken_.load(); count < limit;) {
@@ -50,7 +52,9 @@ void Envoy::deliver(EnvelopePtr envelope) {
 
 Result<OutgoingPtr> Envoy::pack(Envelope& envelope) {
   auto message = BATON_TRY(bridge_->pack(envelope));
-  message->frame.root().initMessage().setType(envelope.type());
+  auto group = message->frame.root().initMessage();
+  group.setType(envelope.type());
+  group.setSender(envelope.sender);
   return message;
 }
 
@@ -69,7 +73,7 @@ void Envoy::obey(Command command) {
   auto group = order->frame.root().initOrder();
   group.setActor(handle_);
   group.setOrder(static_cast<std::uint8_t>(command.order));
-  if (command.other) write_target(order->frame.payload(), command.other);
+  if (const auto payload = payload_of(command)) payload->write(order->frame.payload());
   bridge_->post([this, what = command.order, posted = std::move(order)] {
     if (has_ended()) return;
     if (what == Command::Order::drain) flush();

@@ -28,6 +28,7 @@ class Envoy final : public Mailbox {
   Result<bool> try_send(Letter letter) override;
   void deliver(EnvelopePtr envelope) override;
   void obey(Command command) override;
+  [[nodiscard]] std::uint32_t backlog() override { return untaken_; }
   void abort(Reason /*reason*/) override {}
 
   [[nodiscard]] const Bridge& bridge() const noexcept { return *bridge_; }

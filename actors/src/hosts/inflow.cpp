@@ -136,9 +136,13 @@ Result<bool> Inflow::allocate(const Queue& queue, Incoming& incoming) {
   for (const auto size : incoming.sizes) {
     auto block = BATON_TRY(ledger.try_allocate(size));
     if (!block && is_salvaging_) block = BATON_TRY(heap_pool()->allocate(size, cpu()));
-    if (!block) return false;
+    if (!block) {
+      hindrance_.note(core_, {size}, [] { return std::string("a message from another host"); });
+      return false;
+    }
     incoming.envelope->frame().table().storages.push_back(std::move(block));
   }
+  hindrance_.clear();
   return true;
 }
 

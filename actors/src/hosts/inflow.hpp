@@ -9,6 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "actors/src/hangs/hindrance.hpp"
 #include "actors/src/hosts/outflow.hpp"
 #include "actors/src/wire_envelope.hpp"
 #include "baton/detail/unique_function.hpp"
@@ -81,6 +82,7 @@ class Inflow {
   void deliver(Incoming& incoming);
 
   Core& core_;
+  Hindrance hindrance_;
   Outflow& outflow_;
   std::unordered_map<std::uint64_t, Queue> lanes_;          // None is empty.
   std::unordered_map<std::uint64_t, Incoming*> transfers_;  // Those that have been pulled.

@@ -20,6 +20,11 @@ std::string memory_of(Slab* slab) {
                                              : format_uuid((*ticket)->gpu);
 }
 
+std::string memory_of(const SlabPool& pool) {
+  return pool.kind() == SlabKind::pinned ? std::string(kPageLockedMemory)
+                                         : format_uuid(pool.gpu().uuid);
+}
+
 /// Adds up blocks by node and slab, which is quick enough to do under the ledger's lock.
 class ShareTally {
  public:
@@ -110,6 +115,13 @@ std::vector<Snapshot::Share> pinned_by(Transport& transport) {
 
 }  // namespace
 
+std::vector<Snapshot::Share> holders_of(Core& core, const SlabPool* pool) {
+  const auto memory = pool != nullptr ? memory_of(*pool) : memory_of(nullptr);
+  auto shares = lent_by(core.transport());
+  std::erase_if(shares, [&](const Snapshot::Share& share) { return share.memory != memory; });
+  return shares;
+}
+
 void observe_memory(Core& core, Snapshot& snapshot) {
   Transport& transport = core.transport();
   snapshot.pools.push_back({.memory = memory_of(nullptr),
@@ -118,9 +130,7 @@ void observe_memory(Core& core, Snapshot& snapshot) {
                             .budget = transport.ledger().budget()});
   for (const auto& pool : core.gpus().pools_at_hand()) {
     const auto stats = pool->stats();
-    snapshot.pools.push_back({.memory = pool->kind() == SlabKind::pinned
-                                            ? std::string(kPageLockedMemory)
-                                            : format_uuid(pool->gpu().uuid),
+    snapshot.pools.push_back({.memory = memory_of(*pool),
                               .used = stats.active.current,
                               .reserved = stats.reserved.current,
                               .budget = stats.budget_bytes});

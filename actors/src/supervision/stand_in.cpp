@@ -72,6 +72,7 @@ void StandIn::obey(Command command) {
     case Command::Order::hold:
     case Command::Order::lease:
     case Command::Order::probe:
+    case Command::Order::trace:
       return Mailbox::obey(std::move(command));
   }
 }

@@ -144,6 +144,9 @@ class Credit {
   bool returned_ = false;
 };
 
+/// Tells one actor's messages from most others'. Zero is for a thread that runs no actor.
+using SenderTag = std::uint32_t;
+
 /// What a mailbox queues: a message, or an errand of the actor's own.
 class Mail {
  public:
@@ -157,6 +160,7 @@ class Mail {
 
   Mail* next = nullptr;
   bool counted = false;  ///< Against the capacity of the mailbox that it is in.
+  SenderTag sender = 0;
   Credit credit;
 };
 
@@ -199,10 +203,15 @@ class Envelope : public Mail {
   std::unique_ptr<Error> failure;
   bool borrowed = false;  ///< The sender keeps what the message holds.
   bool is_aside = false;
+  /// How many messages past its bound the next mailbox may have and still take this one.
+  std::uint32_t extra_room = 0;
 };
 
 inline EnvelopePtr Letter::take() const {
-  return owner_ != nullptr ? std::move(*owner_) : envelope_->move_to_heap();
+  if (owner_ != nullptr) return std::move(*owner_);
+  auto moved = envelope_->move_to_heap();
+  if (moved) moved->sender = envelope_->sender;
+  return moved;
 }
 
 template <class T>

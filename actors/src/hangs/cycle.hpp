@@ -1,0 +1,84 @@
+#pragma once
+
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "actors/src/inspection/waits.hpp"
+#include "baton/message.hpp"
+
+// A cycle of waits as a probe collects it, and what follows from one. Each node on the way draws
+// the same conclusions from it, and does its own part.
+
+namespace baton::detail {
+
+/// One member of a cycle, and its wait for the next.
+struct Hop {
+  enum class Role : std::uint8_t { actor, thread, forwarder, channel };
+
+  /// What an actor that only its outbox holds up does with the mail of the member before it.
+  enum class Intake : std::uint8_t {
+    none,          ///< It is in a handler, or no actor.
+    unadmitted,    ///< It has not been let to take that mail.
+    out_of_slack,  ///< Its outbox has grown too much.
+    starved,       ///< It would take that mail, but has none.
+    futile,        ///< No mail would help: it is stopping, or has a channel to read.
+    flowing,       ///< It is taking that mail, so there is no deadlock.
+  };
+
+  ActorId id;
+  std::string name;
+  std::uint32_t pid = 0;
+  Role role{};
+  Intake intake{};
+  /// False if the member before it awaits a reply that it has deferred, which may come regardless.
+  bool is_needed = true;
+  std::int64_t handler_age = 0;  ///< In nanoseconds, as is the next.
+
+  std::int64_t wait_age = 0;
+  std::uint64_t wait = 0;  ///< Its `ListedWait::id`, or zero if it only passes mail on.
+  Wait::Kind kind = Wait::Kind::forward;
+  bool leaves_host = false;
+  bool lets_others_run = false;  ///< Only one of its coroutines waits.
+};
+BATON_MESSAGE_NAMED(Hop, "baton.Hop", id, name, pid, role, intake, is_needed, handler_age, wait_age,
+                    wait, kind, leaves_host, lets_others_run)
+
+/// Each waits for the next, and the last for the first.
+using Cycle = std::vector<Hop>;
+
+/// What breaks a cycle. `Relief` has the terms.
+struct Remedy {
+  enum class Step : std::uint8_t {
+    none,   ///< No bound is to blame, or that is not yet known.
+    admit,  ///< For every member that is `unadmitted`.
+    add_slack,
+    lift,
+  };
+
+  Step step = Step::none;
+  std::size_t member = 0;
+};
+
+/// Whether it is no cycle at all, because another coroutine of a member may be reading its channel.
+bool is_read_meanwhile(const Cycle& cycle);
+
+/// The one that lets the least pile up.
+Remedy remedy_for(const Cycle& cycle);
+
+/// Whether nothing outside it can end a wait. Who reads a channel, or answers a deferred ask, can
+/// only be guessed.
+bool is_proved(const Cycle& cycle);
+/// How long all of its waits have lasted.
+std::chrono::nanoseconds age_of(const Cycle& cycle);
+/// Whether `member` is the one that logs it on its host.
+bool is_reporter(const Cycle& cycle, std::size_t member);
+
+/// `"Learner" (pid 546)`, or `a thread (pid 546)`.
+std::string describe_member(const Hop& member);
+/// For the log: every member from `first` on, and the remedy.
+std::string describe_cycle(const Cycle& cycle, std::size_t first);
+
+}  // namespace baton::detail

@@ -1,0 +1,281 @@
+#include "actors/src/hangs/probes.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/src/actor.hpp"
+#include "actors/src/channels/queue.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/forwarder.hpp"
+#include "baton/future.hpp"
+
+namespace baton::detail {
+namespace {
+
+constexpr std::size_t kLongestCycle = 1024;
+
+/// So many messages have piled up in a cycle that it may never stop making them.
+constexpr std::size_t kAlarmingBacklog = std::size_t{1} << 22;
+
+Hop hop_of(Core& core, Party party, Hop::Role role, std::string name) {
+  const Peer& self = *core.transport().self();
+  return {.id = {self.id(), party}, .name = std::move(name), .pid = self.pid(), .role = role};
+}
+
+bool is_of_handler(const ListedWait& wait) {
+  return wait.blocks == Blocks::thread || wait.blocks == Blocks::coroutine;
+}
+
+/// Whether only the target can end `wait`. A message that waits for a mailbox with room is held up
+/// by its GPU work or by the pool, and any of a channel's senders can bring an item.
+bool is_edge(const ListedWait& wait, Actor* actor) {
+  if (wait.kind == Wait::Kind::memory || wait.kind == Wait::Kind::item) return false;
+  // A handler that has returned may have left a task behind.
+  if (wait.blocks == Blocks::coroutine &&
+      (actor == nullptr || !actor->activity().read().in_handler))
+    return false;
+  if (wait.kind != Wait::Kind::room || wait.blocks == Blocks::overdraft) return true;
+  const auto extra = actor != nullptr ? actor->extra_room(*wait.target) : 0;
+  return wait.target->backlog() >= wait.target->profile().capacity + extra;
+}
+
+/// For an actor that has an outbox to drain, and no other wait. `before` may be null.
+Hop::Intake intake_of(Actor& actor, const Hop* before, bool is_busy) {
+  using enum Hop::Intake;
+  if (before == nullptr || before->role == Hop::Role::channel || actor.is_stopping()) {
+    return is_busy ? flowing : futile;
+  }
+  const auto sender = tag_of(before->id);
+  Relief* relief = actor.relief();
+  if (relief == nullptr || !relief->admits(sender)) return unadmitted;
+  if (is_busy) return flowing;
+  if (relief->is_out_of_slack()) return out_of_slack;
+  return actor.has_mail_from(sender) ? flowing : starved;
+}
+
+/// As `Hop::is_needed`, for the actor that `path` has come to.
+bool is_needed_by(Actor& actor, const std::vector<Hop>& path) {
+  const auto asker = std::find_if(path.rbegin(), path.rend(),
+                                  [](const Hop& hop) { return hop.kind != Wait::Kind::forward; });
+  if (asker == path.rend() || asker->kind != Wait::Kind::reply) return true;
+  const auto sender = tag_of(path.back().id);
+  return actor.sender_in_hand() == sender || actor.has_mail_from(sender);
+}
+
+}  // namespace
+
+/// The reply that a probe is owed: the first cycle that is given, or else an empty one.
+class Probes::Answer {
+ public:
+  explicit Answer(Responder responder) : responder_(std::move(responder)) {}
+  Answer(const Answer&) = delete;
+  Answer& operator=(const Answer&) = delete;
+  ~Answer() { give({}); }
+
+  void give(Cycle cycle) { answer(responder_, std::move(cycle)); }
+
+ private:
+  Responder responder_;
+};
+
+/// Takes the reply to a probe that one member has sent on.
+class Probes::Branch final : public ReplyPort {
+ public:
+  Branch(Core& core, std::size_t member, const Hop& hop, AnswerPtr onward)
+      : core_(core.shared_from_this()),
+        member_(member),
+        id_(hop.id),
+        wait_(hop.wait),
+        onward_(std::move(onward)) {}
+
+  void answer(std::uint64_t /*request*/, Letter reply) override {
+    auto found = open<Cycle>(*reply);
+    if (found.is_err() || member_ >= found->size() || core_->inherited()) return;
+    if ((*found)[member_].id != id_ || (*found)[member_].wait != wait_) return;
+    core_->timers().soon(
+        [core = core_.get(), member = member_, onward = onward_, cycle = *std::move(found)] {
+          if (core->hangs().probes().act_on(cycle, member)) onward->give(cycle);
+        });
+  }
+  void fail(std::uint64_t /*request*/, Error /*error*/) override {}
+
+ private:
+  std::shared_ptr<Core> core_;
+  std::size_t member_;
+  ActorId id_;
+  std::uint64_t wait_;
+  AnswerPtr onward_;
+};
+
+Probes::Probes(Core& core) : core_(core) {}
+
+void Probes::receive(std::shared_ptr<Mailbox> at, Command command) {
+  if (!command.probe || command.probe->path.empty()) return;
+  core_.timers().soon([this, mailbox = std::move(at), probe = std::move(command.probe),
+                       reply = std::make_shared<Answer>(std::move(command.responder))] {
+    visit_mailbox(*mailbox, *probe, reply);
+  });
+}
+
+void Probes::start(const ListedWait& wait) {
+  visit_party(wait.party, {.id = random_id(), .leases = core_.hangs().unused_receivers().of(wait)},
+              std::make_shared<Answer>(Responder()));
+}
+
+void Probes::visit_mailbox(Mailbox& mailbox, Probe probe, const AnswerPtr& answer) {
+  const Profile& profile = mailbox.profile();
+  if (mailbox.has_ended() || probe.path.size() >= kLongestCycle) return;
+  if (profile.is_actor) return visit_party(profile.id.number, std::move(probe), answer);
+
+  auto* queue = dynamic_cast<channels::Queue*>(&mailbox);
+  const auto role = queue != nullptr ? Hop::Role::channel : Hop::Role::forwarder;
+  auto hop = hop_of(core_, profile.id.number, role, profile.name);
+  if (!is_first_visit(probe, hop.id)) return;
+  if (const auto next = mailbox.destination()) {
+    return follow({{std::move(hop), next->target()}}, probe, answer);
+  }
+  if (queue == nullptr) return;
+  hop.kind = Wait::Kind::item;
+  probe.path.push_back(std::move(hop));
+  const auto holder = queue->holder().read();
+  if (std::ranges::count(probe.leases, holder.lease) != 0) return answer->give(probe.path);
+  if (holder.party != 0) visit_party(holder.party, std::move(probe), answer);
+}
+
+void Probes::visit_party(Party party, Probe probe, const AnswerPtr& answer) {
+  const auto waits = core_.waits().of(party);
+  if (waits.empty()) return;
+  party = waits.front().party;
+  const auto actor = actor_of(party);
+  if (!actor && !is_thread(party)) return;
+  const Hop* before = probe.path.empty() ? nullptr : &probe.path.back();
+
+  auto hop = actor ? hop_of(core_, party, Hop::Role::actor, actor->profile().name)
+                   : hop_of(core_, party, Hop::Role::thread, "");
+  const bool is_in_handler = std::ranges::any_of(waits, [&](const ListedWait& wait) {
+    return is_of_handler(wait) && is_edge(wait, actor.get());
+  });
+  if (actor) {
+    const auto activity = actor->activity().read();
+    const bool is_busy =
+        activity.in_handler || std::ranges::count(waits, Blocks::thread, &ListedWait::blocks) != 0;
+    hop.handler_age = activity.age.count();
+    hop.is_needed = is_needed_by(*actor, probe.path);
+    if (!is_in_handler) hop.intake = intake_of(*actor, before, is_busy);
+    if (hop.intake == Hop::Intake::flowing) return;
+  }
+  if (before != nullptr && probe.path.front().id == hop.id) {
+    Hop& first = probe.path.front();
+    if ((first.intake == Hop::Intake::none) != (hop.intake == Hop::Intake::none)) return;
+    // An actor that awaits a timer or a promise of its own has asked itself nothing.
+    if (probe.path.size() == 1 && !hop.is_needed) return;
+    first.intake = hop.intake;
+    first.is_needed = hop.is_needed;
+    return answer->give(std::move(probe.path));
+  }
+  if (!is_first_visit(probe, hop.id)) return;
+
+  std::vector<Edge> edges;
+  for (const ListedWait& wait : waits) {
+    if (is_in_handler != is_of_handler(wait) || !is_edge(wait, actor.get())) continue;
+    hop.wait_age = (core_.timers().now() - wait.since).count();
+    hop.wait = wait.id;
+    hop.kind = wait.kind;
+    hop.lets_others_run = wait.blocks == Blocks::coroutine;
+    edges.push_back({hop, wait.target});
+  }
+  follow(std::move(edges), probe, answer);
+}
+
+void Probes::follow(std::vector<Edge> edges, const Probe& probe, const AnswerPtr& answer) {
+  // Each of a coordinator's many workers would otherwise probe all the others.
+  const auto closes = [&](const Edge& edge) {
+    return !probe.path.empty() && edge.to->profile().identity() == probe.path.front().id;
+  };
+  if (std::ranges::any_of(edges, closes)) std::erase_if(edges, std::not_fn(closes));
+  for (auto& [hop, to] : edges) {
+    if (to->has_ended()) continue;
+    hop.leaves_host = to->profile().is_envoy();
+    auto branch = std::make_shared<Branch>(core_, probe.path.size(), hop, answer);
+    auto onward = std::make_shared<Probe>(probe);
+    onward->path.push_back(std::move(hop));
+    to->obey({.order = Command::Order::trace,
+              .responder = Responder(std::move(branch)),
+              .probe = std::move(onward)});
+  }
+}
+
+bool Probes::is_first_visit(const Probe& probe, ActorId member) {
+  constexpr std::size_t kMostRemembered = 4096;
+  if (std::ranges::count(probe.path, member, &Hop::id) != 0) return false;
+  if (visited_.size() == kMostRemembered) visited_.clear();
+  return visited_.emplace(probe.id, member).second;
+}
+
+std::shared_ptr<Actor> Probes::actor_of(Party party) {
+  return std::dynamic_pointer_cast<Actor>(core_.registry().find(party));
+}
+
+bool Probes::act_on(const Cycle& cycle, std::size_t member) {
+  const Hop& hop = cycle[member];
+  if (hop.wait == 0) return true;
+  const auto wait = core_.waits().find(hop.id.number, hop.wait);
+  if (!wait || (core_.timers().now() - wait->since).count() < hop.wait_age) return false;
+  if (is_read_meanwhile(cycle)) return false;
+  const auto remedy = remedy_for(cycle);
+  if (remedy.step == Remedy::Step::none) {
+    report(cycle, member);
+    return true;
+  }
+  core_.hangs().expect_cycles();
+  relieve(cycle, member, remedy, *wait);
+  if (member == 0) core_.waits().renew(hop.id.number);  // One remedy may not be enough.
+  return true;
+}
+
+void Probes::relieve(const Cycle& cycle, std::size_t member, Remedy remedy,
+                     const ListedWait& wait) {
+  const Hop& hop = cycle[member];
+  const bool admits = remedy.step == Remedy::Step::admit;
+  if (admits ? hop.intake != Hop::Intake::unadmitted : remedy.member != member) return;
+  const auto actor = actor_of(hop.id.number);
+  if (!actor) return;
+  Relief& relief = actor->make_relief();
+  std::size_t backlog = 0;
+  Target& awaited = *wait.target;
+  if (admits || is_of_handler(wait)) {
+    relief.admit(tag_of(cycle[(member + cycle.size() - 1) % cycle.size()].id));
+  }
+  if (remedy.step == Remedy::Step::add_slack) backlog = relief.add_slack();
+  if (remedy.step == Remedy::Step::lift && wait.blocks == Blocks::overdraft) {
+    relief.forgive_overdraft(awaited);
+  } else if (remedy.step == Remedy::Step::lift && is_edge(wait, actor.get())) {
+    backlog = relief.lift(awaited);  // Unless another member's probe has just done so.
+    awaited.notify_room();
+  }
+  actor->wake();
+  if (backlog >= kAlarmingBacklog && core_.hangs().is_news(hop.id)) {
+    core_.log(LogLevel::warning,
+              fmt::format("millions of messages from {} are piling up in a cycle of full "
+                          "mailboxes, whose bounds have to give way: send fewer at a time",
+                          describe_member(hop)));
+  }
+}
+
+void Probes::report(const Cycle& cycle, std::size_t member) {
+  const Hop& hop = cycle[member];
+  const bool proved = is_proved(cycle);
+  if (age_of(cycle) < (proved ? Wait::kSettled : core_.options().stall_after.length())) return;
+  if (!core_.waits().mark_reported(hop.id.number, hop.wait)) return;
+  // A guess that was wrong would be wrong each time that a slow reader is waited for.
+  if (!proved && !core_.hangs().is_news(cycle[(member + 1) % cycle.size()].id, hop.id)) return;
+  const auto is_before_it_here = [&](const Hop& other) {
+    return other.wait != 0 && other.id.node == hop.id.node && other.id < hop.id;
+  };
+  if (std::ranges::none_of(cycle, is_before_it_here)) ++deadlocks_;
+  if (!is_reporter(cycle, member)) return;
+  core_.log(proved ? LogLevel::error : LogLevel::warning, describe_cycle(cycle, member));
+}
+
+}  // namespace baton::detail

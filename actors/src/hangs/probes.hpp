@@ -1,0 +1,72 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <set>
+#include <utility>
+#include <vector>
+
+#include "actors/src/hangs/cycle.hpp"
+#include "actors/src/target.hpp"
+
+namespace baton::detail {
+
+class Actor;
+class Mailbox;
+
+/// Follows waits from mailbox to mailbox, as Chandy, Misra and Haas's probes do.
+struct Probe {
+  std::uint64_t id = 0;
+  std::vector<Hop> path;
+  /// Of the receivers that the first member has been sent and has not used. Only it knows of them.
+  std::vector<ActorId> leases;
+};
+BATON_MESSAGE_NAMED(Probe, "baton.Probe", id, path, leases)
+
+/// Finds the cycles that a node's waits are in, across processes and hosts, and breaks or logs
+/// them.
+///
+/// A probe is a request. The member that it started from answers with the cycle if the probe comes
+/// back, and on the answer's way each member whose wait still lasts does its part.
+class Probes {
+ public:
+  explicit Probes(Core& core);
+
+  /// Any thread may call this. The rest is done by the service thread.
+  void receive(std::shared_ptr<Mailbox> at, Command command);
+
+  /// From the party of `wait`, along all of its waits.
+  void start(const ListedWait& wait);
+
+  /// How many deadlocks a member here has been in.
+  [[nodiscard]] std::uint64_t deadlock_count() const noexcept { return deadlocks_; }
+
+ private:
+  class Answer;
+  class Branch;
+  using AnswerPtr = std::shared_ptr<Answer>;
+
+  /// One way on from a member.
+  struct Edge {
+    Hop hop;
+    std::shared_ptr<Target> to;
+  };
+
+  void visit_mailbox(Mailbox& mailbox, Probe probe, const AnswerPtr& answer);
+  void visit_party(Party party, Probe probe, const AnswerPtr& answer);
+  void follow(std::vector<Edge> edges, const Probe& probe, const AnswerPtr& answer);
+  [[nodiscard]] bool is_first_visit(const Probe& probe, ActorId member);
+  [[nodiscard]] std::shared_ptr<Actor> actor_of(Party party);
+
+  /// False if the member's wait is over.
+  bool act_on(const Cycle& cycle, std::size_t member);
+  void relieve(const Cycle& cycle, std::size_t member, Remedy remedy, const ListedWait& wait);
+  void report(const Cycle& cycle, std::size_t member);
+
+  Core& core_;
+  std::set<std::pair<std::uint64_t, ActorId>> visited_;
+  std::atomic<std::uint64_t> deadlocks_{0};
+};
+
+}  // namespace baton::detail
