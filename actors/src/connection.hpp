@@ -77,6 +77,7 @@ class Connection final : public ReplyPort,
   void keep_messages_for(std::shared_ptr<Forwarder> keeper);
   void mark_set_aside(std::uint32_t receipt) override;
   void mark_begun(std::uint32_t receipt) override;
+  void recount_orphaned_tells() override;
   void post_lost(std::string_view name, std::uint64_t count, std::string_view why);
 
   /// Once the link has ended, and before `fail_requests`: gives the keeper those never begun.
@@ -130,6 +131,13 @@ class Connection final : public ReplyPort,
     Presence::MonitorId monitor = 0;
   };
 
+  /// The one lane to this process's hosted actor.
+  struct HostedLane {
+    Lane* shared = nullptr;
+    std::uint32_t tells = 0;     // What `tells_finished` comes to once all are.
+    std::uint32_t orphaned = 0;  // As the parent has been told. Under `mutex_`.
+  };
+
   void post(Describe describe, EnvelopePtr payload = nullptr);
   void enqueue(Posted posted);
   bool catch_up();
@@ -146,6 +154,8 @@ class Connection final : public ReplyPort,
 
   void drop_begun_messages();
   void announce_leaving();
+  /// Once all has been read: leaves the hosted actor's tells to this process's parent.
+  void orphan_tells();
 
   std::size_t read_batch(std::size_t most);
   Result<void> read_frame();
@@ -194,6 +204,7 @@ class Connection final : public ReplyPort,
   std::optional<Deadline> starved_since_;
   std::vector<InLane> in_lanes_;
   std::uint64_t tells_read_ = 0;
+  HostedLane hosted_;
   LinkReader::Hosts hosts_;
 };
 

@@ -141,7 +141,8 @@ Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
   const bool is_counted = message.getCounted();
   const auto receipt = message.getReceipt();
   if (receipt > Receipts::kLast) return malformed("a message's receipt is out of range");
-  tells_read_ += is_counted ? 1 : 0;
+  if (is_counted) ++tells_read_;
+  if (is_counted && hosted_.shared == &in_->lanes[lane]) ++hosted_.tells;
   envelope->credit = Credit(shared_from_this(), in_->lanes[lane], is_counted, receipt);
   if (message.getRequest() != 0) {
     envelope->responder =
@@ -161,6 +162,13 @@ Result<void> Connection::on_open(std::uint32_t lane, std::uint64_t number) {
   if (lane >= LinkMemory::kMaxLanes) return malformed("a lane is out of range");
   if (lane >= in_lanes_.size()) in_lanes_.resize(lane + 1);
   on_close(lane);
+  // A lane serves another mailbox only once all its messages are finished with.
+  Lane* const shared = &in_->lanes[lane];
+  if (number == Mailbox::kHosted && hosted_.shared != shared) {
+    hosted_ = {.shared = shared, .tells = shared->tells_finished};
+  } else if (number != Mailbox::kHosted && hosted_.shared == shared) {
+    hosted_ = {};
+  }
   const auto mailbox = core_->registry().find(number);
   if (!mailbox) {
     post_down(number, {});
@@ -207,6 +215,7 @@ bool Connection::end() {
   read_frames(Ring::kMaxFrames);
   if (reading_ && starved_since_ && link_->reader().ring().has_frame()) return false;
   reading_ = false;
+  orphan_tells();
   presence_.end(true);
   in_lanes_.clear();
   if (link_->reader().seal().is_err()) return false;

@@ -69,9 +69,10 @@ void Connection::report_lost_tells(bool has_exited,
   for (std::size_t lane = 0; lane < lanes.size(); ++lane) {
     const auto& [name, number, count] = lanes[lane];
     const auto unfinished = static_cast<std::int32_t>(count - out_->lanes[lane].tells_finished);
-    const auto lost = std::min<std::uint64_t>(most, std::max(unfinished, 0));
-    if (lost == 0) continue;
+    auto lost = std::min<std::uint64_t>(most, std::max(unfinished, 0));
     most -= lost;
+    if (has_exited && number == Mailbox::kHosted) lost += in_->orphaned_tells.exchange(0);
+    if (lost == 0) continue;
     core_->report_lost(name, lost, error_for(number).message());
   }
 }
@@ -79,6 +80,20 @@ void Connection::report_lost_tells(bool has_exited,
 void Connection::announce_leaving() {
   in_->tells_read = reading_ ? std::numeric_limits<std::uint64_t>::max() : tells_read_;
   in_->is_left = 1;
+}
+
+void Connection::orphan_tells() {
+  if (hosted_.shared == nullptr) return;
+  hosted_.shared->sender_waiting = 2 * Lane::kSenderGone;  // Each message may count it down by one.
+  recount_orphaned_tells();
+}
+
+void Connection::recount_orphaned_tells() {
+  const auto parent = core_->losses().parent();
+  if (!parent || parent.get() == this || reading_ || hosted_.shared == nullptr) return;
+  const std::scoped_lock lock(mutex_);
+  const std::uint32_t left = hosted_.tells - hosted_.shared->tells_finished;
+  parent->out_->orphaned_tells += left - std::exchange(hosted_.orphaned, left);
 }
 
 void Connection::post_lost(std::string_view name, std::uint64_t count, std::string_view why) {

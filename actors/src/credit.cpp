@@ -26,6 +26,7 @@ void Credit::finish() noexcept {
   begin();
   if (is_aside_) --lane_->others_finished;
   ++(is_tell_ ? lane_->tells_finished : lane_->others_finished);
+  if (is_tell_ && lane_->sender_waiting > Lane::kSenderGone) creditor_->recount_orphaned_tells();
 }
 
 }  // namespace baton::detail

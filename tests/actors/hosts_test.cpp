@@ -267,6 +267,17 @@ TEST_F(Hosts, KilledHostGivesBackWhatItHeldAndCanJoinAgain) {
   EXPECT_EQ(node().stats().hosts, 1);
 }
 
+TEST_F(Hosts, TellsThatAKilledHostHadNotTakenAreReportedAsLost) {
+  auto& far = meet();
+  const auto puppet = far.spawn<Puppet>().unwrap();
+  const Held held(node(), puppet);
+  for (int number = 0; number < 5; ++number) puppet.tell(number).unwrap();
+  far.sync();
+  far.kill();
+  puppet.join().unwrap();
+  EXPECT_EQ(node().stats().messages_lost, 5);
+}
+
 struct CountUp {
   int next = 0;
   std::optional<int> produce() { return next < 100 ? std::optional(next++) : std::nullopt; }

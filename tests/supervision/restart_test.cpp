@@ -70,12 +70,12 @@ struct Scribe {
 
 /// Another process, which sends to a scribe or supervises one.
 struct Agent {
-  using Accepts = Messages<int, std::monostate, Sender<int>, ActorRef<Scribe>>;
+  using Accepts = Messages<int, std::monostate, Sender<int>, ActorRef<Scribe>, Tensor>;
 
-  std::uint64_t handle(int count, Context& context) {
+  void handle(int count) {
     for (int number = 0; number < count; ++number) scribe->tell(number).unwrap();
-    return context.node().stats().messages_lost;
   }
+  void handle(Tensor tensor) { scribe->tell(std::move(tensor)).unwrap(); }
   void handle(ActorRef<Scribe> other) { scribe = std::move(other); }
   ActorRef<Scribe> handle(const Sender<int>& written, Context& context) {
     supervisor = Supervisor::start(context.node()).unwrap();
@@ -365,6 +365,54 @@ TEST_P(AnyEnding, GracefulRestartFinishesTheMessageInHandSpendsNoBudgetAndSpares
   EXPECT_EQ(restarts.front().actor, scribe.id());
   EXPECT_TRUE(restarts.front().reason.is_normal());
   EXPECT_EQ(lost(), 0);
+}
+
+TEST_F(Scribes, TellsWhoseSenderHasLeftAreReportedByTheParentUnlessHandled) {
+  for (const Act then : {Act::die, Act::pid}) {
+    const auto scribe = unsupervised(true);
+    const auto pid = static_cast<pid_t>(scribe.ask(Act::pid).get().unwrap());
+    const auto agent = agent_of(scribe);
+    const auto before = lost();
+    hold(scribe, then);
+    agent.ask(7).get().unwrap();
+    ASSERT_TRUE(eventually([&] { return Footprint::of(pid).pools == 3; }));
+    agent.stop();
+    agent.join().unwrap();
+    ASSERT_TRUE(eventually([&] { return Footprint::of(pid).pools == 2; }));
+    open();
+    if (then == Act::pid) scribe.tell(Act::die).unwrap();
+    scribe.join().unwrap();
+    EXPECT_EQ(lost() - before, then == Act::die ? 8 : 1);
+  }
+}
+
+TEST_F(Scribes, LinkThatALiveReceiverCutsLosesOnlyTheTellsThatItHadNotRead) {
+  if (kSanitized) GTEST_SKIP() << "a sanitizer needs descriptors to check memory";
+  const auto scribe = unsupervised(true);
+  const auto pid = static_cast<pid_t>(scribe.ask(Act::pid).get().unwrap());
+  const auto agent = agent_of(scribe);
+  agent.ask(1).get().unwrap();
+  read(1);
+  hold(scribe, Act::pid);
+  agent.ask(5).get().unwrap();
+  {
+    const SoftLimit limit(pid, RLIMIT_NOFILE, 1);
+    agent.ask(node().tensor<float>({8}).unwrap().freeze()).get().unwrap();
+    EXPECT_TRUE(eventually([&] { return lost() != 0; }));
+  }
+  open();
+  EXPECT_EQ(read(5), count_to(5));
+  EXPECT_EQ(lost(), 1);
+}
+
+TEST_F(Scribes, TellThatTheActorDoesNotAcceptIsReported) {
+  for (const auto& scribe : {unsupervised(false), supervised(true)}) {
+    const auto before = lost();
+    detail::Parcel<std::string> stray("no such message");
+    detail::send(detail::RefAccess::pin(scribe), stray, Timeout::never()).unwrap();
+    scribe.ask(0).get().unwrap();
+    EXPECT_EQ(lost() - before, 1);
+  }
 }
 
 TEST_F(Scribes, GracefulRestartIsRefusedForAStrangerAndForAChildThatHasEnded) {

@@ -13,6 +13,9 @@ namespace baton::detail {
 /// How far the receiver has come with the messages that one node sent to one mailbox. The sender
 /// compares it with what it sent to know its credit, so no frame is spent on returning any.
 struct Lane {
+  /// In `sender_waiting`, anything above this says that the link has ended.
+  static constexpr std::uint32_t kSenderGone = 1U << 30;
+
   /// Handled, set aside, or thrown away. Tells are read first, as one that was set aside moves.
   [[nodiscard]] std::uint32_t finished() const noexcept {
     const std::uint32_t tells = tells_finished;
@@ -50,6 +53,9 @@ struct LinkMemory {
     /// Set by a receiver that ends the link and lives on, with how many tells it has read or will.
     std::atomic<std::uint32_t> is_left;
     std::atomic<std::uint64_t> tells_read;
+    /// From a spawned process: its actor's unfinished tells whose senders have gone, and so cannot
+    /// report them if it dies. Its parent does.
+    std::atomic<std::uint32_t> orphaned_tells;
     std::array<Lane, kMaxLanes> lanes;
     Receipts receipts;
   };

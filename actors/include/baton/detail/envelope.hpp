@@ -93,6 +93,8 @@ class Creditor {
   /// Both write the receipt of a message that its sender keeps.
   virtual void mark_set_aside(std::uint32_t /*receipt*/) {}
   virtual void mark_begun(std::uint32_t /*receipt*/) {}
+  /// A tell has been finished with after its link has ended.
+  virtual void recount_orphaned_tells() {}
 };
 
 /// The share of a mailbox that a message from another node takes up.
