@@ -103,6 +103,7 @@ baton_add_library(actors
   src/pipeline/relay.cpp
   src/pipeline/window.cpp
   src/signals/sigterm.cpp
+  src/signals/sigterm_watch.cpp
   src/supervision/kept_messages.cpp
   src/supervision/overseer.cpp
   src/supervision/stand_in.cpp

@@ -57,6 +57,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/references.cpp
   src/replay.cpp
   src/sending.cpp
+  src/signal_wakeup.cpp
   src/spawning.cpp
   src/supervisor.cpp
   src/termination.cpp

@@ -133,7 +133,7 @@ Job::Status Actor::turn(std::size_t turns) {
   }
   if (alert_) return Status::again;
   if (has_run_out()) [[unlikely]] {
-    wind_up({});
+    wind_up(why_run_out());
     return Status::done;
   }
   const auto [mail, idle] =
@@ -192,6 +192,19 @@ bool Actor::has_run_out() {
   if (is_suspended() || !outbox_.empty()) return false;
   if (!draining_ && plans_ && plans_->commitments != 0) return false;
   return is_empty();
+}
+
+Reason Actor::why_run_out() {
+  const std::scoped_lock lock(alert_mutex_);
+  return drained_for_;
+}
+
+void Actor::drain_for(Reason reason) {
+  {
+    const std::scoped_lock lock(alert_mutex_);
+    drained_for_ = std::move(reason);
+  }
+  obey({.order = Command::Order::drain});
 }
 
 void Actor::handle(Mail& mail) {

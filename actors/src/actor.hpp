@@ -39,6 +39,10 @@ class Actor final : public Mailbox, public Job, public Waker {
   void obey(Command command) override;
   void abort(Reason reason) override;
   void wake() override;
+  /// Drains it, and has it end for `reason` unless another comes first.
+  void drain_for(Reason reason);
+  /// Has it run `errand` before its next message.
+  void run_soon(Errand errand) { push_urgent(std::move(errand)); }
   /// A monitored actor has stalled.
   void notify_stalled(Stalled stalled);
 
@@ -131,6 +135,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   [[nodiscard]] bool has_run_out();
   [[nodiscard]] bool is_overdrawn();
   Popped pop_while_blocked();
+  [[nodiscard]] Reason why_run_out();
   void handle(Mail& mail);
   /// False if it threw.
   bool guard(FunctionRef<void()> user_code, Responder* asker = nullptr);
@@ -176,6 +181,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<bool> resumable_{false};
   std::mutex alert_mutex_;
   std::optional<Reason> ending_;
+  Reason drained_for_;
   MailQueue urgent_;
   bool wound_up_ = false;
 

@@ -56,6 +56,8 @@ class Connection final : public ReplyPort,
   void answer(std::uint64_t request, Letter reply) override;
   void fail(std::uint64_t request, Error error) override;
   [[nodiscard]] bool is_closed() override;
+  /// Whether a request that came down this link has yet to be answered.
+  [[nodiscard]] bool has_open_asks() const noexcept { return open_asks_ > 0; }
   void post_command(std::uint64_t number, Command command);
   void post_down(std::uint64_t number, const Reason& reason);
   void post_room() override;
@@ -142,6 +144,8 @@ class Connection final : public ReplyPort,
   void enqueue(Posted posted);
   bool catch_up();
   void pass_on_shortenings(AskDeadline& deadline, WireDeadlines::Stated stated);
+  void send_failure(std::uint64_t request, Error error);
+  Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
   Result<void> send_reply(std::uint64_t request, Envelope& reply);
   Result<void> send_posted(Posted& posted);
   // These four need `mutex_`.
@@ -205,6 +209,7 @@ class Connection final : public ReplyPort,
   std::vector<InLane> in_lanes_;
   std::uint64_t tells_read_ = 0;
   HostedLane hosted_;
+  std::atomic<std::int64_t> open_asks_{0};
   LinkReader::Hosts hosts_;
 };
 

@@ -145,8 +145,7 @@ Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
   if (is_counted && hosted_.shared == &in_->lanes[lane]) ++hosted_.tells;
   envelope->credit = Credit(shared_from_this(), in_->lanes[lane], is_counted, receipt);
   if (message.getRequest() != 0) {
-    envelope->responder =
-        Responder(shared_from_this(), message.getRequest(), deadlines_.read(envelope->frame()));
+    envelope->responder = responder_for(message.getRequest(), deadlines_.read(envelope->frame()));
   }
   if (const auto& mailbox = in_lanes_[lane].mailbox) {
     mailbox->deliver(std::move(envelope));
@@ -191,12 +190,11 @@ void Connection::on_close(std::uint32_t lane) {
 Result<void> Connection::on_command(WireEnvelope& envelope) {
   const auto order = envelope.frame().root().getOrder();
   if (const auto what = static_cast<Command::Order>(order.getOrder()); is_from_child(what)) {
-    obey_child(*core_, order.getActor(), what, Responder(shared_from_this(), order.getRequest()));
+    obey_child(*core_, order.getActor(), what, responder_for(order.getRequest()));
     return {};
   }
   auto command = BATON_TRY(read_command(envelope.frame()));
-  if (order.getRequest() != 0)
-    command.responder = Responder(shared_from_this(), order.getRequest());
+  if (order.getRequest() != 0) command.responder = responder_for(order.getRequest());
   if (const auto mailbox = core_->registry().find(order.getActor())) {
     mailbox->obey(std::move(command));
   }

@@ -145,11 +145,13 @@ void Connection::pass_on_shortenings(AskDeadline& deadline, WireDeadlines::State
 
 void Connection::answer(std::uint64_t request, Letter reply) {
   if (generation_.inherited()) return;
-  if (reply->failure && is_closed()) return fail(request, *reply->failure);
+  --open_asks_;
+  if (reply->failure && is_closed()) return send_failure(request, *reply->failure);
   if (!has_posted_) {
     auto sent = send_reply(request, *reply);
     if (sent.is_ok()) return;
-    if (!is_temporary(sent.error())) return fail(request, sent.error().context("cannot reply"));
+    if (!is_temporary(sent.error()))
+      return send_failure(request, sent.error().context("cannot reply"));
   }
   enqueue({.payload = reply.take(), .answers = request});
 }
@@ -163,7 +165,17 @@ Result<void> Connection::send_reply(std::uint64_t request, Envelope& reply) {
   return transmit(shipment, asker_of(request));
 }
 
+Responder Connection::responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline) {
+  ++open_asks_;
+  return Responder(shared_from_this(), request, std::move(deadline));
+}
+
 void Connection::fail(std::uint64_t request, Error error) {
+  --open_asks_;
+  send_failure(request, std::move(error));
+}
+
+void Connection::send_failure(std::uint64_t request, Error error) {
   if (is_closed()) return core_->unread_failures().report_asker_gone(error);
   post([request, why = std::move(error)](Shipment& shipment) {
     auto failure = shipment.frame.root().initFailure();
@@ -296,7 +308,7 @@ bool Connection::flush() {
       if (posted.answers == 0) {
         core_->remotes().cut(peer_id_, sent.error().message());  // The peer must miss nothing.
       } else {
-        fail(posted.answers, sent.error().context("cannot reply"));
+        send_failure(posted.answers, sent.error().context("cannot reply"));
       }
     }
     flusher_ = std::thread::id();

@@ -14,6 +14,7 @@
 #include "actors/src/birth.hpp"
 #include "actors/src/connection.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/signals/sigterm_watch.hpp"
 
 namespace baton::detail {
 namespace {
@@ -22,6 +23,8 @@ constexpr int kFailed = 1;
 
 /// How long an orphan may take over its current message and `on_stop`.
 constexpr std::chrono::milliseconds kOrphanGrace{500};
+/// How much of that it waits for a SIGTERM that is sent to each process in turn.
+constexpr std::chrono::milliseconds kSignalSpread{100};
 
 /// Holds the parent's assignment for the main thread.
 class Reception final : public Mailbox {
@@ -137,24 +140,37 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
   return actor->down().reason;
 }
 
+void leave_as_orphan(Core& core, Reception& reception, void (*on_orphaned)()) {
+  if (on_orphaned != nullptr) on_orphaned();
+  core.timers().after(kOrphanGrace - kSignalSpread, [] { ::_exit(kFailed); });
+  reception.abort({});
+  if (const auto actor = core.registry().find(Mailbox::kHosted)) actor->abort({});
+  // Now, so that every generation's grace runs at about the same time.
+  core.remotes().abandon_children();
+}
+
 Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& hosting) {
   const auto reception = std::make_shared<Reception>(core);
   const auto open = BATON_TRY(reception->open());
-  const auto parent =
-      BATON_TRY(core.remotes().adopt(BATON_TRY(Link::await_hello(core.transport(), socket))));
+  auto link = BATON_TRY(Link::await_hello(core.transport(), socket));
+  auto parents_node = link->peer();
+  const auto parent = BATON_TRY(core.remotes().adopt(std::move(link)));
   {
     const std::scoped_lock lock(log.mutex);
     log.parent = parent;
   }
   core.losses().set_parent(parent);
-  core.remotes().on_lost(parent->peer_id(), [&core, reception, on_orphaned = hosting.on_orphaned] {
-    if (on_orphaned != nullptr) on_orphaned();
-    core.timers().after(kOrphanGrace, [] { ::_exit(kFailed); });
-    reception->abort({});
-    if (const auto actor = core.registry().find(Mailbox::kHosted)) actor->abort({});
-    // Now, so that every generation's grace runs at the same time.
-    core.timers().soon([&core] { core.remotes().abandon_children(); });
-  });
+  const auto sigterm = std::make_shared<SigtermWatch>(core);
+  sigterm->start();
+  core.remotes().on_lost(
+      parent->peer_id(), [&core, reception, sigterm, node = std::move(parents_node),
+                          on_orphaned = hosting.on_orphaned]() mutable {
+        const bool has_had_sigterm = std::exchange(node, {})->pool().has_sigterm();
+        core.timers().after(kSignalSpread, [=, &core] {
+          if (!sigterm->adopt_orphan(has_had_sigterm))
+            leave_as_orphan(core, *reception, on_orphaned);
+        });
+      });
   auto reason = BATON_TRY(run_assignment(core, *reception, hosting));
   parent->post_down(Mailbox::kHosted, reason);
   return reason;

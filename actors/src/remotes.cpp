@@ -181,6 +181,10 @@ bool Remotes::flush() {
   return all;
 }
 
+bool Remotes::has_open_asks() {
+  return std::ranges::any_of(all_connections(), &Connection::has_open_asks);
+}
+
 bool Remotes::awaits_gpu() {
   return std::ranges::any_of(all_connections(), &Connection::awaits_gpu);
 }

@@ -68,6 +68,7 @@ class Remotes {
   }
   void forget_orphans_later();
 
+  [[nodiscard]] bool has_open_asks();
   [[nodiscard]] std::uint64_t linked_count();
   [[nodiscard]] std::uint64_t stalled_count() const noexcept { return stalled_; }
 

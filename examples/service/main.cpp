@@ -158,7 +158,8 @@ void configure(httplib::Server& server, Service& service) {
 }
 
 baton::Result<void> serve(const Settings& settings) {
-  // Blocked before any thread starts, so that only `sigwait` sees them. Baton handles no signal.
+  // Blocked before the server's threads start, so that only `sigwait` sees them. Baton's threads
+  // block them anyway. If the worker gets SIGTERM too, as under systemd, it goes on serving.
   sigset_t signals;
   ::sigemptyset(&signals);
   ::sigaddset(&signals, SIGINT);

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import signal
 import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
@@ -12,6 +13,23 @@ from baton._actor import Actor, handlers_of
 from baton._arrays.pickling import put_together
 from baton._errors import TypeMismatchError
 from baton._runner import STEPS, Runner, make_runner
+
+
+def open_signal_pipe() -> int | None:
+    """The reading end of a pipe that Python writes to at each signal for which it has a handler.
+
+    None if the program has its own. Both ends stay open, in forked children too.
+    """
+    try:
+        reading, writing = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
+    except OSError:
+        return None
+    if (programs := signal.set_wakeup_fd(writing, warn_on_full_buffer=False)) == -1:
+        return reading
+    signal.set_wakeup_fd(programs)
+    os.close(reading)
+    os.close(writing)
+    return None
 
 
 def _serve(types: list[tuple[str, list[str]]], make: Callable[[int, Any], Runner]) -> NoReturn:

@@ -16,6 +16,7 @@
 #include "python/src/log.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/references.hpp"
+#include "python/src/signal_wakeup.hpp"
 #include "python/src/termination.hpp"
 
 namespace baton::python {
@@ -54,6 +55,7 @@ class Birth final : public detail::Behavior {
     detail::restore_signal_mask();
     // Python would otherwise forget this thread, and its thread-local data, after each message.
     gil_.emplace();
+    if (handles_signals()) wakeup_.emplace(detail::ContextAccess::actor(context));
     thread_state_ = PyEval_SaveThread();
 
     if (auto made = construct(); made.is_err()) {
@@ -110,6 +112,7 @@ class Birth final : public detail::Behavior {
   detail::Responder spawner_;
   BehaviorPtr born_;
   std::optional<Error> failure_;
+  std::optional<SignalWakeup> wakeup_;
   std::optional<WithGil> gil_;
   PyThreadState* thread_state_ = nullptr;
 };

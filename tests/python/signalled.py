@@ -48,7 +48,11 @@ class Job:
         return self._log.read_text()
 
     def await_output(self, text, count=1):
-        eventually(lambda: self.output.count(text) >= count, lambda: self.output)
+        try:
+            eventually(lambda: self.output.count(text) >= count, lambda: self.output)
+        except AssertionError:
+            self.__exit__()  # It may not have been entered yet.
+            raise
         self.family += [pid for pid in descendants(self.root.pid) if pid not in self.family]
 
     def signal_group(self, number):

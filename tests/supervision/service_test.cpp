@@ -161,18 +161,14 @@ TEST(Service, RefusesBadBodiesAndKeepsItsWorker) {
   EXPECT_EQ(server.worker(), worker);
 }
 
-TEST(Service, FailsTheRequestInFlightAndKeepsServingWhenItsWorkerCrashes) {
+TEST(Service, GivesARequestThatItsWorkerHadNotBegunToTheNextWhenThatCrashes) {
   Server server;
   const auto worker = server.worker();
   auto held = server.hold_request_at(worker);
   ::kill(worker, SIGKILL);
-  const auto failed = held.get();
-  EXPECT_EQ(failed.status, 503);
-  EXPECT_THAT(failed.body, HasSubstr("\"Worker\" died of signal 9"));
-
-  const auto next = server.post(bytes_of({1}));
-  EXPECT_EQ(next.status, 200);
-  EXPECT_NE(number_after(next.body, "\"pid\": "), worker);
+  const auto answer = held.get();
+  ASSERT_EQ(answer.status, 200) << answer.body;
+  EXPECT_NE(number_after(answer.body, "\"pid\": "), worker);
   EXPECT_THAT(server.line_with("restarts"), HasSubstr("died of signal 9"));
 }
 
@@ -196,6 +192,33 @@ TEST(Service, FinishesTheRequestInFlightOnASignalAndLeavesNoWorker) {
     EXPECT_EQ(server.exit_code(), 0);
     EXPECT_FALSE(std::filesystem::exists("/proc/" + std::to_string(worker)));
   }
+}
+
+TEST(Service, FinishesTheRequestInFlightWhenItsWorkerGetsSigtermToo) {
+  for (const bool is_worker_first : {true, false}) {
+    Server server;
+    const auto worker = server.worker();
+    auto held = server.hold_request_at(worker);
+    if (is_worker_first) ::kill(worker, SIGTERM);
+    server.signal(SIGTERM);
+    EXPECT_NE(server.line_with("finishing"), "");
+    if (!is_worker_first) ::kill(worker, SIGTERM);
+    ::kill(worker, SIGCONT);
+    const auto answer = held.get();
+    ASSERT_EQ(answer.status, 200) << answer.body;
+    EXPECT_EQ(number_after(answer.body, "\"pid\": "), worker);
+    EXPECT_EQ(server.line_with("restarts"), "");
+    EXPECT_EQ(server.exit_code(), 0);
+  }
+}
+
+TEST(Service, WorkerThatAloneGetsSigtermLeavesOnceItIsIdleAndIsReplaced) {
+  Server server;
+  const auto worker = server.worker();
+  ::kill(worker, SIGTERM);
+  EXPECT_EQ(server.post(bytes_of({1})).status, 200);
+  EXPECT_THAT(server.line_with("restarts"), HasSubstr("signal 15 (Terminated): it finished"));
+  EXPECT_NE(server.worker(), worker);
 }
 
 TEST(Service, SaysWhyItCannotStart) {

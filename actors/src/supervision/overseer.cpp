@@ -7,6 +7,7 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/signals/sigterm_watch.hpp"
 #include "actors/src/this_thread.hpp"
 
 namespace baton::detail {
@@ -66,7 +67,8 @@ void Overseer::on_down(const Down& down, Context& context) {
       start(*ward, context);
     } else {
       if (!calls_for_restart(ward->restart(), down.reason)) ward->close(down.reason);
-      if (!ward->has_ended()) recover(*ward, to_string(down), context);
+      const bool is_free = SigtermWatch::has_drained(down.reason);
+      if (!ward->has_ended()) recover(*ward, to_string(down), context, is_free);
     }
   }
   for (Ward& each : wards_) {
@@ -75,9 +77,9 @@ void Overseer::on_down(const Down& down, Context& context) {
   std::erase_if(wards_, [](const Ward& each) { return !each.incarnation() && each.has_ended(); });
 }
 
-void Overseer::recover(Ward& failed, const std::string& cause, Context& context) {
+void Overseer::recover(Ward& failed, const std::string& cause, Context& context, bool is_free) {
   Core& core = core_of(context);
-  spend_restart(cause, core.timers().now());
+  if (!is_free) spend_restart(cause, core.timers().now());
   const auto backoff = failed.next_backoff(options_);
   core.log(LogLevel::warning, fmt::format("{} restarts a child in {:.3g} s: {}",
                                           in_quotes(options_.name), seconds(backoff), cause));

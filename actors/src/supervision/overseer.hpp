@@ -30,7 +30,7 @@ class Overseer {
  private:
   void admit(Context& context);
   /// Stops the children that the strategy names, and sets the time at which they all start again.
-  void recover(Ward& failed, const std::string& cause, Context& context);
+  void recover(Ward& failed, const std::string& cause, Context& context, bool is_free = false);
   /// Throws, and so ends the supervisor, if the budget allows no more.
   void spend_restart(const std::string& cause, Deadline now);
   [[nodiscard]] std::span<Ward> group_of(Ward& failed);

@@ -1,0 +1,197 @@
+"""Actors whose processes, or whose parents, get signals."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pytest
+from signalled import Job
+from support import PATIENCE, eventually
+
+import baton
+
+PROGRAM = """
+import os, pathlib, signal, sys, time
+import baton
+
+def say(text):
+    os.write(1, f"{text}\\n".encode())
+
+class Worker(baton.Actor):
+    def work(self, number):
+        say(f"begun {number}")
+        while not pathlib.Path("go").exists():
+            time.sleep(0.01)
+        time.sleep(0.3)  # Together, longer than an orphan has.
+        say(f"done {number}")
+        return os.getpid()
+
+    def on_stop(self, reason):
+        say("stopped")
+
+if __name__ == "__main__":
+    if sys.argv[1] == "serves":
+        signal.signal(signal.SIGTERM, lambda *_: say("finishing"))
+        with baton.Supervisor() as supervisor:
+            worker = supervisor.spawn(Worker)
+            first = worker.work.ask(0)
+            say("sent")
+            assert first.get() == worker.work.ask(1).get()
+    else:
+        worker = baton.spawn(Worker)
+        for number in range(3):
+            worker.work.tell(number)
+        say("sent")
+        time.sleep(600)
+"""
+
+every_order = pytest.mark.parametrize(
+    "send",
+    [
+        Job.signal_group,
+        Job.signal_each,
+        lambda job, number: job.signal_each(number, reversed),
+    ],
+    ids=["group", "parent first", "child first"],
+)
+
+
+def at_work(folder, way):
+    job = Job(folder, PROGRAM, way)
+    job.await_output("sent")
+    job.await_output("begun 0")
+    return job
+
+
+@every_order
+def test_service_that_handles_sigterm_finishes_its_requests_with_the_same_worker(tmp_path, send):
+    with at_work(tmp_path, "serves") as job:
+        send(job, signal.SIGTERM)
+        job.await_output("finishing")
+        (tmp_path / "go").touch()
+        assert job.await_end() == 0, job.output
+        assert job.output.count("stopped") == 1
+
+
+@every_order
+def test_actor_finishes_its_mailbox_when_sigterm_ends_its_parent(tmp_path, send):
+    with at_work(tmp_path, "dies") as job:
+        send(job, signal.SIGTERM)
+        assert job.root.wait(PATIENCE) == -signal.SIGTERM
+        (tmp_path / "go").touch()
+        job.await_end()
+        assert job.output.endswith("done 2\nstopped\n")
+
+
+class Target(baton.Actor):
+    def __init__(self, reports=None):
+        self.reports = reports
+
+    def pid(self):
+        return os.getpid()
+
+    def answer_after(self, seconds):
+        promise = baton.context().defer()
+        threading.Timer(seconds, promise.reply, ("answered",)).start()
+
+    def stay(self):
+        self.reports.send("staying")
+        threading.Event().wait()
+
+    def handle_usr1(self, leaves):
+        signal.signal(
+            signal.SIGUSR1, lambda *_: sys.exit() if leaves else self.reports.send("usr1")
+        )
+
+    def terminate_a_program(self):
+        with subprocess.Popen(["sleep", "600"]) as program:
+            program.terminate()
+            try:
+                return program.wait(PATIENCE)
+            finally:
+                program.kill()
+
+    def on_stop(self, reason):
+        if self.reports is not None:
+            self.reports.send(reason.code)
+
+
+def test_actor_that_gets_sigterm_answers_what_it_was_asked_and_ends_once_it_is_idle():
+    sender, reports = baton.channel(4)
+    target = baton.spawn(Target, sender)
+    pid = target.pid.ask().get()
+    answer = target.answer_after.ask(2.5)
+    os.kill(pid, signal.SIGTERM)
+    assert answer.get(PATIENCE) == "answered"
+    reason = baton.join(target, PATIENCE)
+    assert (reason.cause, reason.code) == ("signal", signal.SIGTERM)
+    assert reports.recv(PATIENCE) == signal.SIGTERM
+
+
+def catches_sigterm(pid):
+    caught = Path(f"/proc/{pid}/status").read_text().partition("SigCgt:")[2].split()[0]
+    return int(caught, 16) >> (signal.SIGTERM - 1) & 1
+
+
+def test_second_sigterm_ends_an_actors_process_at_once():
+    sender, reports = baton.channel(4)
+    target = baton.spawn(Target, sender)
+    pid = target.pid.ask().get()
+    staying = target.stay.ask()
+    assert reports.recv(PATIENCE) == "staying"
+    os.kill(pid, signal.SIGTERM)
+    eventually(lambda: not catches_sigterm(pid))
+    assert not staying.is_ready()
+    os.kill(pid, signal.SIGTERM)
+    with pytest.raises(baton.ClosedError, match="signal 15"):
+        staying.get(PATIENCE)
+
+
+def test_restart_after_sigterm_spends_no_budget():
+    with baton.Supervisor(max_restarts=0) as supervisor:
+        target = supervisor.spawn(Target)
+        pid = target.pid.ask().get()
+        os.kill(pid, signal.SIGTERM)
+        eventually(lambda: baton.stats()["restarts"] == 1)
+        assert target.pid.ask().get(PATIENCE) != pid
+
+
+def test_idle_actor_runs_its_own_handler_when_the_signal_comes():
+    sender, reports = baton.channel(4)
+    target = baton.spawn(Target, sender)
+    pid = target.pid.ask().get()
+    target.handle_usr1.ask(leaves=False).get()
+    for _ in range(20):
+        os.kill(pid, signal.SIGUSR1)
+        assert reports.recv(PATIENCE) == "usr1"
+    target.handle_usr1.ask(leaves=True).get()
+    os.kill(pid, signal.SIGUSR1)
+    assert baton.join(target, PATIENCE).cause == "normal"
+
+
+def test_program_that_an_actors_thread_starts_blocks_no_signal():
+    assert (
+        baton.spawn(Target, options=baton.SpawnOptions(own_process=False))
+        .terminate_a_program.ask()
+        .get()
+        == -signal.SIGTERM
+    )
+
+
+WAITS = """
+import os, signal
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its threads would take the signal.
+import baton
+baton.stats()
+signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
+os.kill(os.getpid(), signal.SIGTERM)
+signal.sigwait({signal.SIGTERM})
+"""
+
+
+def test_signal_that_is_blocked_after_the_node_has_started_can_be_waited_for(tmp_path):
+    with Job(tmp_path, WAITS) as job:
+        assert job.await_end() == 0
