@@ -1,6 +1,7 @@
 baton_add_library(actors
   src/actor.cpp
   src/actor_plans.cpp
+  src/actor_wind_down.cpp
   src/birth.cpp
   src/child.cpp
   src/complaints.cpp
@@ -110,7 +111,15 @@ baton_add_library(actors
   src/supervision/supervised_spawn.cpp
   src/supervision/supervisor.cpp
   src/supervision/task_run.cpp
-  src/supervision/ward.cpp)
+  src/supervision/ward.cpp
+  src/wind_down/assessment.cpp
+  src/wind_down/backlog_marks.cpp
+  src/wind_down/process_tree.cpp
+  src/wind_down/scope.cpp
+  src/wind_down/stop_order.cpp
+  src/wind_down/surveyor.cpp
+  src/wind_down/user_threads.cpp
+  src/wind_down/wind_down.cpp)
 target_link_libraries(baton_actors
   PUBLIC baton::transport baton::gpu
   PRIVATE CAF::core "$<BUILD_INTERFACE:baton_schema>")

@@ -76,6 +76,7 @@ std::string current_exception_text() {
 
 Actor::Actor(const std::shared_ptr<Core>& core, Profile profile, std::unique_ptr<Behavior> behavior)
     : Mailbox(core, std::move(profile)), behavior_(std::move(behavior)) {
+  note_stop_hook();
   poke();  // Attended from the outset, so that nothing schedules it before `start`.
 }
 
@@ -112,6 +113,7 @@ Job::Status Actor::run(std::size_t budget) {
   const ThisThread outer = this_thread;
   this_thread.actor = this;
   this_thread.interrupted = &interrupted_;
+  this_thread.wait_state = &wait_state_;
   if (!profile().on_worker) this_thread.worker_of = nullptr;
   auto status = Status::again;
   for (std::size_t turns = 0; turns < budget && status == Status::again; ++turns)
@@ -123,6 +125,7 @@ Job::Status Actor::run(std::size_t budget) {
 Job::Status Actor::turn(std::size_t turns) {
   if (!std::exchange(started_, true)) {
     guard([&] { behavior_->on_start(context_).unwrap(); });
+    note_stop_hook();
   }
   if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
   if (!outbox_.empty() || blocked_) {
@@ -134,7 +137,7 @@ Job::Status Actor::turn(std::size_t turns) {
   if (alert_) return Status::again;
   if (has_run_out()) [[unlikely]] {
     wind_up(why_run_out());
-    return Status::done;
+    return behavior_ ? Status::again : Status::done;
   }
   const auto [mail, idle] =
       outbox_.empty() && !is_overdrawn() ? pop(is_suspended()) : pop_while_blocked();
@@ -168,12 +171,14 @@ bool Actor::attend_to_alerts() {
     wind_up(reason);
     return true;
   }
+  if (has_run_on_stop_) return alert_ = false;
   if (is_suspended()) {
     alert_ = false;
     if (!resumable_.exchange(false)) return false;
     alert_ = true;
     lock.unlock();
     plans_->suspension.end();
+    is_awaiting_ = is_sleeping_ = false;
     const bool threw = !guard(std::exchange(plans_->resume, nullptr));
     if (!is_suspended()) end_suspended_tell(threw);
     return true;
@@ -255,17 +260,23 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
     user_code();
     returned = true;
   } catch (...) {
-    Reason reason{.cause = Cause::error, .text = current_exception_text()};
-    const auto error = ended_error(reason);
-    close(error);
-    if (asker != nullptr) asker->fail(error);
-    request_end(std::move(reason), true);
+    returned = deal_with_exception(asker);
   }
   if (deadline_ && (!is_suspended() || interrupted_)) deadline_.reset();
   has_run_ = true;
   if (sleeps_while_blocked_) sleeps_while_blocked_ = false;
   activity_.end();
   return returned;
+}
+
+bool Actor::deal_with_exception(Responder* asker) {
+  if (const auto error = excused_exception()) return excuse(*error, asker);
+  Reason reason{.cause = Cause::error, .text = current_exception_text()};
+  const auto error = ended_error(reason);
+  close(error);
+  if (asker != nullptr) asker->fail(error);
+  request_end(std::move(reason), true);
+  return false;
 }
 
 Timeout Actor::time_left() const {
@@ -340,9 +351,14 @@ void Actor::request_end(Reason reason, bool at_once) {
 void Actor::wind_up(const Reason& reason) {
   close_for(reason);
   if (plans_) plans_->resume = nullptr;
-  end_suspended_tell(true);
-  if (started_) guard([&] { behavior_->on_stop(reason, context_); });
+  end_suspended_tell(!wait_was_cut_);
+  is_awaiting_ = false;
+  if (started_ && !std::exchange(has_run_on_stop_, true)) {
+    guard([&] { behavior_->on_stop(reason, context_); });
+  }
   if (!outbox_.empty()) flush_outbox();
+  // What `on_stop` has sent leaves the outbox first, and then this is called again.
+  if (!outbox_.empty() && winding_down_ && !interrupted_) return request_end(reason, false);
 
   std::unique_lock lock(alert_mutex_);
   const Reason last = reason.is_normal() && ending_ ? *ending_ : reason;  // `on_stop` may throw.
@@ -389,11 +405,13 @@ void Actor::post(const PinPtr& to, Letter letter) {
   }
   letter->sender = tag_of(profile().id);
   outbox_.add(to, letter.take());
+  unsent_ = outbox_.size();
   if (!is_behind) may_have_room_ = true;  // Only a flush asks to be told of room.
 }
 
 Result<bool> Actor::offer(Target& target, Letter letter) {
   letter->sender = tag_of(profile().id);
+  note_sent_to(target);
   letter->extra_room = extra_room(target);
   if (letter->extra_room != 0) relief()->add_overdraft(target);
   const bool is_own = &target == this || is_supervised_as(target);
@@ -416,6 +434,10 @@ void Actor::flush_outbox() {
   outbox_.flush(self(), relief(), [&](const PinPtr& to, EnvelopePtr envelope, Error error) {
     undelivered(to, std::move(envelope), std::move(error));
   });
+  if (outbox_is_cut_ && outbox_is_cut_.exchange(false)) {
+    outbox_.abandon(cut_error("room"), std::bind_front(&Actor::undelivered, this));
+  }
+  unsent_ = outbox_.size();
   if (blocked_ == !outbox_.empty()) return;
   blocked_ = !blocked_;
   if (!blocked_ && relief() != nullptr) relief()->on_outbox_drained();

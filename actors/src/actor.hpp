@@ -10,6 +10,7 @@
 #include "actors/src/mailbox.hpp"
 #include "actors/src/outbox.hpp"
 #include "actors/src/timers.hpp"
+#include "actors/src/wind_down/wait_state.hpp"
 #include "baton/detail/behavior.hpp"
 
 namespace baton::detail {
@@ -69,7 +70,28 @@ class Actor final : public Mailbox, public Job, public Waker {
     return granted == nullptr ? 0 : granted->extra_room(target);
   }
 
+  // actor_wind_down.cpp.
+
+  [[nodiscard]] MailboxStatus status(bool recheck) override;
+  /// Stops its timers.
+  void begin_wind_down() override;
+  void cut_wait() override;
+  [[nodiscard]] bool is_winding_down() const noexcept { return winding_down_; }
+  [[nodiscard]] bool is_killed();
+  /// Whether it was ordered to end, and did not just run out of mail.
+  [[nodiscard]] bool was_stopped();
+  /// A supervisor's timers go on in a wind-down, and it ends after its children.
+  void mark_as_supervisor() noexcept { is_supervisor_ = true; }
+
   // These are for the thread that is running the actor.
+
+  /// Whether `error`, which has left a handler, only says that a wait was ended because the actor
+  /// is ending. That is no failure.
+  [[nodiscard]] bool is_excused(const Error& error);
+  /// As `ContextAccess::put_off`.
+  TimerId put_off(Timeout delay, Errand errand);
+  /// Whether its suspended handler is only letting time pass, and less than a wind-down gives it.
+  void set_sleeping(bool is_sleeping) noexcept { is_sleeping_ = is_sleeping; }
 
   /// The ref that users know it by.
   [[nodiscard]] PinPtr pin_self(const void* type);
@@ -111,6 +133,8 @@ class Actor final : public Mailbox, public Job, public Waker {
     Timers::Key key;
     std::chrono::nanoseconds period;  // Zero for one that does not repeat.
     Errand errand;
+    bool is_put_off = false;
+    bool is_commitment = false;
   };
 
   /// What the actor waits for, apart from messages. Most actors never need it.
@@ -137,8 +161,9 @@ class Actor final : public Mailbox, public Job, public Waker {
   Popped pop_while_blocked();
   [[nodiscard]] Reason why_run_out();
   void handle(Mail& mail);
-  /// False if it threw.
+  /// False if it threw, unless that has cost nothing.
   bool guard(FunctionRef<void()> user_code, Responder* asker = nullptr);
+  bool deal_with_exception(Responder* asker);
   void report_lost_tell(const Error& error);
   void end_suspended_tell(bool is_lost);
   void request_end(Reason reason, bool at_once);
@@ -155,6 +180,19 @@ class Actor final : public Mailbox, public Job, public Waker {
   Timers::Key arm(std::uint64_t id, Deadline due);
   void ring(std::uint64_t id);
   void drop_plans();
+
+  // actor_wind_down.cpp.
+  void note_stop_hook();
+  void note_sent_to(const Target& target) noexcept {
+    // Relaxed: only this thread writes it, and the mailbox's lock orders it before a survey.
+    sent_to_.store(sent_to_.load(std::memory_order_relaxed) | filter_bits(target.profile().id),
+                   std::memory_order_relaxed);
+  }
+  /// The exception being handled, if it `is_excused`.
+  [[nodiscard]] std::optional<Error> excused_exception();
+  /// False if the message in hand counts as lost.
+  bool excuse(const Error& error, Responder* asker);
+  void ring_what_was_put_off();
 
   std::unique_ptr<Behavior> behavior_;
   PinPtr lasting_ref_;
@@ -185,12 +223,31 @@ class Actor final : public Mailbox, public Job, public Waker {
   MailQueue urgent_;
   bool wound_up_ = false;
 
+  // What a wind-down reads and sets.
+  WaitState wait_state_;
+  std::atomic<std::uint64_t> sent_to_{0};
+  std::atomic<std::uint64_t> stop_hook_{0};
+  std::atomic<std::uint64_t> unsent_{0};  // In the outbox.
+  std::atomic<std::uint32_t> callbacks_{0};
+  std::atomic<bool> winding_down_{false};
+  std::atomic<bool> has_put_off_{false};
+  std::atomic<bool> is_supervisor_{false};
+  std::atomic<bool> is_awaiting_{false};  // Its handler is suspended.
+  std::atomic<bool> is_sleeping_{false};
+  std::atomic<bool> wait_was_cut_{false};
+  std::atomic<bool> outbox_is_cut_{false};
+  bool was_excused_ = false;
+  bool has_run_on_stop_ = false;
+
   std::atomic<bool> due_{false};  // In place of the run queue, for a thread of its own.
   Signal due_signal_;
 };
 
 /// `invalid_argument` unless the options that every actor has are within their limits.
 Result<void> check(const SpawnOptions& options);
+
+/// That of the actor which the calling thread runs, if it is one of `core`'s, or else zero.
+std::uint64_t number_of_this_actor(const Core& core) noexcept;
 
 /// What the exception being handled says.
 std::string current_exception_text();

@@ -27,11 +27,13 @@ void Actor::when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand) {
   const auto id = ++plans().last_id;
   plans_->continuations.emplace(id, std::move(errand));
   ++plans_->commitments;
+  ++callbacks_;
   auto notify = [weak = std::weak_ptr(self()), id] {
     const auto actor = weak.lock();
     if (!actor) return;
     actor->push_urgent([raw = actor.get(), id] {
       --raw->plans_->commitments;
+      --raw->callbacks_;
       raw->plans_->continuations.extract(id).mapped()();
     });
   };
@@ -40,6 +42,7 @@ void Actor::when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand) {
 
 void Actor::suspend(const std::shared_ptr<ReplySlot>& slot, Errand resume) {
   plans().resume = std::move(resume);
+  is_awaiting_ = true;
   if (slot) slot->list_wait(plans_->suspension);
   auto notify = [weak = std::weak_ptr(self())] {
     const auto actor = weak.lock();
@@ -62,9 +65,22 @@ TimerId Actor::start_timer(Timeout delay, bool repeat, Errand errand) {
   } else {
     push_errand([this, id] { ring(id); });
   }
-  plans_->timers.emplace(id, Timer{key, period, std::move(errand)});
+  plans_->timers.emplace(id, Timer{key, period, std::move(errand), false, !repeat});
   if (!repeat) ++plans_->commitments;
   return TimerId{id};
+}
+
+TimerId Actor::put_off(Timeout delay, Errand errand) {
+  if (!has_put_off_) has_put_off_ = true;
+  if (winding_down_) delay = kNoWait;
+  if (delay.is_never()) {
+    const auto id = ++plans().last_id;
+    plans_->timers.emplace(id, Timer{.errand = std::move(errand), .is_put_off = true});
+    return TimerId{id};
+  }
+  const auto id = start_timer(delay, false, std::move(errand));
+  plans_->timers.rbegin()->second.is_put_off = true;
+  return id;
 }
 
 Timers::Key Actor::arm(std::uint64_t id, Deadline due) {
@@ -77,6 +93,7 @@ void Actor::ring(std::uint64_t id) {
   const auto found = plans_->timers.find(id);
   if (found == plans_->timers.end()) return;
   Timer& timer = found->second;
+  if (winding_down_ && !timer.is_put_off && !is_supervisor_) return cancel_timer(TimerId{id});
   auto errand = std::move(timer.errand);  // The callback may cancel its own timer.
   if (timer.period.count() == 0) {
     cancel_timer(TimerId{id});
@@ -94,7 +111,7 @@ void Actor::cancel_timer(TimerId id) {
   const auto timer = plans().timers.extract(static_cast<std::uint64_t>(id));
   if (timer.empty()) return;
   core().timers().cancel(timer.mapped().key);
-  if (timer.mapped().period.count() == 0) --plans_->commitments;
+  if (timer.mapped().is_commitment) --plans_->commitments;
 }
 
 void Actor::monitor(const std::shared_ptr<Target>& other) {

@@ -11,9 +11,10 @@
 namespace baton::detail {
 
 std::string Birthright::to_text() const {
-  auto text = fmt::format("{} {} {} {} {} {}", socket, options.threads, options.pool_bytes,
-                          options.stall_after.length().count(), options.gpu.pool_bytes,
-                          static_cast<unsigned>(options.gpu.sharing));
+  auto text =
+      fmt::format("{} {} {} {} {} {} {}", socket, options.threads, options.pool_bytes,
+                  options.stall_after.length().count(), options.stop_timeout.length().count(),
+                  options.gpu.pool_bytes, static_cast<unsigned>(options.gpu.sharing));
   for (const uid_t user : options.trusted_users) text += fmt::format(" {}", user);
   const HostOptions& hosts = options.hosts;
   // The word ends the list of users, and the folder takes all the rest.
@@ -26,12 +27,14 @@ std::optional<Birthright> Birthright::from_text(const std::string& text) {
   in.imbue(std::locale::classic());
   Birthright parsed;
   std::int64_t stall_after = 0;
+  std::int64_t stop_timeout = 0;
   unsigned sharing = 0;
   if (!(in >> parsed.socket >> parsed.options.threads >> parsed.options.pool_bytes >> stall_after >>
-        parsed.options.gpu.pool_bytes >> sharing)) {
+        stop_timeout >> parsed.options.gpu.pool_bytes >> sharing)) {
     return std::nullopt;
   }
   parsed.options.stall_after = std::chrono::nanoseconds(stall_after);
+  parsed.options.stop_timeout = std::chrono::nanoseconds(stop_timeout);
   parsed.options.gpu.sharing = static_cast<GpuSharing>(sharing);
   for (uid_t user = 0; in >> user;) parsed.options.trusted_users.push_back(user);
 

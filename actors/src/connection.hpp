@@ -41,6 +41,8 @@ class Connection final : public ReplyPort,
   Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link);
 
   [[nodiscard]] NodeId peer_id() const noexcept { return peer_id_; }
+  /// Null once nothing else keeps it.
+  [[nodiscard]] std::shared_ptr<Peer> peer() const noexcept { return peer_.lock(); }
   [[nodiscard]] std::uint64_t link_id() const noexcept { return link_id_; }
 
   // connection_out.cpp. Any thread may call these.
@@ -48,6 +50,9 @@ class Connection final : public ReplyPort,
   /// The peer answers with `down` when the mailbox ends. `exhausted` past `kMaxLanes`.
   Result<OutLane> open_lane(const Profile& to);
   void close_lane(const OutLane& lane);
+
+  /// The mailboxes that have yet to finish with a message from a lane that is closed.
+  [[nodiscard]] std::vector<ActorId> unfinished_on_closed_lanes();
 
   /// As `Target::try_send`, once the lane has credit. A link that has ended has no room.
   Result<bool> send_message(std::uint32_t lane, const Profile& to, Letter letter,

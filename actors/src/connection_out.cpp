@@ -85,6 +85,15 @@ void Connection::close_lane(const OutLane& lane) {
   closed_lanes_.emplace(lane.number, lane);
 }
 
+std::vector<ActorId> Connection::unfinished_on_closed_lanes() {
+  std::vector<ActorId> targets;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [number, lane] : closed_lanes_) {
+    if (!ended_ && lane.shared->finished() != lane.sent) targets.push_back({peer_id_, number});
+  }
+  return targets;
+}
+
 Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Letter letter,
                                       Hindrance& hindrance) {
   if (has_posted_ && !catch_up()) return false;

@@ -56,6 +56,10 @@ TimerId Context::start_timer(Timeout delay, bool repeat, Errand errand) {
 
 namespace detail {
 
+TimerId ContextAccess::put_off(Context& context, Timeout delay, UniqueFunction<void()> work) {
+  return context.actor_.put_off(delay, std::move(work));
+}
+
 void ContextAccess::suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
                             UniqueFunction<void()> resume) {
   context.actor_.suspend(slot, std::move(resume));

@@ -11,6 +11,7 @@
 #include "actors/src/hangs/full_pool.hpp"
 #include "actors/src/hosts/greeting.hpp"
 #include "actors/src/this_thread.hpp"
+#include "actors/src/wind_down/wind_down.hpp"
 #include "gpu/src/gpu_storage.hpp"
 
 namespace baton::detail {
@@ -67,6 +68,7 @@ Result<std::shared_ptr<Core>> Core::start(NodeOptions options, Mode mode) {
     }
   }();
   if (started.is_ok()) return core;
+  if (core) core->hurry({});
   if (core) core->shutdown();
   return std::move(started).error();
 }
@@ -76,7 +78,7 @@ Core::Core(NodeOptions options, std::shared_ptr<Transport> transport, Mode mode)
       transport_(std::move(transport)),
       bell_(transport_->bell()),
       timers_(transport_->epoll(), mode == Mode::manual),
-      scheduler_(bell_, transport_->epoll(), poller_),
+      scheduler_(bell_, transport_->epoll(), poller_, transport_->self()->id()),
       system_(scheduler_),
       node_(NodeAccess::make(std::shared_ptr<Core>(std::shared_ptr<Core>(), this), false)) {
   if (mode == Mode::manual) {
@@ -84,12 +86,21 @@ Core::Core(NodeOptions options, std::shared_ptr<Transport> transport, Mode mode)
   }
 }
 
-void Core::shutdown() {
+void Core::hurry(std::chrono::nanoseconds grace) {
+  if (inherited()) return;
+  const auto time = timers_.deadline_after(grace);
+  for (auto set = kill_at_.load(); time < set && !kill_at_.compare_exchange_weak(set, time);) {
+  }
+}
+
+void Core::shutdown(UniqueFunction<void()> on_survey) {
   const Actor* actor = this_thread.actor;
   if (inherited() || (actor != nullptr && &actor->core() == this)) return;
   std::call_once(shutdown_, [&] {
     // Another node's handler may own this one, and has to wait like anyone else.
     const auto outer = std::exchange(this_thread, {});
+    scheduler_.user_threads().withdraw();
+    wind_down(std::move(on_survey));
     end_actors();
     // What fails from here on does so only because this node is leaving.
     remotes_.catch_up();
@@ -101,6 +112,8 @@ void Core::shutdown() {
            Clock::now() - start < (remotes_.awaits_gpu() ? kLastGpuWork : kLastFlush)) {
       std::this_thread::sleep_for(Scheduler::kTick);
     }
+    is_stuck_ = !registry_.is_empty();
+    static_cast<void>(await_end_of_actors(kNever));
     scheduler_.stop();
     service_.stop();
     peephole_.close();
@@ -119,17 +132,47 @@ void Core::shutdown() {
   });
 }
 
+void Core::wind_down(UniqueFunction<void()> on_survey) {
+  if (registry_.is_empty() && remotes_.has_no_children()) return;
+  WindDown ending(*this, {.limit = options_.stop_timeout, .is_abandoned = [&] {
+                            if (on_survey) on_survey();
+                            return is_hurried();
+                          }});
+  ending.finish_work();
+  ending.stop_in_waves();
+}
+
 void Core::end_actors() {
-  const auto deadline = timers_.deadline_after(Child::kGrace);
+  const auto latest = timers_.deadline_after(Child::kGrace);
+  is_closing_ = true;
   for (const auto& mailbox : registry_.close()) mailbox->abort({});
   remotes_.dismiss_children();
-  const auto no_children = [&](bool /*last*/) { return remotes_.has_no_children(); };
-  if (scheduler_.stand_by(remotes_.changed(), deadline, no_children) != Woke::ready) {
-    remotes_.kill_children();
-    scheduler_.stand_by(remotes_.changed(), kNever, no_children);
+  // In slices, because `hurry` may come meanwhile.
+  constexpr std::chrono::milliseconds kSlice{20};
+  while (!await_end_of_actors(timers_.deadline_after(kSlice))) {
+    if (timers_.now() >= std::min(latest, kill_at_.load())) break;
   }
-  scheduler_.stand_by(registry_.emptied(), kNever,
-                      [&](bool /*last*/) { return registry_.is_empty(); });
+  remotes_.kill_children();
+  scheduler_.stand_by(remotes_.changed(), kNever,
+                      [&](bool /*last*/) { return remotes_.has_no_children(); });
+  if (await_end_of_actors(timers_.deadline_after(5 * kSlice))) return;
+  for (const auto& mailbox : registry_.all()) {
+    const auto status = mailbox->status(false);
+    if (status.kind != MailboxStatus::Kind::actor || mailbox->has_ended()) continue;
+    log(LogLevel::error,
+        in_quotes(mailbox->profile().name) +
+            " is stuck in a handler as its node shuts down: only an actor in a process of its own "
+            "can be cut short");
+  }
+}
+
+bool Core::await_end_of_actors(Deadline deadline) {
+  const auto await = [&](Signal& signal, auto is_over) {
+    return scheduler_.stand_by(signal, deadline, [&](bool /*last*/) { return is_over(); }) ==
+           Woke::ready;
+  };
+  return await(remotes_.changed(), [&] { return remotes_.has_no_children(); }) &&
+         await(registry_.emptied(), [&] { return registry_.is_empty(); });
 }
 
 Result<std::shared_ptr<Target>> Core::directory(FunctionRef<Result<PinPtr>()> create) {
@@ -246,11 +289,23 @@ Stats Core::stats() {
 
 bool Core::run_until_idle() {
   bool any = false;
-  while (scheduler_.run_remaining() || poller_.drain(true) || service_.step(Deadline()) ||
+  while (scheduler_.run_remaining() != 0 || poller_.drain(true) || service_.step(Deadline()) ||
          waits_.examine_due()) {
     any = true;
   }
   return any;
+}
+
+void Core::serve_manually(std::chrono::nanoseconds patience) {
+  if (poller_.drain(true) || service_.step(Deadline()) || remotes_.linked_count() == 0) return;
+  if (!service_.step(Clock::now() + patience)) timers_.set(timers_.now() + patience);
+}
+
+void Core::pass_manually(std::chrono::nanoseconds length) {
+  constexpr std::size_t kJobs = 16;
+  const auto ran = scheduler_.run_remaining(kJobs);
+  if (ran == 0) serve_manually(length);
+  if (ran == 0 || ran == kJobs) timers_.set(timers_.now() + length);
 }
 
 Woke Core::step_manually(Deadline deadline) {

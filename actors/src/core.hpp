@@ -40,7 +40,16 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
 
   Core(NodeOptions options, std::shared_ptr<Transport> transport, Mode mode);
 
-  void shutdown();
+  /// As `Node::shutdown`. `on_survey` is called again and again while its actors wind down.
+  void shutdown(UniqueFunction<void()> on_survey = nullptr);
+  /// Has a shutdown, present or future, give up the work that is left. Children that have not gone
+  /// after `grace` are killed. Any thread may call it.
+  void hurry(std::chrono::nanoseconds grace);
+  [[nodiscard]] bool is_hurried() const noexcept { return kill_at_.load() != kNever; }
+  /// Whether a shutdown is past its wind-down, and is ending all actors at once.
+  [[nodiscard]] bool is_closing() const noexcept { return is_closing_; }
+  /// Whether a shutdown has done all but wait for handlers that do not return.
+  [[nodiscard]] bool is_stuck() const noexcept { return is_stuck_; }
   [[nodiscard]] bool inherited() const noexcept { return transport_->inherited(); }
 
   [[nodiscard]] const NodeOptions& options() const noexcept { return options_; }
@@ -93,12 +102,18 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
 
   /// For a manual node: runs until nothing can, without moving the clock. True if anything ran.
   bool run_until_idle();
+  /// For its wind-down: does the service thread's work, having waited for peers up to `patience`.
+  void serve_manually(std::chrono::nanoseconds patience);
+  /// The same, having run a few jobs. If there were none, or they go on, `length` then passes.
+  void pass_manually(std::chrono::nanoseconds length);
 
  private:
   Result<StorageRef> await_room(const Allocation& allocation, Timeout timeout,
                                 FunctionRef<Result<StorageRef>()> attempt);
   Scheduler::Woke step_manually(Deadline deadline);
+  void wind_down(UniqueFunction<void()> on_survey);
   void end_actors();
+  [[nodiscard]] bool await_end_of_actors(Deadline deadline);
 
   NodeOptions options_;
   std::shared_ptr<Transport> transport_;
@@ -128,6 +143,9 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   bool is_logging_ = false;
   std::deque<std::pair<LogLevel, std::string>> nested_lines_;  // Logged from inside `on_log`.
   std::once_flag shutdown_;
+  std::atomic<Deadline> kill_at_{kNever};  // Set by `hurry`.
+  std::atomic<bool> is_closing_{false};
+  std::atomic<bool> is_stuck_{false};
   std::atomic<std::uint64_t> dropped_{0};
   std::atomic<std::uint64_t> lost_{0};
   std::atomic<std::uint64_t> expired_{0};

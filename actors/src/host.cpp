@@ -15,6 +15,8 @@
 #include "actors/src/connection.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/signals/sigterm_watch.hpp"
+#include "actors/src/wind_down/surveyor.hpp"
+#include "actors/src/wind_down/wind_down.hpp"
 
 namespace baton::detail {
 namespace {
@@ -152,6 +154,7 @@ void leave_as_orphan(Core& core, Reception& reception, void (*on_orphaned)()) {
 Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& hosting) {
   const auto reception = std::make_shared<Reception>(core);
   const auto open = BATON_TRY(reception->open());
+  const auto surveyor = BATON_TRY(open_surveyor(core));
   auto link = BATON_TRY(Link::await_hello(core.transport(), socket));
   auto parents_node = link->peer();
   const auto parent = BATON_TRY(core.remotes().adopt(std::move(link)));
@@ -173,6 +176,14 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
       });
   auto reason = BATON_TRY(run_assignment(core, *reception, hosting));
   parent->post_down(Mailbox::kHosted, reason);
+  if (reason.cause == Cause::error || reception->is_closed()) core.hurry(WindDown::kPromptGrace);
+  // The parent kills a child that lingers, unless it keeps hearing this.
+  core.shutdown([&, said_at = Clock::now()]() mutable {
+    if (reception->is_closed()) core.hurry(WindDown::kPromptGrace);
+    if (Clock::now() - said_at < Child::kGrace / 10.0) return;
+    said_at = Clock::now();
+    parent->post_down(Mailbox::kHosted, reason);
+  });
   return reason;
 }
 

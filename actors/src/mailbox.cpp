@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 
 namespace baton::detail {
@@ -70,7 +71,8 @@ bool MailQueue::has_from(SenderTag sender) const noexcept {
 }
 
 Mailbox::Mailbox(const std::shared_ptr<Core>& core, Profile profile)
-    : Target(core, identified(*core, std::move(profile)), Presence::Kind::local) {}
+    : Target(core, identified(*core, std::move(profile)), Presence::Kind::local),
+      spawner_(number_of_this_actor(*core)) {}
 
 Result<PinPtr> Mailbox::open() {
   auto first = resurrect();
@@ -162,6 +164,7 @@ Error Mailbox::pushed_out_error() const {
 
 void Mailbox::poke() {
   std::unique_lock lock(mutex_);
+  ++pokes_;
   poked_ = std::exchange(attended_, true);
   if (poked_) return;
   lock.unlock();
@@ -209,6 +212,21 @@ bool Mailbox::has_mail_from(SenderTag sender) {
 Mailbox::Traffic Mailbox::traffic() {
   const std::scoped_lock lock(mutex_);
   return {.queued = pushed_ - popped_ - dropped_, .taken = popped_, .dropped = dropped_};
+}
+
+Mailbox::Attendance Mailbox::attendance() {
+  const std::scoped_lock lock(mutex_);
+  return {attended_, pokes_};
+}
+
+MailboxStatus Mailbox::status(bool /*recheck*/) {
+  const auto counts = traffic();
+  return {.id = profile().id,
+          .activity = counts.queued + (2 * (counts.taken + counts.dropped)),
+          .taken = counts.taken,
+          .backlog = counts.queued,
+          .refs = ref_count(),
+          .spawner = spawner_};
 }
 
 void Mailbox::finish(Reason reason) {

@@ -5,6 +5,7 @@
 #include <span>
 
 #include "actors/src/target.hpp"
+#include "actors/src/wind_down/survey.hpp"
 #include "transport/src/ids.hpp"
 #include "transport/src/light_mutex.hpp"
 
@@ -64,6 +65,7 @@ class Mailbox : public Target {
   static constexpr std::uint64_t kReception = 1;  ///< In a spawned process, takes its commission.
   static constexpr std::uint64_t kHosted = 2;     ///< The actor that it then runs.
   static constexpr std::uint64_t kDirectory = 3;  ///< Answers lookups.
+  static constexpr std::uint64_t kSurveyor = 4;   ///< Answers a parent that is winding down.
 
   /// `profile.id` is filled in, unless its number is one of the above.
   Mailbox(const std::shared_ptr<Core>& core, Profile profile);
@@ -107,6 +109,14 @@ class Mailbox : public Target {
   /// For the inspector. Errands count as mail.
   [[nodiscard]] virtual Traffic traffic();
 
+  // For a wind-down, from any thread.
+
+  /// What it is doing. With `recheck`, a sleeping handler is asked to look again first.
+  [[nodiscard]] virtual MailboxStatus status(bool recheck);
+  virtual void begin_wind_down() {}
+  /// Ends with `closed` whatever it is waiting for.
+  virtual void cut_wait() {}
+
  protected:
   struct Popped {
     MailPtr mail;
@@ -139,6 +149,12 @@ class Mailbox : public Target {
   [[nodiscard]] PinPtr resurrect();
   [[nodiscard]] Error pushed_out_error() const;
 
+  struct Attendance {
+    bool is_attended = false;
+    std::uint64_t pokes = 0;
+  };
+  [[nodiscard]] Attendance attendance();
+
   /// One more token, which keeps it referenced.
   [[nodiscard]] StorageRef new_token();
 
@@ -159,6 +175,8 @@ class Mailbox : public Target {
   bool poked_ = false;
   bool finished_ = false;
   std::uint64_t dropped_ = 0;
+  std::uint64_t pokes_ = 0;
+  std::uint64_t spawner_;  // As in `MailboxStatus`.
 };
 
 }  // namespace baton::detail

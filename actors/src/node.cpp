@@ -3,9 +3,11 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <exception>
 
 #include "actors/src/core.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/detail/node_handle.hpp"
 
@@ -44,6 +46,7 @@ Node::~Node() {
   if (core_->inherited()) {
     const detail::Immortal<std::shared_ptr<detail::Core>> abandoned(std::move(core_));
   } else {
+    if (std::uncaught_exceptions() != 0) core_->hurry(detail::WindDown::kPromptGrace);
     core_->shutdown();
   }
 }

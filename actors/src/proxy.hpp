@@ -31,6 +31,11 @@ class Proxy final : public Target {
   void expect_much_room() override;
   [[nodiscard]] bool is_behind_gpu() const override;
 
+  /// Whether the target has yet to finish with a message from this node.
+  [[nodiscard]] bool has_unfinished() const {
+    return bound_ && !is_closed() && lane_.shared->finished() != sent_;
+  }
+
   using Target::close_for;
   /// `reason`, or `killed` if that is only how a kill ordered from here came to be noticed.
   [[nodiscard]] Reason interpret(Reason reason) const;

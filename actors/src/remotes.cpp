@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/mailbox.hpp"
 #include "actors/src/proxy.hpp"
@@ -19,11 +20,18 @@ constexpr std::chrono::milliseconds kOrphanLife{50};
 }  // namespace
 
 Result<std::shared_ptr<Connection>> Remotes::adopt(std::unique_ptr<Link> link,
-                                                   std::shared_ptr<Child> child) {
+                                                   std::shared_ptr<Child> child,
+                                                   std::string child_name) {
   const std::scoped_lock lock(mutex_);
   if (child && dismissed_) return shut_down();
   auto connection = BATON_TRY(add(std::move(link)));
-  if (child) nodes_[connection->peer_id()].child = std::move(child);
+  if (child) {
+    Remote& remote = nodes_[connection->peer_id()];
+    remote.child = std::move(child);
+    remote.spawned = {.name = std::move(child_name),
+                      .number = core_.registry().next_number(),
+                      .spawner = number_of_this_actor(core_)};
+  }
   // Frames may have come, and woken a thread, before there was a connection to poll.
   core_.timers().soon([this] { core_.scheduler().on_knock(); });
   return connection;
@@ -209,15 +217,29 @@ void Remotes::start_checking_progress() {
                        [this] { check_progress(); });
 }
 
+std::vector<std::shared_ptr<Proxy>> Remotes::all_proxies() {
+  std::vector<std::shared_ptr<Proxy>> proxies;
+  const std::scoped_lock lock(mutex_);
+  for (const auto& [id, remote] : nodes_) {
+    for (const auto& [number, entry] : remote.proxies) proxies.push_back(entry.lock());
+  }
+  return proxies;
+}
+
+std::vector<ActorId> Remotes::unfinished() {
+  std::vector<ActorId> targets;
+  for (const auto& proxy : all_proxies()) {
+    if (proxy && proxy->has_unfinished()) targets.push_back(proxy->profile().id);
+  }
+  for (const auto& connection : all_connections()) {
+    std::ranges::copy(connection->unfinished_on_closed_lanes(), std::back_inserter(targets));
+  }
+  return targets;
+}
+
 void Remotes::check_progress() {
   checking_progress_ = false;
-  std::vector<std::shared_ptr<Proxy>> proxies;
-  {
-    const std::scoped_lock lock(mutex_);
-    for (const auto& [id, remote] : nodes_) {
-      for (const auto& [number, entry] : remote.proxies) proxies.push_back(entry.lock());
-    }
-  }
+  const auto proxies = all_proxies();
   const auto interval = core_.options().stall_after.length() / StallCheck::kChecksPerStall;
   auto [occupied, stalled] = local_stalls_.check(core_, interval);
   if (occupied != 0) expect_progress();

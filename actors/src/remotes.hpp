@@ -37,7 +37,8 @@ class Remotes {
 
   /// Starts using `link`, whose peer is `child`'s node if that is given.
   Result<std::shared_ptr<Connection>> adopt(std::unique_ptr<Link> link,
-                                            std::shared_ptr<Child> child = nullptr);
+                                            std::shared_ptr<Child> child = nullptr,
+                                            std::string child_name = {});
   /// The link on which to send to `peer`, dialled if there is none.
   Result<std::shared_ptr<Connection>> connect(const std::shared_ptr<Peer>& peer);
   /// The one proxy of that mailbox of `host`'s.
@@ -53,6 +54,8 @@ class Remotes {
   [[nodiscard]] std::string hosted_name(NodeId node);
   /// False unless `actor` is the one for which this node started a process.
   bool kill_process_of(ActorId actor, Cause cause);
+  /// The same, to order it to stop.
+  void stop_process_of(ActorId actor);
   /// Has the service thread call `call` when `node`, which has a link, is lost, unless that is by
   /// this node's own shutdown.
   void on_lost(NodeId node, UniqueFunction<void()> call);
@@ -90,6 +93,17 @@ class Remotes {
 
   // For shutting down.
 
+  struct Spawned {
+    std::shared_ptr<Proxy> surveyor;
+    std::string name;
+    std::uint64_t number = 0;  ///< These two as in `NodeStatus`.
+    std::uint64_t spawner = 0;
+  };
+  /// Each child process, with a proxy of its `surveyor` mailbox.
+  [[nodiscard]] std::vector<Spawned> spawned(const Profile& surveyor);
+  /// The targets elsewhere that have yet to finish with a message from this node.
+  [[nodiscard]] std::vector<ActorId> unfinished();
+
   /// Orders every spawned process to leave, and lets no more be adopted.
   void dismiss_children();
   void kill_children();
@@ -108,6 +122,7 @@ class Remotes {
     Connections connections;
     std::unordered_map<std::uint64_t, std::weak_ptr<Proxy>> proxies;
     std::shared_ptr<Child> child;
+    Spawned spawned;  // With `child`, and without its proxy.
     UniqueFunction<void()> on_lost;
     std::optional<std::string> lost;  // Why, from the moment that it is being lost.
   };
@@ -121,6 +136,7 @@ class Remotes {
 
   Result<std::shared_ptr<Connection>> add(std::unique_ptr<Link> link);
   [[nodiscard]] Connections all_connections();
+  [[nodiscard]] std::vector<std::shared_ptr<Proxy>> all_proxies();
   [[nodiscard]] Connections connections_to_children();
   [[nodiscard]] std::shared_ptr<Proxy> find_proxy(ActorId id);
   [[nodiscard]] std::shared_ptr<Child> child_hosting(ActorId actor);

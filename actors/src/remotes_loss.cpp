@@ -29,6 +29,10 @@ void Remotes::deliver_downs() {
     if (const auto child = child_hosting(actor)) {
       // Its `Down` waits for the process, and so says that what the process held is free.
       child->set_last_words(reason);
+      // It says so again and again while its own actors wind down, and is given that time.
+      if (const auto earlier = exit_watches_.extract(actor.node)) {
+        core_.timers().cancel(earlier.mapped().deadline);
+      }
       await_exit(actor.node, child);
     } else if (const auto proxy = find_proxy(actor)) {
       proxy->end(reason);
@@ -178,6 +182,31 @@ Remotes::Connections Remotes::connections_to_children() {
     if (remote.child) children.push_back(remote.connections.front());
   }
   return children;
+}
+
+std::vector<Remotes::Spawned> Remotes::spawned(const Profile& surveyor) {
+  std::vector<Spawned> all;
+  for (const auto& connection : connections_to_children()) {
+    Profile profile = surveyor;
+    profile.id.node = connection->peer_id();
+    std::unique_lock lock(mutex_);
+    const auto found = nodes_.find(profile.id.node);
+    if (found == nodes_.end()) continue;
+    all.push_back(found->second.spawned);
+    lock.unlock();
+    const auto peer = connection->peer();
+    all.back().surveyor =
+        peer ? proxy(peer, std::move(profile)) : Proxy::of_ended(core_, std::move(profile), {});
+  }
+  return all;
+}
+
+void Remotes::stop_process_of(ActorId actor) {
+  if (!child_hosting(actor)) return;
+  for (const auto& child : connections_to_children()) {
+    if (child->peer_id() != actor.node) continue;
+    child->post_command(Mailbox::kHosted, {.order = Command::Order::stop});
+  }
 }
 
 void Remotes::abandon_children() {

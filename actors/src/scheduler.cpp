@@ -1,6 +1,7 @@
 #include "actors/src/scheduler.hpp"
 
 #include <fmt/core.h>
+#include <poll.h>
 
 #include <caf/execution_unit.hpp>
 #include <caf/resumable.hpp>
@@ -17,13 +18,16 @@ namespace {
 /// How many messages an actor handles before others get a turn.
 constexpr std::size_t kThroughput = 64;
 
+constexpr std::chrono::milliseconds kLookEvery{50};
+
 /// Killing an actor rings its own node's bell, so on another node's it has to look for itself.
 Deadline latest_wake(const Scheduler& scheduler, Deadline deadline) {
-  constexpr std::chrono::milliseconds kLookEvery{50};
   const Actor* actor = this_thread.actor;
   if (actor == nullptr || &actor->core().scheduler() == &scheduler) return deadline;
   return std::min(deadline, Clock::now() + kLookEvery);
 }
+
+constexpr std::string_view kWhyCut = "this actor is ending, and nothing is left to end the wait";
 
 class ExecutionUnit final : public caf::execution_unit {
  public:
@@ -38,8 +42,8 @@ class ExecutionUnit final : public caf::execution_unit {
 
 }  // namespace
 
-Scheduler::Scheduler(Bell& bell, const Epoll& epoll, Poller& poller)
-    : bell_(bell), epoll_(epoll), poller_(poller) {}
+Scheduler::Scheduler(Bell& bell, const Epoll& epoll, Poller& poller, std::uint64_t node)
+    : bell_(bell), epoll_(epoll), poller_(poller), user_threads_(node) {}
 
 Scheduler::~Scheduler() = default;
 
@@ -97,15 +101,12 @@ void Scheduler::run(caf::resumable* job) {
   if (result == caf::resumable::resume_later) enqueue(job);
 }
 
-bool Scheduler::run_remaining() {
+std::size_t Scheduler::run_remaining(std::size_t most) {
   const auto outer = std::exchange(this_thread, {.worker_of = this});
-  bool any = false;
-  while (caf::resumable* job = take()) {
-    run(job);
-    any = true;
-  }
+  std::size_t count = 0;
+  for (caf::resumable* job = nullptr; count < most && (job = take()) != nullptr; ++count) run(job);
   this_thread = outer;
-  return any;
+  return count;
 }
 
 void Scheduler::work() {
@@ -159,6 +160,7 @@ Scheduler::Woke Scheduler::wait(Signal& signal, Deadline deadline, Check check, 
 Scheduler::Woke Scheduler::sleep_until(Bell::Mask bit, Signal* signal, Deadline deadline,
                                        Check check) {
   const bool is_worker = bit == Bell::kWorkers;
+  Sleep sleep(is_worker ? nullptr : wait_state());
   while (true) {
     bool ready = false;
     {
@@ -174,8 +176,9 @@ Scheduler::Woke Scheduler::sleep_until(Bell::Mask bit, Signal* signal, Deadline 
       const bool others_poll = --awake_ != 0 && watched_;
       if (!others_poll) poller_.drain(true);
       if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
-      ready = check(true);
-      if (!ready && !is_interrupted()) sleeper.sleep(latest_wake(*this, deadline));
+      ready = sleep.check(check);
+      if (!ready && !is_interrupted() && !sleep.is_cut())
+        sleeper.sleep(latest_wake(*this, deadline));
       ++awake_;
       if (is_worker) {
         --workers_asleep_;
@@ -184,9 +187,10 @@ Scheduler::Woke Scheduler::sleep_until(Bell::Mask bit, Signal* signal, Deadline 
     }
     // The sender that woke this thread disarmed its ring, and this thread may be gone for long.
     poller_.drain(!watched_);
-    if (ready || check(false)) return Woke::ready;
-    if (is_interrupted()) return Woke::interrupted;
-    if (deadline != kNever && Clock::now() >= deadline) return Woke::timed_out;
+    if (ready || check(false)) return sleep.end(Woke::ready);
+    if (is_interrupted()) return sleep.end(Woke::interrupted);
+    if (sleep.is_cut()) return sleep.end(Woke::cut);
+    if (deadline != kNever && Clock::now() >= deadline) return sleep.end(Woke::timed_out);
   }
 }
 
@@ -194,15 +198,35 @@ Scheduler::Woke Scheduler::stand_by(Signal& signal, Deadline deadline, Check che
   if (check(false)) return Woke::ready;
   if (this_thread.worker_of != nullptr) return Woke::would_block;
   if (manual_step_) return wait_manually(deadline, check);
+  Sleep sleep(wait_state());
   while (true) {
     const Bell::Sleeper sleeper(bell_, Bell::kBystanders);
     signal.subscribe(Bell::kBystanders);
     if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
-    if (check(true)) return Woke::ready;
-    if (is_interrupted()) return Woke::interrupted;
-    if (Clock::now() >= deadline) return Woke::timed_out;
+    if (sleep.check(check)) return sleep.end(Woke::ready);
+    if (is_interrupted()) return sleep.end(Woke::interrupted);
+    if (sleep.is_cut()) return sleep.end(Woke::cut);
+    if (Clock::now() >= deadline) return sleep.end(Woke::timed_out);
     sleeper.sleep(latest_wake(*this, deadline));
   }
+}
+
+Scheduler::Woke Scheduler::await_readable(int fd, Deadline deadline) {
+  using std::chrono::milliseconds;
+  const auto is_readable = [&](milliseconds within) {
+    pollfd watched{.fd = fd, .events = POLLIN, .revents = 0};
+    return ::poll(&watched, 1, static_cast<int>(within.count())) > 0;
+  };
+  Sleep sleep(wait_state());
+  while (!sleep.check([&](bool /*last*/) { return is_readable({}); })) {
+    if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
+    if (is_interrupted()) return sleep.end(Woke::interrupted);
+    if (sleep.is_cut()) return sleep.end(Woke::cut);
+    const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
+    if (left.count() <= 0) return sleep.end(Woke::timed_out);
+    if (is_readable(std::min(left, kLookEvery))) break;
+  }
+  return sleep.end(Woke::ready);
 }
 
 Scheduler::Woke Scheduler::wait_manually(Deadline deadline, Check check) {
@@ -212,6 +236,10 @@ Scheduler::Woke Scheduler::wait_manually(Deadline deadline, Check check) {
     if (woke != Woke::ready) return check(false) ? Woke::ready : woke;
   }
   return Woke::ready;
+}
+
+WaitState* Scheduler::wait_state() const noexcept {
+  return this_thread.actor != nullptr ? this_thread.wait_state : user_threads_.wait_state();
 }
 
 bool Scheduler::is_interrupted() const noexcept {
@@ -248,7 +276,14 @@ void Scheduler::tick() {
   share_work();
 }
 
+Error cut_error(std::string_view what) {
+  return {ErrorKind::closed, fmt::format("stopped waiting for {}: {}", what, kWhyCut)};
+}
+
+bool is_cut_error(const Error& error) { return error.message().find(kWhyCut) != std::string::npos; }
+
 Error wait_error(Scheduler::Woke woke, std::string_view what, std::string_view instead) {
+  if (woke == Scheduler::Woke::cut) return cut_error(what);
   if (woke == Scheduler::Woke::timed_out) {
     return {ErrorKind::timed_out, fmt::format("timed out waiting for {}", what)};
   }

@@ -13,6 +13,7 @@
 #include "actors/src/cores.hpp"
 #include "actors/src/poller.hpp"
 #include "actors/src/spin.hpp"
+#include "actors/src/wind_down/user_threads.hpp"
 #include "baton/detail/unique_function.hpp"
 #include "baton/result.hpp"
 #include "transport/src/bell.hpp"
@@ -40,12 +41,12 @@ class Scheduler {
  public:
   static constexpr std::chrono::milliseconds kTick{1};
 
-  enum class Woke : std::uint8_t { ready, timed_out, would_block, interrupted };
+  enum class Woke : std::uint8_t { ready, timed_out, would_block, interrupted, cut };
 
   /// True when the wait is over. `last` is set just before sleeping: ask to be notified then.
   using Check = FunctionRef<bool(bool last)>;
 
-  Scheduler(Bell& bell, const Epoll& epoll, Poller& poller);
+  Scheduler(Bell& bell, const Epoll& epoll, Poller& poller, std::uint64_t node);
   Scheduler(const Scheduler&) = delete;
   Scheduler& operator=(const Scheduler&) = delete;
   ~Scheduler();
@@ -57,18 +58,24 @@ class Scheduler {
 
   /// Takes over a reference to `job`.
   void enqueue(caf::resumable* job);
-  /// Runs queued jobs on the calling thread, as a worker would. True if there were any.
-  bool run_remaining();
+  /// Runs queued jobs on the calling thread, as a worker would, and says how many.
+  std::size_t run_remaining(std::size_t most = SIZE_MAX);
 
   /// Waits for `check`, which `signal` announces, polling the rings meanwhile.
   Woke wait(Signal& signal, Deadline deadline, Check check, Haste haste = Haste::eager);
   /// The same without polling, for what is rare and may be long in coming.
   Woke stand_by(Signal& signal, Deadline deadline, Check check);
+  /// The same for a descriptor. No bell rings for this, so it looks up now and then.
+  Woke await_readable(int fd, Deadline deadline);
 
   /// For a node without threads: each wait calls `step` with its deadline until it is over, or
   /// until `step` says how it ends because nothing more can happen.
   void set_manual(UniqueFunction<Woke(Deadline)> step) { manual_step_ = std::move(step); }
   [[nodiscard]] bool is_manual() const noexcept { return static_cast<bool>(manual_step_); }
+
+  [[nodiscard]] UserThreads& user_threads() noexcept { return user_threads_; }
+  /// That of the calling thread's actor, or of the thread itself. Null if it has neither.
+  [[nodiscard]] WaitState* wait_state() const noexcept;
 
   // For the service thread.
   [[nodiscard]] bool is_watched() const noexcept { return watched_; }
@@ -93,6 +100,7 @@ class Scheduler {
   const Epoll& epoll_;
   Poller& poller_;
   Cores cores_;
+  UserThreads user_threads_;
   std::unique_ptr<caf::execution_unit> unit_;
   std::vector<std::thread> workers_;
   UniqueFunction<Woke(Deadline)> manual_step_;
@@ -114,8 +122,35 @@ class Scheduler {
   std::uint64_t taken_at_tick_ = 0;
 };
 
+/// Shows a wind-down that the calling thread sleeps, from its first failed check until this ends.
+class Sleep {
+ public:
+  explicit Sleep(WaitState* state) noexcept : state_(state) {}
+
+  bool check(Scheduler::Check is_over) {
+    if (state_ == nullptr) return is_over(true);
+    const auto rechecks = state_->rechecks();
+    if (is_over(true)) return true;
+    state_->fall_asleep(rechecks);
+    return false;
+  }
+  [[nodiscard]] bool is_cut() const noexcept { return state_ != nullptr && state_->is_cut(); }
+
+  Scheduler::Woke end(Scheduler::Woke woke) noexcept {
+    if (state_ != nullptr) state_->wake(woke == Scheduler::Woke::timed_out);
+    return woke;
+  }
+
+ private:
+  WaitState* state_;
+};
+
 /// The error for a wait for `what` that ended any other way than `ready`. `instead` says what to
 /// use in a handler.
 Error wait_error(Scheduler::Woke woke, std::string_view what, std::string_view instead);
+
+/// The one for `cut`, and whether `error` is that, or quotes it.
+Error cut_error(std::string_view what);
+bool is_cut_error(const Error& error);
 
 }  // namespace baton::detail

@@ -15,7 +15,10 @@ namespace {
 
 Result<bool> attempt(Target& target, Letter letter) {
   Actor* actor = this_thread.actor;
-  if (actor == nullptr) return target.try_send(letter);
+  if (actor == nullptr) {
+    if (this_thread.worker_of == nullptr) target.core().scheduler().user_threads().note_call();
+    return target.try_send(letter);
+  }
   if (actor->is_behind_with(target)) return false;
   return actor->offer(target, letter);
 }

@@ -60,7 +60,9 @@ Child::Program program_for(const Core& core, const SpawnOptions& options,
                   .stall_after = core.options().stall_after,
                   .trusted_users = core.options().trusted_users,
                   .gpu = options.gpu,
-                  .hosts = core.options().hosts}}.to_text();
+                  .hosts = core.options().hosts,
+                  .stop_timeout =
+                      core.options().stop_timeout}}.to_text();
   if (!core.options().inspectable) program.environment.try_emplace(Peephole::kVariable, "0");
   return program;
 }
@@ -135,7 +137,8 @@ Result<PinPtr> start_child(Core& core, const SpawnOptions& options, const Commis
   if (link.is_err()) return failed_to_greet(*child, link.error());
 
   const auto peer = (*link)->peer();
-  BATON_TRY(core.remotes().adopt(std::move(*link), child));
+  BATON_TRY(core.remotes().adopt(std::move(*link), child,
+                                 options.name.empty() ? commission.type : options.name));
   const auto reception = core.remotes().proxy(
       peer, {.id = {.node = peer->id(), .number = Mailbox::kReception}, .name = "its process"});
   auto ref = assign(*reception, options, commission, write_arguments, supervised, deadline);

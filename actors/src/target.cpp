@@ -138,6 +138,11 @@ PinPtr Target::pin(StorageRef token) {
   return pin;
 }
 
+std::uint64_t Target::ref_count() {
+  const std::scoped_lock lock(mutex_);
+  return pin_.use_count();
+}
+
 void Target::unpin() noexcept {
   StorageRef token;
   const std::scoped_lock lock(mutex_);

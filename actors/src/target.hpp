@@ -128,6 +128,8 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   [[nodiscard]] PinPtr upgrade();
   /// A pin in any case, which holds `token` unless the target has one already.
   [[nodiscard]] PinPtr pin(StorageRef token = {});
+  /// How many refs to it this node has.
+  [[nodiscard]] std::uint64_t ref_count();
   [[nodiscard]] Export prepare_export(bool strong);
 
  protected:

@@ -7,6 +7,7 @@ namespace baton::detail {
 class Actor;
 class LongWait;
 class Scheduler;
+class WaitState;
 
 /// What the calling thread is doing for Baton.
 struct ThisThread {
@@ -15,6 +16,7 @@ struct ThisThread {
   Actor* actor = nullptr;          ///< The one being run.
   const std::atomic<bool>* interrupted = nullptr;  ///< Ends every wait once it is true.
   LongWait* long_wait = nullptr;                   ///< What its waits are slices of.
+  WaitState* wait_state = nullptr;                 ///< The actor's.
 };
 
 inline constinit thread_local ThisThread this_thread;

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from baton import _core
-from baton._errors import TimedOutError, WouldBlockError
+from baton._errors import ClosedError, TimedOutError, WouldBlockError
 
 if TYPE_CHECKING:
     import asyncio
@@ -46,6 +46,12 @@ class _Doorbell:
         for waiter in self.waiters.get(token, ()):
             if not waiter.done():
                 waiter.set_result(None)
+
+    def fail(self, error: ClosedError) -> None:
+        for waiters in self.waiters.values():
+            for waiter in waiters:
+                if not waiter.done():
+                    waiter.set_exception(error)
 
     async def rung(self, token: int) -> None:
         waiter = _running_loop().create_future()
@@ -82,6 +88,33 @@ def listed_wait() -> Iterator[_core.Wait]:
         yield wait
     finally:
         wait.end()
+
+
+def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
+    """For an actor's loop: while it awaits only Baton, it sleeps where a wind-down can see it."""
+    selector = getattr(loop, "_selector", None)
+    if not hasattr(selector, "fileno"):
+        return
+    assert selector is not None
+    select = selector.select
+
+    def awaits_only(doorbell: _Doorbell) -> bool:
+        # The loop has a descriptor of its own, beside the doorbell's and those of channels.
+        known = 2 + sum(token < _ANY_CHANGE for token in doorbell.waiters)
+        has_threads = getattr(_running_loop(), "_default_executor", None) is not None
+        return bool(doorbell.waiters) and len(selector.get_map()) == known and not has_threads
+
+    def select_visibly(timeout: float | None = None) -> object:
+        doorbell = _doorbells.get(_running_loop())
+        if timeout is not None or not (doorbell and awaits_only(doorbell) and _core.in_actor()):
+            return select(timeout)
+        try:
+            _core.sleep_until_readable(selector.fileno(), None)
+        except ClosedError as error:
+            doorbell.fail(error)
+        return select(0)
+
+    selector.select = select_visibly
 
 
 async def until_ready(slot: _core.Slot) -> None:

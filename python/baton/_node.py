@@ -2,23 +2,17 @@
 
 from __future__ import annotations
 
-import atexit
-import contextlib
-import logging  # Before `_leave` is registered, so that its handlers close after the last line.
+import logging
 import os
-import sys
 from collections.abc import Iterable
 from typing import Literal
 
-from baton import _core
+from baton import _core, _exit  # noqa: F401  # `_exit` registers its hook.
 from baton._arguments import count_of, device_index, number_of
 from baton._errors import TypeMismatchError
 
 GpuSharing = Literal["best", "classic", "staging"]
 GPU_SHARING = ("best", "classic", "staging")
-
-# How long actors have to finish their current message when Ctrl-C has ended the program.
-_INTERRUPTED_GRACE = 0.5
 
 
 def configure(
@@ -33,6 +27,7 @@ def configure(
     credentials: str | os.PathLike[str] = "",
     lost_after: float | None = 10.0,
     unpickle_from_hosts: bool = False,
+    stop_timeout: float | None = 30.0,
 ) -> None:
     """Sets the options of this process's node, and of those that its forked children start.
 
@@ -54,6 +49,8 @@ def configure(
             that `BATON_CREDENTIALS` names. Spawned processes inherit it, and the next two.
         lost_after: Seconds of silence after which a node on another host is lost.
         unpickle_from_hosts: Whether to load pickles from other hosts, which can run any code.
+        stop_timeout: Seconds for which `shutdown` and the program's exit wait for a handler, or
+            for backlogs that do not shrink. Spawned processes inherit it.
     """
     if not isinstance(unpickle_from_hosts, bool):
         raise TypeMismatchError(f"unpickle_from_hosts is a bool, not {unpickle_from_hosts!r}")
@@ -68,15 +65,17 @@ def configure(
         os.fsencode(credentials),
         lost_after,
         unpickle_from_hosts,
+        stop_timeout,
     )
 
 
 def shutdown() -> None:
-    """Stops every actor after its current message, and waits for that.
+    """Has the actors finish what was sent to them, then stops them, and waits for all that.
 
-    A spawned process that has not left after five seconds is killed. Refs and channel ends are
-    closed from then on, and arrays stay valid. The next use of Baton starts a new node. The
-    interpreter does this by itself when it exits.
+    Timers stop, and a wait that can no longer succeed raises `ClosedError`. What outlasts
+    `stop_timeout` is logged and given up. Refs and channel ends are closed from then on, and arrays
+    stay valid. The next use of Baton starts a new node. The interpreter does this by itself when it
+    exits, unless an exception ends it.
     """
     _core.shutdown(None, False)
 
@@ -105,11 +104,3 @@ def log(level: int, text: str) -> None:
     """Takes what no caller can be told: a failed actor, a lost link, a dropped message."""
     levels = (logging.INFO, logging.WARNING, logging.ERROR)
     logging.getLogger("baton").log(levels[min(level, len(levels) - 1)], "%s", text)
-
-
-@atexit.register
-def _leave() -> None:
-    interrupted = isinstance(getattr(sys, "last_value", None), KeyboardInterrupt)
-    # One more has cut the wait short, and the program is ending anyway.
-    with contextlib.suppress(KeyboardInterrupt):
-        _core.shutdown(_INTERRUPTED_GRACE if interrupted else None, True)

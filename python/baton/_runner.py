@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Final
 from baton import _core
 from baton._actor import Actor, Undelivered, check_method, handlers_of
 from baton._batching import batched_methods
+from baton._doorbell import let_waits_be_cut
 from baton._down import ActorId, Down, Reason, Stalled
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of
 from baton._future import Promise, answer, fail
@@ -43,6 +44,7 @@ class Runner:
         if self._loop is None:
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
+            let_waits_be_cut(self._loop)
             weakref.finalize(self, _close, self._loop).atexit = False
         try:
             return self._loop.run_until_complete(result)
@@ -87,6 +89,8 @@ class ActorRunner(Runner):
         self._request: _core.Request | None = None
         self._deferred: _core.Request | None = None
         super().__init__(cls, args, kwargs)
+        hook = getattr(cls, "on_stop", Actor.on_stop)
+        self.stop_hook = "" if hook is Actor.on_stop else f"{cls.__module__}.{cls.__qualname__}"
         # The core gives `handle` the id of the name among these that a message matches.
         self.handled = handlers_of(cls)
         handlers = {_core.wire_id(name): method for name, method in self.handled.items()}

@@ -10,6 +10,8 @@ from baton import _core
 from baton._actor import Actor
 from baton._arguments import count_of, number_of, text_of
 from baton._down import Down
+from baton._errors import TimedOutError
+from baton._exit import FAILED_GRACE, is_failure
 from baton._future import Future
 from baton._options import RESTART, ChildOptions, SpawnOptions, checked
 from baton._refs import ActorRef, AnyRef, pin_of
@@ -28,9 +30,10 @@ def _restart_of(options: SpawnOptions) -> int:
 class Supervisor(AnyRef):
     """Owns actors, and starts them again when they fail. Any thread may use it.
 
-    It is also a ref: `drain`, `stop` and `kill` do the same to each child, from the last to the
-    first, and then end it. It stops at the end of a `with` block, which waits for that, or when it
-    and the refs that it has given are all dropped.
+    It is also a ref: `drain` has the children finish their work, as `baton.shutdown` does, `stop`
+    and `kill` do the same to each child, and then it ends. It drains at the end of a `with` block,
+    which waits for that, or when it and the refs that it has given are all dropped. An exception
+    that leaves the block stops it instead, and soon kills it.
 
     Args:
         name: For errors and the log.
@@ -38,7 +41,8 @@ class Supervisor(AnyRef):
         max_restarts: The budget, for all children together. Rather than restart more often than
             this in `restart_period` seconds, the supervisor stops its children and fails.
         min_backoff: Seconds before a restart. It doubles each time, up to `max_backoff`.
-        stop_timeout: Seconds for each child to stop before it is killed.
+        stop_timeout: Seconds for a child's handler when the child is to end, before it is killed.
+            A backlog may take longer, while it shrinks.
         on_restart: Called on the supervisor's thread for each child that is running again, with
             why it had ended. An exception fails the supervisor.
     """
@@ -54,7 +58,7 @@ class Supervisor(AnyRef):
         restart_period: float | None = 10.0,
         min_backoff: float = 0.01,
         max_backoff: float = 5.0,
-        stop_timeout: float | None = 5.0,
+        stop_timeout: float | None = 30.0,
         on_restart: Callable[[Down], object] | None = None,
     ) -> None:
         self._overseer = _core.Overseer(
@@ -119,6 +123,17 @@ class Supervisor(AnyRef):
             return
         if isinstance(exception, KeyboardInterrupt):
             self._handle.kill()
-        else:
-            self._handle.stop()
+            return
+        try:
+            if is_failure(exception):
+                self._handle.stop()
+                try:
+                    self._handle.join(FAILED_GRACE)
+                except TimedOutError:
+                    self._handle.kill()
+            else:
+                self._handle.drain()
             self._handle.join(None)
+        except BaseException:
+            self._handle.kill()
+            raise

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import contextlib
 import os
 import select
 import threading
@@ -13,12 +12,12 @@ from typing import Any, TypeVar
 from baton import _core
 from baton._arguments import count_of, deadline_after
 from baton._doorbell import listed_wait
-from baton._errors import TimedOutError, TypeMismatchError
+from baton._errors import TypeMismatchError
 from baton._future import Future
 
 T = TypeVar("T")
 
-# Seconds. Neither a kill nor a signal that comes just before `poll` rings the doorbell.
+# Seconds. A signal that comes just before `poll` does not ring the doorbell.
 _LONGEST_SLEEP = 0.1
 
 _thread = threading.local()
@@ -39,13 +38,14 @@ def _sleep_until_one(pending: list[Future[Any]], seconds: float) -> None:
         if future._doorbell is not doorbell:
             future._slot.ring(doorbell, 0)
             future._doorbell = doorbell
-    poller = select.poll()
-    poller.register(doorbell.fileno(), select.POLLIN)
-    if poller.poll(1000 * min(seconds, _LONGEST_SLEEP)):
+    if _core.in_actor():
+        has_rung = _core.sleep_until_readable(doorbell.fileno(), min(seconds, _LONGEST_SLEEP))
+    else:
+        poller = select.poll()
+        poller.register(doorbell.fileno(), select.POLLIN)
+        has_rung = bool(poller.poll(1000 * min(seconds, _LONGEST_SLEEP)))
+    if has_rung:
         doorbell.answer()
-    elif _core.in_actor():
-        with contextlib.suppress(TimedOutError):
-            pending[0]._slot.wait(1e-6)  # Raises if the actor has been killed.
 
 
 def wait(

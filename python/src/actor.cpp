@@ -93,6 +93,7 @@ class ActorBehavior final : public detail::Behavior {
   explicit ActorBehavior(Held runner)
       : runner_(std::move(runner)),
         handle_(runner_.get().attr("handle")),
+        stop_hook_(nb::cast<std::string>(runner_.get().attr("stop_hook"))),
         batched_(nb::getattr(runner_.get(), "batched"),
                  [this](Call batch, detail::Responder& responder) {
                    return invoke(detail::wire_id<Call>(), std::move(batch), responder);
@@ -103,6 +104,7 @@ class ActorBehavior final : public detail::Behavior {
   }
 
   [[nodiscard]] const void* type() const noexcept override { return nullptr; }
+  [[nodiscard]] std::string_view stop_hook() const noexcept override { return stop_hook_; }
 
   Result<void> handle(detail::Envelope& envelope, Context& context) override {
     Call message;
@@ -185,6 +187,7 @@ class ActorBehavior final : public detail::Behavior {
 
   Held runner_;
   Held handle_;
+  std::string stop_hook_;
   BatchedMethods batched_;
   std::vector<detail::AcceptedId> handled_;
 };
@@ -212,6 +215,21 @@ void link(const PinHandle& other) {
   target->obey({.order = Order::link, .other = actor.shared_from_this()});
 }
 
+/// For an actor's thread: a wait for a descriptor that only Baton makes readable, which a kill or a
+/// wind-down ends as it would any other. False after `timeout`.
+bool sleep_until_readable(int fd, nb::handle timeout) {
+  using Woke = detail::Scheduler::Woke;
+  detail::Scheduler& scheduler = this_actor().core().scheduler();
+  Woke woke{};
+  static_cast<void>(wait(timeout_of(timeout), [&](Timeout slice) -> Result<void> {
+    woke = scheduler.await_readable(fd, detail::Clock::now() + slice.length());
+    if (woke == Woke::timed_out) return Error(ErrorKind::timed_out, "");
+    return {};
+  }));
+  if (woke == Woke::ready || woke == Woke::timed_out) return woke == Woke::ready;
+  throw detail::wait_error(woke, "a reply or a message", "");
+}
+
 void bind_context(nb::module_& module) {
   const auto arg = nb::arg();
   module.def("in_actor", [] { return detail::this_thread.actor != nullptr; });
@@ -220,6 +238,7 @@ void bind_context(nb::module_& module) {
     return left.is_never() ? std::numeric_limits<double>::infinity()
                            : std::chrono::duration<double>(left.length()).count();
   });
+  module.def("sleep_until_readable", sleep_until_readable, arg, nb::arg().none());
   module.def("pin_self", [] { return PinHandle(this_actor().pin_self(nullptr)); });
   module.def("stop_self", [] { this_actor().obey({.order = detail::Command::Order::stop}); });
   module.def(
@@ -252,6 +271,12 @@ void run_or_fail(detail::FunctionRef<void()> body) {
   try {
     body();
   } catch (const nb::python_error& error) {
+    if (detail::Actor* actor = detail::this_thread.actor) {
+      const nb::object closed = nb::module_::import_("baton._errors").attr("ClosedError");
+      if (error.matches(closed) && actor->is_excused(to_error(error.value()))) {
+        throw to_error(error.value());
+      }
+    }
     const nb::object report = nb::module_::import_("baton._runner").attr("report");
     throw Error(nb::cast<std::string>(call(report, error.value())));
   }

@@ -18,6 +18,8 @@
 namespace baton::python {
 namespace {
 
+constexpr std::chrono::milliseconds kLastSteps{500};
+
 /// Guarded by the GIL.
 struct Process {
   // Python's actors have threads of their own, so the workers have little to do.
@@ -34,8 +36,8 @@ Process& process() {
 
 void configure(std::uint32_t threads, std::uint64_t pool_bytes, nb::handle stall_after,
                std::vector<uid_t> trusted_users, std::uint64_t gpu_pool_bytes, int gpu_sharing,
-               bool inspectable, const nb::bytes& credentials, nb::handle lost_after,
-               bool unpickle) {
+               bool inspectable, const nb::bytes& credentials, nb::handle lost_after, bool unpickle,
+               nb::handle stop_timeout) {
   if (process().core) {
     throw Error(ErrorKind::invalid_argument,
                 "this process's node has started: call baton.configure before anything else of "
@@ -50,11 +52,13 @@ void configure(std::uint32_t threads, std::uint64_t pool_bytes, nb::handle stall
       .inspectable = inspectable,
       .hosts = {.credentials = std::string(credentials.c_str(), credentials.size()),
                 .lost_after = timeout_of(lost_after),
-                .unpickle = unpickle}};
+                .unpickle = unpickle},
+      .stop_timeout = timeout_of(stop_timeout)};
 }
 
-/// After `patience`, children are killed and this returns, though a handler may still be running.
-void shutdown(nb::handle patience, bool for_good) {
+/// With a `grace`, the work that is left is given up, and children are killed after that long. It
+/// returns without waiting for a handler that is stuck.
+void shutdown(nb::handle grace, bool for_good) {
   Process& self = process();
   self.is_exiting = for_good;
   if (!self.core) return;
@@ -63,29 +67,40 @@ void shutdown(nb::handle patience, bool for_good) {
                 "an actor cannot shut down the node that it runs on: use context().stop()");
   }
   const auto core = self.core;
-  std::packaged_task<void()> task([core] {
-    core->shutdown();
-    flush_log();
-  });
+  core->scheduler().user_threads().withdraw();
+  const Timeout patience = timeout_of(grace);
+  if (!patience.is_never()) core->hurry(patience.length());
+  std::packaged_task<void()> task([core] { core->shutdown(); });
   const auto done = task.get_future();
   std::thread thread(std::move(task));
   const auto await = [&](Timeout slice) -> Result<void> {
-    if (done.wait_for(slice.length()) == std::future_status::ready) return {};
+    const auto length = std::min<std::chrono::nanoseconds>(slice.length(), kSignalLatency);
+    if (done.wait_for(length) == std::future_status::ready || core->is_stuck()) return {};
     return Error(ErrorKind::timed_out, "");
   };
-  const auto finish = [&] {
-    core->remotes().kill_children();
-    without_gil([&] { await(5 * kSignalLatency).is_ok() ? thread.join() : thread.detach(); });
+  // What is past the grace is only the wait for killed children, and for slow peers.
+  const auto begun = detail::Clock::now();
+  const auto finish = [&](detail::Deadline killed_at) {
+    without_gil([&] {
+      const auto deadline = killed_at + kLastSteps;
+      while (await(kSignalLatency).is_err() && detail::Clock::now() < deadline) {
+      }
+      const bool has_ended = done.wait_for(kSignalLatency) == std::future_status::ready;
+      has_ended ? thread.join() : thread.detach();
+      flush_log();
+    });
     // Until now, so that an `on_stop` which uses the node starts no other.
     if (self.core == core && !for_good) self.core.reset();
   };
   try {
-    static_cast<void>(wait(timeout_of(patience), await));
+    while (wait(patience, await).is_err() && patience.is_never()) {
+    }
   } catch (...) {
-    finish();
+    core->hurry({});
+    finish(detail::Clock::now());
     throw;
   }
-  finish();
+  finish(begun + patience.length());
 }
 
 nb::dict gpu_stats(int device) {
@@ -128,6 +143,9 @@ Node this_node() {
     NodeOptions options = self.options;
     options.on_log = queue_log_line;
     self.core = detail::Core::start(std::move(options)).unwrap();
+    const auto core = self.core;  // Another thread may run during the call.
+    call(nb::module_::import_("baton._exit").attr("watch_for_end_of_child"));
+    return detail::NodeAccess::make(core, false);
   }
   return detail::NodeAccess::make(self.core, false);
 }
@@ -188,7 +206,8 @@ void bind_node(nb::module_& module) {
 
   const auto any = nb::arg();
   const auto or_none = nb::arg().none();
-  module.def("configure", configure, any, any, or_none, any, any, any, any, any, or_none, any);
+  module.def("configure", configure, any, any, or_none, any, any, any, any, any, or_none, any,
+             or_none);
   module.def("shutdown", shutdown, or_none, any);
   module.def("is_started", [] { return process().core != nullptr; });
   module.def("stats", [] { return to_python(this_node().stats()); });

@@ -49,6 +49,9 @@ class Birth final : public detail::Behavior {
   }
 
   [[nodiscard]] const void* type() const noexcept override { return nullptr; }
+  [[nodiscard]] std::string_view stop_hook() const noexcept override {
+    return born_ ? born_->stop_hook() : "";
+  }
 
   Result<void> on_start(Context& context) override {
     // As on any thread of Python's, since what `subprocess` starts inherits the mask.

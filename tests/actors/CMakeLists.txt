@@ -4,6 +4,7 @@ baton_add_test(actors
     cable.cpp
     deadlines_test.cpp
     embedding_test.cpp
+    ending_test.cpp
     far_host.cpp
     hangs_test.cpp
     hosts_test.cpp

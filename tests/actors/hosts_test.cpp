@@ -23,7 +23,7 @@ class Hosts : public baton::testing::Test {
  protected:
   FarHost& meet(std::uint64_t far_pool_bytes = 0, Timeout lost_after = 60s) {
     far_.emplace(lost_after).start(far_pool_bytes);
-    far_->connect(start_node({.threads = 2, .hosts = far_->options()}));
+    far_->connect(start_node({.threads = 2, .hosts = far_->options(), .stop_timeout = 5s}));
     return *far_;
   }
 

@@ -247,7 +247,7 @@ TEST_P(AnyPlacement, MailOutlastsABriefShortageOfDescriptors) {
 }
 
 TEST_P(AnyPlacement, StopEndsTheChildrenInReverseThoughNobodyHasTheirRefs) {
-  const auto& supervisor = supervise();
+  const auto& supervisor = supervise({.strategy = Strategy::rest_for_one});
   for (const auto* name : {"a", "b", "c"}) spawn(name, {.restart = Restart::always});
   auto down = node().monitor(supervisor);
   supervisor.stop();

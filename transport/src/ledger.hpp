@@ -105,6 +105,8 @@ class Ledger {
   Usage usage();
   /// Shows `visit`, under the lock, each block that is no token with each of its holders in turn.
   void for_each_holding(FunctionRef<void(Lendable& block, const Peer& holder)> visit);
+  /// The same for each token, by its tag, and each other node that holds it.
+  void for_each_token_holder(FunctionRef<void(std::uint64_t tag, const Peer& holder)> visit);
   /// Frees what holders have dropped.
   void read_journals();
   void knock_on_holders();

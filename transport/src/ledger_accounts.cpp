@@ -37,6 +37,16 @@ void Ledger::for_each_holding(FunctionRef<void(Lendable&, const Peer&)> visit) {
   }
 }
 
+void Ledger::for_each_token_holder(FunctionRef<void(std::uint64_t, const Peer&)> visit) {
+  const std::scoped_lock lock(mutex_);
+  for (const Block& block : blocks_) {
+    if (!block.is_token()) continue;
+    for (const auto& [account, loans] : block.counts_) {
+      if (loans > 0 && account->holder) visit(block.tag_, *account->holder);
+    }
+  }
+}
+
 Ledger::News Ledger::take_news() {
   const std::scoped_lock lock(mutex_);
   return std::exchange(news_, {});

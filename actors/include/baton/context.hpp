@@ -188,9 +188,12 @@ struct ContextAccess {
   static std::optional<Error> expire(Context& context, Deadline deadline);
   /// Calls `work`, for which `Context::deadline` is `deadline`.
   static void run_by(Context& context, Deadline deadline, FunctionRef<void()> work);
+  /// As `Context::after`, for work that was put off: a wind-down runs it at once, where it would
+  /// drop a user's timer. With no limit to `delay`, that is the only time that it runs.
+  static TimerId put_off(Context& context, Timeout delay, UniqueFunction<void()> work);
 
   /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a
-  /// link and the node's shutdown cut that short, and they destroy `resume` before the actor.
+  /// link and a wind-down cut that short, and they destroy `resume` before the actor.
   static void suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
                       UniqueFunction<void()> resume);
 };

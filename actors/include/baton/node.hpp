@@ -49,11 +49,13 @@ class Node {
 
   Node(Node&&) noexcept = default;
   Node& operator=(Node other) noexcept;
-  /// Shuts down. Do not destroy a node in one of its own handlers.
+  /// Shuts down, but during an exception's unwinding gives up the work that is left. Do not destroy
+  /// a node in one of its own handlers.
   ~Node();
 
-  /// Stops every actor after its current message, and waits for that. A spawned process that has
-  /// not left after five seconds is killed. Whatever still waits on this node fails with `closed`.
+  /// Has its actors handle what was sent to them and what that sends on, then stops them, and waits
+  /// for all that. Timers stop, and a wait that can no longer succeed fails with `closed`. What
+  /// outlasts `NodeOptions::stop_timeout` is logged and given up: see docs/ending.md.
   /// In one of the node's own handlers, which it would wait for, it does nothing.
   void shutdown() noexcept;
 

@@ -71,6 +71,10 @@ struct NodeOptions {
   bool inspectable = true;
 
   HostOptions hosts;
+
+  /// How long `shutdown` waits for a handler, or for backlogs that do not shrink, before it gives
+  /// up and logs that. Spawned processes inherit it.
+  Timeout stop_timeout = std::chrono::seconds(30);
 };
 
 /// What a full mailbox does with one more message.

@@ -44,8 +44,9 @@ struct SupervisorOptions {
   Timeout min_backoff = std::chrono::milliseconds(10);
   Timeout max_backoff = std::chrono::seconds(5);
 
-  /// How long each child may take to stop, or to drain, before it is killed.
-  Timeout stop_timeout = std::chrono::seconds(5);
+  /// How long a child's handler may take when the child is to end, before it is killed. A backlog
+  /// may take longer, while it shrinks.
+  Timeout stop_timeout = std::chrono::seconds(30);
 
   /// Called for each child that is running again, with the id of its ref and why it had ended. It
   /// runs on the supervisor's thread, which does nothing else meanwhile, and fails if it throws.
@@ -72,8 +73,10 @@ inline constexpr bool kNoChildOptions<First, Rest...> = false;
 
 /// Owns actors, and starts them again when they fail. Every member is safe to call from any thread.
 ///
-/// It is also a ref to an actor of its own, which can be monitored, linked to and joined. `drain`,
-/// `stop` and `kill` do the same to each child, from the last to the first, and then end it.
+/// It is also a ref to an actor of its own, which can be monitored, linked to and joined. `drain`
+/// has the children finish their work, as `Node::shutdown` does, `stop` and `kill` do the same to
+/// each child, and then it ends. A strategy other than `one_for_one` stops them from the last to
+/// the first.
 class Supervisor : public AnyRef {
  public:
   /// Fails with `invalid_argument` for options that are out of range, and `closed` if `node` is.
@@ -81,7 +84,8 @@ class Supervisor : public AnyRef {
 
   Supervisor(Supervisor&&) noexcept = default;
   Supervisor& operator=(Supervisor other) noexcept;
-  /// Stops it and waits for that, except on a shared worker, where it does not wait.
+  /// Drains it and waits for that, except on a shared worker, where it does not wait. During an
+  /// exception's unwinding, or for an owner that has failed, it stops it, and soon kills it.
   ~Supervisor();
 
   /// As `Node::spawn`, and fails as that does, or with `closed` if the supervisor has ended. A

@@ -7,6 +7,7 @@
 #include "actors/src/core.hpp"
 #include "actors/src/courier.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "actors/src/this_thread.hpp"
 #include "baton/detail/made_once.hpp"
 
 namespace baton::detail::channels {
@@ -92,6 +93,7 @@ Error senders_gone() {
 
 Result<void> await_message(Core& core, Signal& signal, Patience patience, FunctionRef<bool()> check,
                            Target* listed) {
+  if (this_thread.actor == nullptr) core.scheduler().user_threads().note_call();
   if (check()) return {};
   auto woke = Scheduler::Woke::timed_out;
   if (patience && patience->length().count() != 0) {

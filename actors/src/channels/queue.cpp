@@ -43,6 +43,13 @@ void Queue::finish(Reason reason) {
   core().registry().announced();
 }
 
+MailboxStatus Queue::status(bool recheck) {
+  auto status = Mailbox::status(recheck);
+  if (holding_) ++status.backlog;
+  if (const auto to = copy_of(destination_)) status.awaits.push_back(to->target()->profile().id);
+  return status;
+}
+
 Result<EnvelopePtr> Queue::take(Patience patience) {
   if (moved_) return taken_over();
   holder_.note_here();

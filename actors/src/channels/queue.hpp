@@ -30,6 +30,7 @@ class Queue final : public Mailbox, public Waker {
   [[nodiscard]] PinPtr destination() override { return copy_of(destination_); }
   void wake() override;
   void finish(Reason reason) override;
+  [[nodiscard]] MailboxStatus status(bool recheck) override;
 
   Result<EnvelopePtr> take(Patience patience);
   /// Null if there is none.

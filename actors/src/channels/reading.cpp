@@ -35,6 +35,17 @@ class Lease final : public Mailbox {
     core().timers().after(kLinger, [this, keep = shared_from_this()] { finish({}); });
   }
 
+  /// The queue may have finished, and is then in no survey. Its mail is still to be handed over.
+  [[nodiscard]] MailboxStatus status(bool recheck) override {
+    auto status = queue_->status(recheck);
+    status.id = profile().id;
+    if (status.backlog != 0 && !queue_->has_reader() && !is_cut_) {
+      status.state = MailboxStatus::State::waiting;
+    }
+    return status;
+  }
+  void cut_wait() override { is_cut_ = true; }
+
  private:
   void attend() override {
     while (const auto envelope = as_envelope(pop().mail)) {
@@ -53,6 +64,7 @@ class Lease final : public Mailbox {
 
   std::shared_ptr<Queue> queue_;
   std::atomic<bool> is_counted_{true};
+  std::atomic<bool> is_cut_{false};  // A wind-down waits no longer to hand the mail over.
 };
 
 /// For a forked child: a lease, and how many messages have been taken from its queue.

@@ -198,9 +198,13 @@ bool Bridge::owes_goodbye() const {
 void Bridge::linger() {
   pump();
   if (has_ended_) return;
-  if (std::exchange(progress_at_linger_, outflow_->progress()) == outflow_->progress()) {
-    return lose({ErrorKind::timed_out, ""});
-  }
+  const bool has_moved =
+      std::exchange(progress_at_linger_, outflow_->progress()) != outflow_->progress();
+  still_for_ = has_moved ? std::chrono::seconds(0) : still_for_ + kLastWrite;
+  // A host takes tensors only when its pool has room, so a slow handler there holds them up.
+  const bool is_patient = outflow_->has_transfers() && !core().is_hurried() &&
+                          still_for_ < core().options().stop_timeout.length();
+  if (!has_moved && !is_patient) return lose({ErrorKind::timed_out, ""});
   network().timers().after(kLastWrite, later(&Bridge::linger));
 }
 

@@ -119,6 +119,7 @@ class Bridge final : public ReplyPort,
   std::uint64_t read_at_beat_ = 0;
   Deadline heard_at_ = Clock::now();
   std::optional<std::uint64_t> progress_at_linger_;  // Set once it is leaving.
+  std::chrono::seconds still_for_{};
   bool has_said_goodbye_ = false;
   bool has_heard_goodbye_ = false;
   bool will_retry_ = false;

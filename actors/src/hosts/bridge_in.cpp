@@ -91,6 +91,7 @@ void Bridge::complete(std::uint64_t request, Result<EnvelopePtr> reply) {
   if (asked.empty()) return;
   Responder& responder = asked.mapped().responder;
   reply.is_ok() ? responder.answer(*reply) : responder.fail(std::move(reply).error());
+  asked.mapped().to->count_requests(-1);
 }
 
 Result<void> Bridge::on_order(InFrame& frame) {

@@ -62,6 +62,7 @@ void Envoy::post(OutgoingPtr message, Envelope& envelope) {
   message->to = shared_from_this();
   message->is_unsent_tell = !envelope.responder && profile().counts_losses;
   message->responder = std::move(envelope.responder);
+  if (message->responder) count_requests(1);
   bridge_->post([this, posted = std::move(message)]() mutable { on_posted(std::move(posted)); });
 }
 
@@ -70,6 +71,7 @@ void Envoy::obey(Command command) {
   auto order = std::make_unique<Outgoing>();
   order->to = shared_from_this();
   order->responder = std::move(command.responder);
+  if (order->responder) count_requests(1);
   auto group = order->frame.root().initOrder();
   group.setActor(handle_);
   group.setOrder(static_cast<std::uint8_t>(command.order));
@@ -79,6 +81,13 @@ void Envoy::obey(Command command) {
     if (what == Command::Order::drain) flush();
     bridge_->send(*posted, handle_);
   });
+}
+
+MailboxStatus Envoy::status(bool recheck) {
+  auto status = Mailbox::status(recheck);
+  status.kind = MailboxStatus::Kind::envoy;
+  status.expects_replies = requests_ != 0;
+  return status;
 }
 
 PinPtr Envoy::hold() {
@@ -115,6 +124,7 @@ void Envoy::on_posted(OutgoingPtr message) {
   backlog_.pop_front();
   core().count_dropped();
   dropped->is_unsent_tell = false;
+  if (dropped->responder) count_requests(-1);
   dropped->responder.fail(pushed_out_error());
   give_back(dropped->counted);
 }

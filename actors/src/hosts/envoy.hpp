@@ -30,6 +30,8 @@ class Envoy final : public Mailbox {
   void obey(Command command) override;
   [[nodiscard]] std::uint32_t backlog() override { return untaken_; }
   void abort(Reason /*reason*/) override {}
+  [[nodiscard]] MailboxStatus status(bool recheck) override;
+  void count_requests(int change) noexcept { requests_ += change; }
 
   [[nodiscard]] const Bridge& bridge() const noexcept { return *bridge_; }
   [[nodiscard]] std::uint64_t handle() const noexcept { return handle_; }
@@ -83,6 +85,7 @@ class Envoy final : public Mailbox {
   std::uint64_t handle_;
   std::atomic<std::uint64_t> holds_{0};
   std::atomic<std::uint32_t> untaken_{0};  // Of this node's own messages.
+  std::atomic<int> requests_{0};           // Those that await their replies.
 
   bool is_down_ = false;
   std::deque<OutgoingPtr> backlog_;

@@ -94,7 +94,7 @@ class ProducerMember final : public Member, public Outlet {
 
   /// One item for each `Nudge`, so that the actor's timers and orders get their turns in between.
   Result<void> work(Envelope& /*nudge*/, Context& context) override {
-    if (window_->is_closed()) return {};
+    if (window_->is_closed() || ContextAccess::actor(context).is_winding_down()) return {};
     const bool produced = BATON_TRY(role_->produce(*this, context));
     if (!produced) {
       tell(context, briefing().coordinator, window_->close());

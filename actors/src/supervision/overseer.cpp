@@ -15,6 +15,8 @@ namespace {
 
 Core& core_of(Context& context) { return ContextAccess::actor(context).core(); }
 
+Target& target_of_ref(const AnyRef& ref) { return *RefAccess::pin(ref)->target(); }
+
 double seconds(Timeout timeout) { return std::chrono::duration<double>(timeout.length()).count(); }
 
 bool calls_for_restart(Restart restart, const Reason& reason) {
@@ -23,8 +25,12 @@ bool calls_for_restart(Restart restart, const Reason& reason) {
 
 }  // namespace
 
+void Overseer::on_start(Context& context) { ContextAccess::actor(context).mark_as_supervisor(); }
+
 void Overseer::admit(Context& context) {
+  Actor& self = ContextAccess::actor(context);
   for (Ward& ward : arrivals_->take()) {
+    if (options_.strategy != Strategy::one_for_one) ward.order_by(self.profile().id.number);
     context.monitor(ward.ref());
     context.monitor(*ward.incarnation());
     wards_.push_back(std::move(ward));
@@ -153,26 +159,78 @@ void Overseer::on_stop(const Reason& reason, Context& context) {
   this_thread.interrupted = nullptr;
   arrivals_->close();
   admit(context);
-  const bool drains = reason.is_normal() && ContextAccess::actor(context).is_draining();
-
-  // Those that are down come first, for a sibling may be waiting for one's reply.
-  for (Ward& ward : wards_) {
-    if (ward.incarnation() || ward.has_ended()) continue;
-    if (!drains || ward.relaunch().is_err()) ward.close(reason);
+  Actor& self = ContextAccess::actor(context);
+  Core& core = self.core();
+  const bool drains = reason.is_normal() && self.is_draining() && !self.was_stopped();
+  if (!drains) {
+    for (Ward& ward : wards_) ward.pause();
   }
-  for (Ward& ward : std::views::reverse(wards_)) {
-    if (!ward.incarnation()) continue;
-    if (drains) {
-      ward.ref().drain();
-    } else {
-      ward.pause();
-      reason.cause == Cause::killed ? ward.incarnation()->kill() : ward.incarnation()->stop();
+  WindDown ending(core, {.limit = options_.stop_timeout,
+                         .is_abandoned = [&] { return self.is_killed() || core.is_closing(); },
+                         .supervisor = self.profile().id,
+                         .tend = [&] { return tend(reason, drains, core); }});
+  if (drains) ending.finish_work();
+  ending.stop_in_waves();
+  end_the_rest(self.is_killed() ? Reason{.cause = Cause::killed} : reason, core);
+}
+
+std::vector<SupervisedChild> Overseer::tend(const Reason& reason, bool drains, Core& core) {
+  std::vector<SupervisedChild> children;
+  for (Ward& ward : wards_) {
+    if (ward.incarnation() && target_of_ref(*ward.incarnation()).has_ended()) {
+      const auto cause = target_of_ref(*ward.incarnation()).down().reason;
+      if (!reason.is_normal()) ward.close(reason);
+      ward.note_end(cause);
+      const bool comes_back = calls_for_restart(ward.restart(), cause) || ward.is_being_replaced();
+      if (!drains || !comes_back) ward.close(cause);
     }
-    ward.await_end(options_.stop_timeout);
-    // It had died already, and its mail still waits.
-    if (drains && !ward.has_ended() && calls_for_restart(ward.restart(), ward.last_down().reason) &&
-        ward.relaunch().is_ok()) {
-      ward.await_end(options_.stop_timeout);
+    if (!ward.incarnation() && !ward.has_ended()) {
+      if (!drains) ward.close(reason);
+      if (drains && ward.has_mail()) restart_for_its_mail(ward, core);
+    }
+    children.push_back({ward.ref().id()});
+    if (ward.incarnation()) children.back().incarnation = ward.incarnation()->id();
+  }
+  return children;
+}
+
+void Overseer::restart_for_its_mail(Ward& ward, Core& core) {
+  try {
+    // A restart that was due has been paid for.
+    if (!ward.is_due(kNever) && !ward.is_being_replaced()) {
+      spend_restart(to_string(ward.last_down()), core.timers().now());
+    }
+    core.log(LogLevel::warning, fmt::format("{} restarts a child to finish its mailbox: {}",
+                                            in_quotes(options_.name), to_string(ward.last_down())));
+    ward.relaunch().unwrap();
+    static_cast<void>(target_of_ref(*ward.incarnation()).watchable());
+    if (options_.on_restart) options_.on_restart(ward.last_down());
+    ward.conclude_replacement({});
+  } catch (...) {
+    const Reason failure{.cause = Cause::error, .text = current_exception_text()};
+    core.log(LogLevel::error, fmt::format("{} gives up on {}: {}", in_quotes(options_.name),
+                                          in_quotes(ward.ref().name()), failure.text));
+    if (ward.incarnation()) ward.incarnation()->stop();
+    ward.close(failure);
+  }
+}
+
+void Overseer::end_the_rest(const Reason& reason, Core& core) {
+  for (Ward& ward : std::views::reverse(wards_)) {
+    ward.pause();
+    if (!ward.incarnation()) continue;
+    // A node that shuts down ends them itself, and more gently.
+    const bool is_gentle = core.is_closing() && reason.cause != Cause::killed;
+    is_gentle ? ward.incarnation()->stop() : ward.incarnation()->kill();
+  }
+  const auto start = core.timers().now();
+  for (Ward& ward : std::views::reverse(wards_)) {
+    if (ward.incarnation()) {
+      const bool is_thread = ward.incarnation()->id().node == ward.ref().id().node;
+      const auto patience = is_thread ? WindDown::kPromptGrace : 2 * Child::kGrace;
+      const auto joined = ward.incarnation()->join(patience - (core.timers().now() - start));
+      if (!reason.is_normal()) ward.close(reason);
+      joined.is_ok() ? ward.note_end(*joined) : ward.give_up_as_stuck();
     }
     ward.close(reason.is_normal() ? ward.last_down().reason : reason);
   }

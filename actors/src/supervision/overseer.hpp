@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actors/src/supervision/ward.hpp"
+#include "actors/src/wind_down/wind_down.hpp"
 
 namespace baton::detail {
 
@@ -24,6 +25,7 @@ class Overseer {
 
   void handle(std::monostate /*notice*/, Context& context) { admit(context); }
   Future<void> handle(const AnyRef& child, Context& context);
+  void on_start(Context& context);
   void on_down(const Down& down, Context& context);
   void on_stop(const Reason& reason, Context& context);
 
@@ -37,6 +39,14 @@ class Overseer {
   void start_due(Context& context);
   /// False if that failed, and is to be tried again.
   bool start(Ward& ward, Context& context);
+
+  // While it ends.
+
+  /// Notes which children have ended, restarts those that have mail if it `drains`, and lists all.
+  std::vector<SupervisedChild> tend(const Reason& reason, bool drains, Core& core);
+  void restart_for_its_mail(Ward& ward, Core& core);
+  /// Kills those that the wind-down has left, and closes every ref.
+  void end_the_rest(const Reason& reason, Core& core);
 
   SupervisorOptions options_;
   std::shared_ptr<Arrivals> arrivals_;

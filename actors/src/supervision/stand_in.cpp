@@ -57,6 +57,18 @@ void StandIn::count_restart() noexcept {
   core().count_restart();
 }
 
+MailboxStatus StandIn::status(bool recheck) {
+  auto status = Mailbox::status(recheck);
+  status.kind = MailboxStatus::Kind::supervised;
+  status.ordered_by = ordered_by_;
+  const auto to = destination();
+  // Its mail waits for a restart.
+  if (!to && status.backlog != 0 && !is_closed()) status.state = MailboxStatus::State::running;
+  const std::scoped_lock lock(state_mutex_);
+  if (incarnation_) status.awaits.push_back(incarnation_->target()->profile().id);
+  return status;
+}
+
 void StandIn::obey(Command command) {
   switch (command.order) {
     case Command::Order::drain:

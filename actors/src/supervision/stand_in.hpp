@@ -26,6 +26,10 @@ class StandIn final : public Forwarder {
   [[nodiscard]] std::uint64_t restarts() const noexcept { return restarts_; }
   void count_restart() noexcept;
 
+  /// It stops after the later children of the supervisor with that number.
+  void order_by(std::uint64_t supervisor) noexcept { ordered_by_ = supervisor; }
+  [[nodiscard]] MailboxStatus status(bool recheck) override;
+
   void obey(Command command) override;
   void abort(Reason reason) override;
   void finish(Reason reason) override;
@@ -39,6 +43,7 @@ class StandIn final : public Forwarder {
 
   std::atomic<bool> draining_{false};
   std::atomic<std::uint64_t> restarts_{0};
+  std::atomic<std::uint64_t> ordered_by_{0};
   std::mutex state_mutex_;
   PinPtr incarnation_;
   std::optional<Command::Order> dismissal_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <exception>
+
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/reply_slot.hpp"
@@ -46,10 +48,16 @@ Supervisor& Supervisor::operator=(Supervisor other) noexcept {
 
 Supervisor::~Supervisor() {
   if (!pin() || pin()->inherited()) return;
-  stop();
+  const auto* ending = detail::this_thread.interrupted;
+  const bool is_failing = std::uncaught_exceptions() != 0 || (ending != nullptr && *ending);
+  is_failing ? stop() : drain();
   if (detail::this_thread.actor == pin()->target().get()) return;
   // An owner that has failed waits too, so that its successor never meets its children.
   const auto* interrupted = std::exchange(detail::this_thread.interrupted, nullptr);
+  if (is_failing) {
+    const auto joined = join(detail::WindDown::kPromptGrace);
+    if (joined.is_err() && joined.error().kind() == ErrorKind::timed_out) kill();
+  }
   static_cast<void>(join());
   detail::this_thread.interrupted = interrupted;
 }

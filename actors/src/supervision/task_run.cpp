@@ -40,6 +40,7 @@ void TaskRun::resume_after(std::coroutine_handle<> next, Timeout delay) {
   // Not `Context::after`: a suspended actor's own timers wait.
   Actor& actor = ContextAccess::actor(context_);
   auto slot = std::make_shared<ReplySlot>(actor.shared_from_this(), kNever);
+  actor.set_sleeping(delay.length() < actor.core().options().stop_timeout.length());
   timer_ = actor.core().timers().after(
       delay, [alarm = Responder(slot)]() mutable { answer(alarm, std::monostate{}); });
   resume_when_ready(next, std::move(slot));

@@ -75,15 +75,17 @@ bool Ward::await_end(Timeout patience) {
     incarnation_->kill();
     joined = incarnation_->join(Child::kGrace);
   }
-  if (is_late(joined)) {
-    stand_in_->core().log(LogLevel::error,
-                          in_quotes(ref_.name()) +
-                              " is stuck in a handler, and its supervisor goes on without waiting "
-                              "for it: only an actor in a process of its own can be cut short");
-    joined = Reason{.cause = Cause::killed};
-  }
+  if (is_late(joined)) give_up_as_stuck();
   if (joined.is_ok()) note_end(std::move(*joined));
-  return joined.is_ok();
+  return !incarnation_;
+}
+
+void Ward::give_up_as_stuck() {
+  stand_in_->core().log(LogLevel::error,
+                        in_quotes(ref_.name()) +
+                            " is stuck in a handler, and its supervisor goes on without waiting "
+                            "for it: only an actor in a process of its own can be cut short");
+  note_end({.cause = Cause::killed});
 }
 
 void Ward::note_end(Reason reason) {

@@ -48,6 +48,11 @@ class Ward {
   /// `note_end`. False, with none of that done, if the waiting thread's own actor has been killed.
   bool await_end(Timeout patience);
   void note_end(Reason reason);
+  /// In its place, for an incarnation that has been killed and does not end.
+  void give_up_as_stuck();
+
+  [[nodiscard]] bool has_mail() const { return stand_in_->traffic().queued != 0; }
+  void order_by(std::uint64_t supervisor) noexcept { stand_in_->order_by(supervisor); }
 
   /// Ends `ref`, and leaves the incarnation alone.
   void close(Reason reason);

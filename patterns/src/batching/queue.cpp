@@ -41,12 +41,13 @@ class Queue::State : public std::enable_shared_from_this<State> {
     batch->callers.push_back(std::move(caller));
 
     if (batch->requests.size() == options_.max_size) return run(batch, context);
-    if (batch->requests.size() == 1 && !options_.max_delay.is_never()) {
+    if (batch->requests.size() == 1) {
       // Running a batch cancels its timer, so `batch` is good for as long as this is.
-      batch->timer =
-          context.after(options_.max_delay, [weak = weak_from_this(), batch](Context& later) {
-            if (const auto self = weak.lock()) self->run(batch, later);
-          });
+      batch->timer = ContextAccess::put_off(context, options_.max_delay,
+                                            [weak = weak_from_this(), batch, &context] {
+                                              if (const auto self = weak.lock())
+                                                self->run(batch, context);
+                                            });
     }
     if (open_.size() > BatchOptions::kMaxOpenBatches) run(open_.begin(), context);
   }

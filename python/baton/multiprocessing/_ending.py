@@ -14,7 +14,7 @@ from multiprocessing import active_children, connection, util
 from multiprocessing.process import BaseProcess
 from types import FrameType
 
-from baton import _core
+from baton import _core, _exit
 from baton._node import log
 from baton.multiprocessing import _handlers, _lifeline
 from baton.multiprocessing._lifeline import Handling, Lifeline
@@ -33,19 +33,11 @@ _WARNING = 1
 _ENDED_BY_SIGNAL = {-signal.SIGINT, -signal.SIGTERM, 128 + signal.SIGINT, 128 + signal.SIGTERM}
 
 _at_exit: util.Finalize | None = None
-_noted: tuple[int, BaseException] | None = None
-
-
-def note_cause(error: BaseException) -> None:
-    """`error` is ending this child. From Python 3.12 its finalizers cannot see that."""
-    global _noted
-    _noted = os.getpid(), error
 
 
 def failure() -> BaseException | None:
     """The exception that is being handled or is ending this process, but no `sys.exit(0)`."""
-    noted = _noted[1] if _noted is not None and _noted[0] == os.getpid() else None
-    error = sys.exc_info()[1] or noted or getattr(sys, "last_value", None)
+    error = sys.exc_info()[1] or _exit.noted_cause() or getattr(sys, "last_value", None)
     return None if isinstance(error, SystemExit) and not error.code else error
 
 

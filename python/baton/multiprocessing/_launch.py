@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import contextlib
 import signal
+import sys
 from collections.abc import Iterator
 from multiprocessing import context, reduction
 from typing import Any
 
-from baton import _core
+from baton import _core, _exit
 from baton._arrays.pickling import put_together
 from baton._children import ending, unloaded
 from baton._errors import ClosedError
@@ -68,15 +69,15 @@ class Launch:
             except KeyboardInterrupt:
                 _ending.leave_after_ctrl_c()
                 raise SystemExit(1) from None
-            except BaseException as error:
-                _ending.note_cause(error)
-                raise
+            finally:
+                _exit.note_cause(sys.exc_info()[1])
 
         process.run = run_quietly
         code: int = process._bootstrap(parent_sentinel=parent_sentinel)
         if code == 0:
             for queue in _queue_ends():
                 queue.leave_in_order()
+        _exit.leave_as_child()
         return code
 
 

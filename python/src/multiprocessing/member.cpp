@@ -37,11 +37,25 @@ Error home_is_gone() {
 /// Waits for `check`, which `futex` announces.
 Result<void> await_count(Futex& futex, Timeout timeout, detail::FunctionRef<Result<bool>()> check) {
   const auto deadline = deadline_after(timeout);
+  using Woke = detail::Scheduler::Woke;
+  detail::Sleep sleep(detail::this_thread.wait_state);
   while (true) {
     const auto seen = futex.load();
-    if (BATON_TRY(check())) return {};
+    Result<bool> is_over = false;
+    if (sleep.check([&](bool /*last*/) {
+          is_over = check();
+          return is_over.is_err() || *is_over;
+        })) {
+      sleep.end(Woke::ready);
+      BATON_TRY(std::move(is_over));
+      return {};
+    }
+    if (sleep.is_cut()) return detail::wait_error(sleep.end(Woke::cut), "a queue", "");
     const auto now = Clock::now();
-    if (now >= deadline) return not_yet();
+    if (now >= deadline) {
+      sleep.end(Woke::timed_out);
+      return not_yet();
+    }
     futex.sleep(seen, std::min(deadline, now + kLongestSleep));
   }
 }
@@ -51,6 +65,7 @@ template <class T>
 bool in_time(const Result<T>& result) {
   if (result.is_ok()) return true;
   if (result.error().kind() == ErrorKind::timed_out) return false;
+  if (detail::is_cut_error(result.error())) throw result.error();
   throw result.error().kind() == ErrorKind::closed ? home_is_gone() : result.error();
 }
 
@@ -161,6 +176,7 @@ bool Member::await_room(std::uint64_t capacity, Timeout timeout) {
 }
 
 std::optional<Value> Member::get(Timeout timeout) {
+  if (detail::this_thread.actor == nullptr) core().scheduler().user_threads().note_call();
   auto offer = inbox_->take();
   if (!offer) {
     const bool may_wait = timeout.length().count() != 0;
@@ -196,6 +212,7 @@ Result<EnvelopePtr> Member::await_offer(Timeout timeout) {
         return offer || inbox_->is_closed();
       });
   if (offer) return offer;
+  if (woke == detail::Scheduler::Woke::cut) return detail::cut_error("a queue");
   return woke == detail::Scheduler::Woke::timed_out ? not_yet() : home_is_gone();
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <memory>
 #include <string>
+#include <string_view>
 #include <type_traits>
 #include <typeinfo>
 #include <utility>
@@ -35,6 +36,9 @@ class Behavior {
   virtual void on_stalled(Stalled stalled, Context& context) = 0;
   /// False if the actor has no such hook.
   virtual bool on_undelivered(Undelivered& undelivered, Context& context) = 0;
+
+  /// Names its `on_stop`, the same in every process. Empty if it has none that a user wrote.
+  [[nodiscard]] virtual std::string_view stop_hook() const noexcept { return {}; }
 };
 
 [[gnu::cold]] Error not_accepted(const Protocol& offered, std::uint64_t type);
@@ -88,6 +92,14 @@ class BehaviorOf final : public Behavior {
                       [[maybe_unused]] Context& context) override {
     BATON_DETAIL_CALL_HOOK(on_undelivered, std::move(undelivered))
     return requires { &A::on_undelivered; };
+  }
+
+  [[nodiscard]] std::string_view stop_hook() const noexcept override {
+    constexpr bool kHasOne = requires(A& actor, const Reason& reason, Context& context) {
+      requires requires { &A::on_stop; } || requires { actor.on_stop(reason, context); } ||
+                   requires { actor.on_stop(reason); } || requires { actor.on_stop(context); };
+    };
+    return kHasOne ? typeid(A).name() : "";
   }
 
  private:

@@ -1,0 +1,160 @@
+#include "actors/src/wind_down/assessment.hpp"
+
+#include <algorithm>
+#include <set>
+
+namespace baton::detail {
+namespace {
+
+using MailboxKind = MailboxStatus::Kind;
+using MailboxState = MailboxStatus::State;
+
+bool is_unfinished(const ProcessTree& tree, std::uint64_t sender, ActorId target) {
+  return std::ranges::count(tree.node(sender)->unfinished, target) != 0;
+}
+
+/// Follows one member's waits from mailbox to mailbox.
+class WaitChain {
+ public:
+  WaitChain(const ProcessTree& tree, const Scope& scope, const MailboxStatus& first)
+      : tree_(tree), scope_(scope), seen_{first.id} {
+    follow(first);
+  }
+
+  bool ends_in_work = false;
+  bool leaves_the_tree = false;
+  bool passes_a_waiting_member = false;
+
+ private:
+  void follow(const MailboxStatus& from) {
+    // Its callbacks, an event loop's waits and the futures that it has passed on are listed
+    // nowhere.
+    if (from.awaits.empty() && from.runs_code()) return follow_messages_of(from);
+    for (const ActorId id : from.awaits) visit(from, id);
+  }
+
+  void visit(const MailboxStatus& from, ActorId id) {
+    if (id == scope_.supervisor() || scope_.excludes(id) || !seen_.insert(id).second) return;
+    if (tree_.node(id.node) == nullptr) {
+      leaves_the_tree = true;
+      ends_in_work |= is_unfinished(tree_, from.id.node, id);
+      return;
+    }
+    const MailboxStatus* to = tree_.find(id);
+    if (to == nullptr) return;
+    ends_in_work |= to->state == MailboxState::running || to->kind == MailboxKind::envoy;
+    passes_a_waiting_member |=
+        to->state == MailboxState::waiting && to->runs_code() && scope_.has(id);
+    follow(*to);
+    // What it has told another may make that feed the channel, or read it.
+    if (to->kind == MailboxKind::plain) follow_messages_of(from);
+  }
+
+  void follow_messages_of(const MailboxStatus& from) {
+    if (from.sent_to == 0) return;
+    const NodeStatus& home = *tree_.node(from.id.node);
+    for (const ActorId id : home.unfinished) {
+      if (from.has_sent_to(id)) visit(from, id);
+    }
+    for (const MailboxStatus& other : home.mailboxes) {
+      const bool may_reply = other.kind == MailboxKind::envoy
+                                 ? other.expects_replies
+                                 : !scope_.has(other.id) && other.backlog != 0;
+      if (may_reply && from.has_sent_to(other.id)) visit(from, other.id);
+    }
+  }
+
+  const ProcessTree& tree_;
+  const Scope& scope_;
+  std::set<ActorId> seen_;
+};
+
+/// The nodes that have a ref to a member, or to an actor in such a node.
+std::set<std::uint64_t> nodes_that_reach_members(const ProcessTree& tree, const Scope& scope) {
+  std::set<std::uint64_t> nodes{tree.root().id};
+  for (std::size_t known = 0; std::exchange(known, nodes.size()) != nodes.size();) {
+    tree.for_each([&](const MailboxStatus& each) {
+      const bool passes_on = each.kind != MailboxKind::plain && nodes.contains(each.id.node) &&
+                             (each.sent_to != 0 || each.backlog != 0 || !each.awaits.empty());
+      if (scope.has(each.id) || passes_on) nodes.insert(each.holders.begin(), each.holders.end());
+    });
+  }
+  return nodes;
+}
+
+std::vector<const MailboxStatus*> find_intermediaries(const ProcessTree& tree, const Scope& scope) {
+  const auto reaching = nodes_that_reach_members(tree, scope);
+  std::vector<const MailboxStatus*> senders;
+  std::vector<const MailboxStatus*> others;
+  tree.for_each([&](const MailboxStatus& each) {
+    if (each.id == scope.supervisor() || scope.excludes(each.id)) return;
+    if (scope.has(each.id)) return senders.push_back(&each);
+    if (reaching.contains(each.id.node)) others.push_back(&each);
+  });
+
+  // One that is at work counts only if that may be for a sender: between nodes, the lanes say.
+  std::vector<const MailboxStatus*> found;
+  for (std::size_t next = 0; next < senders.size(); ++next) {
+    const MailboxStatus& from = *senders[next];
+    std::erase_if(others, [&](const MailboxStatus* to) {
+      const bool forwards = !from.runs_code() && std::ranges::count(from.awaits, to->id) != 0;
+      if (!forwards && !from.has_sent_to(to->id)) return false;
+      if (to->state == MailboxState::running && from.id.node != to->id.node &&
+          !is_unfinished(tree, from.id.node, to->id)) {
+        return false;
+      }
+      senders.push_back(to);
+      found.push_back(to);
+      return true;
+    });
+  }
+  return found;
+}
+
+bool is_held_outside(const ProcessTree& tree, const MailboxStatus& mailbox) {
+  return std::ranges::any_of(mailbox.holders,
+                             [&](std::uint64_t node) { return tree.node(node) == nullptr; });
+}
+
+}  // namespace
+
+Assessment::Assessment(const ProcessTree& tree, const Scope& scope) {
+  for (const NodeStatus& node : tree.nodes()) {
+    has_bystanders |= node.has_awake_threads;
+    if (scope.has_node(node.id)) activity += node.id + node.omitted_activity;
+  }
+
+  std::vector<ActorId> dependent;
+  bool lacks_room = false;
+  tree.for_each([&](const MailboxStatus& each) {
+    has_bystanders |= is_held_outside(tree, each);
+    if (!scope.has(each.id)) {
+      has_bystanders |= each.state == MailboxState::running && each.id != scope.supervisor() &&
+                        !scope.excludes(each.id);
+      return;
+    }
+    activity += (each.activity + 1) * (filter_bits(each.id) | 1);
+    if (each.state == MailboxState::running) return busy.push_back(&each);
+    if (each.state == MailboxState::idle && !(each.expects_replies && each.runs_code())) return;
+
+    const WaitChain chain(tree, scope, each);
+    // A receiver that has not been used yet has no mailbox to wait for.
+    const bool is_unclaimed =
+        !each.runs_code() && each.awaits.empty() && is_held_outside(tree, each);
+    if (chain.ends_in_work || is_unclaimed) return busy.push_back(&each);
+    if (each.state == MailboxState::idle) return;
+    // An unread channel holds up only a process that is waiting to hand its items over.
+    if (!each.runs_code() && !tree.node(each.id.node)->is_leaving) return;
+    lacks_room |= each.awaits_room;
+    has_rechecked &= each.has_rechecked;
+    has_bystanders |= chain.leaves_the_tree;
+    (chain.passes_a_waiting_member ? dependent : blocked).push_back(each.id);
+  });
+  if (blocked.empty()) {
+    blocked = std::move(dependent);
+    has_bystanders |= lacks_room;  // The node itself breaks a cycle of full mailboxes.
+  }
+  if (!scope.is_all()) intermediaries = find_intermediaries(tree, scope);
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,95 @@
+#pragma once
+
+#include <chrono>
+#include <cstdint>
+#include <string>
+#include <vector>
+
+#include "baton/down.hpp"
+#include "baton/message.hpp"
+
+// What a wind-down asks of a node and the processes below it, and what they answer.
+
+namespace baton::detail {
+
+/// Three bits of a word. The union of these for all that an actor has sent to is a Bloom filter.
+constexpr std::uint64_t filter_bits(ActorId id) noexcept {
+  const std::uint64_t hash = (id.node ^ id.number) * 0x9E3779B97F4A7C15;
+  const auto bit = [&](int shift) { return std::uint64_t{1} << ((hash >> shift) % 64); };
+  return bit(58) | bit(52) | bit(46);
+}
+
+struct MailboxStatus {
+  enum class Kind : std::uint8_t {
+    plain = 0,  ///< It runs no user code: a channel's, for one.
+    actor = 1,
+    supervisor = 2,
+    supervised = 3,  ///< What a ref to a supervised child points at.
+    envoy = 4,
+  };
+  enum class State : std::uint8_t {
+    idle = 0,
+    waiting = 1,  ///< It has work that only another can let go on.
+    running = 2,
+  };
+
+  ActorId id;
+  std::string name;
+  Kind kind = Kind::plain;
+  State state = State::idle;
+  std::uint64_t activity = 0;  ///< Changes with all that happens to it.
+  std::uint64_t taken = 0;
+  std::uint64_t backlog = 0;  ///< Queued, in hand and in the outbox.
+  std::chrono::nanoseconds in_handler_for{};
+  std::vector<ActorId> awaits;  ///< What it waits for, or passes its mail on to.
+  bool awaits_room = false;
+  bool has_rechecked = true;
+  bool expects_replies = false;  ///< For callbacks, or from another host.
+  bool is_winding_down = false;
+  std::uint64_t sent_to = 0;  ///< See `filter_bits`.
+
+  std::vector<std::uint64_t> holders;  ///< The other nodes that have a ref to it.
+  std::uint64_t refs = 0;              ///< In its own node.
+  std::uint64_t spawner = 0;           ///< The number of the actor that made it.
+  std::uint64_t stop_hook = 0;         ///< See `Behavior::stop_hook`.
+  std::uint64_t ordered_by = 0;        ///< The number of a supervisor whose order matters.
+
+  [[nodiscard]] bool runs_code() const { return kind == Kind::actor || kind == Kind::supervisor; }
+  [[nodiscard]] bool has_sent_to(ActorId other) const {
+    return (sent_to & filter_bits(other)) == filter_bits(other);
+  }
+};
+BATON_MESSAGE(MailboxStatus, id, name, kind, state, activity, taken, backlog, in_handler_for,
+              awaits, awaits_room, has_rechecked, expects_replies, is_winding_down, sent_to,
+              holders, refs, spawner, stop_hook, ordered_by)
+
+struct NodeStatus {
+  std::uint64_t id = 0;
+  std::uint64_t parent = 0;
+  std::uint64_t number = 0;   ///< Its place among the numbers of its parent's mailboxes.
+  std::uint64_t spawner = 0;  ///< The number of the parent's actor that started it.
+  bool is_leaving = false;    ///< Its own actor has ended.
+  bool has_awake_threads = false;
+  std::uint64_t omitted_activity = 0;  ///< Of the idle mailboxes that a crowded node leaves out.
+  std::vector<ActorId> unfinished;     ///< What has not finished with this node's messages.
+  std::vector<MailboxStatus> mailboxes;
+};
+BATON_MESSAGE(NodeStatus, id, parent, number, spawner, is_leaving, has_awake_threads,
+              omitted_activity, unfinished, mailboxes)
+
+/// The node that was asked comes first, and each process after its parent.
+using Survey = std::vector<NodeStatus>;
+
+/// Each node does what concerns its own mailboxes before it answers.
+struct SurveyRequest {
+  std::chrono::nanoseconds patience{};  ///< For the answers of its children.
+  bool is_for_all = false;              ///< Every actor is winding down,
+  std::vector<ActorId> wind_down;       ///< or these are.
+  bool recheck = false;
+  std::vector<ActorId> cut;
+  std::vector<ActorId> stop;
+  std::vector<ActorId> kill;
+};
+BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, cut, stop, kill)
+
+}  // namespace baton::detail

@@ -1,0 +1,175 @@
+#include "actors/src/wind_down/surveyor.hpp"
+
+#include <algorithm>
+#include <map>
+#include <mutex>
+
+#include "actors/src/core.hpp"
+#include "actors/src/mailbox.hpp"
+#include "actors/src/proxy.hpp"
+#include "actors/src/reply_slot.hpp"
+#include "baton/future.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// A node with more mailboxes leaves the idle ones out, unless they matter to the order of stops.
+constexpr std::size_t kCrowd = 1024;
+
+/// Room for the requests that a stopped child leaves unread.
+constexpr std::uint32_t kSurveyorCapacity = 64;
+
+void obey_request(Core& core, const SurveyRequest& request) {
+  const NodeId here = core.transport().self()->id();
+  const auto for_each_here = [&](const std::vector<ActorId>& ids, auto act) {
+    for (const ActorId id : ids) {
+      const auto mailbox = id.node == here ? core.registry().find(id.number) : nullptr;
+      if (mailbox) act(*mailbox);
+    }
+  };
+  for_each_here(request.wind_down, [](Mailbox& each) { each.begin_wind_down(); });
+  for_each_here(request.cut, [](Mailbox& each) { each.cut_wait(); });
+  for_each_here(request.stop, [](Mailbox& each) { each.obey({.order = Command::Order::stop}); });
+  // By the parent too, because a request, unlike an order, is not sent when the link is full.
+  for (const ActorId id : request.stop) core.remotes().stop_process_of(id);
+  for (const ActorId id : request.kill) core.remotes().kill_process_of(id, Cause::killed);
+  for_each_here(request.kill, [](Mailbox& each) { each.abort({.cause = Cause::killed}); });
+}
+
+void add_waits_and_holders(Core& core, NodeStatus& node) {
+  const auto with_number = [&](std::uint64_t number) -> MailboxStatus* {
+    const auto found =
+        std::ranges::lower_bound(node.mailboxes, ActorId{node.id, number}, {}, &MailboxStatus::id);
+    return found != node.mailboxes.end() && found->id.number == number ? &*found : nullptr;
+  };
+  for (const Wait& wait : core.waits().all()) {
+    MailboxStatus* waiter = with_number(wait.waiter);
+    if (waiter == nullptr || wait.target.node == 0) continue;
+    waiter->awaits.push_back(wait.target);
+    waiter->awaits_room |= wait.kind == Wait::Kind::room;
+  }
+  core.transport().ledger().read_journals();
+  core.transport().ledger().for_each_token_holder([&](std::uint64_t number, const Peer& holder) {
+    MailboxStatus* held = with_number(number);
+    if (held != nullptr && holder.id() != node.id) held->holders.push_back(holder.id());
+  });
+}
+
+NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
+  // Before the rings are read, so that no reply falls between its sender's work and its arrival.
+  NodeStatus node{.id = core.transport().self()->id(), .unfinished = core.remotes().unfinished()};
+  core.remotes().catch_up();
+  node.has_awake_threads =
+      core.scheduler().user_threads().is_any_awake(request.recheck) || core.remotes().awaits_gpu();
+
+  const auto all = core.registry().all();
+  const bool omits = all.size() > kCrowd && (request.is_for_all || !is_first);
+  for (const auto& mailbox : all) {
+    const Profile& profile = mailbox->profile();
+    if (profile.id.number == Mailbox::kHosted) node.is_leaving = mailbox->has_ended();
+    if (mailbox->has_ended() || profile.id.number == Mailbox::kSurveyor) continue;
+    if (request.is_for_all) mailbox->begin_wind_down();
+    auto status = mailbox->status(request.recheck);
+    const bool matters = status.state != MailboxStatus::State::idle || status.backlog != 0 ||
+                         status.stop_hook != 0 || status.expects_replies ||
+                         status.kind > MailboxStatus::Kind::actor ||
+                         profile.id.number == Mailbox::kHosted;
+    if (omits && !matters) {
+      node.omitted_activity += status.activity + 1;
+      continue;
+    }
+    status.name = profile.name;
+    node.mailboxes.push_back(std::move(status));
+  }
+  std::ranges::sort(node.mailboxes, {}, &MailboxStatus::id);
+  add_waits_and_holders(core, node);
+  if (request.recheck || !request.cut.empty()) core.bell().wake_all(~Bell::kWorkers);
+  return node;
+}
+
+/// Collects the children's answers, and is done when the last of them lets go of it.
+class Gathering {
+ public:
+  Gathering(NodeStatus own, UniqueFunction<void(Survey)> done) : done_(std::move(done)) {
+    survey_.push_back(std::move(own));
+  }
+  Gathering(const Gathering&) = delete;
+  Gathering& operator=(const Gathering&) = delete;
+  ~Gathering() { done_(std::move(survey_)); }
+
+  void add(const Remotes::Spawned& child, Result<Survey> answer) {
+    const NodeId id = child.surveyor->profile().id.node;
+    if (answer.is_err() || answer->empty()) {
+      answer = Survey{{.id = id,
+                       .mailboxes = {{.id = {id, Mailbox::kHosted},
+                                      .name = child.name,
+                                      .kind = MailboxStatus::Kind::actor,
+                                      .state = MailboxStatus::State::running,
+                                      .in_handler_for = Timeout::never().length(),
+                                      .is_winding_down = true}}}};
+    }
+    const std::scoped_lock lock(mutex_);
+    answer->front().parent = survey_.front().id;
+    answer->front().number = child.number;
+    answer->front().spawner = child.spawner;
+    std::ranges::move(*answer, std::back_inserter(survey_));
+  }
+
+ private:
+  UniqueFunction<void(Survey)> done_;
+  std::mutex mutex_;
+  Survey survey_;
+};
+
+void survey_now(Core& core, const SurveyRequest& asked, bool is_first,
+                UniqueFunction<void(Survey)> done) {
+  obey_request(core, asked);
+  const auto gathering =
+      std::make_shared<Gathering>(look_at(core, asked, is_first), std::move(done));
+  for (auto& child : core.remotes().spawned({.id = {.number = Mailbox::kSurveyor},
+                                             .name = "surveyor",
+                                             .capacity = kSurveyorCapacity,
+                                             .on_worker = true})) {
+    Parcel<SurveyRequest> onward{SurveyRequest(asked)};
+    onward.message.patience = asked.patience * 3 / 4;
+    const auto slot = request(child.surveyor->pin(), onward, asked.patience, false);
+    slot->on_ready([gathering, slot, from = std::move(child)] {
+      auto reply = slot->take();
+      gathering->add(from, reply.is_ok() ? open<Survey>(**reply) : reply.error());
+    });
+  }
+  core.scheduler().user_threads().withdraw();  // Asking has made this thread look like a user's.
+}
+
+class Surveyor final : public Mailbox {
+ public:
+  explicit Surveyor(Core& core)
+      : Mailbox(core.shared_from_this(), {.id = {.number = kSurveyor}, .name = "surveyor"}) {}
+
+ private:
+  void attend() override {
+    while (const auto envelope = as_envelope(pop().mail)) {
+      auto request = detail::open<SurveyRequest>(*envelope);
+      if (request.is_err()) continue;
+      core().timers().soon([&core = core(), asked = *std::move(request),
+                            asker = std::move(envelope->responder)]() mutable {
+        survey_now(core, asked, false, [to = std::move(asker)](Survey survey) mutable {
+          answer(to, std::move(survey));
+        });
+      });
+    }
+  }
+  void on_unreferenced() override {}
+};
+
+}  // namespace
+
+void start_survey(Core& core, SurveyRequest request, UniqueFunction<void(Survey)> done) {
+  core.timers().soon([&core, asked = std::move(request), then = std::move(done)]() mutable {
+    survey_now(core, asked, true, std::move(then));
+  });
+}
+
+Result<PinPtr> open_surveyor(Core& core) { return std::make_shared<Surveyor>(core)->open(); }
+
+}  // namespace baton::detail

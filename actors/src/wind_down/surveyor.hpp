@@ -1,0 +1,15 @@
+#pragma once
+
+#include "actors/src/target.hpp"
+#include "actors/src/wind_down/survey.hpp"
+
+namespace baton::detail {
+
+/// Has the service thread obey `request`, look at this node, and ask its children to do the same.
+/// `done` is called once, on any thread. A child that does not answer counts as running.
+void start_survey(Core& core, SurveyRequest request, UniqueFunction<void(Survey)> done);
+
+/// For a spawned process: opens the mailbox at which its parent asks for surveys.
+Result<PinPtr> open_surveyor(Core& core);
+
+}  // namespace baton::detail

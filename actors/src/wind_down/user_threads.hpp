@@ -1,0 +1,54 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <cstdint>
+#include <map>
+#include <mutex>
+
+#include "actors/src/wind_down/wait_state.hpp"
+
+namespace baton::detail {
+
+/// The program's own threads that have sent or received on a node. One that is alive and awake may
+/// do so again, and so end a handler's wait.
+class UserThreads {
+ public:
+  /// `node` is the id of that node.
+  explicit UserThreads(std::uint64_t node) noexcept : node_(node) {}
+
+  /// For a thread that runs no actor, at each send and receive.
+  void note_call() {
+    if (last_used.node != node_) [[unlikely]] {
+      enrol();
+    }
+  }
+  /// The calling thread's, or null if it has made no call.
+  [[nodiscard]] WaitState* wait_state() const noexcept {
+    return last_used.node == node_ ? last_used.state : nullptr;
+  }
+  /// The calling thread does nothing more until its next call.
+  void withdraw();
+
+  /// With `recheck`, a sleeper counts as awake until it has looked again.
+  [[nodiscard]] bool is_any_awake(bool recheck);
+
+ private:
+  struct LastUsed {
+    std::uint64_t node;
+    WaitState* state;
+  };
+
+  void enrol();
+  /// Needs the lock.
+  void forget_the_dead();
+
+  static inline constinit thread_local LastUsed last_used{};
+
+  std::uint64_t node_;
+  std::mutex mutex_;
+  std::map<pid_t, WaitState> threads_;
+  std::size_t forget_at_ = 0;
+};
+
+}  // namespace baton::detail

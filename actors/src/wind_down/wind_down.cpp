@@ -1,0 +1,292 @@
+#include "actors/src/wind_down/wind_down.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+#include <thread>
+
+#include "actors/src/core.hpp"
+#include "actors/src/mailbox.hpp"
+#include "actors/src/this_thread.hpp"
+#include "actors/src/wind_down/backlog_marks.hpp"
+#include "actors/src/wind_down/surveyor.hpp"
+
+namespace baton::detail {
+namespace {
+
+using Statuses = std::vector<const MailboxStatus*>;
+
+constexpr std::chrono::seconds kSurveyPatience{1};
+constexpr std::chrono::microseconds kShortestPause{200};
+constexpr std::chrono::milliseconds kLongestPause{20};
+
+constexpr std::chrono::seconds kFirstNotice{2};
+constexpr std::chrono::seconds kLaterNotices{10};
+constexpr std::size_t kMostNamed = 8;
+
+/// Nobody can say what a bystander will do. A wait that one might end is cut only after nothing has
+/// happened for this long.
+constexpr std::chrono::seconds kBystanderPatience{2};
+
+std::string count_of_messages(std::uint64_t count) {
+  return fmt::format("{} message{}", count, count == 1 ? "" : "s");
+}
+
+}  // namespace
+
+/// Compares each survey of one `settle` with those before it.
+class WindDown::Round {
+ public:
+  Round(WindDown& whole, Deadline start)
+      : whole_(whole),
+        marks_(start, whole.plan_.limit.length()),
+        progressed_at_(start),
+        changed_at_(start),
+        notice_at_(start + kFirstNotice) {}
+
+  /// Whether nothing runs now, and nothing has run since the last survey.
+  bool is_quiet(const Assessment& seen, Deadline now) {
+    const bool has_changed = std::exchange(activity_, seen.activity) != seen.activity;
+    if (has_changed) {
+      changed_at_ = now;
+      barriers_.clear();
+    }
+    awaited_ = seen.busy;
+    if (whole_.finishes_work_) add_intermediaries(seen);
+    const bool was_idle = std::exchange(was_idle_, awaited_.empty());
+    const bool quiet = was_idle && was_idle_ && !has_changed;
+    if (!quiet) has_asked_to_recheck_ = false;
+    return quiet;
+  }
+
+  [[nodiscard]] bool looks_idle() const noexcept { return was_idle_; }
+
+  /// Takes one step towards cutting waits, after a quiet survey.
+  void cut_when_sure(const Assessment& seen, Deadline now) {
+    if (!std::exchange(has_asked_to_recheck_, true)) {
+      whole_.request_.recheck = true;
+      return;
+    }
+    const bool may_be_helped = seen.has_bystanders && now - changed_at_ < kBystanderPatience;
+    if (!seen.has_rechecked || may_be_helped) return;
+    whole_.request_.cut = seen.blocked;
+    has_asked_to_recheck_ = false;
+  }
+
+  /// Says what is awaited from time to time. True once the limit has passed without progress.
+  bool is_overdue(Deadline now) {
+    if (marks_.have_fallen(whole_.tree_, whole_.scope_, now)) progressed_at_ = now;
+    const auto limit = whole_.plan_.limit.length();
+    if (now - progressed_at_ < limit / 2) {
+      late_activity_.clear();
+    } else {
+      whole_.tree_.for_each([&](const MailboxStatus& each) {
+        if (each.runs_code()) late_activity_.try_emplace(each.id, each.activity);
+      });
+    }
+    if (now >= notice_at_ && !awaited_.empty()) {
+      whole_.announce(awaited_);
+      notice_at_ = now + kLaterNotices;
+    }
+    return now - progressed_at_ >= limit;
+  }
+
+  /// What has kept the round from ending.
+  [[nodiscard]] Statuses culprits(const std::set<ActorId>& stopping) const {
+    const std::set<const MailboxStatus*> awaited(awaited_.begin(), awaited_.end());
+    Statuses all;
+    whole_.tree_.for_each([&](const MailboxStatus& each) {
+      // An actor in an endless loop of quick messages may be idle whenever it is looked at.
+      const auto before = late_activity_.find(each.id);
+      const bool has_moved = before != late_activity_.end() && before->second != each.activity;
+      const bool is_busy =
+          has_moved || each.state != MailboxStatus::State::idle || stopping.contains(each.id);
+      if (awaited.contains(&each) || (each.runs_code() && is_busy && whole_.scope_.has(each.id))) {
+        all.push_back(&each);
+      }
+    });
+    return all;
+  }
+
+ private:
+  /// An intermediary is awaited for the messages that it had, and not for those that keep coming.
+  void add_intermediaries(const Assessment& seen) {
+    for (const MailboxStatus* each : seen.intermediaries) {
+      const auto [last, is_new] = outside_activity_.try_emplace(each->id, each->activity);
+      const bool has_moved = std::exchange(last->second, each->activity) != each->activity;
+      if (each->state != MailboxStatus::State::running && !has_moved) continue;
+      const auto barrier = each->taken + std::max<std::uint64_t>(each->backlog, 1);
+      if (each->taken < barriers_.try_emplace(each->id, barrier).first->second) {
+        awaited_.push_back(each);
+      }
+    }
+  }
+
+  WindDown& whole_;
+  BacklogMarks marks_;
+  Deadline progressed_at_;
+  Deadline changed_at_;
+  Deadline notice_at_;
+  std::optional<std::uint64_t> activity_;
+  bool was_idle_ = false;
+  bool has_asked_to_recheck_ = false;
+  Statuses awaited_;
+  std::map<ActorId, std::uint64_t> outside_activity_;
+  std::map<ActorId, std::uint64_t> barriers_;
+  std::map<ActorId, std::uint64_t> late_activity_;
+};
+
+void WindDown::finish_work() {
+  finishes_work_ = true;
+  settle({});
+}
+
+void WindDown::stop_in_waves() {
+  if (is_abandoned_ || (!finishes_work_ && !survey())) return;
+  auto units = stop_units(tree_, children_);
+  while (!is_abandoned_) {
+    auto wave = take_next_wave(units, tree_);
+    if (wave.empty() && children_) wave = std::exchange(units, {});
+    if (wave.empty()) return;
+    std::set<ActorId> stopping;
+    for (const StopUnit& unit : wave) {
+      // A supervisor that is stopped closes its children's refs itself, for its own reason.
+      request_.stop.push_back(finishes_work_ ? unit.id : unit.actor);
+      stopping.insert({unit.id, unit.actor});
+    }
+    settle(std::move(stopping));
+  }
+}
+
+void WindDown::settle(std::set<ActorId> stopping) {
+  // The first round to give up stops the culprits, and the second kills them.
+  constexpr int kMostRounds = 3;
+  for (int round = 0; round < kMostRounds; ++round) {
+    if (run_round(stopping)) return;
+  }
+}
+
+bool WindDown::run_round(std::set<ActorId>& stopping) {
+  const auto start = core_.timers().now();
+  Round round(*this, start);
+  const auto is_awaited = [&](ActorId id) { return tree_.has(id) && !given_up_.contains(id); };
+  for (bool has_paused = true; survey();) {
+    const auto now = core_.timers().now();
+    const Assessment seen(tree_, scope_);
+    const bool is_quiet = round.is_quiet(seen, now);
+    const bool is_done = !finishes_work_ || (is_quiet && seen.blocked.empty());
+    if (is_done && std::ranges::none_of(stopping, is_awaited)) return true;
+    if (is_quiet && !seen.blocked.empty()) round.cut_when_sure(seen, now);
+    // What looks idle is looked at again at once, so that an idle program ends without a pause.
+    has_paused = !has_paused || !round.looks_idle();
+    if (round.is_overdue(now) && has_paused) {
+      const auto culprits = round.culprits(stopping);
+      give_up_on(culprits, stopping);
+      return culprits.empty();
+    }
+    if (!has_paused) continue;
+    pause(std::clamp<std::chrono::nanoseconds>((now - start) / 8, kShortestPause, kLongestPause));
+  }
+  return true;
+}
+
+bool WindDown::survey() {
+  struct Answer {
+    Survey survey;
+    std::atomic<bool> has_come{false};
+    Signal signal;
+  };
+  is_abandoned_ = is_abandoned_ || plan_.is_abandoned();
+  if (is_abandoned_) return false;
+  if (plan_.tend) children_ = plan_.tend();
+  request_.patience = kSurveyPatience;
+  request_.is_for_all = !children_;
+  const auto answer = std::make_shared<Answer>();
+  start_survey(core_, std::exchange(request_, {}), [answer, &bell = core_.bell()](Survey survey) {
+    answer->survey = std::move(survey);
+    answer->has_come = true;
+    answer->signal.notify(bell);
+  });
+
+  // As no actor: a supervisor is at work all this while, and only `is_abandoned` interrupts it.
+  const auto outer = std::exchange(this_thread, {});
+  const auto has_come = [&](bool /*last*/) { return answer->has_come.load(); };
+  while (!has_come(false) && !is_abandoned_) {
+    if (core_.scheduler().is_manual()) {
+      core_.serve_manually(kLongestPause);
+    } else {
+      core_.scheduler().stand_by(answer->signal, Clock::now() + kLongestPause, has_come);
+    }
+    is_abandoned_ = plan_.is_abandoned();
+  }
+  this_thread = outer;
+  if (is_abandoned_) return false;
+
+  tree_ = ProcessTree(std::move(answer->survey));
+  if (children_) scope_ = Scope(tree_, plan_.supervisor, *children_);
+  scope_.exclude(given_up_);
+  if (!children_) return true;
+  tree_.for_each([&](const MailboxStatus& each) {
+    if (each.runs_code() && !each.is_winding_down && scope_.has(each.id)) {
+      request_.wind_down.push_back(each.id);
+    }
+  });
+  return true;
+}
+
+void WindDown::pause(std::chrono::nanoseconds length) {
+  if (core_.scheduler().is_manual()) return core_.pass_manually(length);
+  std::this_thread::sleep_for(length);
+}
+
+void WindDown::announce(const Statuses& awaited) const {
+  std::string names;
+  for (const MailboxStatus* each : std::span(awaited).first(std::min(awaited.size(), kMostNamed))) {
+    names += fmt::format("{}{} ({})", names.empty() ? "" : ", ", in_quotes(each->name),
+                         count_of_messages(each->backlog));
+  }
+  if (awaited.size() > kMostNamed)
+    names += fmt::format(" and {} more", awaited.size() - kMostNamed);
+  const MailboxStatus* supervisor = tree_.find(plan_.supervisor);
+  core_.log(LogLevel::warning,
+            fmt::format("{} is ending, and is waiting for {}",
+                        supervisor != nullptr ? in_quotes(supervisor->name) : "the node", names));
+}
+
+void WindDown::give_up_on(const Statuses& culprits, std::set<ActorId>& stopping) {
+  std::set<ActorId> ids;
+  for (const MailboxStatus* each : culprits) {
+    if (scope_.has(each->id)) ids.insert(each->id);
+  }
+  // First, so that nothing is restarted.
+  tree_.for_each([&](const MailboxStatus& each) {
+    if (each.kind != MailboxStatus::Kind::supervised) return;
+    if (ids.contains(each.id) || (!each.awaits.empty() && ids.contains(each.awaits.front()))) {
+      request_.stop.push_back(each.id);
+      given_up_.insert(each.id);
+    }
+  });
+
+  const auto limit = plan_.limit.length();
+  for (const MailboxStatus* each : culprits) {
+    if (given_up_.contains(each->id)) continue;
+    const bool is_stuck = each->in_handler_for >= limit / 2;
+    core_.log(
+        LogLevel::warning,
+        fmt::format("gave up waiting for {}, which has {}: {} {:g} s (stop_timeout)",
+                    in_quotes(each->name), count_of_messages(each->backlog),
+                    is_stuck ? "its handler has not returned in" : "its backlog has not shrunk for",
+                    std::chrono::duration<double>(limit).count()));
+    const bool is_member = ids.contains(each->id);
+    if (is_member) request_.cut.push_back(each->id);
+    if (is_member && each->runs_code() && !is_stuck && stopping.insert(each->id).second) {
+      request_.stop.push_back(each->id);
+      continue;
+    }
+    if (is_member && each->runs_code()) request_.kill.push_back(each->id);
+    given_up_.insert(each->id);
+  }
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,91 @@
+"""Ends the process's node with the process: in order, unless an exception is the cause."""
+
+from __future__ import annotations
+
+import atexit
+import contextlib
+import logging  # noqa: F401  # Before `_leave` is registered, so that it closes after the last line.
+import os
+import sys
+import threading
+from typing import Final
+
+from baton import _core
+
+# Seconds that actors have for their current message when an exception ends them, or Ctrl-C does.
+FAILED_GRACE: Final = 2.0
+_INTERRUPTED_GRACE: Final = 0.5
+
+# Below that of every finalizer of the standard library's.
+_LAST: Final = -1000
+
+_noted: tuple[int, BaseException | None] = 0, None
+_watching_in = 0
+
+
+def is_failure(exception: BaseException | None) -> bool:
+    return not isinstance(exception, SystemExit | GeneratorExit | None)
+
+
+def note_cause(exception: BaseException | None) -> None:
+    """For a child of `multiprocessing`, which catches what ends it."""
+    global _noted
+    _noted = os.getpid(), exception
+
+
+def noted_cause() -> BaseException | None:
+    return _noted[1] if _noted[0] == os.getpid() else None
+
+
+def _uncaught() -> BaseException | None:
+    exception: BaseException | None = getattr(sys, "last_value", None)
+    if exception is None or isinstance(exception, KeyboardInterrupt):
+        return exception
+    # A prompt, a notebook or a test runner keeps there an exception that it has survived.
+    traceback = exception.__traceback__
+    was_survived = hasattr(sys, "ps1") or traceback is None or traceback.tb_frame.f_back is not None
+    return None if was_survived else exception
+
+
+@atexit.register
+def _leave() -> None:
+    cause = noted_cause() or _uncaught()
+    # So Baton's own processes leave after Ctrl-C. A program that catches it and exits is in order.
+    if cause is not None and cause.__suppress_context__ and not is_failure(cause):
+        cause = cause.__context__ if isinstance(cause.__context__, KeyboardInterrupt) else cause
+    grace = _INTERRUPTED_GRACE if isinstance(cause, KeyboardInterrupt) else FAILED_GRACE
+    # Ctrl-C has cut the wait short, and the program is ending anyway.
+    with contextlib.suppress(KeyboardInterrupt):
+        _core.shutdown(grace if is_failure(cause) else None, True)
+
+
+def leave_as_child() -> None:
+    """Does what the interpreter's exit would, in a forked child, which ends without one."""
+    import multiprocessing
+
+    method = getattr(multiprocessing.current_process(), "_start_method", None)
+    if _core.is_started() and (method or multiprocessing.get_start_method()) != "spawn":
+        threading._shutdown()  # type: ignore[attr-defined]  # Its threads may use the node.
+        _leave()
+
+
+def _finalize() -> None:
+    import multiprocessing
+
+    # Baton's own processes have more to do first, and call both themselves.
+    is_batons = hasattr(multiprocessing.current_process(), "_is_tied")
+    if multiprocessing.parent_process() is not None and not is_batons:
+        note_cause(sys.exc_info()[1])
+        leave_as_child()
+
+
+def watch_for_end_of_child() -> None:
+    """Called as a node starts, in case this process is a child of `multiprocessing`."""
+    global _watching_in
+    util = sys.modules.get("multiprocessing.util")
+    if util is None or _watching_in == os.getpid():
+        return
+    _watching_in = os.getpid()
+    util.Finalize(None, _finalize, exitpriority=_LAST)
+    # A child forgets its finalizers as it begins, which may be still to come.
+    util.register_after_fork(_finalize, lambda call: util.Finalize(None, call, exitpriority=_LAST))
