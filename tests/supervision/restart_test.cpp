@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <atomic>
 #include <baton/baton.hpp>
 #include <baton/testing.hpp>
 #include <csignal>
@@ -66,6 +67,18 @@ struct Scribe {
   }
 
   Sender<int> written;
+};
+
+/// Waits where no kill can reach it.
+struct Stubborn {
+  using Accepts = Messages<bool>;
+
+  void handle(bool waits) {
+    if (waits) stage->store(1);
+    if (waits) stage->wait(1);
+  }
+
+  std::shared_ptr<std::atomic<int>> stage;
 };
 
 /// Another process, which sends to a scribe or supervises one.
@@ -431,6 +444,20 @@ TEST_F(Scribes, GracefulRestartKillsAProcessThatOverstays) {
   supervisor.restart(scribe).get().unwrap();
   EXPECT_EQ(read(3), count_to(3));
   EXPECT_EQ(lost(), 1);
+}
+
+TEST_F(Scribes, GracefulRestartTakesTheMailboxOfAThreadThatIsStuck) {
+  const auto stage = std::make_shared<std::atomic<int>>();
+  const auto& supervisor = supervise({.stop_timeout = 20ms});
+  const auto stubborn =
+      supervisor.spawn<Stubborn>({.spawn = {.dedicated_thread = true}}, stage).unwrap();
+  stubborn.tell(true).unwrap();
+  auto queued = stubborn.ask(false);
+  ASSERT_TRUE(eventually([&] { return *stage == 1; }));
+  EXPECT_TRUE(supervisor.restart(stubborn).get(30s).is_ok());
+  EXPECT_TRUE(queued.get(30s).is_ok());
+  stage->store(2);
+  stage->notify_all();
 }
 
 TEST_F(Scribes, GracefulRestartRunsAReplacedExecutableOrSaysWhyItCannot) {

@@ -42,7 +42,7 @@ Future<void> Overseer::handle(const AnyRef& child, Context& context) {
   auto [done, future] = context.defer<void>();
   const auto ward =
       std::ranges::find_if(wards_, [&](const Ward& each) { return each.ref().id() == child.id(); });
-  if (Target& target = *RefAccess::pin(child)->target(); target.is_closed()) {
+  if (Target& target = target_of_ref(child); target.is_closed()) {
     done.fail(target.refusal());
   } else if (ward == wards_.end()) {
     done.fail({ErrorKind::not_found,
@@ -51,23 +51,31 @@ Future<void> Overseer::handle(const AnyRef& child, Context& context) {
   } else {
     ward->replace(std::move(done));
     if (ward->incarnation() && !options_.stop_timeout.is_never()) {
-      core_of(context).timers().after(
-          options_.stop_timeout,
-          [weak = std::weak_ptr(RefAccess::pin(*ward->incarnation())->target())] {
-            const auto old = weak.lock();
-            if (old && !old->reason()) old->obey({.order = Command::Order::kill});
-          });
+      context.after(options_.stop_timeout, [this, old = ward->incarnation()->id()](Context& own) {
+        force_replacement(old, own);
+      });
     }
   }
   return std::move(future);
 }
 
+void Overseer::force_replacement(ActorId incarnation, Context& context) {
+  Ward* ward = ward_running(incarnation);
+  if (ward == nullptr) return;
+  context.demonitor(*ward->incarnation());
+  if (ward->await_end(std::chrono::seconds(0)) && !ward->has_ended()) start(*ward, context);
+}
+
+Ward* Overseer::ward_running(ActorId incarnation) {
+  const auto ward = std::ranges::find_if(wards_, [&](const Ward& each) {
+    return each.incarnation() && each.incarnation()->id() == incarnation;
+  });
+  return ward == wards_.end() ? nullptr : &*ward;
+}
+
 void Overseer::on_down(const Down& down, Context& context) {
   admit(context);
-  const auto ward = std::ranges::find_if(wards_, [&](const Ward& each) {
-    return each.incarnation() && each.incarnation()->id() == down.actor;
-  });
-  if (ward != wards_.end()) {
+  if (Ward* ward = ward_running(down.actor)) {
     ward->note_end(down.reason);
     if (ward->is_being_replaced() && !ward->has_ended()) {
       start(*ward, context);

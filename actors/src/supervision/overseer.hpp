@@ -31,6 +31,10 @@ class Overseer {
 
  private:
   void admit(Context& context);
+  /// Null if that is no child's current incarnation.
+  [[nodiscard]] Ward* ward_running(ActorId incarnation);
+  /// For a graceful restart whose time is up: kills the incarnation, if it still runs.
+  void force_replacement(ActorId incarnation, Context& context);
   /// Stops the children that the strategy names, and sets the time at which they all start again.
   void recover(Ward& failed, const std::string& cause, Context& context, bool is_free = false);
   /// Throws, and so ends the supervisor, if the budget allows no more.
