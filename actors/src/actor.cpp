@@ -323,14 +323,6 @@ bool Actor::has_local_work() {
   return backlog() != 0 || (is_local_in_hand_ && activity_.read().in_handler);
 }
 
-Relief& Actor::make_relief() {
-  if (!own_relief_) {
-    own_relief_ = std::make_unique<Relief>();
-    relief_ = own_relief_.get();
-  }
-  return *own_relief_;
-}
-
 void Actor::abort(Reason reason) {
   // The process exists for this actor alone, and its handler may never return.
   if (reason.cause == Cause::killed && profile().id.number == kHosted) ::kill(::getpid(), SIGKILL);

@@ -61,10 +61,6 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Whether a message from this node is in its mailbox, or in its handler.
   [[nodiscard]] bool has_local_work();
 
-  /// Null until it has been in a cycle of full mailboxes, as most actors never are.
-  [[nodiscard]] Relief* relief() const noexcept { return relief_; }
-  /// For the service thread.
-  Relief& make_relief();
   [[nodiscard]] std::uint32_t extra_room(const Target& target) const {
     Relief* granted = relief();
     return granted == nullptr ? 0 : granted->extra_room(target);
@@ -209,8 +205,6 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<bool> may_have_room_{false};
   std::atomic<bool> is_local_in_hand_{false};
   std::atomic<SenderTag> sender_in_hand_{0};
-  std::unique_ptr<Relief> own_relief_;
-  std::atomic<Relief*> relief_{nullptr};
 
   // Set from any thread, followed by `poke`.
   std::atomic<bool> alert_{false};  // Something below has changed.

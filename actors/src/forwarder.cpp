@@ -40,6 +40,10 @@ void Forwarder::attend() {
     const auto to = line_up();
     if (is_over) give_up_line();
     if (to && !line_.empty() && pass_on_first(to)) continue;
+    if (to && !line_.empty() && relief() != nullptr) {
+      if (bring_admitted_forward()) continue;
+      return;
+    }
     if (!has_mail()) on_emptied();
     const bool paused = !to || !line_.empty() || is_empty();
     if (!paused) ++held_;  // First, so that `traffic` never misses the message.
@@ -63,9 +67,7 @@ PinPtr Forwarder::line_up() {
 
 bool Forwarder::pass_on_first(const PinPtr& to) {
   auto envelope = as_envelope(line_.pop());
-  // One sender for all, so that the destination takes them in order, as `KeptMessages` needs.
-  envelope->sender = tag_of(profile().id);
-  envelope->extra_room = 0;
+  envelope->extra_room = is_admitted(*envelope) ? to->target()->profile().capacity : 0;
   const auto sent = courier_.send(*to->target(), envelope,
                                   std::static_pointer_cast<Forwarder>(shared_from_this()));
   if (sent.is_ok() ? !*sent : sent.error().kind() == ErrorKind::closed) {
@@ -76,6 +78,26 @@ bool Forwarder::pass_on_first(const PinPtr& to) {
   }
   if (sent.is_err()) give_up(*envelope, sent.error());
   --held_;
+  return true;
+}
+
+bool Forwarder::is_admitted(const Mail& mail) const {
+  return relief() != nullptr && relief()->admits(mail.sender);
+}
+
+bool Forwarder::bring_admitted_forward() {
+  if (is_admitted(*line_.front())) return !pop(true).idle;
+  const auto [senders, is_new] = relief()->admitted(0);
+  if (senders == nullptr) return !pop(true).idle;
+  has_new_senders_ |= is_new;
+  auto mail = line_.pop_from(*senders, true);
+  if (!mail) {
+    auto popped = pop_from(*senders, std::exchange(has_new_senders_, false));
+    if (!popped.mail) return !popped.idle;
+    mail = std::move(popped.mail);
+    ++held_;
+  }
+  line_.push_front(std::move(mail));
   return true;
 }
 

@@ -9,8 +9,9 @@
 
 namespace baton::detail {
 
-/// A mailbox that passes its mail on, unopened and in order, to a destination that can change.
-/// Without one, mail waits. It has no thread: whoever brings mail, or makes room, moves it along.
+/// A mailbox that passes its mail on, unopened and in each sender's order, to a destination that
+/// can change. Without one, mail waits. It has no thread: whoever brings mail, or makes room, moves
+/// it along.
 class Forwarder : public Mailbox, public Waker {
  public:
   using Mailbox::Mailbox;
@@ -45,6 +46,10 @@ class Forwarder : public Mailbox, public Waker {
   PinPtr line_up();
   /// False when the first in line has to wait.
   bool pass_on_first(const PinPtr& to);
+  [[nodiscard]] bool is_admitted(const Mail& mail) const;
+  /// While the first in line has to wait: puts a message from a sender that its `Relief` admits in
+  /// front of it. False if it is no longer attended.
+  bool bring_admitted_forward();
   void give_up_line();
 
   std::mutex destination_mutex_;
@@ -54,7 +59,8 @@ class Forwarder : public Mailbox, public Waker {
   std::atomic<std::uint64_t> held_{0};  // In `returned_` and `line_`.
 
   Courier courier_ = Courier::awaiting_descriptors();  // Only for the attendant.
-  MailQueue line_;  // Likewise. Out of the mailbox, and next to go.
+  MailQueue line_;                // Likewise. Out of the mailbox, and next to go.
+  bool has_new_senders_ = false;  // Likewise. Admitted since the mailbox was last searched.
 };
 
 }  // namespace baton::detail

@@ -60,6 +60,7 @@ MailPtr MailQueue::pop_from(std::span<const SenderTag> senders, bool new_senders
       if (link == tail_) tail_ = passed_;
       return MailPtr(std::exchange(link, link->next));
     }
+    link->credit.pass_over();
     passed_ = link;
   }
 }
@@ -207,6 +208,14 @@ std::uint32_t Mailbox::backlog() {
 bool Mailbox::has_mail_from(SenderTag sender) {
   const std::scoped_lock lock(mutex_);
   return queue_.has_from(sender);
+}
+
+Relief& Mailbox::make_relief() {
+  if (!own_relief_) {
+    own_relief_ = std::make_unique<Relief>();
+    relief_ = own_relief_.get();
+  }
+  return *own_relief_;
 }
 
 Mailbox::Traffic Mailbox::traffic() {

@@ -4,6 +4,7 @@
 #include <mutex>
 #include <span>
 
+#include "actors/src/hangs/relief.hpp"
 #include "actors/src/target.hpp"
 #include "actors/src/wind_down/survey.hpp"
 #include "transport/src/ids.hpp"
@@ -31,6 +32,7 @@ class MailQueue {
   }
 
   [[nodiscard]] bool empty() const noexcept { return head_ == nullptr; }
+  [[nodiscard]] const Mail* front() const noexcept { return head_; }
   void push(MailPtr mail) noexcept;
   void push_front(MailPtr mail) noexcept;
   /// Null when there is none.
@@ -80,6 +82,10 @@ class Mailbox : public Target {
 
   [[nodiscard]] std::uint32_t backlog() override;
   [[nodiscard]] bool has_mail_from(SenderTag sender);
+  /// Null until it has been in a cycle of full mailboxes, as most never are.
+  [[nodiscard]] Relief* relief() const noexcept { return relief_; }
+  /// For the service thread.
+  Relief& make_relief();
   /// Where it passes its mail on to, if it does.
   [[nodiscard]] virtual PinPtr destination() { return nullptr; }
 
@@ -177,6 +183,8 @@ class Mailbox : public Target {
   std::uint64_t dropped_ = 0;
   std::uint64_t pokes_ = 0;
   std::uint64_t spawner_;  // As in `MailboxStatus`.
+  std::unique_ptr<Relief> own_relief_;
+  std::atomic<Relief*> relief_{nullptr};
 };
 
 }  // namespace baton::detail

@@ -55,6 +55,7 @@ class Worker(baton.Actor):
 class Boss(baton.Actor):
     def __init__(self):
         self.results = []
+        self.handed_out = self.most_unfinished = 0
 
     def expect(self, count, done):
         self.count, self.done = count, done
@@ -68,6 +69,8 @@ class Boss(baton.Actor):
             "ask": lambda job, *args: job.ask(*args),
             "async": lambda job, *args: asyncio.run(job.tell_async(*args)),
         }[how]
+        self.handed_out += count
+        self.most_unfinished = max(self.most_unfinished, self.handed_out - len(self.results))
         for number in range(count):
             send(jobs[number % len(jobs)], number, back, *extra)
 
@@ -84,6 +87,9 @@ class Boss(baton.Actor):
         for number in range(count):
             worker.channel_job.tell(number, sender)
         return [receiver.recv(PATIENCE) for _ in range(count)]
+
+    def peak(self):
+        return self.most_unfinished
 
     def result(self, number, _array):
         self.results.append(number)
@@ -134,6 +140,23 @@ def test_cycle_through_supervised_refs_finishes(own_process, how):
         )
         start = lambda: boss.hand_out.tell(how, [worker.job], JOBS, back=boss.result)  # noqa: E731
         assert results_of(boss, JOBS, start) == list(range(JOBS))
+
+
+@everywhere
+@pytest.mark.parametrize("is_supervised", [False, True])
+def test_producer_outside_a_cycle_is_held_back(own_process, is_supervised):
+    with baton.Supervisor() as supervisor:
+        spawn = supervisor.spawn if is_supervised else baton.spawn
+        boss, worker = (
+            spawn(cls, options=placed(own_process, mailbox=8)) for cls in (Boss, Worker)
+        )
+
+        def produce():
+            for _ in range(100):
+                boss.hand_out.tell("outbox", [worker.job], 100, back=boss.result)
+
+        assert results_of(boss, 10_000, produce) == 100 * list(range(100))
+        assert boss.peak.ask().get(PATIENCE) < 2000
 
 
 @everywhere

@@ -25,7 +25,7 @@ std::optional<Remedy> remedy_for_idle_member(const Cycle& cycle) {
     const auto intake = cycle[member].intake;
     if (intake != Hop::Intake::starved && intake != Hop::Intake::futile) continue;
     // Other senders have taken all the room, or else the outbox has to be got out of the way.
-    const auto before = (member + cycle.size() - 1) % cycle.size();
+    const auto before = sender_of(cycle, member);
     const bool is_crowded_out = intake == Hop::Intake::starved && actor_awaits_room(cycle[before]);
     return Remedy{Remedy::Step::lift, is_crowded_out ? before : member};
   }
@@ -43,7 +43,6 @@ Remedy remedy_for_busy_members(const Cycle& cycle) {
   for (std::size_t member = 1; member < cycle.size(); ++member) {
     if (rank(member) > rank(best)) best = member;
   }
-  if (!actor_awaits_room(cycle[best])) return {};
   const bool is_in_handler = cycle[best].intake == Hop::Intake::none;
   return {is_in_handler ? Remedy::Step::lift : Remedy::Step::add_slack, best};
 }
@@ -67,6 +66,14 @@ std::string_view advice_for(const Cycle& cycle) {
 
 }  // namespace
 
+std::size_t sender_of(const std::vector<Hop>& hops, std::size_t member) {
+  for (std::size_t steps = 0; steps < hops.size(); ++steps) {
+    member = (member + hops.size() - 1) % hops.size();
+    if (hops[member].role != Hop::Role::forwarder) break;
+  }
+  return member;
+}
+
 bool is_read_meanwhile(const Cycle& cycle) {
   for (std::size_t member = 0; member < cycle.size(); ++member) {
     const Hop& next = cycle[(member + 1) % cycle.size()];
@@ -83,6 +90,7 @@ Remedy remedy_for(const Cycle& cycle) {
       std::ranges::count(cycle, Hop::Role::actor, &Hop::role) < 2) {
     return {};
   }
+  if (std::ranges::none_of(cycle, actor_awaits_room)) return {};
   if (std::ranges::count(cycle, Hop::Intake::unadmitted, &Hop::intake) != 0) {
     return {Remedy::Step::admit};
   }

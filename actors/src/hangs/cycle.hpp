@@ -18,9 +18,9 @@ namespace baton::detail {
 struct Hop {
   enum class Role : std::uint8_t { actor, thread, forwarder, channel };
 
-  /// What an actor that only its outbox holds up does with the mail of the member before it.
+  /// What a forwarder, or an actor that only its outbox holds up, does with its sender's mail.
   enum class Intake : std::uint8_t {
-    none,          ///< It is in a handler, or no actor.
+    none,          ///< It is in a handler, or has no part to play.
     unadmitted,    ///< It has not been let to take that mail.
     out_of_slack,  ///< Its outbox has grown too much.
     starved,       ///< It would take that mail, but has none.
@@ -35,6 +35,7 @@ struct Hop {
   Intake intake{};
   /// False if the member before it awaits a reply that it has deferred, which may come regardless.
   bool is_needed = true;
+  bool has_backlog = false;      ///< Of a forwarder.
   std::int64_t handler_age = 0;  ///< In nanoseconds, as is the next.
 
   std::int64_t wait_age = 0;
@@ -43,11 +44,15 @@ struct Hop {
   bool leaves_host = false;
   bool lets_others_run = false;  ///< Only one of its coroutines waits.
 };
-BATON_MESSAGE_NAMED(Hop, "baton.Hop", id, name, pid, role, intake, is_needed, handler_age, wait_age,
-                    wait, kind, leaves_host, lets_others_run)
+BATON_MESSAGE_NAMED(Hop, "baton.Hop", id, name, pid, role, intake, is_needed, has_backlog,
+                    handler_age, wait_age, wait, kind, leaves_host, lets_others_run)
 
 /// Each waits for the next, and the last for the first.
 using Cycle = std::vector<Hop>;
+
+/// The member whose messages `member` gets: the nearest before it that is no forwarder. `member`
+/// may be the size of a path, for the one that it has come to.
+std::size_t sender_of(const std::vector<Hop>& hops, std::size_t member);
 
 /// What breaks a cycle. `Relief` has the terms.
 struct Remedy {

@@ -54,12 +54,16 @@ Hop::Intake intake_of(Actor& actor, const Hop* before, bool is_busy) {
   return actor.has_mail_from(sender) ? flowing : starved;
 }
 
+/// Null at the start.
+const Hop* sender_at_end(const std::vector<Hop>& path) {
+  return path.empty() ? nullptr : &path[sender_of(path, path.size())];
+}
+
 /// As `Hop::is_needed`, for the actor that `path` has come to.
 bool is_needed_by(Actor& actor, const std::vector<Hop>& path) {
-  const auto asker = std::find_if(path.rbegin(), path.rend(),
-                                  [](const Hop& hop) { return hop.kind != Wait::Kind::forward; });
-  if (asker == path.rend() || asker->kind != Wait::Kind::reply) return true;
-  const auto sender = tag_of(path.back().id);
+  const Hop* asker = sender_at_end(path);
+  if (asker == nullptr || asker->kind != Wait::Kind::reply || path.back().has_backlog) return true;
+  const auto sender = tag_of(asker->id);
   return actor.sender_in_hand() == sender || actor.has_mail_from(sender);
 }
 
@@ -133,6 +137,12 @@ void Probes::visit_mailbox(Mailbox& mailbox, Probe probe, const AnswerPtr& answe
   auto hop = hop_of(core_, profile.id.number, role, profile.name);
   if (!is_first_visit(probe, hop.id)) return;
   if (const auto next = mailbox.destination()) {
+    const Hop& sender = *sender_at_end(probe.path);
+    hop.has_backlog = mailbox.traffic().queued != 0;
+    if (queue == nullptr && hop.has_backlog && sender.role == Hop::Role::actor &&
+        (mailbox.relief() == nullptr || !mailbox.relief()->admits(tag_of(sender.id)))) {
+      hop.intake = Hop::Intake::unadmitted;
+    }
     return follow({{std::move(hop), next->target()}}, probe, answer);
   }
   if (queue == nullptr) return;
@@ -149,7 +159,7 @@ void Probes::visit_party(Party party, Probe probe, const AnswerPtr& answer) {
   party = waits.front().party;
   const auto actor = actor_of(party);
   if (!actor && !is_thread(party)) return;
-  const Hop* before = probe.path.empty() ? nullptr : &probe.path.back();
+  const Hop* before = sender_at_end(probe.path);
 
   auto hop = actor ? hop_of(core_, party, Hop::Role::actor, actor->profile().name)
                    : hop_of(core_, party, Hop::Role::thread, "");
@@ -219,11 +229,16 @@ std::shared_ptr<Actor> Probes::actor_of(Party party) {
 
 bool Probes::act_on(const Cycle& cycle, std::size_t member) {
   const Hop& hop = cycle[member];
-  if (hop.wait == 0) return true;
-  const auto wait = core_.waits().find(hop.id.number, hop.wait);
-  if (!wait || (core_.timers().now() - wait->since).count() < hop.wait_age) return false;
   if (is_read_meanwhile(cycle)) return false;
   const auto remedy = remedy_for(cycle);
+  if (hop.wait == 0) {
+    if (remedy.step == Remedy::Step::admit && hop.intake == Hop::Intake::unadmitted) {
+      admit_to_forwarder(hop.id.number, cycle[sender_of(cycle, member)].id);
+    }
+    return true;
+  }
+  const auto wait = core_.waits().find(hop.id.number, hop.wait);
+  if (!wait || (core_.timers().now() - wait->since).count() < hop.wait_age) return false;
   if (remedy.step == Remedy::Step::none) {
     report(cycle, member);
     return true;
@@ -232,6 +247,13 @@ bool Probes::act_on(const Cycle& cycle, std::size_t member) {
   relieve(cycle, member, remedy, *wait);
   if (member == 0) core_.waits().renew(hop.id.number);  // One remedy may not be enough.
   return true;
+}
+
+void Probes::admit_to_forwarder(std::uint64_t number, ActorId sender) {
+  const auto forwarder = std::dynamic_pointer_cast<Forwarder>(core_.registry().find(number));
+  if (!forwarder) return;
+  forwarder->make_relief().admit(tag_of(sender));
+  forwarder->wake();
 }
 
 void Probes::relieve(const Cycle& cycle, std::size_t member, Remedy remedy,
@@ -245,7 +267,7 @@ void Probes::relieve(const Cycle& cycle, std::size_t member, Remedy remedy,
   std::size_t backlog = 0;
   Target& awaited = *wait.target;
   if (admits || is_of_handler(wait)) {
-    relief.admit(tag_of(cycle[(member + cycle.size() - 1) % cycle.size()].id));
+    relief.admit(tag_of(cycle[sender_of(cycle, member)].id));
   }
   if (remedy.step == Remedy::Step::add_slack) backlog = relief.add_slack();
   if (remedy.step == Remedy::Step::lift && wait.blocks == Blocks::overdraft) {

@@ -61,6 +61,7 @@ class Probes {
 
   /// False if the member's wait is over.
   bool act_on(const Cycle& cycle, std::size_t member);
+  void admit_to_forwarder(std::uint64_t number, ActorId sender);
   void relieve(const Cycle& cycle, std::size_t member, Remedy remedy, const ListedWait& wait);
   void report(const Cycle& cycle, std::size_t member);
 

@@ -18,7 +18,8 @@ namespace baton::detail {
 /// service thread grants it, and the actor's own thread uses it.
 ///
 /// - An actor *admits* the senders that are before it in a cycle: it takes their messages while its
-///   outbox drains, unless that outbox has grown by more than its *slack*. That lasts.
+///   outbox drains, unless that outbox has grown by more than its *slack*. That lasts. A forwarder
+///   in the cycle admits them too, and lets their messages pass those that wait for room.
 /// - A *lift* raises the bound of a mailbox for this actor's messages alone, for a second.
 /// - What a handler sends past a bound is an *overdraft*. It holds the actor up as its outbox
 /// would,

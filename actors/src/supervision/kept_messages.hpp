@@ -16,7 +16,7 @@
 // twice.
 //
 //     queued ---------------------> begun      the envelope is dropped
-//        `----> set aside ------------^        (a request that waits for its batch)
+//        `----> set aside ------------^        (it waits for its batch, or is passed over)
 //
 // Messages leave `queued` in the order of sending, but a batch may begin after later messages do.
 

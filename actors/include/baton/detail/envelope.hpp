@@ -132,6 +132,10 @@ class Credit {
   void begin() noexcept {
     if (is_kept()) creditor_->mark_begun(std::exchange(receipt_, 0));
   }
+  /// The message stays in the mailbox, while later ones are taken.
+  void pass_over() noexcept {
+    if (is_kept()) creditor_->mark_set_aside(receipt_);
+  }
   /// For a kept message that this incarnation will never begin: tells the sender nothing.
   void forget() noexcept { creditor_.reset(); }
 
