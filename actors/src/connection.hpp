@@ -203,7 +203,8 @@ class Connection final : public ReplyPort,
   std::atomic<bool> has_posted_{false};
   std::atomic<bool> awaits_gpu_{false};
   std::atomic<bool> jammed_{false};  // The last attempt to send what was posted found no room.
-  Hindrance hindrance_;              // Of what was posted.
+  std::atomic<bool> is_behind_reply_{false};  // That attempt was at a reply.
+  Hindrance hindrance_;                       // Of what was posted.
   std::atomic<int> flushers_{0};
   std::atomic<std::size_t> waiting_lines_{0};
   std::atomic<std::uint64_t> dropped_lines_{0};

@@ -136,7 +136,7 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
   }
   if (!is_temporary(sent.error())) return std::move(sent).error();
   if (!letter->awaits_gpu()) {
-    hindrance.note(*core_, {shipment.cargo.lacking_bytes, sent.error().message()},
+    hindrance.note(*core_, {shipment.lacking(), sent.error().message()},
                    [&] { return "a message to " + in_quotes(to.name); });
   }
   return false;
@@ -241,9 +241,10 @@ void Connection::post_log(LogLevel level, std::string_view text) {
     log.setLevel(static_cast<std::uint8_t>(its_level));
     log.setText(line);
   };
-  if (++waiting_lines_ <= kMostWaitingLines) {
-    return post([=, line = clipped(text)](Shipment& shipment) { write(shipment, level, line); });
-  }
+  Posted posted{[=, line = clipped(text)](Shipment& shipment) { write(shipment, level, line); }};
+  // The line may be about that reply, which can wait for good.
+  if (is_behind_reply_ && !generation_.inherited() && send_posted(posted).is_ok()) return;
+  if (++waiting_lines_ <= kMostWaitingLines) return post(std::move(posted.describe));
   if (dropped_lines_++ != 0) return;
   post([this, write, count = std::uint64_t{0}](Shipment& shipment) mutable {
     count += dropped_lines_.exchange(0);  // This frame may take several attempts.
@@ -302,10 +303,11 @@ bool Connection::flush() {
       const auto sent = send_posted(posted);
       awaits_gpu_ = posted.payload && posted.payload->awaits_gpu();
       jammed_ = sent.is_err() && is_temporary(sent.error());
+      is_behind_reply_ = jammed_ && posted.answers != 0 && !awaits_gpu_;
       if (sent.is_ok()) hindrance_.clear();
       if (sent.is_ok() || sent.error().kind() == ErrorKind::closed) continue;
       if (jammed_) {
-        if (posted.answers != 0 && !awaits_gpu_) {
+        if (is_behind_reply_) {
           hindrance_.note(*core_, {.text = sent.error().message()},
                           [] { return std::string("a reply, with all that is behind it,"); });
         }

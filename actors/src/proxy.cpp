@@ -100,6 +100,8 @@ std::uint32_t Proxy::backlog() {
   return std::max(static_cast<std::int32_t>(sent_ - taken), 0);
 }
 
+std::optional<Allocation> Proxy::lacking() { return hindrance_.lacking(core().timers().now()); }
+
 void Proxy::expect_room() {
   core().remotes().await_room(shared_from_this());
   if (bound_) lane_.shared->sender_waiting = 1;

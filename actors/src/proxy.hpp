@@ -35,6 +35,8 @@ class Proxy final : public Target {
   [[nodiscard]] bool has_unfinished() const {
     return bound_ && !is_closed() && lane_.shared->finished() != sent_;
   }
+  /// What the pool has no room for, if that is why a message cannot be sent.
+  [[nodiscard]] std::optional<Allocation> lacking();
 
   using Target::close_for;
   /// `reason`, or `killed` if that is only how a kill ordered from here came to be noticed.

@@ -1,9 +1,13 @@
 #include "baton/detail/sending.hpp"
 
+#include <fmt/core.h>
+
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/fork/inherited_refs.hpp"
 #include "actors/src/gpu/departure.hpp"
+#include "actors/src/hangs/full_pool.hpp"
+#include "actors/src/proxy.hpp"
 #include "actors/src/reply_slot.hpp"
 #include "actors/src/this_thread.hpp"
 #include "baton/actor.hpp"
@@ -46,6 +50,18 @@ Scheduler::Woke await_room(Target& target, Deadline deadline, FunctionRef<bool()
   return wait(deadline, Haste::eager);
 }
 
+std::string describe_obstacle(Target& target, const Envelope& letter) {
+  const auto name = in_quotes(target.profile().name);
+  if (letter.awaits_gpu()) return "the GPU work on a message to " + name;
+  auto* proxy = dynamic_cast<Proxy*>(&target);
+  const auto lacking =
+      proxy != nullptr && LongWait::is_timeout_final() ? proxy->lacking() : std::nullopt;
+  if (!lacking) return "room in " + name;
+  return fmt::format("room for a message to {}, of {}: {}", name,
+                     describe_shortage(target.core(), *lacking),
+                     describe_holders(target.core(), *lacking));
+}
+
 Result<void> send_by(Target& target, Letter letter, bool may_wait,
                      FunctionRef<Deadline()> deadline) {
   auto sent = attempt(target, letter);
@@ -56,8 +72,7 @@ Result<void> send_by(Target& target, Letter letter, bool may_wait,
       return is_over();
     });
     if (woke != Scheduler::Woke::ready) {
-      const auto* what = letter->awaits_gpu() ? "the GPU work on a message to " : "room in ";
-      return wait_error(woke, what + in_quotes(target.profile().name), "use Context::tell");
+      return wait_error(woke, describe_obstacle(target, *letter), "use Context::tell");
     }
   }
   if (sent.is_err()) return std::move(sent).error();

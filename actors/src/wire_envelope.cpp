@@ -102,7 +102,8 @@ Result<void> Shipment::pack(Core& core, Envelope& envelope, const std::weak_ptr<
   if (std::ranges::any_of(frame.table().storages, on_device)) [[unlikely]] {
     const auto peer = to.lock();
     if (!peer) return Error(ErrorKind::closed, "the link has ended");
-    BATON_TRY(Departure{core, *peer, envelope, cargo.is_reply, kept_}.clear(frame));
+    BATON_TRY(
+        Departure{core, *peer, envelope, cargo.is_reply, kept_, lacking_in_slab_}.clear(frame));
   }
   if (!frame.table().references.empty()) {
     BATON_TRY(replace_inherited(frame.table().references));

@@ -3,6 +3,7 @@
 #include <memory>
 #include <vector>
 
+#include "actors/src/inspection/waits.hpp"
 #include "baton/detail/envelope.hpp"
 #include "baton/down.hpp"
 #include "serialization/src/frame.hpp"
@@ -50,6 +51,11 @@ class Shipment {
   /// or has to wait for a GPU.
   Result<void> pack(Core& core, Envelope& envelope, const std::weak_ptr<Peer>& to);
 
+  /// After it has failed: what a pool had no room for, if anything.
+  [[nodiscard]] Allocation lacking() const noexcept {
+    return cargo.lacking_bytes != 0 ? Allocation{cargo.lacking_bytes} : lacking_in_slab_;
+  }
+
   OutFrame frame;
   LinkWriter::Cargo cargo;
 
@@ -57,6 +63,7 @@ class Shipment {
   void export_refs();
 
   std::vector<StorageRef> kept_;
+  Allocation lacking_in_slab_;
 };
 
 /// For a message that is bound for another host.

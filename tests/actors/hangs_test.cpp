@@ -241,13 +241,15 @@ TEST_F(Hanging, FullPoolNamesItsHoldersInATimeoutAndInTheLog) {
   EXPECT_TRUE(script.join().unwrap().is_normal());
 }
 
-TEST_F(Hanging, OutboxThatWaitsForThePoolIsLogged) {
+TEST_F(Hanging, MessageThatWaitsForThePoolNamesItsHolders) {
   start_node({.pool_bytes = 1 << 20});
   const auto receiver = node().spawn_process<Puppet>({.name = "receiver"}).unwrap();
   std::optional all = filled(node(), {1 << 18}, 1);
-  const auto script = run("sender", [&](Context& context) {
-    context.tell(receiver, std::string(100'000, 'x'));  // Too large for the ring.
-  });
+  const std::string text(100'000, 'x');  // Too large for the ring.
+  EXPECT_TRUE(
+      fails_with(receiver.tell(std::string(text), 1ms), ErrorKind::timed_out, "holds 1.0 MiB"));
+  const auto script =
+      run("sender", [&](Context& context) { context.tell(receiver, std::string(text)); });
   EXPECT_THAT(await_line("the pool is full: a message to \"receiver\""),
               HasSubstr("the pool's owner) holds 1.0 MiB"));
   all.reset();

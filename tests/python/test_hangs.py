@@ -12,6 +12,7 @@ from cast import HERE
 from support import PATIENCE, eventually, finish, scaled, start_program
 
 import baton
+import baton.multiprocessing
 
 MIB = 1 << 20
 JOBS = scaled(5_000, 100_000)
@@ -212,6 +213,35 @@ def test_cycles_across_hosts_finish(tmp_path):
         assert finish(far)[0] == 0
 
 
+FINISHES_AT_EXIT = """
+    import sys, baton
+
+    class Worker(baton.Actor):
+        def job(self, back):
+            back.tell()
+
+    class Boss(baton.Actor):
+        def hand_out(self, worker, blocks):
+            context, self.results = baton.context(), 0
+            for _ in range(3000):
+                back = context.ref.result
+                worker.job.tell(back) if blocks else context.tell(worker.job, back)
+        def result(self):
+            self.results += 1
+        def on_stop(self, reason):
+            print(self.results, flush=True)
+
+    if __name__ == "__main__":
+        boss, worker = baton.spawn(Boss), baton.spawn(Worker)
+        boss.hand_out.tell(worker, sys.argv[1] == "True")
+"""
+
+
+@pytest.mark.parametrize("blocks", [False, True])
+def test_cycle_of_full_mailboxes_finishes_while_the_program_ends(tmp_path, blocks):
+    assert finish(start_program(tmp_path, FINISHES_AT_EXIT, blocks))[:2] == (0, "3000\n")
+
+
 class Asker(baton.Actor):
     def ask_round(self, others):
         if others:
@@ -345,6 +375,17 @@ def test_main_thread_that_waits_for_its_pool_is_told_who_holds_it(is_async, capl
     with pytest.raises(baton.TimedOutError, match=r'"Maker" \(pid \d+\) holds 2.0 MiB'):
         send(keeper.keep.within(0.3))
     until_logged(caplog, lambda: send(keeper.keep), "the pool is full: a thread", '"Maker"')
+
+
+def test_put_that_waits_for_the_pool_is_logged(caplog):
+    baton.configure(pool_bytes=2 * MIB)
+    queue = baton.multiprocessing.Queue()
+
+    def fill():
+        for _ in range(3):
+            queue.put(np.ones(MIB, np.uint8))
+
+    until_logged(caplog, fill, "the pool is full: a thread", "the pool's owner) holds")
 
 
 def test_small_pool_that_keeps_moving_is_not_logged(caplog):

@@ -124,6 +124,25 @@ TEST_F(Limits, FullJournalBlocksNoDropAndRecovers) {
   EXPECT_TRUE(comes_clean(owner));
 }
 
+TEST_F(Limits, ReplyThatWaitsForAStoppedOwnerIsLoggedThoughItHoldsUpTheLink) {
+  const auto owner = spawn();
+  const auto holder = spawn(64 * kMiB);
+  ask(owner, Make{.count = 2000});
+  {
+    const auto tensors = ask(owner, Surrender{});
+    const SoftLimit limit(0, RLIMIT_FSIZE, 3 * 4096);  // As above.
+    ask(holder, Keep{tensors});
+  }
+  const auto owner_pid = pid_of(owner);
+  suspend(owner_pid);
+  auto reply = holder.ask(Surrender{});
+  EXPECT_TRUE(testing::eventually([&] {
+    return ::testing::Value(log(), ::testing::Contains(HasSubstr("is not reading its journal")));
+  }));
+  owner.kill();
+  EXPECT_EQ(reply.get(kPatience).unwrap().size(), 2000);
+}
+
 TEST_F(Limits, StoppedOwnerOrHolderDelaysNobodyElse) {
   const auto owner = spawn();
   const auto relay = spawn(64 * kMiB);  // Large messages wait in their sender's pool.

@@ -87,7 +87,8 @@ class Context {
   }
 
   /// What does not fit waits in this actor's outbox, and the actor takes no new message until that
-  /// has drained. A send to itself always fits. A failure reaches `on_undelivered`, or the log.
+  /// has drained, but from actors that its sends wait for in turn. A send to itself always fits. A
+  /// failure reaches `on_undelivered`, or the log.
   template <class A, class M>
   void tell(const ActorRef<A>& to, M message) {
     static_assert(detail::Accepts<A, M>,

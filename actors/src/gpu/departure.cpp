@@ -104,7 +104,10 @@ class Customs {
     const bool stages = !BATON_TRY(peer_can_map(pool->kind(), gpu.uuid));
     if (stages) pool = BATON_TRY(gpus.pool(cpu()));
     auto copy = BATON_TRY(pool->try_allocate(source.size(), SlabPool::Caller::sender));
-    if (!copy) return no_room(source.size());
+    if (!copy) {
+      trip_.lacking = {source.size(), stages ? cpu() : gpu.device, true};
+      return no_room(source.size());
+    }
 
     const auto stream = BATON_TRY(gpus.copy_stream(gpu.device));
     BATON_TRY(copy_storage(source, *copy, stream));

@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "actors/src/inspection/waits.hpp"
 #include "baton/detail/envelope.hpp"
 
 namespace baton::detail {
@@ -25,6 +26,7 @@ struct Departure {
   Envelope& envelope;
   bool is_reply;
   std::vector<StorageRef>& kept;  ///< What has to last until the frame has been sent.
+  Allocation& lacking;            ///< Set if a pool has no room for a copy.
 };
 
 }  // namespace baton::detail

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "actors/src/hangs/hindrance.hpp"
 #include "actors/src/hangs/probes.hpp"
 #include "actors/src/hangs/receivers.hpp"
 
@@ -23,6 +24,9 @@ class Hangs {
 
   [[nodiscard]] Probes& probes() noexcept { return probes_; }
   [[nodiscard]] UnusedReceivers& unused_receivers() noexcept { return unused_receivers_; }
+
+  /// Of the copies that take GPU tensors to other hosts.
+  [[nodiscard]] Hindrance& staging() noexcept { return staging_; }
 
   /// When to look at `wait`, or `kNever`. Any thread may ask.
   [[nodiscard]] Deadline first_look(const ListedWait& wait) const;
@@ -51,6 +55,7 @@ class Hangs {
   Core& core_;
   Probes probes_;
   UnusedReceivers unused_receivers_;
+  Hindrance staging_;
   std::atomic<std::chrono::milliseconds> patience_{kLeastPatience};
   std::set<std::pair<ActorId, ActorId>> reported_;
   Deadline pool_reported_at_;

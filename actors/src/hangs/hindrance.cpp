@@ -6,10 +6,14 @@
 #include "actors/src/hangs/full_pool.hpp"
 
 namespace baton::detail {
+namespace {
+
+/// Attempts are some milliseconds apart, unless the sender has given up.
+constexpr std::chrono::seconds kLongestGap{2};
+
+}  // namespace
 
 void Hindrance::note(Core& core, Cause cause, FunctionRef<std::string()> subject) {
-  // Attempts are some milliseconds apart, unless the sender has given up.
-  constexpr std::chrono::seconds kLongestGap{2};
   const auto now = core.timers().now();
   {
     const std::scoped_lock lock(mutex_);
@@ -18,19 +22,26 @@ void Hindrance::note(Core& core, Cause cause, FunctionRef<std::string()> subject
       is_reported_ = false;
     }
     last_ = now;
+    lacking_ = cause.lacking;
     if (now - first_ < Hangs::kLongForMemory || std::exchange(is_reported_, true)) return;
   }
   auto what = fmt::format("{} in pid {} has waited {} s", subject(), core.transport().self()->pid(),
                           Hangs::kLongForMemory.count());
-  if (cause.lacking_bytes == 0) what = fmt::format("{}: {}", what, cause.text);
+  if (cause.lacking.bytes == 0) what = fmt::format("{}: {}", what, cause.text);
   // The caller may hold any lock.
-  core.timers().soon([&core, line = std::move(what), bytes = cause.lacking_bytes] {
-    if (bytes == 0) return core.log(LogLevel::warning, line);
+  core.timers().soon([&core, line = std::move(what), lacking = cause.lacking] {
+    if (lacking.bytes == 0) return core.log(LogLevel::warning, line);
     if (!core.hangs().may_report_pool()) return;
     core.log(LogLevel::warning,
-             fmt::format("the pool is full: {} for {}: {}", line, describe_shortage(core, {bytes}),
-                         describe_holders(core, {bytes})));
+             fmt::format("the pool is full: {} for {}: {}", line, describe_shortage(core, lacking),
+                         describe_holders(core, lacking)));
   });
+}
+
+std::optional<Allocation> Hindrance::lacking(Deadline now) {
+  const std::scoped_lock lock(mutex_);
+  if (!is_noted_ || lacking_.bytes == 0 || now - last_ > kLongestGap) return std::nullopt;
+  return lacking_;
 }
 
 }  // namespace baton::detail

@@ -3,27 +3,28 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <string>
 
+#include "actors/src/inspection/waits.hpp"
 #include "baton/detail/function_ref.hpp"
-#include "baton/error.hpp"
 #include "baton/time.hpp"
 
 namespace baton::detail {
-
-class Core;
 
 /// Logs it once when something that the node tries again and again, with no thread waiting, goes on
 /// failing for want of memory or of another process. Any thread may use it.
 class Hindrance {
  public:
   struct Cause {
-    std::uint64_t lacking_bytes = 0;  ///< Of this node's pool. If none, `text` says why.
+    Allocation lacking;  ///< If that has no bytes, `text` says why.
     std::string_view text;
   };
 
   /// An attempt has failed. `subject` says what is held up: `a message to "Learner"`.
   void note(Core& core, Cause cause, FunctionRef<std::string()> subject);
+  /// What the last attempt found no room for, if it has failed for that lately.
+  [[nodiscard]] std::optional<Allocation> lacking(Deadline now);
   /// An attempt has succeeded.
   void clear() noexcept {
     // Relaxed: if it misses a failure, the next success does not.
@@ -33,6 +34,7 @@ class Hindrance {
  private:
   std::atomic<bool> is_noted_{false};
   std::mutex mutex_;
+  Allocation lacking_;
   Deadline first_;
   Deadline last_;
   bool is_reported_ = false;

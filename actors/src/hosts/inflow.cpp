@@ -137,7 +137,8 @@ Result<bool> Inflow::allocate(const Queue& queue, Incoming& incoming) {
     auto block = BATON_TRY(ledger.try_allocate(size));
     if (!block && is_salvaging_) block = BATON_TRY(heap_pool()->allocate(size, cpu()));
     if (!block) {
-      hindrance_.note(core_, {size}, [] { return std::string("a message from another host"); });
+      hindrance_.note(core_, {.lacking = {size}},
+                      [] { return std::string("a message from another host"); });
       return false;
     }
     incoming.envelope->frame().table().storages.push_back(std::move(block));

@@ -21,7 +21,12 @@ Result<StorageRef> start_staging(Core& core, Storage& storage, Fence& fence) {
   }
   const auto pinned = BATON_TRY(core.gpus().pool(cpu()));
   auto copy = BATON_TRY(pinned->try_allocate(source.size(), SlabPool::Caller::sender));
-  if (!copy) return copy;
+  if (!copy) {
+    core.hangs().staging().note(core, {.lacking = {source.size(), cpu(), true}},
+                                [] { return std::string("a GPU tensor for another host"); });
+    return copy;
+  }
+  core.hangs().staging().clear();
   const auto stream = BATON_TRY(core.gpus().copy_stream(source.device()));
   BATON_TRY(copy_storage(source, *copy, stream));
   fence.add(stream);
