@@ -170,8 +170,8 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
                           on_orphaned = hosting.on_orphaned]() mutable {
         const bool has_had_sigterm = std::exchange(node, {})->pool().has_sigterm();
         core.timers().after(kSignalSpread, [=, &core] {
-          if (!sigterm->adopt_orphan(has_had_sigterm))
-            leave_as_orphan(core, *reception, on_orphaned);
+          if (sigterm->adopt_orphan(has_had_sigterm)) return;
+          leave_as_orphan(core, *reception, on_orphaned);
         });
       });
   auto reason = BATON_TRY(run_assignment(core, *reception, hosting));

@@ -131,6 +131,15 @@ def test_actor_that_gets_sigterm_answers_what_it_was_asked_and_ends_once_it_is_i
     assert reports.recv(PATIENCE) == signal.SIGTERM
 
 
+def test_actor_that_is_kept_busy_after_sigterm_is_drained_at_stop_timeout():
+    baton.configure(stop_timeout=1)
+    target = baton.spawn(Target)
+    os.kill(target.pid.ask().get(), signal.SIGTERM)
+    with pytest.raises(baton.ClosedError):
+        eventually(lambda: not target.pid.ask().get())
+    assert baton.join(target, PATIENCE).text == "it finished its work first"
+
+
 def catches_sigterm(pid):
     caught = Path(f"/proc/{pid}/status").read_text().partition("SigCgt:")[2].split()[0]
     return int(caught, 16) >> (signal.SIGTERM - 1) & 1

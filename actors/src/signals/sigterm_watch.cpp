@@ -57,10 +57,14 @@ void SigtermWatch::begin() {
 
 void SigtermWatch::look() {
   const auto now = Clock::now();
-  const auto limit = std::chrono::seconds(30);
+  const auto limit = core_.options().stop_timeout.length();
   const auto actor = std::dynamic_pointer_cast<Actor>(core_.registry().find(Mailbox::kHosted));
   if (actor && has_work(*actor)) worked_at_ = now;
-  if (actor && !is_draining_ && (now - worked_at_ >= kIdle || now - began_ >= limit)) {
+  if (actor && is_orphan_) actor->begin_wind_down();
+  // A parent that is winding it down may still have others send to it, and has limits of its own.
+  const bool is_parents = actor && !is_orphan_ && actor->is_winding_down();
+  const bool is_time = now - worked_at_ >= kIdle || now - began_ >= limit;
+  if (actor && is_time && !is_draining_ && !is_parents) {
     is_draining_ = true;
     took_mail_at_ = now;
     actor->drain_for({.cause = Cause::signal, .code = SIGTERM, .text = std::string(kDrainedText)});
@@ -73,10 +77,10 @@ void SigtermWatch::look() {
 }
 
 bool SigtermWatch::has_work(Actor& actor) {
-  const auto traffic = actor.traffic();
-  const bool has_taken = std::exchange(taken_, traffic.taken) != traffic.taken;
+  const auto status = actor.status(false);
+  const bool has_taken = std::exchange(taken_, status.taken) != status.taken;
   if (has_taken) took_mail_at_ = Clock::now();
-  return has_taken || traffic.queued != 0 || actor.activity().read().in_handler ||
+  return has_taken || status.backlog != 0 || status.expects_replies ||
          core_.remotes().has_open_asks();
 }
 

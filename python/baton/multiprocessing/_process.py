@@ -55,6 +55,8 @@ def _start(process: Any, method: str) -> Any:
 
 
 class _Tied:
+    _is_tied = True  # Tells Baton's processes from the standard library's.
+
     @staticmethod
     def _Popen(process_obj: Any) -> Any:
         return _start(process_obj, process_obj._start_method or multiprocessing.get_start_method())

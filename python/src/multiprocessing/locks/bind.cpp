@@ -36,7 +36,12 @@ nb::class_<Lock> bind_semlock(nb::module_& module, const char* name) {
           nb::arg("block").none() = true, nb::arg("timeout") = nb::none())
       .def("release", &Lock::release)
       .def("__enter__", [](Lock& lock) { return lock.acquire(Timeout::never()); })
-      .def("__exit__", [](Lock& lock, const nb::args& /*exception*/) { lock.release(); });
+      .def(
+          "__exit__",
+          [](Lock& lock, nb::handle /*type*/, nb::handle /*error*/, nb::handle /*traceback*/) {
+            lock.release();
+          },
+          nb::arg().none(), nb::arg().none(), nb::arg().none());
 }
 
 void bind_mutex(nb::module_& module) {
