@@ -8,7 +8,7 @@ import weakref
 from collections.abc import Iterable
 from importlib import import_module
 
-from baton import _node as _node  # Its handler is registered first, and so runs after this one.
+from baton import _exit as _exit  # Its handler is registered first, and so runs after this one.
 
 # By the `Popen` of each process that has been given handles, the supervisors of those.
 _given: weakref.WeakKeyDictionary[object, set[object]] = weakref.WeakKeyDictionary()
