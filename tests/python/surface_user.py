@@ -62,6 +62,7 @@ def use_node(folder):
         pool_bytes=1 << 28,
         threads=2,
         stall_after=PATIENCE,
+        stop_timeout=PATIENCE,
         trusted_users=[os.getuid()],
         gpu_pool_bytes=1 << 20,
         gpu_sharing="staging",

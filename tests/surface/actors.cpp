@@ -36,7 +36,8 @@ TEST_F(Surface, Nodes) {
                              .trusted_users = {::getuid()},
                              .gpu = gpu,
                              .inspectable = false,
-                             .hosts = hosts};
+                             .hosts = hosts,
+                             .stop_timeout = 30s};
   auto mine = baton::Node::start().unwrap();
   mine = baton::Node::start(options).unwrap();
   mine.shutdown();
