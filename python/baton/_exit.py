@@ -37,6 +37,15 @@ def noted_cause() -> BaseException | None:
     return _noted[1] if _noted[0] == os.getpid() else None
 
 
+def expect_other_threads() -> None:
+    """Before a wind-down: any of them may be about to end a handler's wait."""
+    for thread in threading.enumerate():
+        # An actor's thread is listed as a dummy, if at all.
+        is_own = thread is threading.current_thread() or isinstance(thread, threading._DummyThread)
+        if not is_own and thread.native_id is not None:
+            _core.expect_thread(thread.native_id)
+
+
 def _uncaught() -> BaseException | None:
     exception: BaseException | None = getattr(sys, "last_value", None)
     if exception is None or isinstance(exception, KeyboardInterrupt):
@@ -54,6 +63,7 @@ def _leave() -> None:
     if cause is not None and cause.__suppress_context__ and not is_failure(cause):
         cause = cause.__context__ if isinstance(cause.__context__, KeyboardInterrupt) else cause
     grace = _INTERRUPTED_GRACE if isinstance(cause, KeyboardInterrupt) else FAILED_GRACE
+    expect_other_threads()
     # Ctrl-C has cut the wait short, and the program is ending anyway.
     with contextlib.suppress(KeyboardInterrupt):
         _core.shutdown(grace if is_failure(cause) else None, True)

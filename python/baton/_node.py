@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal
 
-from baton import _core, _exit  # noqa: F401  # `_exit` registers its hook.
+from baton import _core, _exit
 from baton._arguments import count_of, device_index, number_of
 from baton._errors import TypeMismatchError
 
@@ -77,6 +77,7 @@ def shutdown() -> None:
     stay valid. The next use of Baton starts a new node. The interpreter does this by itself when it
     exits, unless an exception ends it.
     """
+    _exit.expect_other_threads()
     _core.shutdown(None, False)
 
 

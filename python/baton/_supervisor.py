@@ -11,7 +11,7 @@ from baton._actor import Actor
 from baton._arguments import count_of, number_of, text_of
 from baton._down import Down
 from baton._errors import TimedOutError
-from baton._exit import FAILED_GRACE, is_failure
+from baton._exit import FAILED_GRACE, expect_other_threads, is_failure
 from baton._future import Future
 from baton._options import RESTART, ChildOptions, SpawnOptions, checked
 from baton._refs import ActorRef, AnyRef, pin_of
@@ -132,6 +132,7 @@ class Supervisor(AnyRef):
                 except TimedOutError:
                     self._handle.kill()
             else:
+                expect_other_threads()
                 self._handle.drain()
             self._handle.join(None)
         except BaseException:

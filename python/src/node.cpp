@@ -209,6 +209,9 @@ void bind_node(nb::module_& module) {
   module.def("configure", configure, any, any, or_none, any, any, any, any, any, or_none, any,
              or_none);
   module.def("shutdown", shutdown, or_none, any);
+  module.def("expect_thread", [](pid_t thread) {
+    if (process().core) process().core->scheduler().user_threads().expect(thread);
+  });
   module.def("is_started", [] { return process().core != nullptr; });
   module.def("stats", [] { return to_python(this_node().stats()); });
   module.def("gpu_stats", gpu_stats);

@@ -260,6 +260,7 @@ def test_a_wait_for_a_thread_that_still_reads_is_not_cut(owner):
     got = []
 
     def read():
+        time.sleep(0.3)
         for item in receiver:
             got.append(item)
             time.sleep(0.05)
@@ -268,7 +269,6 @@ def test_a_wait_for_a_thread_that_still_reads_is_not_cut(owner):
     del sender
     thread = threading.Thread(target=read)
     thread.start()
-    eventually(lambda: got)
     owner.end()
     thread.join()
     assert got == list(range(10))

@@ -14,6 +14,11 @@ void UserThreads::enrol() {
   last_used = {node_, &threads_[id]};
 }
 
+void UserThreads::expect(pid_t thread) {
+  const std::scoped_lock lock(mutex_);
+  threads_.try_emplace(thread);
+}
+
 void UserThreads::withdraw() {
   if (last_used.node == node_) last_used = {};
   const std::scoped_lock lock(mutex_);

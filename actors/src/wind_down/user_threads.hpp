@@ -27,6 +27,8 @@ class UserThreads {
   [[nodiscard]] WaitState* wait_state() const noexcept {
     return last_used.node == node_ ? last_used.state : nullptr;
   }
+  /// For a thread that is known to be the program's, and may have yet to make its first call.
+  void expect(pid_t thread);
   /// The calling thread does nothing more until its next call.
   void withdraw();
 
