@@ -82,9 +82,8 @@ def leave_as_child() -> None:
 def _finalize() -> None:
     import multiprocessing
 
-    # Baton's own processes have more to do first, and call both themselves.
-    is_batons = hasattr(multiprocessing.current_process(), "_is_tied")
-    if multiprocessing.parent_process() is not None and not is_batons:
+    # Baton's own processes have noted the cause by now, and have more to do before they leave.
+    if multiprocessing.parent_process() is not None and _noted[0] != os.getpid():
         note_cause(sys.exc_info()[1])
         leave_as_child()
 
