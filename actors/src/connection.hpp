@@ -153,6 +153,9 @@ class Connection final : public ReplyPort,
   Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
   Result<void> send_reply(std::uint64_t request, Envelope& reply);
   Result<void> send_posted(Posted& posted);
+  /// Sends it, and notes what has to be answered, counted or kept.
+  Result<void> transmit_message(Shipment& shipment, std::uint32_t lane, const Profile& to,
+                                Letter letter);
   // These four need `mutex_`.
   Result<OutLane> find_lane(std::uint64_t number);
   Result<void> transmit(Shipment& shipment, Bell::Mask wake);

@@ -110,28 +110,9 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
     sent = check_none_is_shared(shipment.frame.table());
   }
   if (sent.is_ok()) {
-    std::unique_lock lock(mutex_);
-    const auto request = letter->responder ? next_request() : 0;
-    const bool is_counted = request == 0 && to.counts_losses;
-    const bool is_kept = kept_ && to.id.number == Mailbox::kHosted;
-    const auto receipt = is_kept ? kept_->next_receipt() : 0;
-    if (is_kept && receipt == 0) return false;
-    shipment.cargo.is_kept = is_kept;
-    message.setRequest(request);
-    message.setCounted(is_counted);
-    message.setReceipt(receipt);
-    sent = transmit(shipment, to.on_worker ? Bell::kWorkers : Bell::kCallers);
-    if (sent.is_ok()) {
-      if (request != 0) await({std::move(letter->responder), to.id.number, receipt});
-      if (is_counted) {
-        ++tells_out_[lane].count;
-        ++tells_sent_;
-      }
-      if (is_kept) kept_->add({letter.take(), request, receipt, lane});
-      lock.unlock();
-      if (stated.number != 0) pass_on_shortenings(*deadline, stated);
-      return true;
-    }
+    sent = transmit_message(shipment, lane, to, letter);
+    if (sent.is_ok() && stated.number != 0) pass_on_shortenings(*deadline, stated);
+    if (sent.is_ok()) return true;
     if (sent.error().kind() == ErrorKind::closed) return false;  // The cause is yet to be known.
   }
   if (!is_temporary(sent.error())) return std::move(sent).error();
@@ -140,6 +121,31 @@ Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Let
                    [&] { return "a message to " + in_quotes(to.name); });
   }
   return false;
+}
+
+Result<void> Connection::transmit_message(Shipment& shipment, std::uint32_t lane, const Profile& to,
+                                          Letter letter) {
+  const std::scoped_lock lock(mutex_);
+  const auto request = letter->responder ? next_request() : 0;
+  const bool is_counted = request == 0 && to.counts_losses;
+  const bool is_kept = kept_ && to.id.number == Mailbox::kHosted;
+  const auto receipt = is_kept ? kept_->next_receipt() : 0;
+  if (is_kept && receipt == 0) {
+    return Error(ErrorKind::full, "the actor has yet to begin the messages that were sent before");
+  }
+  shipment.cargo.is_kept = is_kept;
+  auto message = shipment.frame.root().getMessage();
+  message.setRequest(request);
+  message.setCounted(is_counted);
+  message.setReceipt(receipt);
+  BATON_TRY(transmit(shipment, to.on_worker ? Bell::kWorkers : Bell::kCallers));
+  if (request != 0) await({std::move(letter->responder), to.id.number, receipt});
+  if (is_counted) {
+    ++tells_out_[lane].count;
+    ++tells_sent_;
+  }
+  if (is_kept) kept_->add({letter.take(), request, receipt, lane});
+  return {};
 }
 
 void Connection::pass_on_shortenings(AskDeadline& deadline, WireDeadlines::Stated stated) {

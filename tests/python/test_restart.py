@@ -45,6 +45,17 @@ def test_a_restart_keeps_the_mailbox(place, is_killed, written, caplog):
     eventually(lambda: '1 message to "Scribe" was lost: "Scribe" ' in caplog.text)
 
 
+def test_a_mailbox_with_more_messages_than_receipts_is_kept_too(written):
+    deep = baton.SpawnOptions(mailbox=200_000)
+    with baton.Supervisor() as supervisor:
+        scribe = supervisor.spawn(Scribe, written[0], options=deep)
+        with hold(scribe):
+            scribe.end.tell(True)
+            for number in range(120_000):
+                scribe.note.tell(number)
+        assert scribe.read.ask().get(PATIENCE) == list(range(120_000))
+
+
 @endings
 def test_a_moved_array_outlasts_a_restart_uncopied(place, is_killed, written):
     with baton.Supervisor() as supervisor:
