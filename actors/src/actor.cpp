@@ -320,6 +320,7 @@ void Actor::wake() {
 }
 
 bool Actor::has_local_work() {
+  if (is_stopping()) return false;
   return backlog() != 0 || (is_local_in_hand_ && activity_.read().in_handler);
 }
 

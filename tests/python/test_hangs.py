@@ -181,6 +181,13 @@ def test_large_results_do_not_pile_up(how):
     assert worker.peak_bytes.ask().get(PATIENCE) < 100 * MIB
 
 
+@pytest.mark.parametrize("how", ["outbox", "tell"])
+def test_boss_finishes_though_its_untaken_results_fill_the_workers_pool(how):
+    boss, worker = baton.spawn(Boss), baton.spawn(Worker, options=placed(True, pool_bytes=4 * MIB))
+    start = lambda: boss.hand_out.tell(how, [worker.job], 1000, MIB)  # noqa: E731
+    assert results_of(boss, 1000, start) == list(range(1000))
+
+
 FAR_WORKERS = """
     import sys, baton
     from test_hangs import HERE, Worker

@@ -61,6 +61,20 @@ struct Player {
 
 class TaskBetweenProcesses : public baton::testing::Test {};
 
+TEST_F(TaskBetweenProcesses, HandlerThatAwaitsItsOwnReplyIsLoggedAsDeadlocked) {
+  std::vector<std::string> notes;
+  const Script script = [](const Tensor& /*tensor*/, Context& context) -> Task<> {
+    auto reply = context.self<Player>().ask(std::string("me"));
+    static_cast<void>(co_await reply);
+  };
+  const auto player = node().spawn<Player>({.name = "player"}, script, &notes).unwrap();
+  player.tell(node().tensor<float>({1}).unwrap().freeze()).unwrap();
+  EXPECT_TRUE(baton::testing::eventually([&] { return !log().empty(); }));
+  EXPECT_THAT(log().at(0), ::testing::HasSubstr("waits for a reply from \"player\""));
+  player.kill();
+  player.join().unwrap();
+}
+
 TEST_F(TaskBetweenProcesses, AwaitsRepliesAndFreesEachTensorOnce) {
   const auto measurer = node().spawn_process<Measurer>().unwrap();
   for (const auto& caller :

@@ -58,6 +58,11 @@ std::string describe_holders(Core& core, const Allocation& allocation) {
                      text.empty() ? "" : "so ", pool_option(allocation));
 }
 
+bool is_main_holder(Core& core, const Allocation& allocation, std::uint64_t node) {
+  const auto shares = holders_of(core, slab_pool_for(core, allocation).get());
+  return !shares.empty() && shares.front().node == node;
+}
+
 std::string_view pool_option(const Allocation& allocation) {
   return allocation.device == cpu() ? "pool_bytes" : "the GPU's pool_bytes";
 }

@@ -13,6 +13,9 @@ std::string describe_shortage(Core& core, const Allocation& allocation);
 /// whole ledger.
 std::string describe_holders(Core& core, const Allocation& allocation);
 
+/// Whether `node` holds more of that pool than any other node does. It reads the whole ledger too.
+bool is_main_holder(Core& core, const Allocation& allocation, std::uint64_t node);
+
 /// The option that sets the size of that pool.
 std::string_view pool_option(const Allocation& allocation);
 

@@ -8,6 +8,7 @@
 #include "actors/src/channels/queue.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/forwarder.hpp"
+#include "actors/src/hangs/full_pool.hpp"
 #include "baton/future.hpp"
 
 namespace baton::detail {
@@ -65,6 +66,53 @@ bool is_needed_by(Actor& actor, const std::vector<Hop>& path) {
   if (asker == nullptr || asker->kind != Wait::Kind::reply || path.back().has_backlog) return true;
   const auto sender = tag_of(asker->id);
   return actor.sender_in_hand() == sender || actor.has_mail_from(sender);
+}
+
+Hop hop_of_actor(Actor& actor, const std::vector<ListedWait>& waits, const std::vector<Hop>& path) {
+  auto hop =
+      hop_of(actor.core(), actor.profile().id.number, Hop::Role::actor, actor.profile().name);
+  const auto activity = actor.activity().read();
+  hop.handler_age = activity.age.count();
+  hop.is_needed = is_needed_by(actor, path);
+  const auto holds_handler = [&](const ListedWait& wait) {
+    return is_of_handler(wait) && is_edge(wait, &actor);
+  };
+  if (std::ranges::any_of(waits, holds_handler)) return hop;
+  const bool is_busy = activity.in_handler || std::ranges::any_of(waits, is_of_handler);
+  hop.intake = intake_of(actor, sender_at_end(path), is_busy);
+  return hop;
+}
+
+Hop with_wait(Core& core, Hop hop, const ListedWait& wait) {
+  hop.wait_age = (core.timers().now() - wait.since).count();
+  hop.wait = wait.id;
+  hop.kind = wait.kind;
+  hop.lets_others_run = wait.blocks == Blocks::coroutine;
+  return hop;
+}
+
+/// For a probe that has come back, to what is now known to be `start`. Empty if it is no cycle.
+Cycle close_at_start(std::vector<Hop> path, const Hop& start) {
+  Hop& first = path.front();
+  if ((first.intake == Hop::Intake::none) != (start.intake == Hop::Intake::none)) return {};
+  // An actor that awaits a timer or a promise of its own has asked itself nothing.
+  if (path.size() == 1 && !start.is_needed) return {};
+  first.intake = start.intake;
+  first.is_needed = start.is_needed;
+  return path;
+}
+
+/// For a probe that has come to an actor whose pool is full, perhaps of messages that the first
+/// member has yet to take. That member looks for itself. Empty if it is known to hold too little.
+Cycle close_through_pool(Core& core, std::vector<Hop> path, const Hop& last,
+                         const ListedWait& wait) {
+  if (path.front().id == last.id) return {};
+  path.push_back(with_wait(core, last, wait));
+  path.back().intake = Hop::Intake::none;
+  path.back().is_needed = false;
+  // Until then no bound gives way, so the ledger need not be read.
+  if (age_of(path) < Wait::kSettled) return path;
+  return is_main_holder(core, wait.allocation, path.front().id.node) ? path : Cycle();
 }
 
 }  // namespace
@@ -159,41 +207,24 @@ void Probes::visit_party(Party party, Probe probe, const AnswerPtr& answer) {
   party = waits.front().party;
   const auto actor = actor_of(party);
   if (!actor && !is_thread(party)) return;
-  const Hop* before = sender_at_end(probe.path);
 
-  auto hop = actor ? hop_of(core_, party, Hop::Role::actor, actor->profile().name)
-                   : hop_of(core_, party, Hop::Role::thread, "");
-  const bool is_in_handler = std::ranges::any_of(waits, [&](const ListedWait& wait) {
-    return is_of_handler(wait) && is_edge(wait, actor.get());
-  });
-  if (actor) {
-    const auto activity = actor->activity().read();
-    const bool is_busy =
-        activity.in_handler || std::ranges::count(waits, Blocks::thread, &ListedWait::blocks) != 0;
-    hop.handler_age = activity.age.count();
-    hop.is_needed = is_needed_by(*actor, probe.path);
-    if (!is_in_handler) hop.intake = intake_of(*actor, before, is_busy);
-    if (hop.intake == Hop::Intake::flowing) return;
+  auto hop =
+      actor ? hop_of_actor(*actor, waits, probe.path) : hop_of(core_, party, Hop::Role::thread, "");
+  const auto for_memory = std::ranges::find(waits, Wait::Kind::memory, &ListedWait::kind);
+  if (actor && !probe.path.empty() && for_memory != waits.end()) {
+    return answer->give(close_through_pool(core_, std::move(probe.path), hop, *for_memory));
   }
-  if (before != nullptr && probe.path.front().id == hop.id) {
-    Hop& first = probe.path.front();
-    if ((first.intake == Hop::Intake::none) != (hop.intake == Hop::Intake::none)) return;
-    // An actor that awaits a timer or a promise of its own has asked itself nothing.
-    if (probe.path.size() == 1 && !hop.is_needed) return;
-    first.intake = hop.intake;
-    first.is_needed = hop.is_needed;
-    return answer->give(std::move(probe.path));
+  if (hop.intake == Hop::Intake::flowing) return;
+  if (!probe.path.empty() && probe.path.front().id == hop.id) {
+    return answer->give(close_at_start(std::move(probe.path), hop));
   }
   if (!is_first_visit(probe, hop.id)) return;
 
   std::vector<Edge> edges;
+  const bool is_in_handler = hop.intake == Hop::Intake::none;
   for (const ListedWait& wait : waits) {
     if (is_in_handler != is_of_handler(wait) || !is_edge(wait, actor.get())) continue;
-    hop.wait_age = (core_.timers().now() - wait.since).count();
-    hop.wait = wait.id;
-    hop.kind = wait.kind;
-    hop.lets_others_run = wait.blocks == Blocks::coroutine;
-    edges.push_back({hop, wait.target});
+    edges.push_back({with_wait(core_, hop, wait), wait.target});
   }
   follow(std::move(edges), probe, answer);
 }
@@ -227,9 +258,24 @@ std::shared_ptr<Actor> Probes::actor_of(Party party) {
   return std::dynamic_pointer_cast<Actor>(core_.registry().find(party));
 }
 
-bool Probes::act_on(const Cycle& cycle, std::size_t member) {
+bool Probes::holds_mail_of_last(Cycle& cycle) {
+  Hop& first = cycle.front();
+  const auto actor = actor_of(first.id.number);
+  if (!actor || !actor->has_mail_from(tag_of(cycle.back().id))) return false;
+  if (first.intake == Hop::Intake::none) return true;
+  first.intake = intake_of(*actor, &cycle.back(), actor->activity().read().in_handler);
+  return first.intake != Hop::Intake::flowing;
+}
+
+bool Probes::act_on(Cycle cycle, std::size_t member) {
   const Hop& hop = cycle[member];
   if (is_read_meanwhile(cycle)) return false;
+  const bool is_through_pool = cycle.back().kind == Wait::Kind::memory;
+  if (is_through_pool && member != 0) return true;
+  if (is_through_pool) {
+    if (!holds_mail_of_last(cycle)) return false;
+    cycle.erase(cycle.begin() + 1, cycle.end() - 1);  // Those have done nothing, and will not.
+  }
   const auto remedy = remedy_for(cycle);
   if (hop.wait == 0) {
     if (remedy.step == Remedy::Step::admit && hop.intake == Hop::Intake::unadmitted) {
@@ -240,7 +286,7 @@ bool Probes::act_on(const Cycle& cycle, std::size_t member) {
   const auto wait = core_.waits().find(hop.id.number, hop.wait);
   if (!wait || (core_.timers().now() - wait->since).count() < hop.wait_age) return false;
   if (remedy.step == Remedy::Step::none) {
-    report(cycle, member);
+    if (!is_through_pool) report(cycle, member);  // The pool's owner logs that.
     return true;
   }
   core_.hangs().expect_cycles();

@@ -60,7 +60,10 @@ class Probes {
   [[nodiscard]] std::shared_ptr<Actor> actor_of(Party party);
 
   /// False if the member's wait is over.
-  bool act_on(const Cycle& cycle, std::size_t member);
+  bool act_on(Cycle cycle, std::size_t member);
+  /// For a cycle that a full pool closes: whether its first member is leaving messages from the
+  /// last in its mailbox. It sets that member's intake.
+  bool holds_mail_of_last(Cycle& cycle);
   void admit_to_forwarder(std::uint64_t number, ActorId sender);
   void relieve(const Cycle& cycle, std::size_t member, Remedy remedy, const ListedWait& wait);
   void report(const Cycle& cycle, std::size_t member);
