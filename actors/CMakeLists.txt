@@ -47,10 +47,14 @@ baton_add_library(actors
   src/asks/wire_deadlines.cpp
   src/channels/cursor.cpp
   src/channels/ends.cpp
+  src/channels/failing_senders.cpp
   src/channels/history.cpp
   src/channels/hub.cpp
+  src/channels/lost_senders.cpp
+  src/channels/passed_senders.cpp
   src/channels/queue.cpp
   src/channels/reading.cpp
+  src/channels/stream_mailbox.cpp
   src/discovery/call.cpp
   src/discovery/directory.cpp
   src/discovery/export_handle.cpp

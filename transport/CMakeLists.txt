@@ -19,6 +19,7 @@ baton_add_library(transport
   src/link.cpp
   src/link_reader.cpp
   src/link_writer.cpp
+  src/lost_holders.cpp
   src/packet.cpp
   src/page_set.cpp
   src/peer.cpp

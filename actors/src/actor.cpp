@@ -227,6 +227,9 @@ void Actor::handle(Mail& mail) {
     }
     deadline_ = envelope->responder.deadline();
   }
+  if (profile().id.number == kHosted && !envelope->references().empty()) {
+    senders_in_hand_.note(core(), *envelope);
+  }
   const bool is_tell = !envelope->responder;
   if (envelope->credit.is_kept() && !behavior_->sets_messages_aside()) envelope->credit.begin();
   const bool threw = !guard(
@@ -265,6 +268,10 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   if (deadline_ && (!is_suspended() || interrupted_)) deadline_.reset();
   has_run_ = true;
   if (sleeps_while_blocked_) sleeps_while_blocked_ = false;
+  if (!senders_in_hand_.empty()) [[unlikely]] {
+    is_suspended() && returned ? senders_in_hand_.release_unwound()
+                               : senders_in_hand_.settle(core(), failure().has_value());
+  }
   activity_.end();
   return returned;
 }
@@ -277,6 +284,12 @@ bool Actor::deal_with_exception(Responder* asker) {
   if (asker != nullptr) asker->fail(error);
   request_end(std::move(reason), true);
   return false;
+}
+
+std::optional<Reason> Actor::failure() {
+  if (!interrupted_) return std::nullopt;
+  const std::scoped_lock lock(alert_mutex_);
+  return ending_ && !ending_->is_normal() ? ending_ : std::nullopt;
 }
 
 Timeout Actor::time_left() const {
@@ -307,6 +320,7 @@ void Actor::obey(Command command) {
     case Command::Order::probe:
       return push_urgent(
           [to = std::move(command.responder)]() mutable { answer(to, std::monostate{}); });
+    case Command::Order::news:
     case Command::Order::link:
     case Command::Order::trace:
       return Mailbox::obey(std::move(command));

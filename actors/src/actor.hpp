@@ -6,6 +6,7 @@
 #include <mutex>
 #include <optional>
 
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/inspection/activity.hpp"
 #include "actors/src/mailbox.hpp"
 #include "actors/src/outbox.hpp"
@@ -91,6 +92,9 @@ class Actor final : public Mailbox, public Job, public Waker {
 
   /// The ref that users know it by.
   [[nodiscard]] PinPtr pin_self(const void* type);
+  /// Set once it has failed or been killed, though it may still be running.
+  [[nodiscard]] std::optional<Reason> failure();
+  [[nodiscard]] channels::SendersInHand& senders_in_hand() noexcept { return senders_in_hand_; }
   /// Of the ask in hand. Null for most.
   [[nodiscard]] const std::shared_ptr<AskDeadline>& deadline() const noexcept { return deadline_; }
   [[nodiscard]] Timeout time_left() const;
@@ -197,6 +201,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::unique_ptr<Plans> plans_;
   Activity activity_;
   std::shared_ptr<AskDeadline> deadline_;
+  channels::SendersInHand senders_in_hand_;
   bool launched_ = false;
   bool started_ = false;
   bool blocked_ = false;  // Counted in the stats.

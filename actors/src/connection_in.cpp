@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/connection.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/fork/inherited_refs.hpp"
@@ -61,6 +62,11 @@ void Connection::on_read_error(const Error& error) {
     if (Clock::now() - *starved_since_ < kMostStarved) return;
   }
   reading_ = false;
+  for (const InLane& lane : in_lanes_) {
+    if (lane.mailbox && channels::is_sender(lane.mailbox->profile())) {
+      channels::report_lost_item(*lane.mailbox, error);
+    }
+  }
   core_->remotes().cut(peer_id_, error.message());
 }
 

@@ -217,11 +217,12 @@ void Connection::post_command(std::uint64_t number, Command command) {
     await({std::move(command.responder), number});
   }
   post(
-      [number, request, what = command.order](Shipment& shipment) {
+      [number, request, what = command.order, news = std::move(command.news)](Shipment& shipment) {
         auto order = shipment.frame.root().initOrder();
         order.setActor(number);
         order.setOrder(static_cast<std::uint8_t>(what));
         order.setRequest(request);
+        if (what == Command::Order::news) write_news(shipment.frame, news);
       },
       payload_of(command));
 }

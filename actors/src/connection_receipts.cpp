@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <limits>
 
+#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/channels/passed_senders.hpp"
 #include "actors/src/connection.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/forwarder.hpp"
@@ -54,7 +56,12 @@ void Connection::return_kept_messages() {
     returned.push(std::move(envelope));
   }
   lock.unlock();
-  keeper->take_back(std::move(returned));
+  MailQueue passed_again;
+  while (auto envelope = as_envelope(returned.pop())) {
+    channels::report_replaced(channels::senders_in(*envelope), {.node = peer_id_});
+    passed_again.push(std::move(envelope));
+  }
+  keeper->take_back(std::move(passed_again));
 }
 
 void Connection::report_lost_tells(bool has_exited,

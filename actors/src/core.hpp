@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actors/src/asks/unread_failures.hpp"
+#include "actors/src/channels/lost_senders.hpp"
 #include "actors/src/dedicated_threads.hpp"
 #include "actors/src/gpu/gpus.hpp"
 #include "actors/src/hangs/hangs.hpp"
@@ -67,6 +68,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   [[nodiscard]] Gpus& gpus() noexcept { return gpus_; }
   [[nodiscard]] UnreadFailures& unread_failures() noexcept { return unread_failures_; }
   [[nodiscard]] LostMessages& losses() noexcept { return losses_; }
+  [[nodiscard]] LostSenders& lost_senders() noexcept { return lost_senders_; }
   [[nodiscard]] Waits& waits() noexcept { return waits_; }
   [[nodiscard]] Hangs& hangs() noexcept { return hangs_; }
   [[nodiscard]] hosts::Gateway& gateway() noexcept { return gateway_; }
@@ -133,6 +135,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   LostMessages losses_{*this};
   Hangs hangs_{*this};
   Waits waits_{*this};
+  LostSenders lost_senders_{*this};
   UnreadFailures unread_failures_{*this};
   Peephole peephole_{*this};
   Node node_;

@@ -17,7 +17,7 @@ Result<bool> Courier::send(Target& target, Letter letter, const std::shared_ptr<
     Timers& timers = target.core().timers();
     const auto now = timers.now();
     if (!give_up_at_) give_up_at_ = timers.deadline_after(patience_);
-    if (now >= *give_up_at_ && awaits_descriptors_ && lacks_descriptors(sent.error())) {
+    if (now >= *give_up_at_ && lacks_descriptors(sent.error())) {
       give_up_at_ = kNever;
       target.core().log(LogLevel::warning, "the messages to " + in_quotes(target.profile().name) +
                                                " have to wait: " + sent.error().message());

@@ -15,21 +15,14 @@ class Courier {
   /// By default it is as patient with each message as a link is.
   explicit Courier(Timeout patience = std::chrono::seconds(1)) noexcept : patience_(patience) {}
 
-  /// One that waits for descriptors for as long as it takes, and says so in the log after a second.
-  static Courier awaiting_descriptors() noexcept {
-    Courier courier;
-    courier.awaits_descriptors_ = true;
-    return courier;
-  }
-
-  /// As `send_or_wake`, but fails with `exhausted` only once that has outlasted its patience.
+  /// As `send_or_wake`, but fails with `exhausted` only once that has outlasted its patience. It
+  /// waits for descriptors for as long as it takes, and says so in the log.
   Result<bool> send(Target& target, Letter letter, const std::shared_ptr<Waker>& waker);
 
  private:
   Timeout patience_;
   std::optional<Deadline> give_up_at_;
   Deadline retry_at_;
-  bool awaits_descriptors_ = false;
 };
 
 }  // namespace baton::detail

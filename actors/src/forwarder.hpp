@@ -58,7 +58,7 @@ class Forwarder : public Mailbox, public Waker {
   std::atomic<bool> is_finishing_{false};
   std::atomic<std::uint64_t> held_{0};  // In `returned_` and `line_`.
 
-  Courier courier_ = Courier::awaiting_descriptors();  // Only for the attendant.
+  Courier courier_;               // Only for the attendant.
   MailQueue line_;                // Likewise. Out of the mailbox, and next to go.
   bool has_new_senders_ = false;  // Likewise. Admitted since the mailbox was last searched.
 };

@@ -12,6 +12,7 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/birth.hpp"
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/connection.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/signals/sigterm_watch.hpp"
@@ -132,6 +133,7 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
   const auto actor = born->actor;
   if (!actor) return run_assignment(core, reception, hosting);
   ::prctl(PR_SET_NAME, actor->profile().name.c_str());
+  core.transport().self()->pool().record().set_name(actor->profile().name);
   answer(request->responder, RefAccess::make<AnyRef>(std::move(born->pin)));
   request.reset();
   // An order to leave may have come while there was no actor to take it.
@@ -175,6 +177,7 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
         });
       });
   auto reason = BATON_TRY(run_assignment(core, *reception, hosting));
+  if (!reason.is_normal()) channels::report_all_senders_lost(core, to_string(reason));
   parent->post_down(Mailbox::kHosted, reason);
   if (reason.cause == Cause::error || reception->is_closed()) core.hurry(WindDown::kPromptGrace);
   // The parent kills a child that lingers, unless it keeps hearing this.

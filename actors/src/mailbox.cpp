@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "actors/src/actor.hpp"
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/core.hpp"
 
 namespace baton::detail {
@@ -114,6 +115,9 @@ void Mailbox::deliver(EnvelopePtr envelope) {
 }
 
 void Mailbox::give_up(Envelope& envelope, const Error& error) {
+  if (has_failed() && !envelope.credit.is_kept()) {
+    channels::report_senders_lost_in(envelope, error);
+  }
   if (envelope.credit.is_kept()) {
     envelope.credit.forget();
     envelope.responder.forget();
@@ -244,7 +248,7 @@ void Mailbox::finish(Reason reason) {
   if (std::exchange(finished_, true)) return;
   lock.unlock();
   const auto error = ended_error(reason);
-  close(error);
+  close_for(reason);
   for (auto left = take_all(); const auto mail = left.pop();) {
     if (Envelope* envelope = mail->envelope()) give_up(*envelope, error);
   }
@@ -258,6 +262,7 @@ void Mailbox::obey(Command command) {
     return core().hangs().probes().receive(std::static_pointer_cast<Mailbox>(shared_from_this()),
                                            std::move(command));
   }
+  if (command.order == Command::Order::news) return;
   if (command.order == Command::Order::probe) return answer(command.responder, std::monostate{});
   if (command.order != Command::Order::link) {
     return finish({.cause = command.order == Command::Order::kill ? Cause::killed : Cause::normal});

@@ -161,6 +161,8 @@ class Mailbox : public Target {
   };
   [[nodiscard]] Attendance attendance();
 
+  /// Of the last that it has made.
+  [[nodiscard]] BlockId token_id() const noexcept { return token_id_; }
   /// One more token, which keeps it referenced.
   [[nodiscard]] StorageRef new_token();
 

@@ -52,6 +52,9 @@ class Remotes {
 
   /// The name of the actor that `node` was started for, if this node has a ref to it. Else empty.
   [[nodiscard]] std::string hosted_name(NodeId node);
+  [[nodiscard]] std::vector<std::shared_ptr<Proxy>> all_proxies();
+  /// Null unless this node started a process for `actor`, and has not yet seen it end.
+  [[nodiscard]] std::shared_ptr<Child> child_hosting(ActorId actor);
   /// False unless `actor` is the one for which this node started a process.
   bool kill_process_of(ActorId actor, Cause cause);
   /// The same, to order it to stop.
@@ -136,10 +139,8 @@ class Remotes {
 
   Result<std::shared_ptr<Connection>> add(std::unique_ptr<Link> link);
   [[nodiscard]] Connections all_connections();
-  [[nodiscard]] std::vector<std::shared_ptr<Proxy>> all_proxies();
   [[nodiscard]] Connections connections_to_children();
   [[nodiscard]] std::shared_ptr<Proxy> find_proxy(ActorId id);
-  [[nodiscard]] std::shared_ptr<Child> child_hosting(ActorId actor);
   void start_checking_progress();
   void check_progress();
 

@@ -131,6 +131,9 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
   for (const auto& [number, entry] : remote.proxies) {
     if (auto proxy = entry.lock()) proxies.emplace(number, std::move(proxy));
   }
+  const auto own = proxies.find(Mailbox::kHosted);
+  core_.lost_senders().node_lost(node,
+                                 own != proxies.end() ? own->second->interpret(reason) : reason);
   for (const auto& [number, proxy] : proxies) proxy->close_for(proxy->interpret(reason));
   const auto error_for = [&](std::uint64_t number) {
     const auto proxy = proxies.find(number);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/core.hpp"
 #include "baton/future.hpp"
 
@@ -116,6 +117,7 @@ bool ReplySlot::is_ready() const {
 Result<void> ReplySlot::wait(Timeout timeout) {
   if (ready_) return {};
   if (source_->inherited()) return Generation::error();
+  channels::release_unwound_senders();
   Core& core = source_->core();
   const auto deadline = std::min(deadline_, core.timers().deadline_after(timeout));
   Waiting waiting;

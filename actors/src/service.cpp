@@ -100,13 +100,13 @@ void Service::read_ledger() {
   ledger.settle();
   core_.transport().tend_slabs();
   core_.gpus().answer_census();
-  const auto news = ledger.take_news();
+  auto news = ledger.take_news();
   for (const NodeId offender : news.offenders) {
     core_.remotes().cut(offender, "its journal is damaged");
   }
   if (news.released_tokens.empty()) return;
   core_.remotes().catch_up();  // What a holder sent before it let go comes first.
-  for (const auto number : news.released_tokens) core_.registry().token_released(number);
+  for (auto& token : news.released_tokens) core_.lost_senders().token_released(std::move(token));
 }
 
 void Service::schedule_retry() {

@@ -6,6 +6,8 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/birth.hpp"
+#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/channels/passed_senders.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/proxy.hpp"
 #include "actors/src/reply_slot.hpp"
@@ -142,7 +144,9 @@ Result<PinPtr> start_child(Core& core, const SpawnOptions& options, const Commis
   const auto reception = core.remotes().proxy(
       peer, {.id = {.node = peer->id(), .number = Mailbox::kReception}, .name = "its process"});
   auto ref = assign(*reception, options, commission, write_arguments, supervised, deadline);
+  channels::note_arguments(write_arguments);
   if (ref.is_err()) {
+    channels::report_replaced(channels::senders_in(write_arguments), {.node = peer->id()});
     child->reap(std::chrono::milliseconds(0));
     if (ref.error().kind() != ErrorKind::timed_out) return std::move(ref).error();
     return Error(ErrorKind::timed_out, "the actor was not constructed within start_timeout");

@@ -7,6 +7,7 @@
 #include <string>
 #include <vector>
 
+#include "actors/src/channels/stream_news.hpp"
 #include "actors/src/fork/replacement.hpp"
 #include "actors/src/presence.hpp"
 #include "actors/src/waker.hpp"
@@ -49,6 +50,7 @@ struct Command {
     link = 3,
     probe = 4,
     trace = 5,
+    news = 16,
     hold = 32,   ///< From a forked child: answer with a ref, unless the last has gone.
     lease = 33,  ///< From one too, to a channel's queue: answer with its receiver.
   };
@@ -57,6 +59,7 @@ struct Command {
   std::shared_ptr<Target> other;  ///< For `link`: end if this fails.
   Responder responder;            ///< For `probe`: answer as soon as no handler is running.
   std::shared_ptr<Probe> probe;   ///< For `trace`: follow your waits, and answer with a cycle.
+  StreamNews news;                ///< For `news`, which only channels heed.
 };
 
 constexpr SenderTag tag_of(ActorId sender) noexcept {
@@ -138,7 +141,12 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   /// Fails sends from now on with `refusal`, which a later call can put more exactly.
   void close(Error refusal);
   /// Fails sends from now on, ahead of `end`.
-  void close_for(const Reason& reason) { close(ended_error(reason)); }
+  void close_for(const Reason& reason) {
+    if (!reason.is_normal()) has_failed_ = true;
+    close(ended_error(reason));
+  }
+  /// Whether it has been closed for any reason but a normal end.
+  [[nodiscard]] bool has_failed() const noexcept { return has_failed_; }
   /// For a target that stands for a distant one: closes it, if `order` will close that.
   void anticipate(Command::Order order);
   /// Closes it, has it `let_go` of what it holds, and then tells all who wait or watch. Only the
@@ -162,6 +170,7 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   Generation generation_;
   std::atomic<bool> closed_{false};
   std::atomic<bool> has_ended_{false};
+  std::atomic<bool> has_failed_{false};
   Signal room_;
   Signal ended_;
   Wakers wakers_;

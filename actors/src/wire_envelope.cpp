@@ -189,8 +189,25 @@ EnvelopePtr payload_of(Command& command) {
   return command.other ? std::make_unique<RefEnvelope>(std::move(command.other)) : nullptr;
 }
 
+void write_news(OutFrame& order, const StreamNews& news) {
+  auto out = order.root().getOrder().initNews();
+  out.setKind(static_cast<std::uint8_t>(news.kind));
+  out.setNode(news.who.node);
+  out.setActor(news.who.number);
+  out.setIsFinal(news.is_final);
+  out.setText(clipped(news.text));
+}
+
 Result<Command> read_command(InFrame& frame) {
   Command command{.order = static_cast<Command::Order>(frame.root().getOrder().getOrder())};
+  if (command.order == Command::Order::news) {
+    const auto news = frame.root().getOrder().getNews();
+    command.news = {.kind = static_cast<StreamNews::Kind>(news.getKind()),
+                    .who = {.node = news.getNode(), .number = news.getActor()},
+                    .is_final = news.getIsFinal(),
+                    .text = printable(to_view(news.getText()))};
+    return command;
+  }
   if (command.order > Command::Order::trace) return malformed("an order is of no known kind");
   if (command.order == Command::Order::link) {
     command.other = read_target(frame.payload()).unwrap_or(nullptr);

@@ -17,6 +17,7 @@ namespace baton::detail {
 class Core;
 struct Command;
 struct Profile;
+struct StreamNews;
 
 /// A message as it arrived. It holds its tensors and refs, and is decoded only by whoever handles
 /// it, so that polling runs no user code and forwarding needs no type.
@@ -36,6 +37,9 @@ class WireEnvelope final : public Envelope {
   void read_failure();
 
   [[nodiscard]] std::uint64_t type() const override { return type_; }
+  [[nodiscard]] std::span<const std::shared_ptr<Attachment>> references() override {
+    return frame_.table().references;
+  }
   void write(const Writer& writer) override;
   Result<void> consume(FunctionRef<void(Reader)> read) override;
 
@@ -94,6 +98,7 @@ Error read_error(auto group) {
   return {static_cast<ErrorKind>(group.getKind()), clipped(to_view(group.getText()))};
 }
 
+void write_news(OutFrame& order, const StreamNews& news);
 /// The order that `frame` is, without a responder. `malformed` if it cannot be obeyed.
 Result<Command> read_command(InFrame& frame);
 

@@ -22,6 +22,7 @@ from baton._discovery import (
 from baton._down import ActorId, Down, Reason, Stalled
 from baton._errors import (
     ClosedError,
+    CutOffError,
     Error,
     ExhaustedError,
     FullError,
@@ -89,6 +90,7 @@ __all__ = [
     "ChildOptions",
     "ClosedError",
     "Context",
+    "CutOffError",
     "Down",
     "Error",
     "ExhaustedError",

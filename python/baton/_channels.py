@@ -11,7 +11,7 @@ from baton import _core
 from baton._arguments import count_of, number_of
 from baton._children import pickles
 from baton._doorbell import until_encoded, until_readable, until_sent
-from baton._errors import ClosedError, WouldBlockError
+from baton._errors import ClosedError, CutOffError, WouldBlockError, summary_of
 from baton._references import ITEM, Closing, Reference
 
 T = TypeVar("T")
@@ -19,6 +19,15 @@ S = TypeVar("S", bound="AnySender[Any]")
 
 Overflow = Literal["wait", "refuse", "drop_oldest"]
 OVERFLOW = ("wait", "refuse", "drop_oldest")
+
+
+def _is_way_to_finish(error: BaseException) -> bool:
+    """Whether a loop that has done all its work may end with `error`."""
+    if isinstance(error, SystemExit):
+        return not error.code
+    if isinstance(error, ClosedError):
+        return not isinstance(error, CutOffError)
+    return isinstance(error, (GeneratorExit, StopIteration, StopAsyncIteration))
 
 
 class AnySender(Reference[_core.Pin], Closing, Generic[T]):
@@ -57,6 +66,15 @@ class AnySender(Reference[_core.Pin], Closing, Generic[T]):
         self._handle.release()
         pickles.withdraw(self)
 
+    def __exit__(self, *exception: object) -> None:
+        """Closes it. An exception that leaves the block cuts the stream off."""
+        error = exception[1] if len(exception) > 1 else None
+        if isinstance(error, BaseException) and not _is_way_to_finish(error):
+            _core.leave_sender(self._handle, f"raised {summary_of(error)}")
+        else:
+            _core.leave_sender(self._handle, "")
+        self.close()
+
     def _after_send(self) -> None:
         pass
 
@@ -79,13 +97,14 @@ class OneshotSender(AnySender[T], wraps=(_core.Pin, "oneshot")):
         self.close()
 
 
-def _is_anothers(error: ClosedError) -> bool:
-    """Whether the receiver is out of reach, which is not the end. Only the core's words tell."""
-    return "taken this receiver over" in str(error) or "inherited receiver" in str(error)
+def _is_finish(error: ClosedError) -> bool:
+    """Not if the stream is cut off, or the receiver is out of reach, which only words tell."""
+    is_anothers = "taken this receiver over" in str(error) or "inherited receiver" in str(error)
+    return not is_anothers and not isinstance(error, CutOffError)
 
 
 class Stream(ABC, Generic[T]):
-    """Iteration, for a receiver. It ends when the channel is closed and empty."""
+    """Iteration, for a receiver. It ends when the stream has finished, or raises `CutOffError`."""
 
     __slots__ = ()
 
@@ -105,14 +124,16 @@ class Stream(ABC, Generic[T]):
         try:
             return self.recv()
         except ClosedError as error:
-            if _is_anothers(error):
+            if not _is_finish(error):
                 raise
             # The wait of an actor that has been killed raises the same, with the channel open.
             with contextlib.suppress(WouldBlockError):
                 try:
                     return self.try_recv()
-                except ClosedError:
-                    raise StopIteration from None
+                except ClosedError as last:
+                    if _is_finish(last):
+                        raise StopIteration from None
+                    raise
             raise
 
     def __aiter__(self) -> AsyncIterator[T]:
@@ -122,7 +143,7 @@ class Stream(ABC, Generic[T]):
         try:
             return await self.recv_async()
         except ClosedError as error:
-            if _is_anothers(error):
+            if not _is_finish(error):
                 raise
             raise StopAsyncIteration from None
 
@@ -157,7 +178,8 @@ class Receiver(Reference[_core.Reading], Closing, Stream[T], wraps=(_core.Readin
     def recv(self, timeout: float | None = None) -> T:
         """Waits up to `timeout` seconds for an item, or raises `TimedOutError`.
 
-        Raises `ClosedError` once every sender is gone and all that they sent has been received.
+        Raises `ClosedError` once every sender is gone and all that they sent has been received:
+        a `CutOffError` if one of them was lost.
         """
         return self._take(timeout, True)  # type: ignore[no-any-return]
 

@@ -99,6 +99,13 @@ class NonLeafError(InvalidArgumentError, RuntimeError):
     """A tensor that autograd has computed cannot be sent. PyTorch raises a `RuntimeError`."""
 
 
+class CutOffError(ClosedError):
+    """A channel has closed because a sender or an item was lost, as with its process.
+
+    The receiver has had all that could be had. Iteration raises this, where it would otherwise end.
+    """
+
+
 class RemoteTraceback(Exception):  # noqa: N818 - it is only ever a cause, and never raised.
     """The `__cause__` of an exception that an actor raised. Its text is the actor's traceback."""
 
@@ -108,7 +115,7 @@ CLASSES: list[type[Error]] = [Error, *Error.__subclasses__()]
 _KINDS = [cls.kind for cls in CLASSES]
 
 # For tracebacks and pickles, which would name this module.
-for _public in (*CLASSES, LaggedError, RemoteTraceback):
+for _public in (*CLASSES, LaggedError, CutOffError, RemoteTraceback):
     _public.__module__ = "baton"
 
 # A frame carries 8192 bytes of an error's text, and the core puts some of its own first.

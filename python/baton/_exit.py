@@ -11,6 +11,7 @@ import threading
 from typing import Final
 
 from baton import _core
+from baton._errors import summary_of
 
 # Seconds that actors have for their current message when an exception ends them, or Ctrl-C does.
 FAILED_GRACE: Final = 2.0
@@ -64,6 +65,9 @@ def _leave() -> None:
         cause = cause.__context__ if isinstance(cause.__context__, KeyboardInterrupt) else cause
     grace = _INTERRUPTED_GRACE if isinstance(cause, KeyboardInterrupt) else FAILED_GRACE
     expect_other_threads()
+    has_failed = is_failure(cause) or (isinstance(cause, SystemExit) and bool(cause.code))
+    if cause is not None and has_failed and _core.is_started():
+        _core.report_senders_lost(f"raised {summary_of(cause)}")
     # Ctrl-C has cut the wait short, and the program is ending anyway.
     with contextlib.suppress(KeyboardInterrupt):
         _core.shutdown(grace if is_failure(cause) else None, True)

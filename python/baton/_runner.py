@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import threading
+import traceback
 import weakref
 from collections.abc import Callable, Iterator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
@@ -81,6 +82,8 @@ def report(exception: BaseException) -> str:
 
     name = _core.pin_self().name()
     logging.getLogger("baton").error('"%s" ends with an exception', name, exc_info=exception)
+    # A handler of the log may keep the frames, whose senders and arrays have to go with the actor.
+    traceback.clear_frames(exception.__traceback__)
     return summary_of(exception)
 
 

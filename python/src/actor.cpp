@@ -277,6 +277,7 @@ void run_or_fail(detail::FunctionRef<void()> body) {
         throw to_error(error.value());
       }
     }
+    if (auto* actor = detail::this_thread.actor) actor->senders_in_hand().begin_unwinding();
     const nb::object report = nb::module_::import_("baton._runner").attr("report");
     throw Error(nb::cast<std::string>(call(report, error.value())));
   }

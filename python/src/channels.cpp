@@ -1,6 +1,7 @@
 // The four kinds of channel. baton/_channels.py wraps their ends.
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string_view.h>
 
 #include "actors/src/channels/ends.hpp"
 #include "baton/detail/channel_cursor.hpp"
@@ -118,6 +119,16 @@ void bind_channels(nb::module_& module) {
 
   module.def("is_closed", [](const PinHandle& sender) {
     return sender.is_released() || Writing(sender.pin()).is_closed();
+  });
+  module.def("leave_sender", [](const PinHandle& sender, std::string_view what_happened) {
+    if (sender.is_released()) return;
+    const auto pin = sender.unused_pin();
+    if (what_happened.empty()) return detail::channels::note_dropped_sender(pin);
+    detail::channels::report_lost_sender(pin, detail::printable(what_happened));
+  });
+  module.def("report_senders_lost", [](std::string_view what_happened) {
+    detail::channels::report_all_senders_lost(detail::NodeAccess::core(this_node()),
+                                              detail::printable(what_happened));
   });
   module.def("await_close", await_close, nb::arg(), or_none);
   module.def("subscribe", subscribe);

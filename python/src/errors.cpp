@@ -11,14 +11,18 @@ nb::module_ errors() { return nb::module_::import_("baton._errors"); }
 
 void translate_errors() {
   // Raising runs no Python code, in which a daemon thread could be ended as the interpreter exits.
-  PyObject* by_kind = nb::object(errors().attr("CLASSES")).release().ptr();
+  PyObject* raised =
+      nb::make_tuple(errors().attr("CLASSES"), errors().attr("CutOffError")).release().ptr();
   nb::register_exception_translator(
       [](const std::exception_ptr& thrown, void* classes) {
         const auto raise = [&](const Error& error) {
-          const auto known = nb::borrow<nb::list>(static_cast<PyObject*>(classes));
+          const auto both = nb::borrow<nb::tuple>(static_cast<PyObject*>(classes));
+          const auto known = nb::borrow<nb::list>(both[0]);
           const auto kind = static_cast<std::size_t>(error.kind());
-          PyErr_SetObject(nb::object(known[kind < known.size() ? kind : 0]).ptr(),
-                          to_str(error.message()).ptr());
+          const nb::object type = error.is_cut_off()
+                                      ? nb::object(both[1])
+                                      : nb::object(known[kind < known.size() ? kind : 0]);
+          PyErr_SetObject(type.ptr(), to_str(error.message()).ptr());
         };
         try {
           std::rethrow_exception(thrown);
@@ -29,7 +33,7 @@ void translate_errors() {
                  "a value is of the wrong type, is out of range, or is text that is not Unicode"});
         }
       },
-      by_kind);
+      raised);
 }
 
 nb::object to_exception(const Error& error) {

@@ -5,6 +5,7 @@
 #include <memory>
 #include <string_view>
 
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/target.hpp"
 #include "baton/ref.hpp"
 #include "python/src/payload.hpp"
@@ -24,6 +25,11 @@ class PinHandle {
  public:
   explicit PinHandle(detail::PinPtr pin);
   explicit PinHandle(const AnyRef& ref) : PinHandle(detail::RefAccess::pin(ref)) {}
+  PinHandle(const PinHandle&) = default;
+  PinHandle(PinHandle&&) noexcept = default;
+  PinHandle& operator=(const PinHandle&) = default;
+  PinHandle& operator=(PinHandle&&) noexcept = default;
+  ~PinHandle() { detail::channels::note_dropped_sender(pin_); }
 
   /// A copy, which stays good without the GIL. Throws `closed` after `release`.
   [[nodiscard]] detail::PinPtr pin() const;

@@ -78,6 +78,7 @@ struct Frame {
       actor @16 :UInt64;
       order @17 :UInt8;     # Drain, stop, kill, probe, or link or trace with the payload.
       request @22 :UInt64;  # Of a probe or a trace.
+      news @37 :StreamNews;
     }
     room @18 :Void;       # A lane or the ring, which the peer found full, has room again.
     forget @19 :UInt64;   # No more loans will come through this seat.
@@ -105,6 +106,15 @@ struct Deadline {
   timeNs @2 :Int64;   # On that clock.
   leftNs @3 :Int64;   # When the frame was written.
   number @4 :UInt64;  # Not 0 for an open one, which `shorten` names so.
+}
+
+struct StreamNews {
+  # How a channel's stream ends.
+  kind @0 :UInt8;
+  node @1 :UInt64;
+  actor @2 :UInt64;
+  isFinal @3 :Bool;
+  text @4 :Text;
 }
 
 struct Failure {

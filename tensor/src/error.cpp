@@ -22,13 +22,21 @@ Error::Error(ErrorKind kind, std::string message)
 
 Error::Error(std::string message) : Error(ErrorKind::failed, std::move(message)) {}
 
+Error Error::cut_off(std::string message) {
+  Error error(ErrorKind::closed, std::move(message));
+  error.is_cut_off_ = true;
+  return error;
+}
+
 const std::string& Error::message() const noexcept {
   static const std::string kMovedFrom;
   return message_ ? *message_ : kMovedFrom;
 }
 
 Error Error::context(std::string_view what) const {
-  return {kind_, fmt::format("{}: {}", what, message())};
+  Error wider(kind_, fmt::format("{}: {}", what, message()));
+  wider.is_cut_off_ = is_cut_off_;
+  return wider;
 }
 
 std::ostream& operator<<(std::ostream& out, ErrorKind kind) { return out << to_string(kind); }

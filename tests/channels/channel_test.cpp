@@ -387,7 +387,7 @@ TEST_F(Channels, ReceiverIsClosedIfItsMakerDiesBeforeItSettles) {
   auto receiver = maker.ask(Make{3}).get().unwrap();
   maker.kill();
   maker.join().unwrap();
-  EXPECT_TRUE(fails_with(receiver.recv(kPatience), ErrorKind::closed, "runs through has ended"));
+  EXPECT_TRUE(fails_with(receiver.recv(kPatience), ErrorKind::closed, "which was killed"));
 }
 
 TEST_F(Channels, MakerThatIsLeavingWaitsToHandOverItsBacklog) {

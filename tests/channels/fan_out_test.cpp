@@ -201,15 +201,17 @@ TEST_F(WithoutDescriptors, ChannelLosesNothingIfSomeComeFreeSoon) {
   EXPECT_EQ(next(), 8);
 }
 
-TEST_F(WithoutDescriptors, ChannelThatGetsNoneDropsTheMessageSaysWhyAndGoesOn) {
+TEST_F(WithoutDescriptors, ChannelThatGetsNoneForLongSaysWhyItWaits) {
   auto [sender, receiver] = node().channel<Tensor>(2).unwrap();
   sender.send(filled(*owner, 7)).unwrap();
   sender.send(filled(node(), 8)).unwrap();
   limit.emplace(0, RLIMIT_NOFILE, 1);
   hold({.tensors = std::move(receiver)});
-  EXPECT_EQ(next(), 8);
+  EXPECT_TRUE(testing::eventually([&] { return !log().empty(); }));
   limit.reset();
-  EXPECT_THAT(log(), ::testing::Contains(::testing::ContainsRegex("dropped a .*ulimit -n")));
+  EXPECT_THAT(log(), ::testing::Contains(::testing::ContainsRegex("have to wait.*ulimit -n")));
+  EXPECT_EQ(next(), 7);
+  EXPECT_EQ(next(), 8);
 }
 
 /// Stands for a subscriber in another process while a GPU is always busy: it takes a message only

@@ -142,5 +142,5 @@ int main(int argc, char** argv) {
   using baton::test::Learner;
   using baton::test::Player;
   using baton::test::Worker;
-  return baton::testing::main<Worker, Player, Learner>(argc, argv);
+  return baton::testing::main<Worker, Player, Learner, baton::test::Stumbler>(argc, argv);
 }

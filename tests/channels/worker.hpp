@@ -10,9 +10,11 @@
 #include <baton/testing.hpp>
 #include <baton/watch.hpp>
 #include <chrono>
+#include <csignal>
 #include <cstdint>
 #include <numeric>
 #include <optional>
+#include <stdexcept>
 #include <vector>
 
 #include "tests/support/fails_with.hpp"
@@ -188,6 +190,41 @@ struct Learner {
 
   Sender<Tensor> parameters;
   Number count;
+};
+
+/// Sends one number, and then fails in that way.
+struct Stumble {
+  enum class How : std::uint8_t { raise, catch_it, die };
+
+  Sender<Number> to;
+  How how;
+};
+BATON_MESSAGE(Stumble, to, how);
+
+/// Sends a number through the sender that it was made with, if any, as it starts.
+struct Stumbler {
+  using Accepts = Messages<Stumble, Stumble::How, Produce, Receiver<Number>>;
+
+  Stumbler() = default;
+  explicit Stumbler(Sender<Number> given) : own(std::move(given)) { own->send(7).unwrap(); }
+
+  void handle(Stumble order) {
+    order.to.send(1).unwrap();
+    if (order.how != Stumble::How::catch_it) return handle(order.how);
+    try {
+      const auto unwound = std::move(order.to);
+      handle(Stumble::How::raise);
+    } catch (const std::runtime_error&) {  // NOLINT(bugprone-empty-catch)
+    }
+  }
+  void handle(Stumble::How how) {
+    if (how == Stumble::How::die) ::kill(::getpid(), SIGKILL);
+    throw std::runtime_error("tripped");
+  }
+  void handle(const Produce& order) { order.to.send(order.from).unwrap(); }
+  void handle(Receiver<Number> gate) { drain(gate); }
+
+  std::optional<Sender<Number>> own;
 };
 
 enum class Placement : std::uint8_t { thread, process };

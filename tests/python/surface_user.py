@@ -103,6 +103,7 @@ def use_errors():
         with pytest.raises(standard, match="why") as raised:
             raise cls("why")
         assert (raised.value.kind, cls.__module__) == (kind, "baton")
+    assert issubclass(baton.CutOffError, baton.ClosedError)
     assert "3 behind" in str(baton.LaggedError(missed=3))
 
 

@@ -30,6 +30,7 @@ TEST_F(Surface, Channels) {
   CHECK(fails(receiver.try_recv(), ErrorKind::would_block) && receiver.fd().unwrap() > 2);
   send_in_a_handler(node(), sender);
   CHECK(receiver.recv(60s).unwrap() == 9);
+  CHECK(sender.send(4) && receiver.next(60s).unwrap() == 4);
   receiver.close();
   CHECK(sender.wait_closed(60s) && sender.is_closed());
   CHECK(fails(node().channel<int>(0), ErrorKind::invalid_argument));

@@ -31,6 +31,7 @@ TEST_F(Surface, Errors) {
   const baton::Error error(ErrorKind::full, "no room");
   CHECK(error.kind() == ErrorKind::full && error.message() == error.what());
   CHECK(printed(error.context("sending")) == "sending: no room");
+  CHECK(baton::Error::cut_off("lost").context("reading").is_cut_off() && !error.is_cut_off());
   CHECK(baton::Error("mine").kind() == ErrorKind::failed);
   CHECK(to_string(error.kind()) == "full" && printed(error.kind()) == "full");
 }

@@ -16,6 +16,7 @@
 #include "transport/src/journal.hpp"
 #include "transport/src/lendable.hpp"
 #include "transport/src/light_mutex.hpp"
+#include "transport/src/lost_holders.hpp"
 
 namespace baton::detail {
 
@@ -36,10 +37,20 @@ class Ledger {
     std::uint64_t seats = 0;
   };
 
+  struct ReleasedToken {
+    std::uint64_t tag = 0;
+    std::vector<EndedNode> lost;  ///< Those that died holding it.
+  };
+
+  struct TokenHolders {
+    bool is_lent = false;  ///< To a node that is running.
+    std::vector<EndedNode> lost;
+  };
+
   /// What the service thread has to act on.
   struct News {
-    std::vector<std::uint64_t> released_tokens;  ///< By tag.
-    std::vector<NodeId> offenders;               ///< Holders whose journal is garbage.
+    std::vector<ReleasedToken> released_tokens;
+    std::vector<NodeId> offenders;  ///< Holders whose journal is garbage.
   };
 
   /// Why a block that was entered with a lease is no longer in use.
@@ -94,6 +105,8 @@ class Ledger {
 
   /// Whether another node holds the block, as far as the journals tell.
   bool is_lent(BlockId id);
+  /// For a token whose release will not be waited for. Its lost holders are then forgotten.
+  TokenHolders holders_of_token(BlockId id, std::uint64_t tag);
 
   /// Opens the account of a seat that the owner itself lends to. That takes no descriptor, as the
   /// door would.
@@ -121,6 +134,7 @@ class Ledger {
 
  private:
   struct Account {
+    SeatId seat = 0;
     std::shared_ptr<Peer> holder;  // Null once it is gone.
     JournalReader journal;
     std::vector<BlockId> holds;  // Of a seal that is not yet complete.
@@ -204,6 +218,7 @@ class Ledger {
   std::uint64_t uncollected_bytes_ = 0;
   Usage usage_;
   News news_;
+  LostHolders lost_holders_;
   Signal room_;
   int room_wanted_ = 0;
   bool closed_ = false;

@@ -81,7 +81,8 @@ void Ledger::open_own_account(Introduction introduction) {
 
 void Ledger::open_account(Introduction introduction) {
   const auto [entry, is_new] = accounts_.try_emplace(
-      introduction.seat, Account{.holder = std::move(introduction.peer),
+      introduction.seat, Account{.seat = introduction.seat,
+                                 .holder = std::move(introduction.peer),
                                  .journal = JournalReader(std::move(introduction.journal))});
   if (is_new) reading_order_.emplace_back(entry->first, &entry->second);
 }
@@ -103,7 +104,10 @@ void Ledger::collect() {
     Account& account = *reading_order_[index].second;
     // Asked first, so that the journal of a holder that is gone is read to its very end.
     // Its descriptors go at once: draining the door may need them.
-    if (account.holder && account.holder->gone()) account.holder = nullptr;
+    if (account.holder && account.holder->gone()) {
+      lost_holders_.note_gone(account.seat, *account.holder);
+      account.holder = nullptr;
+    }
     const bool gone = !account.holder;
     if (gone && !open_accounts()) continue;
     if (read(account) && gone) {
@@ -165,7 +169,11 @@ bool Ledger::lend(Block& block, SeatId seat) {
   }
   // The holder may have had the block, and died, before this loan to it was read.
   if (found == accounts_.end() || !found->second.holder) block.fate_ = Fate::tainted;
-  if (found != accounts_.end() && !found->second.sealed) count(block, found->second, 1);
+  if (found != accounts_.end() && !found->second.sealed) {
+    count(block, found->second, 1);
+  } else if (block.tag_ != 0) {
+    lost_holders_.count(block.id(), seat, 1);
+  }
   return true;
 }
 
@@ -217,6 +225,9 @@ void Ledger::clear_counts(Account& account, Fate fate) {
     const auto found = std::ranges::find(block->counts_, &account, &Block::Count::account);
     if (found == block->counts_.end()) continue;
     block->fate_ = std::max(block->fate_, fate);
+    if (block->tag_ != 0 && fate == Fate::tainted) {
+      lost_holders_.count(block->id(), account.seat, found->loans);
+    }
     count(*block, account, -found->loans);
   }
 }

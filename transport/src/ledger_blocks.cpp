@@ -137,6 +137,18 @@ bool Ledger::is_lent(BlockId id) {
          });
 }
 
+Ledger::TokenHolders Ledger::holders_of_token(BlockId id, std::uint64_t tag) {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  const Block* block = live_block(id);
+  if (block == nullptr || block->tag_ != tag) return {};
+  const auto is_running = [&](const Block::Count& count) {
+    const auto& holder = count.account->holder;
+    return count.loans > 0 && holder && holder != transport_.self() && !holder->has_ended();
+  };
+  return {std::ranges::any_of(block->counts_, is_running), lost_holders_.take(id)};
+}
+
 Ledger::Block& Ledger::new_block() {
   if (free_blocks_.empty()) return blocks_.emplace_back(static_cast<BlockId>(blocks_.size()));
   Block& block = *free_blocks_.back();
@@ -161,7 +173,7 @@ void Ledger::free_if_unused(Block& block) {
   free_blocks_.push_back(&block);
   if (block.is_token()) {
     if (news_.released_tokens.empty()) transport_.epoll().wake();
-    news_.released_tokens.push_back(std::exchange(block.tag_, 0));
+    news_.released_tokens.push_back({std::exchange(block.tag_, 0), lost_holders_.take(block.id())});
     return;
   }
   const auto size = Allocator::extent_size(block.size());

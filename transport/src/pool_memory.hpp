@@ -10,6 +10,7 @@
 #include "baton/detail/fork.hpp"
 #include "transport/src/bell.hpp"
 #include "transport/src/census.hpp"
+#include "transport/src/lost_holders.hpp"
 #include "transport/src/page_set.hpp"
 #include "transport/src/shared_memory.hpp"
 #include "transport/src/slab.hpp"
@@ -52,6 +53,7 @@ class PoolMemory {
   [[nodiscard]] Bell& bell() const noexcept { return header_->bell; }
   [[nodiscard]] Census& census() const noexcept { return header_->census; }
   [[nodiscard]] SlabRoster& roster() const noexcept { return header_->roster; }
+  [[nodiscard]] NodeRecord& record() const noexcept { return header_->record; }
   [[nodiscard]] Claims& claims() const noexcept { return header_->claims; }
 
   /// Has `note_sigterm`, which a signal handler may call, write to this pool and no other.
@@ -79,6 +81,7 @@ class PoolMemory {
     Claims claims;
     SlabRoster roster;
     std::atomic<std::uint32_t> sigterm;
+    NodeRecord record;
   };
   static_assert(sizeof(Header) <= kFirstBlock);
 

@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
 
 #include "transport/src/fork_loans.hpp"
 #include "transport/src/seat.hpp"
@@ -49,6 +50,7 @@ Result<std::shared_ptr<Transport>> Transport::create(Identity identity, std::uin
   auto epoll = std::make_shared<const Epoll>(BATON_TRY(Epoll::create()));
   auto pool = BATON_TRY(PoolMemory::open(std::move(identity.pool)));
   auto claim = BATON_TRY(OpenClaim::for_owner(*pool));
+  pool->record().set_name(program_invocation_short_name);
   BATON_TRY(epoll->add(identity.inner_door.fd(), Epoll::Interest::input,
                        {.source = Event::Source::door}));
   auto self = std::make_shared<Peer>(identity.id, ::getpid(), std::move(identity.outer_door),

@@ -29,7 +29,8 @@ class BroadcastReceiver {
  public:
   /// Waits up to `timeout` for the next message. It fails with:
   /// - `full`, once for each run of messages that it has missed;
-  /// - `closed` once every sender is gone and all that is kept has been received;
+  /// - `closed` once every sender is gone and all that is kept has been received. If one was lost,
+  ///   the error `is_cut_off`;
   /// - `timed_out`, or `would_block` in a handler on a shared worker.
   Result<T, BroadcastError> recv(Timeout timeout = Timeout::never()) { return receive(timeout); }
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -50,8 +51,18 @@ class Sender {
 template <class T>
 class Receiver {
  public:
+  /// As `recv`, but the end of a stream that has finished is no error, and gives nothing. So a loop
+  /// over it cannot take a stream that is cut off for a whole one.
+  Result<std::optional<T>> next(Timeout timeout = Timeout::never()) {
+    const auto envelope = BATON_TRY(end_.take_unless_finished(timeout));
+    if (!envelope) return std::optional<T>();
+    return std::optional<T>(BATON_TRY(detail::open<T>(*envelope)));
+  }
+
   /// Waits up to `timeout` for a message. It fails with:
-  /// - `closed` once every sender is gone and all that they sent has been received;
+  /// - `closed` once every sender is gone and all that they sent has been received. If one was
+  /// lost,
+  ///   as with its process, the error `is_cut_off` and names it;
   /// - `timed_out`, or `would_block` in a handler on a shared worker;
   /// - `type_mismatch` for a message from another program that is no `T`, which is then skipped.
   Result<T> recv(Timeout timeout = Timeout::never()) { return end_.receive<T>(timeout); }
@@ -65,7 +76,7 @@ class Receiver {
                                 Timeout timeout = Timeout::never()) {
     std::size_t count = 0;
     for (; count < limit; ++count) {
-      const auto envelope = count == 0 ? BATON_TRY(end_.take(timeout)) : end_.take_queued();
+      const auto envelope = count == 0 ? BATON_TRY(end_.take_or_warn(timeout)) : end_.take_queued();
       if (!envelope) break;
       messages.push_back(BATON_TRY(detail::open<T>(*envelope)));
     }

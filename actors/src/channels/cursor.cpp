@@ -5,6 +5,7 @@
 #include <algorithm>
 
 #include "actors/src/channels/hub.hpp"
+#include "actors/src/channels/stream_mailbox.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/fork/inherited_refs.hpp"
 #include "baton/detail/immortal.hpp"
@@ -13,14 +14,15 @@ namespace baton::detail::channels {
 namespace {
 
 /// Fills a history with what a hub in another node feeds it.
-class Mirror final : public Mailbox {
+class Mirror final : public StreamMailbox {
  public:
-  Mirror(std::shared_ptr<History> history, std::uint32_t capacity)
-      : Mailbox(history->core().shared_from_this(), {.name = "subscriber", .capacity = capacity}),
+  Mirror(std::shared_ptr<History> history, const std::shared_ptr<Target>& hub)
+      : StreamMailbox(history->core().shared_from_this(),
+                      {.name = "subscriber", .capacity = hub->profile().capacity}, hub),
         history_(std::move(history)) {}
 
   void finish(Reason reason) override {
-    history_->close();
+    history_->close(cut());
     Mailbox::finish(std::move(reason));
   }
 
@@ -37,7 +39,6 @@ class Mirror final : public Mailbox {
       history_->add(std::move(envelope), number);
     }
   }
-  void on_unreferenced() override { finish({}); }
 
   std::shared_ptr<History> history_;
 };
@@ -56,7 +57,7 @@ class Cursor::Source {
     }
     const auto capacity = target.profile().capacity;
     history_ = std::make_shared<History>(target.core().shared_from_this(), capacity);
-    auto mirror = std::make_shared<Mirror>(history_, capacity);
+    auto mirror = std::make_shared<Mirror>(history_, hub_->target());
     auto opened = mirror->open();
     if (opened.is_err()) {
       history_->close();
@@ -144,8 +145,9 @@ Result<SharedEnvelope> Cursor::see(std::uint64_t from, Timeout timeout) {
 }
 
 Result<bool> Cursor::has_changed() const {
-  const auto [entry, closed] = BATON_TRY(history())->find(next_);
-  if (!entry.message && closed) return senders_gone();
+  History& messages = *BATON_TRY(history());
+  const auto [entry, closed] = messages.find(next_);
+  if (!entry.message && closed) return messages.end_error();
   return entry.message != nullptr;
 }
 

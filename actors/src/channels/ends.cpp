@@ -4,6 +4,8 @@
 
 #include <array>
 
+#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/channels/passed_senders.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/courier.hpp"
 #include "actors/src/reply_slot.hpp"
@@ -85,7 +87,8 @@ Error taken_over() {
           "receiver, so make a channel for each process, or use a broadcast"};
 }
 
-Error senders_gone() {
+Error end_of_stream(const std::string& cut) {
+  if (!cut.empty()) return Error::cut_off("the stream is cut off, and may be incomplete: " + cut);
   return {ErrorKind::closed,
           "the channel is closed and empty: every sender is gone, the receiver has closed it, or a "
           "node that it runs through has ended"};
@@ -95,6 +98,7 @@ Result<void> await_message(Core& core, Signal& signal, Patience patience, Functi
                            Target* listed) {
   if (this_thread.actor == nullptr) core.scheduler().user_threads().note_call();
   if (check()) return {};
+  release_unwound_senders();
   auto woke = Scheduler::Woke::timed_out;
   if (patience && patience->length().count() != 0) {
     Waiting waiting;
@@ -115,9 +119,10 @@ void send_eventually(PinPtr to, EnvelopePtr envelope) {
   std::make_shared<Pending>(std::move(to), std::move(envelope))->wake();
 }
 
-void log_unsendable(Core& core, const Error& error) {
-  core.log(LogLevel::warning,
-           "dropped a message for a receiver in another node: " + error.message());
+Writing::Writing(const Writing& other) : pin_(other.pin_) { note_argument(pin_); }
+
+Writing::~Writing() {
+  if (pin_) note_dropped_sender(pin_);
 }
 
 Result<void> Writing::send_letter(Letter letter, Timeout timeout) const {

@@ -26,7 +26,8 @@ Result<PinPtr> read_end(const Reader& reader, const std::string& name);
 Result<void> check_opening(const Core& core, std::uint32_t capacity);
 
 Error moved_from();
-Error senders_gone();
+/// What a receiver gets after the last item. `cut` says why the stream is cut off, if it is.
+Error end_of_stream(const std::string& cut);
 Error taken_over();
 
 /// Waits for `check`, which `signal` announces and which is not called again once it says true.
@@ -36,8 +37,6 @@ Result<void> await_message(Core& core, Signal& signal, Patience patience, Functi
 
 /// Sends `envelope` when there is room, without waiting for that. Drops it if `to` closes first.
 void send_eventually(PinPtr to, EnvelopePtr envelope);
-
-void log_unsendable(Core& core, const Error& error);
 
 /// Lets one thread at a time do a piece of work, and has no other wait: the one at work does it
 /// once more instead. The work may ask for itself.

@@ -44,12 +44,24 @@ void History::add(EnvelopePtr envelope, std::optional<std::uint64_t> number) {
   announce();
 }
 
-void History::close() {
+void History::close(std::string cut, std::string cut_downstream) {
   {
     const std::scoped_lock lock(mutex_);
-    closed_ = true;
+    if (std::exchange(closed_, true)) return;
+    cut_ = std::move(cut);
+    cut_downstream_ = std::move(cut_downstream);
   }
   announce();
+}
+
+Error History::end_error() {
+  const std::scoped_lock lock(mutex_);
+  return end_of_stream(cut_);
+}
+
+std::string History::cut_downstream() {
+  const std::scoped_lock lock(mutex_);
+  return cut_downstream_;
 }
 
 void History::on_change(std::shared_ptr<Waker> waker) {
@@ -80,7 +92,7 @@ Result<History::Entry> History::await(std::uint64_t number, Patience patience) {
     found = find(number);
     return found.entry.message || found.closed;
   }));
-  if (!found.entry.message) return senders_gone();
+  if (!found.entry.message) return end_error();
   return std::move(found.entry);
 }
 

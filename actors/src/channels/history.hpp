@@ -5,6 +5,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <string>
 
 #include "actors/src/channels/ends.hpp"
 #include "actors/src/waker.hpp"
@@ -33,7 +34,11 @@ class History {
 
   /// Gives it the next number, unless it has one. Does nothing after `close`.
   void add(EnvelopePtr envelope, std::optional<std::uint64_t> number = std::nullopt);
-  void close();
+  /// With why the stream is cut off, if it is, for receivers here and in other nodes.
+  void close(std::string cut = {}, std::string cut_downstream = {});
+  /// These two are for after that.
+  [[nodiscard]] Error end_error();
+  [[nodiscard]] std::string cut_downstream();
   void clear();
   /// Wakes `waker` once, after the next `add` or `close`.
   void on_change(std::shared_ptr<Waker> waker);
@@ -56,6 +61,8 @@ class History {
   std::deque<Entry> entries_;
   std::uint64_t end_ = 0;
   bool closed_ = false;
+  std::string cut_;
+  std::string cut_downstream_;
   Wakers wakers_;
 };
 

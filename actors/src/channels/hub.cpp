@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <optional>
 
+#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/channels/stream_mailbox.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/courier.hpp"
 
@@ -32,7 +34,7 @@ class Edition final : public Envelope {
 }  // namespace
 
 /// Sends the history to one subscriber as fast as that has room, skipping what is no longer kept.
-/// It drops its pin after the last message, which is how the subscriber learns of the close.
+/// After the last message it says how the stream has ended, and drops its pin.
 class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> {
  public:
   Feed(std::shared_ptr<History> history, PinPtr to, std::uint64_t from)
@@ -41,7 +43,12 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
   void wake() override {
     turn_.run([&] {
       if (!done_ && send_what_fits()) done_ = true;
-      if (!done_) return;
+      if (!done_ || !to_) return;
+      auto cut = history_->cut_downstream();
+      if (cut.empty() && history_->find(next_).entry.message) {
+        cut = name_of_process(history_->core()) + " shut down before the receiver had taken all";
+      }
+      send_end(to_, std::move(cut));
       edition_.reset();
       to_.reset();
     });
@@ -69,7 +76,10 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
         return false;
       }
       if (sent.is_err() && sent.error().kind() == ErrorKind::closed) return true;
-      if (sent.is_err()) log_unsendable(history_->core(), sent.error());
+      if (sent.is_err()) {
+        history_->core().report_lost(to_->target()->profile().name, 1, sent.error().message());
+        report_lost_item(*to_->target(), sent.error());
+      }
       next_ = edition_->type() + 1;
       edition_.reset();
     }
@@ -85,11 +95,11 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
 };
 
 /// Adds each message to the history as it comes. A request is for a new receiver.
-class Hub::Inlet final : public Mailbox {
+class Hub::Inlet final : public StreamMailbox {
  public:
   Inlet(Kind kind, std::shared_ptr<Hub> hub)
-      : Mailbox(hub->core().shared_from_this(),
-                {.name = sender_name(kind), .capacity = kInletCapacity}),
+      : StreamMailbox(hub->core().shared_from_this(),
+                      {.name = sender_name(kind), .capacity = kInletCapacity}, nullptr),
         hub_(std::move(hub)) {}
 
   Result<bool> try_send(Letter letter) override {
@@ -100,7 +110,7 @@ class Hub::Inlet final : public Mailbox {
 
   void finish(Reason reason) override {
     Mailbox::finish(std::move(reason));
-    hub_->history_->close();
+    hub_->history_->close(cut(), cut_downstream());
     hub_->wake_feeds();
   }
 
@@ -108,7 +118,6 @@ class Hub::Inlet final : public Mailbox {
   void attend() override {
     while (auto envelope = as_envelope(pop().mail)) accept(std::move(envelope));
   }
-  void on_unreferenced() override { finish({}); }
 
   void accept(EnvelopePtr envelope) {
     if (envelope->responder) return subscribe(envelope->responder);
@@ -192,8 +201,8 @@ void Hub::close_inlet() {
   if (const auto inlet = inlet_.lock()) inlet->finish({});
 }
 
-void Hub::abort(Reason /*reason*/) {
-  close_inlet();
+void Hub::abort(Reason reason) {
+  if (const auto inlet = inlet_.lock()) inlet->abort(std::move(reason));
   leaving_ = true;
   finish_if_all_is_fed();
   if (!is_closed())
@@ -214,6 +223,11 @@ void Hub::on_unreferenced() {
 void Hub::finish(Reason reason) {
   const auto keep = shared_from_this();
   close_inlet();
+  // A receiver that has not subscribed yet learns of a cut from the hub's end.
+  if (auto cut = history_->cut_downstream(); leaving_ && !cut.empty()) {
+    core().transport().self()->pool().record().left_cut_streams = 1;
+    reason = {.cause = Cause::error, .text = std::move(cut)};
+  }
   Mailbox::finish(std::move(reason));
   std::unique_lock lock(feeds_mutex_);
   const auto all = std::exchange(feeds_, std::make_shared<Feeds>());

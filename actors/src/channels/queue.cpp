@@ -1,5 +1,8 @@
 #include "actors/src/channels/queue.hpp"
 
+#include <fmt/core.h>
+
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/core.hpp"
 
 namespace baton::detail::channels {
@@ -16,6 +19,11 @@ Result<bool> Queue::try_send(Letter letter) {
   }
   if (relays_ || profile().overflow == Overflow::drop_oldest) return Mailbox::try_send(letter);
   return false;
+}
+
+void Queue::deliver(EnvelopePtr envelope) {
+  if (is_closed() && !has_left_early()) return;  // The receiver wants no more.
+  Mailbox::deliver(std::move(envelope));
 }
 
 void Queue::expect_room() {
@@ -62,7 +70,8 @@ Result<EnvelopePtr> Queue::take(Patience patience) {
   };
   BATON_TRY(await_message(core(), changed_, patience, is_over, this));
   if (!envelope && (moved_ || down().reason.cause == Cause::killed)) return taken_over();
-  if (!envelope) return senders_gone();
+  if (envelope) return envelope;
+  if (const auto why = cut(); !why.empty()) return end_of_stream(why);
   return envelope;
 }
 
@@ -106,11 +115,20 @@ void Queue::shut() {
   upstream->target()->obey({.order = Command::Order::stop});
 }
 
-void Queue::discard() {
+void Queue::discard(const std::string& why) {
   finish({});
-  release(destination_);
-  while (pop().mail) {
+  PinPtr destination;
+  {
+    const std::scoped_lock lock(state_mutex_);
+    destination.swap(destination_);
   }
+  std::uint64_t count = has_held_.exchange(false) ? 1 : 0;
+  while (pop().mail) ++count;
+  if (count != 0 && !why.empty()) {
+    core().report_lost(profile().name, count, why);
+    cut_off(fmt::format("{} of its items {} lost: {}", count, count == 1 ? "was" : "were", why));
+  }
+  if (destination) send_end(destination, cut_downstream());
   attend();
   core().registry().forget_if_unreachable(*this);
 }
@@ -135,23 +153,45 @@ void Queue::attend() {
 
 void Queue::pass_on() {
   while (const auto to = copy_of(destination_)) {
+    if (is_refused_) return;
     if (!held_) {
       const bool dry = dry_;
       expect_mail();
       holding_ = !is_empty();
-      if (!holding_) return dry ? release(destination_) : notify_room();
+      if (!holding_) return dry ? leave_destination() : notify_room();
       held_ = as_envelope(pop().mail);
       if (!held_) continue;
       if (!held_->counted) relays_ = true;
     }
     const auto sent = courier_.send(*to->target(), held_, self());
-    if (sent.is_ok() && !*sent) return;
-    if (sent.is_err() && sent.error().kind() == ErrorKind::closed) return discard();
-    if (sent.is_err()) log_unsendable(core(), sent.error());
+    const bool is_closed = sent.is_err() && sent.error().kind() == ErrorKind::closed;
+    has_held_ = is_closed || (sent.is_ok() && !*sent);
+    if (is_closed) return discard_once_ended(to->target());
+    if (has_held_) return;
+    if (sent.is_err()) {
+      core().report_lost(profile().name, 1, sent.error().message());
+      report_lost_item(*this, sent.error());
+    }
     held_.reset();
   }
   held_.reset();
   holding_ = false;
+}
+
+// Only its end says whether the receiver was dropped or lost.
+void Queue::discard_once_ended(const std::shared_ptr<Target>& destination) {
+  is_refused_ = true;
+  finish({});
+  core().presence().monitor(destination->watchable(), [queue = self(), destination] {
+    const Reason reason = destination->down().reason;
+    queue->discard(reason.is_normal() ? ""
+                                      : "the process that had its receiver " + to_string(reason));
+  });
+}
+
+void Queue::leave_destination() {
+  if (const auto to = copy_of(destination_)) send_end(to, cut_downstream());
+  release(destination_);
 }
 
 PinPtr Queue::copy_of(const PinPtr& member) {

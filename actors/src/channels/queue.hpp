@@ -6,9 +6,9 @@
 #include <optional>
 
 #include "actors/src/channels/ends.hpp"
+#include "actors/src/channels/stream_mailbox.hpp"
 #include "actors/src/courier.hpp"
 #include "actors/src/hangs/receivers.hpp"
-#include "actors/src/mailbox.hpp"
 #include "baton/detail/fd.hpp"
 
 namespace baton::detail::channels {
@@ -18,13 +18,15 @@ namespace baton::detail::channels {
 /// the new queue, and passes everything on.
 ///
 /// Unlike other mailboxes, it keeps its mail when it finishes.
-class Queue final : public Mailbox, public Waker {
+class Queue final : public StreamMailbox, public Waker {
  public:
   /// `upstream` is the lease of the queue that will move to this one, if any.
   Queue(const std::shared_ptr<Core>& core, Profile profile, PinPtr upstream)
-      : Mailbox(core, std::move(profile)), upstream_(std::move(upstream)) {}
+      : StreamMailbox(core, std::move(profile), upstream ? upstream->target() : nullptr),
+        upstream_(std::move(upstream)) {}
 
   Result<bool> try_send(Letter letter) override;
+  void deliver(EnvelopePtr envelope) override;
   void expect_room() override;
   [[nodiscard]] std::uint32_t backlog() override;
   [[nodiscard]] PinPtr destination() override { return copy_of(destination_); }
@@ -32,15 +34,19 @@ class Queue final : public Mailbox, public Waker {
   void finish(Reason reason) override;
   [[nodiscard]] MailboxStatus status(bool recheck) override;
 
+  /// Null at the end of a stream that has finished.
   Result<EnvelopePtr> take(Patience patience);
+  /// True at the first call.
+  [[nodiscard]] bool should_warn_of_cut() noexcept { return !has_warned_.exchange(true); }
   /// Null if there is none.
   EnvelopePtr take_queued();
   Result<int> fd();
 
   /// Has the first queue finish, so that this one does once all that was sent has come.
   void shut();
-  /// Finishes, and drops the mail.
-  void discard();
+  /// Finishes, and drops the mail. That is reported as lost if there is a `why`, which there is not
+  /// when the receiver has been dropped.
+  void discard(const std::string& why = {});
   /// Only the first call counts. The destination of a later one fails its receiver.
   void move_to(PinPtr destination);
   [[nodiscard]] bool has_moved() const noexcept { return moved_; }
@@ -63,18 +69,20 @@ class Queue final : public Mailbox, public Waker {
 
  private:
   void attend() override;
-  void on_unreferenced() override { finish({}); }
 
   /// Has the next mail call `attend`.
   void expect_mail() { pop(true); }
   void update_fd();
   void pass_on();
+  void discard_once_ended(const std::shared_ptr<Target>& destination);
+  void leave_destination();
   [[nodiscard]] PinPtr copy_of(const PinPtr& member);
   void release(PinPtr& member);
   [[nodiscard]] std::shared_ptr<Queue> self();
 
   Signal changed_;
   std::atomic<bool> dry_{false};  // No more mail will come.
+  std::atomic<bool> has_warned_{false};
   std::atomic<int> readers_{0};
   std::atomic<int> leases_{0};
   ReceiverHolder holder_{profile().id.node};
@@ -88,8 +96,10 @@ class Queue final : public Mailbox, public Waker {
   std::atomic<bool> moved_{false};
 
   Turn passing_;
-  Courier courier_;   // Only for `passing_`.
-  EnvelopePtr held_;  // Likewise. Out of the queue, and waiting for room.
+  Courier courier_;                    // Only for `passing_`.
+  EnvelopePtr held_;                   // Likewise. Out of the queue, and waiting for room.
+  bool is_refused_ = false;            // Likewise. The destination has closed.
+  std::atomic<bool> has_held_{false};  // Whether `held_` is set, and not yet reported as lost.
   std::atomic<bool> holding_{false};
   std::atomic<bool> relays_{false};  // It has passed on mail from other nodes.
 };

@@ -26,13 +26,14 @@ class Lease final : public Mailbox {
 
   void obey(Command command) override {
     if (command.order == Command::Order::stop) return queue_->shut();
+    if (command.order == Command::Order::news) return note_loss(command.news.text);
     Mailbox::obey(std::move(command));
   }
 
   void abort(Reason reason) override {
-    queue_->finish(reason);
-    if (queue_->has_reader() || !queue_->has_backlog()) return finish(std::move(reason));
-    core().timers().after(kLinger, [this, keep = shared_from_this()] { finish({}); });
+    queue_->abort(std::move(reason));
+    if (queue_->has_reader() || !queue_->has_backlog()) return leave();
+    core().timers().after(kLinger, [this, keep = shared_from_this()] { leave(); });
   }
 
   /// The queue may have finished, and is then in no survey. Its mail is still to be handed over.
@@ -56,13 +57,36 @@ class Lease final : public Mailbox {
 
   void on_unreferenced() override { finish({}); }
 
+  void note_loss(const std::string& why) {
+    const std::scoped_lock lock(loss_mutex_);
+    if (loss_.empty()) loss_ = why;
+  }
+
+  /// For its node's shutdown. A receiver that has not settled learns of a cut from the lease's end.
+  void leave() {
+    auto cut = queue_->cut_downstream();
+    if (queue_->has_backlog()) {
+      const auto why = name_of_process(core()) + " shut down before the receiver had taken all";
+      note_loss(why);
+      if (cut.empty()) cut = why;
+    }
+    if (cut.empty() || queue_->has_moved()) return finish({});
+    core().transport().self()->pool().record().left_cut_streams = 1;
+    finish({.cause = Cause::error, .text = std::move(cut)});
+  }
+
   void finish(Reason reason) override {
     Mailbox::finish(std::move(reason));
     if (is_counted_.exchange(false)) queue_->count_leases(-1);
-    if (!queue_->is_leased() && !queue_->has_reader()) queue_->discard();
+    std::unique_lock lock(loss_mutex_);
+    const auto loss = loss_;
+    lock.unlock();
+    if (!queue_->is_leased() && !queue_->has_reader()) queue_->discard(loss);
   }
 
   std::shared_ptr<Queue> queue_;
+  std::mutex loss_mutex_;
+  std::string loss_;  // Why what is queued will not be received, unless the receiver is dropped.
   std::atomic<bool> is_counted_{true};
   std::atomic<bool> is_cut_{false};  // A wind-down waits no longer to hand the mail over.
 };
@@ -156,7 +180,8 @@ class Reading::State {
     auto fresh = std::make_shared<Queue>(home.core().shared_from_this(),
                                          Profile{.name = sender_name(kind_),
                                                  .capacity = home.profile().capacity,
-                                                 .overflow = home.profile().overflow},
+                                                 .overflow = home.profile().overflow,
+                                                 .counts_losses = true},
                                          lease_);
     auto address = RefAccess::make<AnyRef>(BATON_TRY(fresh->open()));
     send_eventually(std::move(lease_), std::make_unique<Parcel<AnyRef>>(std::move(address)));
@@ -199,9 +224,12 @@ Result<std::pair<Writing, Reading>> Reading::open(Core& core, Kind kind, std::ui
   if (overflow > Overflow::drop_oldest) {
     return Error(ErrorKind::invalid_argument, "overflow must be wait, refuse or drop_oldest");
   }
-  auto queue = std::make_shared<Queue>(
-      core.shared_from_this(),
-      Profile{.name = sender_name(kind), .capacity = capacity, .overflow = overflow}, nullptr);
+  auto queue = std::make_shared<Queue>(core.shared_from_this(),
+                                       Profile{.name = sender_name(kind),
+                                               .capacity = capacity,
+                                               .overflow = overflow,
+                                               .counts_losses = true},
+                                       nullptr);
   Writing writing(BATON_TRY(queue->open()));
   return std::pair(std::move(writing),
                    Reading(std::make_unique<State>(kind, std::move(queue), nullptr)));
@@ -220,6 +248,21 @@ Result<Reading::State*> Reading::state() const {
 }
 
 Result<EnvelopePtr> Reading::take(Patience patience) const {
+  auto envelope = take_unless_finished(patience);
+  if (envelope.is_ok() && !*envelope) return end_of_stream({});
+  return envelope;
+}
+
+Result<EnvelopePtr> Reading::take_or_warn(Patience patience) const {
+  auto envelope = take(patience);
+  if (envelope.is_err() && envelope.error().is_cut_off()) {
+    Queue& queue = **(*state())->queue();
+    if (queue.should_warn_of_cut()) queue.core().log(LogLevel::warning, envelope.error().message());
+  }
+  return envelope;
+}
+
+Result<EnvelopePtr> Reading::take_unless_finished(Patience patience) const {
   State& self = *BATON_TRY(state());
   return BATON_TRY(self.queue())->take(patience);
 }

@@ -57,6 +57,14 @@ void Berth::release(std::uint64_t count) {
   }});
 }
 
+void Berth::report_holders_lost(std::string why) {
+  add({.call = [this, text = std::move(why)] {
+    if (holds_ == 0 || target_->profile().is_actor || target_->profile().on_worker) return;
+    target_->obey({.order = Command::Order::news,
+                   .news = {.kind = StreamNews::Kind::loss, .text = text, .sender = pin_}});
+  }});
+}
+
 void Berth::close() {
   target_->core().presence().demonitor(target_->watchable(), monitor_);
   release(holds_);

@@ -35,6 +35,8 @@ class Berth final : public Creditor, public Waker, public std::enable_shared_fro
   void deliver(Result<EnvelopePtr> message, Responder responder);
   void drain();
   void release(std::uint64_t count);
+  /// If the target is a channel of which the other host still has an end, tells it so.
+  void report_holders_lost(std::string why);
   /// Lets go of the target for good.
   void close();
 

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/hosts/staging.hpp"
 
@@ -22,8 +23,11 @@ constexpr std::chrono::milliseconds kRoomRetry{2};
 
 }  // namespace
 
-void give_up(const Target& to, Responder& asker, const Error& error) {
+void give_up(Target& to, Responder& asker, const Error& error) {
   if (asker) return asker.fail(error);
+  const bool is_channel = !to.profile().is_actor && !to.profile().on_worker;
+  if (is_channel && error.kind() == ErrorKind::closed) return;  // Its receiver has let go.
+  if (is_channel) channels::report_lost_item(to, error);
   // The library's notices may well find their receiver gone.
   if (to.profile().counts_losses || error.kind() != ErrorKind::closed) {
     to.core().losses().add(to.profile().name, error.message());
@@ -245,6 +249,10 @@ void Bridge::end(const std::string& why) {
   for (auto& [number, request] : std::exchange(requests_, {})) {
     const bool is_lost = !request.to->has_ended();
     request.responder.fail(is_lost ? request.to->refusal() : Error(ErrorKind::closed, why));
+  }
+  // A host that has said goodbye has let go in order.
+  if (!has_heard_goodbye_ && !progress_at_linger_) {
+    refs_.report_holders_lost("one of its ends was on another host, and this one " + why);
   }
   refs_.close(reason);
 }

@@ -131,6 +131,6 @@ class Bridge final : public ReplyPort,
 };
 
 /// For a message that cannot go on, though its sender was told that it would.
-void give_up(const Target& to, Responder& asker, const Error& error);
+void give_up(Target& to, Responder& asker, const Error& error);
 
 }  // namespace baton::detail::hosts

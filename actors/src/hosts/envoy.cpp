@@ -75,6 +75,7 @@ void Envoy::obey(Command command) {
   auto group = order->frame.root().initOrder();
   group.setActor(handle_);
   group.setOrder(static_cast<std::uint8_t>(command.order));
+  if (command.order == Command::Order::news) write_news(order->frame, command.news);
   if (const auto payload = payload_of(command)) payload->write(order->frame.payload());
   bridge_->post([this, what = command.order, posted = std::move(order)] {
     if (has_ended()) return;

@@ -126,6 +126,10 @@ void RefTable::for_each_envoy(FunctionRef<void(Envoy&)> visit) const {
   for (const auto& [handle, envoy] : envoys_) visit(*envoy);
 }
 
+void RefTable::report_holders_lost(const std::string& why) const {
+  for (const auto& [handle, berth] : berths_) berth->report_holders_lost(why);
+}
+
 void RefTable::close(const Reason& reason) {
   berths_by_target_.clear();
   for (const auto& [handle, berth] : std::exchange(berths_, {})) berth->close();

@@ -36,6 +36,7 @@ class RefTable {
   void forget_envoy(const Envoy& envoy) { envoys_.erase(envoy.handle()); }
 
   void for_each_envoy(FunctionRef<void(Envoy&)> visit) const;
+  void report_holders_lost(const std::string& why) const;
   /// Ends the envoys, and lets go of this side's targets.
   void close(const Reason& reason);
 

@@ -54,6 +54,7 @@ class Coordinator {
     StagePlan plan;
 
     std::optional<AnyRef> ref;  // While it runs.
+    std::optional<ActorId> last_id;
     Contact contact;
     std::deque<Deadline> restarts;  // Those within the period.
     bool dismissed = false;

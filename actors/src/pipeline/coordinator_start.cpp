@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/src/channels/passed_senders.hpp"
 #include "actors/src/pipeline/coordinator.hpp"
 
 namespace baton::detail::pipeline {
@@ -61,14 +62,17 @@ Result<void> Coordinator::launch(Context& context) {
 
 Result<void> Coordinator::spawn(Post& post, Context& context) {
   StagePlan& plan = post.plan;
-  auto pin = plan.options.own_process
-                 ? spawn_there(core_, plan.options.spawn,
-                               {.command = plan.command, .type = plan.type, .is_internal = true},
-                               [&](Writer writer) { plan.recipe->write_arguments(writer); })
-                 : spawn_here(
-                       core_, plan.options.spawn, typeid(Recipe),
-                       [&] { return plan.recipe->make(); }, true);
+  auto pin = channels::spawn_successor(post.last_id, [&] {
+    return plan.options.own_process
+               ? spawn_there(core_, plan.options.spawn,
+                             {.command = plan.command, .type = plan.type, .is_internal = true},
+                             [&](Writer writer) { plan.recipe->write_arguments(writer); })
+               : spawn_here(
+                     core_, plan.options.spawn, typeid(Recipe), [&] { return plan.recipe->make(); },
+                     true);
+  });
   post.ref = RefAccess::make<AnyRef>(BATON_TRY(std::move(pin)));
+  post.last_id = post.ref->id();
   context.monitor(*post.ref);
   // The arguments may hold tensors or refs.
   if (!lossless_ || plan.role != Stage::Role::relay) plan.recipe.reset();

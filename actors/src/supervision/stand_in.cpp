@@ -80,6 +80,7 @@ void StandIn::obey(Command command) {
     case Command::Order::kill:
       if (const auto victim = pause()) victim->target()->obey(std::move(command));
       return;
+    case Command::Order::news:
     case Command::Order::link:
     case Command::Order::hold:
     case Command::Order::lease:

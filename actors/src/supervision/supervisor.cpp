@@ -5,6 +5,7 @@
 #include <exception>
 
 #include "actors/src/actor.hpp"
+#include "actors/src/channels/passed_senders.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/reply_slot.hpp"
 #include "actors/src/supervision/overseer.hpp"
@@ -83,7 +84,8 @@ Result<detail::PinPtr> Supervisor::adopt(Restart restart, detail::Launch launch)
   if (pin() && pin()->inherited()) return detail::Generation::error();
   detail::Target& overseer = *BATON_TRY(detail::usable(pin()));
   if (overseer.is_closed()) return overseer.refusal();
-  auto ward = BATON_TRY(detail::Ward::start(overseer.core(), restart, std::move(launch)));
+  auto ward = BATON_TRY(detail::Ward::start(
+      overseer.core(), restart, detail::channels::passing_senders_again(std::move(launch))));
   auto child = detail::RefAccess::pin(ward.ref());
   if (!arrivals_->add(ward)) {
     ward.incarnation()->kill();

@@ -36,8 +36,13 @@ class Error : public std::exception {
   Error(ErrorKind kind, std::string message);
   /// An error of kind `failed`, as a handler returns.
   explicit Error(std::string message);
+  /// An error of kind `closed` for which `is_cut_off` is true.
+  static Error cut_off(std::string message);
 
   [[nodiscard]] ErrorKind kind() const noexcept { return kind_; }
+  /// Whether a channel is `closed` because a sender or an item was lost, and not because its stream
+  /// has finished. Another process that is given the error as a reply gets only its kind and text.
+  [[nodiscard]] bool is_cut_off() const noexcept { return is_cut_off_; }
   [[nodiscard]] const std::string& message() const noexcept;
   [[nodiscard]] const char* what() const noexcept override { return message().c_str(); }
 
@@ -46,6 +51,7 @@ class Error : public std::exception {
 
  private:
   ErrorKind kind_;
+  bool is_cut_off_ = false;
   std::shared_ptr<const std::string> message_;  // Shared, so that copying cannot throw.
 };
 

@@ -21,6 +21,11 @@ using Patience = std::optional<Timeout>;
 class Writing {
  public:
   explicit Writing(PinPtr pin) noexcept : pin_(std::move(pin)) {}
+  Writing(const Writing& other);
+  Writing(Writing&& other) noexcept = default;
+  Writing& operator=(const Writing& other) = default;
+  Writing& operator=(Writing&& other) noexcept = default;
+  ~Writing();
 
   template <class T>
   SendResult<T> send(T&& message, Timeout timeout) const {
@@ -65,9 +70,13 @@ class Reading {
 
   template <class T>
   Result<T> receive(Patience patience) const {
-    return detail::open<T>(*BATON_TRY(take(patience)));
+    return detail::open<T>(*BATON_TRY(take_or_warn(patience)));
   }
+  /// As `take`, and logs a cut once, since a loop until any error would miss it.
+  Result<EnvelopePtr> take_or_warn(Patience patience) const;
   Result<EnvelopePtr> take(Patience patience) const;
+  /// As `take`, but null at the end of a stream that has finished.
+  Result<EnvelopePtr> take_unless_finished(Patience patience) const;
   /// Null unless one is queued in this node.
   [[nodiscard]] EnvelopePtr take_queued() const;
 

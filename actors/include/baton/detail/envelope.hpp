@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <span>
 #include <utility>
 
 #include "baton/message.hpp"
@@ -192,6 +193,8 @@ class Envelope : public Mail {
   virtual Result<void> consume(FunctionRef<void(Reader)> read) {
     return transcode([&](Writer writer) { write(writer); }, [] {}, read);
   }
+  /// The refs of a message that has come from another node, until it is consumed.
+  [[nodiscard]] virtual std::span<const std::shared_ptr<Attachment>> references() { return {}; }
   /// Only an envelope that can be on the stack needs it.
   virtual EnvelopePtr move_to_heap() { return nullptr; }
 

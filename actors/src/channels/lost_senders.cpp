@@ -1,0 +1,95 @@
+#include "actors/src/channels/lost_senders.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/core.hpp"
+#include "actors/src/mailbox.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// A node that is not the parent knows only that the process is gone.
+std::string describe_death(const EndedNode& node, const std::optional<Reason>& reason) {
+  const bool is_known = reason && !reason->is_normal() && reason->cause != Cause::link_lost;
+  return describe(node) + ", which " + (is_known ? to_string(*reason) : "died");
+}
+
+}  // namespace
+
+std::string describe(const EndedNode& node) {
+  return fmt::format("{} (pid {})", in_quotes(node.name), node.pid);
+}
+
+std::uint64_t in_hand_key(const Target& sender) noexcept {
+  const ActorId id = sender.profile().id;  // The node's half is random.
+  return ((id.node + id.number) << 1U) | 1U;
+}
+
+void LostSenders::token_released(Ledger::ReleasedToken token) {
+  const auto mailbox = token.lost.empty() ? nullptr : core_.registry().find(token.tag);
+  if (mailbox && !mailbox->profile().is_actor && !mailbox->profile().on_worker) {
+    const auto is_unreaped = [&](const EndedNode& holder) {
+      return core_.remotes().child_hosting({holder.id, Mailbox::kHosted}) != nullptr;
+    };
+    if (std::ranges::any_of(token.lost, is_unreaped)) {
+      return awaiting_causes_.push_back(std::move(token));
+    }
+    tell_of(token.lost, *mailbox);
+  }
+  core_.registry().token_released(token.tag);
+}
+
+void LostSenders::node_lost(NodeId node, const Reason& reason) {
+  Ended ended{.reason = reason};
+  if (const auto peer = core_.transport().peers().find(node)) ended.node = EndedNode::of(*peer);
+  {
+    const std::scoped_lock lock(mutex_);
+    if (ended_.insert_or_assign(node, std::move(ended)).second) {
+      order_of_ends_.push_back(node);
+    }
+    if (order_of_ends_.size() > kMostRemembered) {
+      ended_.erase(order_of_ends_.front());
+      order_of_ends_.pop_front();
+    }
+  }
+  for (auto& token : std::exchange(awaiting_causes_, {})) token_released(std::move(token));
+}
+
+void LostSenders::tell_of(const std::vector<EndedNode>& holders, Mailbox& channel) {
+  const std::string end = channels::is_sender(channel.profile()) ? "a sender" : "its receiver";
+  for (const EndedNode& holder : holders) {
+    const auto ended = find(holder.id);
+    const auto death = describe_death(holder, ended ? std::optional(ended->reason) : std::nullopt);
+    channel.obey(
+        {.order = Command::Order::news,
+         .news = {.kind = StreamNews::Kind::loss,
+                  .who = {.node = holder.id},
+                  .is_final = std::ranges::count(holder.in_hand, in_hand_key(channel)) != 0,
+                  .text = end + " was lost with " + death}});
+  }
+}
+
+std::string LostSenders::cut_by_end_of(Target& upstream) {
+  const Reason reason = upstream.down().reason;
+  const auto ended = find(upstream.profile().id.node).value_or(Ended()).node;
+  if (!ended && reason.is_normal()) return {};
+  if (!ended && reason.cause == Cause::error) return reason.text;
+  if (!ended) return "a process that it ran through " + to_string(reason);
+  if (!ended->has_shut_down) {
+    return "it ran through " + describe_death(*ended, reason);
+  }
+  if (!ended->left_cut_streams) return {};
+  return fmt::format("it ran through {}, which ended before this receiver was first used",
+                     describe(*ended));
+}
+
+std::optional<LostSenders::Ended> LostSenders::find(NodeId node) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = ended_.find(node);
+  return found == ended_.end() ? std::nullopt : std::optional(found->second);
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,107 @@
+#include "actors/src/channels/stream_mailbox.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+#include "actors/src/core.hpp"
+
+namespace baton::detail::channels {
+
+StreamMailbox::StreamMailbox(const std::shared_ptr<Core>& core, Profile profile,
+                             std::shared_ptr<Target> upstream)
+    : Mailbox(core, std::move(profile)), upstream_(std::move(upstream)) {}
+
+void StreamMailbox::obey(Command command) {
+  if (command.order != Command::Order::news) return Mailbox::obey(std::move(command));
+  hear(std::move(command.news));
+}
+
+void StreamMailbox::hear(StreamNews news) {
+  // Each item that cannot be passed on adds one, and the error names only the first few.
+  constexpr std::size_t kMostFinalLosses = 64;
+  const auto sender = std::move(news.sender);
+  const bool is_end = news.kind == StreamNews::Kind::end;
+  if (is_end) news.is_final = true;
+  {
+    const std::scoped_lock lock(news_mutex_);
+    has_heard_end_ |= is_end;
+    if (news.kind == StreamNews::Kind::replaced) {
+      replaced_.insert(news.who);
+      std::erase_if(losses_, [&](const StreamNews& loss) { return is_replaced(loss); });
+    } else if (!news.text.empty() && (news.is_final || !upstream_) && !is_replaced(news)) {
+      const bool is_known = std::ranges::any_of(losses_, [&](const StreamNews& loss) {
+        return loss.is_final == news.is_final && loss.who.node == news.who.node &&
+               (loss.text == news.text || news.who.number == 0) && loss.who.node != 0;
+      });
+      const auto finals = std::ranges::count_if(losses_, &StreamNews::is_final);
+      if (!is_known && std::cmp_less(finals, kMostFinalLosses)) losses_.push_back(std::move(news));
+    }
+  }
+  if (is_end && !is_referenced()) finish({});
+}
+
+bool StreamMailbox::is_replaced(const StreamNews& loss) const {
+  return !loss.is_final &&
+         (replaced_.contains(loss.who) || replaced_.contains({.node = loss.who.node}));
+}
+
+void StreamMailbox::cut_off(std::string why) {
+  hear({.kind = StreamNews::Kind::loss, .is_final = true, .text = std::move(why)});
+}
+
+std::string StreamMailbox::cut() {
+  constexpr std::size_t kMostNamed = 3;
+  const std::scoped_lock lock(news_mutex_);
+  std::string text;
+  for (std::size_t index = 0; index < std::min(losses_.size(), kMostNamed); ++index) {
+    text += (index == 0 ? "" : "; ") + losses_[index].text;
+  }
+  return losses_.size() > kMostNamed ? text + "; and more" : text;
+}
+
+std::string StreamMailbox::cut_downstream() {
+  auto text = cut();
+  if (!text.empty() || !has_left_early_) return text;
+  return fmt::format("it ran through {}, which shut down while a sender was open",
+                     name_of_process(core()));
+}
+
+void StreamMailbox::abort(Reason reason) {
+  if (!is_closed()) {
+    const auto holders =
+        core().transport().ledger().holders_of_token(token_id(), profile().id.number);
+    core().lost_senders().tell_of(holders.lost, *this);
+    const std::scoped_lock lock(news_mutex_);
+    has_left_early_ = upstream_ ? !has_heard_end_ : holders.is_lent;
+  }
+  finish(std::move(reason));
+}
+
+void StreamMailbox::on_unreferenced() {
+  std::unique_lock lock(news_mutex_);
+  const bool is_known = !upstream_ || has_heard_end_;
+  lock.unlock();
+  if (is_known) return finish({});
+  presence().monitor(upstream_->watchable(),
+                     [this, keep = shared_from_this()] { on_upstream_ended(); });
+}
+
+void StreamMailbox::on_upstream_ended() {
+  std::unique_lock lock(news_mutex_);
+  const bool is_known = has_heard_end_;
+  lock.unlock();
+  if (!is_known) cut_off(core().lost_senders().cut_by_end_of(*upstream_));
+  finish({});
+}
+
+void send_end(const PinPtr& downstream, std::string cut) {
+  downstream->target()->obey({.order = Command::Order::news,
+                              .news = {.kind = StreamNews::Kind::end, .text = std::move(cut)}});
+}
+
+std::string name_of_process(const Core& core) {
+  return describe(EndedNode::of(*core.transport().self()));
+}
+
+}  // namespace baton::detail::channels

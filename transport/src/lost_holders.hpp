@@ -1,0 +1,71 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstdint>
+#include <deque>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "transport/src/ids.hpp"
+
+namespace baton::detail {
+
+class Peer;
+
+/// What a node keeps in its pool's header, for others to read once its process is gone.
+struct NodeRecord {
+  static constexpr std::size_t kMostInHand = 32;
+
+  void set_name(std::string_view text) noexcept;
+
+  std::array<char, 64> name;  ///< Of the actor that the process is for, or of its program.
+  /// Not zero if it left a channel whose receiver has to be told, and could not be reached.
+  std::atomic<std::uint32_t> left_cut_streams;
+  /// Keys of the senders in the message that its actor is handling, up to the first 0.
+  std::array<std::atomic<std::uint64_t>, kMostInHand> in_hand;
+};
+
+/// A copy of that, of a node that has ended.
+struct EndedNode {
+  static EndedNode of(const Peer& peer);
+
+  NodeId id = 0;
+  std::uint32_t pid = 0;
+  std::string name;
+  bool has_shut_down = false;  ///< Otherwise its process has died.
+  bool left_cut_streams = false;
+  std::vector<std::uint64_t> in_hand;
+};
+
+/// Which tokens were held by processes that died. It changes no count: the ledger tells it of the
+/// loans that it clears or ignores. A drop may be read before its loan, so they are summed.
+class LostHolders {
+ public:
+  /// Does nothing for a holder that has shut down.
+  void note_gone(SeatId seat, const Peer& holder);
+  /// Does nothing unless the holder of `seat` has died.
+  void count(BlockId token, SeatId seat, std::int64_t loans);
+
+  /// Those that died holding `token`, which is then forgotten.
+  [[nodiscard]] std::vector<EndedNode> take(BlockId token);
+
+ private:
+  /// A loan to a dead holder's seat is made only until its sender hears of the death.
+  static constexpr std::size_t kMostSeats = 4096;
+
+  struct Balance {
+    std::shared_ptr<const EndedNode> holder;
+    std::int64_t loans = 0;
+  };
+
+  std::unordered_map<SeatId, std::shared_ptr<const EndedNode>> dead_;
+  std::deque<SeatId> order_of_deaths_;
+  std::unordered_map<BlockId, std::map<SeatId, Balance>> balances_;
+};
+
+}  // namespace baton::detail
