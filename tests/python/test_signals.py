@@ -151,6 +151,7 @@ def test_second_sigterm_ends_an_actors_process_at_once():
     pid = target.pid.ask().get()
     staying = target.stay.ask()
     assert reports.recv(PATIENCE) == "staying"
+    assert catches_sigterm(pid)
     os.kill(pid, signal.SIGTERM)
     eventually(lambda: not catches_sigterm(pid))
     assert not staying.is_ready()
@@ -191,10 +192,14 @@ def test_program_that_an_actors_thread_starts_blocks_no_signal():
 
 
 WAITS = """
-import os, signal
+import os, pathlib, signal
 os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its threads would take the signal.
 import baton
 baton.stats()
+# A thread blocks everything until it has begun, and then names itself.
+names = lambda: [path.read_text() for path in pathlib.Path("/proc/self/task").glob("*/comm")]
+while "baton-service\\n" not in names():
+    pass
 signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGTERM})
 os.kill(os.getpid(), signal.SIGTERM)
 signal.sigwait({signal.SIGTERM})
