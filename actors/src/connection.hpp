@@ -153,6 +153,7 @@ class Connection final : public ReplyPort,
   Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
   Result<void> send_reply(std::uint64_t request, Envelope& reply);
   Result<void> send_posted(Posted& posted);
+  void note_attempt(const Posted& posted, const Result<void>& sent);
   /// Sends it, and notes what has to be answered, counted or kept.
   Result<void> transmit_message(Shipment& shipment, std::uint32_t lane, const Profile& to,
                                 Letter letter);

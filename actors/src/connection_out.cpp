@@ -308,16 +308,9 @@ bool Connection::flush() {
       posted_.pop_front();
       lock.unlock();
       const auto sent = send_posted(posted);
-      awaits_gpu_ = posted.payload && posted.payload->awaits_gpu();
-      jammed_ = sent.is_err() && is_temporary(sent.error());
-      is_behind_reply_ = jammed_ && posted.answers != 0 && !awaits_gpu_;
-      if (sent.is_ok()) hindrance_.clear();
+      note_attempt(posted, sent);
       if (sent.is_ok() || sent.error().kind() == ErrorKind::closed) continue;
       if (jammed_) {
-        if (is_behind_reply_) {
-          hindrance_.note(*core_, {.text = sent.error().message()},
-                          [] { return std::string("a reply, with all that is behind it,"); });
-        }
         lock.lock();
         if (!ended_) posted_.push_front(std::move(posted));
         lock.unlock();
@@ -332,6 +325,16 @@ bool Connection::flush() {
     flusher_ = std::thread::id();
   }
   return !has_posted_;
+}
+
+void Connection::note_attempt(const Posted& posted, const Result<void>& sent) {
+  awaits_gpu_ = posted.payload && posted.payload->awaits_gpu();
+  jammed_ = sent.is_err() && is_temporary(sent.error());
+  is_behind_reply_ = jammed_ && posted.answers != 0 && !awaits_gpu_;
+  if (sent.is_ok()) hindrance_.clear();
+  if (!is_behind_reply_) return;
+  hindrance_.note(*core_, {.text = sent.error().message()},
+                  [] { return std::string("a reply, with all that is behind it,"); });
 }
 
 Result<void> Connection::send_posted(Posted& posted) {

@@ -58,7 +58,8 @@ class Context:
         """Calls `to`, such as `ref.method`, or sends one item to a channel, and waits for no room.
 
         What does not fit waits in this actor's outbox, and the actor takes no new message until
-        that has drained, but from actors that its sends wait for in turn. A failure reaches `on_undelivered`, or the log.
+        that has drained, but from actors that its sends wait for in turn. A failure reaches
+        `on_undelivered`, or the log.
         """
         if isinstance(to, Method):
             _core.post(to._handle, to._form, to._name, to._content(args, kwargs))

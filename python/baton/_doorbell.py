@@ -123,7 +123,8 @@ async def until_ready(slot: _core.Slot) -> None:
         token = next(doorbell.tokens)
         slot.ring(doorbell.native, token)
         if not _core.in_actor():
-            return await doorbell.rung(token)
+            await doorbell.rung(token)
+            return
         with listed_wait() as wait:
             wait.for_reply(slot)
             await doorbell.rung(token)

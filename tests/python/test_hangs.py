@@ -1,7 +1,9 @@
 """Cycles of full mailboxes go on, and what does hang says so in the log."""
 
 import asyncio
+import collections
 import os
+import random
 import signal
 import threading
 import time
@@ -401,4 +403,59 @@ def test_small_pool_that_keeps_moving_is_not_logged(caplog):
     for _ in range(80):
         consumer.glance.tell(array)
     consumer.glance.ask(None).get(PATIENCE)
+    assert not caplog.messages
+
+
+class Relay(baton.Actor):
+    """Passes each token on to a random peer, in a way of its own, until its hops are used up."""
+
+    def __init__(self, seed, blocks):
+        self.random, self.blocks = random.Random(seed), blocks
+        self.sent, self.received = collections.Counter(), collections.Counter()
+
+    def meet(self, index, peers, done):
+        self.index, self.peers, self.done = index, peers, done
+
+    def part(self):
+        self.peers = self.done = None
+
+    def burst(self, count):
+        for _ in range(count):
+            self._send(4)
+
+    def token(self, sender, number, hops):
+        assert number == self.received[sender]
+        self.received[sender] += 1
+        self._send(hops - 1) if hops else self.done.send(None)
+
+    def _send(self, hops):
+        to = self.random.randrange(len(self.peers))
+        args = self.index, self.sent[to], hops
+        self.sent[to] += 1
+        method = self.peers[to].token
+        method.tell(*args) if self.blocks else baton.context().tell(method, *args)
+
+
+@pytest.mark.parametrize("seed", range(scaled(4, 100)))
+def test_random_traffic_through_tiny_mailboxes_finishes_in_each_senders_order(seed, caplog):
+    chance = random.Random(seed)
+    sender, receiver = baton.channel(10_000)
+    with baton.Supervisor() as supervisor:
+        relays = [
+            chance.choice([baton.spawn, supervisor.spawn])(
+                Relay,
+                chance.random(),
+                chance.random() < 0.5,
+                options=placed(chance.random() < 0.4, mailbox=chance.choice([1, 2, 8])),
+            )
+            for _ in range(5)
+        ]
+        for index, relay in enumerate(relays):
+            relay.meet.ask(index, relays, sender).get(PATIENCE)
+        for relay in 2 * relays:
+            relay.burst.within(PATIENCE).tell(100)
+        for _ in range(1000):
+            receiver.recv(PATIENCE)
+        for relay in relays:
+            relay.part.ask().get(PATIENCE)
     assert not caplog.messages

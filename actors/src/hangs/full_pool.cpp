@@ -7,6 +7,7 @@
 #include "actors/src/core.hpp"
 #include "actors/src/gpu/slab_pool.hpp"
 #include "actors/src/inspection/observe.hpp"
+#include "actors/src/mailbox.hpp"
 
 namespace baton::detail {
 namespace {
