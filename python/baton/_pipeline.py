@@ -16,6 +16,7 @@ from baton._arrays import Record
 from baton._doorbell import until_ready
 from baton._down import Down
 from baton._errors import ClosedError, Error, InvalidArgumentError, TimedOutError, TypeMismatchError
+from baton._exit import is_failure
 from baton._options import SpawnOptions, StageOptions, checked
 from baton._references import CALL
 from baton._refs import ActorRef, Method
@@ -105,7 +106,8 @@ class _Planned(NamedTuple):
 class RunningPipeline:
     """A pipeline that has started.
 
-    Dropping it ends every stage without `finish`. So does the end of a `with` block, which waits.
+    Dropping it has the items under way consumed, and ends every stage without `finish`. So does the
+    end of a `with` block, which waits. An exception in the block ends the stages at once.
     """
 
     def __init__(self, run: _core.Run, /) -> None:
@@ -172,8 +174,12 @@ class RunningPipeline:
     def __enter__(self) -> RunningPipeline:
         return self
 
-    def __exit__(self, kind: type[BaseException] | None, *details: object) -> None:
+    def __exit__(
+        self, kind: type[BaseException] | None, exception: BaseException | None, *details: object
+    ) -> None:
         self._stages = self.stages()
+        if self._run is not None and is_failure(exception):
+            self._run.cancel()
         self._run = None
         if kind is not KeyboardInterrupt:
             self._await_stages()

@@ -236,6 +236,7 @@ void bind_pipelines(nb::module_& module) {
       .def_static("start", start, arg, arg, arg, arg, arg, or_none, or_none, or_none)
       .def("join", join_run, or_none)
       .def("stop", [](const RunHandle& self) { self.get()->stop(); })
+      .def("cancel", [](const RunHandle& self) { self.get()->cancel(); })
       .def("stages", stages);
 }
 

@@ -17,7 +17,7 @@ from cast import (
     SquareOfEven,
     SumOfArrays,
 )
-from support import PATIENCE, is_gone, scaled
+from support import PATIENCE, eventually, is_gone, scaled
 
 import baton
 
@@ -80,6 +80,53 @@ def test_stop_ends_an_endless_stream_with_a_result_and_leaving_the_block_without
     with start() as running, pytest.raises(baton.TimedOutError):
         running.join(0.01)
     assert all(baton.monitor(stage.ref).is_ready() for stage in running.stages())
+
+
+class Eager:
+    """Says when its last item has left, and then blocks."""
+
+    def __init__(self, count, done):
+        self.count, self.done = count, done
+
+    def produce(self):
+        yield from range(self.count)
+        self.done.send(True)
+        time.sleep(PATIENCE)
+
+
+class Slow:
+    def __init__(self, seen):
+        self.seen = seen
+
+    def consume(self, item):
+        time.sleep(0.05)
+        self.seen.send(item)
+
+    def finish(self):
+        self.seen.send("finish")
+
+
+@pytest.mark.parametrize("options", [HERE, None])
+def test_leaving_the_block_consumes_what_is_under_way_and_says_what_it_cut(options, caplog):
+    (done, is_done), (seen, sightings) = baton.channel(1), baton.channel(20)
+    pipeline = baton.Pipeline().producer(Eager, 10, done).relay(Forward, options=options)
+    with pipeline.consumer(Slow, seen, options=options).start():
+        is_done.recv(PATIENCE)
+    assert sightings.recv_many(20, 0) == [*range(10)]
+    eventually(lambda: "cut short, and no `finish` ran" in caplog.text)
+
+
+def test_a_failure_is_logged_only_if_nobody_joins(caplog):
+    def start():
+        pipeline = baton.Pipeline().producer(Count, options=HERE).relay(FailsAt, 5, options=HERE)
+        return pipeline.consumer(Collect, options=HERE).start()
+
+    with start() as running, pytest.raises(baton.Error, match="ZeroDivision"):
+        running.join(PATIENCE)
+    with start() as running:
+        baton.join(running.stages()[0].ref, PATIENCE)
+    eventually(lambda: 'failure of a pipeline: the relay "FailsAt" failed' in caplog.text)
+    assert baton.stats()["failures_unread"] == 1
 
 
 def test_an_exception_in_a_role_fails_the_pipeline_with_its_traceback():

@@ -32,8 +32,8 @@ template <class R, class... Ts>
 class Complete;
 }  // namespace detail::pipeline
 
-/// A pipeline that has started, whose consumers' `finish` gives an `R`. Dropping it ends every
-/// stage without `finish`, and waits for that unless it is dropped on a shared worker.
+/// A pipeline that has started, whose consumers' `finish` gives an `R`. Dropping it has the items
+/// under way consumed and ends every stage without `finish`. It waits, except on a shared worker.
 template <class R = void>
 class RunningPipeline {
  public:

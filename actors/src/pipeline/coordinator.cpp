@@ -8,6 +8,7 @@
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/text.hpp"
 
 namespace baton::detail::pipeline {
@@ -17,6 +18,15 @@ namespace {
 /// in the middle of a call that never returns.
 constexpr std::chrono::seconds kGraceWhenIdle{5};
 constexpr std::chrono::seconds kGraceWhenBusy{1};
+
+constexpr const char* kWhatFailed = "a pipeline";
+
+Error cut_short(std::string_view cause) {
+  return {ErrorKind::closed,
+          fmt::format("the pipeline's stream was cut short, and no `finish` ran, "
+                      "because {}: join it first",
+                      cause)};
+}
 
 const char* name_of(Stage::Role role) {
   static constexpr std::array kNames = {"producer", "relay", "consumer"};
@@ -51,7 +61,7 @@ Result<void> notify(const char* name, const std::function<void(const Event&)>& c
 
 Result<void> Coordinator::handle(Start /*start*/, Context& context) {
   auto launched = launch(context);
-  if (launched.is_err()) fail(launched.error(), context);
+  if (launched.is_err()) fail_quietly(launched.error(), context);
   return launched;
 }
 
@@ -60,12 +70,38 @@ void Coordinator::handle(Stop /*stop*/, Context& context) {
   for (const Post& post : producers()) tell(context, *post.contact.keeper, Stop{});
 }
 
-void Coordinator::handle(Cancel /*cancel*/, Context& context) {
-  fail({ErrorKind::closed, "the pipeline was dropped"}, context);
+void Coordinator::handle(Cancel cancel, Context& context) {
+  if (ending_) return;
+  if (dropped_) return fail(cut_short("it was dropped"), context);
+  if (!cancel.is_orderly) return fail_quietly(cut_short("it was dropped"), context);
+  dropped_ = true;
+  consume_what_is_under_way(context);
+  // Behind what the stages have said meanwhile, which may be a result or a failure.
+  context.tell(context.self<Coordinator>(), cancel);
+}
+
+void Coordinator::consume_what_is_under_way(Context& context) {
+  // A producer is not waited for, since `produce` may block for good.
+  for (const Post& post : producers()) {
+    static_cast<void>(ask<void>(*post.contact.keeper, Stop{}).get(kGraceWhenBusy));
+  }
+  const auto downstream = [&] {
+    std::vector<SupervisedChild> stages;
+    for (const Post& post : std::span(posts_).subspan(producers().size())) {
+      if (post.ref) stages.push_back({post.ref->id(), post.ref->id()});
+    }
+    return stages;
+  };
+  Actor& self = ContextAccess::actor(context);
+  WindDown(core_, {.limit = core_.options().stop_timeout,
+                   .is_abandoned = [&] { return self.is_killed() || core_.is_closing(); },
+                   .supervisor = self.profile().id,
+                   .tend = downstream})
+      .finish_work();
 }
 
 void Coordinator::handle(EndOfStream end, Context& context) {
-  if (ending_) return;
+  if (ending_ || (dropped_ && !stopped_)) return;
   for (const Post& post : consumers()) tell(context, *post.ref, end);
 }
 
@@ -188,6 +224,15 @@ void Coordinator::resend(const Error& death, Context& context) {
 
 void Coordinator::fail(Error error, Context& context) {
   if (ending_) return;
+  {
+    const std::scoped_lock lock(bulletin_->mutex);
+    bulletin_->unread = core_.unread_failures().hold(kWhatFailed, error);
+  }
+  fail_quietly(std::move(error), context);
+}
+
+void Coordinator::fail_quietly(Error error, Context& context) {
+  if (ending_) return;
   failed_ = true;
   // From `join`, that kind means that the pipeline is still running.
   if (error.kind() == ErrorKind::timed_out) error = Error(error.message());
@@ -220,7 +265,7 @@ void Coordinator::dismiss(Post& post, Context& context) const {
   context.after(busy ? kGraceWhenBusy : kGraceWhenIdle, [ref = *post.ref] { ref.kill(); });
 }
 
-void Coordinator::on_stop(const Reason& reason) {
+void Coordinator::on_stop(const Reason& reason, Context& context) {
   for (const Post& post : posts_) {
     // A node that shuts down ends them itself, and more gently.
     if (post.ref && !reason.is_normal()) post.ref->kill();
@@ -228,9 +273,10 @@ void Coordinator::on_stop(const Reason& reason) {
   if (ending_) return;
   const std::scoped_lock lock(bulletin_->mutex);
   bulletin_->results.clear();
-  bulletin_->error = reason.is_normal()
-                         ? Error(ErrorKind::closed, "the pipeline's node has shut down")
-                         : Error("the pipeline " + to_string(reason));
+  bulletin_->error = reason.is_normal() ? cut_short("its node has shut down")
+                                        : Error("the pipeline " + to_string(reason));
+  if (ContextAccess::actor(context).is_winding_down())
+    bulletin_->unread = core_.unread_failures().hold(kWhatFailed, *bulletin_->error);
 }
 
 }  // namespace baton::detail::pipeline

@@ -10,16 +10,24 @@
 #include <string>
 #include <vector>
 
+#include "actors/src/asks/unread_failures.hpp"
 #include "actors/src/pipeline/messages.hpp"
 
 namespace baton::detail::pipeline {
 
 /// What the coordinator writes and the pipeline's handle reads.
 struct Bulletin {
+  explicit Bulletin(std::shared_ptr<UnreadFailures> log) : unread_failures(std::move(log)) {}
+  Bulletin(const Bulletin&) = delete;
+  Bulletin& operator=(const Bulletin&) = delete;
+  ~Bulletin() { unread_failures->settle(unread, false); }
+
+  std::shared_ptr<UnreadFailures> unread_failures;
   std::mutex mutex;
   std::vector<Stage> stages;  ///< One for each member that has been spawned.
   std::map<std::uint32_t, Value> results;
   std::optional<Error> error;
+  UnreadFailures::Key unread = 0;  ///< Of `error`, until `join` has given it.
 };
 
 /// The actor that spawns a pipeline's members, restarts its relays and ends them all. It ends when
@@ -43,7 +51,7 @@ class Coordinator {
 
   void on_down(const Down& down, Context& context);
   void on_undelivered() {}  // The member's `Down` follows.
-  void on_stop(const Reason& reason);
+  void on_stop(const Reason& reason, Context& context);
 
  private:
   /// The place of one member, which a restarted relay takes over.
@@ -75,7 +83,10 @@ class Coordinator {
   Result<void> restart(Post& post, const Error& death, Context& context);
   [[nodiscard]] bool may_restart(Post& post);
   void resend(const Error& death, Context& context);
+  void consume_what_is_under_way(Context& context);
   void fail(Error error, Context& context);
+  /// As `fail`, for an error that is not logged if nobody joins the pipeline.
+  void fail_quietly(Error error, Context& context);
   void wind_down(Context& context);
   void dismiss(Post& post, Context& context) const;
 
@@ -88,6 +99,7 @@ class Coordinator {
   std::size_t reroutes_pending_ = 0;
   std::size_t finished_ = 0;
   bool stopped_ = false;
+  bool dropped_ = false;
   bool failed_ = false;
   bool ending_ = false;
 };

@@ -86,8 +86,10 @@ BATON_PIPELINE_MESSAGE(Resend)
 // To the coordinator.
 
 /// The pipeline's handle has been dropped.
-struct Cancel {};
-BATON_PIPELINE_MESSAGE(Cancel)
+struct Cancel {
+  bool is_orderly = false;  ///< The items that are under way are consumed first.
+};
+BATON_PIPELINE_MESSAGE(Cancel, is_orderly)
 
 /// It is passed on to the consumers.
 struct EndOfStream {

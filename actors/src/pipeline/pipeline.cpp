@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <exception>
 
 #include "actors/src/core.hpp"
 #include "actors/src/pipeline/coordinator.hpp"
@@ -93,7 +94,8 @@ Result<Run> Run::start(Plan plan) {
     if (stage.has_result) results += stage.options.replicas;
   }
   const auto core = plan.core;
-  auto bulletin = std::make_shared<Bulletin>();
+  auto bulletin =
+      std::make_shared<Bulletin>(std::shared_ptr<UnreadFailures>(core, &core->unread_failures()));
   const SpawnOptions options{.name = "pipeline", .mailbox = kMailbox, .dedicated_thread = true};
   auto coordinator = BATON_TRY(core->node().spawn<Coordinator>(options, std::move(plan), bulletin));
   Run run(std::make_unique<State>(State{std::move(coordinator), std::move(bulletin), results}));
@@ -112,8 +114,14 @@ Run& Run::operator=(Run other) noexcept {
 
 Run::~Run() {
   if (!state_ || state_->generation.inherited()) return;
-  static_cast<void>(state_->coordinator.try_tell(Cancel{}));
+  const auto* ending = this_thread.interrupted;
+  const bool is_failing = std::uncaught_exceptions() != 0 || (ending != nullptr && *ending);
+  static_cast<void>(state_->coordinator.try_tell(Cancel{.is_orderly = !is_failing}));
   static_cast<void>(state_->coordinator.join());
+}
+
+void Run::cancel() const {
+  if (state_) static_cast<void>(state_->coordinator.try_tell(Cancel{}));
 }
 
 Result<std::vector<Value>> Run::join(Timeout timeout, bool all) {
@@ -127,7 +135,10 @@ Result<std::vector<Value>> Run::join(Timeout timeout, bool all) {
 
   Bulletin& bulletin = *state_->bulletin;
   const std::scoped_lock lock(bulletin.mutex);
-  if (bulletin.error) return *bulletin.error;
+  if (bulletin.error) {
+    bulletin.unread_failures->settle(bulletin.unread, true);
+    return *bulletin.error;
+  }
   if (ended.is_err()) return ended.error();
   if (bulletin.results.size() != state_->results) {
     return invalid("the pipeline's result has been taken");

@@ -112,6 +112,8 @@ class Run {
   /// The consumers' results. Without `all`, it refuses to wait for several.
   Result<std::vector<Value>> join(Timeout timeout, bool all);
   void stop() const;
+  /// Ends every stage now, as a drop does while an exception unwinds.
+  void cancel() const;
   [[nodiscard]] std::vector<Stage> stages() const;
 
  private:
