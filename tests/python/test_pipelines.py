@@ -177,7 +177,8 @@ def test_when_any_role_is_killed_the_others_leave_and_see_nothing_torn(victim, s
     os.kill(stages.pop(victim).pid, signal.SIGKILL)
     with pytest.raises(baton.ClosedError, match=f"the {victim} .* died of signal 9"):
         running.join(PATIENCE)
-    assert list(reports) == []
+    with pytest.raises(baton.CutOffError if victim == "consumer" else baton.ClosedError):
+        reports.recv(PATIENCE)
     for stage in stages.values():
         assert is_gone(stage.pid)
         assert baton.join(stage.ref, 0).cause in ("normal", "killed")
