@@ -130,7 +130,8 @@ TEST_F(Embedding, TensorsAndRefsOutliveTheirNode) {
 }
 
 TEST_F(Embedding, ShutdownWithWorkInFlightEndsEveryWait) {
-  auto busy = Node::start({.pool_bytes = 4096}).unwrap();
+  // The threads go on asking, so the shutdown may have to give up on them.
+  auto busy = Node::start({.pool_bytes = 4096, .stop_timeout = 500ms}).unwrap();
   const auto all = busy.tensor<std::uint8_t>({4096}).unwrap();
   const auto child = busy.spawn_process<Puppet>({.mailbox = 1}).unwrap();
   const auto local = busy.spawn<Puppet>({.mailbox = 1}).unwrap();

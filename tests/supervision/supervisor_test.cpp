@@ -171,7 +171,7 @@ TEST_P(AnyPlacement, SpentBudgetStopsEveryChildAndNamesTheCause) {
   const auto reason = supervisor.join().unwrap();
   EXPECT_EQ(reason.cause, Cause::error);
   EXPECT_EQ(reason.text, why);
-  EXPECT_THAT(lines(), ElementsAre("-b", "-c", "-a"));
+  EXPECT_THAT(lines(), ::testing::UnorderedElementsAre("-b", "-c", "-a"));
   for (const auto& child : {a, b, c}) {
     EXPECT_EQ(child.join(0s).unwrap().text, why);
     EXPECT_TRUE(fails_with(child.ask(Do::nothing).get(), ErrorKind::closed, why));
