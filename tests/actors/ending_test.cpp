@@ -112,6 +112,19 @@ TEST_F(EndingNode, WaitThatCannotSucceedFailsWithClosedAndIsNoFailure) {
   EXPECT_TRUE(reader.join().unwrap().is_normal());
 }
 
+TEST_F(EndingNode, CrowdFinishesItsWorkWithOrWithoutRefs) {
+  const auto tally = Tally::make(node());
+  auto crowded = Node::start().unwrap();
+  std::vector<ActorRef<Finisher>> kept;
+  for (int count = 0; count < 3000; ++count) {
+    const auto actor = crowded.spawn<Finisher>(tally, 0).unwrap();
+    actor.tell(Bounce{actor, 1}).unwrap();
+    if (count % 2 == 0) kept.push_back(actor);
+  }
+  crowded.shutdown();
+  EXPECT_EQ(tally.count(), 6000);
+}
+
 TEST_F(EndingNode, ItemsForAReceiverElsewhereAreHandedOverHoweverSlowly) {
   auto maker = Node::start({.stop_timeout = Timeout::never()}).unwrap();
   const auto name = "ending-" + std::to_string(::getpid());

@@ -13,9 +13,6 @@
 namespace baton::detail {
 namespace {
 
-/// A node with more mailboxes leaves the idle ones out, unless they matter to the order of stops.
-constexpr std::size_t kCrowd = 1024;
-
 /// Room for the requests that a stopped child leaves unread.
 constexpr std::uint32_t kSurveyorCapacity = 64;
 

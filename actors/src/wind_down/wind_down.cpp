@@ -139,7 +139,20 @@ class WindDown::Round {
 
 void WindDown::finish_work() {
   finishes_work_ = true;
+  if (!plan_.tend) let_a_crowd_thin_out();
   settle({});
+}
+
+void WindDown::let_a_crowd_thin_out() {
+  constexpr int kMostPausesInVain = 25;
+  auto fewest = core_.registry().actors();
+  for (int in_vain = 0; fewest > kCrowd && in_vain < kMostPausesInVain;) {
+    pause(kShortestPause);
+    const auto left = core_.registry().actors();
+    in_vain = left < fewest ? 0 : in_vain + 1;
+    fewest = std::min(fewest, left);
+    if (plan_.is_abandoned()) return;
+  }
 }
 
 void WindDown::stop_in_waves() {

@@ -47,6 +47,8 @@ class WindDown {
  private:
   class Round;
 
+  /// Actors that have lost their refs end by themselves, for less than it costs to survey them.
+  void let_a_crowd_thin_out();
   /// Surveys until the members have nothing left to do, and `stopping` have ended.
   void settle(std::set<ActorId> stopping);
   /// False if it has given up on some, which it adds to `stopping` unless it has had to kill them.
