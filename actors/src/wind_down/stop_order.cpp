@@ -142,36 +142,46 @@ std::uint64_t stop_hook_of(const ProcessTree& tree, ActorId actor) {
   return 0;
 }
 
+StopUnit supervised_unit(const MailboxStatus& ref, ActorId actor) {
+  return {ref.id, actor, ref.id.number, ref.spawner, 0, ref.ordered_by};
+}
+
+std::vector<StopUnit> units_of_root(const ProcessTree& tree) {
+  const NodeStatus& root = tree.root();
+  std::vector<StopUnit> units;
+  std::set<ActorId> incarnations;
+  for (const MailboxStatus& each : root.mailboxes) {
+    if (each.kind != MailboxStatus::Kind::supervised) continue;
+    units.push_back(supervised_unit(each, each.awaits.empty() ? each.id : each.awaits.front()));
+    incarnations.insert(units.back().actor);
+  }
+  for (const MailboxStatus& each : root.mailboxes) {
+    if (each.kind != MailboxStatus::Kind::actor || incarnations.contains(each.id)) continue;
+    units.push_back({each.id, each.id, each.id.number, each.spawner});
+  }
+  for (const NodeStatus& node : tree.nodes()) {
+    const ActorId hosted{node.id, Mailbox::kHosted};
+    if (node.parent != root.id || incarnations.contains(hosted)) continue;
+    units.push_back({hosted, hosted, node.number, node.spawner});
+  }
+  return units;
+}
+
+std::vector<StopUnit> units_of(const ProcessTree& tree,
+                               const std::vector<SupervisedChild>& children) {
+  std::vector<StopUnit> units;
+  for (const auto& [id, incarnation] : children) {
+    const MailboxStatus* ref = tree.find(id);
+    if (ref != nullptr) units.push_back(supervised_unit(*ref, incarnation.value_or(id)));
+  }
+  return units;
+}
+
 }  // namespace
 
 std::vector<StopUnit> stop_units(const ProcessTree& tree,
                                  const std::optional<std::vector<SupervisedChild>>& children) {
-  const NodeStatus& root = tree.root();
-  std::vector<StopUnit> units;
-  std::set<ActorId> incarnations;
-  const auto add_supervised = [&](const MailboxStatus& ref, ActorId actor) {
-    incarnations.insert(actor);
-    units.push_back({ref.id, actor, ref.id.number, ref.spawner, 0, ref.ordered_by});
-  };
-  if (children) {
-    for (const auto& [id, incarnation] : *children) {
-      if (const MailboxStatus* ref = tree.find(id)) add_supervised(*ref, incarnation.value_or(id));
-    }
-  } else {
-    for (const MailboxStatus& each : root.mailboxes) {
-      if (each.kind != MailboxStatus::Kind::supervised) continue;
-      add_supervised(each, each.awaits.empty() ? each.id : each.awaits.front());
-    }
-    for (const MailboxStatus& each : root.mailboxes) {
-      if (each.kind != MailboxStatus::Kind::actor || incarnations.contains(each.id)) continue;
-      units.push_back({each.id, each.id, each.id.number, each.spawner});
-    }
-    for (const NodeStatus& node : tree.nodes()) {
-      const ActorId hosted{node.id, Mailbox::kHosted};
-      if (node.parent != root.id || incarnations.contains(hosted)) continue;
-      units.push_back({hosted, hosted, node.number, node.spawner});
-    }
-  }
+  auto units = children ? units_of(tree, *children) : units_of_root(tree);
   for (StopUnit& unit : units) unit.stop_hook = stop_hook_of(tree, unit.actor);
   std::ranges::sort(units, std::greater(), &StopUnit::number);
   return units;
