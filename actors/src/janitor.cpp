@@ -31,7 +31,10 @@ bool Janitor::inspect(NodeId node) {
 }
 
 void Janitor::on_down(const std::weak_ptr<Peer>& peer) {
-  if (const auto dead = peer.lock()) core_.transport().mark_gone(dead);
+  if (const auto dead = peer.lock()) {
+    core_.transport().mark_gone(dead);
+    core_.lost_senders().forget_later(dead->id());
+  }
   core_.transport().ledger().settle();
   core_.remotes().forget_orphans();
 }

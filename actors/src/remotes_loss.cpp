@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include <ranges>
+
 #include "actors/src/core.hpp"
 #include "actors/src/mailbox.hpp"
 #include "actors/src/proxy.hpp"
@@ -132,8 +134,10 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
     if (auto proxy = entry.lock()) proxies.emplace(number, std::move(proxy));
   }
   const auto own = proxies.find(Mailbox::kHosted);
+  const auto all = std::views::values(proxies);
   core_.lost_senders().node_lost(node,
-                                 own != proxies.end() ? own->second->interpret(reason) : reason);
+                                 own != proxies.end() ? own->second->interpret(reason) : reason,
+                                 {all.begin(), all.end()});
   for (const auto& [number, proxy] : proxies) proxy->close_for(proxy->interpret(reason));
   const auto error_for = [&](std::uint64_t number) {
     const auto proxy = proxies.find(number);

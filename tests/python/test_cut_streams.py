@@ -6,6 +6,7 @@ import multiprocessing
 import os
 import select
 import signal
+import time
 
 import pytest
 from cast import HERE, THERE
@@ -84,6 +85,19 @@ def cut_channel(items=(0, 1, 2)):
     with sender:
         source.stream.tell(sender, items, die)
     return receiver, pid
+
+
+def test_a_loss_outlasts_the_nodes_record_of_the_death():
+    sender, receiver = baton.channel(4)
+    source = baton.spawn(Source)
+    source.stream.tell(sender, [1], die)
+    baton.join(source, PATIENCE)
+    del source
+    time.sleep(4)
+    sender.close()
+    assert receiver.recv(PATIENCE) == 1
+    with pytest.raises(baton.CutOffError, match=r'"Source".*signal 9'):
+        receiver.recv(PATIENCE)
 
 
 def test_iteration_gives_all_that_was_sent_and_then_names_the_killed_sender():

@@ -129,7 +129,9 @@ def test_a_program_exits_in_order_whatever_it_leaves_running(tmp_path):
             sender, receiver = baton.channel(1)
             threading.Thread(target=wait_again_and_again, args=(receiver,), daemon=True).start()
     """
-    assert finish(start_program(tmp_path, source)) == (0, "goodbye" * 2, "")
+    code, output, errors = finish(start_program(tmp_path, source))
+    assert (code, output, len(errors.splitlines())) == (0, "goodbye" * 2, 1)
+    assert "the pipeline's stream was cut short" in errors
 
 
 def test_a_child_that_is_slow_to_exit_is_not_taken_for_an_orphan(tmp_path):

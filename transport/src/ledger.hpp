@@ -107,6 +107,8 @@ class Ledger {
   bool is_lent(BlockId id);
   /// For a token whose release will not be waited for. Its lost holders are then forgotten.
   TokenHolders holders_of_token(BlockId id, std::uint64_t tag);
+  /// The tokens that `holder` died holding, and that are still in use. It is then forgotten.
+  std::vector<ReleasedToken> forget_dead_holder(NodeId holder);
 
   /// Opens the account of a seat that the owner itself lends to. That takes no descriptor, as the
   /// door would.

@@ -137,6 +137,16 @@ bool Ledger::is_lent(BlockId id) {
          });
 }
 
+std::vector<Ledger::ReleasedToken> Ledger::forget_dead_holder(NodeId holder) {
+  const std::scoped_lock lock(mutex_);
+  collect();
+  std::vector<ReleasedToken> tokens;
+  for (auto& [id, lost] : lost_holders_.forget(holder)) {
+    if (const Block* block = live_block(id)) tokens.push_back({block->tag_, {std::move(lost)}});
+  }
+  return tokens;
+}
+
 Ledger::TokenHolders Ledger::holders_of_token(BlockId id, std::uint64_t tag) {
   const std::scoped_lock lock(mutex_);
   collect();

@@ -30,10 +30,6 @@ void LostHolders::note_gone(SeatId seat, const Peer& holder) {
   auto ended = EndedNode::of(holder);
   if (ended.has_shut_down) return;
   dead_[seat] = std::make_shared<const EndedNode>(std::move(ended));
-  order_of_deaths_.push_back(seat);
-  if (order_of_deaths_.size() <= kMostSeats) return;
-  dead_.erase(order_of_deaths_.front());
-  order_of_deaths_.pop_front();
 }
 
 void LostHolders::count(BlockId token, SeatId seat, std::int64_t loans) {
@@ -52,6 +48,23 @@ std::vector<EndedNode> LostHolders::take(BlockId token) {
     if (balance.loans > 0) lost.push_back(*balance.holder);
   }
   return lost;
+}
+
+std::vector<std::pair<BlockId, EndedNode>> LostHolders::forget(NodeId holder) {
+  std::vector<std::pair<BlockId, EndedNode>> held;
+  for (auto& [token, seats] : balances_) {
+    for (auto seat = seats.begin(); seat != seats.end();) {
+      const Balance& balance = seat->second;
+      const bool is_its = balance.holder->id == holder;
+      if (is_its && balance.loans > 0) held.emplace_back(token, *balance.holder);
+      seat = is_its ? seats.erase(seat) : std::next(seat);
+    }
+  }
+  std::erase_if(balances_, [](const auto& entry) { return entry.second.empty(); });
+  std::erase_if(dead_, [&](const auto& entry) { return entry.second->id == holder; });
+  // A burst of deaths must not leave its buckets behind.
+  if (dead_.empty()) dead_.rehash(0);
+  return held;
 }
 
 }  // namespace baton::detail

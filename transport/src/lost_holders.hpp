@@ -3,12 +3,12 @@
 #include <array>
 #include <atomic>
 #include <cstdint>
-#include <deque>
 #include <map>
 #include <memory>
 #include <string>
 #include <string_view>
 #include <unordered_map>
+#include <utility>
 #include <vector>
 
 #include "transport/src/ids.hpp"
@@ -53,18 +53,16 @@ class LostHolders {
 
   /// Those that died holding `token`, which is then forgotten.
   [[nodiscard]] std::vector<EndedNode> take(BlockId token);
+  /// The tokens that `holder` died holding. Loans to it that are read later are not counted.
+  [[nodiscard]] std::vector<std::pair<BlockId, EndedNode>> forget(NodeId holder);
 
  private:
-  /// A loan to a dead holder's seat is made only until its sender hears of the death.
-  static constexpr std::size_t kMostSeats = 4096;
-
   struct Balance {
     std::shared_ptr<const EndedNode> holder;
     std::int64_t loans = 0;
   };
 
   std::unordered_map<SeatId, std::shared_ptr<const EndedNode>> dead_;
-  std::deque<SeatId> order_of_deaths_;
   std::unordered_map<BlockId, std::map<SeatId, Balance>> balances_;
 };
 

@@ -29,8 +29,8 @@ std::uint64_t in_hand_key(const Target& sender) noexcept {
 }
 
 void LostSenders::token_released(Ledger::ReleasedToken token) {
-  const auto mailbox = token.lost.empty() ? nullptr : core_.registry().find(token.tag);
-  if (mailbox && !mailbox->profile().is_actor && !mailbox->profile().on_worker) {
+  const auto mailbox = token.lost.empty() ? nullptr : find_channel(token.tag);
+  if (mailbox) {
     const auto is_unreaped = [&](const EndedNode& holder) {
       return core_.remotes().child_hosting({holder.id, Mailbox::kHosted}) != nullptr;
     };
@@ -42,20 +42,38 @@ void LostSenders::token_released(Ledger::ReleasedToken token) {
   core_.registry().token_released(token.tag);
 }
 
-void LostSenders::node_lost(NodeId node, const Reason& reason) {
-  Ended ended{.reason = reason};
+void LostSenders::node_lost(NodeId node, const Reason& reason,
+                            std::vector<std::weak_ptr<Target>> proxies) {
+  Ended ended{.reason = reason, .proxies = std::move(proxies)};
   if (const auto peer = core_.transport().peers().find(node)) ended.node = EndedNode::of(*peer);
   {
     const std::scoped_lock lock(mutex_);
-    if (ended_.insert_or_assign(node, std::move(ended)).second) {
-      order_of_ends_.push_back(node);
-    }
-    if (order_of_ends_.size() > kMostRemembered) {
-      ended_.erase(order_of_ends_.front());
-      order_of_ends_.pop_front();
-    }
+    ended_.insert_or_assign(node, std::move(ended));
   }
   for (auto& token : std::exchange(awaiting_causes_, {})) token_released(std::move(token));
+  forget_later(node);
+}
+
+void LostSenders::forget_later(NodeId node) {
+  core_.timers().after(kRememberedFor, [this, node] { forget(node); });
+}
+
+void LostSenders::forget(NodeId node) {
+  for (const auto& token : core_.transport().ledger().forget_dead_holder(node)) {
+    if (const auto channel = find_channel(token.tag)) tell_of(token.lost, *channel);
+  }
+  const std::scoped_lock lock(mutex_);
+  if (const auto found = ended_.find(node); found != ended_.end()) found->second.is_old = true;
+  std::erase_if(ended_, [](const auto& entry) {
+    return entry.second.is_old &&
+           std::ranges::all_of(entry.second.proxies, &std::weak_ptr<Target>::expired);
+  });
+}
+
+std::shared_ptr<Mailbox> LostSenders::find_channel(std::uint64_t tag) {
+  const auto mailbox = core_.registry().find(tag);
+  return mailbox && !mailbox->profile().is_actor && !mailbox->profile().on_worker ? mailbox
+                                                                                  : nullptr;
 }
 
 void LostSenders::tell_of(const std::vector<EndedNode>& holders, Mailbox& channel) {

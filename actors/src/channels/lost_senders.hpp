@@ -1,6 +1,6 @@
 #pragma once
 
-#include <deque>
+#include <chrono>
 #include <map>
 #include <mutex>
 #include <optional>
@@ -25,7 +25,9 @@ class LostSenders {
   /// Passes it on to its mailbox, after word of its lost holders.
   void token_released(Ledger::ReleasedToken token);
   /// Call it before the node's proxies end.
-  void node_lost(NodeId node, const Reason& reason);
+  void node_lost(NodeId node, const Reason& reason, std::vector<std::weak_ptr<Target>> proxies);
+  /// Tells the channels that are still open of what `node` died with, and lets its record go.
+  void forget_later(NodeId node);
 
   // Any thread may call these.
 
@@ -37,17 +39,22 @@ class LostSenders {
   struct Ended {
     std::optional<EndedNode> node;  // Empty if nothing here still referred to it.
     Reason reason;
+    std::vector<std::weak_ptr<Target>> proxies;  // A receiver may ask for as long as it has one.
+    bool is_old = false;
   };
 
-  static constexpr std::size_t kMostRemembered = 4096;
+  /// A loan to a dead holder is made only until its sender hears of the death.
+  static constexpr std::chrono::seconds kRememberedFor{3};
 
+  void forget(NodeId node);
+  /// Null unless `tag` is a channel's.
+  [[nodiscard]] std::shared_ptr<Mailbox> find_channel(std::uint64_t tag);
   [[nodiscard]] std::optional<Ended> find(NodeId node);
 
   Core& core_;
   std::vector<Ledger::ReleasedToken> awaiting_causes_;
   std::mutex mutex_;
   std::map<NodeId, Ended> ended_;
-  std::deque<NodeId> order_of_ends_;
 };
 
 /// Such as `"Loader" (pid 4711)`.
