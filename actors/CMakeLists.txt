@@ -54,6 +54,7 @@ baton_add_library(actors
   src/channels/passed_senders.cpp
   src/channels/queue.cpp
   src/channels/reading.cpp
+  src/channels/sender_holders.cpp
   src/channels/stream_mailbox.cpp
   src/discovery/call.cpp
   src/discovery/directory.cpp

@@ -9,6 +9,7 @@ baton_add_library(transport
   src/fork.cpp
   src/fork_loans.cpp
   src/fork_peers.cpp
+  src/forked_child.cpp
   src/ids.cpp
   src/ip.cpp
   src/journal.cpp

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import contextlib
+import logging
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import AsyncIterator, Iterator
+from importlib import import_module
 from typing import Any, Generic, Literal, TypeVar
 
 from baton import _core
@@ -20,6 +23,8 @@ S = TypeVar("S", bound="AnySender[Any]")
 Overflow = Literal["wait", "refuse", "drop_oldest"]
 OVERFLOW = ("wait", "refuse", "drop_oldest")
 
+has_had_senders = False
+
 
 def _is_way_to_finish(error: BaseException) -> bool:
     """Whether a loop that has done all its work may end with `error`."""
@@ -30,6 +35,18 @@ def _is_way_to_finish(error: BaseException) -> bool:
     return isinstance(error, (GeneratorExit, StopIteration, StopAsyncIteration))
 
 
+def failure_of(error: BaseException) -> str:
+    """What a stream that `error` cuts off says of it. Empty if it cuts none."""
+    return "" if _is_way_to_finish(error) else f"raised {summary_of(error)}"
+
+
+def _note_first_sender() -> None:
+    """A program that has no channel pays nothing for them."""
+    global has_had_senders
+    has_had_senders = True
+    import_module("baton._children.submissions").adapt()
+
+
 class AnySender(Reference[_core.Pin], Closing, Generic[T]):
     """The sender of any kind of channel. The channel closes when no process has one.
 
@@ -37,6 +54,11 @@ class AnySender(Reference[_core.Pin], Closing, Generic[T]):
     """
 
     __slots__ = ()
+
+    def __init__(self, handle: _core.Pin, /) -> None:
+        self._handle = handle
+        if not has_had_senders:
+            _note_first_sender()
 
     def send(self, item: T, timeout: float | None = None) -> None:
         """Waits up to `timeout` seconds for room. Raises `ClosedError` if no receiver is left."""
@@ -69,11 +91,38 @@ class AnySender(Reference[_core.Pin], Closing, Generic[T]):
     def __exit__(self, *exception: object) -> None:
         """Closes it. An exception that leaves the block cuts the stream off."""
         error = exception[1] if len(exception) > 1 else None
-        if isinstance(error, BaseException) and not _is_way_to_finish(error):
-            _core.leave_sender(self._handle, f"raised {summary_of(error)}")
-        else:
+        if not (isinstance(error, BaseException) and self._cut_off_by(error)):
             _core.leave_sender(self._handle, "")
         self.close()
+
+    def _cut_off_by(self, error: BaseException) -> bool:
+        """False if `error` is a way to finish. It does nothing to a sender that is closed."""
+        if what_happened := failure_of(error):
+            _core.leave_sender(self._handle, what_happened)
+        return bool(what_happened)
+
+    def _is_closed_here(self) -> bool:
+        return self._handle.is_released()
+
+    def _in_transit(self, holder: str) -> list[_core.SenderInTransit]:
+        try:
+            return [_core.SenderInTransit(self._handle, holder)]
+        except ClosedError:
+            text = (
+                "this sender has been closed, or used up, before it was pickled. If it is closed "
+                "once it has been handed to a pool or a queue, hand over copy.copy(sender)"
+            )
+            if threading.current_thread() is not threading.main_thread():
+                logging.getLogger("baton").error(text)  # A feeder's error may go unread.
+            raise ClosedError(text) from None
+
+    def _hold(self, holder: str) -> list[_core.SenderInTransit]:
+        """While that lives, the sender can be pickled though it has been closed."""
+        with contextlib.suppress(ClosedError):
+            hold = _core.SenderInTransit(self._handle, holder)
+            hold.keep_sendable(self._handle)
+            return [hold]
+        return []
 
     def _after_send(self) -> None:
         pass

@@ -11,6 +11,7 @@ import threading
 from typing import Final
 
 from baton import _core
+from baton._children import workers
 from baton._errors import summary_of
 
 # Seconds that actors have for their current message when an exception ends them, or Ctrl-C does.
@@ -95,6 +96,7 @@ def _finalize() -> None:
 def watch_for_end_of_child() -> None:
     """Called as a node starts, in case this process is a child of `multiprocessing`."""
     global _watching_in
+    workers.describe_to_node()
     util = sys.modules.get("multiprocessing.util")
     if util is None or _watching_in == os.getpid():
         return

@@ -34,6 +34,13 @@ class Reference(Generic[H]):
     def __init__(self, handle: H, /) -> None:
         self._handle = handle
 
+    def _in_transit(self, holder: str) -> list[_core.SenderInTransit]:
+        """Empty but for a sender."""
+        return []
+
+    def _is_closed_here(self) -> bool:
+        return False
+
     def __copy__(self) -> Any:
         return self
 
@@ -45,7 +52,7 @@ class Reference(Generic[H]):
         if context is not None and context.get_spawning_popen() is not None:
             return reduce_for_process(self)  # Inside another pickler's, such as cloudpickle's.
         raise TypeMismatchError(
-            f"a {type(self).__name__} cannot be stored in a pickle, which could outlive what it "
+            f"this {type(self).__name__} cannot be stored in a pickle, which could outlive what it "
             "names. Pass it in a message, or to a process, pool or queue of multiprocessing. To "
             "reach another program, use baton.expose and baton.lookup"
         )
@@ -56,7 +63,11 @@ def reduce_for_process(wrapper: Reference[Any]) -> tuple[Any, ...]:
     if (popen := sys.modules["multiprocessing.context"].get_spawning_popen()) is not None:
         ending.outlive(popen, [wrapper])
     is_cursor = isinstance(wrapper._handle, _core.Cursor)  # Which is somewhere else each time.
-    return pickles.by_ticket(wrapper, object() if is_cursor else None)
+    senders = wrapper._in_transit(pickles.HOLDER)
+    reduced = pickles.by_ticket(wrapper, object() if is_cursor else None, senders)
+    if wrapper._is_closed_here():  # Before or meanwhile, by another thread.
+        pickles.withdraw(wrapper)
+    return reduced
 
 
 class Closing(ABC):

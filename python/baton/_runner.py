@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from types import AsyncGeneratorType, CoroutineType, GeneratorType
 from typing import TYPE_CHECKING, Any, Final
 
-from baton import _core
+from baton import _channels, _core
 from baton._actor import Actor, Undelivered, check_method, handlers_of
 from baton._batching import batched_methods
 from baton._doorbell import let_waits_be_cut
 from baton._down import ActorId, Down, Reason, Stalled
+from baton._dropped_senders import DroppedSenders
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of
 from baton._future import Promise, answer, fail
 
@@ -122,6 +123,7 @@ class ActorRunner(Runner):
             return f"cannot take the message: {summary_of(error)}"
         was_asked = request.is_awaited()
         self._request = request
+        dropped = None
         try:
             result = method(*args) if kwargs is None else method(*args, **kwargs)
             if type(result) is CoroutineType:
@@ -132,12 +134,17 @@ class ActorRunner(Runner):
             if not was_asked:
                 raise
             fail(self._deferred or request, error)
+            if _channels.has_had_senders:
+                dropped = DroppedSenders(error, [args, kwargs])
         except SystemExit as leaving:
             if leaving.code not in (None, 0):
                 raise
             _core.stop_self()
         finally:
             self._request = self._deferred = None
+        if dropped is not None:
+            args = kwargs = result = None
+            dropped.cut_off()
         return None
 
     def _find(self, key: str | int) -> Callable[..., Any]:

@@ -1,9 +1,12 @@
 // The four kinds of channel. baton/_channels.py wraps their ends.
 
 #include <nanobind/stl/pair.h>
+#include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
 #include "actors/src/channels/ends.hpp"
+#include "actors/src/channels/sender_holders.hpp"
+#include "actors/src/core.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"
@@ -49,17 +52,21 @@ nb::tuple open_watch(nb::handle initial) {
 
 /// Calls `take(Patience)` with the GIL, and only if that finds nothing waits without it.
 template <class Take>
-auto receive(nb::handle timeout, bool waits, Take take) {
+auto try_receive(nb::handle timeout, bool waits, Take take) {
   const auto limit = timeout_of(timeout);
   auto taken = take(Patience());
   if (waits && taken.is_err() && taken.error().kind() == ErrorKind::would_block) {
     taken = wait(limit, take);
   }
-  return std::move(taken).unwrap();
+  return taken;
 }
 
 nb::object take(const Reading& self, nb::handle timeout, bool waits) {
-  auto envelope = receive(timeout, waits, [&](Patience patience) { return self.take(patience); });
+  auto taken = try_receive(timeout, waits, [&](Patience patience) { return self.take(patience); });
+  if (taken.is_err() && taken.error().kind() == ErrorKind::timed_out) {
+    throw self.timed_out(timeout_of(timeout));
+  }
+  auto envelope = std::move(taken).unwrap();
   auto value = detail::open<Value>(*std::exchange(envelope, nullptr));
   return or_park([&] { return decode(*std::move(value)); });
 }
@@ -74,7 +81,8 @@ nb::object decode_copy(detail::Envelope& shared) {
 /// How many messages were missed, and if none, the next.
 std::pair<std::uint64_t, nb::object> step(Cursor& self, nb::handle timeout, bool waits) {
   Cursor copy = self;
-  const auto next = receive(timeout, waits, [&](Patience patience) { return copy.step(patience); });
+  const auto next =
+      try_receive(timeout, waits, [&](Patience patience) { return copy.step(patience); }).unwrap();
   self = copy;
   return {next.missed, next.message ? decode_copy(*next.message) : nb::none()};
 }
@@ -104,6 +112,34 @@ Slot subscribe(const PinHandle& sender) {
   return Slot(std::move(detail::FutureAccess::slot(future)));
 }
 
+/// A sender that is on its way to another process. It is listed with its channel, which it
+/// keeps open only after `keep_sendable`.
+class SenderInTransit {
+ public:
+  SenderInTransit(const PinHandle& sender, std::string description)
+      : pin_(sender.pin_to_send()),
+        keeper_(std::make_shared<const detail::channels::SenderKeeper>(
+            detail::channels::SenderKeeper{std::move(description), true})) {
+    detail::channels::note_keeper(sender.pin_to_send(), keeper_);
+  }
+
+  /// Lets `sender` be sent, though it is closed, for as long as this object lives.
+  void keep_sendable(PinHandle& sender) { hold_ = sender.hold(); }
+  void cut_off(std::string_view why) const {
+    const auto pin = pin_.lock();
+    if (pin) detail::channels::report_sender_undelivered(pin, detail::printable(why));
+  }
+
+ private:
+  std::weak_ptr<detail::Pin> pin_;
+  detail::channels::KeeperPtr keeper_;
+  std::shared_ptr<const detail::PinPtr> hold_;
+};
+
+detail::NodeRecord& own_record() {
+  return detail::NodeAccess::core(this_node()).transport().self()->pool().record();
+}
+
 }  // namespace
 
 void bind_channels(nb::module_& module) {
@@ -130,6 +166,13 @@ void bind_channels(nb::module_& module) {
     detail::channels::report_all_senders_lost(detail::NodeAccess::core(this_node()),
                                               detail::printable(what_happened));
   });
+  module.def("name_process",
+             [](std::string_view name) { own_record().set_name(detail::printable(name)); });
+  module.def("set_idle", [](bool is_idle) { own_record().is_idle = is_idle ? 1 : 0; });
+  nb::class_<SenderInTransit>(module, "SenderInTransit")
+      .def(nb::init<const PinHandle&, std::string>())
+      .def("keep_sendable", &SenderInTransit::keep_sendable)
+      .def("cut_off", &SenderInTransit::cut_off);
   module.def("await_close", await_close, nb::arg(), or_none);
   module.def("subscribe", subscribe);
 

@@ -1,5 +1,6 @@
 // What a fork gives its child. baton/_children/forks.py decides which handles those are.
 
+#include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
 #include "actors/src/fork/inherited_refs.hpp"
@@ -8,13 +9,23 @@
 #include "python/src/multiprocessing/handles.hpp"
 #include "python/src/node.hpp"
 #include "python/src/references.hpp"
+#include "transport/src/forked_child.hpp"
 
 namespace baton::python {
 namespace {
 
+using Gift = detail::NodeRecord::Gift;
+
 /// The pins that a fork has given, for the child to let go of.
 struct ForkGift {
   std::vector<std::weak_ptr<detail::Pin>> pins;
+  std::shared_ptr<detail::ForkedChild> child;
+
+  void note_child() const {
+    if (child->is_prepared()) child->note_pid(detail::newest_child());
+  }
+  /// The child has used the senders that are surely its own.
+  void note_started() const { child->set_gift(Gift::likely); }
 
   void let_go() const {
     for (const auto& entry : pins) {
@@ -34,13 +45,16 @@ std::vector<detail::PinPtr> pins_of(nb::handle handle) {
       .unwrap_or({});
 }
 
-ForkGift give_handles(const std::vector<nb::handle>& handles) {
+ForkGift give_handles(const std::vector<nb::handle>& handles, std::string_view name,
+                      int certainty) {
   std::vector<detail::PinPtr> pins;
   for (const nb::handle handle : handles) {
     for (auto& pin : pins_of(handle)) pins.push_back(std::move(pin));
   }
-  ForkGift gift{{pins.begin(), pins.end()}};
-  detail::give_to_next_fork(std::move(pins));
+  ForkGift gift{
+      {pins.begin(), pins.end()},
+      std::make_shared<detail::ForkedChild>(detail::printable(name), static_cast<Gift>(certainty))};
+  detail::give_to_next_fork(std::move(pins), gift.child);
   return gift;
 }
 
@@ -57,7 +71,10 @@ Result<std::shared_ptr<detail::Core>> node_of_child(const detail::Core& /*former
 
 void bind_forks(nb::module_& module) {
   detail::set_child_node_source(node_of_child);
-  nb::class_<ForkGift>(module, "ForkGift").def("let_go", &ForkGift::let_go);
+  nb::class_<ForkGift>(module, "ForkGift")
+      .def("note_child", &ForkGift::note_child)
+      .def("note_started", &ForkGift::note_started)
+      .def("let_go", &ForkGift::let_go);
   module.def("give_to_next_fork", give_handles);
 }
 

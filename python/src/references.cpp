@@ -91,6 +91,18 @@ detail::PinPtr PinHandle::pin() const {
   return own;
 }
 
+std::shared_ptr<const detail::PinPtr> PinHandle::hold() {
+  auto held = std::make_shared<const detail::PinPtr>(pin_to_send());
+  if (auto earlier = held_.lock(); earlier && *earlier == *held) return earlier;
+  held_ = held;
+  return held;
+}
+
+detail::PinPtr PinHandle::pin_to_send() const {
+  const auto held = pin_ ? nullptr : held_.lock();
+  return held && !(*held)->inherited() ? *held : pin();
+}
+
 const detail::PinPtr& PinHandle::unused_pin() const {
   if (!pin_) throw Error(ErrorKind::closed, "this sender has been closed, or used up");
   return pin_;
@@ -98,7 +110,7 @@ const detail::PinPtr& PinHandle::unused_pin() const {
 
 void write_handle(const detail::Writer& writer, nb::handle handle) {
   if (nb::isinstance<PinHandle>(handle)) {
-    detail::write_pin(writer, nb::cast<const PinHandle&>(handle).pin());
+    detail::write_pin(writer, nb::cast<const PinHandle&>(handle).pin_to_send());
   } else if (nb::isinstance<WeakHandle>(handle)) {
     detail::write_target(writer, nb::cast<const WeakHandle&>(handle).target);
   } else if (nb::isinstance<Reading>(handle)) {
@@ -177,6 +189,7 @@ void bind_references(nb::module_& module) {
       .def("downgrade",
            [](const PinHandle& self) { return WeakHandle{self.unused_pin()->target()}; })
       .def("clone", [](const PinHandle& self) { return PinHandle(self.pin()); })
+      .def("is_released", &PinHandle::is_released)
       .def("release", &PinHandle::release);
 }
 

@@ -39,11 +39,16 @@ class PinHandle {
   [[nodiscard]] bool is_released() const noexcept { return pin_ == nullptr; }
   void release() noexcept { pin_.reset(); }
 
+  /// Until the result is destroyed, `pin_to_send` works after `release` too.
+  [[nodiscard]] std::shared_ptr<const detail::PinPtr> hold();
+  [[nodiscard]] detail::PinPtr pin_to_send() const;
+
   /// Whether many receivers get each message.
   [[nodiscard]] bool fans_out() const noexcept { return fans_out_; }
 
  private:
   mutable detail::PinPtr pin_;
+  std::weak_ptr<const detail::PinPtr> held_;
   bool fans_out_;
 };
 

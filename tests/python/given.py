@@ -1,6 +1,7 @@
 """What children do with their handles, apart from the tests so that they need not import pytest."""
 
 import os
+import time
 from multiprocessing.reduction import ForkingPickler
 
 from support import PATIENCE
@@ -82,11 +83,6 @@ def sum_of_payload(payload):
     return float(ForkingPickler.loads(payload).sum())
 
 
-class FailsToLoad:
-    def __reduce__(self):
-        return os._exit, (3,)
-
-
 class Dataset:
     """Each item is what an actor and the weights say. It is also put in a replay."""
 
@@ -100,3 +96,33 @@ class Dataset:
         self.replay.insert({"index": index}, timeout=PATIENCE)
         (echoed,), _ = self.actor.echo.ask(index).get(PATIENCE)
         return echoed + int(self.reader.latest(PATIENCE).arrays()["w"][0])
+
+
+def send_one_and_raise(sender):
+    sender.send(0)
+    raise ValueError("tripped")
+
+
+def send_by_kept(item):
+    kept.send(item)
+
+
+def send_and_stay(sender=None):
+    (sender or kept).send(0)
+    time.sleep(PATIENCE)
+
+
+def send_from_box(box):
+    box.sender.send(box.item)
+
+
+def send_from_queue(queue):
+    queue.get(timeout=PATIENCE)["to"].send(0)
+
+
+class ExitsAtLoad:
+    def __init__(self, code):
+        self.code = code
+
+    def __reduce__(self):
+        return os._exit, (self.code,)

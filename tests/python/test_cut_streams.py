@@ -56,6 +56,14 @@ class Source(baton.Actor):
     def stream_own(self, items, then=rest):
         self.stream(self.kept, items, then)
 
+    def keep_and_trip(self, sender):
+        self.kept = sender
+        trip()
+
+    def relay(self, receiver, senders):
+        for item in receiver:
+            senders["out"].send(item)
+
     def hand_over(self, sender, other):
         other.stream_and_close.tell(sender, [1], die)
 
@@ -182,6 +190,28 @@ def test_an_exception_that_ends_the_actor_cuts_the_stream(place):
         source.stream.tell(sender, [0], trip)
     items, cut = outcome(receiver)
     assert items == [0] and '"Source"' in cut and "tripped" in cut
+
+
+@EVERYWHERE
+def test_an_asked_relay_passes_a_cut_on(place):
+    sender, receiver = baton.channel(8)
+    relay = baton.spawn(Source, options=place)
+    with sender, pytest.raises(baton.CutOffError):
+        relay.relay.ask(cut_channel()[0], {"out": sender}).get()
+    items, cut = outcome(receiver)
+    assert items == [0, 1, 2] and "signal 9" in cut
+
+
+@EVERYWHERE
+def test_a_failed_ask_cuts_no_sender_that_was_kept_or_closed(place):
+    sender, receiver = baton.channel(8)
+    source = baton.spawn(Source, options=place)
+    with sender:
+        source.keep_and_trip.ask(sender)
+        source.stream_and_close.ask(sender, [0], trip)
+    source.stream_own.ask([1]).get()
+    baton.stop(source)
+    assert outcome(receiver) == ([0, 1], None)
 
 
 def test_an_exception_that_leaves_a_senders_block_cuts_the_stream():

@@ -351,9 +351,9 @@ def test_a_standard_queue_carries_the_only_ref():
     assert succeeds(child)
 
 
-def test_a_child_that_dies_before_it_has_loaded_a_sender_leaves_it_closed():
+def test_a_child_that_exits_with_0_before_it_has_loaded_a_sender_leaves_it_closed():
     sender, receiver = baton.channel(1)
-    child = started(SPAWN, print, given.FailsToLoad(), sender)
+    child = started(SPAWN, print, given.ExitsAtLoad(0), sender)
     sender.close()
     assert until_closed(receiver) == []
     child.join(PATIENCE)

@@ -327,6 +327,20 @@ def test_main_thread_that_fills_its_own_channel_is_told(caplog):
     assert baton.stats()["deadlocks"] == 1
 
 
+class Keeper(baton.Actor):
+    def __init__(self, sender):
+        sender.close()
+
+
+def test_a_supervisor_that_keeps_the_last_sender_is_named(caplog):
+    baton.configure(stall_after=0.5)
+    sender, receiver = baton.channel(4)
+    with baton.Supervisor() as supervisor:
+        with sender:
+            _keeper = supervisor.spawn(Keeper, sender)
+        until_logged(caplog, lambda: list(receiver), "likely deadlock", 'supervisor of "Keeper"')
+
+
 def test_main_thread_that_keeps_the_last_sender_is_told(caplog):
     baton.configure(stall_after=0.5)
     sender, receiver = baton.channel(4)

@@ -256,6 +256,38 @@ TEST_F(ForkedHandles, ChildHoldsWhatItIsGivenFromTheForkOn) {
   EXPECT_EQ(ends.receiver.recv(kPatience).error().kind(), ErrorKind::closed);
 }
 
+TEST_F(ForkedHandles, ChildThatDiesBeforeUsingAGivenSenderCutsTheStream) {
+  for (const bool is_killed_at_once : {true, false}) {
+    auto ends = node().channel<int>(4).unwrap();
+    auto sender = std::optional(std::move(ends.sender));
+    const pid_t child = fork_with(*sender).unwrap();
+    if (child == 0) {
+      static_cast<void>(::raise(is_killed_at_once ? SIGSTOP : SIGKILL));
+      ::_exit(0);
+    }
+    if (is_killed_at_once) ::kill(child, SIGKILL);
+    sender.reset();
+    ::waitpid(child, nullptr, 0);
+    const auto item = ends.receiver.next(kPatience);
+    ASSERT_TRUE(item.is_err() && item.error().is_cut_off());
+    EXPECT_THAT(item.error().message(),
+                ::testing::HasSubstr("\" (pid " + std::to_string(child) + ")"));
+  }
+}
+
+TEST_F(ForkedHandles, ChildThatExitsWithZeroOrMerelyInheritsASenderCutsNothing) {
+  auto ends = node().channel<int>(4).unwrap();
+  auto sender = std::optional(std::move(ends.sender));
+  {
+    const SteppedChild killed({});
+  }
+  const pid_t child = fork_with(*sender).unwrap();
+  if (child == 0) ::_exit(0);
+  sender.reset();
+  EXPECT_EQ(ends.receiver.next(kPatience).unwrap(), std::nullopt);
+  ::waitpid(child, nullptr, 0);
+}
+
 TEST_F(ForkedHandles, ReceiverGoesToTheProcessThatUsesItFirst) {
   auto ends = node().channel<int>(4).unwrap();
   for (int number = 0; number < 4; ++number) ends.sender.send(number).unwrap();

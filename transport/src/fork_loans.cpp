@@ -13,6 +13,7 @@
 
 #include "baton/detail/immortal.hpp"
 #include "transport/src/fork_peers.hpp"
+#include "transport/src/forked_child.hpp"
 #include "transport/src/seat.hpp"
 #include "transport/src/transport.hpp"
 
@@ -42,6 +43,10 @@ class ForkLoans {
       fd->spare_at_fork();
     }
     for (std::size_t index = 0; index < is_lent_.size(); ++index) is_lent_[index] = lend(at(index));
+  }
+
+  void describe(ForkedChild& child, const std::vector<std::weak_ptr<Transport>>& transports) const {
+    if (child_.pool) child.prepare(child_.id, child_.pool, transports);
   }
 
   KeptForChild finish_in_parent() && {
@@ -153,6 +158,7 @@ class ForkLoans {
                            .outer_door = Socket(child_.outer_door.fd().take_spared())},
                           0, 0);
     Transport& transport = **or_exit(made);
+    transport.self()->pool().record().forked_pid = static_cast<std::uint32_t>(::getpid());
     transport.close();
     for (auto& [owner, account] : accounts_) {
       account.claim.keep_in_child();
@@ -182,6 +188,7 @@ class ForkLoans {
 
 /// What `lend_at_next_fork` has been given on this thread.
 thread_local std::vector<InheritedBlocks> lent_at_next_fork;
+thread_local std::shared_ptr<ForkedChild> child_of_next_fork;
 
 InheritedBlocks joined(InheritedBlocks first, InheritedBlocks second) {
   const auto count = first.blocks.size();
@@ -231,6 +238,8 @@ struct Forks {
       blocks = joined(std::move(blocks), std::move(more));
     }
     pending.emplace(std::move(blocks));
+    if (const auto child = std::exchange(child_of_next_fork, {}))
+      pending->describe(*child, transports);
   }
 
   void resume_parent() {
@@ -271,6 +280,10 @@ void lend_only_at_fork(InheritedBlocks (*list)()) {
   Forks& forks = Forks::get();
   const std::scoped_lock lock(forks.mutex);
   forks.list = list;
+}
+
+void describe_next_fork(std::shared_ptr<ForkedChild> child) {
+  child_of_next_fork = std::move(child);
 }
 
 void lend_at_next_fork(InheritedBlocks blocks) {

@@ -13,6 +13,7 @@
 
 namespace baton::detail {
 
+class ForkedChild;
 class Transport;
 
 /// The blocks of pools that a child is about to inherit.
@@ -34,5 +35,7 @@ void lend_only_at_fork(InheritedBlocks (*list)());
 
 /// Has the calling thread's next fork lend `blocks` as well, which may be tokens.
 void lend_at_next_fork(InheritedBlocks blocks);
+/// Has it prepare `child`, for tokens that are senders'.
+void describe_next_fork(std::shared_ptr<ForkedChild> child);
 
 }  // namespace baton::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "transport/src/forked_child.hpp"
 #include "transport/src/peer.hpp"
 
 namespace baton::detail {
@@ -14,9 +15,11 @@ void NodeRecord::set_name(std::string_view text) noexcept {
 EndedNode EndedNode::of(const Peer& peer) {
   const NodeRecord& record = peer.pool().record();
   const auto name = record.name;
+  const bool has_node = record.has_node != 0;
   EndedNode ended{.id = peer.id(),
-                  .pid = peer.pid(),
+                  .pid = has_node ? peer.pid() : record.forked_pid.load(),
                   .name = {name.begin(), std::ranges::find(name, '\0')},
+                  .has_node = has_node,
                   .has_shut_down = peer.pool().claims().abandoned != 0,
                   .left_cut_streams = record.left_cut_streams != 0};
   for (const std::uint64_t key : record.in_hand) {
@@ -28,7 +31,8 @@ EndedNode EndedNode::of(const Peer& peer) {
 
 void LostHolders::note_gone(SeatId seat, const Peer& holder) {
   auto ended = EndedNode::of(holder);
-  if (ended.has_shut_down) return;
+  const bool is_in_order = ended.has_shut_down || holder.pool().record().is_idle != 0;
+  if (ended.has_node ? is_in_order : !has_lost_gift(holder)) return;
   dead_[seat] = std::make_shared<const EndedNode>(std::move(ended));
 }
 

@@ -21,6 +21,13 @@ class Peer;
 struct NodeRecord {
   static constexpr std::size_t kMostInHand = 32;
 
+  /// For a forked child: whether it is given senders. See forked_child.hpp.
+  enum class Gift : std::uint8_t {
+    none,
+    likely,   ///< They are lost if it is known to have failed.
+    certain,  ///< They are lost unless it is known not to have.
+  };
+
   void set_name(std::string_view text) noexcept;
 
   std::array<char, 64> name;  ///< Of the actor that the process is for, or of its program.
@@ -28,6 +35,12 @@ struct NodeRecord {
   std::atomic<std::uint32_t> left_cut_streams;
   /// Keys of the senders in the message that its actor is handling, up to the first 0.
   std::array<std::atomic<std::uint64_t>, kMostInHand> in_hand;
+  /// Not zero while its process is a pool's worker with no task, whose death loses no sender.
+  std::atomic<std::uint8_t> is_idle;
+  /// Zero for the pool with which a forked child holds its loans. The next two are for that.
+  std::atomic<std::uint8_t> has_node;
+  std::atomic<Gift> gift;
+  std::atomic<std::uint32_t> forked_pid;
 };
 
 /// A copy of that, of a node that has ended.
@@ -37,6 +50,7 @@ struct EndedNode {
   NodeId id = 0;
   std::uint32_t pid = 0;
   std::string name;
+  bool has_node = true;
   bool has_shut_down = false;  ///< Otherwise its process has died.
   bool left_cut_streams = false;
   std::vector<std::uint64_t> in_hand;
@@ -46,7 +60,7 @@ struct EndedNode {
 /// loans that it clears or ignores. A drop may be read before its loan, so they are summed.
 class LostHolders {
  public:
-  /// Does nothing for a holder that has shut down.
+  /// Does nothing for a holder that has shut down, was idle, or is a fork that has lost no gift.
   void note_gone(SeatId seat, const Peer& holder);
   /// Does nothing unless the holder of `seat` has died.
   void count(BlockId token, SeatId seat, std::int64_t loans);

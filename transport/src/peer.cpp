@@ -23,6 +23,17 @@ std::shared_ptr<const Socket> Peer::door() const {
   return door_;
 }
 
+std::shared_ptr<const Fd> Peer::process() const {
+  const std::scoped_lock lock(door_mutex_);
+  return process_;
+}
+
+void Peer::set_process(Fd process) {
+  auto shared = std::make_shared<const Fd>(std::move(process));
+  const std::scoped_lock lock(door_mutex_);
+  process_.swap(shared);
+}
+
 void Peer::mark_gone() {
   if (gone_.exchange(true)) return;
   auto door = std::make_shared<const Socket>();

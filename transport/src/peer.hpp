@@ -35,6 +35,10 @@ class Peer {
   [[nodiscard]] PoolMemory& pool() const noexcept { return *pool_; }
   [[nodiscard]] SlabTable& slabs() noexcept { return slabs_; }
 
+  /// A pidfd, which only the parent of a forked child that is given senders has. Else null.
+  [[nodiscard]] std::shared_ptr<const Fd> process() const;
+  void set_process(Fd process);
+
   [[nodiscard]] bool gone() const noexcept { return gone_; }
   /// Closes the door, so that a dead node costs only its pool's descriptor.
   void mark_gone();
@@ -60,6 +64,7 @@ class Peer {
   Generation generation_;
   mutable LightMutex door_mutex_;
   std::shared_ptr<const Socket> door_;
+  std::shared_ptr<const Fd> process_;  // Under the same lock.
   std::unique_ptr<PoolMemory> pool_;
   ExactClaim claim_;
   SlabTable slabs_;

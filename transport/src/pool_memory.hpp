@@ -54,6 +54,10 @@ class PoolMemory {
   [[nodiscard]] Census& census() const noexcept { return header_->census; }
   [[nodiscard]] SlabRoster& roster() const noexcept { return header_->roster; }
   [[nodiscard]] NodeRecord& record() const noexcept { return header_->record; }
+  /// The same in a mapping of a pool's first `kFirstBlock` bytes.
+  static NodeRecord& record_in(const Mapping& header) noexcept {
+    return header.at<Header>(0).record;
+  }
   [[nodiscard]] Claims& claims() const noexcept { return header_->claims; }
 
   /// Has `note_sigterm`, which a signal handler may call, write to this pool and no other.

@@ -33,6 +33,9 @@ Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
 
   auto transport =
       BATON_TRY(create(BATON_TRY(Identity::create(reserve + budget)), reserve, budget));
+  NodeRecord& record = transport->self()->pool().record();
+  record.set_name(program_invocation_short_name);
+  record.has_node = 1;
   lend_at_fork(transport);
   return transport;
 }
@@ -50,7 +53,6 @@ Result<std::shared_ptr<Transport>> Transport::create(Identity identity, std::uin
   auto epoll = std::make_shared<const Epoll>(BATON_TRY(Epoll::create()));
   auto pool = BATON_TRY(PoolMemory::open(std::move(identity.pool)));
   auto claim = BATON_TRY(OpenClaim::for_owner(*pool));
-  pool->record().set_name(program_invocation_short_name);
   BATON_TRY(epoll->add(identity.inner_door.fd(), Epoll::Interest::input,
                        {.source = Event::Source::door}));
   auto self = std::make_shared<Peer>(identity.id, ::getpid(), std::move(identity.outer_door),

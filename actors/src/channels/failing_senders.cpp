@@ -73,15 +73,19 @@ void report_all_senders_lost(Core& core, std::string_view what_happened) {
   }
 }
 
+void report_sender_undelivered(const PinPtr& sender, std::string text) {
+  if (sender->target()->inherited()) return;
+  sender->target()->obey({.order = Command::Order::news,
+                          .news = {.kind = StreamNews::Kind::loss,
+                                   .is_final = true,
+                                   .text = std::move(text),
+                                   .sender = sender}});
+}
+
 void report_senders_lost_in(Envelope& envelope, const Error& why) {
   for (const auto& sender : senders_in(envelope)) {
-    if (sender->target()->inherited()) continue;
-    sender->target()->obey(
-        {.order = Command::Order::news,
-         .news = {.kind = StreamNews::Kind::loss,
-                  .is_final = true,
-                  .text = "a sender was in a message that was never handled: " + why.message(),
-                  .sender = sender}});
+    report_sender_undelivered(sender,
+                              "a sender was in a message that was never handled: " + why.message());
   }
 }
 

@@ -19,6 +19,8 @@ namespace baton::detail::channels {
 void report_lost_sender(const PinPtr& sender, std::string_view what_happened);
 /// The same for every sender that `core` has.
 void report_all_senders_lost(Core& core, std::string_view what_happened);
+/// For one that never reaches the process that it is meant for. `text` is all that is said.
+void report_sender_undelivered(const PinPtr& sender, std::string text);
 /// For those in a message that its actor will never handle, because of the failure `why`.
 void report_senders_lost_in(Envelope& envelope, const Error& why);
 /// For an item that the channel `to` has accepted, and will never give its receiver.

@@ -13,6 +13,7 @@ namespace {
 
 /// A node that is not the parent knows only that the process is gone.
 std::string describe_death(const EndedNode& node, const std::optional<Reason>& reason) {
+  if (!node.has_node) return describe(node) + ", which died before it had used that sender";
   const bool is_known = reason && !reason->is_normal() && reason->cause != Cause::link_lost;
   return describe(node) + ", which " + (is_known ? to_string(*reason) : "died");
 }
@@ -20,7 +21,8 @@ std::string describe_death(const EndedNode& node, const std::optional<Reason>& r
 }  // namespace
 
 std::string describe(const EndedNode& node) {
-  return fmt::format("{} (pid {})", in_quotes(node.name), node.pid);
+  const auto name = node.name.empty() ? "a process" : in_quotes(node.name);
+  return node.pid == 0 ? name : fmt::format("{} (pid {})", name, node.pid);
 }
 
 std::uint64_t in_hand_key(const Target& sender) noexcept {
@@ -77,8 +79,14 @@ std::shared_ptr<Mailbox> LostSenders::find_channel(std::uint64_t tag) {
 }
 
 void LostSenders::tell_of(const std::vector<EndedNode>& holders, Mailbox& channel) {
-  const std::string end = channels::is_sender(channel.profile()) ? "a sender" : "its receiver";
+  const bool is_sender = channels::is_sender(channel.profile());
+  const std::string end = is_sender ? "a sender" : "its receiver";
   for (const EndedNode& holder : holders) {
+    // A forked child has a token both by its fork and by its node for a moment.
+    const auto is_its_node = [&](const EndedNode& other) {
+      return other.has_node && other.pid == holder.pid;
+    };
+    if (!holder.has_node && (!is_sender || std::ranges::any_of(holders, is_its_node))) continue;
     const auto ended = find(holder.id);
     const auto death = describe_death(holder, ended ? std::optional(ended->reason) : std::nullopt);
     channel.obey(

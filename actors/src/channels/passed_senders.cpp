@@ -1,6 +1,7 @@
 #include "actors/src/channels/passed_senders.hpp"
 
 #include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/channels/sender_holders.hpp"
 #include "actors/src/mailbox.hpp"
 
 namespace baton::detail::channels {
@@ -19,6 +20,19 @@ class ArgumentScope {
  private:
   std::vector<PinPtr>* outer_;
 };
+
+/// Calls `spawn`, and makes `keeper` that of the senders among its arguments.
+Result<PinPtr> spawn_first(KeeperPtr& keeper, FunctionRef<Result<PinPtr>()> spawn) {
+  std::vector<PinPtr> senders;
+  const ArgumentScope scope(senders);
+  auto actor = BATON_TRY(spawn());
+  keeper = std::make_shared<const SenderKeeper>(SenderKeeper{
+      .description = "the supervisor of " + in_quotes(actor->target()->profile().name) +
+                     ", which keeps that actor's arguments for a restart (stop the actor, or pass "
+                     "the sender in a message)"});
+  for (const auto& sender : senders) note_keeper(sender, keeper);
+  return actor;
+}
 
 }  // namespace
 
@@ -45,8 +59,10 @@ Result<PinPtr> spawn_successor(std::optional<ActorId> predecessor,
 }
 
 Launch passing_senders_again(Launch launch) {
-  return [spawn = std::move(launch), last = std::optional<ActorId>()](const Node& node) mutable {
-    auto spawned = spawn_successor(last, [&] { return spawn(node); });
+  return [spawn = std::move(launch), last = std::optional<ActorId>(),
+          keeper = KeeperPtr()](const Node& node) mutable {
+    const auto start = [&] { return spawn(node); };
+    auto spawned = last ? spawn_successor(last, start) : spawn_first(keeper, start);
     if (spawned.is_ok()) last = (*spawned)->target()->profile().id;
     return spawned;
   };

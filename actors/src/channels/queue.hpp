@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "actors/src/channels/ends.hpp"
+#include "actors/src/channels/sender_holders.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"
 #include "actors/src/courier.hpp"
 #include "actors/src/hangs/receivers.hpp"
@@ -60,6 +61,7 @@ class Queue final : public StreamMailbox, public Waker {
   }
 
   [[nodiscard]] ReceiverHolder& holder() noexcept { return holder_; }
+  [[nodiscard]] SenderKeepers& keepers() noexcept { return keepers_; }
   void add_reader() noexcept { ++readers_; }
   void remove_reader() noexcept;
   /// Whether a receiver in this node takes the mail.
@@ -86,6 +88,7 @@ class Queue final : public StreamMailbox, public Waker {
   std::atomic<int> readers_{0};
   std::atomic<int> leases_{0};
   ReceiverHolder holder_{profile().id.node};
+  SenderKeepers keepers_;
 
   std::mutex state_mutex_;
   PinPtr upstream_;

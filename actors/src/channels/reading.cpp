@@ -264,7 +264,16 @@ Result<EnvelopePtr> Reading::take_or_warn(Patience patience) const {
 
 Result<EnvelopePtr> Reading::take_unless_finished(Patience patience) const {
   State& self = *BATON_TRY(state());
-  return BATON_TRY(self.queue())->take(patience);
+  Queue& queue = *BATON_TRY(self.queue());
+  auto envelope = queue.take(patience);
+  if (envelope.is_err() && patience && envelope.error().kind() == ErrorKind::timed_out) {
+    return timeout_error(queue, *patience);
+  }
+  return envelope;
+}
+
+Error Reading::timed_out(Timeout timeout) const {
+  return timeout_error(*state().unwrap()->queue().unwrap(), timeout);
 }
 
 EnvelopePtr Reading::take_queued() const {

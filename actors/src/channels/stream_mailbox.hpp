@@ -36,6 +36,9 @@ class StreamMailbox : public Mailbox {
   /// The same for a receiver in another node, which does not know of this one's shutdown.
   [[nodiscard]] std::string cut_downstream();
 
+  /// Whether it is a later one.
+  [[nodiscard]] bool has_upstream() const noexcept { return upstream_ != nullptr; }
+
  protected:
   /// Whether its node has shut down while items could still come.
   [[nodiscard]] bool has_left_early() const noexcept { return has_left_early_; }

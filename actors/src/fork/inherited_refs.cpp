@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "actors/src/actor.hpp"
 #include "actors/src/channels/queue.hpp"
 #include "actors/src/core.hpp"
@@ -12,6 +14,7 @@
 #include "serialization/src/frame.hpp"
 #include "transport/src/fork_loans.hpp"
 #include "transport/src/fork_peers.hpp"
+#include "transport/src/forked_child.hpp"
 
 namespace baton::detail {
 namespace {
@@ -137,7 +140,7 @@ Result<std::vector<PinPtr>> pins_in(FunctionRef<void(Writer)> write) {
   return pins;
 }
 
-void give_to_next_fork(std::vector<PinPtr> pins) {
+void give_to_next_fork(std::vector<PinPtr> pins, const std::shared_ptr<ForkedChild>& child) {
   std::vector<StorageRef> tokens;
   std::vector<PinPtr> lent;
   for (auto& pin : pins) {
@@ -150,6 +153,7 @@ void give_to_next_fork(std::vector<PinPtr> pins) {
       token = target.prepare_export(true).token;
     }
     if (!token || Lendable::from(*token).inherited()) continue;
+    if (channels::is_sender(target.profile())) describe_next_fork(child);
     tokens.push_back(std::move(token));
     lent.push_back(std::move(pin));
   }
@@ -167,10 +171,13 @@ Result<pid_t> fork_giving(std::initializer_list<FunctionRef<void(Writer)>> given
   for (const auto& write : given) {
     for (auto& pin : BATON_TRY(pins_in(write))) pins.push_back(std::move(pin));
   }
-  give_to_next_fork(std::move(pins));
-  const pid_t child = ::fork();
-  if (child < 0) return system_error("fork", errno);
-  return child;
+  const auto child =
+      std::make_shared<ForkedChild>(program_invocation_short_name, NodeRecord::Gift::certain);
+  give_to_next_fork(std::move(pins), child);
+  const pid_t pid = ::fork();
+  if (pid < 0) return system_error("fork", errno);
+  if (pid != 0) child->note_pid(pid);
+  return pid;
 }
 
 }  // namespace baton::detail

@@ -13,6 +13,7 @@
 
 namespace baton::detail {
 
+class ForkedChild;
 class ReplySlot;
 
 /// Gives the node in which this process replaces inherited refs. `former` is the node of one.
@@ -45,6 +46,7 @@ Result<void> replace_inherited(std::vector<std::shared_ptr<Attachment>>& referen
 Result<std::vector<PinPtr>> pins_in(FunctionRef<void(Writer)> write);
 
 /// Has the child of this thread's next fork hold `pins` from the fork on.
-void give_to_next_fork(std::vector<PinPtr> pins);
+/// If any is a sender, that fork prepares `child`.
+void give_to_next_fork(std::vector<PinPtr> pins, const std::shared_ptr<ForkedChild>& child);
 
 }  // namespace baton::detail

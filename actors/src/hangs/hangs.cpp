@@ -104,14 +104,18 @@ void Hangs::examine_receive(const ListedWait& wait) {
     if (actor == nullptr || actor->profile().id.number == wait.party) continue;
     if (actor->activity().read().in_handler) return;
   }
+  const auto keepers = queue->keepers().all();
+  if (std::ranges::any_of(keepers, &channels::SenderKeeper::is_in_transit)) return;
   if (!is_news(queue->profile().id)) return;
+  const auto remedy = keepers.empty() ? ": close or drop the one that was made with it"
+                                      : ", and one is held by " + keepers.front()->description;
   core_.log(
       LogLevel::warning,
       fmt::format("likely deadlock: {} has waited {:.3g} s for an item from a {} that it "
                   "made, and no other process has a sender. It ends only when every sender is "
-                  "gone: close or drop the one that was made with it",
+                  "gone{}",
                   describe_waiter(wait.party), seconds_since(core_, wait.since),
-                  queue->profile().name));
+                  queue->profile().name, remedy));
 }
 
 bool Hangs::is_news(ActorId subject, ActorId other) {

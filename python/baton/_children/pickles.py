@@ -9,12 +9,15 @@ from __future__ import annotations
 import contextlib
 import os
 import weakref
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from importlib import import_module
 from typing import Any
 
 from baton import _core
+from baton._children import workers
 from baton._errors import ClosedError
+
+HOLDER = "a pickle that is yet to be loaded, such as that of a pool's queued task"
 
 # By the id of each object that has been pickled, its ticket for each state in which it was.
 _standing: dict[int, dict[Hashable, _core.Ticket]] = {}
@@ -45,10 +48,18 @@ def withdraw(obj: object) -> None:
     _drop(id(obj))
 
 
-def by_ticket(obj: object, state: Hashable = None) -> tuple[Any, ...]:
+def by_ticket(
+    obj: object, state: Hashable = None, senders: Sequence[_core.SenderInTransit] = ()
+) -> tuple[Any, ...]:
     """Reduces `obj`. Its pickles share a ticket while `state`, all that can change, is equal."""
-    own = import_module("baton._children.unloaded").watch(_core.deposit(obj))
-    return _load, (own, _standing_ticket(obj, state))
+    own = import_module("baton._children.unloaded").watch(_core.deposit(obj), senders)
+    return _load_sender if senders else _load, (own, _standing_ticket(obj, state))
+
+
+def _load_sender(own: _core.Ticket, standing: _core.Ticket) -> Any:
+    sender = _load(own, standing)
+    workers.note_loaded(sender)
+    return sender
 
 
 def _load(own: _core.Ticket, standing: _core.Ticket) -> Any:

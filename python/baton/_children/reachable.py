@@ -66,7 +66,9 @@ def _referents(value: object, most: int) -> Iterable[object]:
     return gc.get_referents(value)[:most]
 
 
-def handles_in(roots: Iterable[object], most_objects: int) -> list[Reference[Any] | Method]:
+def handles_in(
+    roots: Iterable[object], most_objects: int, enters_functions: bool = True
+) -> list[Reference[Any] | Method]:
     """The handles among the `most_objects` that are nearest to `roots`."""
     handles: list[Any] = []
     seen: dict[int, object] = {}  # It keeps them, so that no id comes to mean another.
@@ -80,7 +82,7 @@ def handles_in(roots: Iterable[object], most_objects: int) -> list[Reference[Any
         if issubclass(type(value), (Reference, Method)):
             if getattr(value, "_handle", None) is not None:
                 handles.append(value)
-        elif left > 0:
+        elif left > 0 and (enters_functions or type(value) is not FunctionType):
             found = list(filter(gc.is_tracked, _referents(value, most_objects)))
             left -= len(found)
             waiting += found

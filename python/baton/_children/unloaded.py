@@ -6,18 +6,21 @@ into a connection, or somewhere unknown.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import os
 import sys
 import threading
 import time
 import weakref
+from collections.abc import Sequence
 from dataclasses import dataclass
 from multiprocessing import connection, context, parent_process, util
 from types import FrameType, MethodType
 from typing import Any
 
 from baton import _core
+from baton._children.false_starts import Start
 from baton._children.frames import variables_of
 
 # Seconds for which a pickle can be loaded once its connection is closed here, or if it has none.
@@ -25,6 +28,9 @@ _AFTER_CONNECTION = 60.0
 _WITHOUT_CONNECTION = 600.0
 # Seconds for which a child that is exiting waits for what it has sent to be loaded.
 _AT_EXIT = 5.0
+
+# Seconds for which the exit code of a process that has ended without loading is waited for.
+_FOR_EXIT_CODE = 0.5
 
 _PAUSE = 0.1
 _PAUSE_PER_PICKLE = 1e-4
@@ -37,15 +43,24 @@ class _Pickle:
     way: weakref.ref[Any] | None  # A `Popen` or a `Connection`. None once that has ended.
     life: float  # From then on.
     since: float
+    senders: Sequence[_core.SenderInTransit]
+    start: Start | None
 
     def is_wanted(self, now: float) -> bool:
         if self.way is not None:
             self.since = now
             if _has_ended(self.way()):
                 self.way = None
-        return _core.is_deposited(self.ticket) and (
-            self.way is not None or now < self.since + self.life
-        )
+        if not _core.is_deposited(self.ticket):
+            return False
+        if self.way is None and self.start is not None:
+            return now < self.since + _FOR_EXIT_CODE and not self.start.is_end_known()
+        return self.way is not None or now < self.since + self.life
+
+    def give_up(self) -> None:
+        if self.start is not None:
+            self.start.give_up()
+        _core.discard(self.ticket)
 
 
 def _has_ended(way: Any) -> bool:
@@ -98,11 +113,17 @@ class _Unloaded:
                 if pickle.is_wanted(now):
                     wanted.append(pickle)
                 else:
-                    _core.discard(pickle.ticket)
+                    pickle.give_up()
             with self._lock:
                 self._pickles[: len(looked_at)] = wanted
                 if not self._pickles:
                     return
+
+    def give_up_ended(self) -> None:
+        """For an exit, which does not wait for the thread's next look."""
+        for pickle in self._pickles[:]:
+            if pickle.start is not None and _has_ended(pickle.way and pickle.way()):
+                pickle.give_up()
 
     def wait_for_readers(self) -> None:
         deadline = time.monotonic() + _AT_EXIT
@@ -115,23 +136,24 @@ class _Unloaded:
 _unloaded = _Unloaded()
 
 
-def watch(ticket: _core.Ticket) -> _core.Ticket:
+def watch(ticket: _core.Ticket, senders: Sequence[_core.SenderInTransit] = ()) -> _core.Ticket:
     """Discards `ticket` in time, unless it is collected. Call it while its pickle is being made."""
     way: object = context.get_spawning_popen()
-    life = 0.0
+    life, start = 0.0, None
     if way is not None:
-        util.Finalize(way, _core.discard, (ticket,))
+        start = Start(way, ticket, senders)
+        util.Finalize(way, start.give_up)
     else:
         way = _connection_in_use()
         life = _WITHOUT_CONNECTION if way is None else _AFTER_CONNECTION
-    _unloaded.add(
-        _Pickle(ticket, None if way is None else weakref.ref(way), life, time.monotonic())
-    )
+    weak_way = None if way is None else weakref.ref(way)
+    _unloaded.add(_Pickle(ticket, weak_way, life, time.monotonic(), senders, start))
     return ticket
 
 
 def wait_for_readers() -> None:
     """A child that has put something in a queue or returned it from a task often exits at once."""
+    _unloaded.give_up_ended()
     if parent_process() is not None:
         _unloaded.wait_for_readers()
 
@@ -141,4 +163,5 @@ def _forget() -> None:
     _unloaded = _Unloaded()
 
 
+atexit.register(lambda: _unloaded.give_up_ended())
 os.register_at_fork(after_in_child=_forget)

@@ -16,6 +16,7 @@ from typing import Any
 
 from baton import _core
 from baton._arrays.pickling import put_together
+from baton._children import workers
 from baton._errors import ClosedError
 from baton.multiprocessing import _ending, _handlers, _pickling
 from baton.multiprocessing.queue import Queue
@@ -45,6 +46,7 @@ def _outcome_of(task: Packed) -> tuple[bool, object]:
         function, args, kwargs = put_together(*task)
         return True, function(*args, **kwargs)
     except Exception as error:
+        workers.fail_task(task[1], error)
         return False, _standard.ExceptionWithTraceback(error, error.__traceback__)
 
 
@@ -69,7 +71,9 @@ def _work(
     _handlers.set_idle(True)
     for task in itertools.islice(iter(tasks.get, None), most_tasks):
         _handlers.set_idle(False)
+        workers.set_has_task(True)
         outcome = _outcome_of(task)
+        workers.set_has_task(False)
         _handlers.set_idle(True)
         _report(reports, index, outcome)
         del task, outcome

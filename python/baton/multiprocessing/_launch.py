@@ -15,7 +15,7 @@ from typing import Any
 
 from baton import _core, _exit
 from baton._arrays.pickling import put_together
-from baton._children import ending, unloaded
+from baton._children import ending, pickles, unloaded
 from baton._errors import ClosedError
 from baton._references import Reference
 from baton.multiprocessing import _ending, _handlers, _lifeline, _pickling
@@ -46,10 +46,11 @@ class Launch:
 
     def __reduce__(self) -> tuple[Any, ...]:
         packed = _pickling.pack(self._process)
-        handles = (each for each in packed[1] if isinstance(each, Reference))
+        handles = [each for each in packed[1] if isinstance(each, Reference)]
         ending.outlive(context.get_spawning_popen(), handles)
+        senders = [sender for each in handles for sender in each._in_transit(pickles.HOLDER)]
         is_inline = not packed[1] and len(packed[0]) <= _MOST_INLINE_BYTES
-        ticket = None if is_inline else unloaded.watch(_core.deposit(packed))
+        ticket = None if is_inline else unloaded.watch(_core.deposit(packed), senders)
         lifeline = reduction.DupFd(self._lifeline)
         return _arrive, (lifeline, self._unblocks_sigint, ticket or packed[0])
 

@@ -77,6 +77,8 @@ class Reading {
   Result<EnvelopePtr> take(Patience patience) const;
   /// As `take`, but null at the end of a stream that has finished.
   Result<EnvelopePtr> take_unless_finished(Patience patience) const;
+  /// What those fail with after `timeout`, for a caller that has waited in slices.
+  [[nodiscard]] Error timed_out(Timeout timeout) const;
   /// Null unless one is queued in this node.
   [[nodiscard]] EnvelopePtr take_queued() const;
 
