@@ -158,7 +158,7 @@ void bind_channels(nb::module_& module) {
   });
   module.def("leave_sender", [](const PinHandle& sender, std::string_view what_happened) {
     if (sender.is_released()) return;
-    const auto pin = sender.unused_pin();
+    const auto& pin = sender.unused_pin();
     if (what_happened.empty()) return detail::channels::note_dropped_sender(pin);
     detail::channels::report_lost_sender(pin, detail::printable(what_happened));
   });

@@ -94,7 +94,7 @@ void LostSenders::tell_of(const std::vector<EndedNode>& holders, Mailbox& channe
          .news = {.kind = StreamNews::Kind::loss,
                   .who = {.node = holder.id},
                   .is_final = std::ranges::count(holder.in_hand, in_hand_key(channel)) != 0,
-                  .text = end + " was lost with " + death}});
+                  .text = fmt::format("{} was lost with {}", end, death)}});
   }
 }
 

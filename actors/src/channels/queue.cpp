@@ -163,19 +163,27 @@ void Queue::pass_on() {
       if (!held_) continue;
       if (!held_->counted) relays_ = true;
     }
-    const auto sent = courier_.send(*to->target(), held_, self());
-    const bool is_closed = sent.is_err() && sent.error().kind() == ErrorKind::closed;
-    has_held_ = is_closed || (sent.is_ok() && !*sent);
-    if (is_closed) return discard_once_ended(to->target());
-    if (has_held_) return;
-    if (sent.is_err()) {
-      core().report_lost(profile().name, 1, sent.error().message());
-      report_lost_item(*this, sent.error());
-    }
-    held_.reset();
+    if (!send_held(to->target())) return;
   }
   held_.reset();
   holding_ = false;
+}
+
+bool Queue::send_held(const std::shared_ptr<Target>& to) {
+  const auto sent = courier_.send(*to, held_, self());
+  const bool is_closed = sent.is_err() && sent.error().kind() == ErrorKind::closed;
+  has_held_ = is_closed || (sent.is_ok() && !*sent);
+  if (is_closed) {
+    discard_once_ended(to);
+    return false;
+  }
+  if (has_held_) return false;
+  if (sent.is_err()) {
+    core().report_lost(profile().name, 1, sent.error().message());
+    report_lost_item(*this, sent.error());
+  }
+  held_.reset();
+  return true;
 }
 
 // Only its end says whether the receiver was dropped or lost.

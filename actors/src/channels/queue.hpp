@@ -76,6 +76,8 @@ class Queue final : public StreamMailbox, public Waker {
   void expect_mail() { pop(true); }
   void update_fd();
   void pass_on();
+  /// False if `held_` has to wait, or the destination has closed.
+  bool send_held(const std::shared_ptr<Target>& to);
   void discard_once_ended(const std::shared_ptr<Target>& destination);
   void leave_destination();
   [[nodiscard]] PinPtr copy_of(const PinPtr& member);

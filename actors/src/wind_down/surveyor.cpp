@@ -87,7 +87,7 @@ NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
 /// Collects the children's answers, and is done when the last of them lets go of it.
 class Gathering {
  public:
-  Gathering(NodeStatus own, UniqueFunction<void(Survey)> done) : done_(std::move(done)) {
+  Gathering(NodeStatus own, UniqueFunction<void(Survey&&)> done) : done_(std::move(done)) {
     survey_.push_back(std::move(own));
   }
   Gathering(const Gathering&) = delete;
@@ -113,13 +113,13 @@ class Gathering {
   }
 
  private:
-  UniqueFunction<void(Survey)> done_;
+  UniqueFunction<void(Survey&&)> done_;
   std::mutex mutex_;
   Survey survey_;
 };
 
 void survey_now(Core& core, const SurveyRequest& asked, bool is_first,
-                UniqueFunction<void(Survey)> done) {
+                UniqueFunction<void(Survey&&)> done) {
   obey_request(core, asked);
   const auto gathering =
       std::make_shared<Gathering>(look_at(core, asked, is_first), std::move(done));
@@ -161,7 +161,7 @@ class Surveyor final : public Mailbox {
 
 }  // namespace
 
-void start_survey(Core& core, SurveyRequest request, UniqueFunction<void(Survey)> done) {
+void start_survey(Core& core, SurveyRequest request, UniqueFunction<void(Survey&&)> done) {
   core.timers().soon([&core, asked = std::move(request), then = std::move(done)]() mutable {
     survey_now(core, asked, true, std::move(then));
   });

@@ -65,8 +65,9 @@ template <class T>
 bool in_time(const Result<T>& result) {
   if (result.is_ok()) return true;
   if (result.error().kind() == ErrorKind::timed_out) return false;
-  if (detail::is_cut_error(result.error())) throw result.error();
-  throw result.error().kind() == ErrorKind::closed ? home_is_gone() : result.error();
+  const bool is_gone =
+      result.error().kind() == ErrorKind::closed && !detail::is_cut_error(result.error());
+  throw is_gone ? home_is_gone() : result.error();
 }
 
 class Waiter {
