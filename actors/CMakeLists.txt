@@ -108,6 +108,7 @@ baton_add_library(actors
   src/pipeline/producer.cpp
   src/pipeline/relay.cpp
   src/pipeline/window.cpp
+  src/signals/last_wind_down.cpp
   src/signals/sigterm.cpp
   src/signals/sigterm_watch.cpp
   src/supervision/kept_messages.cpp
@@ -116,6 +117,7 @@ baton_add_library(actors
   src/supervision/supervised_spawn.cpp
   src/supervision/supervisor.cpp
   src/supervision/task_run.cpp
+  src/supervision/unblocker.cpp
   src/supervision/ward.cpp
   src/wind_down/assessment.cpp
   src/wind_down/backlog_marks.cpp

@@ -365,7 +365,8 @@ void Actor::wind_up(const Reason& reason) {
   }
   if (!outbox_.empty()) flush_outbox();
   // What `on_stop` has sent leaves the outbox first, and then this is called again.
-  if (!outbox_.empty() && winding_down_ && !interrupted_) return request_end(reason, false);
+  if (!outbox_.empty() && (winding_down_ || lasting_ref_) && !interrupted_)
+    return request_end(reason, false);
 
   std::unique_lock lock(alert_mutex_);
   const Reason last = reason.is_normal() && ending_ ? *ending_ : reason;  // `on_stop` may throw.
@@ -411,7 +412,7 @@ void Actor::post(const PinPtr& to, Letter letter) {
     return undelivered(to, letter.take(), (*target)->full_error());
   }
   letter->sender = tag_of(profile().id);
-  outbox_.add(to, letter.take());
+  outbox_.add(*this, to, letter.take());
   unsent_ = outbox_.size();
   if (!is_behind) may_have_room_ = true;  // Only a flush asks to be told of room.
 }

@@ -86,11 +86,13 @@ class Connection final : public ReplyPort,
   void mark_begun(std::uint32_t receipt) override;
   void recount_orphaned_tells() override;
   void post_lost(std::string_view name, std::uint64_t count, std::string_view why);
+  /// This process's, if the peer is its parent.
+  [[nodiscard]] UnsentTells& unsent_tells() const noexcept { return out_->unsent_tells; }
 
   /// Once the link has ended, and before `fail_requests`: gives the keeper those never begun.
   void return_kept_messages();
   /// After that: reports the tells that the peer has neither handled nor reported, and never will.
-  /// `has_exited` if its process is known to have.
+  /// `has_exited` if its process is known to have: those in its outboxes are then lost too.
   void report_lost_tells(bool has_exited, FunctionRef<Error(std::uint64_t number)> error_for);
 
   // connection_in.cpp. These need the poller's lock.

@@ -82,6 +82,13 @@ void Connection::report_lost_tells(bool has_exited,
     if (lost == 0) continue;
     core_->report_lost(name, lost, error_for(number).message());
   }
+  if (!has_exited) return;
+  for (UnsentTells::Entry& unsent : in_->unsent_tells.entries) {
+    if (unsent.count == 0) continue;
+    core_->report_lost(
+        printable(unsent.name()), unsent.count.exchange(0),
+        "the sender's outbox ended with its process: " + error_for(Mailbox::kHosted).message());
+  }
 }
 
 void Connection::announce_leaving() {

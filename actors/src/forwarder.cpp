@@ -27,6 +27,29 @@ void Forwarder::take_back(MailQueue messages) {
   poke();
 }
 
+void Forwarder::fail_asks_from(SenderTag sender, Error error) {
+  {
+    const std::scoped_lock lock(destination_mutex_);
+    unwanted_asks_.emplace_back(sender, std::move(error));
+    has_unwanted_asks_ = true;
+  }
+  poke();
+}
+
+void Forwarder::fail_unwanted_asks() {
+  std::unique_lock lock(destination_mutex_);
+  has_unwanted_asks_ = false;
+  const auto unwanted = std::exchange(unwanted_asks_, {});
+  lock.unlock();
+  for (const auto& [sender, error] : unwanted) {
+    auto asks = take_asks_from(sender);
+    lock.lock();
+    held_ -= returned_.move_asks_from(sender, asks) + line_.move_asks_from(sender, asks);
+    lock.unlock();
+    while (const auto ask = as_envelope(asks.pop())) ask->responder.fail(error);
+  }
+}
+
 Mailbox::Traffic Forwarder::traffic() {
   auto seen = Mailbox::traffic();
   seen.queued += held_;
@@ -36,6 +59,9 @@ Mailbox::Traffic Forwarder::traffic() {
 void Forwarder::attend() {
   const auto self = shared_from_this();
   while (true) {
+    if (has_unwanted_asks_) [[unlikely]] {
+      fail_unwanted_asks();
+    }
     const bool is_over = is_finishing_;
     const auto to = line_up();
     if (is_over) give_up_line();

@@ -3,6 +3,8 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
+#include <utility>
+#include <vector>
 
 #include "actors/src/courier.hpp"
 #include "actors/src/mailbox.hpp"
@@ -21,6 +23,9 @@ class Forwarder : public Mailbox, public Waker {
   /// Takes messages that a destination, which has closed, never began. They go to the next one
   /// ahead of all others, and in the order of these calls. Any thread may call it, with no lock.
   void take_back(MailQueue messages);
+
+  /// Soon fails the asks from `sender` that it has not passed on, which are then never run.
+  void fail_asks_from(SenderTag sender, Error error);
 
   void wake() override { poke(); }
   /// What has been taken back, or waits for room in the destination, counts as queued.
@@ -51,10 +56,13 @@ class Forwarder : public Mailbox, public Waker {
   /// front of it. False if it is no longer attended.
   bool bring_admitted_forward();
   void give_up_line();
+  void fail_unwanted_asks();
 
   std::mutex destination_mutex_;
   PinPtr destination_;
   MailQueue returned_;
+  std::vector<std::pair<SenderTag, Error>> unwanted_asks_;
+  std::atomic<bool> has_unwanted_asks_{false};
   std::atomic<bool> is_finishing_{false};
   std::atomic<std::uint64_t> held_{0};  // In `returned_` and `line_`.
 

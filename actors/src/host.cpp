@@ -165,17 +165,15 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
     log.parent = parent;
   }
   core.losses().set_parent(parent);
-  const auto sigterm = std::make_shared<SigtermWatch>(core);
+  const auto sigterm = std::make_shared<SigtermWatch>(core, std::move(parents_node));
   sigterm->start();
-  core.remotes().on_lost(
-      parent->peer_id(), [&core, reception, sigterm, node = std::move(parents_node),
-                          on_orphaned = hosting.on_orphaned]() mutable {
-        const bool has_had_sigterm = std::exchange(node, {})->pool().has_sigterm();
-        core.timers().after(kSignalSpread, [=, &core] {
-          if (sigterm->adopt_orphan(has_had_sigterm)) return;
-          leave_as_orphan(core, *reception, on_orphaned);
-        });
-      });
+  core.remotes().on_lost(parent->peer_id(),
+                         [&core, reception, sigterm, on_orphaned = hosting.on_orphaned] {
+                           core.timers().after(kSignalSpread, [=, &core] {
+                             if (!sigterm->adopt_orphan())
+                               leave_as_orphan(core, *reception, on_orphaned);
+                           });
+                         });
   auto reason = BATON_TRY(run_assignment(core, *reception, hosting));
   if (!reason.is_normal()) channels::report_all_senders_lost(core, to_string(reason));
   parent->post_down(Mailbox::kHosted, reason);

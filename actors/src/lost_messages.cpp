@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/src/connection.hpp"
 #include "actors/src/core.hpp"
 
 namespace baton::detail {
@@ -47,6 +48,13 @@ void LostMessages::set_parent(std::weak_ptr<Connection> parent) {
 std::shared_ptr<Connection> LostMessages::parent() {
   const std::scoped_lock lock(mutex_);
   return parent_.lock();
+}
+
+LostMessages::UnsentCount LostMessages::unsent_count(std::string_view name) {
+  const auto link = parent();
+  if (!link) return nullptr;
+  const std::scoped_lock lock(mutex_);
+  return {link, &link->unsent_tells().count_for(name)};
 }
 
 }  // namespace baton::detail

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstdint>
 #include <memory>
 #include <mutex>
@@ -18,6 +19,8 @@ class Core;
 /// line of the log. Any thread may use it.
 class LostMessages {
  public:
+  using UnsentCount = std::shared_ptr<std::atomic<std::uint32_t>>;
+
   explicit LostMessages(Core& core) : core_(core) {}
 
   /// Reports one tell within a few milliseconds. `credit` is held until then, so that the sender
@@ -32,6 +35,9 @@ class LostMessages {
   void set_parent(std::weak_ptr<Connection> parent);
   /// Null in any other process.
   [[nodiscard]] std::shared_ptr<Connection> parent();
+  /// Where to count the tells to `name` that wait in an outbox, for the parent to report if this
+  /// process dies. Null if there is no parent.
+  [[nodiscard]] UnsentCount unsent_count(std::string_view name);
 
  private:
   struct Burst {

@@ -72,6 +72,17 @@ bool MailQueue::has_from(SenderTag sender) const noexcept {
   return mail != nullptr;
 }
 
+std::uint32_t MailQueue::move_asks_from(SenderTag sender, MailQueue& asks) noexcept {
+  std::uint32_t count = 0;
+  for (auto all = std::exchange(*this, {}); auto mail = all.pop();) {
+    const Envelope* envelope = mail->envelope();
+    const bool is_moved = mail->sender == sender && envelope != nullptr && envelope->responder;
+    (is_moved ? asks : *this).push(std::move(mail));
+    count += is_moved ? 1 : 0;
+  }
+  return count;
+}
+
 Mailbox::Mailbox(const std::shared_ptr<Core>& core, Profile profile)
     : Target(core, identified(*core, std::move(profile)), Presence::Kind::local),
       spawner_(number_of_this_actor(*core)) {}
@@ -133,6 +144,18 @@ MailQueue Mailbox::take_all() {
   counted_ = 0;
   pushed_ = popped_ + dropped_;
   return std::exchange(queue_, {});
+}
+
+MailQueue Mailbox::take_asks_from(SenderTag sender) {
+  MailQueue asks;
+  std::unique_lock lock(mutex_);
+  popped_ += queue_.move_asks_from(sender, asks);
+  for (const Mail* mail = asks.front(); mail != nullptr; mail = mail->next) {
+    if (mail->counted) --counted_;
+  }
+  lock.unlock();
+  if (!asks.empty()) notify_room();
+  return asks;
 }
 
 bool Mailbox::push_uncounted(MailPtr mail) {

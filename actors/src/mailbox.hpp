@@ -42,6 +42,8 @@ class MailQueue {
   /// goes on from where the last ended.
   MailPtr pop_from(std::span<const SenderTag> senders, bool new_senders) noexcept;
   [[nodiscard]] bool has_from(SenderTag sender) const noexcept;
+  /// Moves the asks from `sender` to the end of `asks`, and says how many there were.
+  std::uint32_t move_asks_from(SenderTag sender, MailQueue& asks) noexcept;
 
  private:
   Mail* head_ = nullptr;
@@ -144,6 +146,7 @@ class Mailbox : public Target {
 
   /// Empties a mailbox that is closed.
   [[nodiscard]] MailQueue take_all();
+  [[nodiscard]] MailQueue take_asks_from(SenderTag sender);
   /// For a message that will never be handled here: fails its asker, or reports it as lost, or
   /// leaves it to a sender that keeps it.
   void give_up(Envelope& envelope, const Error& error);

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "actors/src/core.hpp"
+
 namespace baton::detail {
 
 Result<bool> send_or_wake(Target& target, Letter letter, const std::shared_ptr<Waker>& waker) {
@@ -15,9 +17,15 @@ bool Outbox::holds_for(const Target& target) const noexcept {
       queues_, [&](const Queue& queue) { return queue.to->target().get() == &target; });
 }
 
-void Outbox::add(const PinPtr& to, EnvelopePtr envelope) {
+void Outbox::add(const Mailbox& from, const PinPtr& to, EnvelopePtr envelope) {
   auto queue = std::ranges::find(queues_, to, &Queue::to);
-  if (queue == queues_.end()) queue = queues_.insert(queue, {.to = to});
+  if (queue == queues_.end()) {
+    queue = queues_.insert(queue, {.to = to});
+    if (from.profile().counts_losses) {
+      queue->tells = from.core().losses().unsent_count(to->target()->profile().name);
+    }
+  }
+  if (!envelope->responder) queue->count_tell(1);
   queue->mail.push(std::move(envelope));
   ++size_;
   queue->waiting.begin(Wait::Kind::room, *to->target(), Blocks::outbox);
@@ -28,6 +36,7 @@ void Outbox::flush(const std::shared_ptr<Waker>& waker, Relief* relief, OnFailur
   for (Queue& queue : queues_) {
     while (auto envelope = as_envelope(queue.mail.pop())) {
       Target& target = *queue.to->target();
+      const bool is_tell = !envelope->responder;
       envelope->extra_room = relief != nullptr ? relief->extra_room(target) : 0;
       auto sent = send_or_wake(target, envelope, waker);
       if (sent.is_ok() && !*sent && target.refuses(*envelope)) sent = target.full_error();
@@ -38,6 +47,7 @@ void Outbox::flush(const std::shared_ptr<Waker>& waker, Relief* relief, OnFailur
         break;
       }
       --size_;
+      if (is_tell) queue.count_tell(-1);
       queue.waiting.renew();
       if (envelope) spent.push(std::move(envelope));
     }
@@ -48,8 +58,10 @@ void Outbox::flush(const std::shared_ptr<Waker>& waker, Relief* relief, OnFailur
 void Outbox::abandon(const Error& error, OnFailure on_failure) {
   size_ = 0;
   for (Queue& queue : std::exchange(queues_, {})) {
-    while (auto envelope = as_envelope(queue.mail.pop()))
+    while (auto envelope = as_envelope(queue.mail.pop())) {
+      if (!envelope->responder) queue.count_tell(-1);
       on_failure(queue.to, std::move(envelope), error);
+    }
   }
 }
 

@@ -5,6 +5,7 @@
 
 #include "actors/src/hangs/relief.hpp"
 #include "actors/src/inspection/waits.hpp"
+#include "actors/src/lost_messages.hpp"
 #include "actors/src/mailbox.hpp"
 
 namespace baton::detail {
@@ -19,7 +20,8 @@ class Outbox {
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] bool holds_for(const Target& target) const noexcept;
 
-  void add(const PinPtr& to, EnvelopePtr envelope);
+  /// `from` is the actor that has it.
+  void add(const Mailbox& from, const PinPtr& to, EnvelopePtr envelope);
 
   /// Sends what fits, with any lifts of `relief`, which may be null. `waker` is woken when more
   /// may.
@@ -32,9 +34,14 @@ class Outbox {
 
  private:
   struct Queue {
+    void count_tell(int change) const noexcept {
+      if (tells) *tells += change;
+    }
+
     PinPtr to;
     MailQueue mail;
     Waiting waiting;
+    LostMessages::UnsentCount tells;
   };
 
   std::vector<Queue> queues_;

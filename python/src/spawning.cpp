@@ -181,7 +181,7 @@ BlueprintHandle blueprint_here(const nb::dict& options, nb::handle make_runner) 
 BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
                                 const std::vector<nb::bytes>& command, nb::handle arguments,
                                 bool is_repeated) {
-  tell_actors_of_sigterm();
+  tell_actors_of_sigterm(is_repeated);
   auto handle = blueprint_of(options);
   handle.blueprint->type = std::move(type);
   auto [value, moves] = encode(arguments, {.fan_out = is_repeated});

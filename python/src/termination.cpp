@@ -11,6 +11,7 @@
 #include <ctime>
 
 #include "actors/src/core.hpp"
+#include "actors/src/signals/last_wind_down.hpp"
 #include "actors/src/signals/sigterm.hpp"
 #include "python/src/node.hpp"
 
@@ -47,9 +48,23 @@ void set_lifelines_signal(int number) {
 }
 
 void tell_children_and_die() {
-  detail::PoolMemory::note_sigterm();
   set_lifelines_signal(orphan_signal());
+  static_cast<void>(std::signal(SIGTERM, SIG_DFL));
   ::kill(::getpid(), SIGTERM);
+}
+
+void end_by_sigterm() {
+  detail::PoolMemory::note_sigterm();
+  if (!detail::begin_last_wind_down()) tell_children_and_die();
+}
+
+/// The signal has ended the program, so its next line must not run while the actors wind down.
+void stop_main_thread() {
+  const auto sleep_for_good = [](void* /*unused*/) -> int {
+    PyEval_SaveThread();
+    while (true) ::pause();
+  };
+  Py_AddPendingCall(sleep_for_good, nullptr);
 }
 
 void list_lifeline(std::size_t childs_end, bool is_open) {
@@ -98,13 +113,21 @@ void prepare_for_orphaning() {
 
 }  // namespace
 
-void tell_actors_of_sigterm() {
-  detail::NodeAccess::core(this_node()).transport().self()->pool().take_notes_of_sigterm();
-  detail::catch_sigterm(tell_children_and_die);
+void tell_actors_of_sigterm(bool is_supervised) {
+  detail::Core& core = detail::NodeAccess::core(this_node());
+  core.transport().self()->pool().take_notes_of_sigterm();
+  detail::catch_sigterm(end_by_sigterm);
+  if (is_supervised) {
+    detail::prepare_last_wind_down(
+        core, {.stop_program = stop_main_thread, .die = tell_children_and_die});
+  }
+  nanobind::module_::import_("baton._sigterm").attr("watch")();
 }
 
 void bind_termination(nanobind::module_& module) {
-  module.def("catch_sigterm", [] { detail::catch_sigterm(tell_children_and_die); });
+  module.def("catch_sigterm", [] { detail::catch_sigterm(end_by_sigterm); });
+  module.def("overhear_sigterm",
+             [] { detail::overhear_sigterm(detail::PoolMemory::note_sigterm); });
   module.def("list_lifeline", list_lifeline);
   module.def("prepare_for_orphaning", prepare_for_orphaning);
   module.def("set_handling_signal", [](bool is_handling) {

@@ -2,6 +2,7 @@
 
 import numpy as np
 from cast import Runs, crash
+from support import eventually
 
 import baton
 
@@ -39,6 +40,25 @@ class Scribe(Runs):
         for number in range(count):
             baton.context().tell(other.write, number)
         raise KeyError("flooded")
+
+    def feed(self, other, way, count):
+        self.written.send("feeding")
+        for number in range(count):
+            if way == "outbox":
+                baton.context().tell(other.write, number)
+            elif way == "tell":
+                other.write.tell(number)
+            else:
+                other.write.ask(number).get()
+
+    async def feed_async(self, other):
+        self.written.send("feeding")
+        await other.write.ask(0)
+
+    def ask_when_opened(self, gate, other, method, *args):
+        self.written.send("waiting")
+        eventually(gate.exists)
+        return getattr(other, method).ask(*args).get()
 
     def quit(self):
         baton.context().stop()

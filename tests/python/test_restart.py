@@ -1,7 +1,10 @@
 """What becomes of an actor's messages when it ends: with a supervisor, and without."""
 
 import importlib
+import os
 import re
+import signal
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,6 +46,89 @@ def test_a_restart_keeps_the_mailbox(place, is_killed, written, caplog):
         assert read(written, 1001) == list(range(1001))
     assert lost() == 1
     eventually(lambda: '1 message to "Scribe" was lost: "Scribe" ' in caplog.text)
+
+
+def end_under(sibling_waits, scribe, is_killed, written):
+    """Has `scribe` end once the call `sibling_waits` has had a sibling begin. Gives its future."""
+    with hold(scribe):
+        ending = scribe.end.ask(is_killed)
+        waiting = sibling_waits()
+        read(written, 1)
+    with pytest.raises(baton.ClosedError):
+        ending.get(PATIENCE)
+    return waiting
+
+
+@endings
+@pytest.mark.parametrize("way", ["tell", "outbox"])
+def test_a_group_restart_takes_the_tells_of_a_waiting_sibling(place, is_killed, way, written):
+    with baton.Supervisor(strategy="one_for_all", stop_timeout=3600) as supervisor:
+        sink, source = (supervisor.spawn(Scribe, written[0], options=place) for _ in range(2))
+        end_under(lambda: source.feed.ask(sink, way, 2000), sink, is_killed, written).get(PATIENCE)
+        assert read(written, 2000) == list(range(2000))
+    assert lost() == 0
+
+
+@endings
+@pytest.mark.parametrize("is_async", [False, True], ids=["get", "await"])
+def test_a_group_restart_fails_the_ask_of_a_waiting_sibling(place, is_killed, is_async, written):
+    with baton.Supervisor(strategy="rest_for_one", max_restarts=1, stop_timeout=3600) as supervisor:
+        sink, source = (supervisor.spawn(Scribe, written[0], options=place) for _ in range(2))
+        feed = source.feed_async.ask if is_async else lambda to: source.feed.ask(to, "ask", 1)
+        with pytest.raises(baton.ClosedError, match="this ask will not be run"):
+            end_under(lambda: feed(sink), sink, is_killed, written).get(PATIENCE)
+        assert sink.write.ask(7).get(PATIENCE) == 7
+        assert read(written, 1) == [7]
+
+
+def test_a_sibling_that_is_being_stopped_is_served_by_one_that_still_runs(written, tmp_path):
+    with baton.Supervisor(strategy="one_for_all", stop_timeout=3600) as supervisor:
+        first, failing, last = (supervisor.spawn(Scribe, written[0]) for _ in range(3))
+        gate = tmp_path / "gate"
+        asked = end_under(
+            lambda: last.ask_when_opened.ask(gate, first, "write", 7), failing, True, written
+        )
+        gate.touch()
+        assert asked.get(PATIENCE) == 7
+
+
+def test_an_outside_actor_between_siblings_is_served_after_the_restart(written):
+    between = baton.spawn(Scribe, written[0])
+    with baton.Supervisor(strategy="one_for_all", stop_timeout=3600) as supervisor:
+        sink, source = (supervisor.spawn(Scribe, written[0]) for _ in range(2))
+        with hold(sink):
+            sink.end.tell(True)
+            asked = source.ask_when_opened.ask(Path(), between, "feed", sink, "ask", 1)
+            assert read(written, 2) == ["waiting", "feeding"]
+        with pytest.raises(baton.ClosedError, match="stopped waiting"):
+            asked.get(PATIENCE)
+        assert read(written, 1) == [0]
+
+
+def test_a_graceful_restart_lets_a_callee_tell_the_child_back(written, tmp_path):
+    worker = baton.spawn(Scribe, written[0])
+    with baton.Supervisor(stop_timeout=3600) as supervisor:
+        boss = supervisor.spawn(Scribe, written[0])
+        asked = boss.ask_when_opened.ask(tmp_path / "gate", worker, "feed", boss, "tell", 2000)
+        read(written, 1)
+        restarted = supervisor.restart(boss)
+        (tmp_path / "gate").touch()
+        asked.get(PATIENCE)
+        restarted.get(PATIENCE)
+        assert read(written, 2001) == ["feeding", *range(2000)]
+
+
+def test_the_outbox_of_a_killed_process_is_reported(written, caplog):
+    sink = baton.spawn(Scribe, written[0], options=baton.SpawnOptions(mailbox=10, name="Sink"))
+    source = baton.spawn(Scribe, written[0])
+    pid = source.pid.ask().get()
+    with hold(sink):
+        source.feed.ask(sink, "outbox", 100).get()
+        os.kill(pid, signal.SIGKILL)
+        baton.join(source, PATIENCE)
+    assert read(written, 11) == ["feeding", *range(10)]
+    assert lost() == 90
+    eventually(lambda: '90 messages to "Sink" were lost' in caplog.text)
 
 
 def test_a_mailbox_with_more_messages_than_receipts_is_kept_too(written):

@@ -86,6 +86,59 @@ def test_actor_finishes_its_mailbox_when_sigterm_ends_its_parent(tmp_path, send)
         assert job.output.endswith("done 2\nstopped\n")
 
 
+CHAIN = """
+import os, pathlib, signal, sys, time
+import baton
+
+def say(text):
+    os.write(1, f"{text}\\n".encode())
+
+def work():
+    say("begun")
+    while not pathlib.Path("go").exists():
+        time.sleep(0.01)
+    time.sleep(3)  # Longer than an idle process stays.
+
+class Back(baton.Actor):
+    def __init__(self):
+        say("started")
+
+    def store(self):
+        say("stored")
+
+class Front(baton.Actor):
+    def serve(self, back):
+        work()
+        back.store.ask().get()
+
+if __name__ == "__main__":
+    way = sys.argv[1]
+    spawner = baton.Supervisor() if "supervised" in way else baton
+    back, front = spawner.spawn(Back), spawner.spawn(Front)
+    if "handles" in way:
+        signal.signal(signal.SIGTERM, lambda *_: None)
+    if "itself" in way:
+        work()
+        back.store.ask().get()
+    else:
+        front.serve.ask(back).get()
+    say("went on")
+"""
+
+
+@pytest.mark.parametrize(
+    "way", ["handles", "handles, supervised", "handles, works itself", "dies", "dies, supervised"]
+)
+def test_idle_actor_stays_after_sigterm_for_others_that_are_at_work(tmp_path, way):
+    with Job(tmp_path, CHAIN, way) as job:
+        job.await_output("begun")
+        job.signal_each(signal.SIGTERM)
+        (tmp_path / "go").touch()
+        assert job.await_end() == (0 if "handles" in way else -signal.SIGTERM), job.output
+        assert (job.output.count("started"), job.output.count("stored")) == (1, 1), job.output
+        assert ("went on" in job.output) == ("handles" in way)
+
+
 class Target(baton.Actor):
     def __init__(self, reports=None):
         self.reports = reports

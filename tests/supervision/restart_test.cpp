@@ -100,6 +100,38 @@ struct Agent {
   std::optional<ActorRef<Scribe>> scribe;
 };
 
+enum class Feed : std::uint8_t { tell, outbox, on_stop, ask, endless, receive };
+
+constexpr int kFed = 1000;
+
+/// Says that it has begun, and then waits for a scribe in one of several ways.
+struct Feeder {
+  using Accepts = Messages<Feed, std::monostate>;
+
+  Result<void> handle(Feed how, Context& context) {
+    begun.send(0).unwrap();
+    if (how == Feed::ask) BATON_TRY(scribe.ask(kFed).get());
+    if (how == Feed::outbox) fill_outbox(context);
+    feeds_on_stop = how == Feed::on_stop;
+    if (how == Feed::receive) BATON_TRY(context.node().channel<int>(1).unwrap().receiver.recv());
+    for (int number = 0; how == Feed::endless || (how == Feed::tell && number < kFed); ++number) {
+      BATON_TRY(scribe.tell(how == Feed::tell ? number : 0));
+    }
+    return {};
+  }
+  void handle(std::monostate /*nothing*/) {}
+  void on_stop(Context& context) {
+    if (feeds_on_stop) fill_outbox(context);
+  }
+  void fill_outbox(Context& context) const {
+    for (int number = 0; number < kFed; ++number) context.tell(scribe, number);
+  }
+
+  ActorRef<Scribe> scribe;
+  Sender<int> begun;
+  bool feeds_on_stop = false;
+};
+
 namespace {
 
 using namespace std::chrono_literals;
@@ -288,6 +320,93 @@ TEST_P(AnyEnding, SiblingThatIsStoppedForAnotherKeepsItsMailbox) {
   auto numbers = read(2001);
   std::erase(numbers, kStopped);
   EXPECT_EQ(numbers, count_to(2000));
+}
+
+/// A scribe that is about to end, and a later sibling that is waiting for it.
+class WaitingSibling : public AnyEnding {
+ protected:
+  void start(Strategy strategy, Feed how) {
+    supervise({.strategy = strategy, .max_restarts = 1, .stop_timeout = 1h});
+    const auto scribe = supervised(in_process(), {.mailbox = 8});
+    auto begun = node().channel<int>(1).unwrap();
+    const ChildOptions child{.spawn = {.dedicated_thread = true}};
+    feeder_ = (in_process() ? supervisor_->spawn_process<Feeder>(child, scribe, begun.sender)
+                            : supervisor_->spawn<Feeder>(child, scribe, begun.sender))
+                  .unwrap();
+    hold(scribe, end(), &in_hand_);
+    fed_ = feeder_->ask(how);
+    begun.receiver.recv().unwrap();
+    open();
+    EXPECT_TRUE(in_hand_->get().is_err());
+  }
+  ~WaitingSibling() override {
+    if (HasFailure()) supervisor_->kill();
+  }
+  bool has_restarted() {
+    const auto restarts = node().stats().restarts;
+    return restarts != 0 && restarts % 2 == 0;
+  }
+
+  std::optional<ActorRef<Feeder>> feeder_;
+  std::optional<Future<std::int64_t>> in_hand_;
+  std::optional<Future<void>> fed_;
+};
+
+INSTANTIATE_TEST_SUITE_P(Scribes, WaitingSibling,
+                         ::testing::Values(Ending::thread_throws, Ending::process_throws,
+                                           Ending::process_dies),
+                         name_of);
+
+TEST_P(WaitingSibling, FinishesItsTellsPastTheBoundAndLosesNone) {
+  for (const Feed how : {Feed::tell, Feed::outbox, Feed::on_stop}) {
+    start(how == Feed::tell ? Strategy::one_for_all : Strategy::rest_for_one, how);
+    ASSERT_TRUE(fed_->get(30s).is_ok());
+    EXPECT_EQ(read(kFed), count_to(kFed));
+    supervisor_.reset();
+    EXPECT_THAT(read(1), ElementsAre(kStopped));
+  }
+  EXPECT_EQ(lost(), 0);
+}
+
+TEST_P(WaitingSibling, HasItsAskFailWithTheCauseAndNeverRun) {
+  start(Strategy::one_for_all, Feed::ask);
+  ASSERT_TRUE(fails_with(fed_->get(30s), ErrorKind::closed, cause()));
+  ASSERT_TRUE(eventually([&] { return has_restarted(); }));
+  supervisor_.reset();
+  EXPECT_THAT(read(1), ElementsAre(kStopped));
+}
+
+TEST_P(WaitingSibling, HasAnEndlessLoopOfTellsCut) {
+  if (kSanitized) GTEST_SKIP() << "it piles up a quarter of a million messages";
+  start(Strategy::one_for_all, Feed::endless);
+  EXPECT_TRUE(fails_with(fed_->get(60s), ErrorKind::closed, "stopped waiting for room"));
+  supervisor_->kill();
+}
+
+TEST_P(WaitingSibling, HasAWaitInWhichNothingHappensCut) {
+  start(Strategy::one_for_all, Feed::receive);
+  ASSERT_TRUE(fails_with(fed_->get(30s), ErrorKind::closed, "stopped waiting"));
+  EXPECT_TRUE(eventually([&] { return has_restarted(); }));
+}
+
+TEST_F(Scribes, ParentReportsTheOutboxOfAProcessThatIsKilled) {
+  constexpr int kRoom = 8;
+  const auto scribe =
+      node()
+          .spawn<Scribe>({.name = "Scribe", .mailbox = kRoom, .dedicated_thread = true},
+                         written_.sender)
+          .unwrap();
+  const auto feeder =
+      node().spawn_process<Feeder>({.dedicated_thread = true}, scribe, written_.sender).unwrap();
+  feeder.ask(Feed::outbox).get().unwrap();
+  read(1 + kFed);
+  hold(scribe, Act::pid);
+  feeder.ask(Feed::outbox).get().unwrap();
+  feeder.kill();
+  feeder.join().unwrap();
+  open();
+  EXPECT_EQ(lost(), kFed - kRoom);
+  EXPECT_THAT(log(), Contains(HasSubstr("992 messages to \"Scribe\" were lost: ")));
 }
 
 TEST_P(AnyEnding, SupervisorThatGivesUpReportsWhatWasKept) {
@@ -559,5 +678,6 @@ TEST_F(Scribes, CommandWithNoNameIsKnownByTheTypeThatItHosts) {
 }  // namespace baton::test
 
 int main(int argc, char** argv) {
-  return baton::testing::main<baton::test::Scribe, baton::test::Agent>(argc, argv);
+  return baton::testing::main<baton::test::Scribe, baton::test::Agent, baton::test::Feeder>(argc,
+                                                                                            argv);
 }

@@ -7,6 +7,7 @@
 #include "baton/result.hpp"
 #include "transport/src/ring.hpp"
 #include "transport/src/shared_memory.hpp"
+#include "transport/src/unsent_tells.hpp"
 
 namespace baton::detail {
 
@@ -58,6 +59,7 @@ struct LinkMemory {
     std::atomic<std::uint32_t> orphaned_tells;
     std::array<Lane, kMaxLanes> lanes;
     Receipts receipts;
+    UnsentTells unsent_tells;
   };
 
   static Result<Fd> create() { return create_shared_memory("baton-link", sizeof(LinkMemory)); }

@@ -63,8 +63,12 @@ class PoolMemory {
   /// Has `note_sigterm`, which a signal handler may call, write to this pool and no other.
   void take_notes_of_sigterm() noexcept { taking_notes = this; }
   static void note_sigterm() noexcept;
-  /// Whether the owner has said that SIGTERM is ending it.
+  /// Whether the owner, a Python program, has said that it has had SIGTERM.
   [[nodiscard]] bool has_sigterm() const noexcept { return header_->sigterm != 0; }
+  /// When a process of the owner's tree was last at work after SIGTERM, in ticks of the clock.
+  [[nodiscard]] std::atomic<std::int64_t>& work_after_sigterm() const noexcept {
+    return header_->work_after_sigterm;
+  }
 
   /// Where in the file the blocks are, and the bitmap of one slot.
   [[nodiscard]] ByteRange blocks() const noexcept { return {kFirstBlock, size_}; }
@@ -85,6 +89,7 @@ class PoolMemory {
     Claims claims;
     SlabRoster roster;
     std::atomic<std::uint32_t> sigterm;
+    std::atomic<std::int64_t> work_after_sigterm;
     NodeRecord record;
   };
   static_assert(sizeof(Header) <= kFirstBlock);

@@ -7,4 +7,8 @@ namespace baton::detail {
 /// default now. Only for a process that Baton runs or Python's: a node by itself handles no signal.
 bool catch_sigterm(void (*on_sigterm)());
 
+/// If the program has a handler of its own for SIGTERM, has `on_sigterm` called before it each
+/// time, until the program sets another.
+void overhear_sigterm(void (*on_sigterm)());
+
 }  // namespace baton::detail

@@ -3,6 +3,7 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <csignal>
 
 #include "actors/src/actor.hpp"
@@ -43,9 +44,9 @@ void SigtermWatch::start() {
   catch_sigterm(announce_sigterm);
 }
 
-bool SigtermWatch::adopt_orphan(bool has_parent_had_it) {
-  is_orphan_ = has_had_sigterm || has_parent_had_it;
-  if (is_orphan_) begin();
+bool SigtermWatch::adopt_orphan() {
+  is_orphan_ = has_had_sigterm || parent_->pool().has_sigterm();
+  is_orphan_ ? begin() : parent_.reset();
   return is_orphan_;
 }
 
@@ -60,6 +61,7 @@ void SigtermWatch::look() {
   const auto limit = core_.options().stop_timeout.length();
   const auto actor = std::dynamic_pointer_cast<Actor>(core_.registry().find(Mailbox::kHosted));
   if (actor && has_work(*actor)) worked_at_ = now;
+  share_time_of_work(now);
   if (actor && is_orphan_) actor->begin_wind_down();
   // A parent that is winding it down may still have others send to it, and has limits of its own.
   const bool is_parents = actor && !is_orphan_ && actor->is_winding_down();
@@ -74,6 +76,28 @@ void SigtermWatch::look() {
     ::kill(::getpid(), SIGTERM);
   }
   core_.timers().after(kLookAfterSigterm, [self = shared_from_this()] { self->look(); });
+}
+
+void SigtermWatch::share_time_of_work(Deadline now) {
+  const auto learn_from = [&](const Peer& peer) {
+    // A program that outlives the signal is finishing something that Baton cannot see.
+    const bool is_finishing = peer.pool().has_sigterm() && !peer.has_ended();
+    const Deadline noted{Deadline::duration(peer.pool().work_after_sigterm())};
+    worked_at_ = std::max(worked_at_, is_finishing ? now : std::min(noted, now));
+  };
+  const auto tell = [&](const Peer& peer) {
+    // If this overwrites a later time, its writer puts that back at its next look.
+    const auto ticks = worked_at_.time_since_epoch().count();
+    if (peer.pool().work_after_sigterm() < ticks) peer.pool().work_after_sigterm() = ticks;
+  };
+  const Peer& self = *core_.transport().self();
+  learn_from(self);
+  if (parent_) learn_from(*parent_);
+  core_.transport().ledger().read_journals();
+  core_.transport().ledger().for_each_token_holder(
+      [&](std::uint64_t /*number*/, const Peer& holder) { learn_from(holder); });
+  tell(self);
+  if (parent_) tell(*parent_);
 }
 
 bool SigtermWatch::has_work(Actor& actor) {

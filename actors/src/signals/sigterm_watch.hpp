@@ -8,12 +8,17 @@
 namespace baton::detail {
 
 class Actor;
+class Peer;
 
 /// What SIGTERM does to a spawned process that has no action of its own for it.
 ///
-/// The parent has probably had the signal too, and needs the actor to finish its own requests. So
-/// the actor goes on until its parent ends it, it has been idle for `kIdle`, or the node's
-/// `stop_timeout` has passed. Then it is drained. A second SIGTERM has the default action.
+/// The rest of the tree has probably had the signal too, and needs the actor to finish its own
+/// requests. So the actor goes on until its parent ends it, all that have had the signal have been
+/// idle for `kIdle`, or the node's `stop_timeout` has passed. Then it is drained. A second SIGTERM
+/// has the default action.
+///
+/// The time of the latest work spreads through the headers of the pools, which outlast a parent
+/// that dies: each watch raises its own and its parent's to the latest that it can see.
 class SigtermWatch : public std::enable_shared_from_this<SigtermWatch> {
  public:
   static constexpr std::chrono::seconds kIdle{2};
@@ -21,24 +26,28 @@ class SigtermWatch : public std::enable_shared_from_this<SigtermWatch> {
   /// Whether an actor ended like that, which is no failure of its own.
   static bool has_drained(const Reason& reason);
 
-  explicit SigtermWatch(Core& core) : core_(core) {}
+  SigtermWatch(Core& core, std::shared_ptr<Peer> parent)
+      : core_(core), parent_(std::move(parent)) {}
 
   /// Once, on the main thread. Without a descriptor to spare, it leaves the default action.
   void start();
 
   /// On the service thread, once the parent is lost. True if SIGTERM has come, here or to the
   /// parent: the actor then finishes its mailbox, and this ends the process if that gets stuck.
-  bool adopt_orphan(bool has_parent_had_it);
+  bool adopt_orphan();
 
  private:
   void begin();
   void look();
   [[nodiscard]] bool has_work(Actor& actor);
+  /// Brings `worked_at_` and the headers up to date with each other.
+  void share_time_of_work(Deadline now);
 
   Core& core_;
   Service::Watch watch_;
 
   // The service thread's.
+  std::shared_ptr<Peer> parent_;  // Null once it has been lost with no SIGTERM.
   Deadline began_ = kNever;
   Deadline worked_at_;
   Deadline took_mail_at_;

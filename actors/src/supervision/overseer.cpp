@@ -8,6 +8,7 @@
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/signals/sigterm_watch.hpp"
+#include "actors/src/supervision/unblocker.hpp"
 #include "actors/src/this_thread.hpp"
 
 namespace baton::detail {
@@ -21,6 +22,16 @@ double seconds(Timeout timeout) { return std::chrono::duration<double>(timeout.l
 
 bool calls_for_restart(Restart restart, const Reason& reason) {
   return restart == Restart::always || (restart == Restart::on_failure && !reason.is_normal());
+}
+
+/// Adds the incarnations of `stopping` and the refs of `paused` to `plan`, and starts it.
+void unblock(std::span<const Ward> stopping, std::span<const Ward> paused, Unblocker::Plan plan) {
+  for (const Ward& ward : stopping) {
+    if (ward.incarnation()) plan.stopping.push_back(RefAccess::pin(*ward.incarnation())->target());
+  }
+  if (plan.stopping.empty()) return;
+  for (const Ward& ward : paused) plan.refs.emplace(ward.ref().id(), ward.stand_in());
+  Unblocker::start(stopping.front().stand_in()->core(), std::move(plan));
 }
 
 }  // namespace
@@ -50,6 +61,7 @@ Future<void> Overseer::handle(const AnyRef& child, Context& context) {
                            in_quotes(child.name()), in_quotes(options_.name))});
   } else {
     ward->replace(std::move(done));
+    unblock({ward, 1}, {ward, 1}, {.cause = "it is being restarted"});
     if (ward->incarnation() && !options_.stop_timeout.is_never()) {
       context.after(options_.stop_timeout, [this, old = ward->incarnation()->id()](Context& own) {
         force_replacement(old, own);
@@ -103,7 +115,10 @@ void Overseer::recover(Ward& failed, const std::string& cause, Context& context,
   for (Ward& ward : std::views::reverse(group)) {
     if (!ward.incarnation()) continue;
     context.demonitor(*ward.incarnation());
+    ward.pause();  // Again, for a later sibling may have needed it.
     ward.incarnation()->stop();
+    // No child is restarted during the wait, in the group or not.
+    unblock({&ward, 1}, wards_, {.cause = cause, .cuts_idle_waits = true});
     if (!ward.await_end(options_.stop_timeout)) return;
     if (ward.restart() == Restart::never && !ward.is_being_replaced()) {
       ward.close(ward.last_down().reason);
@@ -172,6 +187,7 @@ void Overseer::on_stop(const Reason& reason, Context& context) {
   const bool drains = reason.is_normal() && self.is_draining() && !self.was_stopped();
   if (!drains) {
     for (Ward& ward : wards_) ward.pause();
+    unblock(wards_, wards_, {.cause = "their supervisor is ending"});
   }
   WindDown ending(core, {.limit = options_.stop_timeout,
                          .is_abandoned = [&] { return self.is_killed() || core.is_closing(); },

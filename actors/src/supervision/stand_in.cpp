@@ -35,6 +35,15 @@ PinPtr StandIn::pause() {
   return incarnation_;
 }
 
+bool StandIn::resume() {
+  std::unique_lock lock(state_mutex_);
+  if (!incarnation_ || incarnation_->target()->is_closed()) return false;
+  const auto former = exchange_destination(incarnation_);
+  lock.unlock();
+  poke();
+  return true;
+}
+
 void StandIn::vacate(Reason reason) {
   const auto ended = pause();
   // One that is stuck in a handler has not handed its mail back.

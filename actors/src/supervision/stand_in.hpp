@@ -19,6 +19,8 @@ class StandIn final : public Forwarder {
   bool attach(PinPtr incarnation);
   /// Has mail wait for the next incarnation, and gives the current one, if any.
   PinPtr pause();
+  /// Undoes that. False if there is no incarnation that still takes mail.
+  bool resume();
   /// The incarnation has ended, or is given up. If the child has been dismissed, so does this, for
   /// that `reason`, unless it is draining and has had messages back.
   void vacate(Reason reason);

@@ -19,6 +19,7 @@ class Ward {
 
   /// The ref that users have.
   [[nodiscard]] const AnyRef& ref() const noexcept { return ref_; }
+  [[nodiscard]] const std::shared_ptr<StandIn>& stand_in() const noexcept { return stand_in_; }
   /// Empty while the child is down.
   [[nodiscard]] const std::optional<AnyRef>& incarnation() const noexcept { return incarnation_; }
   /// Why the last incarnation ended, under the id of `ref`.

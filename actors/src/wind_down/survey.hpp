@@ -86,10 +86,11 @@ struct SurveyRequest {
   bool is_for_all = false;              ///< Every actor is winding down,
   std::vector<ActorId> wind_down;       ///< or these are.
   bool recheck = false;
+  std::vector<ActorId> lift;  ///< See `lift_bounds`.
   std::vector<ActorId> cut;
   std::vector<ActorId> stop;
   std::vector<ActorId> kill;
 };
-BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, cut, stop, kill)
+BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, lift, cut, stop, kill)
 
 }  // namespace baton::detail

@@ -8,6 +8,7 @@
 #include "actors/src/mailbox.hpp"
 #include "actors/src/proxy.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "actors/src/supervision/unblocker.hpp"
 #include "baton/future.hpp"
 
 namespace baton::detail {
@@ -25,6 +26,7 @@ void obey_request(Core& core, const SurveyRequest& request) {
     }
   };
   for_each_here(request.wind_down, [](Mailbox& each) { each.begin_wind_down(); });
+  for_each_here(request.lift, lift_bounds);
   for_each_here(request.cut, [](Mailbox& each) { each.cut_wait(); });
   for_each_here(request.stop, [](Mailbox& each) { each.obey({.order = Command::Order::stop}); });
   // By the parent too, because a request, unlike an order, is not sent when the link is full.
