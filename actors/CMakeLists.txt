@@ -121,8 +121,11 @@ baton_add_library(actors
   src/supervision/ward.cpp
   src/wind_down/assessment.cpp
   src/wind_down/backlog_marks.cpp
+  src/wind_down/open_promise.cpp
   src/wind_down/process_tree.cpp
+  src/wind_down/replay_loops.cpp
   src/wind_down/scope.cpp
+  src/wind_down/stop_hooks.cpp
   src/wind_down/stop_order.cpp
   src/wind_down/surveyor.cpp
   src/wind_down/user_threads.cpp

@@ -196,7 +196,7 @@ bool Actor::has_run_out() {
   }
   if (is_suspended() || !outbox_.empty()) return false;
   if (!draining_ && plans_ && plans_->commitments != 0) return false;
-  return is_empty();
+  return is_empty() && (draining_ || !stays_for_promises());
 }
 
 Reason Actor::why_run_out() {
@@ -218,6 +218,7 @@ void Actor::handle(Mail& mail) {
   is_local_in_hand_.store(mail.counted, std::memory_order_relaxed);
   Envelope* envelope = mail.envelope();
   if (envelope == nullptr) {
+    in_hand_ = InHand::other;
     guard(static_cast<ErrandMail&>(mail).errand);
     return;
   }
@@ -231,6 +232,7 @@ void Actor::handle(Mail& mail) {
     senders_in_hand_.note(core(), *envelope);
   }
   const bool is_tell = !envelope->responder;
+  in_hand_ = is_tell ? InHand::tell : InHand::other;
   if (envelope->credit.is_kept() && !behavior_->sets_messages_aside()) envelope->credit.begin();
   const bool threw = !guard(
       [&] {
@@ -271,6 +273,9 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   if (!senders_in_hand_.empty()) [[unlikely]] {
     is_suspended() && returned ? senders_in_hand_.release_unwound()
                                : senders_in_hand_.settle(core(), failure().has_value());
+  }
+  if (freshness_ != Freshness::stale || winding_down_) [[unlikely]] {
+    outdate_notes();
   }
   activity_.end();
   return returned;
@@ -358,10 +363,15 @@ void Actor::request_end(Reason reason, bool at_once) {
 void Actor::wind_up(const Reason& reason) {
   close_for(reason);
   if (plans_) plans_->resume = nullptr;
+  if (wait_was_cut_ && plans_ && plans_->suspended_tell) report_lost_tell(cut_error("a reply"));
   end_suspended_tell(!wait_was_cut_);
   is_awaiting_ = false;
   if (started_ && !std::exchange(has_run_on_stop_, true)) {
+    if (winding_down_ && reason.is_normal()) finish_callbacks();
+    in_hand_ = InHand::other;
+    is_in_on_stop_ = true;
     guard([&] { behavior_->on_stop(reason, context_); });
+    is_in_on_stop_ = false;
   }
   if (!outbox_.empty()) flush_outbox();
   // What `on_stop` has sent leaves the outbox first, and then this is called again.

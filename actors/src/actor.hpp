@@ -73,18 +73,31 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Stops its timers.
   void begin_wind_down() override;
   void cut_wait() override;
+  void cut_loop() override;
   [[nodiscard]] bool is_winding_down() const noexcept { return winding_down_; }
   [[nodiscard]] bool is_killed();
   /// Whether it was ordered to end, and did not just run out of mail.
   [[nodiscard]] bool was_stopped();
   /// A supervisor's timers go on in a wind-down, and it ends after its children.
   void mark_as_supervisor() noexcept { is_supervisor_ = true; }
+  void mark_as_server() noexcept { is_server_ = true; }
+  [[nodiscard]] bool runs_users_code() const noexcept {
+    return profile().counts_losses && !is_server_;
+  }
+  /// Both are for `OpenPromise`.
+  void count_promise_made() noexcept;
+  void count_promise_settled() noexcept { ++promises_settled_; }
 
   // These are for the thread that is running the actor.
 
   /// Whether `error`, which has left a handler, only says that a wait was ended because the actor
   /// is ending. That is no failure.
   [[nodiscard]] bool is_excused(const Error& error);
+  void count_replay_use(ReplayUse use) noexcept {
+    ++(use == ReplayUse::insert ? replay_inserts_ : replay_samples_);
+  }
+  /// As the function of that name, while it winds down.
+  Result<void> begin_replay_call(const Profile& replay, ReplayUse use);
   /// As `ContextAccess::put_off`.
   TimerId put_off(Timeout delay, Errand errand);
   /// Whether its suspended handler is only letting time pass, and less than a wind-down gives it.
@@ -121,7 +134,9 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// For a handler that is about to sleep, perhaps until its own messages have had an effect: sends
   /// what fits, and has the thread woken when more may.
   void keep_sending();
-  void when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand);
+  /// A wind-down may fail `slot`, or the one that it only `echoes`.
+  void when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand,
+                  const std::shared_ptr<ReplySlot>& echoes = nullptr);
   void suspend(const std::shared_ptr<ReplySlot>& slot, Errand resume);
   TimerId start_timer(Timeout delay, bool repeat, Errand errand);
   void cancel_timer(TimerId id);
@@ -137,15 +152,36 @@ class Actor final : public Mailbox, public Job, public Waker {
     bool is_commitment = false;
   };
 
+  struct Continuation {
+    Errand errand;
+    std::weak_ptr<ReplySlot> awaited;
+  };
+
+  /// What only the actor's own thread can tell a survey.
+  struct Notes {
+    std::vector<ActorId> awaited_by_callbacks;
+    bool has_single_timer = false;  // That is due within the limit.
+
+    // Of the handler in hand.
+    std::uint64_t replay_calls = 0;
+    std::vector<ActorId> inserts_into;
+    std::vector<ActorId> samples_from;
+    bool loop_is_cut = false;
+  };
+  /// Of the first two notes. A survey asks for them, and they hold until another handler has run.
+  enum class Freshness : std::uint8_t { stale, asked_for, being_taken, fresh };
+  enum class InHand : std::uint8_t { other, tell, callback };
+
   /// What the actor waits for, apart from messages. Most actors never need it.
   struct Plans {
     std::uint64_t last_id = 0;
     std::map<std::uint64_t, Timer> timers;
-    std::map<std::uint64_t, Errand> continuations;
+    std::map<std::uint64_t, Continuation> continuations;
     std::map<ActorId, Presence::MonitorId> monitors;
     Errand resume;
     Waiting suspension;
     std::optional<Credit> suspended_tell;  // Set while a handler that waits has no asker.
+    std::optional<Deadline> stays_until;   // For its promises.
     std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
   };
 
@@ -180,6 +216,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   Timers::Key arm(std::uint64_t id, Deadline due);
   void ring(std::uint64_t id);
   void drop_plans();
+  void run_callback(std::uint64_t id);
 
   // actor_wind_down.cpp.
   void note_stop_hook();
@@ -193,6 +230,16 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// False if the message in hand counts as lost.
   bool excuse(const Error& error, Responder* asker);
   void ring_what_was_put_off();
+  [[nodiscard]] bool has_promises() const noexcept { return promises_settled_ != promises_made_; }
+  /// For one that has lost its refs: whether a thread may yet keep a promise that it has made.
+  [[nodiscard]] bool stays_for_promises();
+  /// Needs `alert_mutex_`.
+  Notes& notes();
+  void take_notes();
+  void outdate_notes();
+  void add_notes(MailboxStatus& status);
+  void fail_callbacks();
+  void finish_callbacks();
 
   std::unique_ptr<Behavior> behavior_;
   PinPtr lasting_ref_;
@@ -235,6 +282,19 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<bool> is_sleeping_{false};
   std::atomic<bool> wait_was_cut_{false};
   std::atomic<bool> outbox_is_cut_{false};
+  std::atomic<bool> is_server_{false};
+  std::atomic<bool> lists_threads_{false};
+  std::atomic<bool> is_in_on_stop_{false};
+  std::atomic<bool> promises_are_cut_{false};
+  std::atomic<Freshness> freshness_{Freshness::stale};
+  std::atomic<std::uint8_t> callback_cuts_{0};
+  std::atomic<std::uint32_t> promises_made_{0};
+  std::atomic<std::uint32_t> promises_settled_{0};
+  std::atomic<std::uint32_t> replay_inserts_{0};
+  std::atomic<std::uint32_t> replay_samples_{0};
+  std::unique_ptr<Notes> notes_;  // Guarded by `alert_mutex_`.
+  InHand in_hand_ = InHand::other;
+  bool has_logged_callback_ = false;
   bool was_excused_ = false;
   bool has_run_on_stop_ = false;
 

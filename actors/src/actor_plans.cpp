@@ -23,21 +23,25 @@ void Actor::drop_plans() {
 // The user's callbacks stay with the actor, and other threads get only their numbers. So they are
 // run and destroyed on the actor's own turn, and never after it has ended.
 
-void Actor::when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand) {
+void Actor::when_ready(const std::shared_ptr<ReplySlot>& slot, Errand errand,
+                       const std::shared_ptr<ReplySlot>& echoes) {
   const auto id = ++plans().last_id;
-  plans_->continuations.emplace(id, std::move(errand));
+  plans_->continuations.emplace(id, Continuation{std::move(errand), echoes ? echoes : slot});
   ++plans_->commitments;
   ++callbacks_;
   auto notify = [weak = std::weak_ptr(self()), id] {
     const auto actor = weak.lock();
     if (!actor) return;
-    actor->push_urgent([raw = actor.get(), id] {
-      --raw->plans_->commitments;
-      --raw->callbacks_;
-      raw->plans_->continuations.extract(id).mapped()();
-    });
+    actor->push_urgent([raw = actor.get(), id] { raw->run_callback(id); });
   };
   slot ? slot->on_ready(notify) : notify();
+}
+
+void Actor::run_callback(std::uint64_t id) {
+  in_hand_ = InHand::callback;
+  --plans_->commitments;
+  --callbacks_;
+  plans_->continuations.extract(id).mapped().errand();
 }
 
 void Actor::suspend(const std::shared_ptr<ReplySlot>& slot, Errand resume) {
@@ -93,7 +97,10 @@ void Actor::ring(std::uint64_t id) {
   const auto found = plans_->timers.find(id);
   if (found == plans_->timers.end()) return;
   Timer& timer = found->second;
-  if (winding_down_ && !timer.is_put_off && !is_supervisor_) return cancel_timer(TimerId{id});
+  if (winding_down_ && !timer.is_put_off && !is_supervisor_) {
+    const bool may_reply = timer.is_commitment && has_promises();
+    if (!may_reply) return cancel_timer(TimerId{id});
+  }
   auto errand = std::move(timer.errand);  // The callback may cancel its own timer.
   if (timer.period.count() == 0) {
     cancel_timer(TimerId{id});

@@ -1,10 +1,21 @@
 // An actor's part in a wind-down: saying what it does, and giving up what cannot be finished.
 
+#include <fmt/core.h>
+
+#include <algorithm>
+
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/reply_slot.hpp"
 #include "actors/src/this_thread.hpp"
 
 namespace baton::detail {
+namespace {
+
+/// A callback may ask again whenever it fails. After this many cuts, it runs as the actor stops.
+constexpr std::uint8_t kMostCallbackCuts = 2;
+
+}  // namespace
 
 std::uint64_t number_of_this_actor(const Core& core) noexcept {
   const Actor* actor = this_thread.actor;
@@ -14,6 +25,13 @@ std::uint64_t number_of_this_actor(const Core& core) noexcept {
 MailboxStatus Actor::status(bool recheck) {
   using State = MailboxStatus::State;
   if (recheck) wait_state_.ask_to_recheck();
+  const bool has_promised = has_promises() && !promises_are_cut_;
+  const bool has_callbacks = callbacks_ != 0 && runs_users_code();
+  auto stale = Freshness::stale;
+  if ((has_promised || has_callbacks) &&
+      freshness_.compare_exchange_strong(stale, Freshness::asked_for)) {
+    push_urgent([this] { take_notes(); });
+  }
   // The state is read before the counters: whatever changes it afterwards moves one of them.
   const auto handler = activity_.read();
   // On a manual node, a handler that has begun is further down the stack of the thread that asks.
@@ -28,7 +46,7 @@ MailboxStatus Actor::status(bool recheck) {
   status.kind = is_supervisor_ ? MailboxStatus::Kind::supervisor : MailboxStatus::Kind::actor;
   if (is_in_handler || is_asleep || unsent + status.backlog != 0) status.state = State::waiting;
   if (is_running) status.state = State::running;
-  status.activity += pokes + wait_state_.wakes();
+  status.activity += pokes + wait_state_.wakes() + promises_settled_;
   status.backlog += unsent + (is_in_handler || is_running ? 1 : 0);
   if (is_in_handler) status.in_handler_for = handler.age;
   status.has_rechecked = !is_asleep || wait_state_.has_rechecked();
@@ -36,10 +54,127 @@ MailboxStatus Actor::status(bool recheck) {
   status.is_winding_down = winding_down_;
   status.sent_to = sent_to_;
   status.stop_hook = is_supervisor_ ? 0 : stop_hook_.load();
+  status.is_in_stop_hook = is_in_on_stop_ && status.stop_hook != 0 && runs_users_code();
+  status.is_server = is_server_;
+  status.has_promises = has_promised;
+  status.lists_threads = lists_threads_;
+  status.is_cuttable = has_callbacks && callback_cuts_ < kMostCallbackCuts;
+  status.inserts = replay_inserts_;
+  status.samples = replay_samples_;
+  add_notes(status);
   return status;
 }
 
+void Actor::count_promise_made() noexcept {
+  ++promises_made_;
+  if (promises_are_cut_) promises_are_cut_ = false;
+}
+
+bool Actor::stays_for_promises() {
+  constexpr std::chrono::milliseconds kLookAgain{20};
+  if (!has_promises()) return false;
+  if (winding_down_) return true;                               // The wind-down decides.
+  if (!guard([&] { behavior_->list_threads(); })) return true;  // It ends for that failure.
+  UserThreads& threads = core().scheduler().user_threads();
+  if (!threads.has_started_any() && (lists_threads_ || !threads.has_unknown())) return false;
+  auto& until = plans().stays_until;
+  if (!until) until = core().timers().deadline_after(core().options().stop_timeout);
+  if (core().timers().has_passed(*until)) {
+    core().log(
+        LogLevel::warning,
+        fmt::format("gave up waiting for {}, which has a deferred reply and no refs (stop_timeout)",
+                    in_quotes(profile().name)));
+    return false;
+  }
+  start_timer(kLookAgain, false, [] {});
+  return true;
+}
+
+Actor::Notes& Actor::notes() {
+  if (!notes_) notes_ = std::make_unique<Notes>();
+  return *notes_;
+}
+
+void Actor::take_notes() {
+  freshness_ = Freshness::being_taken;
+  if (has_promises()) behavior_->list_threads();
+  Notes taken;
+  for (const auto& [id, callback] : plans().continuations) {
+    const auto slot = callback.awaited.lock();
+    if (slot && slot->source() != nullptr)
+      taken.awaited_by_callbacks.push_back(slot->source()->profile().id);
+  }
+  const auto limit = core().timers().deadline_after(core().options().stop_timeout);
+  taken.has_single_timer = std::ranges::any_of(plans().timers, [&](const auto& entry) {
+    return entry.second.is_commitment && entry.second.key.first < limit;
+  });
+  const std::scoped_lock lock(alert_mutex_);
+  notes() = std::move(taken);
+}
+
+void Actor::outdate_notes() {
+  const Freshness was = freshness_;
+  if (was == Freshness::fresh) freshness_ = Freshness::stale;
+  if (was == Freshness::being_taken) freshness_ = Freshness::fresh;
+  if (was == Freshness::being_taken) return;
+  const std::scoped_lock lock(alert_mutex_);
+  notes_.reset();
+}
+
+void Actor::add_notes(MailboxStatus& status) {
+  const std::scoped_lock lock(alert_mutex_);
+  if (!notes_) return;
+  if (status.state == MailboxStatus::State::idle) {
+    status.awaits = notes_->awaited_by_callbacks;
+    status.is_answering = status.has_promises && notes_->has_single_timer;
+  }
+  status.replay_calls = notes_->replay_calls;
+  status.inserts_into = notes_->inserts_into;
+  status.samples_from = notes_->samples_from;
+}
+
+Result<void> Actor::begin_replay_call(const Profile& replay, ReplayUse use) {
+  const std::scoped_lock lock(alert_mutex_);
+  Notes& own = notes();
+  const bool inserts = use == ReplayUse::insert;
+  if (own.loop_is_cut) {
+    wait_was_cut_ = true;
+    return Error(
+        ErrorKind::closed,
+        fmt::format("stopped a loop of {} {}: this actor is ending, and nobody {} that replay",
+                    inserts ? "inserts into" : "samples from", in_quotes(replay.name),
+                    inserts ? "samples" : "fills"));
+  }
+  ++own.replay_calls;
+  auto& used = inserts ? own.inserts_into : own.samples_from;
+  if (std::ranges::count(used, replay.id) == 0) used.push_back(replay.id);
+  return {};
+}
+
+void Actor::cut_loop() {
+  const std::scoped_lock lock(alert_mutex_);
+  if (notes_ && notes_->replay_calls != 0) notes_->loop_is_cut = true;
+}
+
+void Actor::fail_callbacks() {
+  for (const auto& [id, callback] : plans().continuations) {
+    if (const auto slot = callback.awaited.lock()) slot->cut();
+  }
+}
+
+void Actor::finish_callbacks() {
+  if (callbacks_ == 0 || !runs_users_code()) return;
+  fail_callbacks();
+  // Not those that they add.
+  const auto last = plans_->last_id;
+  const auto& all = plans_->continuations;
+  while (!all.empty() && all.begin()->first <= last) {
+    if (!guard([&] { run_callback(all.begin()->first); })) return;
+  }
+}
+
 void Actor::note_stop_hook() {
+  if (behavior_->lists_threads()) lists_threads_ = true;
   const auto name = behavior_->stop_hook();
   if (!name.empty()) stop_hook_ = std::hash<std::string_view>()(name) | 1;
 }
@@ -62,9 +197,15 @@ void Actor::cut_wait() {
     wait_was_cut_ = true;
     return is_awaiting_ ? abort({}) : wait_state_.cut();
   }
-  if (unsent_ == 0) return;
-  outbox_is_cut_ = true;
-  wake();
+  if (unsent_ != 0) {
+    outbox_is_cut_ = true;
+    return wake();
+  }
+  if (callbacks_ != 0 && runs_users_code() && callback_cuts_ < kMostCallbackCuts) {
+    ++callback_cuts_;
+    return push_urgent([this] { fail_callbacks(); });
+  }
+  promises_are_cut_ = true;
 }
 
 bool Actor::is_killed() {
@@ -99,10 +240,19 @@ std::optional<Error> Actor::excused_exception() {
 bool Actor::excuse(const Error& error, Responder* asker) {
   wait_was_cut_ = false;
   if (asker != nullptr) asker->fail(error);
-  core().log(LogLevel::info, error.context(in_quotes(profile().name)).message());
+  const std::string why(error.message().substr(0, error.message().find('\n')));  // No traceback.
+  const auto given_up = fmt::format("{} gave up a handler: {}", in_quotes(profile().name), why);
+  if (in_hand_ == InHand::callback) {
+    if (!std::exchange(has_logged_callback_, true)) core().log(LogLevel::warning, given_up);
+    return true;
+  }
+  if (in_hand_ == InHand::other) core().log(LogLevel::info, given_up);
   // The first ends a loop that was meant to last as long as the program, and the mail behind it may
   // yet be handled. Another shows that it cannot be.
-  if (!std::exchange(was_excused_, true) && !interrupted_) return true;
+  if (!std::exchange(was_excused_, true) && !interrupted_) {
+    if (in_hand_ == InHand::tell) report_lost_tell(Error("its handler was given up: " + why));
+    return true;
+  }
   obey({.order = Command::Order::stop});
   return false;
 }

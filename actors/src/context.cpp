@@ -5,6 +5,7 @@
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/reply_slot.hpp"
+#include "actors/src/this_thread.hpp"
 
 namespace baton {
 namespace {
@@ -47,6 +48,7 @@ void Context::when_ready(const std::shared_ptr<detail::ReplySlot>& slot, Errand 
 
 std::pair<detail::Responder, std::shared_ptr<detail::ReplySlot>> Context::make_slot() {
   auto slot = std::make_shared<detail::ReplySlot>(actor_.shared_from_this(), detail::kNever);
+  slot->hold(detail::OpenPromise(actor_));
   return {detail::ReplySlot::open_ask(slot), slot};
 }
 
@@ -58,6 +60,19 @@ namespace detail {
 
 TimerId ContextAccess::put_off(Context& context, Timeout delay, UniqueFunction<void()> work) {
   return context.actor_.put_off(delay, std::move(work));
+}
+
+void ContextAccess::mark_as_server(Context& context) { context.actor_.mark_as_server(); }
+
+void ContextAccess::count_replay_use(Context& context, ReplayUse use) {
+  context.actor_.count_replay_use(use);
+}
+
+Result<void> begin_replay_call(const AnyRef& replay, ReplayUse use) {
+  Actor* caller = this_thread.actor;
+  const PinPtr& pin = RefAccess::pin(replay);
+  if (caller == nullptr || !caller->is_winding_down() || !pin) return {};
+  return caller->begin_replay_call(pin->target()->profile(), use);
 }
 
 void ContextAccess::suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,

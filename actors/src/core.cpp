@@ -11,6 +11,7 @@
 #include "actors/src/hangs/full_pool.hpp"
 #include "actors/src/hosts/greeting.hpp"
 #include "actors/src/this_thread.hpp"
+#include "actors/src/wind_down/stop_hooks.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "gpu/src/gpu_storage.hpp"
 
@@ -100,8 +101,8 @@ void Core::shutdown(UniqueFunction<void()> on_survey) {
     // Another node's handler may own this one, and has to wait like anyone else.
     const auto outer = std::exchange(this_thread, {});
     scheduler_.user_threads().withdraw();
-    wind_down(std::move(on_survey));
-    end_actors();
+    wind_down(on_survey);
+    end_actors(on_survey);
     // What fails from here on does so only because this node is leaving.
     remotes_.catch_up();
     unread_failures_.close();
@@ -132,7 +133,7 @@ void Core::shutdown(UniqueFunction<void()> on_survey) {
   });
 }
 
-void Core::wind_down(UniqueFunction<void()> on_survey) {
+void Core::wind_down(const UniqueFunction<void()>& on_survey) {
   if (registry_.is_empty() && remotes_.has_no_children()) return;
   WindDown ending(*this, {.limit = options_.stop_timeout, .is_abandoned = [&] {
                             if (on_survey) on_survey();
@@ -142,11 +143,17 @@ void Core::wind_down(UniqueFunction<void()> on_survey) {
   ending.stop_in_waves();
 }
 
-void Core::end_actors() {
+void Core::end_actors(const UniqueFunction<void()>& on_survey) {
   const auto latest = timers_.deadline_after(Child::kGrace);
   is_closing_ = true;
-  for (const auto& mailbox : registry_.close()) mailbox->abort({});
+  const auto surveyor = registry_.find(Mailbox::kSurveyor);
+  for (const auto& mailbox : registry_.close()) {
+    if (mailbox != surveyor) mailbox->abort({});
+  }
   remotes_.dismiss_children();
+  if (is_hurried()) await_stop_hooks(*this, on_survey);
+  spares_stop_hooks_ = false;
+  if (surveyor) surveyor->abort({});
   // In slices, because `hurry` may come meanwhile.
   constexpr std::chrono::milliseconds kSlice{20};
   while (!await_end_of_actors(timers_.deadline_after(kSlice))) {

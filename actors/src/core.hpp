@@ -46,6 +46,11 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   /// Has a shutdown, present or future, give up the work that is left. Children that have not gone
   /// after `grace` are killed. Any thread may call it.
   void hurry(std::chrono::nanoseconds grace);
+  /// Has a hurried shutdown wait for each `on_stop` that has begun, as `await_stop_hooks` says.
+  void spare_stop_hooks(bool spares = true) noexcept { spares_stop_hooks_ = spares; }
+  /// False again once it has waited.
+  [[nodiscard]] bool spares_stop_hooks() const noexcept { return spares_stop_hooks_; }
+  [[nodiscard]] Deadline kill_at() const noexcept { return kill_at_; }
   [[nodiscard]] bool is_hurried() const noexcept { return kill_at_.load() != kNever; }
   /// Whether a shutdown is past its wind-down, and is ending all actors at once.
   [[nodiscard]] bool is_closing() const noexcept { return is_closing_; }
@@ -113,8 +118,8 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   Result<StorageRef> await_room(const Allocation& allocation, Timeout timeout,
                                 FunctionRef<Result<StorageRef>()> attempt);
   Scheduler::Woke step_manually(Deadline deadline);
-  void wind_down(UniqueFunction<void()> on_survey);
-  void end_actors();
+  void wind_down(const UniqueFunction<void()>& on_survey);
+  void end_actors(const UniqueFunction<void()>& on_survey);
   [[nodiscard]] bool await_end_of_actors(Deadline deadline);
 
   NodeOptions options_;
@@ -147,6 +152,7 @@ class Core final : public Pool, public std::enable_shared_from_this<Core> {
   std::deque<std::pair<LogLevel, std::string>> nested_lines_;  // Logged from inside `on_log`.
   std::once_flag shutdown_;
   std::atomic<Deadline> kill_at_{kNever};  // Set by `hurry`.
+  std::atomic<bool> spares_stop_hooks_{false};
   std::atomic<bool> is_closing_{false};
   std::atomic<bool> is_stuck_{false};
   std::atomic<std::uint64_t> dropped_{0};

@@ -181,6 +181,7 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
   // The parent kills a child that lingers, unless it keeps hearing this.
   core.shutdown([&, said_at = Clock::now()]() mutable {
     if (reception->is_closed()) core.hurry(WindDown::kPromptGrace);
+    core.spare_stop_hooks(reception->is_closed());  // The parent decides how long that may take.
     if (Clock::now() - said_at < Child::kGrace / 10.0) return;
     said_at = Clock::now();
     parent->post_down(Mailbox::kHosted, reason);

@@ -36,6 +36,12 @@ void ReplySlot::dismiss() {
   if (unread_ != 0) settle_failure(true);
 }
 
+void ReplySlot::cut() {
+  if (ready_) return;
+  give_up();
+  fail(0, cut_error(awaited()));
+}
+
 void ReplySlot::settle_failure(bool was_read) {
   source_->core().unread_failures().settle(std::exchange(unread_, 0), was_read);
 }
@@ -94,6 +100,7 @@ void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
   if (is_news) unread_ = unread.hold(describe_ask(), *failure);
   reply_ = std::move(reply);
   error_ = std::move(error);
+  const auto promise = std::move(promise_);
   const auto call = std::move(call_);
   const auto timer = timer_;
   ready_ = true;

@@ -11,6 +11,7 @@
 #include "actors/src/inspection/waits.hpp"
 #include "actors/src/target.hpp"
 #include "actors/src/timers.hpp"
+#include "actors/src/wind_down/open_promise.hpp"
 #include "transport/src/light_mutex.hpp"
 
 namespace baton::detail {
@@ -34,6 +35,12 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   void give_up() noexcept { has_given_up_ = true; }
   /// The caller has learnt in another way that the ask has failed.
   void dismiss();
+  /// Fails it as a wait that a wind-down has cut, unless it is ready.
+  void cut();
+  /// Keeps `promise` until it is complete. Call it before the slot is shared.
+  void hold(OpenPromise promise) noexcept { promise_ = std::move(promise); }
+  /// Null for one that had failed from the start.
+  [[nodiscard]] const Target* source() const noexcept { return source_.get(); }
 
   void answer(std::uint64_t request, Letter reply) override;
   void fail(std::uint64_t request, Error error) override;
@@ -76,6 +83,7 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   std::weak_ptr<ReplyPort> onward_;
   std::optional<Timers::Key> timer_;
   UniqueFunction<void()> cancel_;
+  OpenPromise promise_;
 
   std::shared_ptr<AskDeadline> open_deadline_;
   UnreadFailures::Key unread_ = 0;

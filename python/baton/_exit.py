@@ -39,13 +39,22 @@ def noted_cause() -> BaseException | None:
     return _noted[1] if _noted[0] == os.getpid() else None
 
 
-def expect_other_threads() -> None:
-    """Before a wind-down: any of them may be about to end a handler's wait."""
+def _expect_threads(but: threading.Thread) -> None:
     for thread in threading.enumerate():
         # An actor's thread is listed as a dummy, if at all.
-        is_own = thread is threading.current_thread() or isinstance(thread, threading._DummyThread)
+        is_own = thread is but or isinstance(thread, threading._DummyThread)
         if not is_own and thread.native_id is not None:
             _core.expect_thread(thread.native_id)
+
+
+def expect_other_threads() -> None:
+    """Before a wind-down: any of them may be about to end a handler's wait."""
+    _expect_threads(but=threading.current_thread())
+
+
+def expect_started_threads() -> None:
+    """For an actor with an open promise, which any of them may hold."""
+    _expect_threads(but=threading.main_thread())
 
 
 def _uncaught() -> BaseException | None:
@@ -64,14 +73,15 @@ def _leave() -> None:
     # So Baton's own processes leave after Ctrl-C. A program that catches it and exits is in order.
     if cause is not None and cause.__suppress_context__ and not is_failure(cause):
         cause = cause.__context__ if isinstance(cause.__context__, KeyboardInterrupt) else cause
-    grace = _INTERRUPTED_GRACE if isinstance(cause, KeyboardInterrupt) else FAILED_GRACE
+    is_interrupted = isinstance(cause, KeyboardInterrupt)
+    grace = _INTERRUPTED_GRACE if is_interrupted else FAILED_GRACE
     expect_other_threads()
     has_failed = is_failure(cause) or (isinstance(cause, SystemExit) and bool(cause.code))
     if cause is not None and has_failed and _core.is_started():
         _core.report_senders_lost(f"raised {summary_of(cause)}")
     # Ctrl-C has cut the wait short, and the program is ending anyway.
     with contextlib.suppress(KeyboardInterrupt):
-        _core.shutdown(grace if is_failure(cause) else None, True)
+        _core.shutdown(grace if is_failure(cause) else None, True, is_interrupted)
 
 
 def leave_as_child() -> None:

@@ -78,7 +78,7 @@ def shutdown() -> None:
     exits, unless an exception ends it.
     """
     _exit.expect_other_threads()
-    _core.shutdown(None, False)
+    _core.shutdown(None, False, False)
 
 
 def stats() -> dict[str, int]:

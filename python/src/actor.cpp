@@ -37,14 +37,17 @@ class Request {
 
   void reply(nb::handle object) {
     told_.reset();
-    if (!responder_) return;
-    auto [value, moves] = encode(object);
-    detail::answer(responder_, std::move(value));
-    moves.commit();
+    if (responder_) {
+      auto [value, moves] = encode(object);
+      detail::answer(responder_, std::move(value));
+      moves.commit();
+    }
+    promise_ = {};
   }
 
   /// `pickle` is the exception itself, for an asker in Python.
   void fail(int kind, std::string text, nb::handle pickle) {
+    const auto promise = std::move(promise_);
     Error error(static_cast<ErrorKind>(kind), text);
     if (const auto actor = std::exchange(told_, nullptr)) return report_told(*actor, error);
     if (!is_call_) return responder_.fail(std::move(error));
@@ -61,12 +64,14 @@ class Request {
   void forward(Slot& slot) {
     told_.reset();
     slot.forward(std::move(responder_), is_call_);
+    promise_ = {};
   }
 
   /// Leaves this one with nobody to answer.
   Request detach() {
     Request detached({message_.method, Value()}, std::move(responder_), is_call_);
     if (!detached.responder_) detached.told_ = this_actor().shared_from_this();
+    detached.promise_ = detail::OpenPromise(this_actor());
     return detached;
   }
 
@@ -82,6 +87,7 @@ class Request {
                                           error);
   }
 
+  detail::OpenPromise promise_;  // First, so that it outlasts the responder.
   Call message_;
   detail::Responder responder_;
   std::shared_ptr<detail::Target> told_;  // The actor, for a promise that answers a tell.
@@ -105,6 +111,10 @@ class ActorBehavior final : public detail::Behavior {
 
   [[nodiscard]] const void* type() const noexcept override { return nullptr; }
   [[nodiscard]] std::string_view stop_hook() const noexcept override { return stop_hook_; }
+  [[nodiscard]] bool lists_threads() const noexcept override { return true; }
+  void list_threads() override {
+    run_or_fail([] { call(nb::module_::import_("baton._exit").attr("expect_started_threads")); });
+  }
 
   Result<void> handle(detail::Envelope& envelope, Context& context) override {
     Call message;
@@ -203,7 +213,7 @@ std::shared_ptr<detail::Target> target_of(const PinHandle& handle) {
 void then(Slot& slot, nb::handle callback) {
   detail::Actor& actor = this_actor();
   auto echo = std::make_shared<detail::ReplySlot>(actor.shared_from_this(), detail::kNever);
-  actor.when_ready(echo, errand_of(callback));
+  actor.when_ready(echo, errand_of(callback), slot.native());
   slot.listen([to = detail::Responder(echo)]() mutable { detail::answer(to, std::monostate{}); });
 }
 

@@ -48,6 +48,7 @@ class Slot {
   void wait(nb::handle timeout) const;
   void give_up() const { slot_->give_up(); }
   void dismiss() const { slot_->dismiss(); }
+  [[nodiscard]] const std::shared_ptr<detail::ReplySlot>& native() const noexcept { return slot_; }
   /// For a wait that Python does itself.
   void list_wait(detail::Waiting& waiting) const {
     slot_->list_wait(waiting, detail::Blocks::coroutine);

@@ -56,9 +56,10 @@ void configure(std::uint32_t threads, std::uint64_t pool_bytes, nb::handle stall
       .stop_timeout = timeout_of(stop_timeout)};
 }
 
-/// With a `grace`, the work that is left is given up, and children are killed after that long. It
-/// returns without waiting for a handler that is stuck.
-void shutdown(nb::handle grace, bool for_good) {
+/// With a `grace`, the work that is left is given up, and children are killed after that long,
+/// unless it `spares_on_stop` and one is running. It returns without waiting for a handler that is
+/// stuck.
+void shutdown(nb::handle grace, bool for_good, bool spares_on_stop) {
   Process& self = process();
   self.is_exiting = for_good;
   if (!self.core) return;
@@ -69,6 +70,7 @@ void shutdown(nb::handle grace, bool for_good) {
   const auto core = self.core;
   core->scheduler().user_threads().withdraw();
   const Timeout patience = timeout_of(grace);
+  core->spare_stop_hooks(spares_on_stop);
   if (!patience.is_never()) core->hurry(patience.length());
   std::packaged_task<void()> task([core] { core->shutdown(); });
   const auto done = task.get_future();
@@ -79,7 +81,6 @@ void shutdown(nb::handle grace, bool for_good) {
     return Error(ErrorKind::timed_out, "");
   };
   // What is past the grace is only the wait for killed children, and for slow peers.
-  const auto begun = detail::Clock::now();
   const auto finish = [&](detail::Deadline killed_at) {
     without_gil([&] {
       const auto deadline = killed_at + kLastSteps;
@@ -92,15 +93,21 @@ void shutdown(nb::handle grace, bool for_good) {
     // Until now, so that an `on_stop` which uses the node starts no other.
     if (self.core == core && !for_good) self.core.reset();
   };
+  const auto await_on_stop = [&](Timeout slice) -> Result<void> {
+    return core->spares_stop_hooks() ? await(slice) : Result<void>();
+  };
   try {
     while (wait(patience, await).is_err() && patience.is_never()) {
     }
+    while (wait(Timeout::never(), await_on_stop).is_err()) {
+    }
   } catch (...) {
+    core->spare_stop_hooks(false);
     core->hurry({});
     finish(detail::Clock::now());
     throw;
   }
-  finish(begun + patience.length());
+  finish(detail::Clock::now());
 }
 
 nb::dict gpu_stats(int device) {
@@ -208,7 +215,12 @@ void bind_node(nb::module_& module) {
   const auto or_none = nb::arg().none();
   module.def("configure", configure, any, any, or_none, any, any, any, any, any, or_none, any,
              or_none);
-  module.def("shutdown", shutdown, or_none, any);
+  module.def("shutdown", shutdown, or_none, any, any);
+  module.def("stop_timeout", [] {
+    const Process& self = process();
+    const Timeout limit = (self.core ? self.core->options() : self.options).stop_timeout;
+    return std::chrono::duration<double>(limit.length()).count();
+  });
   module.def("expect_thread", [](pid_t thread) {
     if (process().core) process().core->scheduler().user_threads().expect(thread);
   });

@@ -52,6 +52,10 @@ class Birth final : public detail::Behavior {
   [[nodiscard]] std::string_view stop_hook() const noexcept override {
     return born_ ? born_->stop_hook() : "";
   }
+  [[nodiscard]] bool lists_threads() const noexcept override { return true; }
+  void list_threads() override {
+    if (born_) born_->list_threads();
+  }
 
   Result<void> on_start(Context& context) override {
     // As on any thread of Python's, since what `subprocess` starts inherits the mask.

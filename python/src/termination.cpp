@@ -9,6 +9,7 @@
 #include <cerrno>
 #include <csignal>
 #include <ctime>
+#include <utility>
 
 #include "actors/src/core.hpp"
 #include "actors/src/signals/last_wind_down.hpp"
@@ -28,12 +29,21 @@ constexpr std::size_t kMostDescriptors = std::size_t{1} << 20;
 /// A bit for each descriptor that is a child's end of its lifeline.
 std::array<std::atomic<std::uint64_t>, kMostDescriptors / 64> lifelines;
 
+enum class SignalState : std::uint8_t {
+  none,
+  pending,  ///< The signal has come, and Python has yet to run the program's handler.
+  begun,
+};
+
 /// This process as the child of another.
 struct {
   std::atomic<pid_t> pid{0};
   timer_t killer{};
   std::atomic<bool> is_orphan{false};
-  std::atomic<bool> is_handling{false};
+  std::atomic<SignalState> handling{SignalState::none};
+  std::atomic<int> lifeline{-1};
+  std::atomic<std::time_t> pending_seconds{0};  // What an orphan has while a signal is pending.
+  std::atomic<void (*)(int)> pythons_handler{nullptr};
 } as_child;
 
 /// What a lifeline sends in place of SIGKILL. Its default action ends a child that is not ready.
@@ -76,14 +86,16 @@ void list_lifeline(std::size_t childs_end, bool is_open) {
 /// An orphan lives for as long as it handles a signal, and until the next.
 void decide_orphans_fate() {
   if (!as_child.is_orphan) return;
-  bool is_handling = false;
+  SignalState handling{};
   do {
-    is_handling = as_child.is_handling;
-    const itimerspec time{.it_interval = {}, .it_value = is_handling ? timespec{} : kOrphansTime};
+    handling = as_child.handling;
+    itimerspec time{};
+    if (handling == SignalState::none) time.it_value = kOrphansTime;
+    if (handling == SignalState::pending) time.it_value.tv_sec = as_child.pending_seconds;
     ::timer_settime(as_child.killer, 0, &time, nullptr);
-    set_lifelines_signal(is_handling ? SIGKILL : orphan_signal());
-  } while (is_handling != as_child.is_handling);
-  if (!is_handling) return;
+    set_lifelines_signal(handling != SignalState::none ? SIGKILL : orphan_signal());
+  } while (handling != as_child.handling);
+  if (handling == SignalState::none) return;
   for (const int number : {SIGINT, SIGTERM}) static_cast<void>(std::signal(number, SIG_DFL));
 }
 
@@ -95,13 +107,39 @@ void become_orphan(int /*number*/) {
   errno = saved;
 }
 
+void show_pending_signal(int number) {
+  const int saved = errno;
+  auto none = SignalState::none;
+  if (as_child.pid == ::getpid() &&
+      as_child.handling.compare_exchange_strong(none, SignalState::pending)) {
+    ::fcntl(as_child.lifeline, F_SETFL, O_ASYNC | O_NONBLOCK);
+    decide_orphans_fate();
+  }
+  errno = saved;
+  as_child.pythons_handler.load()(number);
+}
+
+/// Goes in front of the native handler that `signal.signal` has just set.
+void show_when_pending(int number, int lifeline, double seconds) {
+  struct sigaction action{};
+  if (::sigaction(number, nullptr, &action) != 0) return;
+  if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
+      action.sa_handler == show_pending_signal)
+    return;
+  as_child.lifeline = lifeline;
+  as_child.pending_seconds = static_cast<std::time_t>(seconds) + 1;
+  as_child.pythons_handler = std::exchange(action.sa_handler, show_pending_signal);
+  ::sigaction(number, &action, nullptr);
+}
+
 void prepare_for_orphaning() {
   if (as_child.pid == ::getpid()) return;
   sigevent event{};
   event.sigev_notify = SIGEV_SIGNAL;
   event.sigev_signo = SIGKILL;
   if (::timer_create(CLOCK_MONOTONIC, &event, &as_child.killer) != 0) return;
-  as_child.is_orphan = as_child.is_handling = false;
+  as_child.is_orphan = false;
+  as_child.handling = SignalState::none;
   as_child.pid = ::getpid();
   struct sigaction action{};
   action.sa_handler = become_orphan;
@@ -130,9 +168,11 @@ void bind_termination(nanobind::module_& module) {
              [] { detail::overhear_sigterm(detail::PoolMemory::note_sigterm); });
   module.def("list_lifeline", list_lifeline);
   module.def("prepare_for_orphaning", prepare_for_orphaning);
+  module.def("show_when_pending", show_when_pending);
   module.def("set_handling_signal", [](bool is_handling) {
     if (as_child.pid != ::getpid()) return;
-    if (as_child.is_handling.exchange(is_handling) != is_handling) decide_orphans_fate();
+    const auto handling = is_handling ? SignalState::begun : SignalState::none;
+    if (as_child.handling.exchange(handling) != handling) decide_orphans_fate();
   });
 }
 

@@ -64,6 +64,30 @@ TEST_P(Ending, TimersStop) {
   node().shutdown();
 }
 
+TEST_P(Ending, ReplyDeferredToAThreadIsWaitedFor) {
+  start();
+  const auto deferrer = finisher();
+  finisher().tell(HearFrom{deferrer, {Defer::To::thread}}).unwrap();
+  node().shutdown();
+  EXPECT_EQ(count(), 2);
+}
+
+TEST_P(Ending, ReplyDeferredToATimerIsWaitedFor) {
+  start();
+  const auto deferrer = finisher();
+  finisher().tell(HearFrom{deferrer, {Defer::To::timer}}).unwrap();
+  node().shutdown();
+  EXPECT_EQ(count(), 2);
+}
+
+TEST_P(Ending, CallbackWhoseReplyCannotComeGetsAnError) {
+  start(10s);  // A sanitizer may have a thread, which could be about to reply.
+  const auto deferrer = finisher();
+  finisher().tell(HearFrom{deferrer, {Defer::To::nothing}}).unwrap();
+  node().shutdown();
+  EXPECT_EQ(count(), 1);
+}
+
 TEST_P(Ending, WhatOnStopSendsIsHandled) {
   start();
   const auto logger = finisher({.mailbox = 2});
@@ -110,6 +134,18 @@ TEST_F(EndingNode, WaitThatCannotSucceedFailsWithClosedAndIsNoFailure) {
   node().shutdown();
   EXPECT_TRUE(fails_with(read.get(), ErrorKind::closed, "nothing is left to end the wait"));
   EXPECT_TRUE(reader.join().unwrap().is_normal());
+}
+
+TEST_F(EndingNode, ToldHandlerWhoseWaitIsCutIsReportedOnce) {
+  auto [sender, receiver] = node().channel<int>(1).unwrap();
+  const auto read = [&from = receiver](Context& /*context*/) { from.recv().unwrap(); };
+  const auto reader =
+      node().spawn<Script>({.name = "reader", .dedicated_thread = true}, read).unwrap();
+  reader.tell(Recall{}).unwrap();
+  node().shutdown();
+  EXPECT_THAT(log(),
+              Contains(::testing::HasSubstr("to \"reader\" was lost: its handler was given up")));
+  EXPECT_EQ(node().stats().messages_lost, 1);
 }
 
 TEST_F(EndingNode, CrowdFinishesItsWorkWithOrWithoutRefs) {

@@ -34,9 +34,22 @@ struct FlushTo {
 };
 BATON_MESSAGE(FlushTo, to, count)
 
+struct Defer {
+  enum class To : std::uint8_t { thread, timer, nothing };
+  To to;
+};
+BATON_MESSAGE(Defer, to)
+
+/// Adds to the tally in a callback: once for an error, and twice for a reply.
+struct HearFrom {
+  Recipient<Defer, int> other;
+  Defer request;
+};
+BATON_MESSAGE(HearFrom, other, request)
+
 class Finisher {
  public:
-  using Accepts = Messages<int, Bounce, Repeat, FlushTo>;
+  using Accepts = Messages<int, Bounce, Repeat, FlushTo, Defer, HearFrom>;
 
   explicit Finisher(Tally tally, int pause_in_us = 500)
       : tally_(std::move(tally)), pause_(pause_in_us) {}
@@ -54,6 +67,24 @@ class Finisher {
     context.after(1h, [] {});
   }
   void handle(FlushTo order) { flush_ = std::move(order); }
+  Future<int> handle(Defer request, Context& context) {
+    auto deferred = context.defer<int>();
+    promise_ = std::move(deferred.promise);
+    if (request.to == Defer::To::timer) context.after(300ms, [this] { promise_.reply(1); });
+    if (request.to == Defer::To::thread) {
+      thread_ = std::jthread([this] {
+        std::this_thread::sleep_for(300ms);
+        promise_.reply(1);
+      });
+    }
+    return std::move(deferred.future);
+  }
+  void handle(const HearFrom& order, Context& context) const {
+    context.then(order.other.ask(order.request), [this](const Result<int>& reply) {
+      tally_.add();
+      if (reply.is_ok()) tally_.add();
+    });
+  }
 
   void on_stop(Context& context) {
     for (int sent = 0; flush_ && sent < flush_->count; ++sent) context.tell(flush_->to, sent);
@@ -63,6 +94,8 @@ class Finisher {
   Tally tally_;
   std::chrono::microseconds pause_;
   std::optional<FlushTo> flush_;
+  Promise<int> promise_;
+  std::jthread thread_;
 };
 
 /// Takes its first item only after longer than a hurried node would wait.

@@ -33,6 +33,21 @@ class Replaying : public testing::Test {
   }
 };
 
+struct EndlessWriter {
+  using Accepts = Messages<Replay>;
+  void handle(const Replay& replay) const {
+    while (true) replay.insert(1.0).unwrap();
+  }
+};
+
+TEST_F(Replaying, ShutdownStopsALoopOfInsertsThatNobodySamples) {
+  const auto writer = node().spawn<EndlessWriter>({.dedicated_thread = true}).unwrap();
+  writer.tell(make({.capacity = 8})).unwrap();
+  node().shutdown();
+  EXPECT_THAT(log(), ::testing::Contains(::testing::HasSubstr("stopped a loop of inserts")));
+  EXPECT_TRUE(writer.join().unwrap().is_normal());
+}
+
 /// Passes if 40,000 draws fit `weights`, which are for the keys from `first` on. The bound is the
 /// chi-squared quantile that a right sampler passes once in 10^9 times, by Wilson and Hilferty.
 ::testing::AssertionResult draws_follow(const Replay& replay, std::uint64_t first,

@@ -86,6 +86,46 @@ class Scribe(baton.Actor):
         while True:
             replay.insert({"r": 0.0})
 
+    def insert_slowly(self, replay, count, pause):
+        for _ in range(count):
+            replay.insert({"r": 0.0})
+            time.sleep(pause)
+        self.write("inserted")
+
+    def sample(self, replay):
+        while True:
+            replay.sample(1)
+
+    def defer_to_thread(self, delay):
+        threading.Timer(delay, baton.context().defer().reply, ("thread",)).start()
+
+    def defer_to_timer(self, delay):
+        baton.context().after(delay, baton.context().defer().reply, "timer")
+
+    def defer_for_good(self):
+        self.promise = baton.context().defer()
+
+    def defer_beside_a_thread(self):
+        self.defer_for_good()
+        threading.Thread(target=time.sleep, args=(60,), daemon=True).start()
+
+    def get_from(self, other, method, *args):
+        self.write(getattr(other, method).ask(*args).get())
+
+    def hear_from(self, other, method, *args, again=False):
+        def hear(future):
+            try:
+                self.write(future.get())
+            except baton.ClosedError:
+                self.write("closed")
+            if again:
+                self.hear_from(other, method, *args, again=True)
+
+        baton.context().then(getattr(other, method).ask(*args), hear)
+
+    def read_in_a_timer(self, receiver):
+        baton.context().after(0, lambda: (self.write("reading"), receiver.recv()))
+
     def call_back(self, other):
         other.call.ask(baton.context().ref).get()
 
@@ -187,6 +227,13 @@ def complaints(caplog):
     return [line for line in said if "is waiting for" not in line]
 
 
+def given_up(caplog):
+    """The names of the actors that have given up a handler. Nothing else may have been logged."""
+    lines = complaints(caplog)
+    assert all("was lost: its handler was given up" in line for line in lines), lines
+    return sorted(line.split('"')[1] for line in lines)
+
+
 def test_actors_handle_what_was_sent_and_what_that_sends_on(owner, path, caplog):
     first, second = owner.spawn(), owner.spawn()
     for number in range(50):
@@ -219,28 +266,139 @@ def test_an_actor_process_that_ends_lets_its_own_actors_finish(path):
     assert lines_of(path) == numbers(200)
 
 
-def test_a_reader_gets_all_that_a_handler_feeds_it_and_then_ends_quietly(owner, path, caplog):
+def test_a_reader_gets_all_that_a_handler_feeds_it_and_is_then_given_up(owner, path, caplog):
     sender, receiver = baton.channel(2)
-    reader = owner.spawn()
+    reader = owner.spawn(name="reader")
     reader.read.tell(receiver)
     reader.write.tell("behind")
     owner.spawn().feed.tell(sender, 20, 0.01)
     owner.end()
     assert lines_of(path) == [*numbers(20), "behind"]
-    assert not complaints(caplog)
+    assert given_up(caplog) == ["reader"]
 
 
-def test_waits_that_cannot_succeed_end_quietly(owner, caplog):
+def test_waits_that_cannot_succeed_are_each_logged_once(owner, caplog):
     sender, receiver = baton.channel(2)
     replay = baton.replay(100, samples_per_insert=4, tolerance=8)
-    owner.spawn().read_async.tell(receiver)
-    owner.spawn().insert.tell(replay)
-    owner.spawn().get.tell()
-    owner.spawn().put.tell()
+    owner.spawn(name="a").read_async.tell(receiver)
+    owner.spawn(name="b").insert.tell(replay)
+    owner.spawn(name="c").get.tell()
+    owner.spawn(name="d").put.tell()
     owner.spawn().play.tell()
+    owner.end()
+    assert given_up(caplog) == ["a", "b", "c", "d"]
+    del sender
+
+
+def test_a_timer_whose_wait_is_cut_ends_quietly(owner, path, caplog):
+    sender, receiver = baton.channel(2)
+    reader = owner.spawn()
+    reader.read_in_a_timer.tell(receiver)
+    eventually(lambda: lines_of(path))
     owner.end()
     assert not complaints(caplog)
     del sender
+
+
+@pytest.mark.parametrize("caller", ["get_from", "hear_from"])
+@pytest.mark.parametrize("by", ["thread", "timer"])
+def test_a_deferred_reply_is_waited_for(owner, path, caplog, caller, by):
+    getattr(owner.spawn(), caller).tell(owner.spawn(), f"defer_to_{by}", 0.3)
+    owner.end()
+    assert lines_of(path) == [by]
+    assert not complaints(caplog)
+
+
+def test_a_dropped_actor_stays_until_its_thread_has_replied(path):
+    deferrer = baton.spawn(Scribe, path)
+    reply = deferrer.defer_to_thread.ask(0.5)
+    del deferrer
+    assert reply.get() == "thread"
+
+
+def test_a_dropped_actor_does_not_stay_for_a_promise_that_nothing_can_keep(path):
+    deferrer = baton.spawn(Scribe, path)
+    reply = deferrer.defer_for_good.ask()
+    del deferrer
+    with pytest.raises(baton.ClosedError):
+        reply.get()
+
+
+def test_a_supervisor_waits_for_the_deferred_reply_of_an_outside_actor(path):
+    outside = baton.spawn(Scribe, path)
+    with baton.Supervisor() as supervisor:
+        supervisor.spawn(Scribe, path).get_from.tell(outside, "defer_to_thread", 2.5)
+        supervisor.spawn(Scribe, path).hear_from.tell(outside, "defer_to_timer", 3)
+    assert sorted(lines_of(path)) == ["thread", "timer"]
+
+
+@pytest.mark.parametrize("again", [False, True])
+def test_a_callback_whose_reply_cannot_come_gets_an_error(owner, path, again):
+    owner.spawn().hear_from.tell(owner.spawn(), "defer_for_good", again=again)
+    owner.end()
+    assert lines_of(path) == ["closed"] * (3 if again else 1)
+
+
+def test_a_deferred_reply_is_announced_and_given_up_at_the_limit(path, caplog):
+    baton.configure(stop_timeout=3)
+    slow = baton.spawn(Scribe, path, options=baton.SpawnOptions(name="slow"))
+    baton.spawn(Scribe, path).hear_from.tell(slow, "defer_beside_a_thread")
+    baton.shutdown()
+    assert '"slow" (a deferred reply)' in caplog.text
+    assert 'gave up waiting for "slow", which has a deferred reply' in caplog.text
+    assert lines_of(path) == ["closed"]
+
+
+@pytest.mark.parametrize("loop", ["insert", "sample"])
+def test_loops_on_a_replay_that_serve_nobody_are_given_up(own_process, path, caplog, loop):
+    replay = baton.replay(100)
+    replay.insert({"r": 0.0})
+    for name in "ab":
+        options = baton.SpawnOptions(name=name, own_process=own_process)
+        getattr(baton.spawn(Scribe, path, options=options), loop).tell(replay)
+    assert given_up(caplog) == ["a", "b"]
+    assert '"Replay" (' not in caplog.text
+
+
+def test_a_job_that_feeds_a_learner_is_finished_before_the_learner_is_given_up(path, caplog):
+    replay = baton.replay(100)
+    baton.spawn(Scribe, path, options=baton.SpawnOptions(name="learner")).sample.tell(replay)
+    baton.spawn(Scribe, path).insert_slowly.tell(replay, 150, 0.02)
+    assert given_up(caplog) == ["learner"]
+    assert lines_of(path) == ["inserted"]
+
+
+def test_a_slow_job_is_not_taken_for_a_loop(path, caplog):
+    baton.spawn(Scribe, path).insert_slowly.tell(baton.replay(100), 6, 0.5)
+    assert not complaints(caplog)
+    assert lines_of(path) == ["inserted"]
+
+
+def test_a_job_that_fills_a_replay_for_after_the_supervisor_is_finished(path):
+    replay = baton.replay(1000)
+    with baton.Supervisor() as supervisor:
+        supervisor.spawn(Scribe, path).insert_slowly.tell(replay, 150, 0.02)
+    assert lines_of(path) == ["inserted"]
+
+
+def test_a_replay_is_not_blamed_for_its_clients(path, caplog):
+    baton.configure(stop_timeout=3)
+    replay = baton.replay(100)
+    baton.spawn(Scribe, path).insert.tell(replay)
+    baton.spawn(Scribe, path).sample.tell(replay)
+    assert 'gave up waiting for "Scribe"' in "".join(complaints(caplog))
+    assert 'for "Replay"' not in caplog.text
+
+
+def test_a_graceful_restart_that_the_end_overtakes_is_no_failure(own_process, path, caplog):
+    with baton.Supervisor() as supervisor:
+        child = supervisor.spawn(Scribe, path, options=baton.ChildOptions(own_process=own_process))
+        child.write.tell("first", 0.5)
+        supervisor.restart(child)
+        time.sleep(0.1)
+        child.write.tell("second")
+    assert lines_of(path) == ["first", "second"]
+    assert not complaints(caplog)
 
 
 def test_a_cycle_of_asks_ends(owner, caplog):

@@ -1,6 +1,7 @@
 """Children that write a checkpoint when Ctrl-C or SIGTERM comes."""
 
 import signal
+import time
 
 import pytest
 from processes import finish, started
@@ -9,6 +10,7 @@ from support import PATIENCE, eventually, is_gone, status_of
 
 PROGRAM = """
 import os, pathlib, signal, sys, time
+import baton
 import baton.multiprocessing as mp
 
 def say(text):
@@ -55,6 +57,19 @@ def is_stuck(*_):
     say(f"ready {os.getpid()} ")
     library.pthread_mutex_lock(twice)
 
+def is_in_a_native_call(*_):
+    flags = []
+    signal.signal(signal.SIGINT, lambda *_: flags.append(1))
+    signal.signal(signal.SIGTERM, lambda *_: flags.append(1))
+    import ctypes
+    signal.siginterrupt(signal.SIGINT, False)
+    signal.siginterrupt(signal.SIGTERM, False)
+    step = "trap '' INT TERM; sleep 0.2; echo ready; until [ -e step ]; do sleep 0.05; done"
+    os.posix_spawnp("sh", ["sh", "-c", step], os.environ)
+    ctypes.CDLL(None).wait(None)
+    assert flags
+    checkpoint()
+
 def has_a_child(*_):
     mp.Process(target=has_a_handler).start()
     ignores()
@@ -62,6 +77,7 @@ def has_a_child(*_):
 if __name__ == "__main__":
     method, how, *names = sys.argv[1:]
     mp.set_start_method(method)
+    baton.configure(stop_timeout=1 if "is_stuck" in names else 600)
     works = [globals()[name] for name in names]
     if how == "exits":
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
@@ -159,6 +175,17 @@ def test_child_that_ignores_or_never_sees_the_signal_is_ended_meanwhile(
         eventually(lambda: status_of(idler_of(job))[0] == "S")
         job.signal_group(number)
         await_end_of_idler(job)
+        finish_checkpoints(job, tmp_path, 1)
+
+
+@every_method
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_child_with_a_handler_of_its_own_may_finish_its_native_call(tmp_path, method, number):
+    with ready(tmp_path, method, "process", "ignores", "is_in_a_native_call") as job:
+        job.signal_group(number)
+        await_end_of_idler(job)
+        time.sleep(0.5)  # It would have been killed at the same time.
+        (tmp_path / "step").touch()
         finish_checkpoints(job, tmp_path, 1)
 
 

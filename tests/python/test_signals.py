@@ -139,6 +139,64 @@ def test_idle_actor_stays_after_sigterm_for_others_that_are_at_work(tmp_path, wa
         assert ("went on" in job.output) == ("handles" in way)
 
 
+SAVES = """
+import os, pathlib, sys, time
+import baton
+
+class Saver(baton.Actor):
+    def employ(self):
+        self.saver = baton.spawn(Saver)
+
+    def on_stop(self, reason):
+        if not hasattr(self, "saver"):
+            while not pathlib.Path("go").exists():
+                time.sleep(0.01)
+            print("saved")
+
+if __name__ == "__main__":
+    where, limit = sys.argv[1:]
+    baton.configure(stop_timeout=float(limit))
+    if where == "supervised":
+        supervisor = baton.Supervisor()
+        saver = supervisor.spawn(Saver)
+    else:
+        saver = baton.spawn(Saver, options=baton.SpawnOptions(own_process=where != "thread"))
+    if where == "grandchild":
+        saver.employ.ask().get()
+    print("ready")
+    time.sleep(600)
+"""
+
+
+def interrupted_saver(folder, where, limit=600):
+    job = Job(folder, SAVES, where, limit)
+    job.await_output("ready")
+    job.signal_group(signal.SIGINT)
+    job.await_output('waiting for the on_stop of "Saver"')
+    return job
+
+
+@pytest.mark.parametrize("where", ["process", "thread", "supervised", "grandchild"])
+def test_ctrl_c_lets_an_on_stop_finish(tmp_path, where):
+    with interrupted_saver(tmp_path, where) as job:
+        (tmp_path / "go").touch()
+        assert job.await_end() == -signal.SIGINT
+        assert job.output.endswith("saved\n")
+
+
+@pytest.mark.parametrize("where", ["process", "thread", "grandchild"])
+def test_second_ctrl_c_ends_an_on_stop(tmp_path, where):
+    with interrupted_saver(tmp_path, where) as job:
+        job.signal_group(signal.SIGINT)
+        job.await_end()
+
+
+def test_on_stop_after_ctrl_c_is_given_up_at_the_limit(tmp_path):
+    with interrupted_saver(tmp_path, "process", 4) as job:
+        job.await_end()
+        assert 'gave up waiting for "Saver"' in job.output
+
+
 class Target(baton.Actor):
     def __init__(self, reports=None):
         self.reports = reports

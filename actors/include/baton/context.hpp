@@ -177,6 +177,11 @@ class Context {
 
 namespace detail {
 
+enum class ReplayUse : std::uint8_t { insert, sample };
+
+/// Lets a wind-down see the calling handler's loop. `closed` if it has found that to be pointless.
+Result<void> begin_replay_call(const AnyRef& replay, ReplayUse use);
+
 struct ContextAccess {
   static Actor& actor(Context& context) noexcept { return context.actor_; }
 
@@ -192,6 +197,12 @@ struct ContextAccess {
   /// As `Context::after`, for work that was put off: a wind-down runs it at once, where it would
   /// drop a user's timer. With no limit to `delay`, that is the only time that it runs.
   static TimerId put_off(Context& context, Timeout delay, UniqueFunction<void()> work);
+
+  /// For an actor of the library's that works only when it is asked to. A wind-down does not wait
+  /// for its promises, and names its clients in its place.
+  static void mark_as_server(Context& context);
+  /// For a replay: a client has used it like that, or is waiting to.
+  static void count_replay_use(Context& context, ReplayUse use);
 
   /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a
   /// link and a wind-down cut that short, and they destroy `resume` before the actor.

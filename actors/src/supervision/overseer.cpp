@@ -224,8 +224,11 @@ void Overseer::restart_for_its_mail(Ward& ward, Core& core) {
     if (!ward.is_due(kNever) && !ward.is_being_replaced()) {
       spend_restart(to_string(ward.last_down()), core.timers().now());
     }
-    core.log(LogLevel::warning, fmt::format("{} restarts a child to finish its mailbox: {}",
-                                            in_quotes(options_.name), to_string(ward.last_down())));
+    if (!ward.is_being_replaced() || !ward.last_down().reason.is_normal()) {
+      core.log(LogLevel::warning,
+               fmt::format("{} restarts a child to finish its mailbox: {}",
+                           in_quotes(options_.name), to_string(ward.last_down())));
+    }
     ward.relaunch().unwrap();
     static_cast<void>(target_of_ref(*ward.incarnation()).watchable());
     if (options_.on_restart) options_.on_restart(ward.last_down());
@@ -251,7 +254,9 @@ void Overseer::end_the_rest(const Reason& reason, Core& core) {
   for (Ward& ward : std::views::reverse(wards_)) {
     if (ward.incarnation()) {
       const bool is_thread = ward.incarnation()->id().node == ward.ref().id().node;
-      const auto patience = is_thread ? WindDown::kPromptGrace : 2 * Child::kGrace;
+      std::chrono::nanoseconds patience = is_thread ? WindDown::kPromptGrace : 2 * Child::kGrace;
+      if (core.spares_stop_hooks())
+        patience = std::max(patience, core.options().stop_timeout.length());
       const auto joined = ward.incarnation()->join(patience - (core.timers().now() - start));
       if (!reason.is_normal()) ward.close(reason);
       joined.is_ok() ? ward.note_end(*joined) : ward.give_up_as_stuck();

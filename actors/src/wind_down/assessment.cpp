@@ -27,9 +27,9 @@ class WaitChain {
 
  private:
   void follow(const MailboxStatus& from) {
-    // Its callbacks, an event loop's waits and the futures that it has passed on are listed
-    // nowhere.
-    if (from.awaits.empty() && from.runs_code()) return follow_messages_of(from);
+    // An event loop's waits and the futures that it has passed on are listed nowhere, and nor are
+    // the callbacks of a handler that has not returned.
+    if ((from.awaits.empty() || from.expects_replies) && from.runs_code()) follow_messages_of(from);
     for (const ActorId id : from.awaits) visit(from, id);
   }
 
@@ -42,7 +42,8 @@ class WaitChain {
     }
     const MailboxStatus* to = tree_.find(id);
     if (to == nullptr) return;
-    ends_in_work |= to->state == MailboxState::running || to->kind == MailboxKind::envoy;
+    ends_in_work |=
+        to->state == MailboxState::running || to->is_answering || to->kind == MailboxKind::envoy;
     passes_a_waiting_member |=
         to->state == MailboxState::waiting && to->runs_code() && scope_.has(id);
     follow(*to);
@@ -134,15 +135,16 @@ Assessment::Assessment(const ProcessTree& tree, const Scope& scope) {
       return;
     }
     activity += (each.activity + 1) * (filter_bits(each.id) | 1);
-    if (each.state == MailboxState::running) return busy.push_back(&each);
-    if (each.state == MailboxState::idle && !(each.expects_replies && each.runs_code())) return;
+    if (each.state == MailboxState::running || each.is_answering) return busy.push_back(&each);
+    const bool is_idle = each.state == MailboxState::idle && !each.is_cuttable;
+    if (is_idle && !(each.expects_replies && each.runs_code())) return;
 
     const WaitChain chain(tree, scope, each);
     // A receiver that has not been used yet has no mailbox to wait for.
     const bool is_unclaimed =
         !each.runs_code() && each.awaits.empty() && is_held_outside(tree, each);
     if (chain.ends_in_work || is_unclaimed) return busy.push_back(&each);
-    if (each.state == MailboxState::idle) return;
+    if (is_idle) return;
     // An unread channel holds up only a process that is waiting to hand its items over.
     if (!each.runs_code() && !tree.node(each.id.node)->is_leaving) return;
     lacks_room |= each.awaits_room;

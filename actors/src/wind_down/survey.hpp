@@ -46,7 +46,20 @@ struct MailboxStatus {
   bool has_rechecked = true;
   bool expects_replies = false;  ///< For callbacks, or from another host.
   bool is_winding_down = false;
+  bool is_in_stop_hook = false;
+  bool is_server = false;     ///< See `ContextAccess::mark_as_server`.
   std::uint64_t sent_to = 0;  ///< See `filter_bits`.
+
+  bool has_promises = false;
+  bool lists_threads = false;  ///< See `Behavior::lists_threads`.
+  bool is_answering = false;   ///< A timer or a thread may be about to keep one of its promises.
+  bool is_cuttable = false;    ///< Though idle: it has callbacks or promises to give up.
+
+  std::uint64_t replay_calls = 0;  ///< By the handler in hand, since it has been winding down.
+  std::vector<ActorId> inserts_into;
+  std::vector<ActorId> samples_from;
+  std::uint32_t inserts = 0;  ///< For a replay, like the next. Both wrap around.
+  std::uint32_t samples = 0;
 
   std::vector<std::uint64_t> holders;  ///< The other nodes that have a ref to it.
   std::uint64_t refs = 0;              ///< In its own node.
@@ -60,8 +73,10 @@ struct MailboxStatus {
   }
 };
 BATON_MESSAGE(MailboxStatus, id, name, kind, state, activity, taken, backlog, in_handler_for,
-              awaits, awaits_room, has_rechecked, expects_replies, is_winding_down, sent_to,
-              holders, refs, spawner, stop_hook, ordered_by)
+              awaits, awaits_room, has_rechecked, expects_replies, is_winding_down, is_in_stop_hook,
+              is_server, sent_to, has_promises, lists_threads, is_answering, is_cuttable,
+              replay_calls, inserts_into, samples_from, inserts, samples, holders, refs, spawner,
+              stop_hook, ordered_by)
 
 struct NodeStatus {
   std::uint64_t id = 0;
@@ -88,9 +103,11 @@ struct SurveyRequest {
   bool recheck = false;
   std::vector<ActorId> lift;  ///< See `lift_bounds`.
   std::vector<ActorId> cut;
+  std::vector<ActorId> cut_loop;
   std::vector<ActorId> stop;
   std::vector<ActorId> kill;
 };
-BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, lift, cut, stop, kill)
+BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, lift, cut, cut_loop, stop,
+              kill)
 
 }  // namespace baton::detail

@@ -28,6 +28,7 @@ void obey_request(Core& core, const SurveyRequest& request) {
   for_each_here(request.wind_down, [](Mailbox& each) { each.begin_wind_down(); });
   for_each_here(request.lift, lift_bounds);
   for_each_here(request.cut, [](Mailbox& each) { each.cut_wait(); });
+  for_each_here(request.cut_loop, [](Mailbox& each) { each.cut_loop(); });
   for_each_here(request.stop, [](Mailbox& each) { each.obey({.order = Command::Order::stop}); });
   // By the parent too, because a request, unlike an order, is not sent when the link is full.
   for (const ActorId id : request.stop) core.remotes().stop_process_of(id);
@@ -54,6 +55,18 @@ void add_waits_and_holders(Core& core, NodeStatus& node) {
   });
 }
 
+/// Nothing says which thread has a promise, so any may.
+void add_answering_threads(UserThreads& threads, NodeStatus& node) {
+  std::optional<bool> has_unknown;
+  for (MailboxStatus& each : node.mailboxes) {
+    if (!each.has_promises) continue;
+    const auto known = threads.count();
+    if (!each.lists_threads && !has_unknown) has_unknown = threads.has_unknown();
+    each.is_answering |= known.awake != 0 || (!each.lists_threads && *has_unknown);
+    each.is_cuttable |= known.asleep != 0;  // It is given up only once those have looked again.
+  }
+}
+
 NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
   // Before the rings are read, so that no reply falls between its sender's work and its arrival.
   NodeStatus node{.id = core.transport().self()->id(), .unfinished = core.remotes().unfinished()};
@@ -70,8 +83,8 @@ NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
     if (request.is_for_all) mailbox->begin_wind_down();
     auto status = mailbox->status(request.recheck);
     const bool matters = status.state != MailboxStatus::State::idle || status.backlog != 0 ||
-                         status.stop_hook != 0 || status.expects_replies ||
-                         status.kind > MailboxStatus::Kind::actor ||
+                         status.stop_hook != 0 || status.expects_replies || status.has_promises ||
+                         status.is_server || status.kind > MailboxStatus::Kind::actor ||
                          profile.id.number == Mailbox::kHosted;
     if (omits && !matters) {
       node.omitted_activity += status.activity + 1;
@@ -82,6 +95,7 @@ NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
   }
   std::ranges::sort(node.mailboxes, {}, &MailboxStatus::id);
   add_waits_and_holders(core, node);
+  add_answering_threads(core.scheduler().user_threads(), node);
   if (request.recheck || !request.cut.empty()) core.bell().wake_all(~Bell::kWorkers);
   return node;
 }

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <map>
 #include <mutex>
+#include <set>
 
 #include "actors/src/wind_down/wait_state.hpp"
 
@@ -35,6 +36,17 @@ class UserThreads {
   /// With `recheck`, a sleeper counts as awake until it has looked again.
   [[nodiscard]] bool is_any_awake(bool recheck);
 
+  struct Count {
+    std::size_t awake = 0;
+    std::size_t asleep = 0;
+  };
+  /// Those that were alive at the last `is_any_awake`.
+  [[nodiscard]] Count count();
+  /// Whether any is alive, but for the process's first.
+  [[nodiscard]] bool has_started_any();
+  /// Whether the process has a thread that is not its first, nor Baton's, and has made no call.
+  [[nodiscard]] bool has_unknown();
+
  private:
   struct LastUsed {
     std::uint64_t node;
@@ -50,6 +62,7 @@ class UserThreads {
   std::uint64_t node_;
   std::mutex mutex_;
   std::map<pid_t, WaitState> threads_;
+  std::set<pid_t> withdrawn_;
   std::size_t forget_at_ = 0;
 };
 

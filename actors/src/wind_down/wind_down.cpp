@@ -10,6 +10,7 @@
 #include "actors/src/mailbox.hpp"
 #include "actors/src/this_thread.hpp"
 #include "actors/src/wind_down/backlog_marks.hpp"
+#include "actors/src/wind_down/replay_loops.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {
@@ -21,7 +22,6 @@ constexpr std::chrono::seconds kSurveyPatience{1};
 constexpr std::chrono::microseconds kShortestPause{200};
 constexpr std::chrono::milliseconds kLongestPause{20};
 
-constexpr std::chrono::seconds kFirstNotice{2};
 constexpr std::chrono::seconds kLaterNotices{10};
 constexpr std::size_t kMostNamed = 8;
 
@@ -31,6 +31,21 @@ constexpr std::chrono::seconds kBystanderPatience{2};
 
 std::string count_of_messages(std::uint64_t count) {
   return fmt::format("{} message{}", count, count == 1 ? "" : "s");
+}
+
+/// A server is busy because its clients are, unless it is stuck or they are out of sight.
+Statuses without_servers(const Statuses& all) {
+  Statuses clients = all;
+  std::erase_if(clients, [](const MailboxStatus* each) {
+    return each->is_server && each->in_handler_for < WindDown::kFirstNotice;
+  });
+  return clients.empty() ? all : clients;
+}
+
+std::string describe_backlog(const MailboxStatus& awaited) {
+  if (!awaited.is_answering) return count_of_messages(awaited.backlog);
+  if (awaited.backlog == 0) return "a deferred reply";
+  return count_of_messages(awaited.backlog) + " and a deferred reply";
 }
 
 }  // namespace
@@ -86,7 +101,7 @@ class WindDown::Round {
       });
     }
     if (now >= notice_at_ && !awaited_.empty()) {
-      whole_.announce(awaited_);
+      whole_.announce(without_servers(with_clients(awaited_)));
       notice_at_ = now + kLaterNotices;
     }
     return now - progressed_at_ >= limit;
@@ -106,10 +121,19 @@ class WindDown::Round {
         all.push_back(&each);
       }
     });
-    return all;
+    return without_servers(all);
   }
 
  private:
+  /// One that a server has just answered looks asleep, though it is the reason for the work.
+  [[nodiscard]] Statuses with_clients(Statuses awaited) const {
+    if (!std::ranges::all_of(awaited, &MailboxStatus::is_server)) return awaited;
+    whole_.tree_.for_each([&](const MailboxStatus& each) {
+      if (each.replay_calls != 0 && whole_.scope_.has(each.id)) awaited.push_back(&each);
+    });
+    return awaited;
+  }
+
   /// An intermediary is awaited for the messages that it had, and not for those that keep coming.
   void add_intermediaries(const Assessment& seen) {
     for (const MailboxStatus* each : seen.intermediaries) {
@@ -183,6 +207,7 @@ void WindDown::settle(std::set<ActorId> stopping) {
 bool WindDown::run_round(std::set<ActorId>& stopping) {
   const auto start = core_.timers().now();
   Round round(*this, start);
+  ReplayLoops loops;
   const auto is_awaited = [&](ActorId id) { return tree_.has(id) && !given_up_.contains(id); };
   for (bool has_paused = true; survey();) {
     const auto now = core_.timers().now();
@@ -191,6 +216,7 @@ bool WindDown::run_round(std::set<ActorId>& stopping) {
     const bool is_done = !finishes_work_ || (is_quiet && seen.blocked.empty());
     if (is_done && std::ranges::none_of(stopping, is_awaited)) return true;
     if (is_quiet && !seen.blocked.empty()) round.cut_when_sure(seen, now);
+    if (finishes_work_) request_.cut_loop = loops.find(tree_, scope_, seen, now);
     // What looks idle is looked at again at once, so that an idle program ends without a pause.
     has_paused = !has_paused || !round.looks_idle();
     if (round.is_overdue(now) && has_paused) {
@@ -257,7 +283,7 @@ void WindDown::announce(const Statuses& awaited) const {
   std::string names;
   for (const MailboxStatus* each : std::span(awaited).first(std::min(awaited.size(), kMostNamed))) {
     names += fmt::format("{}{} ({})", names.empty() ? "" : ", ", in_quotes(each->name),
-                         count_of_messages(each->backlog));
+                         describe_backlog(*each));
   }
   if (awaited.size() > kMostNamed)
     names += fmt::format(" and {} more", awaited.size() - kMostNamed);
@@ -285,12 +311,13 @@ void WindDown::give_up_on(const Statuses& culprits, std::set<ActorId>& stopping)
   for (const MailboxStatus* each : culprits) {
     if (given_up_.contains(each->id)) continue;
     const bool is_stuck = each->in_handler_for >= limit / 2;
-    core_.log(
-        LogLevel::warning,
-        fmt::format("gave up waiting for {}, which has {}: {} {:g} s (stop_timeout)",
-                    in_quotes(each->name), count_of_messages(each->backlog),
-                    is_stuck ? "its handler has not returned in" : "its backlog has not shrunk for",
-                    std::chrono::duration<double>(limit).count()));
+    std::string_view why = "its backlog has not shrunk for";
+    if (each->is_answering) why = "it has not replied in";
+    if (is_stuck) why = "its handler has not returned in";
+    core_.log(LogLevel::warning,
+              fmt::format("gave up waiting for {}, which has {}: {} {:g} s (stop_timeout)",
+                          in_quotes(each->name), describe_backlog(*each), why,
+                          std::chrono::duration<double>(limit).count()));
     const bool is_member = ids.contains(each->id);
     if (is_member) request_.cut.push_back(each->id);
     if (is_member && each->runs_code() && !is_stuck && stopping.insert(each->id).second) {

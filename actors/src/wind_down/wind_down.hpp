@@ -26,6 +26,8 @@ class WindDown {
  public:
   /// How long an actor has to end by itself when its program is failing.
   static constexpr std::chrono::seconds kPromptGrace{2};
+  /// When the log first says what is awaited.
+  static constexpr std::chrono::seconds kFirstNotice{2};
 
   struct Plan {
     /// How long it waits while no backlog shrinks.

@@ -53,6 +53,8 @@ class ReplayTable {
 
   explicit ReplayTable(ReplayOptions options) : options_(std::move(options)), selector_(options_) {}
 
+  void on_start(Context& context) { ContextAccess::mark_as_server(context); }
+
   Result<Outcome<std::uint64_t>> handle(Insert request, Context& context);
   Result<Outcome<ReplayBatch>> handle(Sample request, Context& context);
   Future<void> handle(AwaitTurn turn, Context& context);
@@ -77,6 +79,8 @@ class ReplayTable {
   /// For `fifo`, which may have to hold more than its capacity.
   Result<void> reserve(const Node& node, std::uint64_t more);
   void wake(Context& context, bool everyone = false);
+  /// For a wind-down, to which a waiter on the other side is as good as a call from there.
+  void count_use(Context& context, ReplayUse use) const;
 
   ReplayOptions options_;
   replay::Selector selector_;

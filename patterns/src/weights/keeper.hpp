@@ -25,6 +25,8 @@ class WeightsKeeper {
   WeightsKeeper(Watch<WeightsVersion> versions, std::uint64_t first_version)
       : versions_(std::move(versions)), latest_(first_version - 1) {}
 
+  void on_start(Context& context) { ContextAccess::mark_as_server(context); }
+
   Result<std::uint64_t> handle(Publish request, Context& context);
   Result<PolicyLag> handle(const MeasureLag& request);
   [[nodiscard]] PolicyLag handle(TotalLag /*request*/) const { return total_; }

@@ -62,6 +62,7 @@ class _Child:
         self._spared = Handling.RETURNED
         self._spared_after_sigterm = spared_after_sigterm
         self._next_signal = signal.SIGTERM
+        self._pending_until = math.inf
 
     def seems_alive(self) -> bool:
         return self.process is not None and self.process.is_alive()
@@ -72,10 +73,27 @@ class _Child:
         )
 
     def is_spared(self) -> bool:
-        return self.lifeline is not None and self.lifeline.handling() >= self._spared
+        handling = self._handling()
+        if handling is Handling.PENDING:
+            return time.monotonic() < self._pending_until
+        return handling >= self._spared
+
+    def _handling(self) -> Handling:
+        return Handling.NONE if self.lifeline is None else self.lifeline.handling()
+
+    def _limit_pending(self, now: float) -> None:
+        if self._handling() is not Handling.PENDING:
+            return
+        limit = _core.stop_timeout()
+        self._pending_until = min(self._pending_until, now + limit)
+        if now >= self._pending_until > 0:
+            self._pending_until = 0
+            why = f"its signal handler has not begun in {limit:g} s (stop_timeout)"
+            log(_WARNING, f"gave up waiting for {self.name}: {why}")
 
     def press(self) -> None:
         now = time.monotonic()
+        self._limit_pending(now)
         if self.is_spared():
             self._due = max(self._due, now + _GRACE)
         elif now >= self._due:

@@ -3,6 +3,9 @@
 Only running the Python handler shows that: a child that is stuck in native code receives the signal
 and never acts on it. So each handler of the two is wrapped. The functions of `signal` call those of
 `_signal`, which are replaced here, and the program sees only its own handlers.
+
+A handler that the child has set itself is worth waiting for, so there the signal's arrival is shown
+too.
 """
 
 from __future__ import annotations
@@ -24,6 +27,7 @@ _set_handler, _get_handler = _native.signal, _native.getsignal
 
 _is_idle = False
 _has_shown = False
+_inherited: dict[int, object] = {}
 
 
 class _Shown:
@@ -34,6 +38,8 @@ class _Shown:
         global _has_shown
         _has_shown = True
         before = _lifeline.handling()
+        if before is Handling.PENDING:
+            before = Handling.NONE
         _lifeline.show(Handling.RUNNING)
         self.handler(number, frame)
         _lifeline.show(max(before, Handling.NONE if _is_idle else Handling.RETURNED))
@@ -43,9 +49,18 @@ def _unwrapped(handler: Any) -> Any:
     return handler.handler if isinstance(handler, _Shown) else handler
 
 
+def _is_own(number: int, handler: object) -> bool:
+    # `asyncio.run` sets one that only stands in for the default.
+    is_asyncios = getattr(getattr(handler, "func", None), "__module__", "") == "asyncio.runners"
+    return not is_asyncios and handler not in (signal.default_int_handler, _inherited.get(number))
+
+
 def _signal(number: int, handler: Any, /) -> Any:
     is_shown = number in SIGNALS and callable(handler)
-    return _unwrapped(_set_handler(number, _Shown(handler) if is_shown else handler))
+    before = _set_handler(number, _Shown(handler) if is_shown else handler)
+    if is_shown and _is_own(number, handler):
+        _lifeline.show_when_pending(number)
+    return _unwrapped(before)
 
 
 def _getsignal(number: int, /) -> Any:
@@ -56,7 +71,8 @@ def watch() -> None:
     """For the main thread of a new child."""
     _native.signal, _native.getsignal = _signal, _getsignal
     for number in SIGNALS:
-        if callable(handler := _getsignal(number)):
+        handler = _inherited[number] = _getsignal(number)
+        if callable(handler):
             _signal(number, handler)
 
 

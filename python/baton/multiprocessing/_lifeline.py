@@ -40,6 +40,7 @@ class Handling(enum.IntEnum):
 
     NONE = 0
     RETURNED = os.O_APPEND  # A handler has run, and may have told the program to finish.
+    PENDING = os.O_NONBLOCK  # Its own handler will run when a native call returns.
     RUNNING = os.O_APPEND | os.O_NONBLOCK  # It still runs, or it has raised.
 
 
@@ -143,6 +144,12 @@ def show(handling: Handling) -> None:
     with contextlib.suppress(OSError):
         if _held is not None:
             fcntl.fcntl(_held, fcntl.F_SETFL, os.O_ASYNC | handling)
+
+
+def show_when_pending(number: int) -> None:
+    """Until another handler is set for that signal."""
+    if _held is not None:
+        _core.show_when_pending(number, _held, _core.stop_timeout())
 
 
 def linger() -> None:

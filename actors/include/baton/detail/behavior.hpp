@@ -39,6 +39,12 @@ class Behavior {
 
   /// Names its `on_stop`, the same in every process. Empty if it has none that a user wrote.
   [[nodiscard]] virtual std::string_view stop_hook() const noexcept { return {}; }
+
+  /// Whether its language knows which threads run the user's code, and so may hold its promises.
+  /// If not, any may that is not Baton's.
+  [[nodiscard]] virtual bool lists_threads() const noexcept { return false; }
+  /// Tells the node of those.
+  virtual void list_threads() {}
 };
 
 [[gnu::cold]] Error not_accepted(const Protocol& offered, std::uint64_t type);
