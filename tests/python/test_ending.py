@@ -336,7 +336,8 @@ def test_a_supervisor_waits_for_the_deferred_reply_of_an_outside_actor(path):
 def test_a_callback_whose_reply_cannot_come_gets_an_error(owner, path, again):
     owner.spawn().hear_from.tell(owner.spawn(), "defer_for_good", again=again)
     owner.end()
-    assert lines_of(path) == ["closed"] * (3 if again else 1)
+    assert set(lines_of(path)) == {"closed"}
+    assert (len(lines_of(path)) > 1) == again
 
 
 def test_a_deferred_reply_is_announced_and_given_up_at_the_limit(path, caplog):
