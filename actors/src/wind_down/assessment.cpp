@@ -112,6 +112,14 @@ std::vector<const MailboxStatus*> find_intermediaries(const ProcessTree& tree, c
   return found;
 }
 
+/// Whether a supervised child has ended with mail left, and its supervisor has yet to hear of that.
+bool awaits_restart(const ProcessTree& tree, const MailboxStatus& mailbox) {
+  if (mailbox.kind != MailboxKind::supervised || mailbox.awaits.empty()) return false;
+  const ActorId incarnation = mailbox.awaits.front();
+  return tree.find(incarnation) == nullptr &&
+         (mailbox.backlog != 0 || is_unfinished(tree, mailbox.id.node, incarnation));
+}
+
 bool is_held_outside(const ProcessTree& tree, const MailboxStatus& mailbox) {
   return std::ranges::any_of(mailbox.holders,
                              [&](std::uint64_t node) { return tree.node(node) == nullptr; });
@@ -135,7 +143,9 @@ Assessment::Assessment(const ProcessTree& tree, const Scope& scope) {
       return;
     }
     activity += (each.activity + 1) * (filter_bits(each.id) | 1);
-    if (each.state == MailboxState::running || each.is_answering) return busy.push_back(&each);
+    if (each.state == MailboxState::running || each.is_answering || awaits_restart(tree, each)) {
+      return busy.push_back(&each);
+    }
     const bool is_idle = each.state == MailboxState::idle && !each.is_cuttable;
     if (is_idle && !(each.expects_replies && each.runs_code())) return;
 
