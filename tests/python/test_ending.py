@@ -35,6 +35,10 @@ class Scribe(baton.Actor):
         with open(self.path, "a") as file:
             file.write(f"{line}\n")
 
+    def write_and_pause(self, line, pause):
+        self.write(line)
+        time.sleep(pause)
+
     def pass_on(self, line, *route):
         time.sleep(0.002)
         route[0].pass_on.tell(line, *route[1:]) if route else self.write(line)
@@ -394,9 +398,9 @@ def test_a_replay_is_not_blamed_for_its_clients(path, caplog):
 def test_a_graceful_restart_that_the_end_overtakes_is_no_failure(own_process, path, caplog):
     with baton.Supervisor() as supervisor:
         child = supervisor.spawn(Scribe, path, options=baton.ChildOptions(own_process=own_process))
-        child.write.tell("first", 0.5)
+        child.write_and_pause.tell("first", 0.5)
+        eventually(lambda: lines_of(path))
         supervisor.restart(child)
-        time.sleep(0.1)
         child.write.tell("second")
     assert lines_of(path) == ["first", "second"]
     assert not complaints(caplog)
