@@ -43,7 +43,7 @@ struct {
   std::atomic<SignalState> handling{SignalState::none};
   std::atomic<int> lifeline{-1};
   std::atomic<std::time_t> pending_seconds{0};  // What an orphan has while a signal is pending.
-  std::atomic<void (*)(int)> pythons_handler{nullptr};
+  std::array<std::atomic<void (*)(int)>, NSIG> next_handlers{};
 } as_child;
 
 /// What a lifeline sends in place of SIGKILL. Its default action ends a child that is not ready.
@@ -115,8 +115,9 @@ void show_pending_signal(int number) {
     ::fcntl(as_child.lifeline, F_SETFL, O_ASYNC | O_NONBLOCK);
     decide_orphans_fate();
   }
+  if (number == SIGTERM) detail::PoolMemory::note_sigterm();
   errno = saved;
-  as_child.pythons_handler.load()(number);
+  as_child.next_handlers[number].load()(number);
 }
 
 /// Goes in front of the native handler that `signal.signal` has just set.
@@ -128,7 +129,7 @@ void show_when_pending(int number, int lifeline, double seconds) {
     return;
   as_child.lifeline = lifeline;
   as_child.pending_seconds = static_cast<std::time_t>(seconds) + 1;
-  as_child.pythons_handler = std::exchange(action.sa_handler, show_pending_signal);
+  as_child.next_handlers.at(number) = std::exchange(action.sa_handler, show_pending_signal);
   ::sigaction(number, &action, nullptr);
 }
 

@@ -125,6 +125,16 @@ bool is_held_outside(const ProcessTree& tree, const MailboxStatus& mailbox) {
                              [&](std::uint64_t node) { return tree.node(node) == nullptr; });
 }
 
+bool is_at_work(const ProcessTree& tree, const MailboxStatus& mailbox) {
+  return mailbox.state == MailboxState::running || mailbox.is_answering ||
+         awaits_restart(tree, mailbox);
+}
+
+/// A receiver that has not been used yet has no mailbox to wait for.
+bool is_unclaimed(const ProcessTree& tree, const MailboxStatus& mailbox) {
+  return !mailbox.runs_code() && mailbox.awaits.empty() && is_held_outside(tree, mailbox);
+}
+
 }  // namespace
 
 Assessment::Assessment(const ProcessTree& tree, const Scope& scope) {
@@ -143,17 +153,12 @@ Assessment::Assessment(const ProcessTree& tree, const Scope& scope) {
       return;
     }
     activity += (each.activity + 1) * (filter_bits(each.id) | 1);
-    if (each.state == MailboxState::running || each.is_answering || awaits_restart(tree, each)) {
-      return busy.push_back(&each);
-    }
+    if (is_at_work(tree, each)) return busy.push_back(&each);
     const bool is_idle = each.state == MailboxState::idle && !each.is_cuttable;
     if (is_idle && !(each.expects_replies && each.runs_code())) return;
 
     const WaitChain chain(tree, scope, each);
-    // A receiver that has not been used yet has no mailbox to wait for.
-    const bool is_unclaimed =
-        !each.runs_code() && each.awaits.empty() && is_held_outside(tree, each);
-    if (chain.ends_in_work || is_unclaimed) return busy.push_back(&each);
+    if (chain.ends_in_work || is_unclaimed(tree, each)) return busy.push_back(&each);
     if (is_idle) return;
     // An unread channel holds up only a process that is waiting to hand its items over.
     if (!each.runs_code() && !tree.node(each.id.node)->is_leaving) return;
