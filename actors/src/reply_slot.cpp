@@ -97,7 +97,7 @@ void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
     if (is_news) unread.report(describe_ask(), *failure);
     return;
   }
-  if (is_news) unread_ = unread.hold(describe_ask(), *failure);
+  if (is_news && !has_reader_) unread_ = unread.hold(describe_ask(), *failure);
   reply_ = std::move(reply);
   error_ = std::move(error);
   const auto promise = std::move(promise_);
@@ -144,6 +144,15 @@ Result<void> ReplySlot::wait(Timeout timeout) {
   return wait_error(woke, awaited(), "use Context::then");
 }
 
+Result<void> ReplySlot::wait_to_take(Timeout timeout) {
+  has_reader_.store(true, std::memory_order_relaxed);
+  auto waited = wait(timeout);
+  if (waited.is_ok() || source_->inherited()) return waited;
+  const std::scoped_lock lock(mutex_);
+  has_reader_ = false;
+  return ready_ ? Result<void>() : waited;
+}
+
 void ReplySlot::list_wait(Waiting& waiting, Blocks blocks) const {
   if (!ready_) waiting.begin(cancel_ ? Wait::Kind::end : Wait::Kind::reply, *source_, blocks);
 }
@@ -169,7 +178,7 @@ void ReplySlot::on_ready(UniqueFunction<void()> call) {
 
 Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeout) {
   if (!slot) return already_taken();
-  BATON_TRY(slot->wait(timeout));
+  BATON_TRY(slot->wait_to_take(timeout));
   return std::exchange(slot, nullptr)->take();
 }
 

@@ -53,6 +53,8 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   [[nodiscard]] bool is_ready() const;
   /// Fails if it is not ready by then.
   Result<void> wait(Timeout timeout);
+  /// The same for a caller that will `take` it, whose failure a shutdown must not call unread.
+  Result<void> wait_to_take(Timeout timeout);
   /// Has `waiting` say what is awaited, unless it has come.
   void list_wait(Waiting& waiting, Blocks blocks = Blocks::thread) const;
   /// Once, and only when it is ready.
@@ -75,6 +77,7 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   std::shared_ptr<Target> source_;
   Deadline deadline_;
   std::atomic<bool> ready_{false};
+  std::atomic<bool> has_reader_{false};
   Signal signal_;
   LightMutex mutex_;
   EnvelopePtr reply_;
