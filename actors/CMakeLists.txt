@@ -123,7 +123,6 @@ baton_add_library(actors
   src/wind_down/backlog_marks.cpp
   src/wind_down/open_promise.cpp
   src/wind_down/process_tree.cpp
-  src/wind_down/replay_loops.cpp
   src/wind_down/scope.cpp
   src/wind_down/stop_hooks.cpp
   src/wind_down/stop_order.cpp

@@ -73,7 +73,6 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Stops its timers.
   void begin_wind_down() override;
   void cut_wait() override;
-  void cut_loop() override;
   [[nodiscard]] bool is_winding_down() const noexcept { return winding_down_; }
   [[nodiscard]] bool is_killed();
   /// Whether it was ordered to end, and did not just run out of mail.
@@ -93,11 +92,6 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Whether `error`, which has left a handler, only says that a wait was ended because the actor
   /// is ending. That is no failure.
   [[nodiscard]] bool is_excused(const Error& error);
-  void count_replay_use(ReplayUse use) noexcept {
-    ++(use == ReplayUse::insert ? replay_inserts_ : replay_samples_);
-  }
-  /// As the function of that name, while it winds down.
-  Result<void> begin_replay_call(const Profile& replay, ReplayUse use);
   /// As `ContextAccess::put_off`.
   TimerId put_off(Timeout delay, Errand errand);
   /// Whether its suspended handler is only letting time pass, and less than a wind-down gives it.
@@ -161,14 +155,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   struct Notes {
     std::vector<ActorId> awaited_by_callbacks;
     bool has_single_timer = false;  // That is due within the limit.
-
-    // Of the handler in hand.
-    std::uint64_t replay_calls = 0;
-    std::vector<ActorId> inserts_into;
-    std::vector<ActorId> samples_from;
-    bool loop_is_cut = false;
   };
-  /// Of the first two notes. A survey asks for them, and they hold until another handler has run.
+  /// Of the notes. A survey asks for them, and they hold until another handler has run.
   enum class Freshness : std::uint8_t { stale, asked_for, being_taken, fresh };
   enum class InHand : std::uint8_t { other, tell, callback };
 
@@ -290,8 +278,6 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<std::uint8_t> callback_cuts_{0};
   std::atomic<std::uint32_t> promises_made_{0};
   std::atomic<std::uint32_t> promises_settled_{0};
-  std::atomic<std::uint32_t> replay_inserts_{0};
-  std::atomic<std::uint32_t> replay_samples_{0};
   std::unique_ptr<Notes> notes_;  // Guarded by `alert_mutex_`.
   InHand in_hand_ = InHand::other;
   bool has_logged_callback_ = false;

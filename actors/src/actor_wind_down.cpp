@@ -59,8 +59,6 @@ MailboxStatus Actor::status(bool recheck) {
   status.has_promises = has_promised;
   status.lists_threads = lists_threads_;
   status.is_cuttable = has_callbacks && callback_cuts_ < kMostCallbackCuts;
-  status.inserts = replay_inserts_;
-  status.samples = replay_samples_;
   add_notes(status);
   return status;
 }
@@ -128,32 +126,6 @@ void Actor::add_notes(MailboxStatus& status) {
     status.awaits = notes_->awaited_by_callbacks;
     status.is_answering = status.has_promises && notes_->has_single_timer;
   }
-  status.replay_calls = notes_->replay_calls;
-  status.inserts_into = notes_->inserts_into;
-  status.samples_from = notes_->samples_from;
-}
-
-Result<void> Actor::begin_replay_call(const Profile& replay, ReplayUse use) {
-  const std::scoped_lock lock(alert_mutex_);
-  Notes& own = notes();
-  const bool inserts = use == ReplayUse::insert;
-  if (own.loop_is_cut) {
-    wait_was_cut_ = true;
-    return Error(
-        ErrorKind::closed,
-        fmt::format("stopped a loop of {} {}: this actor is ending, and nobody {} that replay",
-                    inserts ? "inserts into" : "samples from", in_quotes(replay.name),
-                    inserts ? "samples" : "fills"));
-  }
-  ++own.replay_calls;
-  auto& used = inserts ? own.inserts_into : own.samples_from;
-  if (std::ranges::count(used, replay.id) == 0) used.push_back(replay.id);
-  return {};
-}
-
-void Actor::cut_loop() {
-  const std::scoped_lock lock(alert_mutex_);
-  if (notes_ && notes_->replay_calls != 0) notes_->loop_is_cut = true;
 }
 
 void Actor::fail_callbacks() {

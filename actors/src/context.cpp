@@ -5,7 +5,6 @@
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 #include "actors/src/reply_slot.hpp"
-#include "actors/src/this_thread.hpp"
 
 namespace baton {
 namespace {
@@ -63,17 +62,6 @@ TimerId ContextAccess::put_off(Context& context, Timeout delay, UniqueFunction<v
 }
 
 void ContextAccess::mark_as_server(Context& context) { context.actor_.mark_as_server(); }
-
-void ContextAccess::count_replay_use(Context& context, ReplayUse use) {
-  context.actor_.count_replay_use(use);
-}
-
-Result<void> begin_replay_call(const AnyRef& replay, ReplayUse use) {
-  Actor* caller = this_thread.actor;
-  const PinPtr& pin = RefAccess::pin(replay);
-  if (caller == nullptr || !caller->is_winding_down() || !pin) return {};
-  return caller->begin_replay_call(pin->target()->profile(), use);
-}
 
 void ContextAccess::suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
                             UniqueFunction<void()> resume) {

@@ -124,8 +124,6 @@ class Mailbox : public Target {
   virtual void begin_wind_down() {}
   /// Ends with `closed` whatever it is waiting for.
   virtual void cut_wait() {}
-  /// Has the handler in hand fail in its further calls to replays.
-  virtual void cut_loop() {}
 
  protected:
   struct Popped {

@@ -354,27 +354,8 @@ def test_a_deferred_reply_is_announced_and_given_up_at_the_limit(path, caplog):
     assert lines_of(path) == ["closed"]
 
 
-@pytest.mark.parametrize("loop", ["insert", "sample"])
-def test_loops_on_a_replay_that_serve_nobody_are_given_up(own_process, path, caplog, loop):
-    replay = baton.replay(100)
-    replay.insert({"r": 0.0})
-    for name in "ab":
-        options = baton.SpawnOptions(name=name, own_process=own_process)
-        getattr(baton.spawn(Scribe, path, options=options), loop).tell(replay)
-    assert given_up(caplog) == ["a", "b"]
-    assert '"Replay" (' not in caplog.text
-
-
-def test_a_job_that_feeds_a_learner_is_finished_before_the_learner_is_given_up(path, caplog):
-    replay = baton.replay(100)
-    baton.spawn(Scribe, path, options=baton.SpawnOptions(name="learner")).sample.tell(replay)
-    baton.spawn(Scribe, path).insert_slowly.tell(replay, 150, 0.02)
-    assert given_up(caplog) == ["learner"]
-    assert lines_of(path) == ["inserted"]
-
-
-def test_a_slow_job_is_not_taken_for_a_loop(path, caplog):
-    baton.spawn(Scribe, path).insert_slowly.tell(baton.replay(100), 6, 0.5)
+def test_a_long_job_on_a_replay_that_nobody_else_uses_is_finished(path, caplog):
+    baton.spawn(Scribe, path).insert_slowly.tell(baton.replay(100), 150, 0.02)
     assert not complaints(caplog)
     assert lines_of(path) == ["inserted"]
 

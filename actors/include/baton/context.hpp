@@ -177,11 +177,6 @@ class Context {
 
 namespace detail {
 
-enum class ReplayUse : std::uint8_t { insert, sample };
-
-/// Lets a wind-down see the calling handler's loop. `closed` if it has found that to be pointless.
-Result<void> begin_replay_call(const AnyRef& replay, ReplayUse use);
-
 struct ContextAccess {
   static Actor& actor(Context& context) noexcept { return context.actor_; }
 
@@ -201,8 +196,6 @@ struct ContextAccess {
   /// For an actor of the library's that works only when it is asked to. A wind-down does not wait
   /// for its promises, and names its clients in its place.
   static void mark_as_server(Context& context);
-  /// For a replay: a client has used it like that, or is waiting to.
-  static void count_replay_use(Context& context, ReplayUse use);
 
   /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a
   /// link and a wind-down cut that short, and they destroy `resume` before the actor.

@@ -55,12 +55,6 @@ struct MailboxStatus {
   bool is_answering = false;   ///< A timer or a thread may be about to keep one of its promises.
   bool is_cuttable = false;    ///< Though idle: it has callbacks or promises to give up.
 
-  std::uint64_t replay_calls = 0;  ///< By the handler in hand, since it has been winding down.
-  std::vector<ActorId> inserts_into;
-  std::vector<ActorId> samples_from;
-  std::uint32_t inserts = 0;  ///< For a replay, like the next. Both wrap around.
-  std::uint32_t samples = 0;
-
   std::vector<std::uint64_t> holders;  ///< The other nodes that have a ref to it.
   std::uint64_t refs = 0;              ///< In its own node.
   std::uint64_t spawner = 0;           ///< The number of the actor that made it.
@@ -74,9 +68,8 @@ struct MailboxStatus {
 };
 BATON_MESSAGE(MailboxStatus, id, name, kind, state, activity, taken, backlog, in_handler_for,
               awaits, awaits_room, has_rechecked, expects_replies, is_winding_down, is_in_stop_hook,
-              is_server, sent_to, has_promises, lists_threads, is_answering, is_cuttable,
-              replay_calls, inserts_into, samples_from, inserts, samples, holders, refs, spawner,
-              stop_hook, ordered_by)
+              is_server, sent_to, has_promises, lists_threads, is_answering, is_cuttable, holders,
+              refs, spawner, stop_hook, ordered_by)
 
 struct NodeStatus {
   std::uint64_t id = 0;
@@ -103,11 +96,9 @@ struct SurveyRequest {
   bool recheck = false;
   std::vector<ActorId> lift;  ///< See `lift_bounds`.
   std::vector<ActorId> cut;
-  std::vector<ActorId> cut_loop;
   std::vector<ActorId> stop;
   std::vector<ActorId> kill;
 };
-BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, lift, cut, cut_loop, stop,
-              kill)
+BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, lift, cut, stop, kill)
 
 }  // namespace baton::detail

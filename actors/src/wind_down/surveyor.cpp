@@ -28,7 +28,6 @@ void obey_request(Core& core, const SurveyRequest& request) {
   for_each_here(request.wind_down, [](Mailbox& each) { each.begin_wind_down(); });
   for_each_here(request.lift, lift_bounds);
   for_each_here(request.cut, [](Mailbox& each) { each.cut_wait(); });
-  for_each_here(request.cut_loop, [](Mailbox& each) { each.cut_loop(); });
   for_each_here(request.stop, [](Mailbox& each) { each.obey({.order = Command::Order::stop}); });
   // By the parent too, because a request, unlike an order, is not sent when the link is full.
   for (const ActorId id : request.stop) core.remotes().stop_process_of(id);

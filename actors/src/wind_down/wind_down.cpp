@@ -10,7 +10,6 @@
 #include "actors/src/mailbox.hpp"
 #include "actors/src/this_thread.hpp"
 #include "actors/src/wind_down/backlog_marks.hpp"
-#include "actors/src/wind_down/replay_loops.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {
@@ -129,7 +128,8 @@ class WindDown::Round {
   [[nodiscard]] Statuses with_clients(Statuses awaited) const {
     if (!std::ranges::all_of(awaited, &MailboxStatus::is_server)) return awaited;
     whole_.tree_.for_each([&](const MailboxStatus& each) {
-      if (each.replay_calls != 0 && whole_.scope_.has(each.id)) awaited.push_back(&each);
+      const bool is_waiting = each.runs_code() && each.state != MailboxStatus::State::idle;
+      if (is_waiting && !each.is_server && whole_.scope_.has(each.id)) awaited.push_back(&each);
     });
     return awaited;
   }
@@ -207,7 +207,6 @@ void WindDown::settle(std::set<ActorId> stopping) {
 bool WindDown::run_round(std::set<ActorId>& stopping) {
   const auto start = core_.timers().now();
   Round round(*this, start);
-  ReplayLoops loops;
   const auto is_awaited = [&](ActorId id) { return tree_.has(id) && !given_up_.contains(id); };
   for (bool has_paused = true; survey();) {
     const auto now = core_.timers().now();
@@ -216,7 +215,6 @@ bool WindDown::run_round(std::set<ActorId>& stopping) {
     const bool is_done = !finishes_work_ || (is_quiet && seen.blocked.empty());
     if (is_done && std::ranges::none_of(stopping, is_awaited)) return true;
     if (is_quiet && !seen.blocked.empty()) round.cut_when_sure(seen, now);
-    if (finishes_work_) request_.cut_loop = loops.find(tree_, scope_, seen, now);
     // What looks idle is looked at again at once, so that an idle program ends without a pause.
     has_paused = !has_paused || !round.looks_idle();
     if (round.is_overdue(now) && has_paused) {

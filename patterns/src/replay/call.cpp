@@ -92,7 +92,6 @@ Result<T> ReplayCall::command(Request request) const {
 Result<ReplayTurns<std::uint64_t>> ReplayCall::insert(Value records, bool is_stacked,
                                                       std::vector<double> priorities) const {
   BATON_TRY(check_may_block());
-  BATON_TRY(begin_replay_call(table_, ReplayUse::insert));
   auto send = [is_stacked, given = std::move(priorities)](const ReplayCall& call, Value again) {
     return call.send_command(ReplayTable::Insert{std::move(again), is_stacked, given});
   };
@@ -101,7 +100,6 @@ Result<ReplayTurns<std::uint64_t>> ReplayCall::insert(Value records, bool is_sta
 
 Result<ReplayTurns<ReplayBatch>> ReplayCall::sample(std::uint64_t count) const {
   BATON_TRY(check_may_block());
-  BATON_TRY(begin_replay_call(table_, ReplayUse::sample));
   const auto send = [count](const ReplayCall& call, const Value& /*none*/) {
     return call.send_command(ReplayTable::Sample{count});
   };

@@ -18,7 +18,6 @@ Error replay_is_closed() { return {ErrorKind::closed, "the replay has been close
 
 Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, Context& context) {
   if (is_closed_) return replay_is_closed();
-  count_use(context, ReplayUse::insert);
   std::optional<Columns> first;  // A record that is refused decides nothing.
   if (!columns_) {
     first =
@@ -47,7 +46,6 @@ Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, 
 
 Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Context& context) {
   BATON_TRY(check_count(request.count, is_fifo()));
-  count_use(context, ReplayUse::sample);
   AwaitTurn turn{.count = request.count};
   if (is_closed_ && is_fifo()) turn.count = std::min(turn.count, selector_.size());
   if (is_closed_ && (turn.count == 0 || obstacle(turn) != nullptr)) return replay_is_closed();
@@ -149,15 +147,6 @@ ReplayTable::NotYet ReplayTable::not_yet(AwaitTurn turn, Value records) const {
           fmt::format("{}: it holds {} of {}, after {} inserted and {} sampled", obstacle(turn),
                       selector_.size(), options_.capacity, selector_.end(), sampled_),
           std::move(records)};
-}
-
-void ReplayTable::count_use(Context& context, ReplayUse use) const {
-  ContextAccess::count_replay_use(context, use);
-  const bool inserts = use == ReplayUse::insert;
-  const auto is_opposite = [&](const Waiter& each) { return each.turn.to_insert != inserts; };
-  if (std::ranges::any_of(waiters_, is_opposite)) {
-    ContextAccess::count_replay_use(context, inserts ? ReplayUse::sample : ReplayUse::insert);
-  }
 }
 
 void ReplayTable::wake(Context& context, bool everyone) {

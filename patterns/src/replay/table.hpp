@@ -79,8 +79,6 @@ class ReplayTable {
   /// For `fifo`, which may have to hold more than its capacity.
   Result<void> reserve(const Node& node, std::uint64_t more);
   void wake(Context& context, bool everyone = false);
-  /// For a wind-down, to which a waiter on the other side is as good as a call from there.
-  void count_use(Context& context, ReplayUse use) const;
 
   ReplayOptions options_;
   replay::Selector selector_;
