@@ -71,13 +71,16 @@ void Forwarder::attend() {
       return;
     }
     if (!has_mail()) on_emptied();
-    const bool paused = !to || !line_.empty() || is_empty();
-    if (!paused) ++held_;  // First, so that `traffic` never misses the message.
-    auto [mail, idle] = pop(paused);
-    if (!paused && !mail) --held_;
-    if (idle) return;
-    if (mail) line_.push(std::move(mail));
+    if (!take_next(!to || !line_.empty() || is_empty())) return;
   }
+}
+
+bool Forwarder::take_next(bool paused) {
+  if (!paused) ++held_;  // First, so that `traffic` never misses the message.
+  auto [mail, idle] = pop(paused);
+  if (!paused && !mail) --held_;
+  if (mail) line_.push(std::move(mail));
+  return !idle;
 }
 
 PinPtr Forwarder::line_up() {

@@ -49,6 +49,8 @@ class Forwarder : public Mailbox, public Waker {
  private:
   /// The destination. If that is open, what was taken back is now first in line.
   PinPtr line_up();
+  /// Moves the next mail into the line, unless `paused`. False once it is no longer attended.
+  bool take_next(bool paused);
   /// False when the first in line has to wait.
   bool pass_on_first(const PinPtr& to);
   [[nodiscard]] bool is_admitted(const Mail& mail) const;

@@ -40,12 +40,17 @@ struct EndlessWriter {
   }
 };
 
-TEST_F(Replaying, ShutdownStopsALoopOfInsertsThatNobodySamples) {
-  const auto writer = node().spawn<EndlessWriter>({.dedicated_thread = true}).unwrap();
-  writer.tell(make({.capacity = 8})).unwrap();
-  node().shutdown();
-  EXPECT_THAT(log(), ::testing::Contains(::testing::HasSubstr("stopped a loop of inserts")));
-  EXPECT_TRUE(writer.join().unwrap().is_normal());
+TEST_F(Replaying, ShutdownGivesUpAnEndlessLoopOfInsertsByName) {
+  std::string said;
+  auto own = Node::start({.on_log = [&](LogLevel, std::string_view line) { said += line; },
+                          .stop_timeout = std::chrono::seconds(1)})
+                 .unwrap();
+  const auto writer =
+      own.spawn<EndlessWriter>({.name = "writer", .dedicated_thread = true}).unwrap();
+  writer.tell(Replay::create(own, {.capacity = 8}).unwrap()).unwrap();
+  own.shutdown();
+  EXPECT_THAT(said, ::testing::HasSubstr("gave up waiting for \"writer\""));
+  EXPECT_TRUE(writer.join().is_ok());
 }
 
 /// Passes if 40,000 draws fit `weights`, which are for the keys from `first` on. The bound is the
