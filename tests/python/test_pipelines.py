@@ -129,6 +129,32 @@ def test_a_failure_is_logged_only_if_nobody_joins(caplog):
     assert baton.stats()["failures_unread"] == 1
 
 
+class Fed:
+    def __init__(self, items):
+        self.items = items
+
+    def produce(self):
+        yield from self.items
+
+
+@pytest.mark.parametrize("ending", ["stop", "raise"])
+def test_a_forked_child_cannot_end_its_parents_pipeline(ending):
+    sender, items = baton.channel(2)
+    pipeline = baton.Pipeline().producer(Fed, items, options=HERE)
+    with pipeline.consumer(Collect, options=HERE).start() as running:
+        if (child := os.fork()) == 0:
+            try:
+                running.stop() if ending == "stop" else running.__exit__(ValueError, ValueError())
+            finally:
+                os._exit(0)
+        os.waitpid(child, 0)
+        with pytest.raises(baton.TimedOutError):
+            running.join(0.5)
+        with sender:
+            sender.send(1)
+        assert running.join(PATIENCE) == [1]
+
+
 def test_an_exception_in_a_role_fails_the_pipeline_with_its_traceback():
     pipeline = baton.Pipeline().producer(Count, options=HERE).relay(FailsAt, 5)
     with pytest.raises(baton.Error, match=r'(?s)relay "FailsAt" failed: ZeroDivision.*in relay'):

@@ -121,7 +121,8 @@ Run::~Run() {
 }
 
 void Run::cancel() const {
-  if (state_) static_cast<void>(state_->coordinator.try_tell(Cancel{}));
+  if (!state_ || state_->generation.inherited()) return;
+  static_cast<void>(state_->coordinator.try_tell(Cancel{}));
 }
 
 Result<std::vector<Value>> Run::join(Timeout timeout, bool all) {
@@ -151,7 +152,8 @@ Result<std::vector<Value>> Run::join(Timeout timeout, bool all) {
 }
 
 void Run::stop() const {
-  if (state_) static_cast<void>(state_->coordinator.try_tell(Stop{}));
+  if (!state_ || state_->generation.inherited()) return;
+  static_cast<void>(state_->coordinator.try_tell(Stop{}));
 }
 
 std::vector<Stage> Run::stages() const {
