@@ -71,14 +71,12 @@ void Forwarder::attend() {
       return;
     }
     if (!has_mail()) on_emptied();
-    if (!take_next(!to || !line_.empty() || is_empty())) return;
+    if (!take_next(!to || !line_.empty())) return;
   }
 }
 
 bool Forwarder::take_next(bool paused) {
-  if (!paused) ++held_;  // First, so that `traffic` never misses the message.
-  auto [mail, idle] = pop(paused);
-  if (!paused && !mail) --held_;
+  auto [mail, idle] = paused ? pop(true) : pop_into(held_);
   if (mail) line_.push(std::move(mail));
   return !idle;
 }

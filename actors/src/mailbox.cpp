@@ -204,6 +204,12 @@ Mailbox::Popped Mailbox::pop(bool paused) {
   return hand_over(paused ? nullptr : queue_.pop(), lock);
 }
 
+Mailbox::Popped Mailbox::pop_into(std::atomic<std::uint64_t>& held) {
+  std::unique_lock lock(mutex_);
+  if (!queue_.empty()) ++held;
+  return hand_over(queue_.pop(), lock);
+}
+
 Mailbox::Popped Mailbox::pop_from(std::span<const SenderTag> senders, bool new_senders) {
   std::unique_lock lock(mutex_);
   return hand_over(queue_.pop_from(senders, new_senders), lock);

@@ -134,9 +134,12 @@ class Mailbox : public Target {
   virtual void attend() = 0;
   virtual void on_unreferenced() = 0;
 
-  /// The next mail, unless `paused`. Its sender has its room back.
+  /// The next mail, unless `paused`. Its sender has its room back. Mail that came just before a
+  /// pause causes no `attend()`, so whatever ends the pause has to `poke`.
   Popped pop(bool paused = false);
-  /// The same, but as `MailQueue::pop_from`.
+  /// The same, and adds the mail to `held` before it is seen to have left.
+  Popped pop_into(std::atomic<std::uint64_t>& held);
+  /// The same as `pop`, but as `MailQueue::pop_from`.
   Popped pop_from(std::span<const SenderTag> senders, bool new_senders);
   [[nodiscard]] bool is_empty();
   /// Has the mailbox attended, or its attendant look again, though no mail came.

@@ -1,6 +1,7 @@
 #include <malloc.h>
 
 #include <atomic>
+#include <barrier>
 #include <csignal>
 #include <cstring>
 #include <filesystem>
@@ -114,6 +115,48 @@ TEST_F(RacingKills, NeverStrandRepeatOrReorderAMessage) {
     ASSERT_LT(previous, last);
   }
   EXPECT_EQ(last, sent);
+}
+
+struct Tally {
+  using Accepts = Messages<long>;
+
+  void handle(long count) const { *total += count; }
+
+  std::atomic<long>* total;
+};
+
+class RacingSenders : public baton::testing::Test {};
+
+// Whoever sends to a supervised ref also passes on what comes meanwhile. Each round ends in silence,
+// so no later message can rescue one that came just as the other sender was leaving.
+TEST_F(RacingSenders, LeaveNoMessageBehind) {
+  std::atomic<long> total = 0;
+  const auto supervisor = Supervisor::start(node()).unwrap();
+  const auto tally = supervisor.spawn<Tally>(&total).unwrap();
+  const auto end = std::chrono::steady_clock::now() + std::chrono::seconds(scaled(3, 30));
+  std::atomic<bool> is_stranded = false;
+  bool is_over = false;
+  std::barrier round_begins(
+      2, [&]() noexcept { is_over = is_stranded || std::chrono::steady_clock::now() > end; });
+  const auto keep_sending = [&](long stride) {
+    for (long round = 1;; ++round) {
+      round_begins.arrive_and_wait();
+      if (is_over) return;
+      for (std::atomic<long> delay = round * stride % 101; delay > 0; --delay) {
+      }
+      tally.tell(1L).unwrap();
+      const auto limit = std::chrono::steady_clock::now() + 20s;
+      while (total < 2 * round && !is_stranded) {
+        if (std::chrono::steady_clock::now() > limit) is_stranded = true;
+        std::this_thread::yield();
+      }
+    }
+  };
+  {
+    const std::jthread first(keep_sending, 1);
+    const std::jthread second(keep_sending, 7);
+  }
+  EXPECT_FALSE(is_stranded) << "after " << total << " messages";
 }
 
 }  // namespace
