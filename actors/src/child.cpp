@@ -99,6 +99,19 @@ void Child::set_last_words(Reason reason) {
   if (!last_words_) last_words_ = std::move(reason);
 }
 
+std::optional<Reason> Child::last_words() {
+  const std::scoped_lock lock(mutex_);
+  return last_words_;
+}
+
+void Child::cut_exit_short() {
+  {
+    const std::scoped_lock lock(mutex_);
+    is_exit_cut_short_ = true;
+  }
+  kill(Cause::killed);
+}
+
 std::optional<Reason> Child::try_reap() { return collect(WNOHANG); }
 
 Reason Child::reap(std::chrono::milliseconds patience) {
@@ -123,7 +136,8 @@ std::optional<Reason> Child::collect(int flags) {
 }
 
 Reason Child::explain(std::optional<int> status) const {
-  if (last_words_ && (!last_words_->is_normal() || status.value_or(0) == 0)) return *last_words_;
+  const bool has_failed_since = status.value_or(0) != 0 && !is_exit_cut_short_;
+  if (last_words_ && (!last_words_->is_normal() || !has_failed_since)) return *last_words_;
   if (killed_for_ && (!status || (WIFSIGNALED(*status) && WTERMSIG(*status) == SIGKILL))) {
     return {.cause = *killed_for_};
   }

@@ -42,6 +42,9 @@ class Child {
 
   /// What its actor said when it ended, which stands unless the process then fails as it leaves.
   void set_last_words(Reason reason);
+  [[nodiscard]] std::optional<Reason> last_words();
+  /// Kills one that has taken too long to exit. Its last words stand.
+  void cut_exit_short();
 
   /// Why it ended, once it has. Does not wait.
   std::optional<Reason> try_reap();
@@ -61,6 +64,7 @@ class Child {
   std::optional<Cause> killed_for_;
   std::optional<Reason> last_words_;
   std::optional<Reason> reaped_;
+  bool is_exit_cut_short_ = false;
 };
 
 }  // namespace baton::detail

@@ -157,7 +157,11 @@ void Core::end_actors(const UniqueFunction<void()>& on_survey) {
   // In slices, because `hurry` may come meanwhile.
   constexpr std::chrono::milliseconds kSlice{20};
   while (!await_end_of_actors(timers_.deadline_after(kSlice))) {
-    if (timers_.now() >= std::min(latest, kill_at_.load())) break;
+    if (timers_.now() < std::min(latest, kill_at_.load())) continue;
+    if (!remotes_.has_leaving_children()) break;
+    if (on_survey) on_survey();
+    // A spawned process that was sent away leaves it to its parent how long that may take.
+    if (is_hurried() && !(spares_stop_hooks_ && losses_.parent())) break;
   }
   remotes_.kill_children();
   scheduler_.stand_by(remotes_.changed(), kNever,

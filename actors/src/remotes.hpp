@@ -99,8 +99,9 @@ class Remotes {
   struct Spawned {
     std::shared_ptr<Proxy> surveyor;
     std::string name;
-    std::uint64_t number = 0;  ///< These two as in `NodeStatus`.
+    std::uint64_t number = 0;  ///< These three as in `NodeStatus`.
     std::uint64_t spawner = 0;
+    bool is_leaving = false;
   };
   /// Each child process, with a proxy of its `surveyor` mailbox.
   [[nodiscard]] std::vector<Spawned> spawned(const Profile& surveyor);
@@ -112,6 +113,8 @@ class Remotes {
   void kill_children();
   /// Whether all have left, which `changed()` announces.
   [[nodiscard]] bool has_no_children();
+  /// Whether one's actor has ended. Such a process is killed if it takes too long to exit.
+  [[nodiscard]] bool has_leaving_children();
   [[nodiscard]] Signal& changed() noexcept { return changed_; }
   /// Whether all that was posted has been sent.
   bool flush();
@@ -128,12 +131,15 @@ class Remotes {
     Spawned spawned;  // With `child`, and without its proxy.
     UniqueFunction<void()> on_lost;
     std::optional<std::string> lost;  // Why, from the moment that it is being lost.
+
+    [[nodiscard]] bool is_leaving() const;
   };
 
   /// For a child that is leaving.
   struct ExitWatch {
     Fd notice;
     Service::Watch watch;
+    Timers::Key announcement;
     Timers::Key deadline;
   };
 
@@ -149,6 +155,8 @@ class Remotes {
   /// False when some have to be drained again.
   bool end_connections(const Connections& connections);
   void await_exit(NodeId node, const std::shared_ptr<Child>& child);
+  void stop_awaiting_exit(NodeId node);
+  [[nodiscard]] std::string describe_exit(NodeId node);
   void finish_losing(NodeId node, const Reason& reason);
 
   Core& core_;

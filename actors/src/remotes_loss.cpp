@@ -13,6 +13,12 @@
 #include "transport/src/crash_point.hpp"
 
 namespace baton::detail {
+namespace {
+
+/// Later than a handler's: an interpreter that has loaded PyTorch takes seconds to exit under load.
+constexpr std::chrono::seconds kExitNotice{10};
+
+}  // namespace
 
 void Remotes::on_down(ActorId actor, Reason reason) {
   // Sends fail from now on, but monitors wait for what may still be in another link from that node.
@@ -32,9 +38,7 @@ void Remotes::deliver_downs() {
       // Its `Down` waits for the process, and so says that what the process held is free.
       child->set_last_words(reason);
       // It says so again and again while its own actors wind down, and is given that time.
-      if (const auto earlier = exit_watches_.extract(actor.node)) {
-        core_.timers().cancel(earlier.mapped().deadline);
-      }
+      stop_awaiting_exit(actor.node);
       await_exit(actor.node, child);
     } else if (const auto proxy = find_proxy(actor)) {
       proxy->end(reason);
@@ -102,16 +106,47 @@ void Remotes::await_exit(NodeId node, const std::shared_ptr<Child>& child) {
   auto watch = notice.is_ok() ? core_.service().watch(*notice, on_exit) : notice.error();
   // Without a descriptor to spare, it has to be asked again and again.
   if (watch.is_err()) core_.transport().retry_soon();
-  const auto deadline =
-      core_.timers().after(Child::kGrace, [child] { child->kill(Cause::killed); });
+
+  // A thread or an exit handler may still be writing a checkpoint.
+  const auto last_words = child->last_words();
+  std::chrono::nanoseconds patience = Child::kGrace;
+  if (last_words && last_words->is_normal()) {
+    patience = std::max(patience, core_.options().stop_timeout.length());
+  }
+  const auto announcement = core_.timers().after(kExitNotice, [this, node] {
+    core_.log(LogLevel::warning,
+              describe_exit(node) + ": a thread or an exit handler is still running there");
+  });
+  const auto deadline = core_.timers().after(patience, [this, node, child, patience] {
+    if (child->last_words()) {
+      core_.log(LogLevel::warning,
+                fmt::format("gave up {}: it was still running {:g} s after its actor had ended",
+                            describe_exit(node), std::chrono::duration<double>(patience).count()));
+    }
+    child->cut_exit_short();
+  });
   exit_watches_.emplace(node, ExitWatch{.notice = std::move(notice).unwrap_or({}),
                                         .watch = std::move(watch).unwrap_or({}),
+                                        .announcement = announcement,
                                         .deadline = deadline});
 }
 
+void Remotes::stop_awaiting_exit(NodeId node) {
+  const auto watch = exit_watches_.extract(node);
+  if (!watch) return;
+  core_.timers().cancel(watch.mapped().announcement);
+  core_.timers().cancel(watch.mapped().deadline);
+}
+
+std::string Remotes::describe_exit(NodeId node) {
+  const std::scoped_lock lock(mutex_);
+  const auto found = nodes_.find(node);
+  return fmt::format("waiting for the process of {} to exit",
+                     in_quotes(found != nodes_.end() ? found->second.spawned.name : ""));
+}
+
 void Remotes::finish_losing(NodeId node, const Reason& reason) {
-  if (const auto watch = exit_watches_.extract(node))
-    core_.timers().cancel(watch.mapped().deadline);
+  stop_awaiting_exit(node);
   core_.janitor().inspect(node);
 
   std::unique_lock lock(mutex_);
@@ -200,6 +235,7 @@ std::vector<Remotes::Spawned> Remotes::spawned(const Profile& surveyor) {
     const auto found = nodes_.find(profile.id.node);
     if (found == nodes_.end()) continue;
     all.push_back(found->second.spawned);
+    all.back().is_leaving = found->second.is_leaving();
     lock.unlock();
     const auto peer = connection->peer();
     all.back().surveyor =
@@ -243,6 +279,13 @@ bool Remotes::has_no_children() {
   return std::ranges::none_of(nodes_,
                               [](const auto& entry) { return entry.second.child != nullptr; });
 }
+
+bool Remotes::has_leaving_children() {
+  const std::scoped_lock lock(mutex_);
+  return std::ranges::any_of(std::views::values(nodes_), &Remote::is_leaving);
+}
+
+bool Remotes::Remote::is_leaving() const { return child && child->last_words(); }
 
 void Remotes::close() {
   core_.transport().lock_out();

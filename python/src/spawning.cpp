@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "actors/src/actor.hpp"
+#include "actors/src/child.hpp"
 #include "actors/src/host.hpp"
 #include "actors/src/scheduler.hpp"
 #include "baton/detail/text.hpp"
@@ -26,8 +27,6 @@ using namespace std::chrono_literals;
 
 /// How long the interpreter of an orphan has for its exit handlers.
 constexpr auto kLastWords = 500ms;
-/// The same with a living parent, which would kill it a second later.
-constexpr auto kOrderlyExit = 4s;
 
 /// Constructs the Python object as the actor starts, so that `__init__` has the context and the
 /// thread that its methods will have, and from then on is that object's behavior.
@@ -205,7 +204,7 @@ PinHandle spawn(BlueprintHandle& handle) {
 
 /// Ends the process after `delay`, or soon after its parent, unless the interpreter has by then. A
 /// thread that the actor has left running would keep that from ending it.
-void leave_within(std::chrono::milliseconds delay, pid_t parent, int code) {
+void leave_within(std::chrono::nanoseconds delay, pid_t parent, int code) {
   auto thread = detail::start_thread("baton-leave", [=] {
     const auto latest = detail::Clock::now() + delay - kLastWords;
     while (::getppid() == parent && detail::Clock::now() < latest)
@@ -225,9 +224,12 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
   for (const auto& [name, messages] : types)
     hosted.push_back({name, protocol_of(messages), nullptr});
 
+  // The parent kills it before that, and says so, unless it has died with a script in between.
+  std::chrono::nanoseconds longest_exit = 2 * detail::Child::kGrace;
   const auto make_birth = [&](detail::Core& core, const detail::Hosted& chosen,
                               const detail::Reader& reader,
                               detail::Responder& parent) -> Result<BehaviorPtr> {
+    longest_exit += core.options().stop_timeout.length();
     auto construct = [&core, make, index = &chosen - hosted.data(),
                       arguments = BATON_TRY(detail::decode<Value>(reader))]() mutable {
       adopt_node(core);
@@ -244,7 +246,7 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
                                  .on_orphaned = [] { leave_within(kLastWords, 0, 1); },
                                  .on_orphan_log = queue_log_line});
   });
-  leave_within(kOrderlyExit, parent, code);
+  leave_within(longest_exit, parent, code);
   return code;
 }
 

@@ -127,8 +127,8 @@ struct Tally {
 
 class RacingSenders : public baton::testing::Test {};
 
-// Whoever sends to a supervised ref also passes on what comes meanwhile. Each round ends in silence,
-// so no later message can rescue one that came just as the other sender was leaving.
+// Whoever sends to a supervised ref also passes on what comes meanwhile. Each round ends in
+// silence, so no later message can rescue one that came just as the other sender was leaving.
 TEST_F(RacingSenders, LeaveNoMessageBehind) {
   std::atomic<long> total = 0;
   const auto supervisor = Supervisor::start(node()).unwrap();

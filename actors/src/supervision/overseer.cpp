@@ -255,6 +255,7 @@ void Overseer::end_the_rest(const Reason& reason, Core& core) {
     if (ward.incarnation()) {
       const bool is_thread = ward.incarnation()->id().node == ward.ref().id().node;
       std::chrono::nanoseconds patience = is_thread ? WindDown::kPromptGrace : 2 * Child::kGrace;
+      if (!is_thread && core.is_closing()) patience += core.options().stop_timeout.length();
       if (core.spares_stop_hooks())
         patience = std::max(patience, core.options().stop_timeout.length());
       const auto joined = ward.incarnation()->join(patience - (core.timers().now() - start));

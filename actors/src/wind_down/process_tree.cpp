@@ -32,6 +32,11 @@ std::uint64_t ProcessTree::branch_of(std::uint64_t node) const {
   return found == branches_.end() ? 0 : found->second;
 }
 
+bool ProcessTree::is_exiting(ActorId id) const {
+  const NodeStatus* home = node(id.node);
+  return home != nullptr && home->is_leaving && id.number == Mailbox::kHosted;
+}
+
 bool ProcessTree::has(ActorId id) const {
   return find(id) != nullptr || (id.number == Mailbox::kHosted && branch_of(id.node) != 0);
 }

@@ -25,6 +25,8 @@ class ProcessTree {
   [[nodiscard]] std::uint64_t branch_of(std::uint64_t node) const;
   /// Whether `id` is still there, or the process that was spawned for it is.
   [[nodiscard]] bool has(ActorId id) const;
+  /// Whether `id` has ended, and stands for its process, which has yet to exit.
+  [[nodiscard]] bool is_exiting(ActorId id) const;
 
   void for_each(auto visit) const {
     for (const NodeStatus& node : nodes_) {

@@ -113,6 +113,7 @@ class Gathering {
     const NodeId id = child.surveyor->profile().id.node;
     if (answer.is_err() || answer->empty()) {
       answer = Survey{{.id = id,
+                       .is_leaving = child.is_leaving,
                        .mailboxes = {{.id = {id, Mailbox::kHosted},
                                       .name = child.name,
                                       .kind = MailboxStatus::Kind::actor,

@@ -99,10 +99,7 @@ class WindDown::Round {
         if (each.runs_code()) late_activity_.try_emplace(each.id, each.activity);
       });
     }
-    if (now >= notice_at_ && !awaited_.empty()) {
-      whole_.announce(without_servers(with_clients(awaited_)));
-      notice_at_ = now + kLaterNotices;
-    }
+    if (now >= notice_at_) announce(now);
     return now - progressed_at_ >= limit;
   }
 
@@ -124,6 +121,15 @@ class WindDown::Round {
   }
 
  private:
+  void announce(Deadline now) {
+    Statuses at_work = awaited_;
+    // A process that is slow to exit is announced by its parent, whatever has ended its actor.
+    std::erase_if(at_work, [&](const auto* each) { return whole_.tree_.is_exiting(each->id); });
+    if (at_work.empty()) return;
+    whole_.announce(without_servers(with_clients(at_work)));
+    notice_at_ = now + kLaterNotices;
+  }
+
   /// One that a server has just answered looks asleep, though it is the reason for the work.
   [[nodiscard]] Statuses with_clients(Statuses awaited) const {
     if (!std::ranges::all_of(awaited, &MailboxStatus::is_server)) return awaited;
@@ -312,6 +318,7 @@ void WindDown::give_up_on(const Statuses& culprits, std::set<ActorId>& stopping)
     std::string_view why = "its backlog has not shrunk for";
     if (each->is_answering) why = "it has not replied in";
     if (is_stuck) why = "its handler has not returned in";
+    if (tree_.is_exiting(each->id)) why = "its process has not exited in";
     core_.log(LogLevel::warning,
               fmt::format("gave up waiting for {}, which has {}: {} {:g} s (stop_timeout)",
                           in_quotes(each->name), describe_backlog(*each), why,
