@@ -30,6 +30,9 @@ Result<bool> Courier::send(Target& target, Letter letter, const std::shared_ptr<
     }
   }
   give_up_at_.reset();
+  if (sent.is_err() && sent.error().kind() == ErrorKind::closed && letter->is_unwritable) {
+    return Error(ErrorKind::invalid_argument, sent.error().message());
+  }
   return sent;
 }
 

@@ -16,7 +16,8 @@ class Courier {
   explicit Courier(Timeout patience = std::chrono::seconds(1)) noexcept : patience_(patience) {}
 
   /// As `send_or_wake`, but fails with `exhausted` only once that has outlasted its patience. It
-  /// waits for descriptors for as long as it takes, and says so in the log.
+  /// waits for descriptors for as long as it takes, and says so in the log. `closed` always means
+  /// the target, and never a handle in the message.
   Result<bool> send(Target& target, Letter letter, const std::shared_ptr<Waker>& waker);
 
  private:

@@ -96,7 +96,8 @@ Result<void> WireEnvelope::consume(FunctionRef<void(Reader)> read) {
 
 Result<void> Shipment::pack(Core& core, Envelope& envelope, const std::weak_ptr<Peer>& to) {
   envelope.write(frame.payload());
-  if (frame.table().error) return *frame.table().error;
+  envelope.is_unwritable = frame.table().error.has_value();
+  if (envelope.is_unwritable) return *frame.table().error;
   frame.root().setFromAnotherHost(frame.table().from_another_host);
   const auto on_device = [](const auto& entry) { return entry.storage->is_device_storage(); };
   if (std::ranges::any_of(frame.table().storages, on_device)) [[unlikely]] {

@@ -11,6 +11,7 @@
 #include <filesystem>
 #include <numeric>
 
+#include "tests/support/closed_handle.hpp"
 #include "tests/support/fails_with.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/support.hpp"
@@ -32,7 +33,7 @@ constexpr int kSelfTells = 20;
 
 /// Writes down each number that it handles.
 struct Scribe {
-  using Accepts = Messages<int, Act, Hold, TensorMut, Tensor, Receiver<int>>;
+  using Accepts = Messages<int, Act, Hold, TensorMut, Tensor, Receiver<int>, ClosedHandle>;
 
   int handle(int number) {
     written.send(number).unwrap();
@@ -62,6 +63,7 @@ struct Scribe {
   }
   bool handle(Tensor tensor) { return std::move(tensor).try_into_mut().is_ok(); }
   int handle(Receiver<int> receiver) { return receiver.recv().unwrap(); }
+  void handle(ClosedHandle /*handle*/) {}
   void on_stop(const Reason& reason) {
     if (reason.is_normal()) static_cast<void>(written.send(kStopped));
   }
@@ -545,6 +547,15 @@ TEST_F(Scribes, TellThatTheActorDoesNotAcceptIsReported) {
     scribe.ask(0).get().unwrap();
     EXPECT_EQ(lost() - before, 1);
   }
+}
+
+TEST_F(Scribes, MessageWithAClosedHandleFailsAlone) {
+  const auto scribe = supervised(true);
+  scribe.tell(ClosedHandle{}).unwrap();
+  EXPECT_TRUE(fails_with(scribe.ask(ClosedHandle{}).get(5s), ErrorKind::invalid_argument,
+                         "the handle has been closed"));
+  EXPECT_EQ(scribe.ask(7).get(5s).unwrap(), 7);
+  EXPECT_TRUE(eventually([&] { return lost() == 1; }));
 }
 
 TEST_F(Scribes, GracefulRestartIsRefusedForAStrangerAndForAChildThatHasEnded) {

@@ -146,7 +146,8 @@ Outgoing::~Outgoing() {
 
 Result<void> Outgoing::pack(Core& core, Envelope& envelope, std::uint64_t pool_bytes) {
   envelope.write(frame.payload());
-  if (frame.table().error) return *frame.table().error;
+  envelope.is_unwritable = frame.table().error.has_value();
+  if (envelope.is_unwritable) return *frame.table().error;
   if (frame.table().storages.empty()) return {};
   BATON_TRY(check_none_is_shared(frame.table()));
   for (const auto& entry : frame.table().storages) BATON_TRY(check_can_leave(*entry.storage));

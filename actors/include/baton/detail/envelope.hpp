@@ -212,6 +212,7 @@ class Envelope : public Mail {
   std::unique_ptr<Error> failure;
   bool borrowed = false;  ///< The sender keeps what the message holds.
   bool is_aside = false;
+  bool is_unwritable = false;  ///< Encoding it has failed, which is no fault of its destination.
   /// How many messages past its bound the next mailbox may have and still take this one.
   std::uint32_t extra_room = 0;
 };
