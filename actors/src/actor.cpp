@@ -136,6 +136,7 @@ Job::Status Actor::turn(std::size_t turns) {
   }
   if (alert_) return Status::again;
   if (has_run_out()) [[unlikely]] {
+    if (queue_delayed_downs()) return Status::again;
     wind_up(why_run_out());
     return behavior_ ? Status::again : Status::done;
   }
@@ -157,7 +158,7 @@ bool Actor::is_overdrawn() {
 Mailbox::Popped Actor::pop_while_blocked() {
   if (std::exchange(has_run_, false))
     outbox_.empty() ? relief()->renew_wait() : outbox_.renew_wait();
-  if (relief() == nullptr || is_suspended() || is_stopping()) return pop(true);
+  if (relief() == nullptr || is_suspended() || is_stopping() || has_run_on_stop_) return pop(true);
   const auto [senders, is_new] = relief()->admitted(outbox_.size());
   return senders == nullptr ? pop(true) : pop_from(*senders, is_new);
 }
@@ -328,6 +329,7 @@ void Actor::obey(Command command) {
     case Command::Order::news:
     case Command::Order::link:
     case Command::Order::trace:
+    case Command::Order::flush:
       return Mailbox::obey(std::move(command));
   }
 }

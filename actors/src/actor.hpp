@@ -166,6 +166,7 @@ class Actor final : public Mailbox, public Job, public Waker {
     std::map<std::uint64_t, Timer> timers;
     std::map<std::uint64_t, Continuation> continuations;
     std::map<ActorId, Presence::MonitorId> monitors;
+    std::map<ActorId, Down> delayed_downs;  // See `delay_down`.
     Errand resume;
     Waiting suspension;
     std::optional<Credit> suspended_tell;  // Set while a handler that waits has no asker.
@@ -205,6 +206,12 @@ class Actor final : public Mailbox, public Job, public Waker {
   void ring(std::uint64_t id);
   void drop_plans();
   void run_callback(std::uint64_t id);
+  /// Puts it in the mailbox, behind all that the dead actor sent there. From any thread.
+  void queue_down(Down down);
+  /// Queues it once the supervised ref, where more of that may be waiting, has been flushed.
+  void delay_down(Down down);
+  /// For one that takes no more mail. False if there are none.
+  bool queue_delayed_downs();
 
   // actor_wind_down.cpp.
   void note_stop_hook();
@@ -221,6 +228,9 @@ class Actor final : public Mailbox, public Job, public Waker {
   [[nodiscard]] bool has_promises() const noexcept { return promises_settled_ != promises_made_; }
   /// For one that has lost its refs: whether a thread may yet keep a promise that it has made.
   [[nodiscard]] bool stays_for_promises();
+  void list_threads();
+  /// Whether one that was listed has died since, and may have handed a promise to a new one.
+  [[nodiscard]] bool may_have_new_threads() const;
   /// Needs `alert_mutex_`.
   Notes& notes();
   void take_notes();
@@ -276,6 +286,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<bool> promises_are_cut_{false};
   std::atomic<Freshness> freshness_{Freshness::stale};
   std::atomic<std::uint8_t> callback_cuts_{0};
+  std::atomic<std::uint32_t> deaths_when_listed_{0};  // `UserThreads::deaths`.
   std::atomic<std::uint32_t> promises_made_{0};
   std::atomic<std::uint32_t> promises_settled_{0};
   std::unique_ptr<Notes> notes_;  // Guarded by `alert_mutex_`.

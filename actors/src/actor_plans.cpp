@@ -4,6 +4,7 @@
 
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/forwarder.hpp"
 #include "actors/src/proxy.hpp"
 #include "actors/src/reply_slot.hpp"
 
@@ -128,13 +129,35 @@ void Actor::monitor(const std::shared_ptr<Target>& other) {
   // A third node may have told of its end, ahead of what it sent here.
   if (other->has_ended() && dynamic_cast<Proxy*>(other.get()) != nullptr)
     core().remotes().catch_up();
-  plans_->monitors[id] = presence().monitor(other->watchable(), [actor = self(), other] {
-    // In the mailbox, behind all that the dead actor sent.
-    actor->push_errand([raw = actor.get(), down = other->down()]() mutable {
-      if (raw->plans_->monitors.erase(down.actor) == 0) return;
-      raw->behavior_->on_down(std::move(down), raw->context_);
-    });
+  // A supervisor cannot wait for its own mail, which is paused while it stops its children.
+  const auto way_in = lasting_ref_ && !is_supervisor_ ? lasting_ref_->target() : nullptr;
+  plans_->monitors[id] = presence().monitor(other->watchable(), [actor = self(), other, way_in] {
+    auto* keeper = dynamic_cast<Forwarder*>(way_in.get());
+    const bool may_hold_mail = keeper != nullptr ? keeper->has_mail() : way_in != nullptr;
+    if (!may_hold_mail) return actor->queue_down(other->down());
+    actor->push_urgent([raw = actor.get(), down = other->down()] { raw->delay_down(down); });
   });
+}
+
+void Actor::queue_down(Down down) {
+  push_errand([this, what = std::move(down)]() mutable {
+    if (plans_->monitors.erase(what.actor) != 0) behavior_->on_down(std::move(what), context_);
+  });
+}
+
+void Actor::delay_down(Down down) {
+  const auto flushed = std::make_shared<ReplySlot>(lasting_ref_->target(), kNever);
+  when_ready(flushed, [this, id = down.actor] {
+    if (auto delayed = plans_->delayed_downs.extract(id)) queue_down(std::move(delayed.mapped()));
+  });
+  plans_->delayed_downs.emplace(down.actor, std::move(down));
+  lasting_ref_->target()->obey({.order = Command::Order::flush, .responder = Responder(flushed)});
+}
+
+bool Actor::queue_delayed_downs() {
+  if (!plans_ || plans_->delayed_downs.empty()) return false;
+  for (auto& [id, down] : std::exchange(plans_->delayed_downs, {})) queue_down(std::move(down));
+  return true;
 }
 
 void Actor::demonitor(Target& other) {

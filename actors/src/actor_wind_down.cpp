@@ -27,9 +27,12 @@ MailboxStatus Actor::status(bool recheck) {
   if (recheck) wait_state_.ask_to_recheck();
   const bool has_promised = has_promises() && !promises_are_cut_;
   const bool has_callbacks = callbacks_ != 0 && runs_users_code();
-  auto stale = Freshness::stale;
+  auto outdated = freshness_.load();
+  if (outdated != Freshness::fresh || !has_promised || !may_have_new_threads()) {
+    outdated = Freshness::stale;
+  }
   if ((has_promised || has_callbacks) &&
-      freshness_.compare_exchange_strong(stale, Freshness::asked_for)) {
+      freshness_.compare_exchange_strong(outdated, Freshness::asked_for)) {
     push_urgent([this] { take_notes(); });
   }
   // The state is read before the counters: whatever changes it afterwards moves one of them.
@@ -71,10 +74,12 @@ void Actor::count_promise_made() noexcept {
 bool Actor::stays_for_promises() {
   constexpr std::chrono::milliseconds kLookAgain{20};
   if (!has_promises()) return false;
-  if (winding_down_) return true;                               // The wind-down decides.
-  if (!guard([&] { behavior_->list_threads(); })) return true;  // It ends for that failure.
+  if (winding_down_) return true;                    // The wind-down decides.
+  if (!guard([&] { list_threads(); })) return true;  // It ends for that failure.
   UserThreads& threads = core().scheduler().user_threads();
-  if (!threads.has_started_any() && (lists_threads_ || !threads.has_unknown())) return false;
+  const bool has_threads = threads.has_started_any() || may_have_new_threads() ||
+                           (!lists_threads_ && threads.has_unknown());
+  if (!has_threads) return false;
   auto& until = plans().stays_until;
   if (!until) until = core().timers().deadline_after(core().options().stop_timeout);
   if (core().timers().has_passed(*until)) {
@@ -88,6 +93,15 @@ bool Actor::stays_for_promises() {
   return true;
 }
 
+void Actor::list_threads() {
+  deaths_when_listed_ = core().scheduler().user_threads().deaths();
+  behavior_->list_threads();
+}
+
+bool Actor::may_have_new_threads() const {
+  return lists_threads_ && deaths_when_listed_ != core().scheduler().user_threads().deaths();
+}
+
 Actor::Notes& Actor::notes() {
   if (!notes_) notes_ = std::make_unique<Notes>();
   return *notes_;
@@ -95,7 +109,7 @@ Actor::Notes& Actor::notes() {
 
 void Actor::take_notes() {
   freshness_ = Freshness::being_taken;
-  if (has_promises()) behavior_->list_threads();
+  if (has_promises()) list_threads();
   Notes taken;
   for (const auto& [id, callback] : plans().continuations) {
     const auto slot = callback.awaited.lock();

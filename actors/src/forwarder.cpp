@@ -3,6 +3,13 @@
 #include "actors/src/core.hpp"
 
 namespace baton::detail {
+namespace {
+
+/// Takes a place in the line, and is answered instead of being passed on.
+struct FlushMark {};
+BATON_MESSAGE(FlushMark)
+
+}  // namespace
 
 PinPtr Forwarder::exchange_destination(PinPtr destination) {
   const std::scoped_lock lock(destination_mutex_);
@@ -34,6 +41,16 @@ void Forwarder::fail_asks_from(SenderTag sender, Error error) {
     has_unwanted_asks_ = true;
   }
   poke();
+}
+
+void Forwarder::flush(Responder responder) {
+  auto mark = std::make_unique<Parcel<FlushMark>>(FlushMark{});
+  mark->responder = std::move(responder);
+  // Later, because the caller may be reading a ring.
+  core().timers().soon([this, self = shared_from_this(), mail = std::move(mark)]() mutable {
+    core().remotes().catch_up();
+    push_uncounted(std::move(mail));
+  });
 }
 
 void Forwarder::fail_unwanted_asks() {
@@ -94,6 +111,11 @@ PinPtr Forwarder::line_up() {
 
 bool Forwarder::pass_on_first(const PinPtr& to) {
   auto envelope = as_envelope(line_.pop());
+  if (envelope->responder && envelope->object(&kTypeTag<FlushMark>) != nullptr) [[unlikely]] {
+    --held_;
+    answer(envelope->responder, std::monostate{});
+    return true;
+  }
   envelope->extra_room = is_admitted(*envelope) ? to->target()->profile().capacity : 0;
   const auto sent = courier_.send(*to->target(), envelope,
                                   std::static_pointer_cast<Forwarder>(shared_from_this()));

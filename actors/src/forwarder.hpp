@@ -27,6 +27,8 @@ class Forwarder : public Mailbox, public Waker {
   /// Soon fails the asks from `sender` that it has not passed on, which are then never run.
   void fail_asks_from(SenderTag sender, Error error);
 
+  [[nodiscard]] bool has_mail() { return !is_empty() || held_ != 0; }
+
   void wake() override { poke(); }
   /// What has been taken back, or waits for room in the destination, counts as queued.
   [[nodiscard]] Traffic traffic() override;
@@ -39,7 +41,9 @@ class Forwarder : public Mailbox, public Waker {
   /// `poke` and drops the result.
   [[nodiscard]] PinPtr exchange_destination(PinPtr destination);
 
-  [[nodiscard]] bool has_mail() { return !is_empty() || held_ != 0; }
+  /// Answers once all that has been sent to it by now, from any node, has been passed on.
+  void flush(Responder responder);
+
   /// Called, one call at a time, whenever all that was queued has been passed on.
   virtual void on_emptied() {}
 

@@ -9,6 +9,8 @@
 
 #include <algorithm>
 #include <cstdlib>
+#include <optional>
+#include <thread>
 
 #include "actors/src/actor.hpp"
 #include "actors/src/birth.hpp"
@@ -18,6 +20,7 @@
 #include "actors/src/signals/sigterm_watch.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
+#include "baton/detail/thread.hpp"
 
 namespace baton::detail {
 namespace {
@@ -28,6 +31,7 @@ constexpr int kFailed = 1;
 constexpr std::chrono::milliseconds kOrphanGrace{500};
 /// How much of that it waits for a SIGTERM that is sent to each process in turn.
 constexpr std::chrono::milliseconds kSignalSpread{100};
+constexpr std::chrono::milliseconds kLookForParent{50};
 
 /// Holds the parent's assignment for the main thread.
 class Reception final : public Mailbox {
@@ -144,8 +148,21 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
   return actor->down().reason;
 }
 
-void leave_as_orphan(Core& core, Reception& reception, void (*on_orphaned)()) {
-  if (on_orphaned != nullptr) on_orphaned();
+/// Ends the process `kOrphanGrace` after `delay`, or after `parent` has died, unless it has exited
+/// by then. A thread or an exit handler could keep it for good.
+void leave_after(std::chrono::nanoseconds delay, std::optional<pid_t> parent, int code) {
+  auto thread = start_thread("baton-leave", [=, start = Clock::now()] {
+    while ((!parent || ::getppid() == *parent) && Clock::now() - start < delay) {
+      std::this_thread::sleep_for(kLookForParent);
+    }
+    std::this_thread::sleep_for(kOrphanGrace);
+    ::_exit(code);
+  });
+  if (thread.is_ok()) thread->detach();
+}
+
+void leave_as_orphan(Core& core, Reception& reception) {
+  leave_after({}, std::nullopt, kFailed);
   core.timers().after(kOrphanGrace - kSignalSpread, [] { ::_exit(kFailed); });
   reception.abort({});
   if (const auto actor = core.registry().find(Mailbox::kHosted)) actor->abort({});
@@ -167,13 +184,11 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
   core.losses().set_parent(parent);
   const auto sigterm = std::make_shared<SigtermWatch>(core, std::move(parents_node));
   sigterm->start();
-  core.remotes().on_lost(parent->peer_id(),
-                         [&core, reception, sigterm, on_orphaned = hosting.on_orphaned] {
-                           core.timers().after(kSignalSpread, [=, &core] {
-                             if (!sigterm->adopt_orphan())
-                               leave_as_orphan(core, *reception, on_orphaned);
-                           });
-                         });
+  core.remotes().on_lost(parent->peer_id(), [&core, reception, sigterm] {
+    core.timers().after(kSignalSpread, [=, &core] {
+      if (!sigterm->adopt_orphan()) leave_as_orphan(core, *reception);
+    });
+  });
   auto reason = BATON_TRY(run_assignment(core, *reception, hosting));
   if (!reason.is_normal()) channels::report_all_senders_lost(core, to_string(reason));
   parent->post_down(Mailbox::kHosted, reason);
@@ -221,8 +236,15 @@ int serve_parent(const Hosting& hosting) {
         send_packet(socket, {.kind = Packet::Kind::refusal, .text = node.error().message()}));
     return kFailed;
   }
-  const auto reason = serve(NodeAccess::core(*node), socket, log, hosting);
-  return reason.is_ok() && reason->is_normal() ? 0 : kFailed;
+  Core& core = NodeAccess::core(*node);
+  std::optional parent = ::getppid();
+  const auto reason = serve(core, socket, log, hosting);
+  const int code = reason.is_ok() && reason->is_normal() ? 0 : kFailed;
+  // SIGTERM ends the parent first, and the work that is left here should be finished all the same.
+  if (reason.is_ok() && SigtermWatch::has_drained(*reason)) parent.reset();
+  // The parent kills it before that, and says so, unless it has died with a script in between.
+  leave_after(core.options().stop_timeout.length() + (2 * Child::kGrace), parent, code);
+  return code;
 }
 
 // NOLINTEND(concurrency-mt-unsafe)

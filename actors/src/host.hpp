@@ -19,9 +19,7 @@ struct Hosting {
   bool on_this_thread = false;
   /// How the program lists its types, for errors.
   std::string_view listing = "baton::host<...>";
-  /// Called when the parent is lost, for a program that may linger once its node has shut down.
-  void (*on_orphaned)() = nullptr;
-  /// Takes the log's errors from then on.
+  /// Takes the log's errors once the parent is lost.
   void (*on_orphan_log)(LogLevel level, std::string_view text) = nullptr;
 };
 

@@ -292,7 +292,9 @@ void Mailbox::obey(Command command) {
                                            std::move(command));
   }
   if (command.order == Command::Order::news) return;
-  if (command.order == Command::Order::probe) return answer(command.responder, std::monostate{});
+  if (command.order == Command::Order::probe || command.order == Command::Order::flush) {
+    return answer(command.responder, std::monostate{});
+  }
   if (command.order != Command::Order::link) {
     return finish({.cause = command.order == Command::Order::kill ? Cause::killed : Cause::normal});
   }

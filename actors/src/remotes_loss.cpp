@@ -10,6 +10,7 @@
 #include "actors/src/mailbox.hpp"
 #include "actors/src/proxy.hpp"
 #include "actors/src/remotes.hpp"
+#include "actors/src/signals/sigterm_watch.hpp"
 #include "transport/src/crash_point.hpp"
 
 namespace baton::detail {
@@ -110,7 +111,7 @@ void Remotes::await_exit(NodeId node, const std::shared_ptr<Child>& child) {
   // A thread or an exit handler may still be writing a checkpoint.
   const auto last_words = child->last_words();
   std::chrono::nanoseconds patience = Child::kGrace;
-  if (last_words && last_words->is_normal()) {
+  if (last_words && (last_words->is_normal() || SigtermWatch::has_drained(*last_words))) {
     patience = std::max(patience, core_.options().stop_timeout.length());
   }
   const auto announcement = core_.timers().after(kExitNotice, [this, node] {

@@ -42,8 +42,8 @@ def noted_cause() -> BaseException | None:
 def _expect_threads(but: threading.Thread) -> None:
     for thread in threading.enumerate():
         # An actor's thread is listed as a dummy, if at all.
-        is_own = thread is but or isinstance(thread, threading._DummyThread)
-        if not is_own and thread.native_id is not None:
+        is_own = isinstance(thread, threading._DummyThread) or thread.name == "baton-pickles"
+        if thread is not but and not is_own and thread.native_id is not None:
             _core.expect_thread(thread.native_id)
 
 

@@ -55,6 +55,7 @@ class BatchCaller final : public detail::batching::Caller {
             detail::ContextAccess::actor(context).shared_from_this())),
         method_(method),
         type_(type),
+        sender_(envelope.sender),
         is_tell_(!envelope.responder),
         credit_(envelope.set_aside()),
         responder_(std::move(envelope.responder)) {}
@@ -115,6 +116,7 @@ class BatchCaller final : public detail::batching::Caller {
       envelope =
           std::make_unique<Labelled>(type_, std::move(request.get_if<Value::List>()->back()));
     }
+    envelope->sender = sender_;
     envelope->responder = std::move(responder_);
     envelope->credit = std::move(credit_);
     return envelope;
@@ -123,6 +125,7 @@ class BatchCaller final : public detail::batching::Caller {
   std::shared_ptr<detail::Actor> actor_;
   std::string_view method_;  // Its `Method` outlives the queue.
   std::uint64_t type_;
+  detail::SenderTag sender_;
   bool is_tell_;
   bool is_begun_ = false;
   detail::Credit credit_;

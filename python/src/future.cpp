@@ -61,7 +61,7 @@ struct Slot::Listeners {
 void Slot::wait(nb::handle timeout) const {
   const auto limit = timeout_of(timeout);
   if (is_ready()) return slot_->wait(detail::kNoWait).unwrap();
-  python::wait(limit, [&](Timeout slice) { return slot_->wait(slice); }).unwrap();
+  python::wait(limit, [&](Timeout slice) { return slot_->wait_to_take(slice); }).unwrap();
 }
 
 Result<void> Slot::claim() {

@@ -3,10 +3,8 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
-#include <unistd.h>
 
 #include "actors/src/actor.hpp"
-#include "actors/src/child.hpp"
 #include "actors/src/host.hpp"
 #include "actors/src/scheduler.hpp"
 #include "baton/detail/text.hpp"
@@ -22,11 +20,6 @@
 
 namespace baton::python {
 namespace {
-
-using namespace std::chrono_literals;
-
-/// How long the interpreter of an orphan has for its exit handlers.
-constexpr auto kLastWords = 500ms;
 
 /// Constructs the Python object as the actor starts, so that `__init__` has the context and the
 /// thread that its methods will have, and from then on is that object's behavior.
@@ -202,19 +195,6 @@ PinHandle spawn(BlueprintHandle& handle) {
   return PinHandle(std::move(pin));
 }
 
-/// Ends the process after `delay`, or soon after its parent, unless the interpreter has by then. A
-/// thread that the actor has left running would keep that from ending it.
-void leave_within(std::chrono::nanoseconds delay, pid_t parent, int code) {
-  auto thread = detail::start_thread("baton-leave", [=] {
-    const auto latest = detail::Clock::now() + delay - kLastWords;
-    while (::getppid() == parent && detail::Clock::now() < latest)
-      std::this_thread::sleep_for(50ms);
-    std::this_thread::sleep_for(kLastWords);
-    ::_exit(code);
-  });
-  if (thread.is_ok()) thread->detach();
-}
-
 /// `types` has each one's name and the wire names that it handles. `make(index, arguments)` gives
 /// the runner.
 int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& types,
@@ -224,12 +204,9 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
   for (const auto& [name, messages] : types)
     hosted.push_back({name, protocol_of(messages), nullptr});
 
-  // The parent kills it before that, and says so, unless it has died with a script in between.
-  std::chrono::nanoseconds longest_exit = 2 * detail::Child::kGrace;
   const auto make_birth = [&](detail::Core& core, const detail::Hosted& chosen,
                               const detail::Reader& reader,
                               detail::Responder& parent) -> Result<BehaviorPtr> {
-    longest_exit += core.options().stop_timeout.length();
     auto construct = [&core, make, index = &chosen - hosted.data(),
                       arguments = BATON_TRY(detail::decode<Value>(reader))]() mutable {
       adopt_node(core);
@@ -237,17 +214,13 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
     };
     return BehaviorPtr(std::make_unique<Birth>(std::move(construct), std::move(parent)));
   };
-  const pid_t parent = ::getppid();
-  const int code = without_gil([&] {
+  return without_gil([&] {
     return detail::serve_parent({.types = hosted,
                                  .make = make_birth,
                                  .on_this_thread = true,
                                  .listing = "baton.host(...)",
-                                 .on_orphaned = [] { leave_within(kLastWords, 0, 1); },
                                  .on_orphan_log = queue_log_line});
   });
-  leave_within(longest_exit, parent, code);
-  return code;
 }
 
 }  // namespace

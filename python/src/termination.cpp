@@ -68,14 +68,23 @@ void end_by_sigterm() {
   if (!detail::begin_last_wind_down()) tell_children_and_die();
 }
 
-/// The signal has ended the program, so its next line must not run while the actors wind down.
-void stop_main_thread() {
-  const auto sleep_for_good = [](void* /*unused*/) -> int {
-    PyEval_SaveThread();
-    while (true) ::pause();
-  };
-  Py_AddPendingCall(sleep_for_good, nullptr);
+bool is_in_logging() noexcept {
+  try {
+    return nanobind::module_::import_("baton._sigterm").attr("is_in_logging")().is(Py_True);
+  } catch (const nanobind::python_error&) {
+    return false;
+  }
 }
+
+int sleep_for_good(void* /*unused*/) {
+  // There it may hold a handler's lock, which the actors and the node's log are about to need.
+  if (is_in_logging() && Py_AddPendingCall(sleep_for_good, nullptr) == 0) return 0;
+  PyEval_SaveThread();
+  while (true) ::pause();
+}
+
+/// The signal has ended the program, so its next line must not run while the actors wind down.
+void stop_main_thread() { Py_AddPendingCall(sleep_for_good, nullptr); }
 
 void list_lifeline(std::size_t childs_end, bool is_open) {
   if (childs_end >= kMostDescriptors) return;

@@ -76,8 +76,8 @@ struct Frame {
     }
     order :group {
       actor @16 :UInt64;
-      order @17 :UInt8;     # Drain, stop, kill, probe, or link or trace with the payload.
-      request @22 :UInt64;  # Of a probe or a trace.
+      order @17 :UInt8;     # Drain, stop, kill, probe, flush, or link or trace with the payload.
+      request @22 :UInt64;  # Of a probe, a flush or a trace.
       news @37 :StreamNews;
     }
     room @18 :Void;       # A lane or the ring, which the peer found full, has room again.

@@ -245,6 +245,11 @@ struct Fussy {
   explicit Fussy(std::string step) : fails_in(std::move(step)) {
     if (fails_in == "constructor") throw std::runtime_error("not today");
     if (fails_in == "hanging") ::pause();
+    if (fails_in == "exit") static_cast<void>(std::atexit(hang_in_exit));
+  }
+  static void hang_in_exit() {
+    ::pthread_setname_np(::pthread_self(), "exiting");
+    ::pause();
   }
   [[nodiscard]] Result<void> on_start() const {
     if (fails_in == "on_start") return Error("not now");

@@ -335,6 +335,19 @@ TEST_F(Process, ChildThatIsStillStartingLeavesWhenItsParentIsKilled) {
   }
 }
 
+TEST_F(Process, ChildThatIsStuckInAnExitHandlerLeavesWhenItsParentIsKilled) {
+  const auto root = node().spawn_process<Ancestor>({.dedicated_thread = true}).unwrap();
+  const pid_t parent = pid_of(root);
+  root.ask(std::string("exit")).get().unwrap().stop();
+  pid_t child = 0;
+  for (const auto& task : entries_of("/proc/" + std::to_string(parent) + "/task")) {
+    std::ifstream(task + "/children") >> child;
+  }
+  const auto name = "/proc/" + std::to_string(child) + "/comm";
+  ASSERT_TRUE(eventually([&] { return read_file(name) == "exiting\n"; }));
+  expect_all_to_follow(parent, SIGKILL, {child});
+}
+
 TEST_F(Process, ThirtyRoundsLeaveTheSameDescriptorsMappingsAndThreads) {
   const auto census = [] {
     std::istringstream maps(read_file("/proc/self/maps"));

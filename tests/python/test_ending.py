@@ -66,6 +66,9 @@ class Scribe(baton.Actor):
         for number in range(count):
             self.child.write.tell(number, 0.002)
 
+    def employ_a_slow_starter(self):
+        baton.spawn(SlowStarter, self.path).write.ask("started").get()
+
     def feed(self, sender, count, pause=0.0):
         for number in range(count):
             time.sleep(pause)
@@ -102,6 +105,13 @@ class Scribe(baton.Actor):
 
     def defer_to_thread(self, delay):
         threading.Timer(delay, baton.context().defer().reply, ("thread",)).start()
+
+    def defer_to_threads(self, delay):
+        def pass_on(promise, left):
+            call, args = (pass_on, (promise, left - 1)) if left else (promise.reply, ("threads",))
+            threading.Timer(delay / 10, call, args).start()
+
+        pass_on(baton.context().defer(), 10)
 
     def defer_to_timer(self, delay):
         baton.context().after(delay, baton.context().defer().reply, "timer")
@@ -158,6 +168,12 @@ class Scribe(baton.Actor):
 class Logger(Scribe):
     def on_stop(self, reason):
         self.write("closed")
+
+
+class SlowStarter(Scribe):
+    def __init__(self, path):
+        time.sleep(3)  # Longer than a wait that a bystander might end is given.
+        super().__init__(path)
 
 
 class Flusher(Scribe):
@@ -305,7 +321,7 @@ def test_a_timer_whose_wait_is_cut_ends_quietly(owner, path, caplog):
 
 
 @pytest.mark.parametrize("caller", ["get_from", "hear_from"])
-@pytest.mark.parametrize("by", ["thread", "timer"])
+@pytest.mark.parametrize("by", ["thread", "threads", "timer"])
 def test_a_deferred_reply_is_waited_for(owner, path, caplog, caller, by):
     getattr(owner.spawn(), caller).tell(owner.spawn(), f"defer_to_{by}", 0.3)
     owner.end()
@@ -397,6 +413,12 @@ def test_a_wait_for_a_busy_actor_is_not_cut(owner, path):
     owner.spawn().wait_for.tell(baton.spawn(Scribe, path), 2.5)
     owner.end()
     assert lines_of(path) == ["asked", "answered"]
+
+
+def test_a_wait_for_a_process_that_is_starting_is_not_cut(owner, path, caplog):
+    owner.spawn().employ_a_slow_starter.tell()
+    owner.end()
+    assert (lines_of(path), complaints(caplog)) == (["started"], [])
 
 
 def test_a_wait_for_a_thread_that_still_reads_is_not_cut(owner):

@@ -4,7 +4,7 @@ import pytest
 from support import finish, start_program
 
 PROGRAM = """
-    import atexit, sys, threading, time
+    import atexit, os, signal, sys, threading, time
     import baton
 
     def save(seconds):
@@ -21,6 +21,9 @@ PROGRAM = """
         def employ(self, seconds):
             self.saver = baton.spawn(Saver)
             self.saver.in_a_thread.ask(seconds).get()
+
+        def pid(self):
+            return os.getpid()
 
         def fail(self):
             raise ValueError("failed")
@@ -72,6 +75,18 @@ def test_a_supervisor_gives_them_up_at_its_own_limit(tmp_path):
     assert code == 0
     assert 'gave up waiting for "Saver"' in errors
     assert "its process has not exited in 2 s" in errors
+
+
+@pytest.mark.parametrize("parent", ["baton.join(a)", "os.kill(os.getpid(), signal.SIGTERM)"])
+def test_they_finish_after_sigterm_too(tmp_path, parent):
+    program = start(
+        tmp_path,
+        "a = baton.spawn(Saver)",
+        "a.in_a_thread.ask(9).get()",
+        "os.kill(a.pid.ask().get(), signal.SIGTERM)",
+        parent,
+    )
+    assert finish(program)[1] == "saved\n"
 
 
 def test_they_do_not_hold_up_a_restart_for_the_whole_limit(tmp_path):

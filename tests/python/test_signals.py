@@ -139,6 +139,37 @@ def test_idle_actor_stays_after_sigterm_for_others_that_are_at_work(tmp_path, wa
         assert ("went on" in job.output) == ("handles" in way)
 
 
+LOGS = """
+import logging, sys, time
+import baton
+
+class Slow(logging.StreamHandler):
+    def emit(self, record):
+        super().emit(record)
+        time.sleep(0.05)
+
+class Saver(baton.Actor):
+    def on_stop(self, reason):
+        logging.warning("saved")
+
+if __name__ == "__main__":
+    logging.basicConfig(handlers=[Slow(sys.stdout)])
+    supervisor = baton.Supervisor()
+    process = supervisor.spawn(Saver)
+    thread = supervisor.spawn(Saver, options=baton.ChildOptions(own_process=False))
+    while True:
+        logging.warning("step")
+"""
+
+
+def test_sigterm_in_the_middle_of_a_log_line_leaves_the_log_to_the_actors(tmp_path):
+    with Job(tmp_path, LOGS) as job:
+        job.await_output("step")
+        job.root.terminate()
+        assert job.await_end() == -signal.SIGTERM
+        assert job.output.count("saved") == 2, job.output
+
+
 SAVES = """
 import os, pathlib, sys, time
 import baton

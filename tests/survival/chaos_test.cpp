@@ -203,10 +203,11 @@ TEST_F(Chaos, LeavesNoWrongByteLeakOrHang) {
   const auto late = rest();
   expect_flat("the veteran", early.veteran, late.veteran);
   expect_flat("the parent", early.parent, late.parent);
-  EXPECT_THAT(log(),
-              ::testing::Each(::testing::AnyOf(
-                  ::testing::HasSubstr("died of signal 9"), ::testing::HasSubstr("has stalled"),
-                  ::testing::ContainsRegex("Juggler. (was|were) lost"))));
+  // A juggler may stay stopped, with others' tensors, for longer than a wait goes unmentioned.
+  EXPECT_THAT(log(), ::testing::Each(::testing::AnyOf(
+                         ::testing::HasSubstr("died of signal 9"),
+                         ::testing::HasSubstr("has stalled"), ::testing::HasSubstr("has waited"),
+                         ::testing::ContainsRegex("Juggler. (was|were) lost"))));
 }
 
 TEST_F(Chaos, TensorsOfShortLivedOwnersAreKeptAndForwarded) {

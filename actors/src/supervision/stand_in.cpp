@@ -89,6 +89,8 @@ void StandIn::obey(Command command) {
     case Command::Order::kill:
       if (const auto victim = pause()) victim->target()->obey(std::move(command));
       return;
+    case Command::Order::flush:
+      return flush(std::move(command.responder));
     case Command::Order::news:
     case Command::Order::link:
     case Command::Order::hold:

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <set>
 
+#include "actors/src/mailbox.hpp"
+
 namespace baton::detail {
 namespace {
 
@@ -35,6 +37,7 @@ class WaitChain {
 
   void visit(const MailboxStatus& from, ActorId id) {
     if (id == scope_.supervisor() || scope_.excludes(id) || !seen_.insert(id).second) return;
+    ends_in_work |= id.number == Mailbox::kReception;  // A new process is making its actor.
     if (tree_.node(id.node) == nullptr) {
       leaves_the_tree = true;
       ends_in_work |= is_unfinished(tree_, from.id.node, id);

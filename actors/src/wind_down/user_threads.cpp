@@ -32,7 +32,7 @@ void UserThreads::withdraw() {
 }
 
 void UserThreads::forget_the_dead() {
-  std::erase_if(threads_, [process = ::getpid()](const auto& entry) {
+  deaths_ += std::erase_if(threads_, [process = ::getpid()](const auto& entry) {
     return ::tgkill(process, entry.first, 0) != 0 && errno == ESRCH;
   });
   forget_at_ = (2 * threads_.size()) + 16;

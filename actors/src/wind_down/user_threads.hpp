@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <atomic>
 #include <cstdint>
 #include <map>
 #include <mutex>
@@ -42,6 +43,10 @@ class UserThreads {
   };
   /// Those that were alive at the last `is_any_awake`.
   [[nodiscard]] Count count();
+  /// How many have been found dead. Each may have left its work to a thread that is not known yet.
+  [[nodiscard]] std::uint32_t deaths() const noexcept {
+    return static_cast<std::uint32_t>(deaths_);
+  }
   /// Whether any is alive, but for the process's first.
   [[nodiscard]] bool has_started_any();
   /// Whether the process has a thread that is not its first, nor Baton's, and has made no call.
@@ -64,6 +69,7 @@ class UserThreads {
   std::map<pid_t, WaitState> threads_;
   std::set<pid_t> withdrawn_;
   std::size_t forget_at_ = 0;
+  std::atomic<std::size_t> deaths_{0};
 };
 
 }  // namespace baton::detail
