@@ -9,7 +9,7 @@
 
 #include <algorithm>
 #include <cstdlib>
-#include <optional>
+#include <functional>
 #include <thread>
 
 #include "actors/src/actor.hpp"
@@ -148,21 +148,21 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
   return actor->down().reason;
 }
 
-/// Ends the process `kOrphanGrace` after `delay`, or after `parent` has died, unless it has exited
-/// by then. A thread or an exit handler could keep it for good.
-void leave_after(std::chrono::nanoseconds delay, std::optional<pid_t> parent, int code) {
-  auto thread = start_thread("baton-leave", [=, start = Clock::now()] {
-    while ((!parent || ::getppid() == *parent) && Clock::now() - start < delay) {
-      std::this_thread::sleep_for(kLookForParent);
-    }
-    std::this_thread::sleep_for(kOrphanGrace);
+/// Ends the process once `is_due` has held for `kOrphanGrace`, unless it has exited by then. A
+/// thread or an exit handler could keep it for good.
+void leave_when(std::function<bool()> is_due, int code) {
+  auto thread = start_thread("baton-leave", [is_due = std::move(is_due), code] {
+    do {
+      while (!is_due()) std::this_thread::sleep_for(kLookForParent);
+      std::this_thread::sleep_for(kOrphanGrace);
+    } while (!is_due());
     ::_exit(code);
   });
   if (thread.is_ok()) thread->detach();
 }
 
 void leave_as_orphan(Core& core, Reception& reception) {
-  leave_after({}, std::nullopt, kFailed);
+  leave_when([] { return true; }, kFailed);
   core.timers().after(kOrphanGrace - kSignalSpread, [] { ::_exit(kFailed); });
   reception.abort({});
   if (const auto actor = core.registry().find(Mailbox::kHosted)) actor->abort({});
@@ -170,7 +170,13 @@ void leave_as_orphan(Core& core, Reception& reception) {
   core.remotes().abandon_children();
 }
 
-Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& hosting) {
+/// How the actor ended, and what is left of its parent.
+struct Served {
+  Reason reason;
+  std::shared_ptr<Peer> parent;
+};
+
+Result<Served> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& hosting) {
   const auto reception = std::make_shared<Reception>(core);
   const auto open = BATON_TRY(reception->open());
   const auto surveyor = BATON_TRY(open_surveyor(core));
@@ -201,7 +207,7 @@ Result<Reason> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
     said_at = Clock::now();
     parent->post_down(Mailbox::kHosted, reason);
   });
-  return reason;
+  return Served{std::move(reason), sigterm->parent()};
 }
 
 }  // namespace
@@ -237,13 +243,18 @@ int serve_parent(const Hosting& hosting) {
     return kFailed;
   }
   Core& core = NodeAccess::core(*node);
-  std::optional parent = ::getppid();
-  const auto reason = serve(core, socket, log, hosting);
-  const int code = reason.is_ok() && reason->is_normal() ? 0 : kFailed;
-  // SIGTERM ends the parent first, and the work that is left here should be finished all the same.
-  if (reason.is_ok() && SigtermWatch::has_drained(*reason)) parent.reset();
+  const pid_t parents_pid = ::getppid();
+  const auto served = serve(core, socket, log, hosting);
+  const int code = served.is_ok() && served->reason.is_normal() ? 0 : kFailed;
   // The parent kills it before that, and says so, unless it has died with a script in between.
-  leave_after(core.options().stop_timeout.length() + (2 * Child::kGrace), parent, code);
+  const auto latest = Clock::now() + core.options().stop_timeout.length() + (2 * Child::kGrace);
+  const auto is_due = [=, parent = served.is_ok() ? served->parent : nullptr] {
+    // SIGTERM ends the parent first, and the work that is left here should be finished all the
+    // same.
+    const bool is_orphan = ::getppid() != parents_pid && !SigtermWatch::has_come(parent.get());
+    return is_orphan || Clock::now() >= latest;
+  };
+  leave_when(is_due, code);
   return code;
 }
 

@@ -89,6 +89,13 @@ def test_they_finish_after_sigterm_too(tmp_path, parent):
     assert finish(program)[1] == "saved\n"
 
 
+@pytest.mark.parametrize("before", ["", "baton.stop(a); time.sleep(1)"])
+def test_they_finish_after_sigterm_to_the_parent_alone(tmp_path, before):
+    lines = ["a = baton.spawn(Saver)", "a.in_a_thread.ask(5).get()", before]
+    program = start(tmp_path, *lines, "os.kill(os.getpid(), signal.SIGTERM)")
+    assert finish(program)[1] == "saved\n"
+
+
 def test_they_do_not_hold_up_a_restart_for_the_whole_limit(tmp_path):
     program = start(
         tmp_path,

@@ -31,6 +31,10 @@ bool SigtermWatch::has_drained(const Reason& reason) {
   return reason.cause == Cause::signal && reason.text == kDrainedText;
 }
 
+bool SigtermWatch::has_come(const Peer* parent) {
+  return has_had_sigterm || (parent != nullptr && parent->pool().has_sigterm());
+}
+
 void SigtermWatch::start() {
   auto opened = Fd::open("wait for SIGTERM", [] { return ::eventfd(0, EFD_CLOEXEC); });
   if (opened.is_err()) return;
@@ -45,7 +49,7 @@ void SigtermWatch::start() {
 }
 
 bool SigtermWatch::adopt_orphan() {
-  is_orphan_ = has_had_sigterm || parent_->pool().has_sigterm();
+  is_orphan_ = has_come(parent_.get());
   is_orphan_ ? begin() : parent_.reset();
   return is_orphan_;
 }

@@ -26,6 +26,9 @@ class SigtermWatch : public std::enable_shared_from_this<SigtermWatch> {
   /// Whether an actor ended like that, which is no failure of its own.
   static bool has_drained(const Reason& reason);
 
+  /// Whether the signal has come to this process, or to its parent, which may be null.
+  static bool has_come(const Peer* parent);
+
   SigtermWatch(Core& core, std::shared_ptr<Peer> parent)
       : core_(core), parent_(std::move(parent)) {}
 
@@ -35,6 +38,9 @@ class SigtermWatch : public std::enable_shared_from_this<SigtermWatch> {
   /// On the service thread, once the parent is lost. True if SIGTERM has come, here or to the
   /// parent: the actor then finishes its mailbox, and this ends the process if that gets stuck.
   bool adopt_orphan();
+
+  /// Only once the service thread has stopped.
+  [[nodiscard]] std::shared_ptr<Peer> parent() const { return parent_; }
 
  private:
   void begin();
