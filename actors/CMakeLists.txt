@@ -121,6 +121,7 @@ baton_add_library(actors
   src/supervision/ward.cpp
   src/wind_down/assessment.cpp
   src/wind_down/backlog_marks.cpp
+  src/wind_down/open_forward.cpp
   src/wind_down/open_promise.cpp
   src/wind_down/process_tree.cpp
   src/wind_down/scope.cpp

@@ -136,7 +136,7 @@ Job::Status Actor::turn(std::size_t turns) {
   }
   if (alert_) return Status::again;
   if (has_run_out()) [[unlikely]] {
-    if (queue_delayed_downs()) return Status::again;
+    if (queue_last_downs()) return Status::again;
     wind_up(why_run_out());
     return behavior_ ? Status::again : Status::done;
   }
@@ -196,8 +196,9 @@ bool Actor::has_run_out() {
     return false;
   }
   if (is_suspended() || !outbox_.empty()) return false;
-  if (!draining_ && plans_ && plans_->commitments != 0) return false;
-  return is_empty() && (draining_ || !stays_for_promises());
+  if (draining_) return is_empty() && !stays_for_replies();
+  if (forwards_ != 0 || (plans_ && plans_->commitments != 0)) return false;
+  return is_empty() && !stays_for_promises();
 }
 
 Reason Actor::why_run_out() {
@@ -316,6 +317,9 @@ void Actor::obey(Command command) {
       close(draining_error());
       draining_ = true;
       return poke();
+    case Command::Order::replace:
+      is_replaced_ = true;
+      [[fallthrough]];
     case Command::Order::stop:
       close_for({});
       return request_end({}, false);
@@ -386,9 +390,11 @@ void Actor::wind_up(const Reason& reason) {
   auto urgent = std::move(urgent_);
   lock.unlock();
   urgent = {};
+  drops_for_successor_ = is_replaced_;
   drop_plans();
   if (relief() != nullptr) relief()->on_actor_ended();
   behavior_.reset();
+  drops_for_successor_ = false;
   if (!outbox_.empty())
     outbox_.abandon(ended_error(last), std::bind_front(&Actor::undelivered, this));
   flush_outbox();

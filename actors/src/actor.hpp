@@ -86,6 +86,13 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Both are for `OpenPromise`.
   void count_promise_made() noexcept;
   void count_promise_settled() noexcept { ++promises_settled_; }
+  /// Both are for `OpenForward`.
+  void count_forward_begun() noexcept;
+  void count_forward_ended() noexcept;
+  /// Whether it has ended normally to make way for a successor.
+  [[nodiscard]] bool is_replaced() const noexcept { return is_replaced_; }
+  /// Whether it is dropping what it still had at such an end.
+  [[nodiscard]] bool drops_for_successor() const noexcept { return drops_for_successor_; }
 
   // These are for the thread that is running the actor.
 
@@ -151,6 +158,11 @@ class Actor final : public Mailbox, public Job, public Waker {
     std::weak_ptr<ReplySlot> awaited;
   };
 
+  struct Monitor {
+    Presence::MonitorId id;
+    std::shared_ptr<Target> other;
+  };
+
   /// What only the actor's own thread can tell a survey.
   struct Notes {
     std::vector<ActorId> awaited_by_callbacks;
@@ -165,12 +177,14 @@ class Actor final : public Mailbox, public Job, public Waker {
     std::uint64_t last_id = 0;
     std::map<std::uint64_t, Timer> timers;
     std::map<std::uint64_t, Continuation> continuations;
-    std::map<ActorId, Presence::MonitorId> monitors;
+    std::map<ActorId, Monitor> monitors;
     std::map<ActorId, Down> delayed_downs;  // See `delay_down`.
     Errand resume;
     Waiting suspension;
     std::optional<Credit> suspended_tell;  // Set while a handler that waits has no asker.
     std::optional<Deadline> stays_until;   // For its promises.
+    std::optional<Deadline> drains_until;
+    std::uint64_t last_id_when_drained = 0;
     std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
   };
 
@@ -210,8 +224,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   void queue_down(Down down);
   /// Queues it once the supervised ref, where more of that may be waiting, has been flushed.
   void delay_down(Down down);
-  /// For one that takes no more mail. False if there are none.
-  bool queue_delayed_downs();
+  /// For one that takes no more mail: queues those that are delayed or on their way, if any.
+  bool queue_last_downs();
 
   // actor_wind_down.cpp.
   void note_stop_hook();
@@ -228,6 +242,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   [[nodiscard]] bool has_promises() const noexcept { return promises_settled_ != promises_made_; }
   /// For one that has lost its refs: whether a thread may yet keep a promise that it has made.
   [[nodiscard]] bool stays_for_promises();
+  /// For one that is drained: whether replies are to come for the asks that its messages made.
+  [[nodiscard]] bool stays_for_replies();
   void list_threads();
   /// Whether one that was listed has died since, and may have handed a promise to a new one.
   [[nodiscard]] bool may_have_new_threads() const;
@@ -284,9 +300,13 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<bool> lists_threads_{false};
   std::atomic<bool> is_in_on_stop_{false};
   std::atomic<bool> promises_are_cut_{false};
+  std::atomic<bool> forwards_are_cut_{false};
+  std::atomic<bool> is_replaced_{false};
   std::atomic<Freshness> freshness_{Freshness::stale};
   std::atomic<std::uint8_t> callback_cuts_{0};
   std::atomic<std::uint32_t> deaths_when_listed_{0};  // `UserThreads::deaths`.
+  std::atomic<std::uint32_t> forwards_{0};
+  std::atomic<std::uint32_t> put_off_for_a_time_{0};
   std::atomic<std::uint32_t> promises_made_{0};
   std::atomic<std::uint32_t> promises_settled_{0};
   std::unique_ptr<Notes> notes_;  // Guarded by `alert_mutex_`.
@@ -294,6 +314,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   bool has_logged_callback_ = false;
   bool was_excused_ = false;
   bool has_run_on_stop_ = false;
+  bool drops_for_successor_ = false;
 
   std::atomic<bool> due_{false};  // In place of the run queue, for a thread of its own.
   Signal due_signal_;

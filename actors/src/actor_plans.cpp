@@ -85,6 +85,7 @@ TimerId Actor::put_off(Timeout delay, Errand errand) {
   }
   const auto id = start_timer(delay, false, std::move(errand));
   plans_->timers.rbegin()->second.is_put_off = true;
+  ++put_off_for_a_time_;
   return id;
 }
 
@@ -119,7 +120,9 @@ void Actor::cancel_timer(TimerId id) {
   const auto timer = plans().timers.extract(static_cast<std::uint64_t>(id));
   if (timer.empty()) return;
   core().timers().cancel(timer.mapped().key);
-  if (timer.mapped().is_commitment) --plans_->commitments;
+  if (!timer.mapped().is_commitment) return;
+  --plans_->commitments;
+  if (timer.mapped().is_put_off) --put_off_for_a_time_;
 }
 
 void Actor::monitor(const std::shared_ptr<Target>& other) {
@@ -131,16 +134,19 @@ void Actor::monitor(const std::shared_ptr<Target>& other) {
     core().remotes().catch_up();
   // A supervisor cannot wait for its own mail, which is paused while it stops its children.
   const auto way_in = lasting_ref_ && !is_supervisor_ ? lasting_ref_->target() : nullptr;
-  plans_->monitors[id] = presence().monitor(other->watchable(), [actor = self(), other, way_in] {
+  const auto monitor = presence().monitor(other->watchable(), [actor = self(), other, way_in] {
     auto* keeper = dynamic_cast<Forwarder*>(way_in.get());
     const bool may_hold_mail = keeper != nullptr ? keeper->has_mail() : way_in != nullptr;
     if (!may_hold_mail) return actor->queue_down(other->down());
     actor->push_urgent([raw = actor.get(), down = other->down()] { raw->delay_down(down); });
   });
+  plans_->monitors[id] = {monitor, other};
 }
 
 void Actor::queue_down(Down down) {
   push_errand([this, what = std::move(down)]() mutable {
+    // An open batch may have its last messages.
+    if (has_put_off_ && plans_->monitors.contains(what.actor)) ring_what_was_put_off();
     if (plans_->monitors.erase(what.actor) != 0) behavior_->on_down(std::move(what), context_);
   });
 }
@@ -154,15 +160,21 @@ void Actor::delay_down(Down down) {
   lasting_ref_->target()->obey({.order = Command::Order::flush, .responder = Responder(flushed)});
 }
 
-bool Actor::queue_delayed_downs() {
-  if (!plans_ || plans_->delayed_downs.empty()) return false;
-  for (auto& [id, down] : std::exchange(plans_->delayed_downs, {})) queue_down(std::move(down));
-  return true;
+bool Actor::queue_last_downs() {
+  if (!plans_) return false;
+  plans_->delayed_downs.clear();
+  bool has_queued = false;
+  for (const auto& [id, monitor] : plans_->monitors) {
+    if (!monitor.other->has_ended()) continue;
+    queue_down(monitor.other->down());
+    has_queued = true;
+  }
+  return has_queued;
 }
 
 void Actor::demonitor(Target& other) {
   const auto monitor = plans().monitors.extract(other.profile().identity());
-  if (!monitor.empty()) presence().demonitor(other.watchable(), monitor.mapped());
+  if (!monitor.empty()) presence().demonitor(other.watchable(), monitor.mapped().id);
 }
 
 void Actor::notify_stalled(Stalled stalled) {

@@ -27,6 +27,7 @@ MailboxStatus Actor::status(bool recheck) {
   if (recheck) wait_state_.ask_to_recheck();
   const bool has_promised = has_promises() && !promises_are_cut_;
   const bool has_callbacks = callbacks_ != 0 && runs_users_code();
+  const bool has_forwarded = forwards_ != 0 && !forwards_are_cut_;
   auto outdated = freshness_.load();
   if (outdated != Freshness::fresh || !has_promised || !may_have_new_threads()) {
     outdated = Freshness::stale;
@@ -36,6 +37,7 @@ MailboxStatus Actor::status(bool recheck) {
     push_urgent([this] { take_notes(); });
   }
   // The state is read before the counters: whatever changes it afterwards moves one of them.
+  const bool has_open_batch = put_off_for_a_time_ != 0 && !winding_down_;
   const auto handler = activity_.read();
   // On a manual node, a handler that has begun is further down the stack of the thread that asks.
   const bool is_below = handler.in_handler && core().scheduler().is_manual();
@@ -53,7 +55,7 @@ MailboxStatus Actor::status(bool recheck) {
   status.backlog += unsent + (is_in_handler || is_running ? 1 : 0);
   if (is_in_handler) status.in_handler_for = handler.age;
   status.has_rechecked = !is_asleep || wait_state_.has_rechecked();
-  status.expects_replies = callbacks_ != 0;
+  status.expects_replies = callbacks_ != 0 || has_forwarded;
   status.is_winding_down = winding_down_;
   status.sent_to = sent_to_;
   status.stop_hook = is_supervisor_ ? 0 : stop_hook_.load();
@@ -61,14 +63,48 @@ MailboxStatus Actor::status(bool recheck) {
   status.is_server = is_server_;
   status.has_promises = has_promised;
   status.lists_threads = lists_threads_;
-  status.is_cuttable = has_callbacks && callback_cuts_ < kMostCallbackCuts;
+  status.is_cuttable = has_forwarded || (has_callbacks && callback_cuts_ < kMostCallbackCuts);
   add_notes(status);
+  status.is_answering |= has_open_batch;
   return status;
 }
 
 void Actor::count_promise_made() noexcept {
   ++promises_made_;
   if (promises_are_cut_) promises_are_cut_ = false;
+}
+
+void Actor::count_forward_begun() noexcept {
+  ++forwards_;
+  if (forwards_are_cut_) forwards_are_cut_ = false;
+}
+
+void Actor::count_forward_ended() noexcept {
+  if (--forwards_ == 0 && !inherited() && (draining_ || !is_referenced())) poke();
+}
+
+bool Actor::stays_for_replies() {
+  if ((forwards_ == 0 && callbacks_ == 0) || !runs_users_code() || is_supervisor_) return false;
+  // Not for what those callbacks ask in turn, which might never end.
+  auto& last = plans().last_id_when_drained;
+  if (last == 0) last = ++plans_->last_id;
+  const auto is_awaited = [&](const auto& entry) {
+    const auto slot = entry.second.awaited.lock();
+    return entry.first < last && slot && slot->is_ask();
+  };
+  if (forwards_ == 0 && std::ranges::none_of(plans_->continuations, is_awaited)) return false;
+  if (winding_down_) return true;  // The wind-down decides.
+  const Timeout limit = core().options().stop_timeout;
+  if (!plans_->drains_until) {
+    plans_->drains_until = core().timers().deadline_after(limit);
+    start_timer(limit, false, [] {});
+  }
+  if (!core().timers().has_passed(*plans_->drains_until)) return true;
+  core().log(
+      LogLevel::warning,
+      fmt::format("gave up waiting for {}, which is drained and awaits a reply (stop_timeout)",
+                  in_quotes(profile().name)));
+  return false;
 }
 
 bool Actor::stays_for_promises() {
@@ -191,7 +227,7 @@ void Actor::cut_wait() {
     ++callback_cuts_;
     return push_urgent([this] { fail_callbacks(); });
   }
-  promises_are_cut_ = true;
+  promises_are_cut_ = forwards_are_cut_ = true;
 }
 
 bool Actor::is_killed() {

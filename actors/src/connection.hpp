@@ -6,6 +6,7 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 #include <thread>
 #include <vector>
 
@@ -53,6 +54,7 @@ class Connection final : public ReplyPort,
 
   /// The mailboxes that have yet to finish with a message from a lane that is closed.
   [[nodiscard]] std::vector<ActorId> unfinished_on_closed_lanes();
+  void add_asked_to(std::set<ActorId>& targets);
 
   /// As `Target::try_send`, once the lane has credit. A link that has ended has no room.
   Result<bool> send_message(std::uint32_t lane, const Profile& to, Letter letter,

@@ -94,6 +94,13 @@ std::vector<ActorId> Connection::unfinished_on_closed_lanes() {
   return targets;
 }
 
+void Connection::add_asked_to(std::set<ActorId>& targets) {
+  const std::scoped_lock lock(mutex_);
+  for (const Request& request : requests_) {
+    if (request.responder) targets.insert({peer_id_, request.number});
+  }
+}
+
 Result<bool> Connection::send_message(std::uint32_t lane, const Profile& to, Letter letter,
                                       Hindrance& hindrance) {
   if (has_posted_ && !catch_up()) return false;

@@ -145,7 +145,11 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
   hosting.on_this_thread ? actor->run_here() : actor->start();
   core.scheduler().stand_by(actor->ended(), kNever,
                             [&](bool /*last*/) { return actor->has_ended(); });
-  return actor->down().reason;
+  auto reason = actor->down().reason;
+  if (reason.is_normal() && actor->is_replaced()) {
+    channels::report_all_senders_lost(core, channels::kWasRestarted);
+  }
+  return reason;
 }
 
 /// Ends the process once `is_due` has held for `kOrphanGrace`, unless it has exited by then. A

@@ -237,6 +237,12 @@ std::vector<ActorId> Remotes::unfinished() {
   return targets;
 }
 
+std::vector<ActorId> Remotes::asked() {
+  std::set<ActorId> targets;
+  for (const auto& connection : all_connections()) connection->add_asked_to(targets);
+  return {targets.begin(), targets.end()};
+}
+
 void Remotes::check_progress() {
   checking_progress_ = false;
   const auto proxies = all_proxies();

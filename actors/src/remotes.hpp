@@ -107,6 +107,8 @@ class Remotes {
   [[nodiscard]] std::vector<Spawned> spawned(const Profile& surveyor);
   /// The targets elsewhere that have yet to finish with a message from this node.
   [[nodiscard]] std::vector<ActorId> unfinished();
+  /// Those that have yet to answer one of its asks.
+  [[nodiscard]] std::vector<ActorId> asked();
 
   /// Orders every spawned process to leave, and lets no more be adopted.
   void dismiss_children();

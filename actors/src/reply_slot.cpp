@@ -4,6 +4,7 @@
 
 #include "actors/src/channels/failing_senders.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/wind_down/open_forward.hpp"
 #include "baton/future.hpp"
 
 namespace baton::detail {
@@ -188,7 +189,7 @@ void relay_reply(const std::shared_ptr<ReplySlot>& slot, Responder responder) {
   if (!slot) return responder.fail(already_taken());
   if (!responder) return;
   slot->stand_for(responder);
-  slot->on_ready([slot, to = std::move(responder)]() mutable {
+  slot->on_ready([slot, work = OpenForward(*slot), to = std::move(responder)]() mutable {
     auto reply = slot->take();
     if (reply.is_ok()) {
       to.answer(*reply);

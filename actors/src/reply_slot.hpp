@@ -39,6 +39,7 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   void cut();
   /// Keeps `promise` until it is complete. Call it before the slot is shared.
   void hold(OpenPromise promise) noexcept { promise_ = std::move(promise); }
+  [[nodiscard]] bool is_ask() const noexcept { return is_ask_; }
   /// Null for one that had failed from the start.
   [[nodiscard]] const Target* source() const noexcept { return source_.get(); }
 

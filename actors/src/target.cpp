@@ -95,7 +95,7 @@ void Target::close(Error refusal) {
 
 void Target::anticipate(Command::Order order) {
   if (order == Command::Order::drain) close(draining_error());
-  if (order == Command::Order::stop) close_for({});
+  if (order == Command::Order::stop || order == Command::Order::replace) close_for({});
 }
 
 void Target::end(Reason reason, FunctionRef<void()> let_go) {

@@ -50,7 +50,8 @@ struct Command {
     link = 3,
     probe = 4,
     trace = 5,
-    flush = 6,  ///< Answer once the mail that has been sent so far is in its actor's mailbox.
+    flush = 6,    ///< Answer once the mail that has been sent so far is in its actor's mailbox.
+    replace = 7,  ///< Stop, to be restarted.
     news = 16,
     hold = 32,   ///< From a forked child: answer with a ref, unless the last has gone.
     lease = 33,  ///< From one too, to a channel's queue: answer with its receiver.

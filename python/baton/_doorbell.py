@@ -101,7 +101,8 @@ def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
     def awaits_only(doorbell: _Doorbell) -> bool:
         # The loop has a descriptor of its own, beside the doorbell's and those of channels.
         known = 2 + sum(token < _ANY_CHANGE for token in doorbell.waiters)
-        has_threads = getattr(_running_loop(), "_default_executor", None) is not None
+        known_of_loop = vars(_running_loop())
+        has_threads = known_of_loop.get("_default_executor") or "has_own_threads" in known_of_loop
         return bool(doorbell.waiters) and len(selector.get_map()) == known and not has_threads
 
     def select_visibly(timeout: float | None = None) -> object:

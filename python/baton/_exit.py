@@ -13,6 +13,8 @@ from typing import Final
 from baton import _core
 from baton._children import workers
 from baton._errors import summary_of
+from baton._late_threads import join_all_but
+from baton._logging_locks import logging_unlocked
 
 # Seconds that actors have for their current message when an exception ends them, or Ctrl-C does.
 FAILED_GRACE: Final = 2.0
@@ -80,8 +82,10 @@ def _leave() -> None:
     if cause is not None and has_failed and _core.is_started():
         _core.report_senders_lost(f"raised {summary_of(cause)}")
     # Ctrl-C has cut the wait short, and the program is ending anyway.
-    with contextlib.suppress(KeyboardInterrupt):
+    with contextlib.suppress(KeyboardInterrupt), logging_unlocked():
+        earlier, limit = set(threading.enumerate()), _core.stop_timeout()
         _core.shutdown(grace if is_failure(cause) else None, True, is_interrupted)
+        join_all_but(earlier, grace if is_failure(cause) and not is_interrupted else limit)
 
 
 def leave_as_child() -> None:

@@ -10,6 +10,7 @@ from typing import Literal
 from baton import _core, _exit
 from baton._arguments import count_of, device_index, number_of
 from baton._errors import TypeMismatchError
+from baton._logging_locks import logging_unlocked
 
 GpuSharing = Literal["best", "classic", "staging"]
 GPU_SHARING = ("best", "classic", "staging")
@@ -78,7 +79,8 @@ def shutdown() -> None:
     exits, unless an exception ends it.
     """
     _exit.expect_other_threads()
-    _core.shutdown(None, False, False)
+    with logging_unlocked():
+        _core.shutdown(None, False, False)
 
 
 def stats() -> dict[str, int]:

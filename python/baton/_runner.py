@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import threading
 import traceback
 import weakref
@@ -17,6 +18,7 @@ from baton._down import ActorId, Down, Reason, Stalled
 from baton._dropped_senders import DroppedSenders
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of
 from baton._future import Promise, answer, fail
+from baton._late_threads import let_loop_use_threads_at_exit, starting_no_daemons
 
 if TYPE_CHECKING:
     import asyncio
@@ -47,6 +49,7 @@ class Runner:
             self._loop = asyncio.new_event_loop()
             asyncio.set_event_loop(self._loop)
             let_waits_be_cut(self._loop)
+            let_loop_use_threads_at_exit(self._loop)
             weakref.finalize(self, _close, self._loop).atexit = False
         try:
             return self._loop.run_until_complete(result)
@@ -164,7 +167,8 @@ class ActorRunner(Runner):
         self.complete(self.object.on_start())
 
     def on_stop(self, reason: Reason) -> None:
-        self.complete(self.object.on_stop(reason))
+        with starting_no_daemons() if self.stop_hook else contextlib.nullcontext():
+            self.complete(self.object.on_stop(reason))
 
     def on_down(self, down: Down) -> None:
         self.complete(self.object.on_down(down))

@@ -8,19 +8,12 @@ from __future__ import annotations
 
 import importlib
 import signal
-import sys
-import traceback
 from typing import Any
 
 from baton import _core
 
 _native: Any = importlib.import_module("_signal")
 _wrapper: object = None
-
-
-def is_in_logging() -> bool:
-    frames = traceback.walk_stack(sys._getframe())
-    return any(frame.f_globals.get("__name__") == "logging" for frame, _ in frames)
 
 
 def watch() -> None:

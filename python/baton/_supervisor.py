@@ -13,6 +13,7 @@ from baton._down import Down
 from baton._errors import TimedOutError
 from baton._exit import FAILED_GRACE, expect_other_threads, is_failure
 from baton._future import Future
+from baton._logging_locks import logging_unlocked
 from baton._options import RESTART, ChildOptions, SpawnOptions, checked
 from baton._refs import ActorRef, AnyRef, pin_of
 from baton._spawning import Command, plan_actor, plan_command
@@ -125,16 +126,17 @@ class Supervisor(AnyRef):
             self._handle.kill()
             return
         try:
-            if is_failure(exception):
-                self._handle.stop()
-                try:
-                    self._handle.join(FAILED_GRACE)
-                except TimedOutError:
-                    self._handle.kill()
-            else:
-                expect_other_threads()
-                self._handle.drain()
-            self._handle.join(None)
+            with logging_unlocked():
+                if is_failure(exception):
+                    self._handle.stop()
+                    try:
+                        self._handle.join(FAILED_GRACE)
+                    except TimedOutError:
+                        self._handle.kill()
+                else:
+                    expect_other_threads()
+                    self._handle.drain()
+                self._handle.join(None)
         except BaseException:
             self._handle.kill()
             raise

@@ -70,7 +70,7 @@ void end_by_sigterm() {
 
 bool is_in_logging() noexcept {
   try {
-    return nanobind::module_::import_("baton._sigterm").attr("is_in_logging")().is(Py_True);
+    return nanobind::module_::import_("baton._logging_locks").attr("is_in_logging")().is(Py_True);
   } catch (const nanobind::python_error&) {
     return false;
   }

@@ -76,7 +76,7 @@ struct Frame {
     }
     order :group {
       actor @16 :UInt64;
-      order @17 :UInt8;     # Drain, stop, kill, probe, flush, or link or trace with the payload.
+      order @17 :UInt8;     # A `Command::Order`. Link and trace have a payload.
       request @22 :UInt64;  # Of a probe, a flush or a trace.
       news @37 :StreamNews;
     }

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import copy
 import multiprocessing
 import os
 import select
@@ -56,6 +57,10 @@ class Source(baton.Actor):
     def stream_own(self, items, then=rest):
         self.stream(self.kept, items, then)
 
+    def keep(self, sender):
+        self.stored = sender
+        sender.send(0)
+
     def keep_and_trip(self, sender):
         self.kept = sender
         trip()
@@ -73,6 +78,11 @@ class Source(baton.Actor):
 
     def read(self, receiver):
         return outcome(receiver)
+
+
+class Closer(Source):
+    def on_stop(self, reason):
+        self.stored.close()
 
 
 def outcome(receiver):
@@ -244,6 +254,27 @@ def test_a_supervisor_replaces_arguments_and_queued_senders_but_not_the_one_in_h
     assert items == [0, 1] and cut is not None
     assert outcome(queued[1]) == ([2], None)
     assert outcome(own[1]) == ([3, 4], None)
+
+
+@pytest.mark.parametrize("own_process", [True, False], ids=["process", "thread"])
+@pytest.mark.parametrize("by", ["request", "sibling"])
+@pytest.mark.parametrize("cls", [Source, Closer])
+def test_a_restart_without_a_failure_cuts_only_a_stored_sender(own_process, by, cls):
+    own, stored, later = (baton.channel(8) for _ in range(3))
+    options = baton.ChildOptions(own_process=own_process)
+    with baton.Supervisor(strategy="one_for_all") as supervisor, own[0], later[0]:
+        source = supervisor.spawn(cls, copy.copy(own[0]), options=options)
+        sibling = supervisor.spawn(Source, options=baton.ChildOptions(own_process=False))
+        with stored[0]:
+            source.keep.ask(stored[0]).get()
+        supervisor.restart(source).get() if by == "request" else sibling.keep_and_trip.tell(None)
+        items, cut = outcome(stored[1])
+        assert items == [0]
+        assert cut is None if cls is Closer else "was restarted" in cut
+        source.stream_own.tell([1])
+        source.keep.tell(later[0])
+    del supervisor, source
+    assert (outcome(own[1]), outcome(later[1])) == (([1], None), ([0], None))
 
 
 def test_a_sender_that_a_failed_spawn_was_given_is_not_lost():

@@ -170,6 +170,45 @@ def test_sigterm_in_the_middle_of_a_log_line_leaves_the_log_to_the_actors(tmp_pa
         assert job.output.count("saved") == 2, job.output
 
 
+HOLDS_THE_LOG = """
+import logging, signal, sys, time
+import baton
+
+class Interrupted(logging.StreamHandler):
+    def emit(self, record):
+        super().emit(record)
+        if record.msg == "step":
+            signal.raise_signal(signal.SIGTERM)
+
+class Saver(baton.Actor):
+    def on_stop(self, reason):
+        logging.warning("saved")
+
+if __name__ == "__main__":
+    handler = Interrupted(sys.stdout)
+    logging.basicConfig(handlers=[handler])
+    baton.configure(stop_timeout=None)
+    signal.signal(signal.SIGTERM, lambda *_: baton.shutdown())
+    options = baton.ChildOptions(own_process=False)
+    supervisor = baton.Supervisor(stop_timeout=None)
+    saver = supervisor.spawn(Saver, options=options)
+    if sys.argv[1] == "in the handler":
+        logging.warning("step")
+        sys.exit()
+    handler.acquire()  # As when a signal's handler raises just after `logging` has done that.
+    if sys.argv[1] == "by the block":
+        with supervisor:
+            pass
+"""
+
+
+@pytest.mark.parametrize("end", ["in the handler", "by the block", "by the exit"])
+def test_an_end_is_not_blocked_by_a_log_line_that_a_signal_has_interrupted(tmp_path, end):
+    with Job(tmp_path, HOLDS_THE_LOG, end) as job:
+        assert job.await_end() == 0, job.output
+        assert job.output.count("saved") == 1 and "Error" not in job.output, job.output
+
+
 SAVES = """
 import os, pathlib, sys, time
 import baton

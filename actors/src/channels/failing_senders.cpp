@@ -100,9 +100,10 @@ void note_dropped_sender(const PinPtr& sender) noexcept {
   Actor* actor = this_thread.actor;
   if (actor == nullptr || !sender || actor->inherited()) return;
   const auto failure = actor->failure();
-  if (!failure && !actor->senders_in_hand().is_unwinding()) return;
+  if (!failure && !actor->drops_for_successor() && !actor->senders_in_hand().is_unwinding()) return;
   if (!is_sender(sender->target()->profile())) return;
   if (failure) return report_loss(sender, actor, to_string(*failure));
+  if (actor->drops_for_successor()) return report_loss(sender, actor, kWasRestarted);
   actor->senders_in_hand().keep_unwound(sender);
 }
 

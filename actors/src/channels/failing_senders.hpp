@@ -9,6 +9,8 @@
 
 namespace baton::detail::channels {
 
+inline constexpr std::string_view kWasRestarted = "was restarted";
+
 [[nodiscard]] bool is_sender(const Profile& profile);
 /// The senders that `write` encodes.
 [[nodiscard]] std::vector<PinPtr> senders_in(FunctionRef<void(Writer)> write);
@@ -27,7 +29,7 @@ void report_senders_lost_in(Envelope& envelope, const Error& why);
 void report_lost_item(Target& to, const Error& why);
 
 /// Call it as a handle to a sender is destroyed. If that is because the calling thread's actor has
-/// failed or been killed, the sender is lost.
+/// failed, or is killed or restarted, the sender is lost.
 void note_dropped_sender(const PinPtr& sender) noexcept;
 
 /// The senders of the message that an actor is handling. Only that actor's thread may use it.

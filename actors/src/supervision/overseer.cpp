@@ -116,7 +116,7 @@ void Overseer::recover(Ward& failed, const std::string& cause, Context& context,
     if (!ward.incarnation()) continue;
     context.demonitor(*ward.incarnation());
     ward.pause();  // Again, for a later sibling may have needed it.
-    ward.incarnation()->stop();
+    ward.stop_for_restart();
     // No child is restarted during the wait, in the group or not.
     unblock({&ward, 1}, wards_, {.cause = cause, .cuts_idle_waits = true});
     if (!ward.await_end(options_.stop_timeout)) return;

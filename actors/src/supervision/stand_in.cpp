@@ -85,6 +85,7 @@ void StandIn::obey(Command command) {
       draining_ = true;
       return poke();
     case Command::Order::stop:
+    case Command::Order::replace:
       return abort({});
     case Command::Order::kill:
       if (const auto victim = pause()) victim->target()->obey(std::move(command));

@@ -46,7 +46,12 @@ void Ward::replace(Promise<void> done) {
   spawn_.follow_own_path();
   if (!incarnation_) return;
   pause();
-  incarnation_->stop();
+  stop_for_restart();
+}
+
+void Ward::stop_for_restart() {
+  if (restart_ == Restart::never && !is_being_replaced()) return incarnation_->stop();
+  RefAccess::pin(*incarnation_)->target()->obey({.order = Command::Order::replace});
 }
 
 void Ward::conclude_replacement(const Result<void>& outcome) {

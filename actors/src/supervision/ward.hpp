@@ -43,6 +43,8 @@ class Ward {
   /// Tells those who have asked for it how it went.
   void conclude_replacement(const Result<void>& outcome);
 
+  /// Stops the incarnation. If another will follow, the senders that it still has are lost.
+  void stop_for_restart();
   /// Has mail wait for the next incarnation.
   void pause() { stand_in_->pause(); }
   /// Waits for an incarnation that has been told to end, kills it after `patience`, and calls

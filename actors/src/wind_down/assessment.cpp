@@ -15,6 +15,13 @@ bool is_unfinished(const ProcessTree& tree, std::uint64_t sender, ActorId target
   return std::ranges::count(tree.node(sender)->unfinished, target) != 0;
 }
 
+/// Whether a thread that has one of its promises may be waiting for an ask. The promise would end
+/// with the process.
+bool awaits_for_a_promise(const ProcessTree& tree, const MailboxStatus& mailbox) {
+  return mailbox.has_promises && mailbox.id.number == Mailbox::kHosted &&
+         !tree.node(mailbox.id.node)->asked.empty();
+}
+
 /// Follows one member's waits from mailbox to mailbox.
 class WaitChain {
  public:
@@ -33,6 +40,8 @@ class WaitChain {
     // the callbacks of a handler that has not returned.
     if ((from.awaits.empty() || from.expects_replies) && from.runs_code()) follow_messages_of(from);
     for (const ActorId id : from.awaits) visit(from, id);
+    if (!awaits_for_a_promise(tree_, from)) return;
+    for (const ActorId id : tree_.node(from.id.node)->asked) visit(from, id);
   }
 
   void visit(const MailboxStatus& from, ActorId id) {
@@ -57,8 +66,10 @@ class WaitChain {
   void follow_messages_of(const MailboxStatus& from) {
     if (from.sent_to == 0) return;
     const NodeStatus& home = *tree_.node(from.id.node);
-    for (const ActorId id : home.unfinished) {
-      if (from.has_sent_to(id)) visit(from, id);
+    for (const auto* targets : {&home.unfinished, &home.asked}) {
+      for (const ActorId id : *targets) {
+        if (from.has_sent_to(id)) visit(from, id);
+      }
     }
     for (const MailboxStatus& other : home.mailboxes) {
       const bool may_reply = other.kind == MailboxKind::envoy
@@ -158,7 +169,8 @@ Assessment::Assessment(const ProcessTree& tree, const Scope& scope) {
     activity += (each.activity + 1) * (filter_bits(each.id) | 1);
     if (is_at_work(tree, each)) return busy.push_back(&each);
     const bool is_idle = each.state == MailboxState::idle && !each.is_cuttable;
-    if (is_idle && !(each.expects_replies && each.runs_code())) return;
+    const bool expects_replies = each.expects_replies || awaits_for_a_promise(tree, each);
+    if (is_idle && !(expects_replies && each.runs_code())) return;
 
     const WaitChain chain(tree, scope, each);
     if (chain.ends_in_work || is_unclaimed(tree, each)) return busy.push_back(&each);

@@ -80,10 +80,11 @@ struct NodeStatus {
   bool has_awake_threads = false;
   std::uint64_t omitted_activity = 0;  ///< Of the idle mailboxes that a crowded node leaves out.
   std::vector<ActorId> unfinished;     ///< What has not finished with this node's messages.
+  std::vector<ActorId> asked;          ///< What owes it a reply, which may have been deferred.
   std::vector<MailboxStatus> mailboxes;
 };
 BATON_MESSAGE(NodeStatus, id, parent, number, spawner, is_leaving, has_awake_threads,
-              omitted_activity, unfinished, mailboxes)
+              omitted_activity, unfinished, asked, mailboxes)
 
 /// The node that was asked comes first, and each process after its parent.
 using Survey = std::vector<NodeStatus>;

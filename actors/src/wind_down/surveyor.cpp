@@ -68,7 +68,9 @@ void add_answering_threads(UserThreads& threads, NodeStatus& node) {
 
 NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
   // Before the rings are read, so that no reply falls between its sender's work and its arrival.
-  NodeStatus node{.id = core.transport().self()->id(), .unfinished = core.remotes().unfinished()};
+  NodeStatus node{.id = core.transport().self()->id(),
+                  .unfinished = core.remotes().unfinished(),
+                  .asked = core.remotes().asked()};
   core.remotes().catch_up();
   node.has_awake_threads =
       core.scheduler().user_threads().is_any_awake(request.recheck) || core.remotes().awaits_gpu();
@@ -83,7 +85,8 @@ NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
     auto status = mailbox->status(request.recheck);
     const bool matters = status.state != MailboxStatus::State::idle || status.backlog != 0 ||
                          status.stop_hook != 0 || status.expects_replies || status.has_promises ||
-                         status.is_server || status.kind > MailboxStatus::Kind::actor ||
+                         status.is_answering || status.is_server ||
+                         status.kind > MailboxStatus::Kind::actor ||
                          profile.id.number == Mailbox::kHosted;
     if (omits && !matters) {
       node.omitted_activity += status.activity + 1;

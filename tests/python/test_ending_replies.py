@@ -1,0 +1,108 @@
+"""An actor that ends in order waits for the replies that its last messages have asked for."""
+
+import threading
+import time
+
+import pytest
+from support import PATIENCE
+
+import baton
+
+COUNT = 5
+
+
+class Back(baton.Actor):
+    def slowly(self, number):
+        time.sleep(0.05)
+        return number
+
+    def by_timer(self, number):
+        baton.context().after(0.3, baton.context().defer().reply, number)
+
+    @baton.batched(max_size=100, max_delay=0.3)
+    def in_a_batch(self, numbers):
+        return numbers
+
+    def never(self, number):
+        self.promise = baton.context().defer()
+
+
+class Front(baton.Actor):
+    def __init__(self, back, method):
+        self.call = getattr(back, method)
+
+    def forward(self, number):
+        return self.call.ask(number)
+
+    def wait(self, number):
+        return self.call.ask(number).get()
+
+    def call_back(self, number):
+        promise = baton.context().defer()
+        baton.context().then(self.call.ask(number), lambda future: promise.reply(future.get()))
+
+    def in_a_thread(self, number):
+        promise = baton.context().defer()
+        threading.Thread(target=lambda: promise.reply(self.wait(number))).start()
+
+    def poll(self, number):
+        baton.context().then(self.call.ask(number), lambda _: self.poll(number))
+
+
+def ask_all(method):
+    return [method.ask(number) for number in range(COUNT)]
+
+
+def replies(futures):
+    return [int(future.get(PATIENCE)) for future in futures]
+
+
+@pytest.mark.parametrize("method", ["slowly", "by_timer", "in_a_batch"])
+@pytest.mark.parametrize("way", ["forward", "wait", "call_back", "in_a_thread"])
+def test_a_supervisors_end_waits_for_an_actor_outside(way, method):
+    back = baton.spawn(Back)
+    with baton.Supervisor() as supervisor:
+        futures = ask_all(getattr(supervisor.spawn(Front, back, method), way))
+    assert replies(futures) == list(range(COUNT))
+
+
+@pytest.mark.parametrize("own_process", [True, False], ids=["process", "thread"])
+@pytest.mark.parametrize("end", [baton.drain, id], ids=["drained", "dropped"])
+@pytest.mark.parametrize("way", ["forward", "call_back"])
+def test_an_actor_that_runs_out_of_mail_waits(way, end, own_process):
+    options = baton.SpawnOptions(own_process=own_process)
+    front = baton.spawn(Front, baton.spawn(Back), "slowly", options=options)
+    futures, down = ask_all(getattr(front, way)), baton.monitor(front)
+    end(front)
+    del front
+    assert replies(futures) == list(range(COUNT))
+    assert down.get(PATIENCE).reason.cause == "normal"
+
+
+def test_a_drain_ends_a_loop_of_callbacks():
+    baton.configure(stop_timeout=None)
+    front = baton.spawn(Front, baton.spawn(Back), "slowly")
+    front.poll.ask(0).get()
+    baton.drain(front)
+    assert baton.join(front, PATIENCE).cause == "normal"
+
+
+@pytest.mark.parametrize("way", ["forward", "call_back"])
+def test_a_drain_gives_up_a_reply_by_name_at_the_limit(way, caplog):
+    baton.configure(stop_timeout=1)
+    back = baton.spawn(Back)
+    front = baton.spawn(Front, back, "never")
+    future = getattr(front, way).ask(0)
+    baton.drain(front)
+    with pytest.raises(baton.ClosedError):
+        future.get(PATIENCE)
+    baton.shutdown()
+    assert 'gave up waiting for "Front", which is drained and awaits a reply' in caplog.text
+
+
+def test_a_supervisors_end_does_not_wait_for_a_forwarded_reply_that_cannot_come():
+    back = baton.spawn(Back)
+    with baton.Supervisor(stop_timeout=None) as supervisor:
+        future = supervisor.spawn(Front, back, "never").forward.ask(0)
+    with pytest.raises(baton.ClosedError):
+        future.get(PATIENCE)
