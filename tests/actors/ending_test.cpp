@@ -72,6 +72,29 @@ TEST_P(Ending, ReplyDeferredToAThreadIsWaitedFor) {
   EXPECT_EQ(count(), 2);
 }
 
+TEST_P(Ending, ForwardedReplyOutlastsADrainAndASupervisorsEnd) {
+  start();
+  const Forward order{finisher(), {Defer::To::timer}};
+  const auto drained = finisher();
+  auto reply = drained.ask(order);
+  drained.drain();
+  EXPECT_EQ(reply.get().unwrap(), 1);
+  {
+    const auto supervisor = Supervisor::start(node(), {.stop_timeout = Timeout::never()}).unwrap();
+    reply = child_of(supervisor).ask(order);
+  }
+  EXPECT_EQ(reply.get().unwrap(), 1);
+}
+
+TEST_P(Ending, DrainWaitsForTheCallbackOfAnAsk) {
+  start();
+  const auto hearer = finisher();
+  hearer.tell(HearFrom{finisher(), {Defer::To::timer}}).unwrap();
+  hearer.drain();
+  hearer.join().unwrap();
+  EXPECT_EQ(count(), 2);
+}
+
 TEST_P(Ending, ReplyDeferredToATimerIsWaitedFor) {
   start();
   const auto deferrer = finisher();

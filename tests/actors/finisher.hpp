@@ -47,9 +47,16 @@ struct HearFrom {
 };
 BATON_MESSAGE(HearFrom, other, request)
 
+/// Returns the future of that ask.
+struct Forward {
+  Recipient<Defer, int> other;
+  Defer request;
+};
+BATON_MESSAGE(Forward, other, request)
+
 class Finisher {
  public:
-  using Accepts = Messages<int, Bounce, Repeat, FlushTo, Defer, HearFrom>;
+  using Accepts = Messages<int, Bounce, Repeat, FlushTo, Defer, HearFrom, Forward>;
 
   explicit Finisher(Tally tally, int pause_in_us = 500)
       : tally_(std::move(tally)), pause_(pause_in_us) {}
@@ -85,6 +92,7 @@ class Finisher {
       if (reply.is_ok()) tally_.add();
     });
   }
+  Future<int> handle(const Forward& order) const { return order.other.ask(order.request); }
 
   void on_stop(Context& context) {
     for (int sent = 0; flush_ && sent < flush_->count; ++sent) context.tell(flush_->to, sent);
