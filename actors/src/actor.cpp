@@ -140,8 +140,8 @@ Job::Status Actor::turn(std::size_t turns) {
     wind_up(why_run_out());
     return behavior_ ? Status::again : Status::done;
   }
-  const auto [mail, idle] =
-      outbox_.empty() && !is_overdrawn() ? pop(is_suspended()) : pop_while_blocked();
+  const auto [mail, idle] = outbox_.empty() && !is_overdrawn() ? pop(is_suspended() || is_retiring_)
+                                                               : pop_while_blocked();
   if (idle) return Status::idle;  // Another thread may be running the actor already.
   if (!mail) return Status::again;
   // What the last handler scheduled must not wait for all of this actor's mail.
@@ -166,7 +166,10 @@ Mailbox::Popped Actor::pop_while_blocked() {
 /// Does the most pressing thing. False if there is none.
 bool Actor::attend_to_alerts() {
   std::unique_lock lock(alert_mutex_);
-  if (ending_ && (interrupted_ || (!is_suspended() && outbox_.empty()))) {
+  const auto has_finished = [&] {
+    return !is_suspended() && outbox_.empty() && !(is_retiring_ && awaits_last_replies());
+  };
+  if (ending_ && (interrupted_ || has_finished())) {
     const auto reason = *ending_;
     lock.unlock();
     wind_up(reason);
@@ -196,9 +199,13 @@ bool Actor::has_run_out() {
     return false;
   }
   if (is_suspended() || !outbox_.empty()) return false;
-  if (draining_) return is_empty() && !stays_for_replies();
-  if (forwards_ != 0 || (plans_ && plans_->commitments != 0)) return false;
-  return is_empty() && !stays_for_promises();
+  if (!draining_ && (forwards_ != 0 || (plans_ && plans_->commitments != 0))) return false;
+  if (!is_empty()) return false;
+  if (has_put_off_ && !put_off_timers().empty()) {
+    push_errand([this] { ring_what_was_put_off(); });  // A batch may ask in its turn.
+    return false;
+  }
+  return draining_ ? !stays_for_replies() : !stays_for_promises();
 }
 
 Reason Actor::why_run_out() {
@@ -273,9 +280,11 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   has_run_ = true;
   if (sleeps_while_blocked_) sleeps_while_blocked_ = false;
   if (!senders_in_hand_.empty()) [[unlikely]] {
+    const bool are_lost = failure().has_value() || dropping_ != channels::Dropping::none;
     is_suspended() && returned ? senders_in_hand_.release_unwound()
-                               : senders_in_hand_.settle(core(), failure().has_value());
+                               : senders_in_hand_.settle(core(), are_lost);
   }
+  dropping_ = channels::Dropping::none;
   if (freshness_ != Freshness::stale || winding_down_) [[unlikely]] {
     outdate_notes();
   }
@@ -317,10 +326,12 @@ void Actor::obey(Command command) {
       close(draining_error());
       draining_ = true;
       return poke();
+    case Command::Order::retire:
     case Command::Order::replace:
       is_replaced_ = true;
       [[fallthrough]];
     case Command::Order::stop:
+      is_retiring_ = command.order == Command::Order::retire;
       close_for({});
       return request_end({}, false);
     case Command::Order::kill:
@@ -368,7 +379,11 @@ void Actor::request_end(Reason reason, bool at_once) {
 
 void Actor::wind_up(const Reason& reason) {
   close_for(reason);
-  if (plans_) plans_->resume = nullptr;
+  if (is_suspended()) {
+    if (wait_was_cut_) dropping_ = channels::Dropping::given_up;
+    plans_->resume = nullptr;
+    dropping_ = channels::Dropping::none;
+  }
   if (wait_was_cut_ && plans_ && plans_->suspended_tell) report_lost_tell(cut_error("a reply"));
   end_suspended_tell(!wait_was_cut_);
   is_awaiting_ = false;
@@ -390,11 +405,11 @@ void Actor::wind_up(const Reason& reason) {
   auto urgent = std::move(urgent_);
   lock.unlock();
   urgent = {};
-  drops_for_successor_ = is_replaced_;
+  if (is_replaced_) dropping_ = channels::Dropping::restarted;
   drop_plans();
   if (relief() != nullptr) relief()->on_actor_ended();
   behavior_.reset();
-  drops_for_successor_ = false;
+  dropping_ = channels::Dropping::none;
   if (!outbox_.empty())
     outbox_.abandon(ended_error(last), std::bind_front(&Actor::undelivered, this));
   flush_outbox();

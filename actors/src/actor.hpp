@@ -91,8 +91,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   void count_forward_ended() noexcept;
   /// Whether it has ended normally to make way for a successor.
   [[nodiscard]] bool is_replaced() const noexcept { return is_replaced_; }
-  /// Whether it is dropping what it still had at such an end.
-  [[nodiscard]] bool drops_for_successor() const noexcept { return drops_for_successor_; }
+  [[nodiscard]] channels::Dropping dropping() const noexcept { return dropping_; }
 
   // These are for the thread that is running the actor.
 
@@ -238,10 +237,13 @@ class Actor final : public Mailbox, public Job, public Waker {
   [[nodiscard]] std::optional<Error> excused_exception();
   /// False if the message in hand counts as lost.
   bool excuse(const Error& error, Responder* asker);
+  [[nodiscard]] std::vector<std::uint64_t> put_off_timers() const;
   void ring_what_was_put_off();
   [[nodiscard]] bool has_promises() const noexcept { return promises_settled_ != promises_made_; }
   /// For one that has lost its refs: whether a thread may yet keep a promise that it has made.
   [[nodiscard]] bool stays_for_promises();
+  /// Whether there are callbacks for asks that it had made when this was first called, or forwards.
+  [[nodiscard]] bool awaits_last_replies();
   /// For one that is drained: whether replies are to come for the asks that its messages made.
   [[nodiscard]] bool stays_for_replies();
   void list_threads();
@@ -302,6 +304,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<bool> promises_are_cut_{false};
   std::atomic<bool> forwards_are_cut_{false};
   std::atomic<bool> is_replaced_{false};
+  std::atomic<bool> is_retiring_{false};
   std::atomic<Freshness> freshness_{Freshness::stale};
   std::atomic<std::uint8_t> callback_cuts_{0};
   std::atomic<std::uint32_t> deaths_when_listed_{0};  // `UserThreads::deaths`.
@@ -314,7 +317,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   bool has_logged_callback_ = false;
   bool was_excused_ = false;
   bool has_run_on_stop_ = false;
-  bool drops_for_successor_ = false;
+  channels::Dropping dropping_ = channels::Dropping::none;
 
   std::atomic<bool> due_{false};  // In place of the run queue, for a thread of its own.
   Signal due_signal_;

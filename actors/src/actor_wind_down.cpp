@@ -80,10 +80,12 @@ void Actor::count_forward_begun() noexcept {
 }
 
 void Actor::count_forward_ended() noexcept {
-  if (--forwards_ == 0 && !inherited() && (draining_ || !is_referenced())) poke();
+  if (--forwards_ != 0 || inherited()) return;
+  if (is_retiring_) return push_urgent([] {});
+  if (draining_ || !is_referenced()) poke();
 }
 
-bool Actor::stays_for_replies() {
+bool Actor::awaits_last_replies() {
   if ((forwards_ == 0 && callbacks_ == 0) || !runs_users_code() || is_supervisor_) return false;
   // Not for what those callbacks ask in turn, which might never end.
   auto& last = plans().last_id_when_drained;
@@ -92,7 +94,11 @@ bool Actor::stays_for_replies() {
     const auto slot = entry.second.awaited.lock();
     return entry.first < last && slot && slot->is_ask();
   };
-  if (forwards_ == 0 && std::ranges::none_of(plans_->continuations, is_awaited)) return false;
+  return forwards_ != 0 || std::ranges::any_of(plans_->continuations, is_awaited);
+}
+
+bool Actor::stays_for_replies() {
+  if (!awaits_last_replies()) return false;
   if (winding_down_) return true;  // The wind-down decides.
   const Timeout limit = core().options().stop_timeout;
   if (!plans_->drains_until) {
@@ -206,12 +212,16 @@ void Actor::begin_wind_down() {
   push_errand([this] { ring_what_was_put_off(); });
 }
 
-void Actor::ring_what_was_put_off() {
-  std::vector<std::uint64_t> due;
-  for (const auto& [id, timer] : plans().timers) {
-    if (timer.is_put_off) due.push_back(id);
+std::vector<std::uint64_t> Actor::put_off_timers() const {
+  std::vector<std::uint64_t> ids;
+  for (const auto& [id, timer] : plans_->timers) {
+    if (timer.is_put_off) ids.push_back(id);
   }
-  for (const auto id : due) ring(id);
+  return ids;
+}
+
+void Actor::ring_what_was_put_off() {
+  for (const auto id : put_off_timers()) ring(id);
 }
 
 void Actor::cut_wait() {
@@ -261,6 +271,7 @@ std::optional<Error> Actor::excused_exception() {
 
 bool Actor::excuse(const Error& error, Responder* asker) {
   wait_was_cut_ = false;
+  dropping_ = channels::Dropping::given_up;
   if (asker != nullptr) asker->fail(error);
   const std::string why(error.message().substr(0, error.message().find('\n')));  // No traceback.
   const auto given_up = fmt::format("{} gave up a handler: {}", in_quotes(profile().name), why);

@@ -147,7 +147,7 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
                             [&](bool /*last*/) { return actor->has_ended(); });
   auto reason = actor->down().reason;
   if (reason.is_normal() && actor->is_replaced()) {
-    channels::report_all_senders_lost(core, channels::kWasRestarted);
+    channels::report_all_senders_lost(core, describe(channels::Dropping::restarted));
   }
   return reason;
 }

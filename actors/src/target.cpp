@@ -95,7 +95,8 @@ void Target::close(Error refusal) {
 
 void Target::anticipate(Command::Order order) {
   if (order == Command::Order::drain) close(draining_error());
-  if (order == Command::Order::stop || order == Command::Order::replace) close_for({});
+  using enum Command::Order;
+  if (order == stop || order == replace || order == retire) close_for({});
 }
 
 void Target::end(Reason reason, FunctionRef<void()> let_go) {

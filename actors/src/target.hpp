@@ -52,6 +52,7 @@ struct Command {
     trace = 5,
     flush = 6,    ///< Answer once the mail that has been sent so far is in its actor's mailbox.
     replace = 7,  ///< Stop, to be restarted.
+    retire = 8,   ///< The same, but only once the replies that it awaits have come.
     news = 16,
     hold = 32,   ///< From a forked child: answer with a ref, unless the last has gone.
     lease = 33,  ///< From one too, to a channel's queue: answer with its receiver.

@@ -209,7 +209,7 @@ Result<Command> read_command(InFrame& frame) {
                     .text = printable(to_view(news.getText()))};
     return command;
   }
-  if (command.order > Command::Order::replace) return malformed("an order is of no known kind");
+  if (command.order > Command::Order::retire) return malformed("an order is of no known kind");
   if (command.order == Command::Order::link) {
     command.other = read_target(frame.payload()).unwrap_or(nullptr);
     if (!command.other) return malformed("a link names no actor");

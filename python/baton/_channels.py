@@ -31,7 +31,7 @@ def _is_way_to_finish(error: BaseException) -> bool:
     if isinstance(error, SystemExit):
         return not error.code
     if isinstance(error, ClosedError):
-        return not isinstance(error, CutOffError)
+        return not (isinstance(error, CutOffError) or _core.is_of_cut_wait(ascii(str(error))))
     return isinstance(error, (GeneratorExit, StopIteration, StopAsyncIteration))
 
 

@@ -81,8 +81,8 @@ def _leave() -> None:
     has_failed = is_failure(cause) or (isinstance(cause, SystemExit) and bool(cause.code))
     if cause is not None and has_failed and _core.is_started():
         _core.report_senders_lost(f"raised {summary_of(cause)}")
-    # Ctrl-C has cut the wait short, and the program is ending anyway.
-    with contextlib.suppress(KeyboardInterrupt), logging_unlocked():
+    # A signal has cut the wait short, and the program is ending anyway.
+    with contextlib.suppress(KeyboardInterrupt, SystemExit), logging_unlocked():
         earlier, limit = set(threading.enumerate()), _core.stop_timeout()
         _core.shutdown(grace if is_failure(cause) else None, True, is_interrupted)
         join_all_but(earlier, grace if is_failure(cause) and not is_interrupted else limit)

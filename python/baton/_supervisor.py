@@ -125,6 +125,7 @@ class Supervisor(AnyRef):
         if isinstance(exception, KeyboardInterrupt):
             self._handle.kill()
             return
+        leaving = None
         try:
             with logging_unlocked():
                 if is_failure(exception):
@@ -136,7 +137,13 @@ class Supervisor(AnyRef):
                 else:
                     expect_other_threads()
                     self._handle.drain()
-                self._handle.join(None)
+                try:
+                    self._handle.join(None)
+                except SystemExit as first:  # A signal's handler asks for what is under way.
+                    leaving = first
+                    self._handle.join(None)
         except BaseException:
             self._handle.kill()
             raise
+        if leaving is not None:
+            raise leaving

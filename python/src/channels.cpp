@@ -162,6 +162,8 @@ void bind_channels(nb::module_& module) {
     if (what_happened.empty()) return detail::channels::note_dropped_sender(pin);
     detail::channels::report_lost_sender(pin, detail::printable(what_happened));
   });
+  module.def("is_of_cut_wait",
+             [](const std::string& text) { return detail::is_cut_error(Error(text)); });
   module.def("report_senders_lost", [](std::string_view what_happened) {
     detail::channels::report_all_senders_lost(detail::NodeAccess::core(this_node()),
                                               detail::printable(what_happened));

@@ -96,8 +96,19 @@ void shutdown(nb::handle grace, bool for_good, bool spares_on_stop) {
   const auto await_on_stop = [&](Timeout slice) -> Result<void> {
     return core->spares_stop_hooks() ? await(slice) : Result<void>();
   };
+  // A signal's handler that asks for an exit gets it when this one is over. A second cuts it short.
+  std::exception_ptr exit;
+  const auto is_over = [&] {
+    try {
+      return wait(patience, await).is_ok() || !patience.is_never();
+    } catch (const nb::python_error& error) {
+      if (exit || !error.matches(PyExc_SystemExit)) throw;
+      exit = std::current_exception();
+      return false;
+    }
+  };
   try {
-    while (wait(patience, await).is_err() && patience.is_never()) {
+    while (!is_over()) {
     }
     while (wait(Timeout::never(), await_on_stop).is_err()) {
     }
@@ -108,6 +119,7 @@ void shutdown(nb::handle grace, bool for_good, bool spares_on_stop) {
     throw;
   }
   finish(detail::Clock::now());
+  if (exit && !for_good) std::rethrow_exception(exit);
 }
 
 nb::dict gpu_stats(int device) {

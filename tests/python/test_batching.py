@@ -351,9 +351,9 @@ def test_a_dead_caller_gets_no_row():
     is_gone = model.outlive.ask(client)
     baton.kill(client)
     assert is_gone.get(PATIENCE)
-    futures = [model.scale.ask(pair(n)) for n in (1, 2)]
-    assert [future.get(PATIENCE)["scaled"][0] for future in futures] == [2, 4]
-    assert model.seen.ask().get(PATIENCE) == [False, 2]
+    futures = [model.scale.ask(pair(n)) for n in (1, 2, 3)]
+    assert [future.get(PATIENCE)["scaled"][0] for future in futures] == [2, 4, 6]
+    assert model.seen.ask().get(PATIENCE) == [False, 3]
 
 
 def test_draining_answers_a_batch_that_is_not_full():

@@ -277,6 +277,18 @@ def test_a_restart_without_a_failure_cuts_only_a_stored_sender(own_process, by, 
     assert (outcome(own[1]), outcome(later[1])) == (([1], None), ([0], None))
 
 
+@pytest.mark.parametrize("own_process", [True, False], ids=["process", "thread"])
+@pytest.mark.parametrize("way", ["tell", "ask"])
+@pytest.mark.parametrize("method", ["stream", "stream_in_block"])
+def test_a_handler_that_the_end_gives_up_cuts_its_stream(own_process, way, method):
+    sender, receiver = baton.channel(2)
+    with baton.Supervisor() as supervisor, sender:
+        source = supervisor.spawn(Source, options=baton.ChildOptions(own_process=own_process))
+        getattr(getattr(source, method), way)(sender, list(range(10)), rest)
+    items, cut = outcome(receiver)
+    assert items == [0, 1] and "stopped waiting" in cut
+
+
 def test_a_sender_that_a_failed_spawn_was_given_is_not_lost():
     sender, receiver = baton.channel(8)
     with sender, pytest.raises(baton.Error):

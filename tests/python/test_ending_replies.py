@@ -34,6 +34,10 @@ class Front(baton.Actor):
     def forward(self, number):
         return self.call.ask(number)
 
+    @baton.batched(max_size=100, max_delay=None)
+    def forward_batch(self, numbers):
+        return self.call.ask(numbers)
+
     def wait(self, number):
         return self.call.ask(number).get()
 
@@ -44,6 +48,13 @@ class Front(baton.Actor):
     def in_a_thread(self, number):
         promise = baton.context().defer()
         threading.Thread(target=lambda: promise.reply(self.wait(number))).start()
+
+    def ping(self):
+        pass
+
+    def fill(self, sender):
+        while True:
+            sender.send(0)
 
     def poll(self, number):
         baton.context().then(self.call.ask(number), lambda _: self.poll(number))
@@ -68,7 +79,7 @@ def test_a_supervisors_end_waits_for_an_actor_outside(way, method):
 
 @pytest.mark.parametrize("own_process", [True, False], ids=["process", "thread"])
 @pytest.mark.parametrize("end", [baton.drain, id], ids=["drained", "dropped"])
-@pytest.mark.parametrize("way", ["forward", "call_back"])
+@pytest.mark.parametrize("way", ["forward", "forward_batch", "call_back"])
 def test_an_actor_that_runs_out_of_mail_waits(way, end, own_process):
     options = baton.SpawnOptions(own_process=own_process)
     front = baton.spawn(Front, baton.spawn(Back), "slowly", options=options)
@@ -77,6 +88,43 @@ def test_an_actor_that_runs_out_of_mail_waits(way, end, own_process):
     del front
     assert replies(futures) == list(range(COUNT))
     assert down.get(PATIENCE).reason.cause == "normal"
+
+
+@pytest.mark.parametrize("own_process", [True, False], ids=["process", "thread"])
+@pytest.mark.parametrize("way", ["forward", "call_back"])
+def test_a_graceful_restart_waits(way, own_process):
+    back, options = baton.spawn(Back), baton.ChildOptions(own_process=own_process)
+    with baton.Supervisor() as supervisor:
+        front = supervisor.spawn(Front, back, "by_timer", options=options)
+        before = ask_all(getattr(front, way))
+        front.ping.ask().get()
+        restarted = supervisor.restart(front)
+        after = ask_all(getattr(front, way))
+        restarted.get(PATIENCE)
+        assert replies(before) == replies(after) == list(range(COUNT))
+
+
+def test_a_graceful_restart_does_not_wait_long_for_a_reply():
+    back = baton.spawn(Back)
+    with baton.Supervisor(stop_timeout=None) as supervisor:
+        front = supervisor.spawn(Front, back, "never")
+        future = front.forward.ask(0)
+        front.ping.ask().get()
+        supervisor.restart(front).get(PATIENCE)
+        with pytest.raises(baton.ClosedError):
+            future.get(PATIENCE)
+
+
+def test_a_graceful_restart_that_is_held_up_is_logged(caplog):
+    sender, receiver = baton.channel(1)
+    with baton.Supervisor(stop_timeout=11) as supervisor, sender:
+        front = supervisor.spawn(Front, baton.spawn(Back), "never")
+        front.fill.tell(sender)
+        receiver.recv(PATIENCE)
+        supervisor.restart(front).get(PATIENCE)
+    baton.shutdown()
+    assert caplog.text.count('waiting for "Front" to stop for its restart') == 2
+    assert 'gave up waiting for "Front"' in caplog.text
 
 
 def test_a_drain_ends_a_loop_of_callbacks():

@@ -209,6 +209,41 @@ def test_an_end_is_not_blocked_by_a_log_line_that_a_signal_has_interrupted(tmp_p
         assert job.output.count("saved") == 1 and "Error" not in job.output, job.output
 
 
+EXITS_DURING_THE_END = """
+import os, signal, sys, time
+import baton
+
+class Worker(baton.Actor):
+    def work(self, signals):
+        time.sleep(0.3)
+        if signals:
+            os.kill(os.getppid(), signal.SIGTERM)
+        print("worked", flush=True)
+
+    def on_stop(self, reason):
+        print("saved", flush=True)
+
+if __name__ == "__main__":
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(3))
+    supervisor = baton.Supervisor()
+    worker = supervisor.spawn(Worker)
+    for number in range(5):
+        worker.work.tell(number == 1)
+    if sys.argv[1] == "shutdown":
+        baton.shutdown()
+    if sys.argv[1] == "block":
+        with supervisor:
+            pass
+"""
+
+
+@pytest.mark.parametrize(("end", "code"), [("shutdown", 3), ("block", 3), ("exit", 0)])
+def test_a_handler_that_exits_during_an_orderly_end_lets_it_finish(tmp_path, end, code):
+    with Job(tmp_path, EXITS_DURING_THE_END, end) as job:
+        assert job.await_end() == code, job.output
+        assert job.output.split() == [*["worked"] * 5, "saved"]
+
+
 SAVES = """
 import os, pathlib, sys, time
 import baton

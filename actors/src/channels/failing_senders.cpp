@@ -33,6 +33,12 @@ void report_loss(const PinPtr& sender, const Target* holder, std::string_view wh
 
 }  // namespace
 
+std::string describe(Dropping dropping) {
+  if (dropping == Dropping::restarted) return "was restarted";
+  // With the words of a cut wait, by which a reader that is ending too is excused.
+  return cut_error("a handler of its own").message();
+}
+
 bool is_sender(const Profile& profile) {
   if (profile.is_actor || profile.on_worker) return false;
   return std::ranges::any_of(std::array{Kind::channel, Kind::oneshot, Kind::watch, Kind::broadcast},
@@ -100,10 +106,11 @@ void note_dropped_sender(const PinPtr& sender) noexcept {
   Actor* actor = this_thread.actor;
   if (actor == nullptr || !sender || actor->inherited()) return;
   const auto failure = actor->failure();
-  if (!failure && !actor->drops_for_successor() && !actor->senders_in_hand().is_unwinding()) return;
+  const bool is_dropping = actor->dropping() != Dropping::none;
+  if (!failure && !is_dropping && !actor->senders_in_hand().is_unwinding()) return;
   if (!is_sender(sender->target()->profile())) return;
   if (failure) return report_loss(sender, actor, to_string(*failure));
-  if (actor->drops_for_successor()) return report_loss(sender, actor, kWasRestarted);
+  if (is_dropping) return report_loss(sender, actor, describe(actor->dropping()));
   actor->senders_in_hand().keep_unwound(sender);
 }
 

@@ -9,7 +9,9 @@
 
 namespace baton::detail::channels {
 
-inline constexpr std::string_view kWasRestarted = "was restarted";
+/// Why an actor that has not failed loses the senders that it is dropping.
+enum class Dropping : std::uint8_t { none, restarted, given_up };
+[[nodiscard]] std::string describe(Dropping dropping);
 
 [[nodiscard]] bool is_sender(const Profile& profile);
 /// The senders that `write` encodes.
@@ -29,7 +31,7 @@ void report_senders_lost_in(Envelope& envelope, const Error& why);
 void report_lost_item(Target& to, const Error& why);
 
 /// Call it as a handle to a sender is destroyed. If that is because the calling thread's actor has
-/// failed, or is killed or restarted, the sender is lost.
+/// failed or been killed, or is `Dropping` it, the sender is lost.
 void note_dropped_sender(const PinPtr& sender) noexcept;
 
 /// The senders of the message that an actor is handling. Only that actor's thread may use it.

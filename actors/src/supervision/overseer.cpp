@@ -62,13 +62,23 @@ Future<void> Overseer::handle(const AnyRef& child, Context& context) {
   } else {
     ward->replace(std::move(done));
     unblock({ward, 1}, {ward, 1}, {.cause = "it is being restarted"});
-    if (ward->incarnation() && !options_.stop_timeout.is_never()) {
-      context.after(options_.stop_timeout, [this, old = ward->incarnation()->id()](Context& own) {
-        force_replacement(old, own);
-      });
-    }
+    if (ward->incarnation()) limit_replacement(ward->incarnation()->id(), context);
   }
   return std::move(future);
+}
+
+void Overseer::limit_replacement(ActorId incarnation, Context& context) {
+  // Its mail waits meanwhile, and a reply may never come.
+  constexpr std::chrono::nanoseconds kLongestWaitForReplies = std::chrono::seconds(5);
+  const Timeout limit = options_.stop_timeout;
+  context.after(std::min(limit.length() / 2, kLongestWaitForReplies), [this, incarnation] {
+    if (Ward* ward = ward_running(incarnation)) ward->stop_for_restart();
+  });
+  context.after(Ward::kNotice, [this, incarnation] {
+    if (const Ward* ward = ward_running(incarnation)) ward->announce_wait();
+  });
+  if (limit.is_never()) return;
+  context.after(limit, [this, incarnation](Context& own) { force_replacement(incarnation, own); });
 }
 
 void Overseer::force_replacement(ActorId incarnation, Context& context) {

@@ -86,6 +86,7 @@ void StandIn::obey(Command command) {
       return poke();
     case Command::Order::stop:
     case Command::Order::replace:
+    case Command::Order::retire:
       return abort({});
     case Command::Order::kill:
       if (const auto victim = pause()) victim->target()->obey(std::move(command));

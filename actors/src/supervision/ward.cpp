@@ -46,7 +46,7 @@ void Ward::replace(Promise<void> done) {
   spawn_.follow_own_path();
   if (!incarnation_) return;
   pause();
-  stop_for_restart();
+  RefAccess::pin(*incarnation_)->target()->obey({.order = Command::Order::retire});
 }
 
 void Ward::stop_for_restart() {
@@ -75,14 +75,25 @@ bool Ward::await_end(Timeout patience) {
   const auto is_late = [](const Result<Reason>& joined) {
     return joined.is_err() && joined.error().kind() != ErrorKind::closed;
   };
-  auto joined = incarnation_->join(patience);
+  auto joined = incarnation_->join(std::min<std::chrono::nanoseconds>(patience.length(), kNotice));
+  if (is_late(joined) && patience.length() > kNotice) {
+    announce_wait();
+    joined = incarnation_->join(patience.length() - kNotice);
+  }
   if (is_late(joined)) {
+    stand_in_->core().log(LogLevel::warning, "gave up waiting for " + in_quotes(ref_.name()) +
+                                                 " to stop for its restart (stop_timeout)");
     incarnation_->kill();
     joined = incarnation_->join(Child::kGrace);
   }
   if (is_late(joined)) give_up_as_stuck();
   if (joined.is_ok()) note_end(std::move(*joined));
   return !incarnation_;
+}
+
+void Ward::announce_wait() const {
+  stand_in_->core().log(LogLevel::warning,
+                        "waiting for " + in_quotes(ref_.name()) + " to stop for its restart");
 }
 
 void Ward::give_up_as_stuck() {

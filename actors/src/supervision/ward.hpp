@@ -14,6 +14,9 @@ namespace baton::detail {
 /// One child, as its supervisor knows it. Only one thread uses it at a time.
 class Ward {
  public:
+  /// When a wait for an incarnation to stop is logged: later than a process takes to exit.
+  static constexpr std::chrono::seconds kNotice{10};
+
   /// Starts the first incarnation.
   static Result<Ward> start(Core& core, Restart restart, Launch launch);
 
@@ -50,6 +53,7 @@ class Ward {
   /// Waits for an incarnation that has been told to end, kills it after `patience`, and calls
   /// `note_end`. False, with none of that done, if the waiting thread's own actor has been killed.
   bool await_end(Timeout patience);
+  void announce_wait() const;
   void note_end(Reason reason);
   /// In its place, for an incarnation that has been killed and does not end.
   void give_up_as_stuck();
