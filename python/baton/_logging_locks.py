@@ -24,8 +24,9 @@ def logging_unlocked() -> Iterator[None]:
     """
     module: Any = logging
     handlers = [each() for each in list(module._handlerList)]
+    locks: list[Any] = [module._lock, *(getattr(each, "lock", None) for each in handlers)]
     released = []
-    for lock in [module._lock, *(getattr(each, "lock", None) for each in handlers)]:
+    for lock in locks:
         while hasattr(lock, "_is_owned") and lock._is_owned():
             lock.release()
             released.append(lock)
