@@ -28,14 +28,7 @@ MailboxStatus Actor::status(bool recheck) {
   const bool has_promised = has_promises() && !promises_are_cut_;
   const bool has_callbacks = callbacks_ != 0 && runs_users_code();
   const bool has_forwarded = forwards_ != 0 && !forwards_are_cut_;
-  auto outdated = freshness_.load();
-  if (outdated != Freshness::fresh || !has_promised || !may_have_new_threads()) {
-    outdated = Freshness::stale;
-  }
-  if ((has_promised || has_callbacks) &&
-      freshness_.compare_exchange_strong(outdated, Freshness::asked_for)) {
-    push_urgent([this] { take_notes(); });
-  }
+  if (has_promised || has_callbacks) ask_for_notes(has_promised && may_have_new_threads());
   // The state is read before the counters: whatever changes it afterwards moves one of them.
   const bool has_open_batch = put_off_for_a_time_ != 0 && !winding_down_;
   const auto handler = activity_.read();
@@ -147,6 +140,14 @@ bool Actor::may_have_new_threads() const {
 Actor::Notes& Actor::notes() {
   if (!notes_) notes_ = std::make_unique<Notes>();
   return *notes_;
+}
+
+void Actor::ask_for_notes(bool even_if_fresh) {
+  auto outdated =
+      even_if_fresh && freshness_ == Freshness::fresh ? Freshness::fresh : Freshness::stale;
+  if (freshness_.compare_exchange_strong(outdated, Freshness::asked_for)) {
+    push_urgent([this] { take_notes(); });
+  }
 }
 
 void Actor::take_notes() {

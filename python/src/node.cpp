@@ -56,6 +56,20 @@ void configure(std::uint32_t threads, std::uint64_t pool_bytes, nb::handle stall
       .stop_timeout = timeout_of(stop_timeout)};
 }
 
+/// Gives the first `SystemExit` that a signal's handler raises meanwhile, since that asks for what
+/// is under way. A second one is thrown.
+std::exception_ptr wait_through_an_exit(Timeout patience, const auto& await) {
+  std::exception_ptr exit;
+  while (true) {
+    try {
+      if (wait(patience, await).is_ok() || !patience.is_never()) return exit;
+    } catch (const nb::python_error& error) {
+      if (exit || !error.matches(PyExc_SystemExit)) throw;
+      exit = std::current_exception();
+    }
+  }
+}
+
 /// With a `grace`, the work that is left is given up, and children are killed after that long,
 /// unless it `spares_on_stop` and one is running. It returns without waiting for a handler that is
 /// stuck.
@@ -96,20 +110,9 @@ void shutdown(nb::handle grace, bool for_good, bool spares_on_stop) {
   const auto await_on_stop = [&](Timeout slice) -> Result<void> {
     return core->spares_stop_hooks() ? await(slice) : Result<void>();
   };
-  // A signal's handler that asks for an exit gets it when this one is over. A second cuts it short.
   std::exception_ptr exit;
-  const auto is_over = [&] {
-    try {
-      return wait(patience, await).is_ok() || !patience.is_never();
-    } catch (const nb::python_error& error) {
-      if (exit || !error.matches(PyExc_SystemExit)) throw;
-      exit = std::current_exception();
-      return false;
-    }
-  };
   try {
-    while (!is_over()) {
-    }
+    exit = wait_through_an_exit(patience, await);
     while (wait(Timeout::never(), await_on_stop).is_err()) {
     }
   } catch (...) {

@@ -24,6 +24,15 @@ bool calls_for_restart(Restart restart, const Reason& reason) {
   return restart == Restart::always || (restart == Restart::on_failure && !reason.is_normal());
 }
 
+/// How long an ending supervisor waits for an incarnation that it has stopped or killed.
+std::chrono::nanoseconds last_patience_with(const Ward& ward, Core& core) {
+  const auto limit = core.options().stop_timeout.length();
+  const bool is_thread = ward.incarnation()->id().node == ward.ref().id().node;
+  std::chrono::nanoseconds patience = is_thread ? WindDown::kPromptGrace : 2 * Child::kGrace;
+  if (!is_thread && core.is_closing()) patience += limit;
+  return core.spares_stop_hooks() ? std::max(patience, limit) : patience;
+}
+
 /// Adds the incarnations of `stopping` and the refs of `paused` to `plan`, and starts it.
 void unblock(std::span<const Ward> stopping, std::span<const Ward> paused, Unblocker::Plan plan) {
   for (const Ward& ward : stopping) {
@@ -263,12 +272,8 @@ void Overseer::end_the_rest(const Reason& reason, Core& core) {
   const auto start = core.timers().now();
   for (Ward& ward : std::views::reverse(wards_)) {
     if (ward.incarnation()) {
-      const bool is_thread = ward.incarnation()->id().node == ward.ref().id().node;
-      std::chrono::nanoseconds patience = is_thread ? WindDown::kPromptGrace : 2 * Child::kGrace;
-      if (!is_thread && core.is_closing()) patience += core.options().stop_timeout.length();
-      if (core.spares_stop_hooks())
-        patience = std::max(patience, core.options().stop_timeout.length());
-      const auto joined = ward.incarnation()->join(patience - (core.timers().now() - start));
+      const auto left = last_patience_with(ward, core) - (core.timers().now() - start);
+      const auto joined = ward.incarnation()->join(left);
       if (!reason.is_normal()) ward.close(reason);
       joined.is_ok() ? ward.note_end(*joined) : ward.give_up_as_stuck();
     }

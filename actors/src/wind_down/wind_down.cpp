@@ -47,6 +47,12 @@ std::string describe_backlog(const MailboxStatus& awaited) {
   return count_of_messages(awaited.backlog) + " and a deferred reply";
 }
 
+std::string_view why_overdue(const ProcessTree& tree, const MailboxStatus& awaited, bool is_stuck) {
+  if (tree.is_exiting(awaited.id)) return "its process has not exited in";
+  if (is_stuck) return "its handler has not returned in";
+  return awaited.is_answering ? "it has not replied in" : "its backlog has not shrunk for";
+}
+
 }  // namespace
 
 /// Compares each survey of one `settle` with those before it.
@@ -315,10 +321,7 @@ void WindDown::give_up_on(const Statuses& culprits, std::set<ActorId>& stopping)
   for (const MailboxStatus* each : culprits) {
     if (given_up_.contains(each->id)) continue;
     const bool is_stuck = each->in_handler_for >= limit / 2;
-    std::string_view why = "its backlog has not shrunk for";
-    if (each->is_answering) why = "it has not replied in";
-    if (is_stuck) why = "its handler has not returned in";
-    if (tree_.is_exiting(each->id)) why = "its process has not exited in";
+    const auto why = why_overdue(tree_, *each, is_stuck);
     core_.log(LogLevel::warning,
               fmt::format("gave up waiting for {}, which has {}: {} {:g} s (stop_timeout)",
                           in_quotes(each->name), describe_backlog(*each), why,
