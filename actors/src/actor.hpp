@@ -251,7 +251,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   [[nodiscard]] bool may_have_new_threads() const;
   /// Needs `alert_mutex_`.
   Notes& notes();
-  void ask_for_notes(bool even_if_fresh);
+  void ask_for_notes(bool has_promised);
   void take_notes();
   void outdate_notes();
   void add_notes(MailboxStatus& status);

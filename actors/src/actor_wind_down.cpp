@@ -28,7 +28,7 @@ MailboxStatus Actor::status(bool recheck) {
   const bool has_promised = has_promises() && !promises_are_cut_;
   const bool has_callbacks = callbacks_ != 0 && runs_users_code();
   const bool has_forwarded = forwards_ != 0 && !forwards_are_cut_;
-  if (has_promised || has_callbacks) ask_for_notes(has_promised && may_have_new_threads());
+  if (has_promised || has_callbacks) ask_for_notes(has_promised);
   // The state is read before the counters: whatever changes it afterwards moves one of them.
   const bool has_open_batch = put_off_for_a_time_ != 0 && !winding_down_;
   const auto handler = activity_.read();
@@ -142,7 +142,8 @@ Actor::Notes& Actor::notes() {
   return *notes_;
 }
 
-void Actor::ask_for_notes(bool even_if_fresh) {
+void Actor::ask_for_notes(bool has_promised) {
+  const bool even_if_fresh = has_promised && may_have_new_threads();
   auto outdated =
       even_if_fresh && freshness_ == Freshness::fresh ? Freshness::fresh : Freshness::stale;
   if (freshness_.compare_exchange_strong(outdated, Freshness::asked_for)) {
