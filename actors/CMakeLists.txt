@@ -1,6 +1,7 @@
 baton_add_library(actors
   src/actor.cpp
   src/actor_plans.cpp
+  src/actor_sending.cpp
   src/actor_wind_down.cpp
   src/birth.cpp
   src/child.cpp

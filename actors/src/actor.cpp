@@ -23,29 +23,6 @@ class ErrandMail final : public Mail {
   Actor::Errand errand;
 };
 
-/// A `Context::tell` that has failed. It is reported as this is destroyed, unless a hook has had
-/// it.
-class UnheardLoss {
- public:
-  UnheardLoss(const Actor& from, const PinPtr& to, const Error& error)
-      : core_(from.profile().counts_losses ? &from.core() : nullptr),
-        name_(to ? to->target()->profile().name : ""),
-        why_(fmt::format("{} could not send a message: {}", in_quotes(from.profile().name),
-                         error.message())) {}
-  UnheardLoss(const UnheardLoss&) = delete;
-  UnheardLoss& operator=(const UnheardLoss&) = delete;
-  ~UnheardLoss() {
-    if (core_ != nullptr) core_->losses().add(name_, why_);
-  }
-
-  void dismiss() noexcept { core_ = nullptr; }
-
- private:
-  Core* core_;
-  std::string name_;
-  std::string why_;
-};
-
 }  // namespace
 
 Result<void> check(const SpawnOptions& options) {
@@ -432,67 +409,6 @@ void Actor::hand_mail_to(Forwarder& keeper) {
     if (mail->envelope() != nullptr) messages.push(std::move(mail));
   }
   keeper.take_back(std::move(messages));
-}
-
-void Actor::post(const PinPtr& to, Letter letter) {
-  auto target = inherited() ? Generation::error() : usable(to);
-  if (target.is_err()) return undelivered(to, letter.take(), std::move(target).error());
-  const bool is_behind = outbox_.holds_for(**target);
-  auto sent = is_behind ? false : offer(**target, letter);
-  if (sent.is_ok() && *sent) return;
-  if (sent.is_err()) return undelivered(to, letter.take(), std::move(sent).error());
-  if (!is_behind && (*target)->refuses(*letter)) {
-    return undelivered(to, letter.take(), (*target)->full_error());
-  }
-  letter->sender = tag_of(profile().id);
-  outbox_.add(*this, to, letter.take());
-  unsent_ = outbox_.size();
-  if (!is_behind) may_have_room_ = true;  // Only a flush asks to be told of room.
-}
-
-Result<bool> Actor::offer(Target& target, Letter letter) {
-  letter->sender = tag_of(profile().id);
-  note_sent_to(target);
-  letter->extra_room = extra_room(target);
-  if (letter->extra_room != 0) relief()->add_overdraft(target);
-  const bool is_own = &target == this || is_supervised_as(target);
-  return is_own ? target.try_send_past_capacity(letter) : target.try_send(letter);
-}
-
-bool Actor::is_behind_with(const Target& target) {
-  if (outbox_.empty()) return false;
-  flush_outbox();
-  return outbox_.holds_for(target);
-}
-
-void Actor::keep_sending() {
-  if (outbox_.empty()) return;
-  sleeps_while_blocked_ = true;
-  flush_outbox();
-}
-
-void Actor::flush_outbox() {
-  outbox_.flush(self(), relief(), [&](const PinPtr& to, EnvelopePtr envelope, Error error) {
-    undelivered(to, std::move(envelope), std::move(error));
-  });
-  if (outbox_is_cut_ && outbox_is_cut_.exchange(false)) {
-    outbox_.abandon(cut_error("room"), std::bind_front(&Actor::undelivered, this));
-  }
-  unsent_ = outbox_.size();
-  if (blocked_ == !outbox_.empty()) return;
-  blocked_ = !blocked_;
-  if (!blocked_ && relief() != nullptr) relief()->on_outbox_drained();
-  core().count_blocked(blocked_ ? 1 : -1);
-}
-
-void Actor::undelivered(const PinPtr& to, EnvelopePtr envelope, Error error) {
-  if (envelope->responder) return envelope->responder.fail(std::move(error));
-  // The actor may end before its hook has had the message.
-  auto loss = std::make_unique<UnheardLoss>(*this, to, error);
-  Undelivered failure(RefAccess::make<AnyRef>(to), std::move(error), std::move(envelope));
-  push_urgent([this, what = std::move(failure), unheard = std::move(loss)]() mutable {
-    if (behavior_->on_undelivered(what, context_)) unheard->dismiss();
-  });
 }
 
 void Actor::push_errand(Errand errand) {

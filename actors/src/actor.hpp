@@ -89,7 +89,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Both are for `OpenForward`.
   void count_forward_begun() noexcept;
   void count_forward_ended() noexcept;
-  /// Whether it has ended normally to make way for a successor.
+  /// Whether it has been told to stop to make way for a successor.
   [[nodiscard]] bool is_replaced() const noexcept { return is_replaced_; }
   [[nodiscard]] channels::Dropping dropping() const noexcept { return dropping_; }
 
@@ -177,13 +177,12 @@ class Actor final : public Mailbox, public Job, public Waker {
     std::map<std::uint64_t, Timer> timers;
     std::map<std::uint64_t, Continuation> continuations;
     std::map<ActorId, Monitor> monitors;
-    std::map<ActorId, Down> delayed_downs;  // See `delay_down`.
     Errand resume;
     Waiting suspension;
     std::optional<Credit> suspended_tell;  // Set while a handler that waits has no asker.
     std::optional<Deadline> stays_until;   // For its promises.
-    std::optional<Deadline> drains_until;
-    std::uint64_t last_id_when_drained = 0;
+    std::optional<Deadline> drains_until;  // For the replies to its asks.
+    std::uint64_t first_unawaited_id = 0;  // See `awaits_last_replies`.
     std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
   };
 
@@ -206,11 +205,13 @@ class Actor final : public Mailbox, public Job, public Waker {
   void end_suspended_tell(bool is_lost);
   void request_end(Reason reason, bool at_once);
   void wind_up(const Reason& reason);
-  void flush_outbox();
-  void undelivered(const PinPtr& to, EnvelopePtr envelope, Error error);
   void push_errand(Errand errand);
   void push_urgent(Errand errand);
   [[nodiscard]] std::shared_ptr<Actor> self();
+
+  // actor_sending.cpp, which has the public functions of the outbox too.
+  void flush_outbox();
+  void undelivered(const PinPtr& to, EnvelopePtr envelope, Error error);
 
   // actor_plans.cpp: timers, continuations and monitors.
   Plans& plans();
@@ -219,7 +220,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   void ring(std::uint64_t id);
   void drop_plans();
   void run_callback(std::uint64_t id);
-  /// Puts it in the mailbox, behind all that the dead actor sent there. From any thread.
+  /// Puts it in the mailbox, behind all that the dead actor sent there. From any thread. A monitor
+  /// hears only the first that is queued for it.
   void queue_down(Down down);
   /// Queues it once the supervised ref, where more of that may be waiting, has been flushed.
   void delay_down(Down down);

@@ -153,16 +153,12 @@ void Actor::queue_down(Down down) {
 
 void Actor::delay_down(Down down) {
   const auto flushed = std::make_shared<ReplySlot>(lasting_ref_->target(), kNever);
-  when_ready(flushed, [this, id = down.actor] {
-    if (auto delayed = plans_->delayed_downs.extract(id)) queue_down(std::move(delayed.mapped()));
-  });
-  plans_->delayed_downs.emplace(down.actor, std::move(down));
+  when_ready(flushed, [this, what = std::move(down)]() mutable { queue_down(std::move(what)); });
   lasting_ref_->target()->obey({.order = Command::Order::flush, .responder = Responder(flushed)});
 }
 
 bool Actor::queue_last_downs() {
   if (!plans_) return false;
-  plans_->delayed_downs.clear();
   bool has_queued = false;
   for (const auto& [id, monitor] : plans_->monitors) {
     if (!monitor.other->has_ended()) continue;

@@ -81,11 +81,11 @@ void Actor::count_forward_ended() noexcept {
 bool Actor::awaits_last_replies() {
   if ((forwards_ == 0 && callbacks_ == 0) || !runs_users_code() || is_supervisor_) return false;
   // Not for what those callbacks ask in turn, which might never end.
-  auto& last = plans().last_id_when_drained;
-  if (last == 0) last = ++plans_->last_id;
+  auto& end = plans().first_unawaited_id;
+  if (end == 0) end = ++plans_->last_id;
   const auto is_awaited = [&](const auto& entry) {
     const auto slot = entry.second.awaited.lock();
-    return entry.first < last && slot && slot->is_ask();
+    return entry.first < end && slot && slot->is_ask();
   };
   return forwards_ != 0 || std::ranges::any_of(plans_->continuations, is_awaited);
 }

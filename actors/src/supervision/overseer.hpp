@@ -33,8 +33,9 @@ class Overseer {
   void admit(Context& context);
   /// Null if that is no child's current incarnation.
   [[nodiscard]] Ward* ward_running(ActorId incarnation);
-  /// For a graceful restart whose time is up: kills the incarnation, if it still runs.
+  /// Sets the timers of a graceful restart.
   void limit_replacement(ActorId incarnation, Context& context);
+  /// For a graceful restart whose time is up: kills the incarnation, if it still runs.
   void force_replacement(ActorId incarnation, Context& context);
   /// Stops the children that the strategy names, and sets the time at which they all start again.
   void recover(Ward& failed, const std::string& cause, Context& context, bool is_free = false);
