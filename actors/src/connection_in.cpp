@@ -18,6 +18,8 @@ namespace {
 /// How long a link waits for a descriptor to come free before it gives up.
 constexpr std::chrono::seconds kMostStarved{1};
 
+constexpr std::size_t kPacketsThatMayFillASocket = 6;
+
 Error long_gone() { return {ErrorKind::closed, "the actor has ended"}; }
 
 }  // namespace
@@ -34,6 +36,11 @@ std::size_t Connection::read_batch(std::size_t most) {
   } while (++count < most && ring.has_frame());
   SpareMemory<WireEnvelope>::note_batch(count);
   if (ring.release()) post_room();
+  if (const auto packets = link_->reader().take_packet_count(); packets != 0) [[unlikely]] {
+    // A knock may have been among them, and an empty socket is no event for the service thread.
+    core_->scheduler().watch();
+    if (packets >= kPacketsThatMayFillASocket) post_room();
+  }
   return count;
 }
 
@@ -46,12 +53,13 @@ void Connection::read_packets() {
   const auto read = link_->reader().read_packets();
   if (read.is_err()) return on_read_error(read.error());
   starved_since_.reset();
-  if (link_->reader().take_made_room()) post_room();
+  if (link_->reader().take_packet_count() >= kPacketsThatMayFillASocket) post_room();
 }
 
 void Connection::retry_reading() {
   if (!starved_since_) return;
   read_packets();
+  core_->scheduler().watch();  // As in `read_batch`.
   read_frames(Ring::kMaxFrames);
 }
 

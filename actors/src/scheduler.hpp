@@ -84,6 +84,8 @@ class Scheduler {
 
   /// Wakes a worker if jobs are queued, for a job that will not return soon.
   void share_work();
+  /// Has the service thread tick until the node is at rest, when it arms the rings.
+  void watch();
 
  private:
   void work();
@@ -93,7 +95,6 @@ class Scheduler {
   Woke sleep_until(Bell::Mask bit, Signal* signal, Deadline deadline, Check check);
   [[nodiscard]] bool is_interrupted() const noexcept;
   Woke wait_manually(Deadline deadline, Check check);
-  void watch();
   void watch_if_busy();
 
   Bell& bell_;

@@ -15,6 +15,7 @@ baton_add_test(actors
     rota_test.cpp
     sharing_test.cpp
     strangers_test.cpp
+    waking_test.cpp
   LIBRARIES baton_test_support baton_schema)
 
 include(BatonCompileFail)

@@ -7,8 +7,6 @@
 namespace baton::detail {
 namespace {
 
-constexpr int kPacketsThatMayFillASocket = 6;
-
 Result<StorageRef> adopt(Seat& seat, schema::Loan::Reader loan,
                          std::shared_ptr<Slab> slab = nullptr) {
   auto storage = seat.adopt(loan.getBlock(), loan.getOffset(), loan.getSize(), loan.getSole(),
@@ -132,7 +130,7 @@ Result<void> LinkReader::take_in(Packet& packet) {
 }
 
 Result<void> LinkReader::read_packets() {
-  for (int count = 1;; ++count) {
+  while (true) {
     auto packet = peek_packet(socket_);
     if (packet.is_err()) {
       if (packet.error().kind() != ErrorKind::closed) return packet.error();
@@ -142,7 +140,7 @@ Result<void> LinkReader::read_packets() {
     if (!*packet) return {};
     BATON_TRY(take_in(**packet));
     socket_.pop();
-    made_room_ |= count == kPacketsThatMayFillASocket;
+    ++packets_;
   }
 }
 

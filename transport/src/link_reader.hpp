@@ -33,8 +33,8 @@ class LinkReader {
 
   /// Takes in the introductions that have arrived.
   Result<void> read_packets();
-  /// Whether so many were read at once, since the last call, that the peer may be waiting for room.
-  [[nodiscard]] bool take_made_room() noexcept { return std::exchange(made_room_, false); }
+  /// How many packets have left the socket since the last call. `receive` reads them too.
+  [[nodiscard]] std::size_t take_packet_count() noexcept { return std::exchange(packets_, 0); }
 
   /// The last step in ending a link. No frame may be received afterwards.
   Result<void> seal();
@@ -53,7 +53,7 @@ class LinkReader {
   const Socket& socket_;
   RingReader ring_;
   std::unordered_map<SeatId, std::shared_ptr<Seat>> seats_;
-  bool made_room_ = false;
+  std::size_t packets_ = 0;
 };
 
 }  // namespace baton::detail
