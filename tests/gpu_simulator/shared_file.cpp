@@ -44,10 +44,12 @@ std::uint64_t charge_start(int device) {
 
 /// Sizes by inode.
 std::map<std::uint64_t, std::uint64_t> list_charges(int device) {
+  std::string buffer(std::size_t{64} << 10, '\0');  // Only one read is a consistent view.
   const std::unique_ptr<std::FILE, int (*)(std::FILE*)> locks(std::fopen("/proc/locks", "re"),
                                                               std::fclose);
   std::map<std::uint64_t, std::uint64_t> charges;
   if (!locks && errno != EMFILE) trap("/proc/locks cannot be read");
+  if (locks) std::setvbuf(locks.get(), buffer.data(), _IOFBF, buffer.size());
   for (std::array<char, 256> line{};
        locks && std::fgets(line.data(), line.size(), locks.get()) != nullptr;) {
     std::uint64_t inode = 0;
@@ -145,13 +147,10 @@ void SharedFile::charge() const {
 }
 
 std::uint64_t charged_bytes(int device) {
-  // A listing can skip a line when another lock goes meanwhile, so two have to agree.
-  constexpr int kMostListings = 8;
-  auto charges = list_charges(device);
-  for (int listing = 1; listing < kMostListings; ++listing) {
-    const auto before = std::exchange(charges, list_charges(device));
-    if (before == charges) break;
-  }
+  // A listing skips lines when other locks go meanwhile, but invents none.
+  constexpr int kListings = 4;
+  std::map<std::uint64_t, std::uint64_t> charges;
+  for (int listing = 0; listing < kListings; ++listing) charges.merge(list_charges(device));
   std::uint64_t bytes = 0;
   for (const auto& [inode, size] : charges) bytes += size;
   return bytes;
