@@ -160,7 +160,7 @@ Scheduler::Woke Scheduler::wait(Signal& signal, Deadline deadline, Check check, 
 Scheduler::Woke Scheduler::sleep_until(Bell::Mask bit, Signal* signal, Deadline deadline,
                                        Check check) {
   const bool is_worker = bit == Bell::kWorkers;
-  Sleep sleep(is_worker ? nullptr : wait_state());
+  SleepRecord sleep(is_worker ? nullptr : wait_state());
   while (true) {
     bool ready = false;
     {
@@ -198,7 +198,7 @@ Scheduler::Woke Scheduler::stand_by(Signal& signal, Deadline deadline, Check che
   if (check(false)) return Woke::ready;
   if (this_thread.worker_of != nullptr) return Woke::would_block;
   if (manual_step_) return wait_manually(deadline, check);
-  Sleep sleep(wait_state());
+  SleepRecord sleep(wait_state());
   while (true) {
     const Bell::Sleeper sleeper(bell_, Bell::kBystanders);
     signal.subscribe(Bell::kBystanders);
@@ -217,7 +217,7 @@ Scheduler::Woke Scheduler::await_readable(int fd, Deadline deadline) {
     pollfd watched{.fd = fd, .events = POLLIN, .revents = 0};
     return ::poll(&watched, 1, static_cast<int>(within.count())) > 0;
   };
-  Sleep sleep(wait_state());
+  SleepRecord sleep(wait_state());
   while (!sleep.check([&](bool /*last*/) { return is_readable({}); })) {
     if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
     if (is_interrupted()) return sleep.end(Woke::interrupted);

@@ -124,9 +124,9 @@ class Scheduler {
 };
 
 /// Shows a wind-down that the calling thread sleeps, from its first failed check until this ends.
-class Sleep {
+class SleepRecord {
  public:
-  explicit Sleep(WaitState* state) noexcept : state_(state) {}
+  explicit SleepRecord(WaitState* state) noexcept : state_(state) {}
 
   bool check(Scheduler::Check is_over) {
     if (state_ == nullptr) return is_over(true);

@@ -38,7 +38,7 @@ Error home_is_gone() {
 Result<void> await_count(Futex& futex, Timeout timeout, detail::FunctionRef<Result<bool>()> check) {
   const auto deadline = deadline_after(timeout);
   using Woke = detail::Scheduler::Woke;
-  detail::Sleep sleep(detail::this_thread.wait_state);
+  detail::SleepRecord sleep(detail::this_thread.wait_state);
   while (true) {
     const auto seen = futex.load();
     Result<bool> is_over = false;
