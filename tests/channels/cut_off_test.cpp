@@ -178,6 +178,24 @@ TEST_P(PlacedCutOff, SupervisorReplacesArgumentsAndQueuedSendersButNotTheOneInHa
   EXPECT_EQ(cut_after(argument.receiver, {7, 7}), "");
 }
 
+TEST_P(PlacedCutOff, HandlerThatTheEndGivesUpLosesItsSender) {
+  auto [sender, receiver] = node().channel<Number>(1).unwrap();
+  spawn_supervised(Restart::always).tell(Produce{std::move(sender), 0, 2}).unwrap();
+  supervisor_.reset();
+  EXPECT_THAT(cut_after(receiver, {0}), HasSubstr("stopped waiting"));
+}
+
+TEST_P(PlacedCutOff, GracefulRestartLosesAStoredSender) {
+  auto [sender, receiver] = node().channel<Number>(1).unwrap();
+  const auto supervisor = Supervisor::start(node()).unwrap();
+  const auto holder = (GetParam() == Placement::thread ? supervisor.spawn<Worker>()
+                                                       : supervisor.spawn_process<Worker>())
+                          .unwrap();
+  holder.ask(Hold{.sender = std::move(sender)}).get().unwrap();
+  supervisor.restart(holder).get().unwrap();
+  EXPECT_THAT(cut_after(receiver, {}), HasSubstr("was restarted"));
+}
+
 TEST_P(PlacedCutOff, ArgumentOfAChildThatIsNotRestartedIsLost) {
   auto [sender, receiver] = node().channel<Number>(2).unwrap();
   const auto actor = spawn_supervised(Restart::never, sender);

@@ -221,7 +221,9 @@ struct Stumbler {
     if (how == Stumble::How::die) ::kill(::getpid(), SIGKILL);
     throw std::runtime_error("tripped");
   }
-  void handle(const Produce& order) { order.to.send(order.from).unwrap(); }
+  void handle(const Produce& order) {
+    for (const Number number : numbers(order.from, order.count)) order.to.send(number).unwrap();
+  }
   void handle(Receiver<Number> gate) { drain(gate); }
 
   std::optional<Sender<Number>> own;

@@ -1,5 +1,7 @@
 #include <gmock/gmock.h>
 
+#include <baton/channel.hpp>
+#include <baton/supervisor.hpp>
 #include <baton/task.hpp>
 #include <baton/testing.hpp>
 #include <baton/testing/manual_node.hpp>
@@ -90,6 +92,27 @@ TEST_F(TaskBetweenProcesses, AwaitsRepliesAndFreesEachTensorOnce) {
     EXPECT_GE(node().stats().live_blocks, 1);
   }
   EXPECT_TRUE(baton::testing::eventually([&] { return node().stats().live_blocks == 0; }));
+}
+
+/// Sends one number, and awaits the next from a future that nobody completes.
+struct Starver {
+  using Accepts = Messages<Sender<int>>;
+
+  Task<> handle(Sender<int> to, Context& context) {
+    to.send(1).unwrap();
+    auto deferred = context.defer<int>();
+    to.send((co_await deferred.future).unwrap()).unwrap();
+  }
+};
+
+TEST_F(TaskBetweenProcesses, HandlerThatTheEndGivesUpCutsOffItsStream) {
+  auto [sender, receiver] = node().channel<int>(2).unwrap();
+  {
+    const auto supervisor = Supervisor::start(node()).unwrap();
+    supervisor.spawn<Starver>().unwrap().tell(std::move(sender)).unwrap();
+  }
+  EXPECT_EQ(receiver.next().unwrap(), 1);
+  EXPECT_TRUE(fails_with(receiver.next(), ErrorKind::closed, "stopped waiting"));
 }
 
 class TaskHandler : public ::testing::Test {
