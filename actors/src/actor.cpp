@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include <csignal>
-#include <functional>
 #include <limits>
 
 #include "actors/src/asks/deadline.hpp"
@@ -144,7 +143,7 @@ Mailbox::Popped Actor::pop_while_blocked() {
 bool Actor::attend_to_alerts() {
   std::unique_lock lock(alert_mutex_);
   const auto has_finished = [&] {
-    return !is_suspended() && outbox_.empty() && !(is_retiring_ && awaits_last_replies());
+    return !is_suspended() && outbox_.empty() && !(is_retiring_ && stays_before_restart());
   };
   if (ending_ && (interrupted_ || has_finished())) {
     const auto reason = *ending_;
@@ -169,6 +168,12 @@ bool Actor::attend_to_alerts() {
   lock.unlock();
   if (mail) handle(*mail);
   return mail != nullptr;
+}
+
+bool Actor::stays_before_restart() {
+  if (!has_put_off_ || has_run_on_stop_ || put_off_timers().empty()) return awaits_replies();
+  urgent_.push(std::make_unique<ErrandMail>([this] { ring_what_was_put_off(); }));
+  return true;
 }
 
 bool Actor::has_run_out() {
@@ -357,7 +362,10 @@ void Actor::request_end(Reason reason, bool at_once) {
 void Actor::wind_up(const Reason& reason) {
   close_for(reason);
   if (is_suspended()) {
-    if (wait_was_cut_) dropping_ = channels::Dropping::given_up;
+    if (wait_was_cut_) {
+      has_given_up_ = true;
+      dropping_ = channels::Dropping::given_up;
+    }
     plans_->resume = nullptr;
     dropping_ = channels::Dropping::none;
   }
@@ -382,13 +390,17 @@ void Actor::wind_up(const Reason& reason) {
   auto urgent = std::move(urgent_);
   lock.unlock();
   urgent = {};
-  if (is_replaced_) dropping_ = channels::Dropping::restarted;
+  if (last.is_normal() && (is_replaced_ || draining_)) {
+    core().report_lost(profile().name, callbacks_for_asks(),
+                       fmt::format("it was {}, and did not wait for the replies to its callbacks",
+                                   is_replaced_ ? "restarted" : "drained"));
+  }
+  dropping_ = dropping_at_end();
   drop_plans();
   if (relief() != nullptr) relief()->on_actor_ended();
   behavior_.reset();
   dropping_ = channels::Dropping::none;
-  if (!outbox_.empty())
-    outbox_.abandon(ended_error(last), std::bind_front(&Actor::undelivered, this));
+  if (!outbox_.empty()) abandon_outbox(ended_error(last));
   flush_outbox();
   if (last.cause == Cause::error) {
     core().log(LogLevel::error, to_string(Down{profile().id, profile().name, last}));
@@ -396,6 +408,11 @@ void Actor::wind_up(const Reason& reason) {
   if (Forwarder* to = keeper()) hand_mail_to(*to);
   lasting_ref_.reset();
   finish(last);
+}
+
+channels::Dropping Actor::dropping_at_end() const noexcept {
+  if (is_replaced_) return channels::Dropping::restarted;
+  return has_given_up_ ? channels::Dropping::given_up : channels::Dropping::none;
 }
 
 Forwarder* Actor::keeper() const {

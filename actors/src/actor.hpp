@@ -89,8 +89,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Both are for `OpenForward`.
   void count_forward_begun() noexcept;
   void count_forward_ended() noexcept;
-  /// Whether it has been told to stop to make way for a successor.
-  [[nodiscard]] bool is_replaced() const noexcept { return is_replaced_; }
+  /// Why the senders that it has at its end are lost, though it has not failed.
+  [[nodiscard]] channels::Dropping dropping_at_end() const noexcept;
   [[nodiscard]] channels::Dropping dropping() const noexcept { return dropping_; }
 
   // These are for the thread that is running the actor.
@@ -98,6 +98,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   /// Whether `error`, which has left a handler, only says that a wait was ended because the actor
   /// is ending. That is no failure.
   [[nodiscard]] bool is_excused(const Error& error);
+  /// For a behavior that has passed such an error to the asker by itself.
+  void note_given_up() noexcept { has_given_up_ = true; }
   /// As `ContextAccess::put_off`.
   TimerId put_off(Timeout delay, Errand errand);
   /// Whether its suspended handler is only letting time pass, and less than a wind-down gives it.
@@ -182,7 +184,6 @@ class Actor final : public Mailbox, public Job, public Waker {
     std::optional<Credit> suspended_tell;  // Set while a handler that waits has no asker.
     std::optional<Deadline> stays_until;   // For its promises.
     std::optional<Deadline> drains_until;  // For the replies to its asks.
-    std::uint64_t first_unawaited_id = 0;  // See `awaits_last_replies`.
     std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
   };
 
@@ -211,6 +212,7 @@ class Actor final : public Mailbox, public Job, public Waker {
 
   // actor_sending.cpp, which has the public functions of the outbox too.
   void flush_outbox();
+  void abandon_outbox(const Error& why);
   void undelivered(const PinPtr& to, EnvelopePtr envelope, Error error);
 
   // actor_plans.cpp: timers, continuations and monitors.
@@ -244,8 +246,11 @@ class Actor final : public Mailbox, public Job, public Waker {
   [[nodiscard]] bool has_promises() const noexcept { return promises_settled_ != promises_made_; }
   /// For one that has lost its refs: whether a thread may yet keep a promise that it has made.
   [[nodiscard]] bool stays_for_promises();
-  /// Whether there are callbacks for asks that it had made when this was first called, or forwards.
-  [[nodiscard]] bool awaits_last_replies();
+  [[nodiscard]] std::size_t callbacks_for_asks() const;
+  [[nodiscard]] bool awaits_replies() const;
+  /// For one that is restarted gracefully: whether it has batches or replies to see to first. Needs
+  /// `alert_mutex_`.
+  [[nodiscard]] bool stays_before_restart();
   /// For one that is drained: whether replies are to come for the asks that its messages made.
   [[nodiscard]] bool stays_for_replies();
   void list_threads();
@@ -308,6 +313,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   std::atomic<bool> forwards_are_cut_{false};
   std::atomic<bool> is_replaced_{false};
   std::atomic<bool> is_retiring_{false};
+  std::atomic<bool> has_given_up_{false};
   std::atomic<Freshness> freshness_{Freshness::stale};
   std::atomic<std::uint8_t> callback_cuts_{0};
   std::atomic<std::uint32_t> deaths_when_listed_{0};  // `UserThreads::deaths`.

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <functional>
-
 #include "actors/src/actor.hpp"
 #include "actors/src/core.hpp"
 
@@ -76,14 +74,23 @@ void Actor::flush_outbox() {
   outbox_.flush(self(), relief(), [&](const PinPtr& to, EnvelopePtr envelope, Error error) {
     undelivered(to, std::move(envelope), std::move(error));
   });
-  if (outbox_is_cut_ && outbox_is_cut_.exchange(false)) {
-    outbox_.abandon(cut_error("room"), std::bind_front(&Actor::undelivered, this));
-  }
+  if (outbox_is_cut_ && outbox_is_cut_.exchange(false)) abandon_outbox(cut_error("room"));
   unsent_ = outbox_.size();
   if (blocked_ == !outbox_.empty()) return;
   blocked_ = !blocked_;
   if (!blocked_ && relief() != nullptr) relief()->on_outbox_drained();
   core().count_blocked(blocked_ ? 1 : -1);
+}
+
+void Actor::abandon_outbox(const Error& why) {
+  PinPtr last;
+  outbox_.abandon(why, [&](const PinPtr& to, EnvelopePtr envelope, Error error) {
+    if (channels::is_sender(to->target()->profile()) && std::exchange(last, to) != to) {
+      channels::report_lost_item(*to->target(), why);
+    }
+    channels::report_senders_lost_in(*envelope, why);
+    undelivered(to, std::move(envelope), std::move(error));
+  });
 }
 
 void Actor::undelivered(const PinPtr& to, EnvelopePtr envelope, Error error) {

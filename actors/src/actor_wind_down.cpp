@@ -15,6 +15,11 @@ namespace {
 /// A callback may ask again whenever it fails. After this many cuts, it runs as the actor stops.
 constexpr std::uint8_t kMostCallbackCuts = 2;
 
+constexpr auto kIsForAsk = [](const auto& callback) {
+  const auto slot = callback.second.awaited.lock();
+  return slot && slot->is_ask();
+};
+
 }  // namespace
 
 std::uint64_t number_of_this_actor(const Core& core) noexcept {
@@ -78,27 +83,26 @@ void Actor::count_forward_ended() noexcept {
   if (draining_ || !is_referenced()) poke();
 }
 
-bool Actor::awaits_last_replies() {
+std::size_t Actor::callbacks_for_asks() const {
+  if (callbacks_ == 0 || !runs_users_code() || is_supervisor_) return 0;
+  return std::ranges::count_if(plans_->continuations, kIsForAsk);
+}
+
+bool Actor::awaits_replies() const {
   if ((forwards_ == 0 && callbacks_ == 0) || !runs_users_code() || is_supervisor_) return false;
-  // Not for what those callbacks ask in turn, which might never end.
-  auto& end = plans().first_unawaited_id;
-  if (end == 0) end = ++plans_->last_id;
-  const auto is_awaited = [&](const auto& entry) {
-    const auto slot = entry.second.awaited.lock();
-    return entry.first < end && slot && slot->is_ask();
-  };
-  return forwards_ != 0 || std::ranges::any_of(plans_->continuations, is_awaited);
+  return forwards_ != 0 || std::ranges::any_of(plans_->continuations, kIsForAsk);
 }
 
 bool Actor::stays_for_replies() {
-  if (!awaits_last_replies()) return false;
+  if (!awaits_replies()) return false;
   if (winding_down_) return true;  // The wind-down decides.
   const Timeout limit = core().options().stop_timeout;
-  if (!plans_->drains_until) {
+  if (!plans().drains_until) {
     plans_->drains_until = core().timers().deadline_after(limit);
     start_timer(limit, false, [] {});
   }
   if (!core().timers().has_passed(*plans_->drains_until)) return true;
+  has_given_up_ = true;
   core().log(
       LogLevel::warning,
       fmt::format("gave up waiting for {}, which is drained and awaits a reply (stop_timeout)",
@@ -273,6 +277,7 @@ std::optional<Error> Actor::excused_exception() {
 
 bool Actor::excuse(const Error& error, Responder* asker) {
   wait_was_cut_ = false;
+  has_given_up_ = true;
   dropping_ = channels::Dropping::given_up;
   if (asker != nullptr) asker->fail(error);
   const std::string why(error.message().substr(0, error.message().find('\n')));  // No traceback.

@@ -146,8 +146,9 @@ Result<Reason> run_assignment(Core& core, Reception& reception, const Hosting& h
   core.scheduler().stand_by(actor->ended(), kNever,
                             [&](bool /*last*/) { return actor->has_ended(); });
   auto reason = actor->down().reason;
-  if (reason.is_normal() && actor->is_replaced()) {
-    channels::report_all_senders_lost(core, describe(channels::Dropping::restarted));
+  if (const auto why = actor->dropping_at_end();
+      reason.is_normal() && why != channels::Dropping::none) {
+    channels::report_all_senders_lost(core, describe(why));
   }
   return reason;
 }

@@ -126,7 +126,7 @@ void Mailbox::deliver(EnvelopePtr envelope) {
 }
 
 void Mailbox::give_up(Envelope& envelope, const Error& error) {
-  if (has_failed() && !envelope.credit.is_kept()) {
+  if ((profile().is_actor || has_failed()) && !envelope.credit.is_kept()) {
     channels::report_senders_lost_in(envelope, error);
   }
   if (envelope.credit.is_kept()) {

@@ -6,7 +6,7 @@ import contextlib
 import logging
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Iterator, MutableMapping
 from importlib import import_module
 from typing import Any, Generic, Literal, TypeVar
 
@@ -24,6 +24,14 @@ Overflow = Literal["wait", "refuse", "drop_oldest"]
 OVERFLOW = ("wait", "refuse", "drop_oldest")
 
 has_had_senders = False
+
+
+class _ThisThread(threading.local):
+    # On an actor's thread, the senders that have come into being there, by `id`.
+    senders: MutableMapping[int, AnySender[Any]] | None = None
+
+
+this_thread = _ThisThread()
 
 
 def _is_way_to_finish(error: BaseException) -> bool:
@@ -59,6 +67,8 @@ class AnySender(Reference[_core.Pin], Closing, Generic[T]):
         self._handle = handle
         if not has_had_senders:
             _note_first_sender()
+        if (senders := this_thread.senders) is not None:
+            senders[id(self)] = self
 
     def send(self, item: T, timeout: float | None = None) -> None:
         """Waits up to `timeout` seconds for room. Raises `ClosedError` if no receiver is left."""
@@ -173,16 +183,9 @@ class Stream(ABC, Generic[T]):
         try:
             return self.recv()
         except ClosedError as error:
-            if not _is_finish(error):
-                raise
-            # The wait of an actor that has been killed raises the same, with the channel open.
-            with contextlib.suppress(WouldBlockError):
-                try:
-                    return self.try_recv()
-                except ClosedError as last:
-                    if _is_finish(last):
-                        raise StopIteration from None
-                    raise
+            if _is_finish(error):
+                with contextlib.suppress(WouldBlockError):
+                    return self._next_or(StopIteration)
             raise
 
     def __aiter__(self) -> AsyncIterator[T]:
@@ -192,9 +195,19 @@ class Stream(ABC, Generic[T]):
         try:
             return await self.recv_async()
         except ClosedError as error:
-            if not _is_finish(error):
-                raise
-            raise StopAsyncIteration from None
+            if _is_finish(error):
+                with contextlib.suppress(WouldBlockError):
+                    return self._next_or(StopAsyncIteration)
+            raise
+
+    def _next_or(self, end: type[Exception]) -> T:
+        """Asks the channel itself: a wait that an actor's end cuts short raises as a close does."""
+        try:
+            return self.try_recv()
+        except ClosedError as error:
+            if _is_finish(error):
+                raise end from None
+            raise
 
 
 class Receiver(Reference[_core.Reading], Closing, Stream[T], wraps=(_core.Reading, "channel")):

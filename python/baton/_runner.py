@@ -15,7 +15,7 @@ from baton._actor import Actor, Undelivered, check_method, handlers_of
 from baton._batching import batched_methods
 from baton._doorbell import let_waits_be_cut
 from baton._down import ActorId, Down, Reason, Stalled
-from baton._dropped_senders import DroppedSenders
+from baton._dropped_senders import DroppedSenders, SendersInCycles
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of
 from baton._future import Promise, answer, fail
 from baton._late_threads import let_loop_use_threads_at_exit, starting_no_daemons
@@ -95,6 +95,7 @@ class ActorRunner(Runner):
     def __init__(self, cls: type, args: Any, kwargs: dict[str, Any]) -> None:
         self._request: _core.Request | None = None
         self._deferred: _core.Request | None = None
+        self.senders_in_cycles = SendersInCycles()
         super().__init__(cls, args, kwargs)
         hook = getattr(cls, "on_stop", Actor.on_stop)
         self.stop_hook = "" if hook is Actor.on_stop else f"{cls.__module__}.{cls.__qualname__}"

@@ -97,7 +97,8 @@ class Request {
 class ActorBehavior final : public detail::Behavior {
  public:
   explicit ActorBehavior(Held runner)
-      : runner_(std::move(runner)),
+      : senders_in_cycles_(runner.get().attr("senders_in_cycles")),
+        runner_(std::move(runner)),
         handle_(runner_.get().attr("handle")),
         stop_hook_(nb::cast<std::string>(runner_.get().attr("stop_hook"))),
         batched_(nb::getattr(runner_.get(), "batched"),
@@ -195,6 +196,7 @@ class ActorBehavior final : public detail::Behavior {
     return call(nb::getattr(runner_.get(), name), args...);
   }
 
+  Held senders_in_cycles_;  // It has to be dropped last.
   Held runner_;
   Held handle_;
   std::string stop_hook_;

@@ -4,9 +4,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
+#include "actors/src/actor.hpp"
 #include "actors/src/channels/ends.hpp"
 #include "actors/src/channels/sender_holders.hpp"
 #include "actors/src/core.hpp"
+#include "actors/src/this_thread.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"
@@ -161,6 +163,10 @@ void bind_channels(nb::module_& module) {
     const auto& pin = sender.unused_pin();
     if (what_happened.empty()) return detail::channels::note_dropped_sender(pin);
     detail::channels::report_lost_sender(pin, detail::printable(what_happened));
+  });
+  module.def("note_closed_error", [](const std::string& text) {
+    detail::Actor* actor = detail::this_thread.actor;
+    if (actor != nullptr && actor->is_excused({ErrorKind::closed, text})) actor->note_given_up();
   });
   module.def("is_of_cut_wait",
              [](const std::string& text) { return detail::is_cut_error(Error(text)); });

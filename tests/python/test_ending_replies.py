@@ -4,7 +4,7 @@ import threading
 import time
 
 import pytest
-from support import PATIENCE
+from support import PATIENCE, eventually
 
 import baton
 
@@ -45,6 +45,14 @@ class Front(baton.Actor):
         promise = baton.context().defer()
         baton.context().then(self.call.ask(number), lambda future: promise.reply(future.get()))
 
+    def call_back_twice(self, number):
+        promise, then = baton.context().defer(), baton.context().then
+
+        def ask_again(first):
+            then(self.call.ask(first.get()), lambda second: promise.reply(second.get()))
+
+        then(self.call.ask(number), ask_again)
+
     def in_a_thread(self, number):
         promise = baton.context().defer()
         threading.Thread(target=lambda: promise.reply(self.wait(number))).start()
@@ -79,7 +87,7 @@ def test_a_supervisors_end_waits_for_an_actor_outside(way, method):
 
 @pytest.mark.parametrize("own_process", [True, False], ids=["process", "thread"])
 @pytest.mark.parametrize("end", [baton.drain, id], ids=["drained", "dropped"])
-@pytest.mark.parametrize("way", ["forward", "forward_batch", "call_back"])
+@pytest.mark.parametrize("way", ["forward", "forward_batch", "call_back", "call_back_twice"])
 def test_an_actor_that_runs_out_of_mail_waits(way, end, own_process):
     options = baton.SpawnOptions(own_process=own_process)
     front = baton.spawn(Front, baton.spawn(Back), "slowly", options=options)
@@ -91,7 +99,7 @@ def test_an_actor_that_runs_out_of_mail_waits(way, end, own_process):
 
 
 @pytest.mark.parametrize("own_process", [True, False], ids=["process", "thread"])
-@pytest.mark.parametrize("way", ["forward", "call_back"])
+@pytest.mark.parametrize("way", ["forward", "forward_batch", "call_back", "call_back_twice"])
 def test_a_graceful_restart_waits(way, own_process):
     back, options = baton.spawn(Back), baton.ChildOptions(own_process=own_process)
     with baton.Supervisor() as supervisor:
@@ -101,7 +109,7 @@ def test_a_graceful_restart_waits(way, own_process):
         restarted = supervisor.restart(front)
         after = ask_all(getattr(front, way))
         restarted.get(PATIENCE)
-        assert replies(before) == replies(after) == list(range(COUNT))
+    assert replies(before) == replies(after) == list(range(COUNT))
 
 
 def test_a_graceful_restart_does_not_wait_long_for_a_reply():
@@ -113,6 +121,17 @@ def test_a_graceful_restart_does_not_wait_long_for_a_reply():
         supervisor.restart(front).get(PATIENCE)
         with pytest.raises(baton.ClosedError):
             future.get(PATIENCE)
+
+
+def test_a_callback_that_a_restart_does_not_wait_for_is_counted_and_logged(caplog):
+    back = baton.spawn(Back)
+    with baton.Supervisor(stop_timeout=4) as supervisor:
+        front = supervisor.spawn(Front, back, "never")
+        front.poll.ask(0).get()
+        supervisor.restart(front).get(PATIENCE)
+    assert eventually(lambda: baton.stats()["messages_lost"]) == 1
+    baton.shutdown()
+    assert '1 message to "Front" was lost: it was restarted' in caplog.text
 
 
 def test_a_graceful_restart_that_is_held_up_is_logged(caplog):
@@ -127,12 +146,14 @@ def test_a_graceful_restart_that_is_held_up_is_logged(caplog):
     assert 'gave up waiting for "Front"' in caplog.text
 
 
-def test_a_drain_ends_a_loop_of_callbacks():
-    baton.configure(stop_timeout=None)
+def test_a_drain_ends_a_loop_of_callbacks_by_name_at_the_limit(caplog):
+    baton.configure(stop_timeout=1)
     front = baton.spawn(Front, baton.spawn(Back), "slowly")
     front.poll.ask(0).get()
     baton.drain(front)
     assert baton.join(front, PATIENCE).cause == "normal"
+    baton.shutdown()
+    assert 'gave up waiting for "Front", which is drained' in caplog.text
 
 
 @pytest.mark.parametrize("way", ["forward", "call_back"])
