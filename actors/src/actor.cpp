@@ -390,16 +390,7 @@ void Actor::wind_up(const Reason& reason) {
   auto urgent = std::move(urgent_);
   lock.unlock();
   urgent = {};
-  if (last.is_normal() && (is_replaced_ || draining_)) {
-    core().report_lost(profile().name, callbacks_for_asks(),
-                       fmt::format("it was {}, and did not wait for the replies to its callbacks",
-                                   is_replaced_ ? "restarted" : "drained"));
-  }
-  dropping_ = dropping_at_end();
-  drop_plans();
-  if (relief() != nullptr) relief()->on_actor_ended();
-  behavior_.reset();
-  dropping_ = channels::Dropping::none;
+  drop_users_objects(last);
   if (!outbox_.empty()) abandon_outbox(ended_error(last));
   flush_outbox();
   if (last.cause == Cause::error) {
@@ -408,6 +399,22 @@ void Actor::wind_up(const Reason& reason) {
   if (Forwarder* to = keeper()) hand_mail_to(*to);
   lasting_ref_.reset();
   finish(last);
+}
+
+void Actor::drop_users_objects(const Reason& reason) {
+  using channels::Dropping;
+  const auto unanswered = callbacks_for_asks();
+  if (reason.is_normal() && (is_replaced_ || draining_)) {
+    core().report_lost(profile().name, unanswered,
+                       fmt::format("it was {}, and did not wait for the replies to its callbacks",
+                                   is_replaced_ ? "restarted" : "drained"));
+  }
+  dropping_ = unanswered != 0 && !is_replaced_ ? Dropping::given_up : dropping_at_end();
+  drop_plans();
+  dropping_ = dropping_at_end();
+  if (relief() != nullptr) relief()->on_actor_ended();
+  behavior_.reset();
+  dropping_ = Dropping::none;
 }
 
 channels::Dropping Actor::dropping_at_end() const noexcept {

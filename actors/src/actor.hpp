@@ -206,6 +206,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   void end_suspended_tell(bool is_lost);
   void request_end(Reason reason, bool at_once);
   void wind_up(const Reason& reason);
+  /// Its callbacks, timers and behavior, with the senders that they have.
+  void drop_users_objects(const Reason& reason);
   void push_errand(Errand errand);
   void push_urgent(Errand errand);
   [[nodiscard]] std::shared_ptr<Actor> self();

@@ -126,7 +126,8 @@ void Mailbox::deliver(EnvelopePtr envelope) {
 }
 
 void Mailbox::give_up(Envelope& envelope, const Error& error) {
-  if ((profile().is_actor || has_failed()) && !envelope.credit.is_kept()) {
+  const bool is_channel = !profile().is_actor && !profile().on_worker;
+  if ((!is_channel || has_failed()) && !envelope.credit.is_kept()) {
     channels::report_senders_lost_in(envelope, error);
   }
   if (envelope.credit.is_kept()) {

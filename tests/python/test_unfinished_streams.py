@@ -112,6 +112,17 @@ def test_a_request_that_a_stop_drops_cuts_the_stream_that_it_asked_for(own_proce
 
 
 @EVERYWHERE
+def test_so_does_one_that_waits_in_a_supervised_ref(own_process):
+    (opener, gate), (sender, receiver) = map(baton.channel, (1, 1))
+    with baton.Supervisor() as supervisor, opener, sender:
+        actor = supervisor.spawn(Streamer, options=baton.ChildOptions(own_process=own_process))
+        actor.stop.tell(gate)
+        actor.through_the_outbox.tell(sender)
+        baton.stop(actor)
+    assert items_before_the_cut(receiver) == []
+
+
+@EVERYWHERE
 def test_a_drain_follows_a_chain_of_callbacks(own_process):
     pages, actor, (sender, receiver) = spawn(False), spawn(own_process), baton.channel(20)
     with sender:
@@ -127,5 +138,15 @@ def test_a_chain_that_a_drain_gives_up_cuts_its_stream(own_process):
     with sender:
         actor.page_by_page.tell(pages, sender, None)
     baton.drain(actor)
+    items = items_before_the_cut(receiver)
+    assert items == list(range(len(items)))
+
+
+@EVERYWHERE
+def test_a_stop_cuts_the_stream_of_a_callback_that_it_drops(own_process):
+    pages, actor, (sender, receiver) = spawn(False), spawn(own_process), baton.channel(10_000)
+    with sender:
+        actor.page_by_page.ask(pages, sender, None).get()
+    baton.stop(actor)
     items = items_before_the_cut(receiver)
     assert items == list(range(len(items)))
