@@ -4,7 +4,6 @@ import importlib
 import os
 import re
 import signal
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -92,14 +91,16 @@ def test_a_sibling_that_is_being_stopped_is_served_by_one_that_still_runs(writte
         assert asked.get(PATIENCE) == 7
 
 
-def test_an_outside_actor_between_siblings_is_served_after_the_restart(written):
+def test_an_outside_actor_between_siblings_is_served_after_the_restart(written, tmp_path):
     between = baton.spawn(Scribe, written[0])
     with baton.Supervisor(strategy="one_for_all", stop_timeout=3600) as supervisor:
         sink, source = (supervisor.spawn(Scribe, written[0]) for _ in range(2))
         with hold(sink):
             sink.end.tell(True)
-            asked = source.ask_when_opened.ask(Path(), between, "feed", sink, "ask", 1)
-            assert read(written, 2) == ["waiting", "feeding"]
+            asked = source.ask_when_opened.ask(tmp_path / "gate", between, "feed", sink, "ask", 1)
+            assert read(written, 1) == ["waiting"]
+            (tmp_path / "gate").touch()  # Two processes' items have no order between them.
+            assert read(written, 1) == ["feeding"]
         with pytest.raises(baton.ClosedError, match="stopped waiting"):
             asked.get(PATIENCE)
         assert read(written, 1) == [0]
