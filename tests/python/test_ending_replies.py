@@ -109,7 +109,9 @@ def test_a_graceful_restart_waits(way, own_process):
         restarted = supervisor.restart(front)
         after = ask_all(getattr(front, way))
         restarted.get(PATIENCE)
-    assert replies(before) == replies(after) == list(range(COUNT))
+        if way == "forward_batch":
+            baton.drain(front)  # The successor's batch would wait to be full.
+        assert replies(before) == replies(after) == list(range(COUNT))
 
 
 def test_a_graceful_restart_does_not_wait_long_for_a_reply():
