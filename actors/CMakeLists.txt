@@ -1,57 +1,67 @@
 baton_add_library(actors
-  src/actor.cpp
-  src/actor_plans.cpp
-  src/actor_sending.cpp
-  src/actor_wind_down.cpp
-  src/birth.cpp
-  src/child.cpp
-  src/complaints.cpp
-  src/connection_in.cpp
-  src/connection_out.cpp
-  src/connection_receipts.cpp
-  src/context.cpp
-  src/core.cpp
-  src/cores.cpp
-  src/courier.cpp
-  src/credit.cpp
-  src/dedicated_threads.cpp
-  src/down.cpp
-  src/forwarder.cpp
-  src/gpu_messages.cpp
-  src/host.cpp
-  src/in_pool.cpp
-  src/janitor.cpp
-  src/lost_messages.cpp
-  src/mailbox.cpp
-  src/node.cpp
-  src/outbox.cpp
-  src/poller.cpp
-  src/presence.cpp
-  src/protocol.cpp
-  src/proxy.cpp
-  src/registry.cpp
-  src/remotes.cpp
-  src/remotes_loss.cpp
-  src/reply_slot.cpp
-  src/scheduler.cpp
-  src/sending.cpp
-  src/service.cpp
-  src/spawn_process.cpp
-  src/spin.cpp
-  src/target.cpp
-  src/thread.cpp
-  src/timers.cpp
-  src/wire_envelope.cpp
-
-  src/asks/deadline.cpp
-  src/asks/unread_failures.cpp
-  src/asks/wire_deadlines.cpp
+  src/runtime/caf_actor.cpp
+  src/runtime/cpu_load.cpp
+  src/runtime/dedicated_threads.cpp
+  src/runtime/lost_messages.cpp
+  src/runtime/poller.cpp
+  src/runtime/refusal_log.cpp
+  src/runtime/scheduler.cpp
+  src/runtime/service_thread.cpp
+  src/runtime/spin.cpp
+  src/runtime/thread.cpp
+  src/runtime/timers.cpp
+  src/runtime/unread_failures.cpp
+  src/runtime/user_threads.cpp
+  src/mailbox/ask_deadline.cpp
+  src/mailbox/bound_override.cpp
+  src/mailbox/credit.cpp
+  src/mailbox/down.cpp
+  src/mailbox/forwarder.cpp
+  src/mailbox/lost_senders.cpp
+  src/mailbox/mailbox.cpp
+  src/mailbox/open_reply.cpp
+  src/mailbox/pending_sends.cpp
+  src/mailbox/protocol.cpp
+  src/mailbox/receiver_holders.cpp
+  src/mailbox/registry.cpp
+  src/mailbox/reply_slot.cpp
+  src/mailbox/target.cpp
+  src/mailbox/waits.cpp
+  src/actor/actor.cpp
+  src/actor/actor_plans.cpp
+  src/actor/actor_sending.cpp
+  src/actor/actor_wind_down.cpp
+  src/actor/context.cpp
+  src/actor/failing_senders.cpp
+  src/actor/outbox.cpp
+  src/actor/sending.cpp
+  src/actor/task_run.cpp
+  src/gpu/block_storage.cpp
+  src/gpu/gpu_messages.cpp
+  src/gpu/gpu_send.cpp
+  src/gpu/gpus.cpp
+  src/gpu/in_pool.cpp
+  src/gpu/received_storage.cpp
+  src/gpu/slab_pool.cpp
+  src/gpu/slab_view.cpp
+  src/memory/blocked_send_log.cpp
+  src/memory/pools.cpp
+  src/memory/shares.cpp
+  src/wire/wire_deadlines.cpp
+  src/wire/wire_envelope.cpp
+  src/remote/child_process.cpp
+  src/remote/connection_in.cpp
+  src/remote/connection_out.cpp
+  src/remote/connection_receipts.cpp
+  src/remote/kept_messages.cpp
+  src/remote/peer_monitor.cpp
+  src/remote/proxy.cpp
+  src/remote/remotes.cpp
+  src/remote/remotes_loss.cpp
   src/channels/cursor.cpp
   src/channels/ends.cpp
-  src/channels/failing_senders.cpp
   src/channels/history.cpp
   src/channels/hub.cpp
-  src/channels/lost_senders.cpp
   src/channels/passed_senders.cpp
   src/channels/queue.cpp
   src/channels/reading.cpp
@@ -60,47 +70,58 @@ baton_add_library(actors
   src/discovery/call.cpp
   src/discovery/directory.cpp
   src/discovery/export_handle.cpp
-  src/discovery/offering.cpp
-  src/discovery/porch.cpp
-  src/discovery/seeking.cpp
-  src/fork/inherited_refs.cpp
-  src/gpu/arrival.cpp
-  src/gpu/block_storage.cpp
-  src/gpu/departure.cpp
-  src/gpu/gpu_pool.cpp
-  src/gpu/gpus.cpp
-  src/gpu/slab_pool.cpp
-  src/gpu/slab_view.cpp
-  src/hangs/cycle.cpp
-  src/hangs/full_pool.cpp
-  src/hangs/hangs.cpp
-  src/hangs/hindrance.cpp
-  src/hangs/probes.cpp
-  src/hangs/receivers.cpp
-  src/hangs/relief.cpp
-  src/hangs/stalls.cpp
-  src/inspection/observe.cpp
-  src/inspection/observe_memory.cpp
-  src/inspection/peephole.cpp
-  src/inspection/peephole_address.cpp
-  src/inspection/snapshot.cpp
-  src/inspection/waits.cpp
-  src/hosts/berth.cpp
+  src/discovery/unix_listener.cpp
   src/hosts/bridge.cpp
+  src/hosts/bridge_frame.cpp
   src/hosts/bridge_in.cpp
-  src/hosts/entrances.cpp
-  src/hosts/envoy.cpp
-  src/hosts/gateway.cpp
+  src/hosts/bridge_table.cpp
+  src/hosts/exported_target.cpp
   src/hosts/greeting.cpp
   src/hosts/handshake.cpp
-  src/hosts/harbour.cpp
-  src/hosts/inflow.cpp
-  src/hosts/network.cpp
-  src/hosts/outflow.cpp
-  src/hosts/outgoing.cpp
+  src/hosts/imported_target.cpp
+  src/hosts/network_thread.cpp
+  src/hosts/other_hosts.cpp
+  src/hosts/receive_queue.cpp
   src/hosts/record_reader.cpp
   src/hosts/ref_table.cpp
+  src/hosts/send_queue.cpp
   src/hosts/staging.cpp
+  src/hosts/tls_listener.cpp
+  src/hangs/cycle.cpp
+  src/hangs/hangs.cpp
+  src/hangs/probes.cpp
+  src/hangs/stalls.cpp
+  src/wind_down/assessment.cpp
+  src/wind_down/backlog_marks.cpp
+  src/wind_down/open_forward.cpp
+  src/wind_down/process_tree.cpp
+  src/wind_down/scope.cpp
+  src/wind_down/stop_hooks.cpp
+  src/wind_down/stop_order.cpp
+  src/wind_down/surveyor.cpp
+  src/wind_down/wind_down.cpp
+  src/inspection/inspect_address.cpp
+  src/inspection/inspect_server.cpp
+  src/inspection/observe.cpp
+  src/inspection/snapshot.cpp
+  src/node/core.cpp
+  src/node/expose.cpp
+  src/node/gpu_pool.cpp
+  src/node/inherited_refs.cpp
+  src/node/lookup.cpp
+  src/node/node.cpp
+  src/signals/last_wind_down.cpp
+  src/signals/sigterm.cpp
+  src/signals/sigterm_watch.cpp
+  src/supervision/child_state.cpp
+  src/supervision/supervised_ref.cpp
+  src/supervision/supervised_spawn.cpp
+  src/supervision/supervisor.cpp
+  src/supervision/supervisor_actor.cpp
+  src/supervision/unblocker.cpp
+  src/spawn/child_main.cpp
+  src/spawn/spawn.cpp
+  src/spawn/spawn_process.cpp
   src/pipeline/consumer.cpp
   src/pipeline/coordinator.cpp
   src/pipeline/coordinator_start.cpp
@@ -108,29 +129,7 @@ baton_add_library(actors
   src/pipeline/pipeline.cpp
   src/pipeline/producer.cpp
   src/pipeline/relay.cpp
-  src/pipeline/window.cpp
-  src/signals/last_wind_down.cpp
-  src/signals/sigterm.cpp
-  src/signals/sigterm_watch.cpp
-  src/supervision/kept_messages.cpp
-  src/supervision/overseer.cpp
-  src/supervision/stand_in.cpp
-  src/supervision/supervised_spawn.cpp
-  src/supervision/supervisor.cpp
-  src/supervision/task_run.cpp
-  src/supervision/unblocker.cpp
-  src/supervision/ward.cpp
-  src/wind_down/assessment.cpp
-  src/wind_down/backlog_marks.cpp
-  src/wind_down/open_forward.cpp
-  src/wind_down/open_promise.cpp
-  src/wind_down/process_tree.cpp
-  src/wind_down/scope.cpp
-  src/wind_down/stop_hooks.cpp
-  src/wind_down/stop_order.cpp
-  src/wind_down/surveyor.cpp
-  src/wind_down/user_threads.cpp
-  src/wind_down/wind_down.cpp)
+  src/pipeline/window.cpp)
 target_link_libraries(baton_actors
   PUBLIC baton::transport baton::gpu
   PRIVATE CAF::core "$<BUILD_INTERFACE:baton_schema>")

@@ -12,8 +12,8 @@
 #include "baton/gpu_pool.hpp"
 #include "cli/src/survey.hpp"
 #include "gpu/src/driver.hpp"
-#include "transport/src/link_memory.hpp"
-#include "transport/src/socket.hpp"
+#include "transport/src/memory/link_memory.hpp"
+#include "transport/src/os/socket.hpp"
 
 namespace baton::cli {
 namespace {

@@ -7,13 +7,13 @@
 #include <array>
 #include <optional>
 
-#include "actors/src/inspection/peephole.hpp"
-#include "actors/src/inspection/peephole_address.hpp"
+#include "actors/src/inspection/inspect_server.hpp"
+#include "actors/src/inspection/inspect_address.hpp"
 
 namespace baton::cli {
 namespace {
 
-using detail::PeepholeAddress;
+using detail::InspectAddress;
 using detail::Socket;
 
 /// Each takes a descriptor, and `baton metrics` may be making four surveys.
@@ -44,8 +44,8 @@ void note_silence(Sighting& sighting) {
 }
 
 /// Empty for a node that is out of scope, has gone, or is another user's.
-std::optional<Call> place_call(const PeepholeAddress& address, const Scope& scope) {
-  static const auto kOwnNamespace = PeepholeAddress::of(0).pid_namespace;
+std::optional<Call> place_call(const InspectAddress& address, const Scope& scope) {
+  static const auto kOwnNamespace = InspectAddress::of(0).pid_namespace;
   const auto is_wanted = [&](const Process& process) {
     return scope.pids.empty() || process.is_among(scope.pids);
   };
@@ -80,7 +80,7 @@ bool await_outcome(Call& call, detail::Deadline deadline) {
     note_silence(call.sighting);
     return true;
   }
-  auto answer = detail::Peephole::await_answer(call.socket, deadline);
+  auto answer = detail::InspectServer::await_answer(call.socket, deadline);
   if (answer.is_ok()) {
     call.sighting.snapshot = *std::move(answer);
   } else if (answer.error().kind() == ErrorKind::closed) {
@@ -102,7 +102,7 @@ std::string_view to_string(Sighting::State state) {
 }
 
 std::vector<Sighting> survey(const Scope& scope) {
-  const auto addresses = PeepholeAddress::list().unwrap();
+  const auto addresses = InspectAddress::list().unwrap();
   std::vector<Sighting> sightings;
   for (auto next = addresses.begin(); next != addresses.end();) {
     std::vector<Call> calls;

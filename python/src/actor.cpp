@@ -1,6 +1,6 @@
 // A Python actor's behavior, its requests, and what `baton.Context` does.
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -8,7 +8,7 @@
 
 #include <limits>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "python/src/batching.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/bindings.hpp"
@@ -162,7 +162,7 @@ class ActorBehavior final : public detail::Behavior {
       } else if (auto item = undelivered.take<Value>(); item.is_ok()) {
         content = nb::make_tuple(decode(*std::move(item)));
       }
-      is_heard = nb::cast<bool>(hook("on_undelivered", wrap(nb::cast(PinHandle(undelivered.to()))),
+      is_heard = nb::cast<bool>(hook("on_undelivered", wrap(nb::cast(StrongRefHandle(undelivered.to()))),
                                      to_exception(undelivered.error()), method, content));
     });
     return is_heard;
@@ -204,22 +204,22 @@ class ActorBehavior final : public detail::Behavior {
   std::vector<detail::AcceptedId> handled_;
 };
 
-detail::Actor::Errand errand_of(nb::handle callback) {
+detail::Actor::Closure closure_of(nb::handle callback) {
   return [held = Held(callback)] { run_or_fail([&] { call(held.get()); }); };
 }
 
-std::shared_ptr<detail::Target> target_of(const PinHandle& handle) {
-  return detail::usable(handle.pin()).unwrap()->shared_from_this();
+std::shared_ptr<detail::Target> target_of(const StrongRefHandle& handle) {
+  return detail::usable(handle.strong_ref()).unwrap()->shared_from_this();
 }
 
 void then(Slot& slot, nb::handle callback) {
   detail::Actor& actor = this_actor();
   auto echo = std::make_shared<detail::ReplySlot>(actor.shared_from_this(), detail::kNever);
-  actor.when_ready(echo, errand_of(callback), slot.native());
+  actor.when_ready(echo, closure_of(callback), slot.native());
   slot.listen([to = detail::Responder(echo)]() mutable { detail::answer(to, std::monostate{}); });
 }
 
-void link(const PinHandle& other) {
+void link(const StrongRefHandle& other) {
   using Order = detail::Command::Order;
   detail::Actor& actor = this_actor();
   const auto target = target_of(other);
@@ -251,11 +251,11 @@ void bind_context(nb::module_& module) {
                            : std::chrono::duration<double>(left.length()).count();
   });
   module.def("sleep_until_readable", sleep_until_readable, arg, nb::arg().none());
-  module.def("pin_self", [] { return PinHandle(this_actor().pin_self(nullptr)); });
+  module.def("strong_ref_self", [] { return StrongRefHandle(this_actor().strong_ref_self(nullptr)); });
   module.def("stop_self", [] { this_actor().obey({.order = detail::Command::Order::stop}); });
   module.def(
       "post",
-      [](const PinHandle& to, int form, std::string_view name, nb::handle content) {
+      [](const StrongRefHandle& to, int form, std::string_view name, nb::handle content) {
         detail::Actor& actor = this_actor();
         Outgoing(to, static_cast<Delivery>(form), name, content, Timeout::never()).post(actor);
       },
@@ -263,12 +263,12 @@ void bind_context(nb::module_& module) {
   module.def("then", then);
   module.def("start_timer", [](nb::handle delay, bool repeats, nb::handle callback) {
     return static_cast<std::uint64_t>(
-        this_actor().start_timer(timeout_of(delay), repeats, errand_of(callback)));
+        this_actor().start_timer(timeout_of(delay), repeats, closure_of(callback)));
   });
   module.def("cancel_timer", [](std::uint64_t id) { this_actor().cancel_timer(TimerId{id}); });
-  module.def("monitor", [](const PinHandle& other) { this_actor().monitor(target_of(other)); });
+  module.def("monitor", [](const StrongRefHandle& other) { this_actor().monitor(target_of(other)); });
   module.def("demonitor",
-             [](const PinHandle& other) { this_actor().demonitor(*target_of(other)); });
+             [](const StrongRefHandle& other) { this_actor().demonitor(*target_of(other)); });
   module.def("link", link);
 }
 

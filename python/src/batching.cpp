@@ -8,9 +8,9 @@
 #include <memory>
 #include <utility>
 
-#include "actors/src/actor.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/forwarder.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/forwarder.hpp"
 #include "baton/detail/text.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/gil.hpp"
@@ -111,7 +111,7 @@ class BatchCaller final : public detail::batching::Caller {
     detail::EnvelopePtr envelope;
     if (is_call()) {
       envelope =
-          std::make_unique<detail::Parcel<Call>>(Call{std::string(method_), std::move(request)});
+          std::make_unique<detail::TypedEnvelope<Call>>(Call{std::string(method_), std::move(request)});
     } else {
       envelope =
           std::make_unique<Labelled>(type_, std::move(request.get_if<Value::List>()->back()));
@@ -137,7 +137,7 @@ class BatchPort final : public detail::ReplyPort {
  public:
   explicit BatchPort(Callers callers) noexcept : callers_(std::move(callers)) {}
 
-  void answer(std::uint64_t request, detail::Letter reply) override {
+  void answer(std::uint64_t request, detail::EnvelopeOffer reply) override {
     auto outputs = detail::open<Value>(*reply);
     if (outputs.is_ok() && raised_in(*outputs) != nullptr) {
       for (const auto& caller : callers_) caller->reply(outputs->to<Value>().unwrap());

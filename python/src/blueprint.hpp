@@ -16,7 +16,7 @@ struct Blueprint final : detail::pipeline::Recipe {
   void write_arguments(const detail::Writer& writer) const override;
 
   /// Waits until the actor is constructed.
-  Result<detail::PinPtr> launch(const Node& node) const;
+  Result<detail::StrongRefPtr> launch(const Node& node) const;
 
   SpawnOptions options;
   std::string type;

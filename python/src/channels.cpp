@@ -4,11 +4,11 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/ends.hpp"
 #include "actors/src/channels/sender_holders.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"
@@ -30,7 +30,7 @@ nb::tuple wrap_both(Kind kind, Result<std::pair<Writing, Receiver>> opened) {
   const auto sender =
       detail::transcode<AnyRef>([&](const detail::Writer& writer) { ends.first.write(writer); });
   return nb::make_tuple(
-      wrap(nb::cast(PinHandle(*sender))),
+      wrap(nb::cast(StrongRefHandle(*sender))),
       wrap(nb::cast(std::move(ends.second)), detail::channels::sender_name(kind)));
 }
 
@@ -47,7 +47,7 @@ nb::tuple open_history(Kind kind, std::uint32_t capacity, detail::EnvelopePtr in
 nb::tuple open_watch(nb::handle initial) {
   auto [value, moves] = encode(initial, {.fan_out = true});
   auto ends =
-      open_history(Kind::watch, 1, std::make_unique<detail::Parcel<Value>>(std::move(value)));
+      open_history(Kind::watch, 1, std::make_unique<detail::TypedEnvelope<Value>>(std::move(value)));
   moves.commit();
   return ends;
 }
@@ -103,14 +103,14 @@ void await_change(Cursor& self, nb::handle timeout) {
   self = copy;
 }
 
-void await_close(const PinHandle& sender, nb::handle timeout) {
+void await_close(const StrongRefHandle& sender, nb::handle timeout) {
   if (sender.is_released()) return;
-  const Writing end(sender.pin());
+  const Writing end(sender.strong_ref());
   wait(timeout_of(timeout), [&](Timeout slice) { return end.await_close(slice); }).unwrap();
 }
 
-Slot subscribe(const PinHandle& sender) {
-  auto future = Writing(sender.pin()).subscribe<Value>();
+Slot subscribe(const StrongRefHandle& sender) {
+  auto future = Writing(sender.strong_ref()).subscribe<Value>();
   return Slot(std::move(detail::FutureAccess::slot(future)));
 }
 
@@ -118,24 +118,24 @@ Slot subscribe(const PinHandle& sender) {
 /// keeps open only after `keep_sendable`.
 class SenderInTransit {
  public:
-  SenderInTransit(const PinHandle& sender, std::string description)
-      : pin_(sender.pin_to_send()),
+  SenderInTransit(const StrongRefHandle& sender, std::string description)
+      : strong_ref_(sender.strong_ref_to_send()),
         keeper_(std::make_shared<const detail::channels::SenderKeeper>(
             detail::channels::SenderKeeper{std::move(description), true})) {
-    detail::channels::note_keeper(sender.pin_to_send(), keeper_);
+    detail::channels::note_keeper(sender.strong_ref_to_send(), keeper_);
   }
 
   /// Lets `sender` be sent, though it is closed, for as long as this object lives.
-  void keep_sendable(PinHandle& sender) { hold_ = sender.hold(); }
+  void keep_sendable(StrongRefHandle& sender) { hold_ = sender.hold(); }
   void cut_off(std::string_view why) const {
-    const auto pin = pin_.lock();
-    if (pin) detail::channels::report_sender_undelivered(pin, detail::printable(why));
+    const auto strong_ref = strong_ref_.lock();
+    if (strong_ref) detail::channels::report_sender_undelivered(strong_ref, detail::printable(why));
   }
 
  private:
-  std::weak_ptr<detail::Pin> pin_;
+  std::weak_ptr<detail::StrongRef> strong_ref_;
   detail::channels::KeeperPtr keeper_;
-  std::shared_ptr<const detail::PinPtr> hold_;
+  std::shared_ptr<const detail::StrongRefPtr> hold_;
 };
 
 detail::NodeRecord& own_record() {
@@ -155,14 +155,14 @@ void bind_channels(nb::module_& module) {
     return open_history(Kind::broadcast, capacity, nullptr);
   });
 
-  module.def("is_closed", [](const PinHandle& sender) {
-    return sender.is_released() || Writing(sender.pin()).is_closed();
+  module.def("is_closed", [](const StrongRefHandle& sender) {
+    return sender.is_released() || Writing(sender.strong_ref()).is_closed();
   });
-  module.def("leave_sender", [](const PinHandle& sender, std::string_view what_happened) {
+  module.def("leave_sender", [](const StrongRefHandle& sender, std::string_view what_happened) {
     if (sender.is_released()) return;
-    const auto& pin = sender.unused_pin();
-    if (what_happened.empty()) return detail::channels::note_dropped_sender(pin);
-    detail::channels::report_lost_sender(pin, detail::printable(what_happened));
+    const auto& strong_ref = sender.unused_strong_ref();
+    if (what_happened.empty()) return detail::channels::note_dropped_sender(strong_ref);
+    detail::channels::report_lost_sender(strong_ref, detail::printable(what_happened));
   });
   module.def("note_closed_error", [](const std::string& text) {
     detail::Actor* actor = detail::this_thread.actor;
@@ -178,7 +178,7 @@ void bind_channels(nb::module_& module) {
              [](std::string_view name) { own_record().set_name(detail::printable(name)); });
   module.def("set_idle", [](bool is_idle) { own_record().is_idle = is_idle ? 1 : 0; });
   nb::class_<SenderInTransit>(module, "SenderInTransit")
-      .def(nb::init<const PinHandle&, std::string>())
+      .def(nb::init<const StrongRefHandle&, std::string>())
       .def("keep_sendable", &SenderInTransit::keep_sendable)
       .def("cut_off", &SenderInTransit::cut_off);
   module.def("await_close", await_close, nb::arg(), or_none);

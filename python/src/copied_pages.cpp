@@ -11,7 +11,7 @@
 #include <memory>
 
 #include "baton/detail/fd.hpp"
-#include "transport/src/shared_memory.hpp"
+#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::python {
 namespace {

@@ -15,16 +15,16 @@
 namespace baton::python {
 namespace {
 
-void expose(std::string_view name, const PinHandle& handle,
+void expose(std::string_view name, const StrongRefHandle& handle,
             const std::vector<std::string>& messages) {
-  detail::expose(detail::NodeAccess::core(this_node()), name, handle.pin(), protocol_of(messages))
+  detail::expose(detail::NodeAccess::core(this_node()), name, handle.strong_ref(), protocol_of(messages))
       .unwrap();
 }
 
-PinHandle lookup(const nb::bytes& where, std::string_view name, nb::handle timeout) {
+StrongRefHandle lookup(const nb::bytes& where, std::string_view name, nb::handle timeout) {
   const auto node = this_node();
   const auto address = from_bytes(where);
-  return PinHandle(wait(timeout_of(timeout), [&](Timeout slice) {
+  return StrongRefHandle(wait(timeout_of(timeout), [&](Timeout slice) {
                      return detail::lookup(detail::NodeAccess::core(node), address, name, {},
                                            slice);
                    }).unwrap());

@@ -3,22 +3,22 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "actors/src/fork/inherited_refs.hpp"
+#include "actors/src/node/inherited_refs.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/handles.hpp"
 #include "python/src/node.hpp"
 #include "python/src/references.hpp"
-#include "transport/src/forked_child.hpp"
+#include "transport/src/fork/forked_child.hpp"
 
 namespace baton::python {
 namespace {
 
 using Gift = detail::NodeRecord::Gift;
 
-/// The pins that a fork has given, for the child to let go of.
+/// The strong refs that a fork has given, for the child to let go of.
 struct ForkGift {
-  std::vector<std::weak_ptr<detail::Pin>> pins;
+  std::vector<std::weak_ptr<detail::StrongRef>> strong_refs;
   std::shared_ptr<detail::ForkedChild> child;
 
   void note_child() const {
@@ -28,33 +28,33 @@ struct ForkGift {
   void note_started() const { child->set_gift(Gift::likely); }
 
   void let_go() const {
-    for (const auto& entry : pins) {
-      if (const auto pin = entry.lock()) pin->latest().exchange_fork_loan({});
+    for (const auto& entry : strong_refs) {
+      if (const auto strong_ref = entry.lock()) strong_ref->latest().exchange_fork_loan({});
     }
   }
 };
 
-std::vector<detail::PinPtr> pins_of(nb::handle handle) {
-  if (nb::isinstance<PinHandle>(handle)) {  // As it is: to pass it on is not to use it.
-    const auto& held = nb::cast<const PinHandle&>(handle);
-    return held.is_released() ? std::vector<detail::PinPtr>() : std::vector{held.unused_pin()};
+std::vector<detail::StrongRefPtr> strong_refs_of(nb::handle handle) {
+  if (nb::isinstance<StrongRefHandle>(handle)) {  // As it is: to pass it on is not to use it.
+    const auto& held = nb::cast<const StrongRefHandle&>(handle);
+    return held.is_released() ? std::vector<detail::StrongRefPtr>() : std::vector{held.unused_strong_ref()};
   }
-  if (nb::isinstance<mp::QueueEnd>(handle)) return nb::cast<const mp::QueueEnd&>(handle).pins();
+  if (nb::isinstance<mp::QueueEnd>(handle)) return nb::cast<const mp::QueueEnd&>(handle).strong_refs();
   // What cannot be sent says why when the child uses it.
-  return detail::pins_in([&](const detail::Writer& writer) { write_handle(writer, handle); })
+  return detail::strong_refs_in([&](const detail::Writer& writer) { write_handle(writer, handle); })
       .unwrap_or({});
 }
 
 ForkGift give_handles(const std::vector<nb::handle>& handles, std::string_view name,
                       int certainty) {
-  std::vector<detail::PinPtr> pins;
+  std::vector<detail::StrongRefPtr> strong_refs;
   for (const nb::handle handle : handles) {
-    for (auto& pin : pins_of(handle)) pins.push_back(std::move(pin));
+    for (auto& strong_ref : strong_refs_of(handle)) strong_refs.push_back(std::move(strong_ref));
   }
   ForkGift gift{
-      {pins.begin(), pins.end()},
+      {strong_refs.begin(), strong_refs.end()},
       std::make_shared<detail::ForkedChild>(detail::printable(name), static_cast<Gift>(certainty))};
-  detail::give_to_next_fork(std::move(pins), gift.child);
+  detail::give_to_next_fork(std::move(strong_refs), gift.child);
   return gift;
 }
 

@@ -8,8 +8,8 @@
 #include <memory>
 #include <thread>
 
-#include "actors/src/inspection/waits.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/mailbox/waits.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "baton/result.hpp"
 #include "baton/time.hpp"
 

@@ -43,7 +43,7 @@ inline Error error_in(Value& reply) {
 
 /// Answers with `reply`. If that is an exception, `failure` is what to log should nobody read it.
 inline void answer_with(detail::Responder& responder, Value reply, std::unique_ptr<Error> failure) {
-  detail::Parcel<Value> parcel(std::move(reply));
+  detail::TypedEnvelope<Value> parcel(std::move(reply));
   parcel.failure = std::move(failure);
   responder.answer(parcel);
 }
@@ -69,7 +69,7 @@ class Labelled final : public detail::Envelope {
 
  private:
   std::uint64_t type_;
-  detail::Parcel<Value> parcel_;
+  detail::TypedEnvelope<Value> parcel_;
 };
 
 }  // namespace baton::python

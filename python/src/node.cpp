@@ -6,8 +6,8 @@
 #include <memory>
 #include <thread>
 
-#include "actors/src/core.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/gpu_pool.hpp"
 #include "python/src/bindings.hpp"

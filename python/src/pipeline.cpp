@@ -156,7 +156,7 @@ class Consumer final : public pipeline::Consumer, public Role {
 nb::object to_stage(const Stage& stage) {
   const nb::object stats = stage.stats ? to_python(*stage.stats) : nb::object(nb::none());
   return nb::module_::import_("baton._pipeline")
-      .attr("stage_of")(static_cast<int>(stage.role), PinHandle(stage.ref), stage.pid,
+      .attr("stage_of")(static_cast<int>(stage.role), StrongRefHandle(stage.ref), stage.pid,
                         stage.restarts, stats);
 }
 

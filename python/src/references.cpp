@@ -5,7 +5,7 @@
 #include <sstream>
 
 #include "actors/src/channels/ends.hpp"
-#include "actors/src/fork/inherited_refs.hpp"
+#include "actors/src/node/inherited_refs.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/bindings.hpp"
@@ -25,92 +25,92 @@ nb::object from_python(const char* module, const char* name) {
   return nb::module_::import_(module).attr(name);
 }
 
-bool is_end(const detail::PinPtr& pin, std::string (*name_of)(Kind), Kind kind) {
-  const detail::Profile& profile = pin->target()->profile();
+bool is_end(const detail::StrongRefPtr& strong_ref, std::string (*name_of)(Kind), Kind kind) {
+  const detail::Profile& profile = strong_ref->target()->profile();
   return is_channel(profile) && profile.name == name_of(kind);
 }
 
 template <class End>
-nb::object read_receiver(const detail::Reader& reader, const detail::PinPtr& pin,
+nb::object read_receiver(const detail::Reader& reader, const detail::StrongRefPtr& strong_ref,
                          std::initializer_list<Kind> kinds) {
   for (const Kind kind : kinds) {
-    if (!is_end(pin, detail::channels::receiver_name, kind)) continue;
+    if (!is_end(strong_ref, detail::channels::receiver_name, kind)) continue;
     return wrap(nb::cast(End::read(reader, kind).unwrap()), detail::channels::sender_name(kind));
   }
   return {};
 }
 
 nb::object read_reference(const detail::Reader& reader) {
-  auto pin = detail::read_pin(reader);
-  if (pin.is_err()) return wrap(nb::cast(WeakHandle{detail::read_target(reader).unwrap()}));
-  auto receiver = read_receiver<Reading>(reader, *pin, {Kind::channel, Kind::oneshot});
-  return receiver ? std::move(receiver) : wrap(nb::cast(PinHandle(*pin)));
+  auto strong_ref = detail::read_strong_ref(reader);
+  if (strong_ref.is_err()) return wrap(nb::cast(WeakHandle{detail::read_target(reader).unwrap()}));
+  auto receiver = read_receiver<Reading>(reader, *strong_ref, {Kind::channel, Kind::oneshot});
+  return receiver ? std::move(receiver) : wrap(nb::cast(StrongRefHandle(*strong_ref)));
 }
 
 nb::object read_place(const detail::Reader& reader) {
   const auto place = reader.list(2).unwrap();
-  const auto pin = detail::read_pin(place[0]);
-  if (pin.is_err()) return {};
-  return read_receiver<Cursor>(reader, *pin, {Kind::watch, Kind::broadcast});
+  const auto strong_ref = detail::read_strong_ref(place[0]);
+  if (strong_ref.is_err()) return {};
+  return read_receiver<Cursor>(reader, *strong_ref, {Kind::watch, Kind::broadcast});
 }
 
-const detail::Profile& profile_in(const PinHandle& handle) {
-  return handle.unused_pin()->target()->profile();
+const detail::Profile& profile_in(const StrongRefHandle& handle) {
+  return handle.unused_strong_ref()->target()->profile();
 }
 
-nb::object join(const PinHandle& self, nb::handle timeout) {
+nb::object join(const StrongRefHandle& self, nb::handle timeout) {
   const auto ref = self.ref();
   return to_python(
       wait(timeout_of(timeout), [&](Timeout slice) { return ref.join(slice); }).unwrap());
 }
 
-Slot monitor(const PinHandle& self) {
+Slot monitor(const StrongRefHandle& self) {
   auto future = this_node().monitor(self.ref());
   return Slot(std::move(detail::FutureAccess::slot(future)), Slot::Holds::down);
 }
 
 }  // namespace
 
-PinHandle::PinHandle(detail::PinPtr pin)
-    : pin_(std::move(pin)),
-      fans_out_(is_end(pin_, detail::channels::sender_name, Kind::watch) ||
-                is_end(pin_, detail::channels::sender_name, Kind::broadcast)) {}
+StrongRefHandle::StrongRefHandle(detail::StrongRefPtr strong_ref)
+    : strong_ref_(std::move(strong_ref)),
+      fans_out_(is_end(strong_ref_, detail::channels::sender_name, Kind::watch) ||
+                is_end(strong_ref_, detail::channels::sender_name, Kind::broadcast)) {}
 
-detail::PinPtr PinHandle::pin() const {
-  auto pin = unused_pin();
-  if (!pin->target()->inherited()) [[likely]] {
-    return pin;
+detail::StrongRefPtr StrongRefHandle::strong_ref() const {
+  auto strong_ref = unused_strong_ref();
+  if (!strong_ref->target()->inherited()) [[likely]] {
+    return strong_ref;
   }
-  if (!is_channel(pin->target()->profile())) {
-    without_gil([&] { return pin->replace(); }).unwrap();
-    return pin;
+  if (!is_channel(strong_ref->target()->profile())) {
+    without_gil([&] { return strong_ref->replace(); }).unwrap();
+    return strong_ref;
   }
   // For this sender alone, or its copies that the child knows nothing of would outlast its `close`.
-  auto own = without_gil([&] { return detail::replacement_for(*pin); }).unwrap();
-  if (pin_) pin_ = own;
+  auto own = without_gil([&] { return detail::replacement_for(*strong_ref); }).unwrap();
+  if (strong_ref_) strong_ref_ = own;
   return own;
 }
 
-std::shared_ptr<const detail::PinPtr> PinHandle::hold() {
-  auto held = std::make_shared<const detail::PinPtr>(pin_to_send());
+std::shared_ptr<const detail::StrongRefPtr> StrongRefHandle::hold() {
+  auto held = std::make_shared<const detail::StrongRefPtr>(strong_ref_to_send());
   if (auto earlier = held_.lock(); earlier && *earlier == *held) return earlier;
   held_ = held;
   return held;
 }
 
-detail::PinPtr PinHandle::pin_to_send() const {
-  const auto held = pin_ ? nullptr : held_.lock();
-  return held && !(*held)->inherited() ? *held : pin();
+detail::StrongRefPtr StrongRefHandle::strong_ref_to_send() const {
+  const auto held = strong_ref_ ? nullptr : held_.lock();
+  return held && !(*held)->inherited() ? *held : strong_ref();
 }
 
-const detail::PinPtr& PinHandle::unused_pin() const {
-  if (!pin_) throw Error(ErrorKind::closed, "this sender has been closed, or used up");
-  return pin_;
+const detail::StrongRefPtr& StrongRefHandle::unused_strong_ref() const {
+  if (!strong_ref_) throw Error(ErrorKind::closed, "this sender has been closed, or used up");
+  return strong_ref_;
 }
 
 void write_handle(const detail::Writer& writer, nb::handle handle) {
-  if (nb::isinstance<PinHandle>(handle)) {
-    detail::write_pin(writer, nb::cast<const PinHandle&>(handle).pin_to_send());
+  if (nb::isinstance<StrongRefHandle>(handle)) {
+    detail::write_strong_ref(writer, nb::cast<const StrongRefHandle&>(handle).strong_ref_to_send());
   } else if (nb::isinstance<WeakHandle>(handle)) {
     detail::write_target(writer, nb::cast<const WeakHandle&>(handle).target);
   } else if (nb::isinstance<Reading>(handle)) {
@@ -171,26 +171,26 @@ nb::object decode_reference(Value& value) {
 
 void bind_references(nb::module_& module) {
   nb::class_<WeakHandle>(module, "Weak")
-      .def("upgrade", [](const WeakHandle& self) -> std::optional<PinHandle> {
-        auto pin = detail::upgrade(self.target);
-        return pin ? std::optional(PinHandle(std::move(pin))) : std::nullopt;
+      .def("upgrade", [](const WeakHandle& self) -> std::optional<StrongRefHandle> {
+        auto strong_ref = detail::upgrade(self.target);
+        return strong_ref ? std::optional(StrongRefHandle(std::move(strong_ref))) : std::nullopt;
       });
 
-  nb::class_<PinHandle>(module, "Pin")
-      .def("id", [](const PinHandle& self) { return to_python(profile_in(self).identity()); })
-      .def("name", [](const PinHandle& self) { return to_str(profile_in(self).name); })
-      .def("is_actor", [](const PinHandle& self) { return !is_channel(profile_in(self)); })
-      .def("is_inherited", [](const PinHandle& self) { return self.unused_pin()->inherited(); })
-      .def("drain", [](const PinHandle& self) { self.ref().drain(); })
-      .def("stop", [](const PinHandle& self) { self.ref().stop(); })
-      .def("kill", [](const PinHandle& self) { self.ref().kill(); })
+  nb::class_<StrongRefHandle>(module, "Strong ref")
+      .def("id", [](const StrongRefHandle& self) { return to_python(profile_in(self).identity()); })
+      .def("name", [](const StrongRefHandle& self) { return to_str(profile_in(self).name); })
+      .def("is_actor", [](const StrongRefHandle& self) { return !is_channel(profile_in(self)); })
+      .def("is_inherited", [](const StrongRefHandle& self) { return self.unused_strong_ref()->inherited(); })
+      .def("drain", [](const StrongRefHandle& self) { self.ref().drain(); })
+      .def("stop", [](const StrongRefHandle& self) { self.ref().stop(); })
+      .def("kill", [](const StrongRefHandle& self) { self.ref().kill(); })
       .def("join", join, nb::arg().none())
       .def("monitor", monitor)
       .def("downgrade",
-           [](const PinHandle& self) { return WeakHandle{self.unused_pin()->target()}; })
-      .def("clone", [](const PinHandle& self) { return PinHandle(self.pin()); })
-      .def("is_released", &PinHandle::is_released)
-      .def("release", &PinHandle::release);
+           [](const StrongRefHandle& self) { return WeakHandle{self.unused_strong_ref()->target()}; })
+      .def("clone", [](const StrongRefHandle& self) { return StrongRefHandle(self.strong_ref()); })
+      .def("is_released", &StrongRefHandle::is_released)
+      .def("release", &StrongRefHandle::release);
 }
 
 }  // namespace baton::python

@@ -5,8 +5,8 @@
 #include <memory>
 #include <string_view>
 
-#include "actors/src/channels/failing_senders.hpp"
-#include "actors/src/target.hpp"
+#include "actors/src/actor/failing_senders.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "baton/ref.hpp"
 #include "python/src/payload.hpp"
 
@@ -21,34 +21,34 @@ inline bool is_channel(const detail::Profile& profile) noexcept {
 }
 
 /// A strong ref, or a channel's sender.
-class PinHandle {
+class StrongRefHandle {
  public:
-  explicit PinHandle(detail::PinPtr pin);
-  explicit PinHandle(const AnyRef& ref) : PinHandle(detail::RefAccess::pin(ref)) {}
-  PinHandle(const PinHandle&) = default;
-  PinHandle(PinHandle&&) noexcept = default;
-  PinHandle& operator=(const PinHandle&) = default;
-  PinHandle& operator=(PinHandle&&) noexcept = default;
-  ~PinHandle() { detail::channels::note_dropped_sender(pin_); }
+  explicit StrongRefHandle(detail::StrongRefPtr strong_ref);
+  explicit StrongRefHandle(const AnyRef& ref) : StrongRefHandle(detail::RefAccess::strong_ref(ref)) {}
+  StrongRefHandle(const StrongRefHandle&) = default;
+  StrongRefHandle(StrongRefHandle&&) noexcept = default;
+  StrongRefHandle& operator=(const StrongRefHandle&) = default;
+  StrongRefHandle& operator=(StrongRefHandle&&) noexcept = default;
+  ~StrongRefHandle() { detail::channels::note_dropped_sender(strong_ref_); }
 
   /// A copy, which stays good without the GIL. Throws `closed` after `release`.
-  [[nodiscard]] detail::PinPtr pin() const;
+  [[nodiscard]] detail::StrongRefPtr strong_ref() const;
   /// The same, but an inherited one stays as it is: good only for its profile, or to pass on.
-  [[nodiscard]] const detail::PinPtr& unused_pin() const;
-  [[nodiscard]] AnyRef ref() const { return detail::RefAccess::make<AnyRef>(pin()); }
-  [[nodiscard]] bool is_released() const noexcept { return pin_ == nullptr; }
-  void release() noexcept { pin_.reset(); }
+  [[nodiscard]] const detail::StrongRefPtr& unused_strong_ref() const;
+  [[nodiscard]] AnyRef ref() const { return detail::RefAccess::make<AnyRef>(strong_ref()); }
+  [[nodiscard]] bool is_released() const noexcept { return strong_ref_ == nullptr; }
+  void release() noexcept { strong_ref_.reset(); }
 
-  /// Until the result is destroyed, `pin_to_send` works after `release` too.
-  [[nodiscard]] std::shared_ptr<const detail::PinPtr> hold();
-  [[nodiscard]] detail::PinPtr pin_to_send() const;
+  /// Until the result is destroyed, `strong_ref_to_send` works after `release` too.
+  [[nodiscard]] std::shared_ptr<const detail::StrongRefPtr> hold();
+  [[nodiscard]] detail::StrongRefPtr strong_ref_to_send() const;
 
   /// Whether many receivers get each message.
   [[nodiscard]] bool fans_out() const noexcept { return fans_out_; }
 
  private:
-  mutable detail::PinPtr pin_;
-  std::weak_ptr<const detail::PinPtr> held_;
+  mutable detail::StrongRefPtr strong_ref_;
+  std::weak_ptr<const detail::StrongRefPtr> held_;
   bool fans_out_;
 };
 

@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string_view.h>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "baton/detail/channel_ends.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"
@@ -20,11 +20,11 @@ using detail::kNever;
 constexpr std::chrono::milliseconds kLastPatience{500};
 
 detail::EnvelopePtr enclose(Delivery form, std::string_view name, Value value) {
-  if (form == Delivery::item) return std::make_unique<detail::Parcel<Value>>(std::move(value));
+  if (form == Delivery::item) return std::make_unique<detail::TypedEnvelope<Value>>(std::move(value));
   if (form == Delivery::message) {
     return std::make_unique<Labelled>(detail::wire_id(name), std::move(value));
   }
-  return std::make_unique<detail::Parcel<Call>>(Call{std::string(name), std::move(value)});
+  return std::make_unique<detail::TypedEnvelope<Call>>(Call{std::string(name), std::move(value)});
 }
 
 /// Whether the message itself is at fault, and not the state of its receiver.
@@ -32,12 +32,12 @@ bool cannot_travel(const Error& error) {
   return error.kind() == ErrorKind::invalid_argument || error.kind() == ErrorKind::exhausted;
 }
 
-void tell(const PinHandle& to, int form, std::string_view name, nb::handle content,
+void tell(const StrongRefHandle& to, int form, std::string_view name, nb::handle content,
           nb::handle timeout) {
   Outgoing(to, static_cast<Delivery>(form), name, content, timeout_of(timeout)).send().unwrap();
 }
 
-Slot ask(const PinHandle& to, int form, std::string_view name, nb::handle content,
+Slot ask(const StrongRefHandle& to, int form, std::string_view name, nb::handle content,
          nb::handle timeout, bool waits_for_room) {
   const auto limit = timeout_of(timeout);
   Outgoing outgoing(to, static_cast<Delivery>(form), name, content,
@@ -57,9 +57,9 @@ Slot ask(const PinHandle& to, int form, std::string_view name, nb::handle conten
 
 }  // namespace
 
-Outgoing::Outgoing(const PinHandle& to, Delivery form, std::string_view name, nb::handle content,
+Outgoing::Outgoing(const StrongRefHandle& to, Delivery form, std::string_view name, nb::handle content,
                    Timeout timeout)
-    : to_(to.pin()), timeout_(timeout) {
+    : to_(to.strong_ref()), timeout_(timeout) {
   if (!timeout.is_never()) begun_ = Clock::now();
   auto [value, moves] =
       or_park([&] { return encode(content, {.fan_out = to.fans_out(), .timeout = timeout}); });
@@ -138,7 +138,7 @@ void bind_sending(nb::module_& module) {
   nb::class_<Outgoing>(module, "Outgoing")
       .def(
           "__init__",
-          [](Outgoing* self, const PinHandle& to, int form, std::string_view name,
+          [](Outgoing* self, const StrongRefHandle& to, int form, std::string_view name,
              nb::handle content, nb::handle timeout) {
             std::construct_at(self, to, static_cast<Delivery>(form), name, content,
                               timeout_of(timeout));

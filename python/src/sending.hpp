@@ -19,7 +19,7 @@ enum class Delivery : std::uint8_t {
 class Outgoing {
  public:
   /// Taking snapshots counts against `timeout`, as waiting for room does.
-  Outgoing(const PinHandle& to, Delivery form, std::string_view name, nb::handle content,
+  Outgoing(const StrongRefHandle& to, Delivery form, std::string_view name, nb::handle content,
            Timeout timeout);
 
   /// Waits for room until the timeout. Ctrl-C ends that.
@@ -38,7 +38,7 @@ class Outgoing {
   Result<void> deliver(Timeout patience);
   void finish();
 
-  detail::PinPtr to_;
+  detail::StrongRefPtr to_;
   Timeout timeout_;
   detail::Deadline begun_;  // Unset if there is no timeout.
   detail::EnvelopePtr envelope_;

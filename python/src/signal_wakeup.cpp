@@ -5,8 +5,8 @@
 
 #include <array>
 
-#include "actors/src/actor.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/gil.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/src/service.hpp"
+#include "actors/src/runtime/service_thread.hpp"
 
 namespace baton::detail {
 class Actor;
@@ -16,7 +16,7 @@ class SignalWakeup {
   explicit SignalWakeup(detail::Actor& actor);
 
  private:
-  detail::Service::Watch watch_;
+  detail::ServiceThread::Watch watch_;
 };
 
 }  // namespace baton::python

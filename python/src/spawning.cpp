@@ -4,9 +4,9 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "actors/src/actor.hpp"
-#include "actors/src/host.hpp"
-#include "actors/src/scheduler.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/spawn/child_main.hpp"
+#include "actors/src/runtime/scheduler.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/detail/thread.hpp"
 #include "python/src/bindings.hpp"
@@ -64,7 +64,7 @@ class Birth final : public detail::Behavior {
       return {};
     }
     detail::answer(spawner_, detail::RefAccess::make<AnyRef>(
-                                 detail::ContextAccess::actor(context).pin_incarnation()));
+                                 detail::ContextAccess::actor(context).strong_ref_incarnation()));
     return born_->on_start(context);
   }
 
@@ -121,10 +121,10 @@ BehaviorPtr birth_of(const Blueprint& blueprint, detail::Responder spawner) {
                                  std::move(spawner));
 }
 
-Result<detail::PinPtr> launch_here(const Blueprint& blueprint, detail::Core& core) {
+Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, detail::Core& core) {
   // A slot needs its source, which does not exist until the actor may have answered.
   struct Spawner final : detail::ReplyPort {
-    void answer(std::uint64_t /*request*/, detail::Letter /*reply*/) override {
+    void answer(std::uint64_t /*request*/, detail::EnvelopeOffer /*reply*/) override {
       told.set_value({});
     }
     void fail(std::uint64_t /*request*/, Error error) override { told.set_value(std::move(error)); }
@@ -134,17 +134,17 @@ Result<detail::PinPtr> launch_here(const Blueprint& blueprint, detail::Core& cor
   auto constructed = spawner->told.get_future();
   SpawnOptions options = blueprint.options;
   options.dedicated_thread = true;
-  auto pin =
+  auto strong_ref =
       BATON_TRY(detail::spawn_here(core, options, typeid(Birth), [&]() -> Result<BehaviorPtr> {
         return birth_of(blueprint, detail::Responder(spawner));
       }));
   if (constructed.wait_for(options.start_timeout.length()) != std::future_status::ready) {
-    detail::RefAccess::make<AnyRef>(pin).kill();
+    detail::RefAccess::make<AnyRef>(strong_ref).kill();
     return Error(ErrorKind::timed_out,
                  detail::in_quotes(options.name) + " was not constructed within start_timeout");
   }
   BATON_TRY(constructed.get());
-  return pin;
+  return strong_ref;
 }
 
 /// `options` is a `baton.SpawnOptions`, as baton/_options.py has checked and numbered it.
@@ -187,12 +187,12 @@ BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
   return handle;
 }
 
-PinHandle spawn(BlueprintHandle& handle) {
-  auto pin = wait_aside([blueprint = std::move(handle.blueprint), node = this_node()] {
+StrongRefHandle spawn(BlueprintHandle& handle) {
+  auto strong_ref = wait_aside([blueprint = std::move(handle.blueprint), node = this_node()] {
                return blueprint->launch(node);
              }).unwrap();
   handle.moves.commit();
-  return PinHandle(std::move(pin));
+  return StrongRefHandle(std::move(strong_ref));
 }
 
 /// `types` has each one's name and the wire names that it handles. `make(index, arguments)` gives
@@ -231,7 +231,7 @@ void Blueprint::write_arguments(const detail::Writer& writer) const {
   detail::Codec<Value>::write(writer, arguments);
 }
 
-Result<detail::PinPtr> Blueprint::launch(const Node& node) const {
+Result<detail::StrongRefPtr> Blueprint::launch(const Node& node) const {
   detail::Core& core = detail::NodeAccess::core(node);
   if (make_runner) return launch_here(*this, core);
   return detail::spawn_there(core, options, {.command = command, .type = type},

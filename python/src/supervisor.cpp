@@ -27,7 +27,7 @@ void bind_supervisor(nb::module_& module) {
   using Handle = Owned<Supervisor>;
   const auto arg = nb::arg();
   const auto or_none = nb::arg().none();
-  nb::class_<Handle>(module, "Overseer")
+  nb::class_<Handle>(module, "Supervisor actor")
       .def(
           "__init__",
           [](Handle* self, std::string name, int strategy, std::uint32_t max_restarts,
@@ -41,21 +41,21 @@ void bind_supervisor(nb::module_& module) {
                                  on_restart));
           },
           arg, arg, arg, or_none, or_none, or_none, or_none, or_none)
-      .def("pin", [](const Handle& self) { return PinHandle(*self.get()); })
+      .def("strong ref", [](const Handle& self) { return StrongRefHandle(*self.get()); })
       .def("restart",
-           [](const Handle& self, const PinHandle& child) {
+           [](const Handle& self, const StrongRefHandle& child) {
              auto done = self.get()->restart(child.ref());
              return Slot(detail::FutureAccess::slot(done));
            })
       .def("adopt", [](const Handle& self, BlueprintHandle& handle, int restart) {
-        auto pin =
+        auto strong_ref =
             wait_aside([supervisor = self.get(), blueprint = std::move(handle.blueprint), restart] {
               return detail::SupervisorAccess::adopt(
                   *supervisor, static_cast<Restart>(restart),
                   [blueprint](const Node& node) { return blueprint->launch(node); });
             }).unwrap();
         handle.moves.commit();
-        return PinHandle(std::move(pin));
+        return StrongRefHandle(std::move(strong_ref));
       });
 }
 

@@ -7,8 +7,8 @@
 #include <utility>
 #include <vector>
 
-#include "transport/src/lendable.hpp"
-#include "transport/src/peer.hpp"
+#include "transport/src/ledger/lendable.hpp"
+#include "transport/src/peer/peer.hpp"
 
 namespace baton::python {
 namespace {

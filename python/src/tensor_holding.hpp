@@ -12,7 +12,7 @@
 #include "baton/detail/attachments.hpp"
 #include "baton/detail/storage.hpp"
 #include "python/src/tensor_window.hpp"
-#include "transport/src/fork_loans.hpp"
+#include "transport/src/fork/fork_loans.hpp"
 
 namespace baton::python {
 

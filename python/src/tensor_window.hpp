@@ -8,7 +8,7 @@
 #include <span>
 
 #include "python/src/copied_pages.hpp"
-#include "transport/src/pool_memory.hpp"
+#include "transport/src/memory/pool_memory.hpp"
 
 namespace baton::python {
 

@@ -11,7 +11,7 @@
 #include <ctime>
 #include <utility>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/signals/last_wind_down.hpp"
 #include "actors/src/signals/sigterm.hpp"
 #include "python/src/node.hpp"

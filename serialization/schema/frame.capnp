@@ -13,21 +13,21 @@ struct Packet {
   # What crosses a socket, with descriptors beside it. All else crosses a ring, as a Frame.
 
   version @0 :UInt32;
-  node @1 :UInt64;  # Whose door and pool the first two descriptors are.
+  node @1 :UInt64;  # Whose peer socket and pool the first two descriptors are.
   pid @2 :UInt32;
-  gone @12 :Bool;     # That node's door has hung up, and is left out.
+  gone @12 :Bool;     # That node's peer socket has hung up, and is left out.
   claimed @13 :Bool;  # The last descriptor is an open claim on that node's pool.
 
   union {
-    knock @3 :Void;     # Something needs attention, and no thread was listening for the bell.
-    hello @4 :Void;     # Opens a link: door, pool, the link's memory, and at a door its socket.
-    welcome @5 :Void;   # Answers a hello that came on a socket of its own: door, pool.
+    wake @3 :Void;     # Something needs attention, and no thread was listening for the futex.
+    hello @4 :Void;     # Opens a link: peer socket, pool, the link's memory, and at a peer socket its socket.
+    welcome @5 :Void;   # Answers a hello that came on a socket of its own: peer socket, pool.
     refusal @6 :Text;   # Answers a hello that is not welcome.
-    seat @7 :UInt64;    # Introduces a seat's holder and owner to each other: door, pool, journal.
+    account @7 :UInt64;    # Introduces an account's holder and owner to each other: peer socket, pool, journal.
                         # An owner that is gone needs no journal.
     slab :group {
-      # Introduces a slab of a seat's owner to its holder: the slab's memory, if it has a descriptor.
-      seat @8 :UInt64;
+      # Introduces a slab of an account's owner to its holder: the slab's memory, if it has a descriptor.
+      account @8 :UInt64;
       id @9 :UInt64;
       size @10 :UInt64;
       description @11 :Data;
@@ -37,7 +37,7 @@ struct Packet {
 
 struct Frame {
   loans @0 :List(Loan);    # The blocks that the payload's tensors name by index.
-  seats @1 :List(UInt64);  # For each of `refs`, a seat whose owner hosts the actor, or 0.
+  accounts @1 :List(UInt64);  # For each of `refs`, an account whose owner hosts the actor, or 0.
   refs @2 :List(Ref);      # The actors and channel ends that the payload names by index.
   payload @3 :Value;
   places @25 :List(Place);  # For those of `loans` that are more than a block of a pool, in order.
@@ -45,7 +45,7 @@ struct Frame {
 
   union {
     message :group {
-      lane @4 :UInt32;
+      flow @4 :UInt32;
       type @5 :UInt64;     # The `wire_id` of the payload's scoped name.
       request @6 :UInt64;  # 0 when no reply is wanted.
       deadline @28 :Deadline;
@@ -63,12 +63,12 @@ struct Frame {
       text @10 :Text;
     }
     open :group {
-      # Binds a lane to an actor, and asks for `down` when that actor ends.
-      lane @11 :UInt32;
+      # Binds a flow to an actor, and asks for `down` when that actor ends.
+      flow @11 :UInt32;
       actor @12 :UInt64;
     }
     close :group {
-      lane @13 :UInt32;
+      flow @13 :UInt32;
     }
     down :group {
       actor @14 :UInt64;
@@ -80,8 +80,8 @@ struct Frame {
       request @22 :UInt64;  # Of a probe, a flush or a trace.
       news @37 :StreamNews;
     }
-    room @18 :Void;       # A lane or the ring, which the peer found full, has room again.
-    forget @19 :UInt64;   # No more loans will come through this seat.
+    room @18 :Void;       # A flow or the ring, which the peer found full, has room again.
+    forget @19 :UInt64;   # No more loans will come through this account.
     spill @20 :Void;      # The real frame is in the only block of `loans`.
     discard @21 :UInt32;  # Only so many of `loans` were made: drop them and ignore the rest.
     log :group {
@@ -123,7 +123,7 @@ struct Failure {
 }
 
 struct Loan {
-  seat @0 :UInt64;
+  account @0 :UInt64;
   offset @1 :UInt64;
   size @2 :UInt64;  # 0 for a token.
   block @3 :UInt32;

@@ -30,9 +30,9 @@ struct Notice {
     }
     forget @5 :UInt64;  # Answers `down`: the handle will not be named again.
     pull :group {
-      # There is room for a frame's tensors. Transfers of one lane are wanted one after the other.
+      # There is room for a frame's tensors. Transfers of one flow are wanted one after the other.
       transfer @6 :UInt64;
-      lane @7 :UInt64;
+      flow @7 :UInt64;
     }
     decline @8 :UInt64;  # There never will be.
     withdraw :group {

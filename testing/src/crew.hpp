@@ -12,7 +12,7 @@
 
 namespace baton::detail {
 
-class Child;
+class ChildProcess;
 
 /// The processes or threads of a `testing::Ranks`, and the test's line to each.
 class Crew {
@@ -46,7 +46,7 @@ class Crew {
   struct Member {
     Line line;
     bool buried = false;
-    std::shared_ptr<Child> process;
+    std::shared_ptr<ChildProcess> process;
     std::thread thread;
     std::future<void> thread_ended;
   };

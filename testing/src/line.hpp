@@ -6,7 +6,7 @@
 
 #include "baton/down.hpp"
 #include "baton/testing/ranks.hpp"
-#include "transport/src/socket.hpp"
+#include "transport/src/os/socket.hpp"
 
 namespace baton::detail {
 

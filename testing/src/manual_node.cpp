@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 
 namespace baton::testing {
 

@@ -12,8 +12,8 @@
 #include <condition_variable>
 #include <thread>
 
-#include "actors/src/core.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/parse_number.hpp"
 #include "baton/testing.hpp"
 #include "testing/src/checked_node.hpp"

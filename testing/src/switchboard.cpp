@@ -6,9 +6,9 @@
 #include <map>
 #include <set>
 
-#include "actors/src/connection.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/proxy.hpp"
+#include "actors/src/remote/connection.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/remote/proxy.hpp"
 
 namespace baton::detail {
 namespace {
@@ -152,7 +152,7 @@ Result<ActorRef<Switchboard>> join_hub(const Node& node, Socket socket, ActorId 
   const auto hub = link->peer();
   BATON_TRY(core.remotes().adopt(std::move(link)));
   const auto proxy = core.remotes().proxy(hub, {.id = switchboard, .name = "the other ranks"});
-  return RefAccess::make<ActorRef<Switchboard>>(proxy->pin());
+  return RefAccess::make<ActorRef<Switchboard>>(proxy->strong_ref());
 }
 
 }  // namespace baton::detail

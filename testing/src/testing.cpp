@@ -4,7 +4,7 @@
 #include <iostream>
 #include <thread>
 
-#include "actors/src/this_thread.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "testing/src/checked_node.hpp"
 
 namespace baton {

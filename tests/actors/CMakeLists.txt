@@ -12,7 +12,7 @@ baton_add_test(actors
     mailbox_test.cpp
     main.cpp
     process_test.cpp
-    rota_test.cpp
+    poll_budget_test.cpp
     sharing_test.cpp
     strangers_test.cpp
     waking_test.cpp

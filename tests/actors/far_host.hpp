@@ -72,7 +72,7 @@ class FarHost {
   Result<ActorRef<A>> spawn(Launch order = {}) {
     order.type = detail::type_name(typeid(A));
     const auto spawned = BATON_TRY(over_tls_->ask(std::move(order)).get());
-    return detail::RefAccess::make<ActorRef<A>>(detail::RefAccess::pin(spawned));
+    return detail::RefAccess::make<ActorRef<A>>(detail::RefAccess::strong_ref(spawned));
   }
 
   /// Waits until each side has what the other had sent, except for large tensors.

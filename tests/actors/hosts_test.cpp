@@ -9,7 +9,7 @@
 #include <baton/watch.hpp>
 #include <numeric>
 
-#include "actors/src/hosts/outflow.hpp"
+#include "actors/src/hosts/send_queue.hpp"
 #include "tests/actors/cast.hpp"
 
 namespace baton::test {
@@ -173,22 +173,22 @@ struct RecordingStream final : detail::tls::ByteStream {
 };
 
 TEST_F(Hosts, FramesAndOtherTensorsGoBetweenTheChunksOfALargeOne) {
-  detail::hosts::Outflow outflow(nullptr);
+  detail::hosts::SendQueue send_queue(nullptr);
   RecordingStream stream;
   const auto add = [&](std::int64_t chunks) {
     const auto tensor = filled(node(), {chunks * kFloatsInMiB / 4}, 0);
     std::vector<detail::hosts::Extent> extents;
     if (chunks != 0) extents.push_back({detail::TensorAccess::storage(tensor), 0, tensor.nbytes()});
     detail::OutFrame frame;
-    outflow.add(frame, std::move(extents));
+    send_queue.add(frame, std::move(extents));
   };
   add(4);
-  outflow.on_pull(1, 10).unwrap();
-  outflow.write_some(stream).unwrap();
+  send_queue.on_pull(1, 10).unwrap();
+  send_queue.write_some(stream).unwrap();
   add(0);
   add(2);
-  outflow.on_pull(2, 20).unwrap();
-  while (outflow.write_some(stream).unwrap()) {
+  send_queue.on_pull(2, 20).unwrap();
+  while (send_queue.write_some(stream).unwrap()) {
   }
   EXPECT_THAT(stream.chunks(), ElementsAre(0, 1, 0, 0, 2, 1, 2, 1, 1));
 }
@@ -327,8 +327,8 @@ TEST_F(HostsOnLoopback, RefKeepsItsIdAndItsActorThroughAThirdHostAndComesHomeAsI
   const auto id = own->id();
   std::optional third = carry(carry(*own, hosts[0], hosts[1]), hosts[1], hosts[2]);
   EXPECT_EQ(third->id(), id);
-  EXPECT_EQ(detail::RefAccess::pin(carry(*third, hosts[2], hosts[0])),
-            detail::RefAccess::pin(*own));
+  EXPECT_EQ(detail::RefAccess::strong_ref(carry(*third, hosts[2], hosts[0])),
+            detail::RefAccess::strong_ref(*own));
   const auto weak = carry(own->downgrade(), hosts[0], hosts[1]);
 
   own.reset();

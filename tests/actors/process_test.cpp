@@ -7,7 +7,7 @@
 #include <set>
 #include <thread>
 
-#include "actors/src/target.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "tests/actors/cast.hpp"
 #include "tests/support/process.hpp"
 
@@ -196,7 +196,7 @@ TEST_F(Process, AllocatingSendingForwardingAndDroppingMakeNoSystemCall) {
 
 TEST_F(Process, SenderIsNotTurnedAwayWhileAnotherThreadGivesOrders) {
   const auto puppet = spawn();
-  const auto& target = detail::RefAccess::pin(puppet)->target();
+  const auto& target = detail::RefAccess::strong_ref(puppet)->target();
   for (int round = 0; round < 20; ++round) {
     // Neither the mailbox nor the ring can fill up in one round.
     std::jthread other([&] {
@@ -257,7 +257,7 @@ TEST_F(Process, CodecThatThrowsForAReplyThatHadToWaitFailsThatRequestAlone) {
   const auto asker = spawn({.mailbox = 1 << 20});
   const pid_t pid = pid_of(asker);
   using Access = detail::RefAccess;
-  auto reply = asker.ask(Delegate{Access::make<Recipient<int, int>>(Access::pin(glazier)), 1});
+  auto reply = asker.ask(Delegate{Access::make<Recipient<int, int>>(Access::strong_ref(glazier)), 1});
   ASSERT_TRUE(eventually([&] { return gate.is_entered(); }));
 
   suspend(pid);

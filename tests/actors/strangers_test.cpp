@@ -9,7 +9,7 @@
 #include <filesystem>
 #include <fstream>
 
-#include "actors/src/hosts/entrances.hpp"
+#include "actors/src/hosts/tls_listener.hpp"
 #include "tests/actors/cast.hpp"
 
 namespace {
@@ -140,7 +140,7 @@ TEST_F(Strangers, HostThatHasAnsweredIsNotResolvedAgain) {
 
 TEST_F(Strangers, ThatStallOrTalkNonsenseAreFewAndDelayNoMember) {
   serve();
-  constexpr auto kKept = detail::hosts::Entrances::kMaxCallers;
+  constexpr auto kKept = detail::hosts::TlsListener::kMaxCallers;
   std::vector<detail::Fd> stalled;
   while (stalled.size() < kKept + 20) {
     stalled.push_back(dial());
@@ -160,13 +160,13 @@ TEST_F(Strangers, ThatStallOrTalkNonsenseAreFewAndDelayNoMember) {
 }
 
 TEST_F(Strangers, OfAnotherProtocolVersionAreRefusedWithBothNamed) {
-  const auto network = detail::hosts::Network::create().unwrap();
+  const auto network = detail::hosts::NetworkThread::create().unwrap();
   const auto credentials = tls::Credentials::load(cluster_.folder()).unwrap();
-  detail::hosts::Entrances newer({.core = detail::NodeAccess::core(node()),
+  detail::hosts::TlsListener newer({.core = detail::NodeAccess::core(node()),
                                   .network = *network,
                                   .credentials = credentials,
                                   .own = {.version = 99, .node = 1},
-                                  .on_meeting = [](const detail::hosts::Meeting& /*meeting*/) {}});
+                                  .on_tls_peer = [](const detail::hosts::TlsPeer& /*tls_peer*/) {}});
   newer.add(tls::listen(address_).unwrap());
   network->start().unwrap();
   EXPECT_TRUE(fails_with(ask_with(cluster_.options()), ErrorKind::refused,

@@ -2,7 +2,7 @@
 
 #include <semaphore>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "tests/actors/cast.hpp"
 
 namespace baton::test {
@@ -32,7 +32,7 @@ class LateService {
 
 using Waking = baton::testing::Test;
 
-TEST_F(Waking, ThreadThatReadsAKnockAlongWithAnIntroductionLeavesTheLinkAttended) {
+TEST_F(Waking, ThreadThatReadsAWakePacketAlongWithAnIntroductionLeavesTheLinkAttended) {
   start_node({.threads = 1, .stall_after = Timeout::never()});
   detail::Core& core = detail::NodeAccess::core(node());
   const auto far = node().spawn_process<Keeper>().unwrap();
@@ -42,7 +42,7 @@ TEST_F(Waking, ThreadThatReadsAKnockAlongWithAnIntroductionLeavesTheLinkAttended
   ASSERT_TRUE(eventually([&] { return !core.scheduler().is_watched(); }));
   {
     const LateService late(core);
-    // Its first tensor needs an introduction, and with no thread asleep here it has to knock.
+    // Its first tensor needs an introduction, and with no thread asleep here it sends a wake packet.
     far.tell(Produce{near, near, 1, 1}).unwrap();
     far.tell(Fill{has_sent, has_sent, 1}).unwrap();
     const std::atomic_ref flag(*has_sent.at<float>({0}).unwrap());

@@ -2,7 +2,7 @@
 #include <csignal>
 
 #include "actors/src/channels/hub.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "tests/channels/worker.hpp"
 #include "tests/support/process.hpp"
 
@@ -215,13 +215,13 @@ TEST_F(WithoutDescriptors, ChannelThatGetsNoneForLongSaysWhyItWaits) {
 }
 
 /// Stands for a subscriber in another process while a GPU is always busy: it takes a message only
-/// at the third attempt with the same clearance.
+/// at the third attempt with the same GPU wait.
 class BehindABusyGpu final : public detail::Mailbox {
  public:
   using Mailbox::Mailbox;
 
-  Result<bool> try_send(detail::Letter letter) override {
-    if (!letter->clearance) letter->clearance = std::make_unique<Countdown>();
+  Result<bool> try_send(detail::EnvelopeOffer letter) override {
+    if (!letter->gpu_wait) letter->gpu_wait = std::make_unique<Countdown>();
     if (letter->awaits_gpu()) return false;
     taken.push_back(static_cast<Number>(letter->type()));
     return true;
@@ -230,7 +230,7 @@ class BehindABusyGpu final : public detail::Mailbox {
   Numbers taken;
 
  private:
-  struct Countdown final : detail::Clearance {
+  struct Countdown final : detail::GpuWait {
     bool is_pending() override { return ++attempts < 3; }
     int attempts = 0;
   };
@@ -243,14 +243,14 @@ TEST_F(ChannelTest, FeedThatWaitsForAGpuIsNotStarvedByNewerMessages) {
   namespace channels = detail::channels;
   const auto core = detail::NodeAccess::core(node()).shared_from_this();
   const auto history = std::make_shared<channels::History>(core, 1);
-  const auto pins = channels::Hub::create(channels::Kind::watch, history, 1).unwrap();
+  const auto strong_refs = channels::Hub::create(channels::Kind::watch, history, 1).unwrap();
   const auto subscriber = std::make_shared<BehindABusyGpu>(core, detail::Profile{});
-  detail::Parcel<channels::Subscription> wanted(
+  detail::TypedEnvelope<channels::Subscription> wanted(
       {detail::RefAccess::make<AnyRef>(subscriber->open().unwrap()), 0});
-  detail::send(pins.hub, wanted, kPatience).unwrap();
+  detail::send(strong_refs.hub, wanted, kPatience).unwrap();
   for (int version = 0; version < 3; ++version) {
-    detail::Parcel<Number> message(Number{version});
-    detail::send(pins.inlet, message, kPatience).unwrap();
+    detail::TypedEnvelope<Number> message(Number{version});
+    detail::send(strong_refs.inlet, message, kPatience).unwrap();
   }
   EXPECT_EQ(subscriber->taken, numbers(0, 2));
 }

@@ -4,11 +4,11 @@
 
 #include <future>
 
-#include "actors/src/discovery/porch.hpp"
+#include "actors/src/discovery/unix_listener.hpp"
 #include "tests/discovery/meeting.hpp"
 #include "tests/support/process.hpp"
 #include "tests/support/support.hpp"
-#include "transport/src/packet.hpp"
+#include "transport/src/peer/packet.hpp"
 
 namespace baton::test {
 namespace {
@@ -44,7 +44,7 @@ TEST_F(Callers, WhoSayNothingAreLimitedInNumberAndTimeAndDelayNobody) {
   detail::send_packet(last, {}).unwrap();
   ASSERT_EQ(next_packet(last).unwrap()->kind, Packet::Kind::welcome);
   EXPECT_LE(count_descriptors(server.pid()) - before,
-            std::ptrdiff_t{detail::Porch::kMaxCallers} + 1);
+            std::ptrdiff_t{detail::UnixListener::kMaxCallers} + 1);
 
   for (const auto& socket : silent) ASSERT_TRUE(fails_with(next_packet(socket), closed, ""));
   EXPECT_TRUE(eventually([&] { return count_descriptors(server.pid()) == before; }));
@@ -160,7 +160,7 @@ TEST_F(Strangers, CannotConnectEvenIfTheFileIsOpenedToThem) {
   EXPECT_THAT(stranger.run(lookup), ::testing::MatchesRegex("refused: .*Permission denied.*"));
   std::filesystem::permissions(file, std::filesystem::perms::all);
   EXPECT_THAT(stranger.run(lookup), ::testing::MatchesRegex("refused: .*" + refusal + ".*"));
-  EXPECT_THAT(stranger.run("knock " + abstract), HasSubstr("0 descriptors: " + refusal));
+  EXPECT_THAT(stranger.run("call " + abstract), HasSubstr("0 descriptors: " + refusal));
   EXPECT_TRUE(logs(refusal));
   EXPECT_EQ(node().stats().peers, 0U);
 }
@@ -188,7 +188,7 @@ TEST_F(Strangers, MayCallOnceEachEndTrustsTheOther) {
   EXPECT_THAT(Program{become}.run(lookup), HasSubstr("does not accept user 0"));
   Program guest{become, "trust 0", lookup};
   EXPECT_EQ(guest.run("sum 1"), "4");
-  EXPECT_THAT(guest.run("knock " + abstract), HasSubstr("2 descriptors"));
+  EXPECT_THAT(guest.run("call " + abstract), HasSubstr("2 descriptors"));
 }
 
 TEST_F(Strangers, MayListenOnceEachEndTrustsTheOther) {

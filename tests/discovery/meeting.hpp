@@ -13,8 +13,8 @@
 
 #include "tests/discovery/clerk.hpp"
 #include "tests/support/fails_with.hpp"
-#include "transport/src/ids.hpp"
-#include "transport/src/socket.hpp"
+#include "transport/src/os/ids.hpp"
+#include "transport/src/os/socket.hpp"
 
 namespace baton::test {
 

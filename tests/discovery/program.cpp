@@ -20,7 +20,7 @@
 
 #include "baton/detail/text.hpp"
 #include "tests/discovery/clerk.hpp"
-#include "transport/src/packet.hpp"
+#include "transport/src/peer/packet.hpp"
 
 namespace baton::test {
 namespace {
@@ -71,7 +71,7 @@ detail::Socket abstract_socket(const std::string& name, decltype(::bind)* attach
   return detail::Socket(std::move(fd));
 }
 
-std::string knock_at(const std::string& name) {
+std::string call_at(const std::string& name) {
   const auto socket =
       abstract_socket(name, [](int fd, const sockaddr* address, socklen_t size) noexcept {
         return ::connect(fd, address, size);
@@ -144,7 +144,7 @@ class Script {
 
   std::optional<std::string> report(const std::string& verb, const std::string& word) {
     if (verb == "pid") return std::to_string(::getpid());
-    if (verb == "knock") return knock_at(word);
+    if (verb == "call") return call_at(word);
     if (verb == "peers") return std::to_string(node().stats().peers);
     if (verb == "read") return text(sum(shared_));
     if (verb == "await") return text(held_->get(kLong).unwrap());

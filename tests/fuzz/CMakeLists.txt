@@ -17,7 +17,7 @@ target_link_libraries(fuzzer PRIVATE fuzz_targets)
 add_custom_target(fuzzers DEPENDS fuzzer)
 
 foreach(target IN ITEMS
-    birthright bridge export frame journal packet payload safetensors snapshot ticket)
+    child_config bridge export frame journal packet payload safetensors snapshot ticket)
   add_test(NAME fuzz.${target}
            COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/run.sh" "$<TARGET_FILE:fuzzer>" ${target})
   set_tests_properties(fuzz.${target} PROPERTIES LABELS fuzz)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
 #include "actors/src/hosts/bridge.hpp"
 #include "baton/value.hpp"
@@ -49,7 +49,7 @@ bool run_bridge(const std::uint8_t* data, std::size_t size) {
   const auto core =
       detail::Core::start({.pool_bytes = 1 << 20}, detail::Core::Mode::manual).unwrap();
   const auto node = detail::NodeAccess::make(core, true);
-  const auto network = hosts::Network::create().unwrap();
+  const auto network = hosts::NetworkThread::create().unwrap();
   std::span<const std::byte> script;
   const auto bridge = std::make_shared<hosts::Bridge>(
       hosts::Bridge::Parts{.core = core,
@@ -63,7 +63,7 @@ bool run_bridge(const std::uint8_t* data, std::size_t size) {
     auto large = node.tensor<std::uint8_t>({hosts::Record::kMaxInlineBytes + 1}).unwrap().freeze();
     detail::Parcel<Question> question({node.spawn<Echo>().unwrap(), std::move(large)});
     const auto reply =
-        detail::request(bridge->directory()->pin(), question, detail::kNoWait, false);
+        detail::request(bridge->directory()->strong_ref(), question, detail::kNoWait, false);
     bridge->pump();
     script = std::as_bytes(std::span(data, size)).subspan(first.size());
     while (!script.empty() && !bridge->is_closed()) bridge->pump();

@@ -5,23 +5,23 @@
 #include <cstring>
 #include <string>
 
-#include "actors/src/birth.hpp"
+#include "actors/src/spawn/spawn.hpp"
 #include "actors/src/discovery/export_handle.hpp"
-#include "actors/src/inspection/peephole_address.hpp"
+#include "actors/src/inspection/inspect_address.hpp"
 #include "actors/src/inspection/snapshot.hpp"
 #include "gpu/src/event_state.hpp"
 #include "gpu/src/memory_ticket.hpp"
 #include "serialization/src/safetensors_header.hpp"
 #include "tests/fuzz/targets.hpp"
-#include "transport/src/packet.hpp"
+#include "transport/src/peer/packet.hpp"
 
 namespace baton::fuzz {
 namespace {
 
-using detail::Birthright;
+using detail::ChildConfig;
 using detail::ExportHandle;
 using detail::Packet;
-using detail::PeepholeAddress;
+using detail::InspectAddress;
 using detail::Snapshot;
 namespace safetensors = detail::safetensors;
 
@@ -40,38 +40,38 @@ bool run_packet(const std::uint8_t* data, std::size_t size) {
   const auto sent = on_the_wire(*packet);
   const auto again = detail::parse_packet(std::as_bytes(std::span(sent)));
   require(again.is_ok() && again->kind == packet->kind && again->node == packet->node &&
-          again->seat == packet->seat && packet->text.starts_with(again->text));
+          again->account == packet->account && packet->text.starts_with(again->text));
   return true;
 }
 
 std::vector<Input> packet_seeds() {
   using enum Packet::Kind;
   std::vector<Input> seeds;
-  for (const auto kind : {knock, hello, welcome, refusal, seat}) {
-    seeds.push_back(on_the_wire({.kind = kind, .node = 7, .pid = 8, .seat = 9, .text = "not now"}));
+  for (const auto kind : {wake, hello, welcome, refusal, account}) {
+    seeds.push_back(on_the_wire({.kind = kind, .node = 7, .pid = 8, .account = 9, .text = "not now"}));
   }
   return seeds;
 }
 
-bool run_birthright(const std::uint8_t* data, std::size_t size) {
-  const auto birthright = Birthright::from_text(std::string(data, data + size));
-  if (!birthright) return false;
-  const auto again = Birthright::from_text(birthright->to_text());
-  require(again && again->socket == birthright->socket &&
-          again->options.pool_bytes == birthright->options.pool_bytes &&
-          again->options.trusted_users == birthright->options.trusted_users &&
-          again->options.hosts.credentials == birthright->options.hosts.credentials);
+bool run_child_config(const std::uint8_t* data, std::size_t size) {
+  const auto child_config = ChildConfig::from_text(std::string(data, data + size));
+  if (!child_config) return false;
+  const auto again = ChildConfig::from_text(child_config->to_text());
+  require(again && again->socket == child_config->socket &&
+          again->options.pool_bytes == child_config->options.pool_bytes &&
+          again->options.trusted_users == child_config->options.trusted_users &&
+          again->options.hosts.credentials == child_config->options.hosts.credentials);
   return true;
 }
 
-std::vector<Input> birthright_seeds() {
+std::vector<Input> child_config_seeds() {
   const NodeOptions options{.threads = 4,
                             .pool_bytes = 1UL << 40,
                             .stall_after = Timeout::never(),
                             .trusted_users = {0, 1000},
                             .hosts = {.credentials = " a\nfolder", .unpickle = true}};
-  return {input_of(Birthright{.socket = 3}.to_text()),
-          input_of(Birthright{.socket = 1023, .options = options}.to_text())};
+  return {input_of(ChildConfig{.socket = 3}.to_text()),
+          input_of(ChildConfig{.socket = 1023, .options = options}.to_text())};
 }
 
 bool run_export(const std::uint8_t* data, std::size_t size) {
@@ -151,8 +151,8 @@ std::vector<Input> safetensors_seeds() {
 
 /// What the `baton` command reads: the address of a node, and its answer.
 bool run_snapshot(const std::uint8_t* data, std::size_t size) {
-  if (const auto address = PeepholeAddress::from_text(std::string(data, data + size))) {
-    require(PeepholeAddress::from_text(address->to_text()) == address);
+  if (const auto address = InspectAddress::from_text(std::string(data, data + size))) {
+    require(InspectAddress::from_text(address->to_text()) == address);
     return true;
   }
   const auto snapshot = Snapshot::from_bytes(std::as_bytes(std::span(data, size)));
@@ -179,12 +179,12 @@ std::vector<Input> snapshot_seeds() {
       .pinned = {share}};
   require(Snapshot::from_bytes(full.to_bytes()).unwrap() == full);
   return {input_of(full.to_bytes()), input_of(Snapshot().to_bytes()),
-          input_of(PeepholeAddress{4026531836, 7, 0xabc}.to_text())};
+          input_of(InspectAddress{4026531836, 7, 0xabc}.to_text())};
 }
 
 }  // namespace
 
-const Target kBirthright{"birthright", run_birthright, birthright_seeds};
+const Target kChildConfig{"configuration", run_child_config, child_config_seeds};
 const Target kExport{"export", run_export, export_seeds};
 const Target kPacket{"packet", run_packet, packet_seeds};
 const Target kSafetensors{"safetensors", run_safetensors, safetensors_seeds};

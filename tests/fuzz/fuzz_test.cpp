@@ -7,7 +7,7 @@
 #include <cstring>
 #include <random>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "tests/fuzz/rogue.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "tests/support/support.hpp"
@@ -76,13 +76,13 @@ using detail::OutFrame;
 using testing::eventually;
 
 constexpr std::chrono::seconds kLong{30};
-constexpr detail::SeatId kLendingSeat = 1;
-constexpr detail::SeatId kBorrowingSeat = 2;
-constexpr detail::SeatId kFreshSeat = 3;
+constexpr detail::AccountId kLendingAccount = 1;
+constexpr detail::AccountId kBorrowingAccount = 2;
+constexpr detail::AccountId kFreshAccount = 3;
 
 struct Scene {
   Rogue& rogue;
-  detail::Mapping& journal;  // Of the seat through which the rogue borrows.
+  detail::Mapping& journal;  // Of the account through which the rogue borrows.
 };
 
 struct Misdeed {
@@ -101,10 +101,10 @@ detail::Fd unsealed(std::uint64_t size) {
   return memory;
 }
 
-void send_loan(Rogue& rogue, detail::SeatId seat, std::uint64_t offset, std::uint64_t size) {
+void send_loan(Rogue& rogue, detail::AccountId account, std::uint64_t offset, std::uint64_t size) {
   rogue.send([&](OutFrame& frame) {
     auto loan = frame.root().initLoans(1)[0];
-    loan.setSeat(seat);
+    loan.setAccount(account);
     loan.setOffset(offset);
     loan.setSize(size);
   });
@@ -114,7 +114,7 @@ void send_loan(Rogue& rogue, detail::SeatId seat, std::uint64_t offset, std::uin
 void send_place(Rogue& rogue, std::uint64_t offset, std::uint32_t placed) {
   rogue.send([&](OutFrame& frame) {
     auto loan = frame.root().initLoans(1)[0];
-    loan.setSeat(kLendingSeat);
+    loan.setAccount(kLendingAccount);
     loan.setOffset(offset);
     loan.setSize(64);
     auto place = frame.root().initPlaces(1)[0];
@@ -135,34 +135,34 @@ const Misdeed kMisdeeds[] = {
     {"GarbageInItsJournal", "journal is damaged",
      [](Scene at) {
        at.journal.at<std::atomic<std::uint64_t>>(Rogue::kJournalPage) = kGarbage;
-       at.rogue.knock();
+       at.rogue.send_wake_packet();
      }},
     {"DropOfAnUnknownBlock", "journal is damaged",
      [](Scene at) {
        detail::JournalWriter writer(std::move(at.journal));
        EXPECT_TRUE(writer.append({.kind = detail::Record::Kind::drop, .block = 1000}));
-       at.rogue.knock();
+       at.rogue.send_wake_packet();
      }},
     {"BlockPastItsPool", "no block of a pool",
-     [](Scene at) { send_loan(at.rogue, kLendingSeat, Rogue::kPoolBytes - 64, 65); }},
+     [](Scene at) { send_loan(at.rogue, kLendingAccount, Rogue::kPoolBytes - 64, 65); }},
     {"BlockThatWrapsAround", "no block of a pool",
-     [](Scene at) { send_loan(at.rogue, kLendingSeat, kFirstBlock, 0 - kFirstBlock); }},
-    {"BlockOverItsBell", "no block of a pool",
-     [](Scene at) { send_loan(at.rogue, kLendingSeat, 0, 64); }},
+     [](Scene at) { send_loan(at.rogue, kLendingAccount, kFirstBlock, 0 - kFirstBlock); }},
+    {"BlockOverItsNodeFutex", "no block of a pool",
+     [](Scene at) { send_loan(at.rogue, kLendingAccount, 0, 64); }},
     {"BlockPastItsSlab", "not in its slab",
      [](Scene at) {
-       at.rogue.offer_slab(kLendingSeat);
+       at.rogue.offer_slab(kLendingAccount);
        send_place(at.rogue, Rogue::kPoolBytes - 63, 0);
      }},
     {"UnknownSlab", "slab that was never introduced", [](Scene at) { send_place(at.rogue, 0, 0); }},
     {"PlaceOfNoLoan", "place is of no loan",
      [](Scene at) { send_place(at.rogue, kFirstBlock, 1); }},
-    {"UnknownSeat", "seat that was never introduced",
-     [](Scene at) { send_loan(at.rogue, kFreshSeat, kFirstBlock, 64); }},
-    {"UnknownLane", "lane that is not open",
-     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initMessage().setLane(1); }); }},
-    {"LaneOutOfRange", "lane is out of range",
-     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initOpen().setLane(~0U); }); }},
+    {"UnknownAccount", "account that was never introduced",
+     [](Scene at) { send_loan(at.rogue, kFreshAccount, kFirstBlock, 64); }},
+    {"UnknownFlow", "flow that is not open",
+     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initMessage().setFlow(1); }); }},
+    {"FlowOutOfRange", "flow is out of range",
+     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initOpen().setFlow(~0U); }); }},
     {"ReplyToNoRequest", "answers no request",
      [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initReply().setRequest(2); }); }},
     {"FailureOfNoRequest", "answers no request",
@@ -171,15 +171,15 @@ const Misdeed kMisdeeds[] = {
      [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initOrder().setOrder(99); }); }},
     {"UnsealedJournal", "not sealed",
      [](Scene at) {
-       at.rogue.offer_seat(at.rogue.self(), kFreshSeat, unsealed(Rogue::kJournalBytes));
+       at.rogue.offer_account(at.rogue.self(), kFreshAccount, unsealed(Rogue::kJournalBytes));
      }},
     {"UnsealedPool", "not sealed",
      [](Scene at) {
        const auto pool = unsealed(Rogue::kPoolBytes);
        const auto journal = Rogue::new_journal();
-       const std::array descriptors{at.rogue.self().door()->fd().get(), pool.get(), journal.get()};
+       const std::array descriptors{at.rogue.self().peer_socket()->fd().get(), pool.get(), journal.get()};
        detail::send_packet(at.rogue.socket(),
-                           {.kind = detail::Packet::Kind::seat, .node = 99, .seat = kFreshSeat},
+                           {.kind = detail::Packet::Kind::account, .node = 99, .account = kFreshAccount},
                            descriptors)
            .unwrap();
      }},
@@ -217,13 +217,13 @@ class BadPeer : public testing::Test, public ::testing::WithParamInterface<Misde
 
   void give_as(Rogue& rogue, char first) const {
     *rogue.blocks() = static_cast<std::byte>(first);
-    rogue.offer_seat(rogue.self(), kLendingSeat, Rogue::new_journal());
+    rogue.offer_account(rogue.self(), kLendingAccount, Rogue::new_journal());
     rogue.send([&](OutFrame& frame) { frame.root().initOpen().setActor(keeper.id().number); });
     rogue.send([](OutFrame& frame) {
       const auto tensor = TensorMut::on_heap<std::uint8_t>({1}).unwrap().freeze();
       frame.root().initMessage().setType(detail::wire_id<Tensor>());
       detail::Codec<Tensor>::write(frame.payload(), tensor);
-      lend_storages(frame, kLendingSeat);
+      lend_storages(frame, kLendingAccount);
     });
   }
 
@@ -244,9 +244,9 @@ TEST_P(BadPeer, LosesItsLinkAndNothingElseHappens) {
   {
     Rogue rogue(detail::random_id(), transport.self());
     rogue.say_hello();
-    auto journal = rogue.take_seat(kBorrowingSeat);
+    auto journal = rogue.take_account(kBorrowingAccount);
     ASSERT_TRUE(
-        detail::Lendable::from(*transport.ledger().try_allocate(64).unwrap()).lend(kBorrowingSeat));
+        detail::Lendable::from(*transport.ledger().try_allocate(64).unwrap()).lend(kBorrowingAccount));
     give_as(rogue, 'r');
     ASSERT_TRUE(eventually([&] { return keeper.ask(Tensor()).get(kLong).unwrap() == "ar"; }));
     ASSERT_FALSE(rogue.is_cut());

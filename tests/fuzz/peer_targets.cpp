@@ -5,7 +5,7 @@
 #include <functional>
 #include <map>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
 #include "baton/value.hpp"
 #include "tests/fuzz/rogue.hpp"
@@ -25,9 +25,9 @@ constexpr detail::NodeId kHonest = 2;
 /// Stands, in an input, for the id that the victim happens to have.
 constexpr detail::NodeId kVictim = 0x0123'4567'89ab'cdef;
 
-constexpr detail::SeatId kSeat = 1;
-constexpr detail::SeatId kOtherSeat = 2;
-constexpr detail::SeatId kHonestSeat = 3;
+constexpr detail::AccountId kAccount = 1;
+constexpr detail::AccountId kOtherAccount = 2;
+constexpr detail::AccountId kHonestAccount = 3;
 
 constexpr std::uint64_t kSink = 16;  // The first number that a node gives out.
 constexpr std::uint64_t kPoolBytes = std::uint64_t{4} << 20;
@@ -175,9 +175,9 @@ bool run_frame(const std::uint8_t* data, std::size_t size) {
   {
     Rogue rogue(kRogue, victim);
     rogue.say_hello();
-    rogue.offer_seat(rogue.self(), kSeat, Rogue::new_journal());
-    rogue.offer_seat(*victim, kOtherSeat, Rogue::new_journal());
-    rogue.offer_slab(kSeat);
+    rogue.offer_account(rogue.self(), kAccount, Rogue::new_journal());
+    rogue.offer_account(*victim, kOtherAccount, Rogue::new_journal());
+    rogue.offer_slab(kAccount);
     auto& words = rogue.ring().words;
     size = std::min(size, Ring::kBytes);
     std::copy_n(data, size, reinterpret_cast<std::uint8_t*>(words.data()));
@@ -197,11 +197,11 @@ bool run_frame(const std::uint8_t* data, std::size_t size) {
 
 using Build = std::function<void(OutFrame&)>;
 
-/// A ring that opens lane 0 to the sink and lane 1 to the directory, and goes on with `frames`.
+/// A ring that opens flow 0 to the sink and flow 1 to the directory, and goes on with `frames`.
 Input ring_of(std::vector<Build> frames) {
-  const auto open = [](std::uint32_t lane, std::uint64_t actor) {
+  const auto open = [](std::uint32_t flow, std::uint64_t actor) {
     return [=](OutFrame& frame) {
-      frame.root().initOpen().setLane(lane);
+      frame.root().initOpen().setFlow(flow);
       frame.root().getOpen().setActor(actor);
     };
   };
@@ -218,22 +218,22 @@ Input ring_of(std::vector<Build> frames) {
 }
 
 template <class M>
-void address(OutFrame& frame, std::uint32_t lane) {
+void address(OutFrame& frame, std::uint32_t flow) {
   auto message = frame.root().initMessage();
-  message.setLane(lane);
+  message.setFlow(flow);
   message.setType(detail::wire_id<M>());
   message.setRequest(2);
 }
 
 template <class M>
-void ask(OutFrame& frame, std::uint32_t lane, const M& message) {
-  address<M>(frame, lane);
+void ask(OutFrame& frame, std::uint32_t flow, const M& message) {
+  address<M>(frame, flow);
   detail::Codec<M>::write(frame.payload(), message);
-  lend_storages(frame, kSeat);
+  lend_storages(frame, kAccount);
 }
 
-void attach_ref(OutFrame& frame, detail::NodeId node, detail::SeatId seat) {
-  frame.root().initSeats(1).set(0, seat);
+void attach_ref(OutFrame& frame, detail::NodeId node, detail::AccountId account) {
+  frame.root().initAccounts(1).set(0, account);
   auto ref = frame.root().initRefs(1)[0];
   ref.setNode(node);
   ref.setActor(kSink);
@@ -244,13 +244,13 @@ void attach_ref(OutFrame& frame, detail::NodeId node, detail::SeatId seat) {
 
 std::vector<Input> frame_seeds() {
   const Build plain = [](OutFrame& frame) { ask(frame, 0, Value("plain")); };
-  const auto with_ref = [](detail::NodeId node, detail::SeatId seat) -> Build {
+  const auto with_ref = [](detail::NodeId node, detail::AccountId account) -> Build {
     return [=](OutFrame& frame) {
       const auto tensor = zeros().share();
       address<Value>(frame, 0);
       write_mixture(frame.payload(), tensor);
-      lend_storages(frame, kSeat);
-      attach_ref(frame, node, seat);
+      lend_storages(frame, kAccount);
+      attach_ref(frame, node, account);
     };
   };
   const auto order = [](detail::Command::Order what) -> Build {
@@ -260,14 +260,14 @@ std::vector<Input> frame_seeds() {
       command.setOrder(static_cast<std::uint8_t>(what));
       command.setRequest(4);
       frame.payload().reference(std::make_shared<detail::Attachment>());
-      attach_ref(frame, kRogue, kSeat);
+      attach_ref(frame, kRogue, kAccount);
     };
   };
   const Build spill_of_the_third = [](OutFrame& frame) {
     const auto lines_of_an_open = (frame.size() / detail::kCacheLine) + 1;
     frame.root().setSpill();
     auto loan = frame.root().initLoans(1)[0];
-    loan.setSeat(kSeat);
+    loan.setAccount(kAccount);
     loan.setOffset(PoolMemory::kFirstBlock + (((2 * lines_of_an_open) + 1) * detail::kCacheLine));
     loan.setSize(256);
   };
@@ -285,9 +285,9 @@ std::vector<Input> frame_seeds() {
   return {
       ring_of({in_a_slab}),
       ring_of({[](OutFrame& frame) { ask(frame, 0, sample()); }}),
-      ring_of({with_ref(kRogue, kSeat), with_ref(kVictim, kOtherSeat), with_ref(kHonest, 0)}),
+      ring_of({with_ref(kRogue, kAccount), with_ref(kVictim, kOtherAccount), with_ref(kHonest, 0)}),
       ring_of({plain, spill_of_the_third, [](OutFrame& frame) { frame.root().setDiscard(0); },
-               [](OutFrame& frame) { frame.root().setForget(kSeat); }}),
+               [](OutFrame& frame) { frame.root().setForget(kAccount); }}),
       ring_of({plain, order(probe), order(link), order(drain)}),
       ring_of({plain, [](OutFrame& frame) { frame.root().setRoom(); },
                [](OutFrame& frame) { frame.root().initLog().setText("a line"); },
@@ -299,7 +299,7 @@ std::vector<Input> frame_seeds() {
                [](OutFrame& frame) { ask(frame, 1, detail::ImportRequest{}); }})};
 }
 
-// The input is the journal of a seat to which four blocks and a token are lent. The owner holds the
+// The input is the journal of an account to which four blocks and a token are lent. The owner holds the
 // first block too, and an honest peer the second: nothing in the journal may free either.
 
 bool run_journal(const std::uint8_t* data, std::size_t size) {
@@ -307,14 +307,14 @@ bool run_journal(const std::uint8_t* data, std::size_t size) {
   detail::Ledger& ledger = owner->ledger();
   const Rogue rogue(kRogue, owner->self());
   const Rogue honest(kHonest, owner->self());
-  const auto journal = rogue.take_seat(kSeat);
-  static_cast<void>(rogue.take_seat(kOtherSeat));
-  static_cast<void>(honest.take_seat(kHonestSeat));
+  const auto journal = rogue.take_account(kAccount);
+  static_cast<void>(rogue.take_account(kOtherAccount));
+  static_cast<void>(honest.take_account(kHonestAccount));
   const auto allocate = [&] { return ledger.try_allocate(detail::kCacheLine).unwrap(); };
 
   std::vector blocks{allocate(), allocate(), allocate(), allocate(), ledger.make_token(1)};
-  for (const auto& block : blocks) require(detail::Lendable::from(*block).lend(kSeat));
-  require(detail::Lendable::from(*blocks[1]).lend(kHonestSeat));
+  for (const auto& block : blocks) require(detail::Lendable::from(*block).lend(kAccount));
+  require(detail::Lendable::from(*blocks[1]).lend(kHonestAccount));
   const std::array held{blocks[0]->data(), blocks[1]->data()};
   blocks.resize(1);
 
@@ -335,7 +335,7 @@ bool run_journal(const std::uint8_t* data, std::size_t size) {
   bury(kHonest);
   blocks.clear();
   const auto usage = ledger.usage();
-  require(usage.blocks == 0 && usage.seats == 0);
+  require(usage.blocks == 0 && usage.accounts == 0);
   owner->close();
   return offenders.empty();
 }
@@ -352,10 +352,10 @@ Input journal_of(const std::vector<Record>& records) {
 std::vector<Input> journal_seeds() {
   using enum Record::Kind;
   std::vector<Record> two_pages;
-  while (two_pages.size() < 260) two_pages.insert(two_pages.end(), {{lend, 2, kSeat}, {drop, 2}});
+  while (two_pages.size() < 260) two_pages.insert(two_pages.end(), {{lend, 2, kAccount}, {drop, 2}});
   return {journal_of({{drop, 0}, {drop, 1}, {drop, 2}, {drop, 4}}),
-          journal_of({{lend, 2, kHonestSeat}, {lend, 3, kOtherSeat}, {lend, 3, 99}, {drop, 3}}),
-          journal_of({{hold, 2}, {hold, 4}, {seal}, {lend, 2, kOtherSeat}, {drop, 2}, {drop, 4}}),
+          journal_of({{lend, 2, kHonestAccount}, {lend, 3, kOtherAccount}, {lend, 3, 99}, {drop, 3}}),
+          journal_of({{hold, 2}, {hold, 4}, {seal}, {lend, 2, kOtherAccount}, {drop, 2}, {drop, 4}}),
           journal_of(two_pages)};
 }
 

@@ -15,7 +15,7 @@ using detail::Socket;
 
 Rogue::Rogue(detail::NodeId id, std::shared_ptr<detail::Peer> victim) : victim_(std::move(victim)) {
   auto [inner, outer] = Socket::pair().unwrap();
-  inner_door_ = std::move(inner);
+  inner_peer_socket_ = std::move(inner);
   self_ = std::make_unique<detail::Peer>(
       id, 0, std::move(outer),
       PoolMemory::open(
@@ -30,26 +30,26 @@ void Rogue::say_hello(const Fd& memory) {
   socket_ = std::move(ours);
   memory_ = Mapping::map(memory, sizeof(detail::LinkMemory)).unwrap();
   writer_.emplace(ring());
-  self_->present(*victim_->door(), {.kind = Packet::Kind::hello}, &memory, &theirs.fd()).unwrap();
+  self_->present(*victim_->peer_socket(), {.kind = Packet::Kind::hello}, &memory, &theirs.fd()).unwrap();
 }
 
-void Rogue::offer_seat(const detail::Peer& owner, detail::SeatId seat, const Fd& journal) const {
-  owner.present(socket_, {.kind = Packet::Kind::seat, .seat = seat}, &journal).unwrap();
+void Rogue::offer_account(const detail::Peer& owner, detail::AccountId account, const Fd& journal) const {
+  owner.present(socket_, {.kind = Packet::Kind::account, .account = account}, &journal).unwrap();
 }
 
-void Rogue::offer_slab(detail::SeatId seat) const {
+void Rogue::offer_slab(detail::AccountId account) const {
   const auto memory = detail::create_shared_memory("baton-pinned", kPoolBytes).unwrap();
   const Packet packet{.kind = Packet::Kind::slab,
-                      .seat = seat,
-                      .slab = self_->pool().roster().enrol(1),
+                      .account = account,
+                      .slab = self_->pool().slab_list().enrol(1),
                       .size = kPoolBytes,
                       .text = detail::SlabTicket().to_bytes()};
   detail::send_packet(socket_, packet, std::array{memory.get()}).unwrap();
 }
 
-Mapping Rogue::take_seat(detail::SeatId seat) const {
+Mapping Rogue::take_account(detail::AccountId account) const {
   const auto journal = new_journal();
-  self_->present(*victim_->door(), {.kind = Packet::Kind::seat, .seat = seat}, &journal).unwrap();
+  self_->present(*victim_->peer_socket(), {.kind = Packet::Kind::account, .account = account}, &journal).unwrap();
   return detail::JournalCursor::map(journal).unwrap();
 }
 
@@ -62,7 +62,7 @@ void Rogue::send(detail::FunctionRef<void(detail::OutFrame&)> build) {
   build(frame);
   frame.copy_to(writer_->reserve(frame.size()));
   static_cast<void>(writer_->publish(frame.size()));
-  knock();
+  send_wake_packet();
 }
 
 void Rogue::scribble(std::uint64_t size, std::uint64_t word) {
@@ -70,23 +70,23 @@ void Rogue::scribble(std::uint64_t size, std::uint64_t word) {
   auto* words = reinterpret_cast<std::uint64_t*>(writer_->reserve(kWords * sizeof(word)));
   std::fill_n(words, kWords, word);
   std::atomic_ref(words[-1]).store(size);
-  knock();
+  send_wake_packet();
 }
 
-void Rogue::knock() const {
-  static_cast<void>(detail::send_packet(socket_, {.kind = Packet::Kind::knock}));
-  static_cast<void>(victim_->knock());
+void Rogue::send_wake_packet() const {
+  static_cast<void>(detail::send_packet(socket_, {.kind = Packet::Kind::wake}));
+  static_cast<void>(victim_->send_wake_packet());
 }
 
 std::byte* Rogue::blocks() const {
   return self_->pool().address(PoolMemory::kFirstBlock, 1).unwrap();
 }
 
-void lend_storages(detail::OutFrame& frame, detail::SeatId seat) {
+void lend_storages(detail::OutFrame& frame, detail::AccountId account) {
   const auto& storages = frame.table().storages;
   auto loans = frame.root().initLoans(static_cast<unsigned>(storages.size()));
   for (unsigned index = 0; index < storages.size(); ++index) {
-    loans[index].setSeat(seat);
+    loans[index].setAccount(account);
     loans[index].setBlock(index);
     loans[index].setOffset(PoolMemory::kFirstBlock);
     loans[index].setSize(storages[index].storage->size());

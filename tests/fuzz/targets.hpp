@@ -22,7 +22,7 @@ struct Target {
   std::vector<Input> (*seeds)();
 };
 
-extern const Target kBirthright;
+extern const Target kChildConfig;
 extern const Target kBridge;
 extern const Target kExport;
 extern const Target kFrame;
@@ -34,7 +34,7 @@ extern const Target kSnapshot;
 extern const Target kTicket;
 
 inline std::vector<Target> all_targets() {
-  return {kBirthright, kBridge,  kExport,      kFrame,    kJournal,
+  return {kChildConfig, kBridge,  kExport,      kFrame,    kJournal,
           kPacket,     kPayload, kSafetensors, kSnapshot, kTicket};
 }
 

@@ -1,11 +1,11 @@
 /* The claims on a pool that outlives its owner's ledger, and the sweeps that give its pages back.
- * transport/src/claims.hpp describes them.
+ * transport/src/memory/claims.hpp describes them.
  *
  * One page stands for all, since no rule relates two. The owner holds it at first. Each step is one
  * system call or one access to shared memory, so a process may be stopped or killed between any two.
  *
- *   LENDERS, HOLDERS  for each seat, the processes at the two ends of its link; 0 is the owner
- *   SEATS, PROCESSES  how many of each that makes (at most 4 seats)
+ *   LENDERS, HOLDERS  for each account, the processes at the two ends of its link; 0 is the owner
+ *   ACCOUNTS, PROCESSES  how many of each that makes (at most 4 accounts)
  *   SENDS, KILLS      the most frames and deaths in one history
  *   SHORTAGES         how often a claim may be impossible to make, or no slot be free
  *   SHUTDOWNS         1 if the owner may shut down in good order
@@ -17,7 +17,7 @@
  */
 
 #define owner_has_an_open_claim     1  /* claims: punched_early */
-#define send_the_claim_with_a_seat  2  /* claims: punched_early */
+#define send_the_claim_with_a_account  2  /* claims: punched_early */
 #define count_each_open_claim       3  /* claims: punched_early */
 #define count_after_locking         4  /* claims: punched_early */
 #define give_up_without_a_claim     5  /* claims: punched_early */
@@ -48,27 +48,27 @@
 /* ---- The state ---- */
 
 #define OWNER 0
-#define ANY_SEAT(test)    (test(0) || test(1 % SEATS) || test(2 % SEATS) || test(3 % SEATS))
+#define ANY_ACCOUNT(test)    (test(0) || test(1 % ACCOUNTS) || test(2 % ACCOUNTS) || test(3 % ACCOUNTS))
 #define ANY_PROCESS(test) (test(0) || test(1 % PROCESSES) || test(2 % PROCESSES) || test(3 % PROCESSES))
 
-byte lender[SEATS] = { LENDERS };
-byte holder[SEATS] = { HOLDERS };
+byte lender[ACCOUNTS] = { LENDERS };
+byte holder[ACCOUNTS] = { HOLDERS };
 byte sends = SENDS, kills = KILLS, shortages = SHORTAGES, shutdowns = SHUTDOWNS;
 
 /* In the kernel and in the pool's file. */
 bool dead[PROCESSES];
 bool owner_locks = RULE(owner_has_an_open_claim);
-bool locks[SEATS];      /* The seat's open claim. */
+bool locks[ACCOUNTS];      /* The account's open claim. */
 bool marked[PROCESSES]; /* The page's bit in that process's bitmap, which a death leaves set. */
 byte epoch;
 bool complete = true;
 bool punched;
 
-/* How far a seat has come. Its claim is the lender's until `usable`, and then the holder's. */
+/* How far an account has come. Its claim is the lender's until `usable`, and then the holder's. */
 mtype = { fresh, claiming, claimed, usable, ending, marking, exact, stuck_open };
-mtype stage[SEATS] = fresh;
-bool in_flight[SEATS]; /* A frame with the page. */
-bool loan[SEATS];      /* The holder has the page through this seat, decoded or not. */
+mtype stage[ACCOUNTS] = fresh;
+bool in_flight[ACCOUNTS]; /* A frame with the page. */
+bool loan[ACCOUNTS];      /* The holder has the page through this account, decoded or not. */
 
 bool owner_holds = true;
 mtype ledger = usable; /* Then `marking` and `exact`, as its owner shuts down. */
@@ -76,13 +76,13 @@ bool sweep_due[PROCESSES];
 
 #define OWNER_ENDED     (dead[OWNER] || ledger != usable)
 #define LOCKS(s)        locks[s]
-#define ANY_OPEN        (owner_locks || ANY_SEAT(LOCKS))
+#define ANY_OPEN        (owner_locks || ANY_ACCOUNT(LOCKS))
 #define HAS_OR_AWAITS(s) (!dead[holder[s]] && (loan[s] || in_flight[s]))
-#define HELD            ((owner_holds && !dead[OWNER]) || ANY_SEAT(HAS_OR_AWAITS))
+#define HELD            ((owner_holds && !dead[OWNER]) || ANY_ACCOUNT(HAS_OR_AWAITS))
 #define LENDER_LOAN(t)  (holder[t] == lender[s] && loan[t])
-#define LENDER_HOLDS    ((lender[s] == OWNER && owner_holds) || ANY_SEAT(LENDER_LOAN))
+#define LENDER_HOLDS    ((lender[s] == OWNER && owner_holds) || ANY_ACCOUNT(LENDER_LOAN))
 #define EXACT_LOAN(t)   (holder[t] == p && loan[t] && (stage[t] == marking || stage[t] == exact))
-#define EXACTLY_HELD    ((p == OWNER && owner_holds && ledger != usable) || ANY_SEAT(EXACT_LOAN))
+#define EXACTLY_HELD    ((p == OWNER && owner_holds && ledger != usable) || ANY_ACCOUNT(EXACT_LOAN))
 #define ALIVE(q)        !dead[q]
 
 /* A claim has ended and its holder cannot sweep: the others learn of that from the kernel. */
@@ -115,7 +115,7 @@ proctype lend(byte s) {
        stage[s] = usable;
        if
        :: dead[holder[s]] -> locks[s] = false; tell_everyone()
-       :: else -> locks[s] = locks[s] && RULE(send_the_claim_with_a_seat)
+       :: else -> locks[s] = locks[s] && RULE(send_the_claim_with_a_account)
        fi }
   :: d_step { !dead[lender[s]] && stage[s] == usable && sends > 0 && LENDER_HOLDS && !in_flight[s] ->
        sends--; in_flight[s] = true }
@@ -183,7 +183,7 @@ proctype sweep() {
 inline die(p) {
   kills--; dead[p] = true;
   owner_locks = owner_locks && p != OWNER;
-  for (i : 0 .. SEATS - 1) {
+  for (i : 0 .. ACCOUNTS - 1) {
     if
     :: stage[i] == claiming || stage[i] == claimed -> locks[i] = locks[i] && lender[i] != p
     :: else -> locks[i] = locks[i] && holder[i] != p
@@ -197,7 +197,7 @@ init {
   atomic {
     run own();
     run sweep();
-    for (i : 0 .. SEATS - 1) { run lend(i); run hold(i, holder[i]) }
+    for (i : 0 .. ACCOUNTS - 1) { run lend(i); run hold(i, holder[i]) }
     i = 0
   }
   do

@@ -35,7 +35,7 @@ inline publish(to, which) {
   fi
 }
 
-/* The owner lends block `b`, to which it has a handle, to seat `s`. */
+/* The owner lends block `b`, to which it has a handle, to account `s`. */
 proctype OwnerLends(byte b, s) {
   do
   :: d_step { owned[b] && !told_holder[s] && link_up[s] ->
@@ -48,24 +48,24 @@ proctype OwnerLends(byte b, s) {
   od
 }
 
-/* A relay forwards block `b`, which it holds through seat `via`, to seat `s`. */
+/* A relay forwards block `b`, which it holds through account `via`, to account `s`. */
 proctype RelayLends(byte via, b, s) {
   do
   :: d_step { held(via, b) > 0 && !told_holder[s] && (link_up[s] || !RULE(shut_link_first)) ->
        told_holder[s] = true; offered[s] = true }
 
-  /* A send to a locked door, or a dead owner's, fails for good, which counts as done. */
+  /* A send to a locked peer socket, or a dead owner's, fails for good, which counts as done. */
   :: d_step { held(via, b) > 0 && !told_owner[s] && (told_holder[s] || !RULE(tell_holder_first)) ->
        told_owner[s] = true;
        if
-       :: alive[OWNER] && !locked -> door ! s
+       :: alive[OWNER] && !locked -> peer_socket ! s
        :: else
        fi }
 
   :: d_step { held(via, b) > 0 && may_send(s) && has_room(via) ->
        sends--;
        if
-       :: holder[s] == OWNER && !RULE(return_through_a_seat)
+       :: holder[s] == OWNER && !RULE(return_through_a_account)
        :: else -> journal[via] ! lend, b, s
        fi;
        unpublished[s] = b }
@@ -118,7 +118,7 @@ proctype Holder(byte s) {
   :: d_step { nempty(ring[s]) && holding[s] != absent ->
        ring[s] ? block;
        if
-       :: holder[s] == OWNER && !RULE(return_through_a_seat) -> owned[block] = true
+       :: holder[s] == OWNER && !RULE(return_through_a_account) -> owned[block] = true
        :: else -> held(s, block)++
        fi }
 
@@ -134,7 +134,7 @@ proctype Holder(byte s) {
        stop_accepting(s) }
 
   :: d_step { nempty(queue[s]) && nfull(journal[s]) ->
-       queue[s] ? kind, block, seat; journal[s] ! kind, block, seat }
+       queue[s] ? kind, block, account; journal[s] ! kind, block, account }
 
   /* Nobody reads a dead owner's journals, so a full one must not hold up a forward. */
   :: d_step { !alive[OWNER] && nempty(journal[s]) && RULE(stop_writing_to_a_dead_owner) ->
@@ -150,15 +150,15 @@ proctype Holder(byte s) {
 
 /* ---- Owning ---- */
 
-#define hung_up(s) (!alive[holder[s]] || (!link_up[s] && !RULE(door_outlives_links)))
+#define hung_up(s) (!alive[holder[s]] || (!link_up[s] && !RULE(peer_socket_outlives_links)))
 
-/* A lend to an unknown seat waits until the door has been drained, however long that takes. */
-#define door_drained \
-  (len(door) == 0 || !RULE(drain_door_on_unknown_seat) || \
+/* A lend to an unknown account waits until the peer socket has been drained, however long that takes. */
+#define peer_socket_drained \
+  (len(peer_socket) == 0 || !RULE(drain_peer_socket_on_unknown_account) || \
    (table_full[OWNER] && !RULE(wait_for_descriptors)))
-/* Once the door is locked, that seat may be one that it turned away, and not one that is retired. So
+/* Once the peer socket is locked, that account may be one that it turned away, and not one that is retired. So
  * the record is never read, and its block stays out of use until the ledger closes. */
-#define unknown_means_retired (door_drained && (!locked || !RULE(stop_at_seat_turned_away)))
+#define unknown_means_retired (peer_socket_drained && (!locked || !RULE(stop_at_account_turned_away)))
 #define lends_to_unknown(to) (!has_account(to) && journal[s] ? [lend, _, eval(to)])
 
 inline apply_seal(at) {
@@ -173,13 +173,13 @@ inline retire(at) {
 
 proctype Account(byte s) {
   do
-  :: d_step { door ? [eval(s)] && !table_full[OWNER] -> door ? _; account[s] = open }
+  :: d_step { peer_socket ? [eval(s)] && !table_full[OWNER] -> peer_socket ? _; account[s] = open }
 
   :: d_step { has_account(s) && len(journal[s]) > 0 &&
-              (unknown_means_retired || !ANY_SEAT(lends_to_unknown)) ->
-       journal[s] ? kind, block, seat;
+              (unknown_means_retired || !ANY_ACCOUNT(lends_to_unknown)) ->
+       journal[s] ? kind, block, account;
        if
-       :: kind == lend -> credit(seat, block)
+       :: kind == lend -> credit(account, block)
        :: kind == drop ->
             count(s, block) = (count(s, block) > 0 || RULE(counts_are_signed) ->
                                count(s, block) - 1 : 0)
@@ -195,7 +195,7 @@ proctype Account(byte s) {
   :: d_step { account[s] == sealed && (!ANY_BLOCK(counted_here) || !RULE(read_on_after_seal)) ->
        retire(s) }
 
-  :: d_step { has_account(s) && hung_up(s) && RULE(retire_on_hang_up) && len(door) == 0 &&
+  :: d_step { has_account(s) && hung_up(s) && RULE(retire_on_hang_up) && len(peer_socket) == 0 &&
               (len(journal[s]) == 0 || !RULE(drain_journal_before_retiring)) ->
        retire(s) }
   od
@@ -206,7 +206,7 @@ proctype Block(byte b) {
   :: d_step { owned[b] -> owned[b] = false }
 
 #define counted_in(s) (count(s, b) != 0)
-  :: d_step { alive[OWNER] && !free[b] && !owned[b] && !ANY_SEAT(counted_in) ->
+  :: d_step { alive[OWNER] && !free[b] && !owned[b] && !ANY_ACCOUNT(counted_in) ->
        check_unused(b);
        free[b] = true }
   od
@@ -218,7 +218,7 @@ proctype Block(byte b) {
 inline kill(victim) {
   alive[victim] = false;
   table_full[victim] = false;
-  for (k : 0 .. SEATS - 1) {
+  for (k : 0 .. ACCOUNTS - 1) {
     if
     :: lender[k] == victim ->
          link_up[k] = false; told_holder[k] = false; told_owner[k] = false; unpublished[k] = NONE
@@ -237,8 +237,8 @@ inline kill(victim) {
   :: victim == OWNER ->
        for (i : 0 .. BLOCKS - 1) { owned[i] = false }
        do
-       :: nempty(door) -> door ? _
-       :: empty(door) -> break
+       :: nempty(peer_socket) -> peer_socket ? _
+       :: empty(peer_socket) -> break
        od
   :: else
   fi;
@@ -247,12 +247,12 @@ inline kill(victim) {
 
 /* A descriptor table that is full matters only while an introduction waits for it. */
 #define offered_to_p(s) (offered[s] && holder[s] == p)
-#define awaits_descriptor (ANY_SEAT(offered_to_p) || (p == OWNER && len(door) > 0))
+#define awaits_descriptor (ANY_ACCOUNT(offered_to_p) || (p == OWNER && len(peer_socket) > 0))
 
-/* The descriptors that fill the owner's table may be the doors of dead holders. Then no room comes
- * unless it closes each on hang-up, even though it must put off retiring their seats. */
+/* The descriptors that fill the owner's table may be the peer sockets of dead holders. Then no room comes
+ * unless it closes each on hang-up, even though it must put off retiring their accounts. */
 #define holder_is_dead(s) (has_account(s) && !alive[holder[s]])
-#define room_comes (p != OWNER || RULE(close_door_on_hang_up) || !ANY_SEAT(holder_is_dead))
+#define room_comes (p != OWNER || RULE(close_peer_socket_on_hang_up) || !ANY_ACCOUNT(holder_is_dead))
 
 proctype Process(byte p) {
   do
@@ -263,7 +263,7 @@ proctype Process(byte p) {
   od
 }
 
-/* The owner locks its door, and later closes its ledger. After that it reuses no block, as if dead.
+/* The owner locks its peer socket, and later closes its ledger. After that it reuses no block, as if dead.
  * Its other threads may allocate in between. */
 proctype Shutdown() {
   d_step { shutdowns > 0 && alive[OWNER] -> shutdowns--; locked = true }
@@ -290,7 +290,7 @@ init {
     run Shutdown();
 #endif
     for (b : 0 .. BLOCKS - 1) { run Block(b); run Reuse(b) }
-    for (s : 0 .. SEATS - 1) {
+    for (s : 0 .. ACCOUNTS - 1) {
       run Link(s); run Publisher(s); run Holder(s); run Account(s);
       for (b : 0 .. BLOCKS - 1) {
         run Handle(s, b);
@@ -298,7 +298,7 @@ init {
         :: direct(s) -> run OwnerLends(b, s)
         :: else
         fi;
-        for (via : 0 .. SEATS - 1) {
+        for (via : 0 .. ACCOUNTS - 1) {
           if
           :: !direct(s) && holder[via] == lender[s] -> run RelayLends(via, b, s)
           :: else

@@ -11,7 +11,7 @@ set -euo pipefail
 
 readonly search=${1:?name a search} rule=${2:-} expected=${3:-}
 
-# Seat n lends from the nth of the lenders to the nth of the holders. Process 0 is the owner.
+# Account n lends from the nth of the lenders to the nth of the holders. Process 0 is the owner.
 #                lenders  holders  blocks journal sends kills cuts shortages reuses shutdowns
 declare -Ar small=(
   [relay]="      0,1      1,2      1      1       3     1     1    1         0      0"
@@ -45,10 +45,10 @@ if [[ ${BATON_SOAK:-} == 1 && -z $rule ]]; then
   size=${large[$search]} optimize=-O2 table_bits=24
 fi
 read -r lenders holders blocks journal sends kills cuts shortages reuses shutdowns <<<"$size"
-seats=$(tr , '\n' <<<"$holders" | wc -l)
+accounts=$(tr , '\n' <<<"$holders" | wc -l)
 last_process=$(tr , '\n' <<<"$holders" | sort -n | tail -n 1)
 defines=(
-  "-DLENDERS=$lenders" "-DHOLDERS=$holders" "-DSEATS=$seats" "-DPROCESSES=$((last_process + 1))"
+  "-DLENDERS=$lenders" "-DHOLDERS=$holders" "-DSEATS=$accounts" "-DPROCESSES=$((last_process + 1))"
   "-DBLOCKS=$blocks" "-DJOURNAL=$journal" "-DSENDS=$sends" "-DKILLS=$kills" "-DCUTS=$cuts"
   "-DSHORTAGES=$shortages" "-DREUSES=$reuses" "-DSHUTDOWNS=$shutdowns"
   "-DWITHOUT=${rule:-0}" ${expected:+"-DONLY=$expected"}

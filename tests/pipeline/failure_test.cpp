@@ -1,7 +1,7 @@
 #include <mutex>
 #include <random>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "tests/pipeline/roles.hpp"
 #include "tests/support/process.hpp"
 

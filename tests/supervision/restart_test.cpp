@@ -542,8 +542,8 @@ TEST_F(Scribes, LinkThatALiveReceiverCutsLosesOnlyTheTellsThatItHadNotRead) {
 TEST_F(Scribes, TellThatTheActorDoesNotAcceptIsReported) {
   for (const auto& scribe : {unsupervised(false), supervised(true)}) {
     const auto before = lost();
-    detail::Parcel<std::string> stray("no such message");
-    detail::send(detail::RefAccess::pin(scribe), stray, Timeout::never()).unwrap();
+    detail::TypedEnvelope<std::string> stray("no such message");
+    detail::send(detail::RefAccess::strong_ref(scribe), stray, Timeout::never()).unwrap();
     scribe.ask(0).get().unwrap();
     EXPECT_EQ(lost() - before, 1);
   }

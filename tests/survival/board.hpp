@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 
-#include "transport/src/shared_memory.hpp"
+#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::test {
 

@@ -9,7 +9,7 @@
 #include "tests/support/support.hpp"
 #include "tests/survival/board.hpp"
 #include "tests/survival/role.hpp"
-#include "transport/src/crash_point.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::test {
 namespace {

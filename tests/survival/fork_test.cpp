@@ -14,8 +14,8 @@
 #include "tests/support/process.hpp"
 #include "tests/support/support.hpp"
 #include "tests/survival/keeper.hpp"
-#include "transport/src/lendable.hpp"
-#include "transport/src/peer.hpp"
+#include "transport/src/ledger/lendable.hpp"
+#include "transport/src/peer/peer.hpp"
 
 namespace baton::test {
 namespace {
@@ -165,7 +165,7 @@ TEST_F(Fork, GrandchildKeepsWhatBothItsElderProcessesDrop) {
   EXPECT_TRUE(comes_clean(remote));
 }
 
-TEST_F(Fork, ChildOfAStoppedOwnersHolderIsSafeOnceThatOnesDoorIsFull) {
+TEST_F(Fork, ChildOfAStoppedOwnersHolderIsSafeOnceThatOnesPeerSocketIsFull) {
   const auto remote = spawn_keeper(node());
   ask(remote, Make{});
   auto tensors = ask(remote, Surrender{});
@@ -173,7 +173,7 @@ TEST_F(Fork, ChildOfAStoppedOwnersHolderIsSafeOnceThatOnesDoorIsFull) {
   suspend(pid);
   const auto owner =
       detail::Lendable::from(*detail::TensorAccess::storage(tensors[0].tensor)).owner();
-  while (detail::send_packet(*owner->door(), {.kind = detail::Packet::Kind::knock})) {
+  while (detail::send_packet(*owner->peer_socket(), {.kind = detail::Packet::Kind::wake})) {
   }
   std::optional<SteppedChild> child(
       std::in_place, std::vector<std::function<bool()>>{[&] { return tensors[0].is_intact(); }});

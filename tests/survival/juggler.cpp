@@ -1,7 +1,7 @@
 #include "tests/survival/juggler.hpp"
 
 #include "tests/survival/board.hpp"
-#include "transport/src/ring.hpp"
+#include "transport/src/memory/ring.hpp"
 
 namespace baton::test {
 namespace {

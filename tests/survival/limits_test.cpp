@@ -101,7 +101,7 @@ TEST_F(Limits, FullJournalBlocksNoDropAndRecovers) {
   const auto other = spawn();
   ask(owner, Make{.count = kTensors});
   {
-    // A sender makes the seat's journal, and this one gets room for 510 records.
+    // A sender makes the account's journal, and this one gets room for 510 records.
     const auto tensors = ask(owner, Surrender{});
     const SoftLimit limit(0, RLIMIT_FSIZE, 3 * 4096);
     ask(holder, Keep{tensors});

@@ -12,7 +12,7 @@
 #include "tests/support/process.hpp"
 #include "tests/support/support.hpp"
 #include "tests/survival/keeper.hpp"
-#include "transport/src/shared_memory.hpp"
+#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::test {
 namespace {

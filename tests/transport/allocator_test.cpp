@@ -1,4 +1,4 @@
-#include "transport/src/allocator.hpp"
+#include "transport/src/memory/allocator.hpp"
 
 #include <gtest/gtest.h>
 
@@ -7,7 +7,7 @@
 #include <map>
 
 #include "tests/transport/property.hpp"
-#include "transport/src/shared_memory.hpp"
+#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 namespace {

@@ -1,6 +1,6 @@
 // Claims and sweeps, with the test as every holder.
 
-#include "transport/src/claims.hpp"
+#include "transport/src/memory/claims.hpp"
 
 #include <gtest/gtest.h>
 #include <unistd.h>
@@ -12,7 +12,7 @@
 
 #include "tests/support/process.hpp"
 #include "tests/transport/property.hpp"
-#include "transport/src/transport.hpp"
+#include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {
 namespace {

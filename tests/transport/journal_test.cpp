@@ -1,4 +1,4 @@
-#include "transport/src/journal.hpp"
+#include "transport/src/memory/journal.hpp"
 
 #include <gtest/gtest.h>
 
@@ -44,8 +44,8 @@ struct JournalEnds {
   bool read(std::uint64_t count) {
     for (; count != 0; --count, reader.pop()) {
       const auto record = reader.peek();
-      const auto [kind, block, seat] = numbered(taken++);
-      if (!record || record->kind != kind || record->block != block || record->seat != seat) {
+      const auto [kind, block, account] = numbered(taken++);
+      if (!record || record->kind != kind || record->block != block || record->account != account) {
         return false;
       }
     }
@@ -93,18 +93,18 @@ TEST(Journal, GrowsToAMillionRecordsAndRecoversFromThat) {
   EXPECT_TRUE(ends.write(1000) && ends.read_all());
 }
 
-TEST(Journal, KnocksOnceWhenAskedWhenUrgentAndWhenFarAhead) {
+TEST(Journal, WakesTheOwnerOnceWhenAskedWhenUrgentAndWhenFarAhead) {
   JournalEnds ends(journal_of(64));
-  EXPECT_FALSE(ends.writer.should_knock(false));
-  EXPECT_TRUE(ends.writer.should_knock(true));
-  EXPECT_FALSE(ends.writer.should_knock(true));
+  EXPECT_FALSE(ends.writer.should_wake_owner(false));
+  EXPECT_TRUE(ends.writer.should_wake_owner(true));
+  EXPECT_FALSE(ends.writer.should_wake_owner(true));
 
   ends.reader.listen(true);
-  EXPECT_TRUE(ends.writer.should_knock(false));
-  EXPECT_FALSE(ends.writer.should_knock(false));
+  EXPECT_TRUE(ends.writer.should_wake_owner(false));
+  EXPECT_FALSE(ends.writer.should_wake_owner(false));
 
   ends.reader.listen(false);
-  while (ends.write(1) && !ends.writer.should_knock(false)) continue;
+  while (ends.write(1) && !ends.writer.should_wake_owner(false)) continue;
   EXPECT_EQ(ends.written, (16 * kRecordsPerChunk) + 1);
 }
 

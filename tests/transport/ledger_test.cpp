@@ -4,7 +4,7 @@
 
 #include "tests/support/process.hpp"
 #include "tests/support/support.hpp"
-#include "transport/src/transport.hpp"
+#include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {
 namespace {
@@ -14,31 +14,31 @@ using enum Record::Kind;
 class LedgerRules : public ::testing::Test {
  protected:
   struct Holder {
-    void write(Record::Kind kind, BlockId block = 0, SeatId to = 0) {
+    void write(Record::Kind kind, BlockId block = 0, AccountId to = 0) {
       ASSERT_TRUE(journal.append({kind, block, to}));
     }
 
     std::shared_ptr<Transport> node;
-    SeatId seat;
+    AccountId account;
     JournalWriter journal;
   };
 
   ~LedgerRules() override { owner_->close(); }
 
-  /// Leaves the introduction in the owner's door, if that takes it.
+  /// Leaves the introduction in the owner's peer socket, if that takes it.
   Holder introduce() {
     auto node = Transport::create(4096).unwrap();
     const auto memory = create_journal().unwrap();
-    const auto seat = random_id();
-    static_cast<void>(node->self()->present(*owner_->self()->door(),
-                                            {.kind = Packet::Kind::seat, .seat = seat}, &memory));
-    return {std::move(node), seat, JournalWriter(JournalCursor::map(memory).unwrap())};
+    const auto account = random_id();
+    static_cast<void>(node->self()->present(*owner_->self()->peer_socket(),
+                                            {.kind = Packet::Kind::account, .account = account}, &memory));
+    return {std::move(node), account, JournalWriter(JournalCursor::map(memory).unwrap())};
   }
 
   /// A block that `holder` alone has.
   BlockId give(const Holder& holder) {
     const auto block = ledger().try_allocate(64).unwrap();
-    EXPECT_TRUE(Lendable::from(*block).lend(holder.seat));
+    EXPECT_TRUE(Lendable::from(*block).lend(holder.account));
     return Lendable::from(*block).id();
   }
 
@@ -58,17 +58,17 @@ TEST_F(LedgerRules, DropThatIsReadBeforeItsLendFreesNothing) {
   const auto block = give(relay);
   consumer.write(drop, block);
   EXPECT_EQ(live_blocks(), 1U);
-  relay.write(lend, block, consumer.seat);
+  relay.write(lend, block, consumer.account);
   EXPECT_EQ(live_blocks(), 1U);
   relay.write(drop, block);
   EXPECT_EQ(live_blocks(), 0U);
 }
 
-TEST_F(LedgerRules, LastLoanOfADeadRelayCountsThoughItsSeatIsStillInTheDoor) {
+TEST_F(LedgerRules, LastLoanOfADeadRelayCountsThoughItsAccountIsStillInThePeerSocket) {
   auto relay = introduce();
   const auto block = give(relay);
   auto consumer = introduce();
-  relay.write(lend, block, consumer.seat);
+  relay.write(lend, block, consumer.account);
   bury(relay);
   EXPECT_EQ(live_blocks(), 1U);
   consumer.write(drop, block);
@@ -87,7 +87,7 @@ TEST_F(LedgerRules, SealKeepsWhatIsListedAndRefusesLaterLoans) {
   EXPECT_EQ(live_blocks(), 1U);
   holder.write(drop, held);
   EXPECT_EQ(live_blocks(), 0U);
-  EXPECT_EQ(ledger().usage().seats, 0U);
+  EXPECT_EQ(ledger().usage().accounts, 0U);
 }
 
 TEST_F(LedgerRules, HolderThatNamesNoLiveBlockKeepsItsLoansUntilItIsGone) {
@@ -104,9 +104,9 @@ TEST_F(LedgerRules, HolderThatNamesNoLiveBlockKeepsItsLoansUntilItIsGone) {
 TEST_F(LedgerRules, BlockForwardedWhileItsOwnerShutsDownIsNotUsedAgain) {
   auto relay = introduce();
   const auto block = give(relay);
-  owner().door().lock_out();
+  owner().peer_socket().lock_out();
   const auto consumer = introduce();
-  relay.write(lend, block, consumer.seat);
+  relay.write(lend, block, consumer.account);
   relay.write(drop, block);
   EXPECT_EQ(live_blocks(), 1U);
 }
@@ -116,7 +116,7 @@ TEST_F(LedgerRules, OwnerWithoutDescriptorsGetsBackThoseOfADeadHolder) {
   auto relay = introduce();
   const auto block = give(relay);
   const auto consumer = introduce();
-  relay.write(lend, block, consumer.seat);
+  relay.write(lend, block, consumer.account);
   bury(relay);
   {
     const test::SoftLimit limit(0, RLIMIT_NOFILE, 1);

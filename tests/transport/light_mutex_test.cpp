@@ -1,4 +1,4 @@
-#include "transport/src/light_mutex.hpp"
+#include "transport/src/os/light_mutex.hpp"
 
 #include <gtest/gtest.h>
 

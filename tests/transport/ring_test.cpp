@@ -1,4 +1,4 @@
-#include "transport/src/ring.hpp"
+#include "transport/src/memory/ring.hpp"
 
 #include <gtest/gtest.h>
 

@@ -80,9 +80,9 @@ class Context {
   template <class A = void>
   [[nodiscard]] auto self() const {
     if constexpr (std::is_void_v<A>) {
-      return detail::RefAccess::make<AnyRef>(pin_self(nullptr));
+      return detail::RefAccess::make<AnyRef>(strong_ref_self(nullptr));
     } else {
-      return detail::RefAccess::make<ActorRef<A>>(pin_self(&detail::kTypeTag<A>));
+      return detail::RefAccess::make<ActorRef<A>>(strong_ref_self(&detail::kTypeTag<A>));
     }
   }
 
@@ -151,26 +151,26 @@ class Context {
  private:
   friend detail::Actor;
   friend detail::ContextAccess;
-  using Errand = detail::UniqueFunction<void()>;
+  using Closure = detail::UniqueFunction<void()>;
 
   explicit Context(detail::Actor& actor) noexcept : actor_(actor) {}
 
   template <class M>
   void post(const AnyRef& to, M&& message) {
-    detail::Parcel<M> parcel(std::forward<M>(message));
-    post_letter(detail::RefAccess::pin(to), parcel);
+    detail::TypedEnvelope<M> typed(std::forward<M>(message));
+    post_envelope(detail::RefAccess::strong_ref(to), typed);
   }
 
   template <class Function>
-  Errand bind(Function function) {
+  Closure bind(Function function) {
     return [this, call = std::move(function)]() mutable { detail::call_with_context(call, *this); };
   }
 
-  [[nodiscard]] detail::PinPtr pin_self(const void* type) const;
-  void post_letter(const detail::PinPtr& to, detail::Letter letter);
-  void when_ready(const std::shared_ptr<detail::ReplySlot>& slot, Errand errand);
+  [[nodiscard]] detail::StrongRefPtr strong_ref_self(const void* type) const;
+  void post_envelope(const detail::StrongRefPtr& to, detail::EnvelopeOffer offered);
+  void when_ready(const std::shared_ptr<detail::ReplySlot>& slot, Closure closure);
   std::pair<detail::Responder, std::shared_ptr<detail::ReplySlot>> make_slot();
-  TimerId start_timer(Timeout delay, bool repeat, Errand errand);
+  TimerId start_timer(Timeout delay, bool repeat, Closure closure);
 
   detail::Actor& actor_;
 };
@@ -180,9 +180,9 @@ namespace detail {
 struct ContextAccess {
   static Actor& actor(Context& context) noexcept { return context.actor_; }
 
-  /// As `Context::tell`, to anything that has a pin.
-  static void post(Context& context, const PinPtr& to, Letter letter) {
-    context.post_letter(to, letter);
+  /// As `Context::tell`, to anything that has a strong ref.
+  static void post(Context& context, const StrongRefPtr& to, EnvelopeOffer offered) {
+    context.post_envelope(to, offered);
   }
 
   /// As `Actor::expire`.

@@ -29,8 +29,8 @@ struct ExportKey {
 
 using Exportable = std::variant<Tensor, SharedTensor>;
 
-Result<void> expose(Core& core, std::string_view name, PinPtr pin, Protocol offered);
-Result<PinPtr> lookup(Core& core, std::string_view address, std::string_view name,
+Result<void> expose(Core& core, std::string_view name, StrongRefPtr strong_ref, Protocol offered);
+Result<StrongRefPtr> lookup(Core& core, std::string_view address, std::string_view name,
                       const Protocol& wanted, Timeout timeout);
 Result<TensorExport> export_tensor(Core& core, Exportable tensor);
 /// The envelope holds the kind of tensor that was exported.
@@ -82,7 +82,7 @@ class [[nodiscard("dropping it withdraws the tensor")]] TensorExport {
 
 template <class Ref>
 Result<void> Node::expose(std::string_view name, const Ref& ref) const {
-  return detail::expose(core(), name, detail::RefAccess::pin(ref), detail::protocol_of_ref<Ref>());
+  return detail::expose(core(), name, detail::RefAccess::strong_ref(ref), detail::protocol_of_ref<Ref>());
 }
 
 template <class Ref>

@@ -28,8 +28,8 @@ using Carried = std::conditional_t<std::is_void_v<T>, std::monostate, T>;
 template <class T>
 void answer(Responder& responder, T value) {
   if (!responder) return;
-  Parcel<T> parcel(std::move(value));
-  responder.answer(parcel);
+  TypedEnvelope<T> typed(std::move(value));
+  responder.answer(typed);
 }
 
 }  // namespace detail

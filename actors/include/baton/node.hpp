@@ -126,7 +126,7 @@ class Node {
   Result<ActorRef<A>> spawn_process(const SpawnOptions& options, Args&&... args) const {
     static_assert(detail::ConstructibleFromWire<A, sizeof...(Args)>,
                   "The actor needs exactly one constructor for that many arguments, all messages.");
-    return commission<ActorRef<A>>(options, {}, detail::type_name(typeid(A)),
+    return spawn_program<ActorRef<A>>(options, {}, detail::type_name(typeid(A)),
                                    std::forward<Args>(args)...);
   }
   template <class A, class... Args>
@@ -142,7 +142,7 @@ class Node {
   Result<Ref> spawn_command(std::vector<std::string> command, const SpawnOptions& options = {},
                             Args&&... args) const {
     if (command.empty()) return Error(ErrorKind::invalid_argument, "the command is empty");
-    return commission<Ref>(options, std::move(command), "", std::forward<Args>(args)...);
+    return spawn_program<Ref>(options, std::move(command), "", std::forward<Args>(args)...);
   }
 
   /// Completes when the actor ends, or at once if it has. This does not keep the actor running.
@@ -205,22 +205,22 @@ class Node {
   [[nodiscard]] detail::Core& core() const;
 
   template <class Ref>
-  static Result<Ref> as(Result<detail::PinPtr> pin) {
-    return detail::RefAccess::make<Ref>(BATON_TRY(std::move(pin)));
+  static Result<Ref> as(Result<detail::StrongRefPtr> strong_ref) {
+    return detail::RefAccess::make<Ref>(BATON_TRY(std::move(strong_ref)));
   }
 
   template <class Ref, class... Args>
-  Result<Ref> commission(const SpawnOptions& options, std::vector<std::string> command,
+  Result<Ref> spawn_program(const SpawnOptions& options, std::vector<std::string> command,
                          std::string type, Args&&... args) const {
     static_assert(((!std::is_lvalue_reference_v<Args> ||
                     !detail::holds_unique<std::remove_cvref_t<Args>>()) &&
                    ...),
                   "An argument that has one owner, such as a TensorMut, must be moved.");
-    auto pin = detail::spawn_there(
+    auto strong_ref = detail::spawn_there(
         core(), options, {std::move(command), std::move(type), detail::RefAccess::protocol<Ref>()},
         [&](detail::Writer writer) { detail::write_arguments(writer, args...); });
-    if (pin.is_ok()) (detail::give_up(std::forward<Args>(args)), ...);
-    return as<Ref>(std::move(pin));
+    if (strong_ref.is_ok()) (detail::give_up(std::forward<Args>(args)), ...);
+    return as<Ref>(std::move(strong_ref));
   }
 
   std::shared_ptr<detail::Core> core_;

@@ -52,15 +52,15 @@ class AnyRef {
   }
 
  protected:
-  explicit AnyRef(detail::PinPtr pin) noexcept : pin_(std::move(pin)) {}
-  [[nodiscard]] const detail::PinPtr& pin() const noexcept { return pin_; }
+  explicit AnyRef(detail::StrongRefPtr strong_ref) noexcept : strong_ref_(std::move(strong_ref)) {}
+  [[nodiscard]] const detail::StrongRefPtr& strong_ref() const noexcept { return strong_ref_; }
 
   template <class Reply, class M>
   Future<Reply> request(M&& message, Timeout timeout, bool wait_for_room) const;
 
  private:
   friend detail::RefAccess;
-  detail::PinPtr pin_;
+  detail::StrongRefPtr strong_ref_;
 };
 
 /// A ref to an `A`, which takes the messages in `A::Accepts`.
@@ -74,7 +74,7 @@ class ActorRef : public AnyRef {
   template <class M>
   SendResult<M> tell(M message, Timeout timeout = Timeout::never()) const {
     check<M>();
-    return detail::send_message(pin(), std::move(message), timeout);
+    return detail::send_message(strong_ref(), std::move(message), timeout);
   }
 
   /// As `tell`, but fails with `full` rather than wait.
@@ -99,7 +99,7 @@ class ActorRef : public AnyRef {
     return request<detail::ReplyOf<A, M>>(std::move(message), Timeout::never(), false);
   }
 
-  [[nodiscard]] WeakRef<A> downgrade() const { return WeakRef<A>(detail::downgrade(pin())); }
+  [[nodiscard]] WeakRef<A> downgrade() const { return WeakRef<A>(detail::downgrade(strong_ref())); }
 
  private:
   friend detail::RefAccess;
@@ -125,7 +125,7 @@ class Recipient : public AnyRef {
   Recipient(ActorRef<A> ref) noexcept : AnyRef(std::move(ref)) {}
 
   SendResult<M> tell(M message, Timeout timeout = Timeout::never()) const {
-    return detail::send_message(pin(), std::move(message), timeout);
+    return detail::send_message(strong_ref(), std::move(message), timeout);
   }
   SendResult<M> try_tell(M message) const { return tell(std::move(message), detail::kNoWait); }
   Future<Reply> ask(M message, Timeout timeout = Timeout::never()) const {
@@ -152,10 +152,10 @@ namespace detail {
 
 struct RefAccess {
   template <class Ref>
-  static Ref make(PinPtr pin) noexcept {
-    return Ref(std::move(pin));
+  static Ref make(StrongRefPtr strong_ref) noexcept {
+    return Ref(std::move(strong_ref));
   }
-  static const PinPtr& pin(const AnyRef& ref) noexcept { return ref.pin_; }
+  static const StrongRefPtr& strong_ref(const AnyRef& ref) noexcept { return ref.strong_ref_; }
 
   /// What an actor must accept for a `Ref` to it to be sound.
   template <class Ref>
@@ -168,10 +168,10 @@ template <class Ref>
 struct RefCodec {
   static constexpr bool kUnique = false;
   static void write(const Writer& writer, const Ref& ref) {
-    write_pin(writer, RefAccess::pin(ref));
+    write_strong_ref(writer, RefAccess::strong_ref(ref));
   }
   static Result<Ref> read(const Reader& reader) {
-    return RefAccess::make<Ref>(BATON_TRY(read_pin(reader)));
+    return RefAccess::make<Ref>(BATON_TRY(read_strong_ref(reader)));
   }
 };
 
@@ -213,9 +213,9 @@ class WeakRef {
   /// Empty once the actor is known to have ended or lost its last ref. For an actor in another
   /// process, the result keeps it running only if this node had a ref to it already.
   [[nodiscard]] std::optional<ActorRef<A>> upgrade() const {
-    auto pin = detail::upgrade(target_);
-    if (!pin) return std::nullopt;
-    return detail::RefAccess::make<ActorRef<A>>(std::move(pin));
+    auto strong_ref = detail::upgrade(target_);
+    if (!strong_ref) return std::nullopt;
+    return detail::RefAccess::make<ActorRef<A>>(std::move(strong_ref));
   }
 
  private:
@@ -228,8 +228,8 @@ class WeakRef {
 
 template <class Reply, class M>
 Future<Reply> AnyRef::request(M&& message, Timeout timeout, bool wait_for_room) const {
-  detail::Parcel<M> parcel(std::forward<M>(message));
-  return detail::FutureAccess::future<Reply>(detail::request(pin_, parcel, timeout, wait_for_room));
+  detail::TypedEnvelope<M> typed(std::forward<M>(message));
+  return detail::FutureAccess::future<Reply>(detail::request(strong_ref_, typed, timeout, wait_for_room));
 }
 
 }  // namespace baton

@@ -25,11 +25,11 @@ using SendResult = Result<void, SendError<M>>;
 namespace detail {
 
 template <class M>
-SendResult<M> send_message(const PinPtr& to, M&& message, Timeout timeout) {
-  Parcel<M> parcel(std::forward<M>(message));
-  auto sent = send(to, parcel, timeout);
+SendResult<M> send_message(const StrongRefPtr& to, M&& message, Timeout timeout) {
+  TypedEnvelope<M> typed(std::forward<M>(message));
+  auto sent = send(to, typed, timeout);
   if (sent.is_ok()) return {};
-  return SendError<M>{std::move(sent).error(), std::move(parcel.message)};
+  return SendError<M>{std::move(sent).error(), std::move(typed.message)};
 }
 
 }  // namespace detail

@@ -60,7 +60,7 @@ struct ChildOptions {
 
 namespace detail {
 
-class Arrivals;
+class NewChildren;
 struct SupervisorAccess;
 
 template <class... Args>
@@ -152,8 +152,8 @@ class Supervisor : public AnyRef {
 
  private:
   friend detail::SupervisorAccess;
-  Supervisor(AnyRef actor, std::shared_ptr<detail::Arrivals> arrivals) noexcept
-      : AnyRef(std::move(actor)), arrivals_(std::move(arrivals)) {}
+  Supervisor(AnyRef actor, std::shared_ptr<detail::NewChildren> new_children) noexcept
+      : AnyRef(std::move(actor)), new_children_(std::move(new_children)) {}
 
   template <class Ref, class Spawn, class... Args>
   Result<Ref> supervise(const ChildOptions& options, Spawn how, Args&&... args) const {
@@ -161,15 +161,15 @@ class Supervisor : public AnyRef {
     return detail::RefAccess::make<Ref>(BATON_TRY(adopt(options.restart, std::move(launch))));
   }
 
-  Result<detail::PinPtr> adopt(Restart restart, detail::Launch launch) const;
+  Result<detail::StrongRefPtr> adopt(Restart restart, detail::Launch launch) const;
 
-  std::shared_ptr<detail::Arrivals> arrivals_;
+  std::shared_ptr<detail::NewChildren> new_children_;
 };
 
 namespace detail {
 
 struct SupervisorAccess {
-  static Result<PinPtr> adopt(const Supervisor& supervisor, Restart restart, Launch launch) {
+  static Result<StrongRefPtr> adopt(const Supervisor& supervisor, Restart restart, Launch launch) {
     return supervisor.adopt(restart, std::move(launch));
   }
 };

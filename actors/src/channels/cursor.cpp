@@ -6,8 +6,8 @@
 
 #include "actors/src/channels/hub.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/fork/inherited_refs.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/node/inherited_refs.hpp"
 #include "baton/detail/immortal.hpp"
 
 namespace baton::detail::channels {
@@ -49,7 +49,7 @@ class Mirror final : public StreamMailbox {
 class Cursor::Source {
  public:
   /// A mirror starts at the message with the number `from`.
-  Source(PinPtr hub, std::uint64_t from) : hub_(std::move(hub)) {
+  Source(StrongRefPtr hub, std::uint64_t from) : hub_(std::move(hub)) {
     const Target& target = *hub_->target();
     if (const auto* local = dynamic_cast<const Hub*>(&target)) {
       history_ = local->history();
@@ -65,7 +65,7 @@ class Cursor::Source {
     }
     mirror_ = std::move(mirror);
     Subscription wanted(RefAccess::make<AnyRef>(*std::move(opened)), from);
-    send_eventually(hub_, std::make_unique<Parcel<Subscription>>(std::move(wanted)));
+    send_eventually(hub_, std::make_unique<TypedEnvelope<Subscription>>(std::move(wanted)));
   }
   Source(const Source&) = delete;
   Source& operator=(const Source&) = delete;
@@ -89,7 +89,7 @@ class Cursor::Source {
     return BATON_TRY(replacement_.get_or_make(subscribe))->usable_here();
   }
 
-  [[nodiscard]] const PinPtr& hub() const noexcept { return hub_; }
+  [[nodiscard]] const StrongRefPtr& hub() const noexcept { return hub_; }
   [[nodiscard]] History& history() const noexcept { return *history_; }
 
  private:
@@ -97,7 +97,7 @@ class Cursor::Source {
 
   Generation generation_;
   mutable Replacement<Source> replacement_;
-  PinPtr hub_;
+  StrongRefPtr hub_;
   std::shared_ptr<History> history_;
   std::shared_ptr<Mirror> mirror_;
 };
@@ -107,9 +107,9 @@ Result<std::pair<Writing, Cursor>> Cursor::open(Core& core, Kind kind, std::uint
   BATON_TRY(check_opening(core, capacity));
   const auto history = std::make_shared<History>(core.shared_from_this(), capacity);
   if (initial) history->add(std::move(initial));
-  auto pins = BATON_TRY(Hub::create(kind, history, capacity));
-  return std::pair(Writing(std::move(pins.inlet)),
-                   Cursor(std::make_shared<Source>(std::move(pins.hub), 0), history->end()));
+  auto strong_refs = BATON_TRY(Hub::create(kind, history, capacity));
+  return std::pair(Writing(std::move(strong_refs.inlet)),
+                   Cursor(std::make_shared<Source>(std::move(strong_refs.hub), 0), history->end()));
 }
 
 Result<History*> Cursor::history() const {

@@ -4,12 +4,12 @@
 
 #include <array>
 
-#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/passed_senders.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/courier.hpp"
-#include "actors/src/reply_slot.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/pending_sends.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/made_once.hpp"
 
 namespace baton::detail::channels {
@@ -18,7 +18,7 @@ namespace {
 /// A message that its target keeps, as a waker, until there is room for it.
 class Pending final : public Waker, public std::enable_shared_from_this<Pending> {
  public:
-  Pending(PinPtr to, EnvelopePtr envelope) : to_(std::move(to)), envelope_(std::move(envelope)) {}
+  Pending(StrongRefPtr to, EnvelopePtr envelope) : to_(std::move(to)), envelope_(std::move(envelope)) {}
 
   void wake() override {
     turn_.run([&] {
@@ -31,9 +31,9 @@ class Pending final : public Waker, public std::enable_shared_from_this<Pending>
   }
 
  private:
-  Turn turn_;
+  SerialRun turn_;
   Courier courier_{Timeout::never()};  // It holds only a ref, and can lack only descriptors.
-  PinPtr to_;
+  StrongRefPtr to_;
   EnvelopePtr envelope_;
 };
 
@@ -64,10 +64,10 @@ std::string sender_name(Kind kind) {
 
 std::string receiver_name(Kind kind) { return sender_name(kind) + " receiver"; }
 
-Result<PinPtr> read_end(const Reader& reader, const std::string& name) {
-  auto pin = BATON_TRY(read_pin(reader));
-  const Profile& profile = pin->target()->profile();
-  if (!profile.is_actor && profile.name == name) return pin;
+Result<StrongRefPtr> read_end(const Reader& reader, const std::string& name) {
+  auto strong_ref = BATON_TRY(read_strong_ref(reader));
+  const Profile& profile = strong_ref->target()->profile();
+  if (!profile.is_actor && profile.name == name) return strong_ref;
   return reader.error(ErrorKind::type_mismatch, fmt::format("expected a {}, found a ref to {}",
                                                             name, detail::in_quotes(profile.name)));
 }
@@ -115,19 +115,19 @@ Result<void> await_message(Core& core, Signal& signal, Patience patience, Functi
   return made_once([] { return Error{ErrorKind::would_block, "the channel has no message now"}; });
 }
 
-void send_eventually(PinPtr to, EnvelopePtr envelope) {
+void send_eventually(StrongRefPtr to, EnvelopePtr envelope) {
   std::make_shared<Pending>(std::move(to), std::move(envelope))->wake();
 }
 
-Writing::Writing(const Writing& other) : pin_(other.pin_) { note_argument(pin_); }
+Writing::Writing(const Writing& other) : strong_ref_(other.strong_ref_) { note_argument(strong_ref_); }
 
 Writing::~Writing() {
-  if (pin_) note_dropped_sender(pin_);
+  if (strong_ref_) note_dropped_sender(strong_ref_);
 }
 
-Result<void> Writing::send_letter(Letter letter, Timeout timeout) const {
-  Target& target = *BATON_TRY(usable(pin_));
-  auto sent = detail::send(pin_, letter, timeout);
+Result<void> Writing::send_envelope(EnvelopeOffer offered, Timeout timeout) const {
+  Target& target = *BATON_TRY(usable(strong_ref_));
+  auto sent = detail::send(strong_ref_, offered, timeout);
   if (sent.is_ok()) return {};
   if (sent.error().kind() == ErrorKind::would_block) {
     return wait_error(Scheduler::Woke::would_block, "room in the " + target.profile().name,
@@ -140,15 +140,15 @@ Result<void> Writing::send_letter(Letter letter, Timeout timeout) const {
 }
 
 std::shared_ptr<ReplySlot> Writing::request_subscription() const {
-  if (usable(pin_).is_ok() && pin_->target()->is_closed()) {
-    return ReplySlot::failed(explain_refusal(*pin_->target()));
+  if (usable(strong_ref_).is_ok() && strong_ref_->target()->is_closed()) {
+    return ReplySlot::failed(explain_refusal(*strong_ref_->target()));
   }
-  Parcel<std::monostate> nothing(std::monostate{});
-  return request(pin_, nothing, Timeout::never(), true);
+  TypedEnvelope<std::monostate> nothing(std::monostate{});
+  return request(strong_ref_, nothing, Timeout::never(), true);
 }
 
 bool Writing::is_closed() const {
-  const auto target = usable(pin_);
+  const auto target = usable(strong_ref_);
   if (target.is_err()) return true;
   static_cast<void>((*target)->watchable());  // A proxy hears of the end only once it is in use.
   return (*target)->is_closed();
@@ -156,7 +156,7 @@ bool Writing::is_closed() const {
 
 Result<void> Writing::await_close(Timeout timeout) const {
   if (is_closed()) return {};
-  Target& target = *pin_->target();
+  Target& target = *strong_ref_->target();
   Core& core = target.core();
   const auto woke = core.scheduler().stand_by(target.ended(), core.timers().deadline_after(timeout),
                                               [&](bool /*last*/) { return target.is_closed(); });

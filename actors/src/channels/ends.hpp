@@ -4,7 +4,7 @@
 #include <chrono>
 #include <string>
 
-#include "actors/src/target.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "baton/detail/channel_ends.hpp"
 
 // What the ends of all kinds of channel have in common.
@@ -15,12 +15,12 @@ namespace baton::detail::channels {
 /// them.
 inline constexpr std::chrono::seconds kLinger{1};
 
-// The names of the mailboxes that ends are pins of. They tell one kind of end from another.
+// The names of the mailboxes that ends are strong refs to. They tell one kind of end from another.
 std::string sender_name(Kind kind);
 std::string receiver_name(Kind kind);
 
-/// A pin of a mailbox called `name`, or else a `type_mismatch`.
-Result<PinPtr> read_end(const Reader& reader, const std::string& name);
+/// A strong ref to a mailbox called `name`, or else a `type_mismatch`.
+Result<StrongRefPtr> read_end(const Reader& reader, const std::string& name);
 
 /// Whether `core` can make a channel of that capacity.
 Result<void> check_opening(const Core& core, std::uint32_t capacity);
@@ -36,11 +36,11 @@ Result<void> await_message(Core& core, Signal& signal, Patience patience, Functi
                            Target* listed = nullptr);
 
 /// Sends `envelope` when there is room, without waiting for that. Drops it if `to` closes first.
-void send_eventually(PinPtr to, EnvelopePtr envelope);
+void send_eventually(StrongRefPtr to, EnvelopePtr envelope);
 
 /// Lets one thread at a time do a piece of work, and has no other wait: the one at work does it
 /// once more instead. The work may ask for itself.
-class Turn {
+class SerialRun {
  public:
   void run(FunctionRef<void()> work) {
     if (asked_++ != 0) return;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -70,7 +70,7 @@ void History::on_change(std::shared_ptr<Waker> waker) {
 }
 
 void History::announce() {
-  changed_.notify(core_->bell());
+  changed_.notify(core_->futex());
   wakers_.wake_all(mutex_);
 }
 

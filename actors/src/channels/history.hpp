@@ -8,7 +8,7 @@
 #include <string>
 
 #include "actors/src/channels/ends.hpp"
-#include "actors/src/waker.hpp"
+#include "actors/src/runtime/notifier.hpp"
 #include "baton/detail/channel_cursor.hpp"
 
 namespace baton::detail::channels {

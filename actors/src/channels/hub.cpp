@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <optional>
 
-#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/courier.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/pending_sends.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -15,15 +15,15 @@ namespace {
 constexpr std::uint32_t kInletCapacity = 256;
 
 /// One subscriber's copy of a message. It only lends the tensors, which the history keeps.
-class Edition final : public Envelope {
+class HistoryEnvelope final : public Envelope {
  public:
-  explicit Edition(History::Entry entry) : entry_(std::move(entry)) { borrowed = true; }
+  explicit HistoryEnvelope(History::Entry entry) : entry_(std::move(entry)) { borrowed = true; }
 
   [[nodiscard]] std::uint64_t type() const override { return entry_.number; }
   void write(const Writer& writer) override { entry_.message->write(writer); }
   EnvelopePtr move_to_heap() override {
-    auto moved = std::make_unique<Edition>(entry_);
-    moved->clearance = std::move(clearance);
+    auto moved = std::make_unique<HistoryEnvelope>(entry_);
+    moved->gpu_wait = std::move(gpu_wait);
     return moved;
   }
 
@@ -34,10 +34,10 @@ class Edition final : public Envelope {
 }  // namespace
 
 /// Sends the history to one subscriber as fast as that has room, skipping what is no longer kept.
-/// After the last message it says how the stream has ended, and drops its pin.
+/// After the last message it says how the stream has ended, and drops its strong ref.
 class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> {
  public:
-  Feed(std::shared_ptr<History> history, PinPtr to, std::uint64_t from)
+  Feed(std::shared_ptr<History> history, StrongRefPtr to, std::uint64_t from)
       : history_(std::move(history)), to_(std::move(to)), next_(from) {}
 
   void wake() override {
@@ -49,7 +49,7 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
         cut = name_of_process(history_->core()) + " shut down before the receiver had taken all";
       }
       send_end(to_, std::move(cut));
-      edition_.reset();
+      envelope_.reset();
       to_.reset();
     });
   }
@@ -64,15 +64,15 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
   /// True if there will never be more to send.
   bool send_what_fits() {
     while (true) {
-      if (!edition_) {
+      if (!envelope_) {
         auto [entry, closed] = history_->find(next_);
         if (!entry.message) return closed;
-        edition_.emplace(std::move(entry));
+        envelope_.emplace(std::move(entry));
       }
-      const auto sent = courier_.send(*to_->target(), *edition_, shared_from_this());
+      const auto sent = courier_.send(*to_->target(), *envelope_, shared_from_this());
       if (sent.is_ok() && !*sent) {
         // One that has begun to wait for a GPU is not skipped: each newer one would wait afresh.
-        if (!edition_->clearance) edition_.reset();
+        if (!envelope_->gpu_wait) envelope_.reset();
         return false;
       }
       if (sent.is_err() && sent.error().kind() == ErrorKind::closed) return true;
@@ -80,18 +80,18 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
         history_->core().report_lost(to_->target()->profile().name, 1, sent.error().message());
         report_lost_item(*to_->target(), sent.error());
       }
-      next_ = edition_->type() + 1;
-      edition_.reset();
+      next_ = envelope_->type() + 1;
+      envelope_.reset();
     }
   }
 
   std::shared_ptr<History> history_;
   std::atomic<bool> done_{false};
-  Turn turn_;
-  PinPtr to_;
+  SerialRun turn_;
+  StrongRefPtr to_;
   std::uint64_t next_;
   Courier courier_;
-  std::optional<Edition> edition_;
+  std::optional<HistoryEnvelope> envelope_;
 };
 
 /// Adds each message to the history as it comes. A request is for a new receiver.
@@ -102,9 +102,9 @@ class Hub::Inlet final : public StreamMailbox {
                       {.name = sender_name(kind), .capacity = kInletCapacity}, nullptr),
         hub_(std::move(hub)) {}
 
-  Result<bool> try_send(Letter letter) override {
+  Result<bool> try_send(EnvelopeOffer offered) override {
     if (is_closed()) return refusal();
-    accept(letter.take());
+    accept(offered.take());
     return true;
   }
 
@@ -137,15 +137,15 @@ class Hub::Inlet final : public StreamMailbox {
   std::shared_ptr<Hub> hub_;
 };
 
-Result<Hub::Pins> Hub::create(Kind kind, const std::shared_ptr<History>& history,
+Result<Hub::StrongRefs> Hub::create(Kind kind, const std::shared_ptr<History>& history,
                               std::uint32_t capacity) {
   const auto hub = std::make_shared<Hub>(kind, history, capacity);
   const auto inlet = std::make_shared<Inlet>(kind, hub);
   hub->inlet_ = inlet;
-  Pins pins;
-  pins.inlet = BATON_TRY(inlet->open());
-  pins.hub = BATON_TRY(hub->open());
-  return pins;
+  StrongRefs strong_refs;
+  strong_refs.inlet = BATON_TRY(inlet->open());
+  strong_refs.hub = BATON_TRY(hub->open());
+  return strong_refs;
 }
 
 Hub::Hub(Kind kind, std::shared_ptr<History> history, std::uint32_t capacity)
@@ -156,11 +156,11 @@ Hub::Hub(Kind kind, std::shared_ptr<History> history, std::uint32_t capacity)
 void Hub::attend() {
   while (const auto envelope = as_envelope(pop().mail)) {
     const auto wanted = detail::open<Subscription>(*envelope);
-    if (wanted.is_ok()) add_feed(RefAccess::pin(wanted->first), wanted->second);
+    if (wanted.is_ok()) add_feed(RefAccess::strong_ref(wanted->first), wanted->second);
   }
 }
 
-void Hub::add_feed(PinPtr to, std::uint64_t from) {
+void Hub::add_feed(StrongRefPtr to, std::uint64_t from) {
   const auto subscriber = to->target();
   const auto feed = std::make_shared<Feed>(history_, std::move(to), from);
   {
@@ -170,8 +170,8 @@ void Hub::add_feed(PinPtr to, std::uint64_t from) {
     more->push_back(feed);
     feeds_ = std::move(more);
   }
-  // The monitor keeps the proxy, which would otherwise go with the feed's pin and report nothing.
-  presence().monitor(subscriber->watchable(),
+  // The monitor keeps the proxy, which would otherwise go with the feed's strong ref and report nothing.
+  caf_actor().monitor(subscriber->watchable(),
                      [this, keep = shared_from_this(), subscriber, feed] { remove_feed(feed); });
   feed->wake();
 }

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "actors/src/channels/history.hpp"
-#include "actors/src/mailbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 
 namespace baton::detail::channels {
 
@@ -14,16 +14,16 @@ namespace baton::detail::channels {
 /// that then arrives is that message's number.
 using Subscription = std::pair<AnyRef, std::uint64_t>;
 
-/// A watch or a broadcast in the node that made it. Every receiver, wherever it is, has a pin of
-/// the hub. Senders have pins of its inlet, a second mailbox, so that each side is counted apart.
+/// A watch or a broadcast in the node that made it. Every receiver, wherever it is, has a strong ref to
+/// the hub. Senders have strong refs to its inlet, a second mailbox, so that each side is counted apart.
 class Hub final : public Mailbox {
  public:
-  struct Pins {
-    PinPtr inlet;
-    PinPtr hub;
+  struct StrongRefs {
+    StrongRefPtr inlet;
+    StrongRefPtr hub;
   };
 
-  static Result<Pins> create(Kind kind, const std::shared_ptr<History>& history,
+  static Result<StrongRefs> create(Kind kind, const std::shared_ptr<History>& history,
                              std::uint32_t capacity);
 
   Hub(Kind kind, std::shared_ptr<History> history, std::uint32_t capacity);
@@ -41,7 +41,7 @@ class Hub final : public Mailbox {
   void on_unreferenced() override;
   void finish(Reason reason) override;
 
-  void add_feed(PinPtr to, std::uint64_t from);
+  void add_feed(StrongRefPtr to, std::uint64_t from);
   void remove_feed(const std::shared_ptr<Feed>& feed);
   [[nodiscard]] std::shared_ptr<const Feeds> feeds();
   void wake_feeds();
@@ -56,7 +56,7 @@ class Hub final : public Mailbox {
   std::shared_ptr<const Feeds> feeds_ = std::make_shared<Feeds>();  // Replaced, never changed.
 };
 
-/// A receiver on the wire: a pin of its hub, and the number of its next message.
+/// A receiver on the wire: a strong ref to its hub, and the number of its next message.
 using Place = std::pair<AnyRef, std::uint64_t>;
 
 }  // namespace baton::detail::channels

@@ -1,29 +1,29 @@
 #include "actors/src/channels/passed_senders.hpp"
 
-#include "actors/src/channels/failing_senders.hpp"
+#include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/sender_holders.hpp"
-#include "actors/src/mailbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 
 namespace baton::detail::channels {
 namespace {
 
-constinit thread_local std::vector<PinPtr>* senders_among_arguments = nullptr;
+constinit thread_local std::vector<StrongRefPtr>* senders_among_arguments = nullptr;
 
 class ArgumentScope {
  public:
-  explicit ArgumentScope(std::vector<PinPtr>& senders) noexcept
+  explicit ArgumentScope(std::vector<StrongRefPtr>& senders) noexcept
       : outer_(std::exchange(senders_among_arguments, &senders)) {}
   ArgumentScope(const ArgumentScope&) = delete;
   ArgumentScope& operator=(const ArgumentScope&) = delete;
   ~ArgumentScope() { senders_among_arguments = outer_; }
 
  private:
-  std::vector<PinPtr>* outer_;
+  std::vector<StrongRefPtr>* outer_;
 };
 
 /// Calls `spawn`, and makes `keeper` that of the senders among its arguments.
-Result<PinPtr> spawn_first(KeeperPtr& keeper, FunctionRef<Result<PinPtr>()> spawn) {
-  std::vector<PinPtr> senders;
+Result<StrongRefPtr> spawn_first(KeeperPtr& keeper, FunctionRef<Result<StrongRefPtr>()> spawn) {
+  std::vector<StrongRefPtr> senders;
   const ArgumentScope scope(senders);
   auto actor = BATON_TRY(spawn());
   keeper = std::make_shared<const SenderKeeper>(SenderKeeper{
@@ -36,7 +36,7 @@ Result<PinPtr> spawn_first(KeeperPtr& keeper, FunctionRef<Result<PinPtr>()> spaw
 
 }  // namespace
 
-void report_replaced(const std::vector<PinPtr>& senders, ActorId holder) {
+void report_replaced(const std::vector<StrongRefPtr>& senders, ActorId holder) {
   if (holder.number == Mailbox::kHosted) holder.number = 0;
   for (const auto& sender : senders) {
     if (sender->target()->inherited()) continue;
@@ -46,10 +46,10 @@ void report_replaced(const std::vector<PinPtr>& senders, ActorId holder) {
   }
 }
 
-Result<PinPtr> spawn_successor(std::optional<ActorId> predecessor,
-                               FunctionRef<Result<PinPtr>()> spawn) {
+Result<StrongRefPtr> spawn_successor(std::optional<ActorId> predecessor,
+                               FunctionRef<Result<StrongRefPtr>()> spawn) {
   if (!predecessor) return spawn();
-  std::vector<PinPtr> senders;
+  std::vector<StrongRefPtr> senders;
   auto successor = [&] {
     const ArgumentScope scope(senders);
     return spawn();
@@ -68,7 +68,7 @@ Launch passing_senders_again(Launch launch) {
   };
 }
 
-void note_argument(const PinPtr& sender) {
+void note_argument(const StrongRefPtr& sender) {
   if (senders_among_arguments != nullptr && sender) senders_among_arguments->push_back(sender);
 }
 

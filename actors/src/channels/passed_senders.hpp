@@ -3,7 +3,7 @@
 #include <optional>
 #include <vector>
 
-#include "actors/src/target.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "baton/detail/launch.hpp"
 
 // A sender that is passed again to a restarted actor is not lost with the one that has ended.
@@ -11,17 +11,17 @@
 namespace baton::detail::channels {
 
 /// Tells the channels of `senders` so. For a process's own actor, that covers its whole node.
-void report_replaced(const std::vector<PinPtr>& senders, ActorId holder);
+void report_replaced(const std::vector<StrongRefPtr>& senders, ActorId holder);
 
 /// Calls `spawn`, and if that succeeds, reports that the senders among its arguments replace those
 /// of `predecessor`.
-Result<PinPtr> spawn_successor(std::optional<ActorId> predecessor,
-                               FunctionRef<Result<PinPtr>()> spawn);
+Result<StrongRefPtr> spawn_successor(std::optional<ActorId> predecessor,
+                               FunctionRef<Result<StrongRefPtr>()> spawn);
 /// A launch for which each call does that.
 Launch passing_senders_again(Launch launch);
 
 /// How `spawn_successor` finds them: this thread has copied a sender, or is encoding arguments.
-void note_argument(const PinPtr& sender);
+void note_argument(const StrongRefPtr& sender);
 void note_arguments(FunctionRef<void(Writer)> write);
 
 }  // namespace baton::detail::channels

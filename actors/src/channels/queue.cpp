@@ -2,22 +2,22 @@
 
 #include <fmt/core.h>
 
-#include "actors/src/channels/failing_senders.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/actor/failing_senders.hpp"
+#include "actors/src/node/core.hpp"
 
 namespace baton::detail::channels {
 
 // Once the queue has moved, this node's senders go straight to the destination, so that what they
 // have sent outlives this process. They queue here only if they may never wait, or if other nodes
 // keep up a backlog that they would wait behind for ever.
-Result<bool> Queue::try_send(Letter letter) {
+Result<bool> Queue::try_send(EnvelopeOffer offered) {
   if (!moved_ || is_closed()) [[likely]] {
-    return Mailbox::try_send(letter);
+    return Mailbox::try_send(offered);
   }
   if (const auto to = copy_of(destination_); to && !has_backlog()) {
-    if (BATON_TRY(to->target()->try_send(letter))) return true;
+    if (BATON_TRY(to->target()->try_send(offered))) return true;
   }
-  if (relays_ || profile().overflow == Overflow::drop_oldest) return Mailbox::try_send(letter);
+  if (relays_ || profile().overflow == Overflow::drop_oldest) return Mailbox::try_send(offered);
   return false;
 }
 
@@ -117,7 +117,7 @@ void Queue::shut() {
 
 void Queue::discard(const std::string& why) {
   finish({});
-  PinPtr destination;
+  StrongRefPtr destination;
   {
     const std::scoped_lock lock(state_mutex_);
     destination.swap(destination_);
@@ -133,7 +133,7 @@ void Queue::discard(const std::string& why) {
   core().registry().forget_if_unreachable(*this);
 }
 
-void Queue::move_to(PinPtr destination) {
+void Queue::move_to(StrongRefPtr destination) {
   std::unique_lock lock(state_mutex_);
   if (moved_) {
     lock.unlock();
@@ -146,7 +146,7 @@ void Queue::move_to(PinPtr destination) {
 }
 
 void Queue::attend() {
-  changed_.notify(core().bell());
+  changed_.notify(core().futex());
   if (has_fd_) update_fd();
   if (moved_) passing_.run([&] { pass_on(); });
 }
@@ -190,7 +190,7 @@ bool Queue::send_held(const std::shared_ptr<Target>& to) {
 void Queue::discard_once_ended(const std::shared_ptr<Target>& destination) {
   is_refused_ = true;
   finish({});
-  core().presence().monitor(destination->watchable(), [queue = self(), destination] {
+  core().caf_actor().monitor(destination->watchable(), [queue = self(), destination] {
     const Reason reason = destination->down().reason;
     queue->discard(reason.is_normal() ? ""
                                       : "the process that had its receiver " + to_string(reason));
@@ -202,13 +202,13 @@ void Queue::leave_destination() {
   release(destination_);
 }
 
-PinPtr Queue::copy_of(const PinPtr& member) {
+StrongRefPtr Queue::copy_of(const StrongRefPtr& member) {
   const std::scoped_lock lock(state_mutex_);
   return member;
 }
 
-void Queue::release(PinPtr& member) {
-  PinPtr released;
+void Queue::release(StrongRefPtr& member) {
+  StrongRefPtr released;
   const std::scoped_lock lock(state_mutex_);
   released.swap(member);
 }

@@ -8,29 +8,29 @@
 #include "actors/src/channels/ends.hpp"
 #include "actors/src/channels/sender_holders.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"
-#include "actors/src/courier.hpp"
-#include "actors/src/hangs/receivers.hpp"
+#include "actors/src/mailbox/pending_sends.hpp"
+#include "actors/src/mailbox/receiver_holders.hpp"
 #include "baton/detail/fd.hpp"
 
 namespace baton::detail::channels {
 
-/// The messages of a channel in one node. A sender is a pin of the first queue. When the receiver
-/// settles in another node it makes a queue there, and this one *moves*: it holds the only pin of
+/// The messages of a channel in one node. A sender is a strong ref to the first queue. When the receiver
+/// settles in another node it makes a queue there, and this one *moves*: it holds the only strong ref to
 /// the new queue, and passes everything on.
 ///
 /// Unlike other mailboxes, it keeps its mail when it finishes.
 class Queue final : public StreamMailbox, public Waker {
  public:
   /// `upstream` is the lease of the queue that will move to this one, if any.
-  Queue(const std::shared_ptr<Core>& core, Profile profile, PinPtr upstream)
+  Queue(const std::shared_ptr<Core>& core, Profile profile, StrongRefPtr upstream)
       : StreamMailbox(core, std::move(profile), upstream ? upstream->target() : nullptr),
         upstream_(std::move(upstream)) {}
 
-  Result<bool> try_send(Letter letter) override;
+  Result<bool> try_send(EnvelopeOffer offered) override;
   void deliver(EnvelopePtr envelope) override;
   void expect_room() override;
   [[nodiscard]] std::uint32_t backlog() override;
-  [[nodiscard]] PinPtr destination() override { return copy_of(destination_); }
+  [[nodiscard]] StrongRefPtr destination() override { return copy_of(destination_); }
   void wake() override;
   void finish(Reason reason) override;
   [[nodiscard]] MailboxStatus status(bool recheck) override;
@@ -49,7 +49,7 @@ class Queue final : public StreamMailbox, public Waker {
   /// when the receiver has been dropped.
   void discard(const std::string& why = {});
   /// Only the first call counts. The destination of a later one fails its receiver.
-  void move_to(PinPtr destination);
+  void move_to(StrongRefPtr destination);
   [[nodiscard]] bool has_moved() const noexcept { return moved_; }
 
   void count_leases(int change) noexcept { leases_ += change; }
@@ -80,8 +80,8 @@ class Queue final : public StreamMailbox, public Waker {
   bool send_held(const std::shared_ptr<Target>& to);
   void discard_once_ended(const std::shared_ptr<Target>& destination);
   void leave_destination();
-  [[nodiscard]] PinPtr copy_of(const PinPtr& member);
-  void release(PinPtr& member);
+  [[nodiscard]] StrongRefPtr copy_of(const StrongRefPtr& member);
+  void release(StrongRefPtr& member);
   [[nodiscard]] std::shared_ptr<Queue> self();
 
   Signal changed_;
@@ -93,14 +93,14 @@ class Queue final : public StreamMailbox, public Waker {
   SenderKeepers keepers_;
 
   std::mutex state_mutex_;
-  PinPtr upstream_;
-  PinPtr destination_;
+  StrongRefPtr upstream_;
+  StrongRefPtr destination_;
   std::optional<EventFd> fd_;
   bool fd_is_set_ = false;
   std::atomic<bool> has_fd_{false};
   std::atomic<bool> moved_{false};
 
-  Turn passing_;
+  SerialRun passing_;
   Courier courier_;                    // Only for `passing_`.
   EnvelopePtr held_;                   // Likewise. Out of the queue, and waiting for room.
   bool is_refused_ = false;            // Likewise. The destination has closed.

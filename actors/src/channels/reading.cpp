@@ -1,9 +1,9 @@
 // The receiver of a queue, and how it travels.
 
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/fork/inherited_refs.hpp"
-#include "actors/src/reply_slot.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/node/inherited_refs.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/future.hpp"
 
@@ -51,7 +51,7 @@ class Lease final : public Mailbox {
   void attend() override {
     while (const auto envelope = as_envelope(pop().mail)) {
       const auto destination = detail::open<AnyRef>(*envelope);
-      if (destination.is_ok()) queue_->move_to(RefAccess::pin(*destination));
+      if (destination.is_ok()) queue_->move_to(RefAccess::strong_ref(*destination));
     }
   }
 
@@ -98,14 +98,14 @@ using LeaseForChild = std::pair<AnyRef, std::uint64_t>;
 constexpr std::chrono::seconds kPatienceForLease{10};
 
 /// Fails if the parent has received since the fork, and so was the first to use the receiver.
-Result<PinPtr> lease_from_parent(const Queue& inherited) {
+Result<StrongRefPtr> lease_from_parent(const Queue& inherited) {
   if (inherited.has_moved()) return taken_over();
   auto reply = order_from_child(inherited, Command::Order::lease);
   auto answered = await_reply(reply, kPatienceForLease);
   if (answered.is_err()) return answered.error().context("cannot use an inherited receiver");
   const auto [lease, taken] = BATON_TRY(detail::open<LeaseForChild>(**answered));
   if (taken != inherited.taken_at_fork()) return taken_over();
-  return RefAccess::pin(lease);
+  return RefAccess::strong_ref(lease);
 }
 
 }  // namespace
@@ -124,7 +124,7 @@ void lease_to_child(const std::shared_ptr<Queue>& queue, Responder& responder) {
 /// used, so a node that merely passes it on is no part of the channel.
 class Reading::State {
  public:
-  State(Kind kind, std::shared_ptr<Queue> queue, PinPtr lease)
+  State(Kind kind, std::shared_ptr<Queue> queue, StrongRefPtr lease)
       : kind_(kind), lease_(std::move(lease)) {
     if (queue) settle(std::move(queue));
     if (!queue_) unused_.emplace(*lease_->target());
@@ -184,12 +184,12 @@ class Reading::State {
                                                  .counts_losses = true},
                                          lease_);
     auto address = RefAccess::make<AnyRef>(BATON_TRY(fresh->open()));
-    send_eventually(std::move(lease_), std::make_unique<Parcel<AnyRef>>(std::move(address)));
+    send_eventually(std::move(lease_), std::make_unique<TypedEnvelope<AnyRef>>(std::move(address)));
     settle(std::move(fresh));
     return queue_.get();
   }
 
-  Result<PinPtr> lease() {
+  Result<StrongRefPtr> lease() {
     const std::scoped_lock lock(mutex_);
     if (!lease_) lease_ = BATON_TRY(std::make_shared<Lease>(queue_, kind_)->open());
     if (queue_) queue_->holder().note_sent(lease_->target()->profile().id);
@@ -212,7 +212,7 @@ class Reading::State {
   Replacement<State> replacement_;
   Kind kind_;
   std::mutex mutex_;
-  PinPtr lease_;  // Of `queue_` once it is settled, and made only when it is first encoded.
+  StrongRefPtr lease_;  // Of `queue_` once it is settled, and made only when it is first encoded.
   std::shared_ptr<Queue> queue_;
   std::atomic<bool> settled_{false};
   std::optional<UnusedReceivers::Entry> unused_;
@@ -298,14 +298,14 @@ void Reading::write(const Writer& writer) const {
   if (self.is_err()) return writer.fail(std::move(self).error());
   auto lease = (*self)->lease();
   if (lease.is_err()) return writer.fail(std::move(lease).error());
-  write_pin(writer, *lease);
+  write_strong_ref(writer, *lease);
 }
 
 Result<Reading> Reading::read(const Reader& reader, Kind kind) {
-  auto pin = BATON_TRY(read_end(reader, receiver_name(kind)));
-  const auto* lease = dynamic_cast<const Lease*>(BATON_TRY(usable(pin)));
+  auto strong_ref = BATON_TRY(read_end(reader, receiver_name(kind)));
+  const auto* lease = dynamic_cast<const Lease*>(BATON_TRY(usable(strong_ref)));
   auto queue = lease != nullptr ? lease->queue() : nullptr;
-  return Reading(std::make_unique<State>(kind, std::move(queue), std::move(pin)));
+  return Reading(std::make_unique<State>(kind, std::move(queue), std::move(strong_ref)));
 }
 
 }  // namespace baton::detail::channels

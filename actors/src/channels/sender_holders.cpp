@@ -3,7 +3,7 @@
 #include <set>
 
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -41,7 +41,7 @@ std::vector<KeeperPtr> SenderKeepers::all() {
   return living;
 }
 
-void note_keeper(const PinPtr& sender, const KeeperPtr& keeper) {
+void note_keeper(const StrongRefPtr& sender, const KeeperPtr& keeper) {
   auto* queue = dynamic_cast<Queue*>(sender->target().get());
   if (queue != nullptr && !queue->inherited()) queue->keepers().add(keeper);
 }

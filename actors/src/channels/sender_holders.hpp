@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/src/target.hpp"
+#include "actors/src/mailbox/target.hpp"
 
 // Who has the senders of a channel, for a reader that waits in vain.
 
@@ -30,7 +30,7 @@ class SenderKeepers {
 };
 
 /// Lists `keeper` with the channel of `sender`, if that was made in this node.
-void note_keeper(const PinPtr& sender, const KeeperPtr& keeper);
+void note_keeper(const StrongRefPtr& sender, const KeeperPtr& keeper);
 
 class Queue;
 

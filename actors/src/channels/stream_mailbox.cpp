@@ -4,7 +4,7 @@
 
 #include <algorithm>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 
 namespace baton::detail::channels {
 
@@ -83,7 +83,7 @@ void StreamMailbox::on_unreferenced() {
   const bool is_known = !upstream_ || has_heard_end_;
   lock.unlock();
   if (is_known) return finish({});
-  presence().monitor(upstream_->watchable(),
+  caf_actor().monitor(upstream_->watchable(),
                      [this, keep = shared_from_this()] { on_upstream_ended(); });
 }
 
@@ -95,7 +95,7 @@ void StreamMailbox::on_upstream_ended() {
   finish({});
 }
 
-void send_end(const PinPtr& downstream, std::string cut) {
+void send_end(const StrongRefPtr& downstream, std::string cut) {
   downstream->target()->obey({.order = Command::Order::news,
                               .news = {.kind = StreamNews::Kind::end, .text = std::move(cut)}});
 }

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/src/mailbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 
 namespace baton::detail::channels {
 
@@ -58,8 +58,8 @@ class StreamMailbox : public Mailbox {
   std::atomic<bool> has_left_early_{false};
 };
 
-/// Tells the mailbox that `downstream` pins that it has been sent all that it will be.
-void send_end(const PinPtr& downstream, std::string cut);
+/// Tells the mailbox that `downstream` strong refs that it has been sent all that it will be.
+void send_end(const StrongRefPtr& downstream, std::string cut);
 
 /// Such as `"Loader" (pid 4711)`.
 std::string name_of_process(const Core& core);

@@ -1,7 +1,7 @@
 #include "actors/src/discovery/call.hpp"
 
-#include "actors/src/core.hpp"
-#include "transport/src/address.hpp"
+#include "actors/src/node/core.hpp"
+#include "transport/src/peer/address.hpp"
 
 namespace baton::detail {
 namespace {
@@ -16,7 +16,7 @@ Result<Packet> await_answer(Core& core, const Socket& socket, Deadline deadline)
   }
   const auto arrived = std::make_shared<Signal>();
   const auto watch = BATON_TRY(
-      core.service().watch(socket.fd(), [arrived, &core] { arrived->notify(core.bell()); }));
+      core.service().watch(socket.fd(), [arrived, &core] { arrived->notify(core.futex()); }));
   Result<std::optional<Packet>> answer = std::nullopt;
   const auto woke = core.scheduler().stand_by(*arrived, deadline, [&](bool /*last*/) {
     answer = peek_packet(socket);
@@ -33,7 +33,7 @@ Result<Packet> await_answer(Core& core, const Socket& socket, Deadline deadline)
 Result<std::shared_ptr<Peer>> call(Core& core, std::string_view address, Deadline deadline) {
   const auto socket = BATON_TRY(connect_to(address, core.options().trusted_users));
   // A listener that has hung up may have said why first.
-  const auto sent = send_packet(socket, {.kind = Packet::Kind::knock});
+  const auto sent = send_packet(socket, {.kind = Packet::Kind::wake});
   if (sent.is_err() && sent.error().kind() != ErrorKind::closed) return sent.error();
 
   auto answer = BATON_TRY(await_answer(core, socket, deadline));
@@ -50,11 +50,11 @@ Result<bool> answer_call(const Peer& self, const Socket& caller) {
   auto packet = peek_packet(caller);
   if (packet.is_ok()) {
     if (!*packet) return false;
-    if ((*packet)->kind == Packet::Kind::knock) {
+    if ((*packet)->kind == Packet::Kind::wake) {
       BATON_TRY(self.present(caller, {.kind = Packet::Kind::welcome}));
       return true;
     }
-    packet = Error(ErrorKind::malformed, "the caller did not begin with a knock");
+    packet = Error(ErrorKind::malformed, "the caller did not begin with a wake packet");
   }
   // Whatever its version, the caller can read ours from this.
   static_cast<void>(

@@ -3,10 +3,10 @@
 #include <memory>
 #include <string_view>
 
-#include "transport/src/peer.hpp"
+#include "transport/src/peer/peer.hpp"
 
-// A call at an address is one packet each way: the caller knocks, which shows its version, and is
-// given the listener's door and pool. The link, if there is none yet, then goes through that door.
+// A call at an address is one packet each way: the caller sends a wake packet, which shows its version, and is
+// given the listener's peer socket and pool. The link, if there is none yet, then goes through that peer socket.
 //
 // The call's own socket never becomes a link, because a link that hangs up loses its whole node. So
 // either end may drop a call at any moment, and no number of calls makes a second link.

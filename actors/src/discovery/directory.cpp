@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <vector>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/export_handle.hpp"
-#include "transport/src/shut_down.hpp"
+#include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail {
 namespace {
@@ -36,32 +36,32 @@ Result<void> Directory::check_name(std::string_view name) {
 
 Directory::Directory(Core& core)
     : Mailbox(core.shared_from_this(), profile_at(core.transport().self()->id())),
-      porch_(std::make_shared<Porch>(core)) {}
+      unix_listener_(std::make_shared<UnixListener>(core)) {}
 
-Directory::Entry::Entry(PinPtr pin, Protocol offered, UniqueFunction<void()> on_end)
-    : pin_(std::move(pin)),
+Directory::Entry::Entry(StrongRefPtr strong_ref, Protocol offered, UniqueFunction<void()> on_end)
+    : strong_ref_(std::move(strong_ref)),
       offered_(std::move(offered)),
-      monitor_(pin_->target()->core().presence().monitor(pin_->target()->watchable(),
+      monitor_(strong_ref_->target()->core().caf_actor().monitor(strong_ref_->target()->watchable(),
                                                          std::move(on_end))) {}
 
 Directory::Entry::~Entry() {
-  Target& target = *pin_->target();
-  target.core().presence().demonitor(target.watchable(), monitor_);
+  Target& target = *strong_ref_->target();
+  target.core().caf_actor().demonitor(target.watchable(), monitor_);
 }
 
 void Directory::Entry::answer(const Protocol& wanted, Responder& responder) const {
   if (auto sound = check_protocol(wanted, offered_); sound.is_err()) {
     return responder.fail(std::move(sound).error());
   }
-  detail::answer(responder, RefAccess::make<AnyRef>(pin_));
+  detail::answer(responder, RefAccess::make<AnyRef>(strong_ref_));
 }
 
-Result<void> Directory::expose(std::string_view name, PinPtr pin, Protocol offered) {
+Result<void> Directory::expose(std::string_view name, StrongRefPtr strong_ref, Protocol offered) {
   BATON_TRY(check_name(name));
-  Target& target = *BATON_TRY(usable(pin));
+  Target& target = *BATON_TRY(usable(strong_ref));
   const std::string key(name);
   const auto entry =
-      std::make_shared<const Entry>(std::move(pin), std::move(offered), [weak = weak_self(), key] {
+      std::make_shared<const Entry>(std::move(strong_ref), std::move(offered), [weak = weak_self(), key] {
         if (const auto self = weak.lock()) self->remove_if_ended(key);
       });
 
@@ -102,7 +102,7 @@ void Directory::remove_if_ended(const std::string& name) {
 }
 
 Result<TensorExport> Directory::add_export(Exportable tensor) {
-  auto addresses = BATON_TRY(porch_->export_addresses());
+  auto addresses = BATON_TRY(unix_listener_->export_addresses());
   const ExportHandle handle{.node = profile().id.node,
                             .addresses = std::move(addresses),
                             .key = {.high = random_id(), .low = random_id()}};
@@ -203,7 +203,7 @@ Error Directory::no_such_name(std::string_view name) const {
 }
 
 void Directory::finish(Reason reason) {
-  porch_->close();
+  unix_listener_->close();
   close(shut_down());
   {
     std::unique_lock lock(entries_mutex_);

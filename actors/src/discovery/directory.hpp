@@ -9,8 +9,8 @@
 #include <string_view>
 #include <utility>
 
-#include "actors/src/discovery/porch.hpp"
-#include "actors/src/mailbox.hpp"
+#include "actors/src/discovery/unix_listener.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 #include "baton/discovery.hpp"
 
 namespace baton::detail {
@@ -49,8 +49,8 @@ class Directory final : public Mailbox {
 
   explicit Directory(Core& core);
 
-  Result<void> listen(std::string_view address) { return porch_->listen(address); }
-  Result<void> expose(std::string_view name, PinPtr pin, Protocol offered);
+  Result<void> listen(std::string_view address) { return unix_listener_->listen(address); }
+  Result<void> expose(std::string_view name, StrongRefPtr strong_ref, Protocol offered);
   void withdraw(std::string_view name);
   Result<TensorExport> add_export(Exportable tensor);
   void remove_export(ExportKey key);
@@ -62,18 +62,18 @@ class Directory final : public Mailbox {
   /// An exposed actor, which is monitored for as long as this lives.
   class Entry {
    public:
-    Entry(PinPtr pin, Protocol offered, UniqueFunction<void()> on_end);
+    Entry(StrongRefPtr strong_ref, Protocol offered, UniqueFunction<void()> on_end);
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
     ~Entry();
 
-    [[nodiscard]] bool has_ended() const { return pin_->target()->reason().has_value(); }
+    [[nodiscard]] bool has_ended() const { return strong_ref_->target()->reason().has_value(); }
     void answer(const Protocol& wanted, Responder& responder) const;
 
    private:
-    PinPtr pin_;
+    StrongRefPtr strong_ref_;
     Protocol offered_;
-    Presence::MonitorId monitor_;
+    CafActor::MonitorId monitor_;
   };
 
   struct Held {
@@ -96,7 +96,7 @@ class Directory final : public Mailbox {
   [[nodiscard]] Error no_such_name(std::string_view name) const;
   [[nodiscard]] std::weak_ptr<Directory> weak_self();
 
-  std::shared_ptr<Porch> porch_;
+  std::shared_ptr<UnixListener> unix_listener_;
 
   // Nothing is answered or destroyed under this lock: either can come back here.
   std::mutex entries_mutex_;

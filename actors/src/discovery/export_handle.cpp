@@ -6,7 +6,7 @@
 #include <cstring>
 
 #include "serialization/src/frame.hpp"
-#include "transport/src/address.hpp"
+#include "transport/src/peer/address.hpp"
 
 // clang-format off: after Cap'n Proto itself.
 #include <baton/schema/export.capnp.h>

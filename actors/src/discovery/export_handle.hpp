@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "baton/discovery.hpp"
-#include "transport/src/ids.hpp"
+#include "transport/src/os/ids.hpp"
 
 namespace baton::detail {
 

@@ -4,7 +4,7 @@
 
 #include "actors/src/gpu/slab_view.hpp"
 #include "gpu/src/gpu_storage.hpp"
-#include "transport/src/lendable.hpp"
+#include "transport/src/ledger/lendable.hpp"
 
 namespace baton::detail {
 

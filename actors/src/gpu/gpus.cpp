@@ -3,13 +3,13 @@
 #include "actors/src/gpu/slab_pool.hpp"
 #include "baton/detail/thread.hpp"
 #include "baton/gpu/stream.hpp"
-#include "transport/src/shut_down.hpp"
-#include "transport/src/transport.hpp"
+#include "transport/src/os/shut_down.hpp"
+#include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {
 namespace {
 
-static_assert(kMaxGpus <= Census::kMaxDevices);
+static_assert(kMaxGpus <= VisibleGpus::kMaxDevices);
 
 /// A classic handle exposes all of the 2 MiB pages that its allocation touches.
 constexpr std::uint64_t kLargePage = std::uint64_t{2} << 20;
@@ -44,7 +44,7 @@ std::vector<std::shared_ptr<SlabPool>> Gpus::pools_at_hand() {
 Result<std::shared_ptr<SlabPool>> Gpus::make_pool(Device device) {
   const Gpu& gpu =
       *BATON_TRY(Gpu::open(device == cpu() ? BATON_TRY(gpu::current_device()) : device));
-  take_census();
+  list_visible_gpus();
   SlabPool::Parts parts{.transport = transport_,
                         .gpu = gpu,
                         .granularity = kLargePage,
@@ -68,29 +68,29 @@ Result<gpu::Stream> Gpus::copy_stream(Device device) {
   return *stream;
 }
 
-void Gpus::answer_census() {
-  const Census& census = transport_->self()->pool().census();
-  if (!census.is_asked() || census.is_complete() || census_taker_.joinable()) return;
+void Gpus::answer_gpu_query() {
+  const VisibleGpus& visible_gpus = transport_->self()->pool().visible_gpus();
+  if (!visible_gpus.is_asked() || visible_gpus.is_complete() || gpu_lister_.joinable()) return;
   // Starting the driver can take seconds, for which no death may go unnoticed.
-  auto started = start_thread("baton-census", [this] { take_census(); });
+  auto started = start_thread("baton-gpu-list", [this] { list_visible_gpus(); });
   if (started.is_err()) return transport_->retry_soon();
-  census_taker_ = *std::move(started);
+  gpu_lister_ = *std::move(started);
 }
 
-void Gpus::take_census() {
-  Census& census = transport_->self()->pool().census();
+void Gpus::list_visible_gpus() {
+  VisibleGpus& visible_gpus = transport_->self()->pool().visible_gpus();
   if (const auto cuda = Driver::load()) {
     for (std::size_t index = 0; const Gpu& gpu : (*cuda)->gpus()) {
-      census.enter(index++, gpu.uuid,
+      visible_gpus.enter(index++, gpu.uuid,
                    (gpu.has_virtual_memory ? bit_of(SlabKind::virtual_memory) : 0) |
                        (gpu.has_classic_ipc ? bit_of(SlabKind::classic) : 0));
     }
   }
-  census.complete();
+  visible_gpus.complete();
 }
 
 void Gpus::close() {
-  if (census_taker_.joinable()) census_taker_.join();
+  if (gpu_lister_.joinable()) gpu_lister_.join();
   std::unique_lock lock(mutex_);
   closed_ = true;
   copy_streams_.clear();

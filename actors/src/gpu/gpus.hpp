@@ -34,15 +34,15 @@ class Gpus {
   /// The stream for the copies that sending makes, which hold up none of the user's.
   Result<gpu::Stream> copy_stream(Device device);
 
-  /// For the service thread, after a knock: starts a census if a peer has asked for one.
-  void answer_census();
+  /// For the service thread, after a wake packet: lists the visible GPUs if a peer has asked.
+  void answer_gpu_query();
 
   /// Call after the transport has closed.
   void close();
 
  private:
   Result<std::shared_ptr<SlabPool>> make_pool(Device device);
-  void take_census();
+  void list_visible_gpus();
 
   std::shared_ptr<Transport> transport_;
   GpuOptions options_;
@@ -50,7 +50,7 @@ class Gpus {
   std::map<std::int32_t, std::shared_ptr<SlabPool>> pools_;  // By index; the pinned one is -1.
   std::map<std::int32_t, std::shared_ptr<gpu::Stream>> copy_streams_;
   bool closed_ = false;
-  std::thread census_taker_;
+  std::thread gpu_lister_;
 };
 
 }  // namespace baton::detail

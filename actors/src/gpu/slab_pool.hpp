@@ -8,8 +8,8 @@
 
 #include "actors/src/gpu/slab_view.hpp"
 #include "baton/gpu_pool.hpp"
-#include "transport/src/allocator.hpp"
-#include "transport/src/ledger.hpp"
+#include "transport/src/memory/allocator.hpp"
+#include "transport/src/ledger/ledger.hpp"
 
 namespace baton::detail {
 

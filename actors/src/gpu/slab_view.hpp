@@ -6,9 +6,9 @@
 #include <string>
 
 #include "gpu/src/segment.hpp"
-#include "transport/src/census.hpp"
-#include "transport/src/shared_memory.hpp"
-#include "transport/src/slab.hpp"
+#include "transport/src/memory/visible_gpus.hpp"
+#include "transport/src/os/shared_memory.hpp"
+#include "transport/src/memory/slab.hpp"
 
 namespace baton::detail {
 
@@ -20,7 +20,7 @@ enum class SlabKind : std::uint64_t {
   unshared = 3,        ///< A GPU's, which other processes get only by staging.
 };
 
-constexpr Census::Kinds bit_of(SlabKind kind) { return 1U << static_cast<unsigned>(kind); }
+constexpr VisibleGpus::Kinds bit_of(SlabKind kind) { return 1U << static_cast<unsigned>(kind); }
 
 /// A slab's description. It travels as it is.
 struct SlabTicket {

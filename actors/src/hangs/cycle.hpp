@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/src/inspection/waits.hpp"
+#include "actors/src/mailbox/waits.hpp"
 #include "baton/message.hpp"
 
 // A cycle of waits as a probe collects it, and what follows from one. Each node on the way draws
@@ -54,7 +54,7 @@ using Cycle = std::vector<Hop>;
 /// may be the size of a path, for the one that it has come to.
 std::size_t sender_of(const std::vector<Hop>& hops, std::size_t member);
 
-/// What breaks a cycle. `Relief` has the terms.
+/// What breaks a cycle. `BoundOverride` has the terms.
 struct Remedy {
   enum class Step : std::uint8_t {
     none,   ///< No bound is to blame, or that is not yet known.

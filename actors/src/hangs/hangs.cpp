@@ -5,10 +5,10 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/hangs/full_pool.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/memory/pools.hpp"
 
 namespace baton::detail {
 namespace {
@@ -98,7 +98,7 @@ void Hangs::examine_allocation(const ListedWait& wait) {
 void Hangs::examine_receive(const ListedWait& wait) {
   if (core_.timers().now() < later_by(wait.since, core_.options().stall_after)) return;
   channels::Queue* queue = own_channel(wait);
-  if (queue->is_referenced_elsewhere() || core_.gateway().bridge_count() != 0) return;
+  if (queue->is_referenced_elsewhere() || core_.other_hosts().bridge_count() != 0) return;
   for (const auto& mailbox : core_.registry().all()) {
     const auto* actor = dynamic_cast<const Actor*>(mailbox.get());
     if (actor == nullptr || actor->profile().id.number == wait.party) continue;

@@ -7,9 +7,9 @@
 #include <utility>
 #include <vector>
 
-#include "actors/src/hangs/hindrance.hpp"
+#include "actors/src/memory/blocked_send_log.hpp"
 #include "actors/src/hangs/probes.hpp"
-#include "actors/src/hangs/receivers.hpp"
+#include "actors/src/mailbox/receiver_holders.hpp"
 
 namespace baton::detail {
 
@@ -26,7 +26,7 @@ class Hangs {
   [[nodiscard]] UnusedReceivers& unused_receivers() noexcept { return unused_receivers_; }
 
   /// Of the copies that take GPU tensors to other hosts.
-  [[nodiscard]] Hindrance& staging() noexcept { return staging_; }
+  [[nodiscard]] BlockedSendLog& staging() noexcept { return staging_; }
 
   /// When to look at `wait`, or `kNever`. Any thread may ask.
   [[nodiscard]] Deadline first_look(const ListedWait& wait) const;
@@ -55,7 +55,7 @@ class Hangs {
   Core& core_;
   Probes probes_;
   UnusedReceivers unused_receivers_;
-  Hindrance staging_;
+  BlockedSendLog staging_;
   std::atomic<std::chrono::milliseconds> patience_{kLeastPatience};
   std::set<std::pair<ActorId, ActorId>> reported_;
   Deadline pool_reported_at_;

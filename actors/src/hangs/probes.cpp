@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/forwarder.hpp"
-#include "actors/src/hangs/full_pool.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/forwarder.hpp"
+#include "actors/src/memory/pools.hpp"
 #include "baton/future.hpp"
 
 namespace baton::detail {
@@ -48,10 +48,10 @@ Hop::Intake intake_of(Actor& actor, const Hop* before, bool is_busy) {
     return is_busy ? flowing : futile;
   }
   const auto sender = tag_of(before->id);
-  Relief* relief = actor.relief();
-  if (relief == nullptr || !relief->admits(sender)) return unadmitted;
+  BoundOverride* bound_override = actor.bound_override();
+  if (bound_override == nullptr || !bound_override->admits(sender)) return unadmitted;
   if (is_busy) return flowing;
-  if (relief->is_out_of_slack()) return out_of_slack;
+  if (bound_override->is_out_of_slack()) return out_of_slack;
   return actor.has_mail_from(sender) ? flowing : starved;
 }
 
@@ -141,7 +141,7 @@ class Probes::Branch final : public ReplyPort {
         wait_(hop.wait),
         onward_(std::move(onward)) {}
 
-  void answer(std::uint64_t /*request*/, Letter reply) override {
+  void answer(std::uint64_t /*request*/, EnvelopeOffer reply) override {
     auto found = open<Cycle>(*reply);
     if (found.is_err() || member_ >= found->size() || core_->inherited()) return;
     if ((*found)[member_].id != id_ || (*found)[member_].wait != wait_) return;
@@ -188,7 +188,7 @@ void Probes::visit_mailbox(Mailbox& mailbox, Probe probe, const AnswerPtr& answe
     const Hop& sender = *sender_at_end(probe.path);
     hop.has_backlog = mailbox.traffic().queued != 0;
     if (queue == nullptr && hop.has_backlog && sender.role == Hop::Role::actor &&
-        (mailbox.relief() == nullptr || !mailbox.relief()->admits(tag_of(sender.id)))) {
+        (mailbox.bound_override() == nullptr || !mailbox.bound_override()->admits(tag_of(sender.id)))) {
       hop.intake = Hop::Intake::unadmitted;
     }
     return follow({{std::move(hop), next->target()}}, probe, answer);
@@ -237,7 +237,7 @@ void Probes::follow(std::vector<Edge> edges, const Probe& probe, const AnswerPtr
   if (std::ranges::any_of(edges, closes)) std::erase_if(edges, std::not_fn(closes));
   for (auto& [hop, to] : edges) {
     if (to->has_ended()) continue;
-    hop.leaves_host = to->profile().is_envoy();
+    hop.leaves_host = to->profile().is_imported();
     auto branch = std::make_shared<Branch>(core_, probe.path.size(), hop, answer);
     auto onward = std::make_shared<Probe>(probe);
     onward->path.push_back(std::move(hop));
@@ -298,7 +298,7 @@ bool Probes::act_on(Cycle cycle, std::size_t member) {
 void Probes::admit_to_forwarder(std::uint64_t number, ActorId sender) {
   const auto forwarder = std::dynamic_pointer_cast<Forwarder>(core_.registry().find(number));
   if (!forwarder) return;
-  forwarder->make_relief().admit(tag_of(sender));
+  forwarder->make_bound_override().admit(tag_of(sender));
   forwarder->wake();
 }
 
@@ -309,17 +309,17 @@ void Probes::relieve(const Cycle& cycle, std::size_t member, Remedy remedy,
   if (admits ? hop.intake != Hop::Intake::unadmitted : remedy.member != member) return;
   const auto actor = actor_of(hop.id.number);
   if (!actor) return;
-  Relief& relief = actor->make_relief();
+  BoundOverride& bound_override = actor->make_bound_override();
   std::size_t backlog = 0;
   Target& awaited = *wait.target;
   if (admits || is_of_handler(wait)) {
-    relief.admit(tag_of(cycle[sender_of(cycle, member)].id));
+    bound_override.admit(tag_of(cycle[sender_of(cycle, member)].id));
   }
-  if (remedy.step == Remedy::Step::add_slack) backlog = relief.add_slack();
+  if (remedy.step == Remedy::Step::add_slack) backlog = bound_override.add_slack();
   if (remedy.step == Remedy::Step::lift && wait.blocks == Blocks::overdraft) {
-    relief.forgive_overdraft(awaited);
+    bound_override.forgive_overdraft(awaited);
   } else if (remedy.step == Remedy::Step::lift && is_edge(wait, actor.get())) {
-    backlog = relief.lift(awaited);  // Unless another member's probe has just done so.
+    backlog = bound_override.lift(awaited);  // Unless another member's probe has just done so.
     awaited.notify_room();
   }
   actor->wake();

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "actors/src/hangs/cycle.hpp"
-#include "actors/src/target.hpp"
+#include "actors/src/mailbox/target.hpp"
 
 namespace baton::detail {
 

@@ -2,8 +2,8 @@
 
 #include <fmt/core.h>
 
-#include "actors/src/actor.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
 
 namespace baton::detail {
 namespace {

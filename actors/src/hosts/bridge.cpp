@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "actors/src/channels/failing_senders.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/actor/failing_senders.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/hosts/staging.hpp"
 
 namespace baton::detail::hosts {
@@ -35,16 +35,16 @@ void give_up(Target& to, Responder& asker, const Error& error) {
 }
 
 Bridge::Bridge(Parts parts) : parts_(std::move(parts)), deadlines_(core().timers(), false) {
-  outflow_.emplace([this](std::uint64_t lane, const StorageRef& storage) {
-    stage(core(), storage, [weak = weak_from_this(), lane](Result<StorageRef> staged) {
+  send_queue_.emplace([this](std::uint64_t flow, const StorageRef& storage) {
+    stage(core(), storage, [weak = weak_from_this(), flow](Result<StorageRef> staged) {
       const auto self = weak.lock();
       if (!self) return;
-      self->post([&outflow = self->outflow_, lane, result = std::move(staged)]() mutable {
-        outflow->on_staged(lane, std::move(result));
+      self->post([&send_queue = self->send_queue_, flow, result = std::move(staged)]() mutable {
+        send_queue->on_staged(flow, std::move(result));
       });
     });
   });
-  inflow_.emplace(core(), *outflow_);
+  receive_queue_.emplace(core(), *send_queue_);
 }
 
 Result<void> Bridge::open() {
@@ -72,13 +72,13 @@ void Bridge::post(UniqueFunction<void()> call) {
   network().yield_to(later(&Bridge::pump));
 }
 
-Result<OutgoingPtr> Bridge::pack(Envelope& envelope) const {
-  auto outgoing = std::make_unique<Outgoing>();
+Result<BridgeFramePtr> Bridge::pack(Envelope& envelope) const {
+  auto outgoing = std::make_unique<BridgeFrame>();
   BATON_TRY(outgoing->pack(core(), envelope, peer().pool_bytes));
   return outgoing;
 }
 
-void Bridge::answer(std::uint64_t request, Letter reply) {
+void Bridge::answer(std::uint64_t request, EnvelopeOffer reply) {
   if (core().inherited()) return;
   if (reply->failure && has_ended_) return fail(request, *reply->failure);
   auto packed = pack(*reply);
@@ -94,11 +94,11 @@ void Bridge::fail(std::uint64_t request, Error error) {
     auto failure = frame.root().initFailure();
     failure.setRequest(request);
     write_error(failure, why);
-    outflow_->add(frame);
+    send_queue_->add(frame);
   });
 }
 
-void Bridge::send(Outgoing& outgoing, std::uint64_t to) {
+void Bridge::send(BridgeFrame& outgoing, std::uint64_t to) {
   auto& root = outgoing.frame.root();
   if (outgoing.responder) {
     const auto request = ++last_request_;
@@ -106,10 +106,10 @@ void Bridge::send(Outgoing& outgoing, std::uint64_t to) {
     if (const auto& deadline = outgoing.responder.deadline(); deadline && root.isMessage()) {
       write_deadline(outgoing.frame, *deadline);
     }
-    requests_[request] = {std::move(outgoing.responder), refs_.envoy(to)};
+    requests_[request] = {std::move(outgoing.responder), refs_.imported(to)};
   }
   refs_.export_refs(outgoing.frame);
-  outflow_->add(outgoing.frame, std::move(outgoing.extents), to);
+  send_queue_->add(outgoing.frame, std::move(outgoing.extents), to);
 }
 
 void Bridge::write_deadline(OutFrame& frame, AskDeadline& deadline) {
@@ -122,7 +122,7 @@ void Bridge::write_deadline(OutFrame& frame, AskDeadline& deadline) {
     self->post([bridge = self.get(), time, stated] {
       OutFrame news;
       bridge->deadlines_.write_news(news, {time, stated.number});
-      bridge->outflow_->add(news);
+      bridge->send_queue_->add(news);
     });
   });
 }
@@ -132,7 +132,7 @@ void Bridge::pump() {
   for (int round = 0; round < kRoundsPerTurn; ++round) {
     const auto more = exchange();
     if (more.is_err()) return lose(more.error());
-    if (inflow_->is_starved() && !std::exchange(will_retry_, true)) {
+    if (receive_queue_->is_starved() && !std::exchange(will_retry_, true)) {
       network().timers().after(kRoomRetry, later(&Bridge::retry));
     }
     if (!*more) return;
@@ -155,7 +155,7 @@ Result<bool> Bridge::exchange() {
     has_said_goodbye_ = true;
     notify([](schema::Notice::Builder notice) { notice.setGoodbye(); });
   }
-  auto more_to_write = outflow_->write_some(*parts_.stream);
+  auto more_to_write = send_queue_->write_some(*parts_.stream);
   if (more_to_write.is_ok()) return more_to_read || *more_to_write || owes_goodbye();
   // What the other side sent before it hung up is still to be had.
   while (BATON_TRY(reader_.read_some(*parts_.stream, *this))) {
@@ -165,7 +165,7 @@ Result<bool> Bridge::exchange() {
 
 void Bridge::retry() {
   will_retry_ = false;
-  inflow_->retry();
+  receive_queue_->retry();
   pump();
 }
 
@@ -175,7 +175,7 @@ std::chrono::nanoseconds Bridge::beat_interval() const {
 }
 
 void Bridge::beat() {
-  outflow_->add_heartbeat();
+  send_queue_->add_heartbeat();
   pump();  // First, so that this node's own pause is not blamed on the other.
   if (has_ended_) return;
   const auto now = Clock::now();
@@ -189,24 +189,24 @@ void Bridge::beat() {
 
 void Bridge::leave() {
   run_posted();
-  refs_.for_each_envoy([](Envoy& envoy) { envoy.flush(); });
-  progress_at_linger_ = outflow_->progress();
+  refs_.for_each_imported([](ImportedTarget& imported) { imported.flush(); });
+  progress_at_linger_ = send_queue_->progress();
   network().timers().after(kLastWrite, later(&Bridge::linger));
   post([] {});
 }
 
 bool Bridge::owes_goodbye() const {
-  return progress_at_linger_ && !has_said_goodbye_ && !outflow_->has_transfers();
+  return progress_at_linger_ && !has_said_goodbye_ && !send_queue_->has_transfers();
 }
 
 void Bridge::linger() {
   pump();
   if (has_ended_) return;
   const bool has_moved =
-      std::exchange(progress_at_linger_, outflow_->progress()) != outflow_->progress();
+      std::exchange(progress_at_linger_, send_queue_->progress()) != send_queue_->progress();
   still_for_ = has_moved ? std::chrono::seconds(0) : still_for_ + kLastWrite;
   // A host takes tensors only when its pool has room, so a slow handler there holds them up.
-  const bool is_patient = outflow_->has_transfers() && !core().is_hurried() &&
+  const bool is_patient = send_queue_->has_transfers() && !core().is_hurried() &&
                           still_for_ < core().options().stop_timeout.length();
   if (!has_moved && !is_patient) return lose({ErrorKind::timed_out, ""});
   network().timers().after(kLastWrite, later(&Bridge::linger));
@@ -214,7 +214,7 @@ void Bridge::linger() {
 
 void Bridge::lose(const Error& error) {
   if (progress_at_linger_) {
-    if (outflow_->has_transfers()) {
+    if (send_queue_->has_transfers()) {
       core().log(LogLevel::warning,
                  "shut down with tensors that the node at " + parts_.where + " had not taken");
     }
@@ -228,13 +228,13 @@ void Bridge::lose(const Error& error) {
 void Bridge::end(const std::string& why) {
   if (has_ended_) return;
   const auto self = shared_from_this();
-  inflow_->salvage();
+  receive_queue_->salvage();
   const Reason reason{.cause = Cause::link_lost, .text = why};
-  refs_.for_each_envoy([&](Envoy& envoy) {
+  refs_.for_each_imported([&](ImportedTarget& imported) {
     // The host answers for a target that it has said is down, and for all that precedes a goodbye.
-    const bool is_lost = !has_said_goodbye_ && !envoy.is_down();
-    envoy.close_for(reason);
-    if (is_lost) envoy.report_untaken();
+    const bool is_lost = !has_said_goodbye_ && !imported.is_down();
+    imported.close_for(reason);
+    if (is_lost) imported.report_untaken();
   });
   {
     std::unique_lock lock(mutex_);
@@ -244,8 +244,8 @@ void Bridge::end(const std::string& why) {
   }
   std::exchange(parts_.on_end, {})(*this);
   parts_.stream.reset();
-  inflow_.reset();
-  outflow_.reset();
+  receive_queue_.reset();
+  send_queue_.reset();
   for (auto& [number, request] : std::exchange(requests_, {})) {
     const bool is_lost = !request.to->has_ended();
     request.responder.fail(is_lost ? request.to->refusal() : Error(ErrorKind::closed, why));

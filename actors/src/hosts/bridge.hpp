@@ -8,10 +8,10 @@
 #include <unordered_map>
 #include <vector>
 
-#include "actors/src/asks/wire_deadlines.hpp"
+#include "actors/src/wire/wire_deadlines.hpp"
 #include "actors/src/hosts/greeting.hpp"
-#include "actors/src/hosts/inflow.hpp"
-#include "actors/src/hosts/network.hpp"
+#include "actors/src/hosts/receive_queue.hpp"
+#include "actors/src/hosts/network_thread.hpp"
 #include "actors/src/hosts/record_reader.hpp"
 #include "actors/src/hosts/ref_table.hpp"
 
@@ -27,7 +27,7 @@ class Bridge final : public ReplyPort,
  public:
   struct Parts {
     std::shared_ptr<Core> core;
-    std::shared_ptr<Network> network;
+    std::shared_ptr<NetworkThread> network;
     std::unique_ptr<tls::ByteStream> stream;
     Greeting peer;
     std::string where;
@@ -39,15 +39,15 @@ class Bridge final : public ReplyPort,
   // Any thread may call these.
 
   [[nodiscard]] Core& core() const noexcept { return *parts_.core; }
-  [[nodiscard]] Network& network() const noexcept { return *parts_.network; }
+  [[nodiscard]] NetworkThread& network() const noexcept { return *parts_.network; }
   [[nodiscard]] const Greeting& peer() const noexcept { return parts_.peer; }
 
   /// Has the network thread make `call`, unless the bridge ends first.
   void post(UniqueFunction<void()> call);
-  /// Fails as `Outgoing::pack` does.
-  Result<OutgoingPtr> pack(Envelope& envelope) const;
+  /// Fails as `BridgeFrame::pack` does.
+  Result<BridgeFramePtr> pack(Envelope& envelope) const;
 
-  void answer(std::uint64_t request, Letter reply) override;
+  void answer(std::uint64_t request, EnvelopeOffer reply) override;
   void fail(std::uint64_t request, Error error) override;
   [[nodiscard]] bool is_closed() override { return has_ended_; }
 
@@ -56,15 +56,15 @@ class Bridge final : public ReplyPort,
   /// Call it once, and `end` if it fails.
   Result<void> open();
   [[nodiscard]] std::shared_ptr<Target> directory() const {
-    return refs_.envoy(RefTable::kDirectory);
+    return refs_.imported(RefTable::kDirectory);
   }
 
   /// Reads and writes what it can. Call it whenever the stream may have become ready.
   void pump();
 
   /// For a message, `to` is its target's handle.
-  void send(Outgoing& outgoing, std::uint64_t to = 0);
-  void notify(FunctionRef<void(schema::Notice::Builder)> describe) { outflow_->notify(describe); }
+  void send(BridgeFrame& outgoing, std::uint64_t to = 0);
+  void notify(FunctionRef<void(schema::Notice::Builder)> describe) { send_queue_->notify(describe); }
 
   /// Ends once the other side has all that was sent, or has stopped taking it.
   void leave();
@@ -74,7 +74,7 @@ class Bridge final : public ReplyPort,
  private:
   struct Request {
     Responder responder;
-    std::shared_ptr<Envoy> to;
+    std::shared_ptr<ImportedTarget> to;
   };
 
   /// A call for the timers, which does nothing after the end.
@@ -111,8 +111,8 @@ class Bridge final : public ReplyPort,
   RefTable refs_{*this};
   WireDeadlines deadlines_;
   RecordReader reader_;
-  std::optional<Outflow> outflow_;  // These two go at the end, with the blocks that they hold.
-  std::optional<Inflow> inflow_;
+  std::optional<SendQueue> send_queue_;  // These two go at the end, with the blocks that they hold.
+  std::optional<ReceiveQueue> receive_queue_;
   std::unordered_map<std::uint64_t, Request> requests_;
   std::uint64_t last_request_ = 0;
 

@@ -1,13 +1,13 @@
 // What a bridge does with the frames that arrive. Their refs are taken in at once, in the order of
 // the stream, however long their tensors take.
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/hosts/bridge.hpp"
 
 namespace baton::detail::hosts {
 namespace {
 
-// A target's messages have its handle for a lane. Its large replies share a second, so that they
+// A target's messages have its handle for a flow. Its large replies share a second, so that they
 // come one after the other, and each small reply has one to itself.
 constexpr std::uint64_t kLargeReplies = std::uint64_t{1} << 63;
 constexpr std::uint64_t kSmallReply = std::uint64_t{1} << 62;
@@ -48,10 +48,10 @@ Result<void> Bridge::on_frame(const Record& record, std::span<const std::byte> f
 }
 
 Result<std::span<std::byte>> Bridge::place_chunk(const Record& record) {
-  return inflow_->place_chunk(record);
+  return receive_queue_->place_chunk(record);
 }
 
-void Bridge::on_chunk(const Record& record) { inflow_->on_chunk(record); }
+void Bridge::on_chunk(const Record& record) { receive_queue_->on_chunk(record); }
 
 Responder Bridge::responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline) {
   return request == 0 ? Responder() : Responder(shared_from_this(), request, std::move(deadline));
@@ -62,13 +62,13 @@ Result<void> Bridge::on_message(const Record& record, std::unique_ptr<WireEnvelo
   const auto message = envelope->frame().root().getMessage();
   envelope->set_type(message.getType());
   envelope->sender = message.getSender();
-  const auto berth = BATON_TRY(refs_.berth(record.to));
+  const auto exported = BATON_TRY(refs_.exported(record.to));
   const auto deadline = deadlines_.read(envelope->frame());
-  const auto deliver = [this, berth, deadline,
+  const auto deliver = [this, exported, deadline,
                         request = message.getRequest()](Result<EnvelopePtr> whole) {
-    berth->deliver(std::move(whole), responder_for(request, deadline));
+    exported->deliver(std::move(whole), responder_for(request, deadline));
   };
-  return inflow_->add({record.to, deliver, [berth] { return berth->is_busy(); }}, record,
+  return receive_queue_->add({record.to, deliver, [exported] { return exported->is_busy(); }}, record,
                       std::move(envelope), tensors);
 }
 
@@ -78,12 +78,12 @@ Result<void> Bridge::on_reply(const Record& record, std::unique_ptr<WireEnvelope
   const auto found = requests_.find(request);
   if (found == requests_.end()) return malformed("a reply answers no request");
   envelope->read_failure();
-  const auto lane =
+  const auto flow =
       record.transfer != 0 ? kLargeReplies | found->second.to->handle() : kSmallReply | request;
   const auto deliver = [this, request](Result<EnvelopePtr> whole) {
     complete(request, std::move(whole));
   };
-  return inflow_->add({lane, deliver}, record, std::move(envelope), tensors);
+  return receive_queue_->add({flow, deliver}, record, std::move(envelope), tensors);
 }
 
 void Bridge::complete(std::uint64_t request, Result<EnvelopePtr> reply) {
@@ -96,25 +96,25 @@ void Bridge::complete(std::uint64_t request, Result<EnvelopePtr> reply) {
 
 Result<void> Bridge::on_order(InFrame& frame) {
   const auto order = frame.root().getOrder();
-  const auto berth = BATON_TRY(refs_.berth(order.getActor()));
+  const auto exported = BATON_TRY(refs_.exported(order.getActor()));
   auto command = BATON_TRY(read_command(frame));
   if (command.order == Command::Order::drain) {
-    inflow_->after(berth->handle(), [berth] { berth->drain(); });
+    receive_queue_->after(exported->handle(), [exported] { exported->drain(); });
     return {};
   }
   command.responder = responder_for(order.getRequest());
-  berth->target()->obey(std::move(command));
+  exported->target()->obey(std::move(command));
   return {};
 }
 
 void Bridge::on_down(std::uint64_t handle, Reason reason) {
-  const auto envoy = refs_.envoy(handle);
-  if (!envoy) return;
-  envoy->note_down(reason);
-  inflow_->after_all([this, envoy, why = std::move(reason)] {
-    refs_.forget_envoy(*envoy);
-    envoy->finish(why);
-    notify([&](schema::Notice::Builder notice) { notice.setForget(envoy->handle()); });
+  const auto imported = refs_.imported(handle);
+  if (!imported) return;
+  imported->note_down(reason);
+  receive_queue_->after_all([this, imported, why = std::move(reason)] {
+    refs_.forget_imported(*imported);
+    imported->finish(why);
+    notify([&](schema::Notice::Builder notice) { notice.setForget(imported->handle()); });
   });
 }
 
@@ -124,28 +124,28 @@ Result<void> Bridge::on_notice(schema::Notice::Reader notice) {
       has_heard_goodbye_ = true;
       return Error(ErrorKind::closed, "it has shut down");
     case schema::Notice::TAKEN: {
-      const auto envoy = refs_.envoy(notice.getTaken().getHandle());
-      return envoy ? envoy->on_taken(notice.getTaken().getCount()) : Result<void>();
+      const auto imported = refs_.imported(notice.getTaken().getHandle());
+      return imported ? imported->on_taken(notice.getTaken().getCount()) : Result<void>();
     }
     case schema::Notice::RELEASE: {
-      const auto berth = BATON_TRY(refs_.berth(notice.getRelease().getHandle()));
-      inflow_->after(berth->handle(),
-                     [berth, count = notice.getRelease().getCount()] { berth->release(count); });
+      const auto exported = BATON_TRY(refs_.exported(notice.getRelease().getHandle()));
+      receive_queue_->after(exported->handle(),
+                     [exported, count = notice.getRelease().getCount()] { exported->release(count); });
       return {};
     }
     case schema::Notice::FORGET: {
-      const auto berth = BATON_TRY(refs_.berth(notice.getForget()));
-      refs_.forget_berth(*berth);
-      berth->close();
+      const auto exported = BATON_TRY(refs_.exported(notice.getForget()));
+      refs_.forget_exported(*exported);
+      exported->close();
       return {};
     }
     case schema::Notice::PULL:
-      return outflow_->on_pull(notice.getPull().getTransfer(), notice.getPull().getLane());
+      return send_queue_->on_pull(notice.getPull().getTransfer(), notice.getPull().getFlow());
     case schema::Notice::DECLINE:
-      outflow_->on_decline(notice.getDecline());
+      send_queue_->on_decline(notice.getDecline());
       return {};
     case schema::Notice::WITHDRAW:
-      return inflow_->on_withdraw(notice.getWithdraw().getTransfer(),
+      return receive_queue_->on_withdraw(notice.getWithdraw().getTransfer(),
                                   read_error(notice.getWithdraw()));
   }
   return malformed("a notice is of no known kind");

@@ -6,7 +6,7 @@
 #include <span>
 
 #include "baton/result.hpp"
-#include "transport/src/packet.hpp"
+#include "transport/src/peer/packet.hpp"
 
 namespace baton::detail::hosts {
 

@@ -10,11 +10,11 @@ Result<void> greet(tls::Stream& stream, const Greeting& own) {
   return Error(ErrorKind::closed, "the connection has no room for a greeting");
 }
 
-Result<std::unique_ptr<Handshake>> Handshake::begin(Network& network, Meeting meeting, Greeting own,
+Result<std::unique_ptr<Handshake>> Handshake::begin(NetworkThread& network, TlsPeer tls_peer, Greeting own,
                                                     OnEnd on_end) {
-  auto made = std::make_unique<Handshake>(network, std::move(meeting), own, std::move(on_end));
+  auto made = std::make_unique<Handshake>(network, std::move(tls_peer), own, std::move(on_end));
   Handshake& self = *made;
-  BATON_TRY(network.watch(self.meeting_.stream->socket(), [&self] { self.on_event(); }));
+  BATON_TRY(network.watch(self.tls_peer_.stream->socket(), [&self] { self.on_event(); }));
   self.deadline_ = network.timers().after(kPatience, [&self] {
     self.finish(Error(ErrorKind::timed_out,
                       fmt::format("the handshake was not over in {} s", kPatience.count())));
@@ -24,7 +24,7 @@ Result<std::unique_ptr<Handshake>> Handshake::begin(Network& network, Meeting me
 
 Handshake::~Handshake() {
   network_.timers().cancel(deadline_);
-  if (meeting_.stream) network_.unwatch(meeting_.stream->socket());
+  if (tls_peer_.stream) network_.unwatch(tls_peer_.stream->socket());
 }
 
 void Handshake::on_event() {
@@ -32,18 +32,18 @@ void Handshake::on_event() {
   if (whole.is_err()) return finish(whole.error());
   if (!*whole) return;
   auto peer = Greeting::from_bytes(heard_);
-  if (peer.is_err() && meeting_.side == tls::Stream::Side::caller) {
-    static_cast<void>(greet(*meeting_.stream, own_));  // So that the listener can name both too.
+  if (peer.is_err() && tls_peer_.side == tls::Stream::Side::caller) {
+    static_cast<void>(greet(*tls_peer_.stream, own_));  // So that the listener can name both too.
   }
   finish(std::move(peer));
 }
 
 Result<bool> Handshake::advance() {
-  tls::Stream& stream = *meeting_.stream;
+  tls::Stream& stream = *tls_peer_.stream;
   if (!is_secure_) {
     if (!BATON_TRY(stream.shake_hands())) return false;
     is_secure_ = true;
-    if (meeting_.side == tls::Stream::Side::listener) BATON_TRY(greet(stream, own_));
+    if (tls_peer_.side == tls::Stream::Side::listener) BATON_TRY(greet(stream, own_));
   }
   heard_count_ += BATON_TRY(stream.read(std::span(heard_).subspan(heard_count_)));
   return heard_count_ == heard_.size();
@@ -51,12 +51,12 @@ Result<bool> Handshake::advance() {
 
 void Handshake::finish(Result<Greeting> peer) {
   network_.timers().cancel(deadline_);
-  network_.unwatch(meeting_.stream->socket());
-  Meeting meeting = std::move(meeting_);
+  network_.unwatch(tls_peer_.stream->socket());
+  TlsPeer tls_peer = std::move(tls_peer_);
   const OnEnd on_end = std::move(on_end_);
-  if (peer.is_err()) return on_end(peer.error().context(meeting.where));
-  meeting.peer = *peer;
-  on_end(std::move(meeting));
+  if (peer.is_err()) return on_end(peer.error().context(tls_peer.where));
+  tls_peer.peer = *peer;
+  on_end(std::move(tls_peer));
 }
 
 }  // namespace baton::detail::hosts

@@ -5,13 +5,13 @@
 #include <string>
 
 #include "actors/src/hosts/greeting.hpp"
-#include "actors/src/hosts/network.hpp"
+#include "actors/src/hosts/network_thread.hpp"
 #include "transport/src/tls/stream.hpp"
 
 namespace baton::detail::hosts {
 
 /// A connection on which both ends have shown their credentials, and the other has greeted.
-struct Meeting {
+struct TlsPeer {
   std::unique_ptr<tls::Stream> stream;
   tls::Stream::Side side{};
   Greeting peer;
@@ -26,14 +26,14 @@ class Handshake {
 
   /// Called once, and may destroy the handshake. It is `timed_out` after `kPatience`, and otherwise
   /// fails as the stream and `Greeting::from_bytes` do.
-  using OnEnd = UniqueFunction<void(Result<Meeting>)>;
+  using OnEnd = UniqueFunction<void(Result<TlsPeer>)>;
 
-  /// `meeting` has all but the peer.
-  static Result<std::unique_ptr<Handshake>> begin(Network& network, Meeting meeting, Greeting own,
+  /// `tls_peer` has all but the peer.
+  static Result<std::unique_ptr<Handshake>> begin(NetworkThread& network, TlsPeer tls_peer, Greeting own,
                                                   OnEnd on_end);
 
-  Handshake(Network& network, Meeting meeting, Greeting own, OnEnd on_end)
-      : network_(network), meeting_(std::move(meeting)), own_(own), on_end_(std::move(on_end)) {}
+  Handshake(NetworkThread& network, TlsPeer tls_peer, Greeting own, OnEnd on_end)
+      : network_(network), tls_peer_(std::move(tls_peer)), own_(own), on_end_(std::move(on_end)) {}
   Handshake(const Handshake&) = delete;
   Handshake& operator=(const Handshake&) = delete;
   ~Handshake();
@@ -44,8 +44,8 @@ class Handshake {
   Result<bool> advance();
   void finish(Result<Greeting> peer);
 
-  Network& network_;
-  Meeting meeting_;
+  NetworkThread& network_;
+  TlsPeer tls_peer_;
   Greeting own_;
   OnEnd on_end_;
   Timers::Key deadline_;

@@ -1,10 +1,10 @@
 #include "actors/src/hosts/ref_table.hpp"
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
 #include "actors/src/hosts/bridge.hpp"
-#include "actors/src/proxy.hpp"
-#include "transport/src/shut_down.hpp"
+#include "actors/src/remote/proxy.hpp"
+#include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail::hosts {
 namespace {
@@ -18,7 +18,7 @@ ActorId place_of(RefTable::Home home, std::uint64_t handle = 0) {
 Result<void> RefTable::open() {
   auto profile = Directory::profile_at(bridge_.peer().node);
   profile.origin = std::exchange(profile.id, {.number = kDirectory});
-  if (!envoy_of(profile) || !berth_of(BATON_TRY(Directory::of(bridge_.core())))) return shut_down();
+  if (!imported_of(profile) || !exported_of(BATON_TRY(Directory::of(bridge_.core())))) return shut_down();
   return {};
 }
 
@@ -32,18 +32,18 @@ void RefTable::export_refs(OutFrame& frame) {
 }
 
 void RefTable::export_ref(schema::Ref::Builder ref, const std::shared_ptr<Attachment>& attachment) {
-  auto pin = std::dynamic_pointer_cast<Pin>(attachment);
-  const auto target = pin ? pin->target() : std::static_pointer_cast<Target>(attachment);
+  auto strong_ref = std::dynamic_pointer_cast<StrongRef>(attachment);
+  const auto target = strong_ref ? strong_ref->target() : std::static_pointer_cast<Target>(attachment);
   Profile profile = target->profile();
   profile.origin = profile.identity();
-  ref.setStrong(pin != nullptr);
+  ref.setStrong(strong_ref != nullptr);
 
-  const auto* envoy = dynamic_cast<const Envoy*>(target.get());
-  if (envoy != nullptr && &envoy->bridge() == &bridge_ && !envoy->has_ended()) {
-    profile.id = place_of(Home::receiver, envoy->handle());
-  } else if (const auto berth = berth_of(target)) {
-    profile.id = place_of(Home::sender, berth->handle());
-    if (pin) berth->hold(std::move(pin));
+  const auto* imported = dynamic_cast<const ImportedTarget*>(target.get());
+  if (imported != nullptr && &imported->bridge() == &bridge_ && !imported->has_ended()) {
+    profile.id = place_of(Home::receiver, imported->handle());
+  } else if (const auto exported = exported_of(target)) {
+    profile.id = place_of(Home::sender, exported->handle());
+    if (strong_ref) exported->hold(std::move(strong_ref));
   } else {
     profile.id = place_of(Home::none);
     write_reason(ref.initEnded(), target->down().reason);
@@ -51,15 +51,15 @@ void RefTable::export_ref(schema::Ref::Builder ref, const std::shared_ptr<Attach
   write_profile(ref, profile);
 }
 
-std::shared_ptr<Berth> RefTable::berth_of(const std::shared_ptr<Target>& target) {
-  if (const auto known = berths_by_target_.find(target.get()); known != berths_by_target_.end()) {
+std::shared_ptr<ExportedTarget> RefTable::exported_of(const std::shared_ptr<Target>& target) {
+  if (const auto known = exports_by_target_.find(target.get()); known != exports_by_target_.end()) {
     return known->second->is_down() ? nullptr : known->second;
   }
   if (target->reason()) return nullptr;
-  auto berth = Berth::create(bridge_, ++last_handle_, target);
-  berths_[berth->handle()] = berth;
-  berths_by_target_[target.get()] = berth;
-  return berth;
+  auto exported = ExportedTarget::create(bridge_, ++last_handle_, target);
+  exports_[exported->handle()] = exported;
+  exports_by_target_[target.get()] = exported;
+  return exported;
 }
 
 Result<void> RefTable::import_refs(InFrame& frame) {
@@ -72,68 +72,68 @@ Result<void> RefTable::import_refs(InFrame& frame) {
 Result<std::shared_ptr<Attachment>> RefTable::import_ref(schema::Ref::Reader ref) {
   Core& core = bridge_.core();
   auto profile = BATON_TRY(read_profile(ref));
-  if (!profile.is_envoy()) return malformed("a ref has no origin");
+  if (!profile.is_imported()) return malformed("a ref has no origin");
   const auto as_sent = [&](const std::shared_ptr<Target>& target) -> std::shared_ptr<Attachment> {
-    if (ref.getStrong()) return target->pin();
+    if (ref.getStrong()) return target->strong_ref();
     return target;
   };
 
   const auto home = static_cast<Home>(profile.id.node);
-  if (home == Home::receiver) return as_sent(BATON_TRY(berth(profile.id.number))->target());
+  if (home == Home::receiver) return as_sent(BATON_TRY(exported(profile.id.number))->target());
   const bool has_ended = home != Home::sender;
-  const auto stand_in = has_ended ? nullptr : envoy_of(profile);
-  if (!stand_in) {
+  const auto imported = has_ended ? nullptr : imported_of(profile);
+  if (!imported) {
     auto reason = has_ended ? read_reason(ref.getEnded())
                             : Reason{.cause = Cause::link_lost, .text = shut_down().message()};
     profile.id = profile.origin;
     return as_sent(Proxy::of_ended(core, std::move(profile), std::move(reason)));
   }
 
-  const PinPtr held = ref.getStrong() ? stand_in->hold() : nullptr;
+  const StrongRefPtr held = ref.getStrong() ? imported->hold() : nullptr;
   // One of this node's own that has come home by way of a third host.
   if (profile.origin.node == core.transport().self()->id()) {
     const auto own = core.registry().find(profile.origin.number);
     if (const auto alive = own ? own->upgrade() : nullptr) return as_sent(own);
   }
-  return as_sent(stand_in);
+  return as_sent(imported);
 }
 
-std::shared_ptr<Envoy> RefTable::envoy_of(const Profile& profile) {
+std::shared_ptr<ImportedTarget> RefTable::imported_of(const Profile& profile) {
   const auto handle = profile.id.number;
-  if (auto known = envoy(handle)) return known;
-  auto made = Envoy::create(bridge_, handle, profile);
-  if (made) envoys_[handle] = made;
+  if (auto known = imported(handle)) return known;
+  auto made = ImportedTarget::create(bridge_, handle, profile);
+  if (made) imports_[handle] = made;
   return made;
 }
 
-Result<std::shared_ptr<Berth>> RefTable::berth(std::uint64_t handle) const {
-  const auto found = berths_.find(handle);
-  if (found == berths_.end()) return malformed("a frame names a handle that was not given");
+Result<std::shared_ptr<ExportedTarget>> RefTable::exported(std::uint64_t handle) const {
+  const auto found = exports_.find(handle);
+  if (found == exports_.end()) return malformed("a frame names a handle that was not given");
   return found->second;
 }
 
-std::shared_ptr<Envoy> RefTable::envoy(std::uint64_t handle) const {
-  const auto found = envoys_.find(handle);
-  return found == envoys_.end() ? nullptr : found->second;
+std::shared_ptr<ImportedTarget> RefTable::imported(std::uint64_t handle) const {
+  const auto found = imports_.find(handle);
+  return found == imports_.end() ? nullptr : found->second;
 }
 
-void RefTable::forget_berth(const Berth& berth) {
-  berths_by_target_.erase(berth.target().get());
-  berths_.erase(berth.handle());
+void RefTable::forget_exported(const ExportedTarget& exported) {
+  exports_by_target_.erase(exported.target().get());
+  exports_.erase(exported.handle());
 }
 
-void RefTable::for_each_envoy(FunctionRef<void(Envoy&)> visit) const {
-  for (const auto& [handle, envoy] : envoys_) visit(*envoy);
+void RefTable::for_each_imported(FunctionRef<void(ImportedTarget&)> visit) const {
+  for (const auto& [handle, imported] : imports_) visit(*imported);
 }
 
 void RefTable::report_holders_lost(const std::string& why) const {
-  for (const auto& [handle, berth] : berths_) berth->report_holders_lost(why);
+  for (const auto& [handle, exported] : exports_) exported->report_holders_lost(why);
 }
 
 void RefTable::close(const Reason& reason) {
-  berths_by_target_.clear();
-  for (const auto& [handle, berth] : std::exchange(berths_, {})) berth->close();
-  for (const auto& [handle, envoy] : std::exchange(envoys_, {})) envoy->finish(reason);
+  exports_by_target_.clear();
+  for (const auto& [handle, exported] : std::exchange(exports_, {})) exported->close();
+  for (const auto& [handle, imported] : std::exchange(imports_, {})) imported->finish(reason);
 }
 
 }  // namespace baton::detail::hosts

@@ -1,6 +1,6 @@
 #include "actors/src/hosts/staging.hpp"
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/gpu/slab_pool.hpp"
 #include "gpu/src/completions.hpp"
 #include "gpu/src/copy.hpp"

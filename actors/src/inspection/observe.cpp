@@ -3,11 +3,11 @@
 #include <algorithm>
 #include <tuple>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/pipeline/messages.hpp"
-#include "actors/src/supervision/stand_in.hpp"
+#include "actors/src/supervision/supervised_ref.hpp"
 
 namespace baton::detail {
 namespace {
@@ -50,10 +50,10 @@ Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, std::vector<Wait>& waits) {
     seen.kind = Kind::actor;
     seen.in_handler = activity.in_handler;
     seen.age = activity.age;
-  } else if (auto* stand_in = dynamic_cast<StandIn*>(&mailbox)) {
+  } else if (auto* supervised_ref = dynamic_cast<SupervisedRef*>(&mailbox)) {
     seen.kind = Kind::supervised;
-    seen.restarts = stand_in->restarts();
-    if (const auto incarnation = stand_in->destination()) {
+    seen.restarts = supervised_ref->restarts();
+    if (const auto incarnation = supervised_ref->destination()) {
       const Profile& to = incarnation->target()->profile();
       waits.push_back({seen.number, Wait::Kind::forward, to.id, to.name});
     }

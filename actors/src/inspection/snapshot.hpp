@@ -8,9 +8,9 @@
 #include <string_view>
 #include <vector>
 
-#include "actors/src/inspection/waits.hpp"
+#include "actors/src/mailbox/waits.hpp"
 #include "baton/result.hpp"
-#include "transport/src/ids.hpp"
+#include "transport/src/os/ids.hpp"
 
 namespace baton::detail {
 

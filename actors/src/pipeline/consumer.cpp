@@ -2,7 +2,7 @@
 #include <deque>
 #include <map>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/pipeline/member.hpp"
 
 namespace baton::detail::pipeline {
@@ -29,7 +29,7 @@ class ConsumerMember final : public Member, public Inlet {
   };
 
   Result<void> prepare(Contact& /*contact*/, Context& context) override {
-    const Briefing& told = briefing();
+    const StageConfig& told = config();
     for (const AnyRef& receipts : told.receipts) {
       const auto first_goes_to = ticket_of(streams_.size(), 0) % told.replicas;
       streams_.push_back({.receipts = receipts,
@@ -42,7 +42,7 @@ class ConsumerMember final : public Member, public Inlet {
 
   Result<void> work(Envelope& envelope, Context& context) override {
     const auto type = envelope.type();
-    if (type == wire_id<Nudge>()) {
+    if (type == wire_id<Resume>()) {
       nudged_ = false;
       for (Stream& stream : streams_) send_receipt(stream, context);
       return {};
@@ -61,11 +61,11 @@ class ConsumerMember final : public Member, public Inlet {
     admitted_to_ = &stream;
     const auto sequence = sequence_of(ticket);
     if (sequence == stream.next) [[likely]] {
-      stream.next += briefing().replicas;
+      stream.next += config().replicas;
       return Turn::now;
     }
     if (sequence < stream.next || !stream.early.try_emplace(sequence).second) return Turn::never;
-    return briefing().ordered ? Turn::later : Turn::now;
+    return config().ordered ? Turn::later : Turn::now;
   }
 
   void hold(Ticket ticket, Delivery delivery) override {
@@ -75,36 +75,36 @@ class ConsumerMember final : public Member, public Inlet {
   /// Consumes the items whose turn has come.
   Result<void> catch_up(Stream& stream, Context& context) {
     while (true) {
-      if (2 * (stream.next - stream.receipted) >= briefing().depth) send_receipt(stream, context);
+      if (2 * (stream.next - stream.receipted) >= config().depth) send_receipt(stream, context);
       if (stream.early.empty() || stream.early.begin()->first != stream.next) break;
       const auto entry = stream.early.extract(stream.early.begin());
       if (entry.mapped()) BATON_TRY(entry.mapped()());
-      stream.next += briefing().replicas;
+      stream.next += config().replicas;
     }
-    if (briefing().lossless && stream.next != stream.receipted && !std::exchange(nudged_, true)) {
-      nudge(ContextAccess::actor(context));
+    if (config().lossless && stream.next != stream.receipted && !std::exchange(nudged_, true)) {
+      resume(ContextAccess::actor(context));
     }
     return stream.has_ended() ? finish_if_done(context) : Result<void>();
   }
 
   void send_receipt(Stream& stream, Context& context) {
     if (std::exchange(stream.receipted, stream.next) == stream.next) return;
-    tell(context, stream.receipts, Receipt(briefing().consumer, stream.next));
+    tell(context, stream.receipts, Receipt(config().consumer, stream.next));
   }
 
   Result<void> finish_if_done(Context& context) {
     if (finished_ || !std::ranges::all_of(streams_, &Stream::has_ended)) return {};
     finished_ = true;
     auto result = BATON_TRY(role_->finish(context));
-    tell(context, briefing().coordinator, Finished{briefing().member, std::move(result)});
+    tell(context, config().coordinator, Finished{config().member, std::move(result)});
     return {};
   }
 
   void leave() override { streams_.clear(); }
 
   [[nodiscard]] bool sends_to(const AnyRef& actor) const override {
-    const auto& receipts = briefing().receipts;
-    return actor == briefing().coordinator || std::ranges::find(receipts, actor) != receipts.end();
+    const auto& receipts = config().receipts;
+    return actor == config().coordinator || std::ranges::find(receipts, actor) != receipts.end();
   }
 
   std::unique_ptr<Consumer> role_;

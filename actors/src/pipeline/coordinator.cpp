@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <array>
 
-#include "actors/src/actor.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/reply_slot.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/text.hpp"
 
@@ -39,7 +39,7 @@ std::string title_of(const StagePlan& plan) {
 
 /// Succeeds once `actor` is seen to be running, and fails if it ends first.
 Future<void> probe(const AnyRef& actor) {
-  const auto& target = RefAccess::pin(actor)->target();
+  const auto& target = RefAccess::strong_ref(actor)->target();
   auto slot = std::make_shared<ReplySlot>(target, kNever);
   target->obey({.order = Command::Order::probe, .responder = Responder(slot)});
   return FutureAccess::future<void>(std::move(slot));
@@ -67,7 +67,7 @@ Result<void> Coordinator::handle(Start /*start*/, Context& context) {
 
 void Coordinator::handle(Stop /*stop*/, Context& context) {
   if (ending_ || std::exchange(stopped_, true)) return;
-  for (const Post& post : producers()) tell(context, *post.contact.keeper, Stop{});
+  for (const Slot& slot : producers()) tell(context, *slot.contact.control, Stop{});
 }
 
 void Coordinator::handle(Cancel cancel, Context& context) {
@@ -82,13 +82,13 @@ void Coordinator::handle(Cancel cancel, Context& context) {
 
 void Coordinator::consume_what_is_under_way(Context& context) {
   // A producer is not waited for, since `produce` may block for good.
-  for (const Post& post : producers()) {
-    static_cast<void>(ask<void>(*post.contact.keeper, Stop{}).get(kGraceWhenBusy));
+  for (const Slot& slot : producers()) {
+    static_cast<void>(ask<void>(*slot.contact.control, Stop{}).get(kGraceWhenBusy));
   }
   const auto downstream = [&] {
     std::vector<SupervisedChild> stages;
-    for (const Post& post : std::span(posts_).subspan(producers().size())) {
-      if (post.ref) stages.push_back({post.ref->id(), post.ref->id()});
+    for (const Slot& slot : std::span(slots_).subspan(producers().size())) {
+      if (slot.ref) stages.push_back({slot.ref->id(), slot.ref->id()});
     }
     return stages;
   };
@@ -102,34 +102,34 @@ void Coordinator::consume_what_is_under_way(Context& context) {
 
 void Coordinator::handle(EndOfStream end, Context& context) {
   if (ending_ || (dropped_ && !stopped_)) return;
-  for (const Post& post : consumers()) tell(context, *post.ref, end);
+  for (const Slot& slot : consumers()) tell(context, *slot.ref, end);
 }
 
 void Coordinator::handle(Finished finished, Context& context) {
   if (ending_) return;
-  if (posts_.at(finished.member).plan.has_result) {
-    const std::scoped_lock lock(bulletin_->mutex);
-    bulletin_->results.emplace(finished.member, std::move(finished.result));
+  if (slots_.at(finished.member).plan.has_result) {
+    const std::scoped_lock lock(status_->mutex);
+    status_->results.emplace(finished.member, std::move(finished.result));
   }
   if (++finished_ == consumers().size()) wind_down(context);
 }
 
 void Coordinator::handle(const Failed& failed, Context& context) {
-  fail(failed.error.context(title_of(posts_.at(failed.member).plan) + " failed"), context);
+  fail(failed.error.context(title_of(slots_.at(failed.member).plan) + " failed"), context);
 }
 
 // To its neighbours a stage that dies is just as out of reach, and its `Down` may be slow to come.
 // But one that answers after the link was lost has outlived it.
 void Coordinator::handle(const OutOfReach& report, Context& context) {
   if (ending_) return;
-  for (const Post& post : posts_) {
-    const auto& inlet = post.contact.receipts ? post.contact.receipts : post.ref;
+  for (const Slot& slot : slots_) {
+    const auto& inlet = slot.contact.receipts ? slot.contact.receipts : slot.ref;
     if (!inlet || inlet->id() != report.down.actor) continue;
     const auto& why = report.down.reason.text;
     Error error(
         ErrorKind::closed,
-        fmt::format("{} lost its link to {}: {}", title_of(posts_.at(report.member).plan),
-                    title_of(post.plan), why.empty() ? "the log says why" : printable(why)));
+        fmt::format("{} lost its link to {}: {}", title_of(slots_.at(report.member).plan),
+                    title_of(slot.plan), why.empty() ? "the log says why" : printable(why)));
     context.then(probe(*inlet),
                  [this, cut = std::move(error), &context](const Result<void>& running) {
                    if (running.is_ok()) fail(cut, context);
@@ -137,53 +137,53 @@ void Coordinator::handle(const OutOfReach& report, Context& context) {
   }
 }
 
-void Coordinator::handle(const Farewell& farewell) {
-  const std::scoped_lock lock(bulletin_->mutex);
-  bulletin_->stages.at(farewell.member).stats = farewell.stats;
+void Coordinator::handle(const FinalStats& final_stats) {
+  const std::scoped_lock lock(status_->mutex);
+  status_->stages.at(final_stats.member).stats = final_stats.stats;
 }
 
 void Coordinator::on_down(const Down& down, Context& context) {
-  Post& post = *std::ranges::find_if(posts_, [&](const Post& candidate) {
+  Slot& slot = *std::ranges::find_if(slots_, [&](const Slot& candidate) {
     return candidate.ref && candidate.ref->id() == down.actor;
   });
-  post.ref.reset();
+  slot.ref.reset();
   if (ending_) return wind_down(context);
-  auto recovered = recover(post, down, context);
+  auto recovered = recover(slot, down, context);
   if (recovered.is_err()) fail(std::move(recovered).error(), context);
 }
 
-Result<void> Coordinator::recover(Post& post, const Down& down, Context& context) {
+Result<void> Coordinator::recover(Slot& slot, const Down& down, Context& context) {
   BATON_TRY(notify("on_down", options_.on_down, down));
   Error death(ErrorKind::closed,
-              fmt::format("the {} {}", name_of(post.plan.role), to_string(down)));
-  if (!lossless_ || post.plan.role != Stage::Role::relay) return death;
-  return restart(post, death, context);
+              fmt::format("the {} {}", name_of(slot.plan.role), to_string(down)));
+  if (!lossless_ || slot.plan.role != Stage::Role::relay) return death;
+  return restart(slot, death, context);
 }
 
-Result<void> Coordinator::restart(Post& post, const Error& death, Context& context) {
+Result<void> Coordinator::restart(Slot& slot, const Error& death, Context& context) {
   // A start that takes long to fail would never use up a budget that time refills.
-  for (std::uint32_t tries = 0; !post.ref; ++tries) {
-    if (tries == options_.max_restarts || !may_restart(post)) {
+  for (std::uint32_t tries = 0; !slot.ref; ++tries) {
+    if (tries == options_.max_restarts || !may_restart(slot)) {
       return Error(death.kind(),
                    fmt::format("{}, and has used up its {} restarts: see max_restarts",
                                death.message(), options_.max_restarts));
     }
-    const auto spawned = spawn(post, context);
+    const auto spawned = spawn(slot, context);
     // With `closed` it died as it started, and may do better next time.
     if (spawned.is_err() && spawned.error().kind() != ErrorKind::closed) {
       return spawned.error().context(death.message() + ", and could not be restarted");
     }
   }
   ContextAccess::actor(context).core().count_restart();
-  if (brief(post, context).is_err()) {
-    post.ref->kill();  // Its `Down` leads back here.
+  if (configure(slot, context).is_err()) {
+    slot.ref->kill();  // Its `Down` leads back here.
     return {};
   }
 
   // Items are sent again only once every stage knows the way, or they would be lost again.
-  for (const Post& sender : level(post.level - 1)) {
+  for (const Slot& sender : level(slot.level - 1)) {
     ++reroutes_pending_;
-    context.then(ask<void>(sender.contact.keeper.value_or(*sender.ref), route_to(post.level)),
+    context.then(ask<void>(sender.contact.control.value_or(*sender.ref), route_to(slot.level)),
                  [this, death, &context](const Result<void>& rerouted) {
                    if (rerouted.is_err() && rerouted.error().kind() != ErrorKind::closed) {
                      return fail(rerouted.error().context(death.message()), context);
@@ -191,25 +191,25 @@ Result<void> Coordinator::restart(Post& post, const Error& death, Context& conte
                    if (--reroutes_pending_ == 0) resend(death, context);
                  });
   }
-  std::unique_lock lock(bulletin_->mutex);
-  const Stage stage = bulletin_->stages[post.number];
+  std::unique_lock lock(status_->mutex);
+  const Stage stage = status_->stages[slot.number];
   lock.unlock();
   return notify("on_restart", options_.on_restart, stage);
 }
 
-bool Coordinator::may_restart(Post& post) {
+bool Coordinator::may_restart(Slot& slot) {
   const auto now = core_.timers().now();
-  while (!post.restarts.empty() && now - post.restarts.front() > options_.restart_period.length()) {
-    post.restarts.pop_front();
+  while (!slot.restarts.empty() && now - slot.restarts.front() > options_.restart_period.length()) {
+    slot.restarts.pop_front();
   }
-  post.restarts.push_back(now);
-  return post.restarts.size() <= options_.max_restarts;
+  slot.restarts.push_back(now);
+  return slot.restarts.size() <= options_.max_restarts;
 }
 
 void Coordinator::resend(const Error& death, Context& context) {
   if (ending_) return;
   // An item that takes long to crash a relay would never use up a budget that time refills.
-  const std::uint64_t relays = posts_.size() - producers().size() - consumers().size();
+  const std::uint64_t relays = slots_.size() - producers().size() - consumers().size();
   const auto check = [this, death, relays, &context](const Result<std::uint32_t>& attempts) {
     if (attempts.is_err() || *attempts <= relays * options_.max_restarts) return;
     fail({death.kind(), fmt::format("{}, and one item has not got through after {} restarts: see "
@@ -217,16 +217,16 @@ void Coordinator::resend(const Error& death, Context& context) {
                                     death.message(), *attempts - 1)},
          context);
   };
-  for (const Post& post : producers()) {
-    context.then(ask<std::uint32_t>(*post.contact.keeper, Resend{}), check);
+  for (const Slot& slot : producers()) {
+    context.then(ask<std::uint32_t>(*slot.contact.control, Resend{}), check);
   }
 }
 
 void Coordinator::fail(Error error, Context& context) {
   if (ending_) return;
   {
-    const std::scoped_lock lock(bulletin_->mutex);
-    bulletin_->unread = core_.unread_failures().hold(kWhatFailed, error);
+    const std::scoped_lock lock(status_->mutex);
+    status_->unread = core_.unread_failures().hold(kWhatFailed, error);
   }
   fail_quietly(std::move(error), context);
 }
@@ -237,46 +237,46 @@ void Coordinator::fail_quietly(Error error, Context& context) {
   // From `join`, that kind means that the pipeline is still running.
   if (error.kind() == ErrorKind::timed_out) error = Error(error.message());
   {
-    const std::scoped_lock lock(bulletin_->mutex);
-    bulletin_->error = std::move(error);
-    bulletin_->results.clear();
+    const std::scoped_lock lock(status_->mutex);
+    status_->error = std::move(error);
+    status_->results.clear();
   }
   wind_down(context);
 }
 
-/// After a success the producers go last, so that their farewells show what the others left.
+/// After a success the producers go last, so that their final stats show what the others left.
 void Coordinator::wind_down(Context& context) {
   ending_ = true;
-  const auto is_running = [](const Post& post) { return post.ref.has_value(); };
-  const auto downstream = std::span(posts_).subspan(producers().size());
-  for (Post& post : downstream) dismiss(post, context);
+  const auto is_running = [](const Slot& slot) { return slot.ref.has_value(); };
+  const auto downstream = std::span(slots_).subspan(producers().size());
+  for (Slot& slot : downstream) dismiss(slot, context);
   if (failed_ || std::ranges::none_of(downstream, is_running)) {
-    for (Post& post : producers()) dismiss(post, context);
+    for (Slot& slot : producers()) dismiss(slot, context);
   }
-  if (std::ranges::none_of(posts_, is_running)) context.stop();
+  if (std::ranges::none_of(slots_, is_running)) context.stop();
 }
 
-void Coordinator::dismiss(Post& post, Context& context) const {
-  if (!post.ref || std::exchange(post.dismissed, true)) return;
-  const bool busy = failed_ || (stopped_ && post.plan.role == Stage::Role::producer);
+void Coordinator::dismiss(Slot& slot, Context& context) const {
+  if (!slot.ref || std::exchange(slot.dismissed, true)) return;
+  const bool busy = failed_ || (stopped_ && slot.plan.role == Stage::Role::producer);
   // On a thread, that only cuts short what it waits for.
-  if (busy && !post.plan.options.own_process) return post.ref->kill();
-  post.ref->stop();
-  context.after(busy ? kGraceWhenBusy : kGraceWhenIdle, [ref = *post.ref] { ref.kill(); });
+  if (busy && !slot.plan.options.own_process) return slot.ref->kill();
+  slot.ref->stop();
+  context.after(busy ? kGraceWhenBusy : kGraceWhenIdle, [ref = *slot.ref] { ref.kill(); });
 }
 
 void Coordinator::on_stop(const Reason& reason, Context& context) {
-  for (const Post& post : posts_) {
+  for (const Slot& slot : slots_) {
     // A node that shuts down ends them itself, and more gently.
-    if (post.ref && !reason.is_normal()) post.ref->kill();
+    if (slot.ref && !reason.is_normal()) slot.ref->kill();
   }
   if (ending_) return;
-  const std::scoped_lock lock(bulletin_->mutex);
-  bulletin_->results.clear();
-  bulletin_->error = reason.is_normal() ? cut_short("its node has shut down")
+  const std::scoped_lock lock(status_->mutex);
+  status_->results.clear();
+  status_->error = reason.is_normal() ? cut_short("its node has shut down")
                                         : Error("the pipeline " + to_string(reason));
   if (ContextAccess::actor(context).is_winding_down())
-    bulletin_->unread = core_.unread_failures().hold(kWhatFailed, *bulletin_->error);
+    status_->unread = core_.unread_failures().hold(kWhatFailed, *status_->error);
 }
 
 }  // namespace baton::detail::pipeline

@@ -10,17 +10,17 @@
 #include <string>
 #include <vector>
 
-#include "actors/src/asks/unread_failures.hpp"
+#include "actors/src/runtime/unread_failures.hpp"
 #include "actors/src/pipeline/messages.hpp"
 
 namespace baton::detail::pipeline {
 
 /// What the coordinator writes and the pipeline's handle reads.
-struct Bulletin {
-  explicit Bulletin(std::shared_ptr<UnreadFailures> log) : unread_failures(std::move(log)) {}
-  Bulletin(const Bulletin&) = delete;
-  Bulletin& operator=(const Bulletin&) = delete;
-  ~Bulletin() { unread_failures->settle(unread, false); }
+struct SharedStatus {
+  explicit SharedStatus(std::shared_ptr<UnreadFailures> log) : unread_failures(std::move(log)) {}
+  SharedStatus(const SharedStatus&) = delete;
+  SharedStatus& operator=(const SharedStatus&) = delete;
+  ~SharedStatus() { unread_failures->settle(unread, false); }
 
   std::shared_ptr<UnreadFailures> unread_failures;
   std::mutex mutex;
@@ -36,9 +36,9 @@ class Coordinator {
  public:
   static constexpr bool kIsInternal = true;
   using Accepts =
-      Messages<Start, Stop, Cancel, EndOfStream, Finished, Failed, OutOfReach, Farewell>;
+      Messages<Start, Stop, Cancel, EndOfStream, Finished, Failed, OutOfReach, FinalStats>;
 
-  Coordinator(Plan plan, std::shared_ptr<Bulletin> bulletin);
+  Coordinator(Plan plan, std::shared_ptr<SharedStatus> status);
 
   Result<void> handle(Start start, Context& context);
   void handle(Stop stop, Context& context);
@@ -47,7 +47,7 @@ class Coordinator {
   void handle(Finished finished, Context& context);
   void handle(const Failed& failed, Context& context);
   void handle(const OutOfReach& report, Context& context);
-  void handle(const Farewell& farewell);
+  void handle(const FinalStats& final_stats);
 
   void on_down(const Down& down, Context& context);
   void on_undelivered() {}  // The member's `Down` follows.
@@ -55,7 +55,7 @@ class Coordinator {
 
  private:
   /// The place of one member, which a restarted relay takes over.
-  struct Post {
+  struct Slot {
     std::uint32_t number = 0;
     std::size_t level = 0;  // 0 for the producers, then one for each relay, then the consumers'.
     std::uint32_t replica = 0;
@@ -71,30 +71,30 @@ class Coordinator {
   // coordinator_start.cpp
   void lay_out(const std::vector<StagePlan>& stages);
   Result<void> launch(Context& context);
-  Result<void> spawn(Post& post, Context& context);
-  Result<void> brief(Post& post, Context& context);
-  [[nodiscard]] std::span<Post> level(std::size_t level);
-  [[nodiscard]] std::span<Post> producers() { return level(0); }
-  [[nodiscard]] std::span<Post> consumers() { return level(posts_.back().level); }
+  Result<void> spawn(Slot& slot, Context& context);
+  Result<void> configure(Slot& slot, Context& context);
+  [[nodiscard]] std::span<Slot> level(std::size_t level);
+  [[nodiscard]] std::span<Slot> producers() { return level(0); }
+  [[nodiscard]] std::span<Slot> consumers() { return level(slots_.back().level); }
   [[nodiscard]] Route route_to(std::size_t next);
 
   // coordinator.cpp
-  Result<void> recover(Post& post, const Down& down, Context& context);
-  Result<void> restart(Post& post, const Error& death, Context& context);
-  [[nodiscard]] bool may_restart(Post& post);
+  Result<void> recover(Slot& slot, const Down& down, Context& context);
+  Result<void> restart(Slot& slot, const Error& death, Context& context);
+  [[nodiscard]] bool may_restart(Slot& slot);
   void resend(const Error& death, Context& context);
   void consume_what_is_under_way(Context& context);
   void fail(Error error, Context& context);
   /// As `fail`, for an error that is not logged if nobody joins the pipeline.
   void fail_quietly(Error error, Context& context);
   void wind_down(Context& context);
-  void dismiss(Post& post, Context& context) const;
+  void dismiss(Slot& slot, Context& context) const;
 
   Core& core_;
   PipelineOptions options_;
   bool lossless_;
-  std::shared_ptr<Bulletin> bulletin_;
-  std::vector<Post> posts_;
+  std::shared_ptr<SharedStatus> status_;
+  std::vector<Slot> slots_;
 
   std::size_t reroutes_pending_ = 0;
   std::size_t finished_ = 0;

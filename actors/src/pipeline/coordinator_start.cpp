@@ -15,11 +15,11 @@ constexpr std::size_t kMaxStemBytes = SpawnOptions::kMaxNameBytes - 8;
 
 }  // namespace
 
-Coordinator::Coordinator(Plan plan, std::shared_ptr<Bulletin> bulletin)
+Coordinator::Coordinator(Plan plan, std::shared_ptr<SharedStatus> status)
     : core_(*plan.core),
       options_(std::move(plan.options)),
       lossless_(plan.lossless),
-      bulletin_(std::move(bulletin)) {
+      status_(std::move(status)) {
   lay_out(plan.stages);
 }
 
@@ -30,23 +30,23 @@ void Coordinator::lay_out(const std::vector<StagePlan>& stages) {
       const std::size_t level = stage.role == Stage::Role::producer ? 0 : relays + 1;
       if (stage.role == Stage::Role::relay) ++relays;
       for (std::uint32_t replica = 0; replica < stage.options.replicas; ++replica) {
-        posts_.push_back({static_cast<std::uint32_t>(posts_.size()), level, replica, stage});
+        slots_.push_back({static_cast<std::uint32_t>(slots_.size()), level, replica, stage});
       }
     }
   }
 
   std::map<std::string, int> bearers;
-  for (Post& post : posts_) {
-    SpawnOptions& spawn = post.plan.options.spawn;
+  for (Slot& slot : slots_) {
+    SpawnOptions& spawn = slot.plan.options.spawn;
     spawn.mailbox = kMailbox;
     spawn.overflow = Overflow::wait;
     spawn.dedicated_thread = true;
-    if (spawn.name.empty()) spawn.name = post.plan.type.substr(0, kMaxStemBytes);
+    if (spawn.name.empty()) spawn.name = slot.plan.type.substr(0, kMaxStemBytes);
     ++bearers[spawn.name];
   }
   std::map<std::string, int> numbered;
-  for (Post& post : posts_) {
-    std::string& name = post.plan.options.spawn.name;
+  for (Slot& slot : slots_) {
+    std::string& name = slot.plan.options.spawn.name;
     if (bearers[name] == 1) continue;
     const int number = ++numbered[name];
     name = fmt::format("{} #{}", name.substr(0, kMaxStemBytes), number);
@@ -54,15 +54,15 @@ void Coordinator::lay_out(const std::vector<StagePlan>& stages) {
 }
 
 Result<void> Coordinator::launch(Context& context) {
-  for (Post& post : posts_) BATON_TRY(spawn(post, context));
-  for (Post& post : posts_) BATON_TRY(brief(post, context));
-  for (const Post& post : producers()) tell(context, *post.contact.keeper, Start{});
+  for (Slot& slot : slots_) BATON_TRY(spawn(slot, context));
+  for (Slot& slot : slots_) BATON_TRY(configure(slot, context));
+  for (const Slot& slot : producers()) tell(context, *slot.contact.control, Start{});
   return {};
 }
 
-Result<void> Coordinator::spawn(Post& post, Context& context) {
-  StagePlan& plan = post.plan;
-  auto pin = channels::spawn_successor(post.last_id, [&] {
+Result<void> Coordinator::spawn(Slot& slot, Context& context) {
+  StagePlan& plan = slot.plan;
+  auto strong_ref = channels::spawn_successor(slot.last_id, [&] {
     return plan.options.own_process
                ? spawn_there(core_, plan.options.spawn,
                              {.command = plan.command, .type = plan.type, .is_internal = true},
@@ -71,56 +71,56 @@ Result<void> Coordinator::spawn(Post& post, Context& context) {
                      core_, plan.options.spawn, typeid(Recipe), [&] { return plan.recipe->make(); },
                      true);
   });
-  post.ref = RefAccess::make<AnyRef>(BATON_TRY(std::move(pin)));
-  post.last_id = post.ref->id();
-  context.monitor(*post.ref);
+  slot.ref = RefAccess::make<AnyRef>(BATON_TRY(std::move(strong_ref)));
+  slot.last_id = slot.ref->id();
+  context.monitor(*slot.ref);
   // The arguments may hold tensors or refs.
   if (!lossless_ || plan.role != Stage::Role::relay) plan.recipe.reset();
 
-  const std::scoped_lock lock(bulletin_->mutex);
-  auto& stages = bulletin_->stages;
-  if (post.number == stages.size()) {
-    stages.push_back({.role = plan.role, .ref = *post.ref});
+  const std::scoped_lock lock(status_->mutex);
+  auto& stages = status_->stages;
+  if (slot.number == stages.size()) {
+    stages.push_back({.role = plan.role, .ref = *slot.ref});
   } else {
-    Stage& stage = stages[post.number];
-    stage = {.role = plan.role, .ref = *post.ref, .restarts = stage.restarts + 1};
+    Stage& stage = stages[slot.number];
+    stage = {.role = plan.role, .ref = *slot.ref, .restarts = stage.restarts + 1};
   }
   return {};
 }
 
-Result<void> Coordinator::brief(Post& post, Context& context) {
-  Briefing briefing{.coordinator = context.self(),
-                    .member = post.number,
+Result<void> Coordinator::configure(Slot& slot, Context& context) {
+  StageConfig config{.coordinator = context.self(),
+                    .member = slot.number,
                     .depth = options_.depth,
                     .ordered = options_.ordered,
                     .lossless = lossless_,
-                    .route = route_to(post.level + 1),
+                    .route = route_to(slot.level + 1),
                     .consumers = static_cast<std::uint32_t>(consumers().size())};
-  if (post.plan.role == Stage::Role::consumer) {
-    briefing.consumer = post.number - consumers().front().number;
-    briefing.replica = post.replica;
-    briefing.replicas = post.plan.options.replicas;
-    for (const Post& producer : producers()) {
-      briefing.receipts.push_back(*producer.contact.receipts);
+  if (slot.plan.role == Stage::Role::consumer) {
+    config.consumer = slot.number - consumers().front().number;
+    config.replica = slot.replica;
+    config.replicas = slot.plan.options.replicas;
+    for (const Slot& producer : producers()) {
+      config.receipts.push_back(*producer.contact.receipts);
     }
   }
-  const Timeout timeout = post.plan.options.spawn.start_timeout;
-  post.contact = BATON_TRY(ask<Contact>(*post.ref, std::move(briefing), timeout).get());
-  const std::scoped_lock lock(bulletin_->mutex);
-  bulletin_->stages[post.number].pid = post.contact.pid;
+  const Timeout timeout = slot.plan.options.spawn.start_timeout;
+  slot.contact = BATON_TRY(ask<Contact>(*slot.ref, std::move(config), timeout).get());
+  const std::scoped_lock lock(status_->mutex);
+  status_->stages[slot.number].pid = slot.contact.pid;
   return {};
 }
 
-std::span<Coordinator::Post> Coordinator::level(std::size_t level) {
-  const auto found = std::ranges::equal_range(posts_, level, {}, &Post::level);
+std::span<Coordinator::Slot> Coordinator::level(std::size_t level) {
+  const auto found = std::ranges::equal_range(slots_, level, {}, &Slot::level);
   return {found.begin(), found.end()};
 }
 
 Route Coordinator::route_to(std::size_t next) {
   Route route;
-  for (const Post& post : level(next)) {
-    if (post.replica == 0) route.stages.emplace_back();
-    route.stages.back().push_back(*post.ref);
+  for (const Slot& slot : level(next)) {
+    if (slot.replica == 0) route.stages.emplace_back();
+    route.stages.back().push_back(*slot.ref);
   }
   return route;
 }

@@ -4,15 +4,15 @@
 
 #include <algorithm>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/node.hpp"
 
 namespace baton::detail::pipeline {
 
-void Route::post(std::size_t stage, Ticket ticket, Letter letter, Context& context) const {
+void Route::post(std::size_t stage, Ticket ticket, EnvelopeOffer offered, Context& context) const {
   const auto& replicas = stages[stage];
-  ContextAccess::post(context, RefAccess::pin(replicas[ticket % replicas.size()]), letter);
+  ContextAccess::post(context, RefAccess::strong_ref(replicas[ticket % replicas.size()]), offered);
 }
 
 bool Route::leads_to(const AnyRef& actor) const {
@@ -37,11 +37,11 @@ void report_if_lost(Down down, std::uint32_t member, const AnyRef& coordinator, 
   tell(context, coordinator, OutOfReach{member, std::move(down)});
 }
 
-void nudge(Actor& actor) { actor.deliver(std::make_unique<Parcel<Nudge>>(Nudge{})); }
+void resume(Actor& actor) { actor.deliver(std::make_unique<TypedEnvelope<Resume>>(Resume{})); }
 
 Result<void> Member::handle(Envelope& envelope, Context& context) {
-  if (!briefing_) [[unlikely]] {
-    briefing_ = BATON_TRY(open<Briefing>(envelope));
+  if (!config_) [[unlikely]] {
+    config_ = BATON_TRY(open<StageConfig>(envelope));
     Contact contact{.pid = ::getpid()};
     BATON_TRY(prepare(contact, context));
     answer(envelope.responder, std::move(contact));
@@ -53,17 +53,17 @@ Result<void> Member::handle(Envelope& envelope, Context& context) {
 }
 
 void Member::on_stop(const Reason& /*reason*/, Context& context) {
-  if (!briefing_) return;
+  if (!config_) return;
   leave();
-  tell(context, briefing_->coordinator, Farewell{briefing_->member, context.node().stats()});
+  tell(context, config_->coordinator, FinalStats{config_->member, context.node().stats()});
 }
 
 void Member::on_down(Down down, Context& context) {
-  report_if_lost(std::move(down), briefing_->member, briefing_->coordinator, context);
+  report_if_lost(std::move(down), config_->member, config_->coordinator, context);
 }
 
 bool Member::on_undelivered(Undelivered& undelivered, Context& context) {
-  if (!briefing_ || !sends_to(undelivered.to())) return false;
+  if (!config_ || !sends_to(undelivered.to())) return false;
   // The coordinator hears of a death by itself, and of a lost link from `on_down`.
   if (undelivered.error().kind() != ErrorKind::closed) {
     fail(undelivered.error().context("cannot send to " + in_quotes(undelivered.to().name())),
@@ -74,7 +74,7 @@ bool Member::on_undelivered(Undelivered& undelivered, Context& context) {
 
 void Member::fail(Error error, Context& context) {
   if (std::exchange(failed_, true)) return;
-  tell(context, briefing_->coordinator, Failed{briefing_->member, std::move(error)});
+  tell(context, config_->coordinator, Failed{config_->member, std::move(error)});
 }
 
 }  // namespace baton::detail::pipeline

@@ -7,7 +7,7 @@
 namespace baton::detail::pipeline {
 
 /// What the actors that run the three roles have in common: they are briefed, report a failure and
-/// then do no more, and say farewell.
+/// then do no more, and say final stats.
 class Member : public Behavior {
  public:
   [[nodiscard]] const void* type() const noexcept final { return &kTypeTag<Member>; }
@@ -19,7 +19,7 @@ class Member : public Behavior {
   bool on_undelivered(Undelivered& undelivered, Context& context) final;
 
  protected:
-  /// Called once the briefing is there.
+  /// Called once the configuration is there.
   virtual Result<void> prepare(Contact& /*contact*/, Context& /*context*/) { return {}; }
   /// Handles any later message. An error fails the pipeline.
   virtual Result<void> work(Envelope& envelope, Context& context) = 0;
@@ -28,13 +28,13 @@ class Member : public Behavior {
   /// Whether `actor` is a stage that this one sends to.
   [[nodiscard]] virtual bool sends_to(const AnyRef& actor) const = 0;
 
-  [[nodiscard]] Briefing& briefing() noexcept { return *briefing_; }
-  [[nodiscard]] const Briefing& briefing() const noexcept { return *briefing_; }
+  [[nodiscard]] StageConfig& config() noexcept { return *config_; }
+  [[nodiscard]] const StageConfig& config() const noexcept { return *config_; }
 
  private:
   void fail(Error error, Context& context);
 
-  std::optional<Briefing> briefing_;
+  std::optional<StageConfig> config_;
   bool failed_ = false;
 };
 
@@ -42,7 +42,7 @@ class Member : public Behavior {
 void monitor(const Route& route, Context& context);
 void report_if_lost(Down down, std::uint32_t member, const AnyRef& coordinator, Context& context);
 
-/// Has `actor` handle a `Nudge`. Any thread may call it.
-void nudge(Actor& actor);
+/// Has `actor` handle a `Resume`. Any thread may call it.
+void resume(Actor& actor);
 
 }  // namespace baton::detail::pipeline

@@ -37,7 +37,7 @@ constexpr std::uint64_t sequence_of(Ticket ticket) noexcept {
 
 /// A stage's first message. Each replica of each stage is a *member*, and they are numbered from
 /// the first producer to the last consumer.
-struct Briefing {
+struct StageConfig {
   AnyRef coordinator;
   std::uint32_t member = 0;
   std::uint32_t depth = 0;
@@ -53,23 +53,23 @@ struct Briefing {
   std::uint32_t replicas = 1;
   std::vector<AnyRef> receipts;  ///< Where each producer takes `Receipt`s.
 };
-BATON_PIPELINE_MESSAGE(Briefing, coordinator, member, depth, ordered, lossless, route, consumers,
+BATON_PIPELINE_MESSAGE(StageConfig, coordinator, member, depth, ordered, lossless, route, consumers,
                        consumer, replica, replicas, receipts)
 
 /// The reply to it. Only a producer has the two refs.
 struct Contact {
   std::int32_t pid = 0;
-  std::optional<AnyRef> keeper;
+  std::optional<AnyRef> control;
   std::optional<AnyRef> receipts;
 };
-BATON_PIPELINE_MESSAGE(Contact, pid, keeper, receipts)
+BATON_PIPELINE_MESSAGE(Contact, pid, control, receipts)
 
 /// A consumer's number, and the first sequence number that it is not done with.
 using Receipt = std::pair<std::uint32_t, std::uint64_t>;
 
 /// From a stage to itself: go on once the mail that is waiting has been handled.
-struct Nudge {};
-BATON_PIPELINE_MESSAGE(Nudge)
+struct Resume {};
+BATON_PIPELINE_MESSAGE(Resume)
 
 // To the coordinator, and from there to the keepers.
 
@@ -118,11 +118,11 @@ struct OutOfReach {
 };
 BATON_PIPELINE_MESSAGE(OutOfReach, member, down)
 
-struct Farewell {
+struct FinalStats {
   std::uint32_t member = 0;
   Stats stats;
 };
-BATON_PIPELINE_MESSAGE(Farewell, member, stats)
+BATON_PIPELINE_MESSAGE(FinalStats, member, stats)
 
 #undef BATON_PIPELINE_MESSAGE
 
@@ -131,14 +131,14 @@ inline constexpr std::uint32_t kMailbox = SpawnOptions::kMaxMailbox;
 
 template <class M>
 void tell(Context& context, const AnyRef& to, M message) {
-  Parcel<M> parcel(std::move(message));
-  ContextAccess::post(context, RefAccess::pin(to), parcel);
+  TypedEnvelope<M> typed(std::move(message));
+  ContextAccess::post(context, RefAccess::strong_ref(to), typed);
 }
 
 template <class Reply, class M>
 Future<Reply> ask(const AnyRef& to, M message, Timeout timeout = Timeout::never()) {
-  Parcel<M> parcel(std::move(message));
-  return FutureAccess::future<Reply>(request(RefAccess::pin(to), parcel, timeout, true));
+  TypedEnvelope<M> typed(std::move(message));
+  return FutureAccess::future<Reply>(request(RefAccess::strong_ref(to), typed, timeout, true));
 }
 
 }  // namespace baton::detail::pipeline

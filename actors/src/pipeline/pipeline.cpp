@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <exception>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/pipeline/coordinator.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/text.hpp"
 
 namespace baton {
@@ -82,7 +82,7 @@ StageOptions standing_in_for(const AnyRef& actor, StageOptions options) {
 
 struct Run::State {
   ActorRef<Coordinator> coordinator;
-  std::shared_ptr<Bulletin> bulletin;
+  std::shared_ptr<SharedStatus> status;
   std::size_t results = 0;  // How many there will be.
   Generation generation;
 };
@@ -94,11 +94,11 @@ Result<Run> Run::start(Plan plan) {
     if (stage.has_result) results += stage.options.replicas;
   }
   const auto core = plan.core;
-  auto bulletin =
-      std::make_shared<Bulletin>(std::shared_ptr<UnreadFailures>(core, &core->unread_failures()));
+  auto status =
+      std::make_shared<SharedStatus>(std::shared_ptr<UnreadFailures>(core, &core->unread_failures()));
   const SpawnOptions options{.name = "pipeline", .mailbox = kMailbox, .dedicated_thread = true};
-  auto coordinator = BATON_TRY(core->node().spawn<Coordinator>(options, std::move(plan), bulletin));
-  Run run(std::make_unique<State>(State{std::move(coordinator), std::move(bulletin), results}));
+  auto coordinator = BATON_TRY(core->node().spawn<Coordinator>(options, std::move(plan), status));
+  Run run(std::make_unique<State>(State{std::move(coordinator), std::move(status), results}));
   BATON_TRY(run.state_->coordinator.ask(Start{}).get());
   return run;
 }
@@ -134,20 +134,20 @@ Result<std::vector<Value>> Run::join(Timeout timeout, bool all) {
   auto ended = state_->coordinator.join(timeout);
   if (ended.is_err() && ended.error().kind() != ErrorKind::timed_out) return ended.error();
 
-  Bulletin& bulletin = *state_->bulletin;
-  const std::scoped_lock lock(bulletin.mutex);
-  if (bulletin.error) {
-    bulletin.unread_failures->settle(bulletin.unread, true);
-    return *bulletin.error;
+  SharedStatus& status = *state_->status;
+  const std::scoped_lock lock(status.mutex);
+  if (status.error) {
+    status.unread_failures->settle(status.unread, true);
+    return *status.error;
   }
   if (ended.is_err()) return ended.error();
-  if (bulletin.results.size() != state_->results) {
+  if (status.results.size() != state_->results) {
     return invalid("the pipeline's result has been taken");
   }
   std::vector<Value> results;
-  results.reserve(bulletin.results.size());
-  for (auto& [member, result] : bulletin.results) results.push_back(std::move(result));
-  bulletin.results.clear();
+  results.reserve(status.results.size());
+  for (auto& [member, result] : status.results) results.push_back(std::move(result));
+  status.results.clear();
   return results;
 }
 
@@ -158,8 +158,8 @@ void Run::stop() const {
 
 std::vector<Stage> Run::stages() const {
   if (!state_ || state_->generation.inherited()) return {};
-  const std::scoped_lock lock(state_->bulletin->mutex);
-  return state_->bulletin->stages;
+  const std::scoped_lock lock(state_->status->mutex);
+  return state_->status->stages;
 }
 
 }  // namespace detail::pipeline

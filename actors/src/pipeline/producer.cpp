@@ -2,20 +2,20 @@
 // itself: the member, which runs the user's code; the keeper, which takes the coordinator's orders
 // and watches the next stage; and the box for receipts.
 
-#include "actors/src/actor.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/pipeline/member.hpp"
 #include "actors/src/pipeline/window.hpp"
 
 namespace baton::detail::pipeline {
 namespace {
 
-class Keeper {
+class ProducerControl {
  public:
   static constexpr bool kIsInternal = true;
   using Accepts = Messages<Start, Stop, Route, Resend>;
 
-  Keeper(std::shared_ptr<Window> window, AnyRef coordinator, std::uint32_t member)
+  ProducerControl(std::shared_ptr<Window> window, AnyRef coordinator, std::uint32_t member)
       : window_(std::move(window)), coordinator_(std::move(coordinator)), member_(member) {}
 
   void handle(Start /*start*/, Context& context) {
@@ -82,31 +82,31 @@ class ProducerMember final : public Member, public Outlet {
  private:
   Result<void> prepare(Contact& contact, Context& context) override {
     Actor& actor = ContextAccess::actor(context);
-    window_ = std::make_shared<Window>(briefing(),
+    window_ = std::make_shared<Window>(config(),
                                        std::static_pointer_cast<Actor>(actor.shared_from_this()));
     const auto box = std::make_shared<ReceiptBox>(actor, window_);
     contact.receipts = receipts_ = RefAccess::make<AnyRef>(BATON_TRY(box->open()));
-    contact.keeper = keeper_ =
-        BATON_TRY(context.node().spawn<Keeper>({.name = actor.profile().name, .mailbox = kMailbox},
-                                               window_, briefing().coordinator, briefing().member));
+    contact.control = control_ =
+        BATON_TRY(context.node().spawn<ProducerControl>({.name = actor.profile().name, .mailbox = kMailbox},
+                                               window_, config().coordinator, config().member));
     return {};
   }
 
-  /// One item for each `Nudge`, so that the actor's timers and orders get their turns in between.
-  Result<void> work(Envelope& /*nudge*/, Context& context) override {
+  /// One item for each `Resume`, so that the actor's timers and orders get their turns in between.
+  Result<void> work(Envelope& /*resume*/, Context& context) override {
     if (window_->is_closed() || ContextAccess::actor(context).is_winding_down()) return {};
     const bool produced = BATON_TRY(role_->produce(*this, context));
     if (!produced) {
-      tell(context, briefing().coordinator, window_->close());
+      tell(context, config().coordinator, window_->close());
     } else if (last_.has_room) {
-      nudge(ContextAccess::actor(context));
+      resume(ContextAccess::actor(context));
     }
     return {};
   }
 
-  [[nodiscard]] bool keeps_items() const noexcept override { return briefing().lossless; }
+  [[nodiscard]] bool keeps_items() const noexcept override { return config().lossless; }
 
-  Departure depart(std::shared_ptr<const Kept> kept) override {
+  Dispatch depart(std::shared_ptr<const Kept> kept) override {
     auto place = window_->enter(std::move(kept));
     if (!place) return {};
     last_ = *std::move(place);
@@ -114,7 +114,7 @@ class ProducerMember final : public Member, public Outlet {
   }
 
   void leave() override {
-    if (keeper_) keeper_->stop();
+    if (control_) control_->stop();
     if (receipts_) receipts_->stop();
     window_->clear();
   }
@@ -125,7 +125,7 @@ class ProducerMember final : public Member, public Outlet {
 
   std::unique_ptr<Producer> role_;
   std::shared_ptr<Window> window_;
-  std::optional<AnyRef> keeper_;
+  std::optional<AnyRef> control_;
   std::optional<AnyRef> receipts_;
   Window::Place last_;
 };

@@ -9,22 +9,22 @@ class RelayMember final : public Member {
 
  private:
   Result<void> prepare(Contact& /*contact*/, Context& context) override {
-    monitor(briefing().route, context);
+    monitor(config().route, context);
     return {};
   }
 
   Result<void> work(Envelope& envelope, Context& context) override {
     if (envelope.type() != wire_id<Route>()) {
-      return role_->relay(envelope, briefing().route, context);
+      return role_->relay(envelope, config().route, context);
     }
-    briefing().route = BATON_TRY(open<Route>(envelope));
-    monitor(briefing().route, context);
+    config().route = BATON_TRY(open<Route>(envelope));
+    monitor(config().route, context);
     answer(envelope.responder, std::monostate{});
     return {};
   }
 
   [[nodiscard]] bool sends_to(const AnyRef& actor) const override {
-    return briefing().route.leads_to(actor);
+    return config().route.leads_to(actor);
   }
 
   std::unique_ptr<Relay> role_;

@@ -6,12 +6,12 @@
 
 namespace baton::detail::pipeline {
 
-Window::Window(const Briefing& briefing, std::weak_ptr<Actor> producer)
-    : number_(briefing.member),
-      depth_(briefing.depth),
+Window::Window(const StageConfig& config, std::weak_ptr<Actor> producer)
+    : number_(config.member),
+      depth_(config.depth),
       producer_(std::move(producer)),
-      route_(std::make_shared<Route>(briefing.route)),
-      receipts_(briefing.consumers) {}
+      route_(std::make_shared<Route>(config.route)),
+      receipts_(config.consumers) {}
 
 void Window::open() {
   std::unique_lock lock(mutex_);
@@ -54,7 +54,7 @@ void Window::wake_if_room(std::unique_lock<LightMutex>& lock) {
   if (!parked_ || next_ - oldest_ >= depth_) return;
   parked_ = false;
   lock.unlock();
-  if (const auto producer = producer_.lock()) nudge(*producer);
+  if (const auto producer = producer_.lock()) resume(*producer);
 }
 
 std::shared_ptr<const Route> Window::route() {

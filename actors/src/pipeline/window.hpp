@@ -8,14 +8,14 @@
 #include <vector>
 
 #include "actors/src/pipeline/messages.hpp"
-#include "transport/src/light_mutex.hpp"
+#include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail::pipeline {
 
 /// The items of one producer that some consumer is not yet done with: never more than the depth.
 /// The producer may be blocked in the user's code, so other threads bring it receipts and orders.
 ///
-/// The producer has one `Nudge` on its way, or is handling it, unless it is *parked* here.
+/// The producer has one `Resume` on its way, or is handling it, unless it is *parked* here.
 class Window {
  public:
   struct Place {
@@ -31,7 +31,7 @@ class Window {
     std::uint32_t attempts = 0;  ///< How many backlogs have begun with this item.
   };
 
-  Window(const Briefing& briefing, std::weak_ptr<Actor> producer);
+  Window(const StageConfig& config, std::weak_ptr<Actor> producer);
 
   void open();
   /// Takes no more items, and says how many there were.

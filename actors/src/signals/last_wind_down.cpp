@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <atomic>
 
-#include "actors/src/core.hpp"
-#include "actors/src/supervision/stand_in.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/supervision/supervised_ref.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/thread.hpp"
 
@@ -20,7 +20,7 @@ std::atomic<bool> has_last_wind_down_begun{false};
 
 bool has_supervised_children(Core& core) {
   return std::ranges::any_of(core.registry().all(), [](const auto& mailbox) {
-    return dynamic_cast<StandIn*>(mailbox.get()) != nullptr && !mailbox->has_ended();
+    return dynamic_cast<SupervisedRef*>(mailbox.get()) != nullptr && !mailbox->has_ended();
   });
 }
 
@@ -51,7 +51,7 @@ struct LastWindDownWatch {
   Generation generation;
   Fd event;
   LastWindDown steps;
-  Service::Watch watch;
+  ServiceThread::Watch watch;
 };
 
 }  // namespace

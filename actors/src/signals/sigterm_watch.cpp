@@ -6,8 +6,8 @@
 #include <algorithm>
 #include <csignal>
 
-#include "actors/src/actor.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/signals/sigterm.hpp"
 #include "baton/detail/immortal.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <memory>
 
-#include "actors/src/service.hpp"
+#include "actors/src/runtime/service_thread.hpp"
 #include "baton/down.hpp"
 
 namespace baton::detail {
@@ -50,7 +50,7 @@ class SigtermWatch : public std::enable_shared_from_this<SigtermWatch> {
   void share_time_of_work(Deadline now);
 
   Core& core_;
-  Service::Watch watch_;
+  ServiceThread::Watch watch_;
 
   // The service thread's.
   std::shared_ptr<Peer> parent_;  // Null once it has been lost with no SIGTERM.

@@ -3,8 +3,8 @@
 #include <filesystem>
 #include <string_view>
 
-#include "actors/src/core.hpp"
-#include "actors/src/supervision/stand_in.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/supervision/supervised_ref.hpp"
 
 namespace baton::detail {
 namespace {
@@ -15,20 +15,20 @@ constinit thread_local SupervisedSpawn* launching = nullptr;
 
 SupervisedSpawn* SupervisedSpawn::take() noexcept { return std::exchange(launching, nullptr); }
 
-Result<PinPtr> SupervisedSpawn::launch(Core& core, Launch& how) {
+Result<StrongRefPtr> SupervisedSpawn::launch(Core& core, Launch& how) {
   // Copying an argument may throw before the spawn has taken it.
   const std::unique_ptr<SupervisedSpawn, void (*)(SupervisedSpawn*)> withdraw(
       launching = this, [](SupervisedSpawn* /*self*/) { launching = nullptr; });
   return how(core.node());
 }
 
-Result<PinPtr> SupervisedSpawn::lasting_ref(Core& core, const SpawnOptions& options,
+Result<StrongRefPtr> SupervisedSpawn::lasting_ref(Core& core, const SpawnOptions& options,
                                             const std::string& name) {
-  if (pin_) return pin_;
-  auto stand_in = std::make_shared<StandIn>(core, options, name);
-  pin_ = BATON_TRY(stand_in->open());
-  stand_in_ = std::move(stand_in);
-  return pin_;
+  if (strong_ref_) return strong_ref_;
+  auto supervised_ref = std::make_shared<SupervisedRef>(core, options, name);
+  strong_ref_ = BATON_TRY(supervised_ref->open());
+  supervised_ref_ = std::move(supervised_ref);
+  return strong_ref_;
 }
 
 std::string SupervisedSpawn::find_own_path() {

@@ -7,7 +7,7 @@
 
 namespace baton::detail {
 
-class StandIn;
+class SupervisedRef;
 
 /// What a supervisor adds to each spawn of one child. A `Launch` calls the public `Node::spawn` or
 /// its like, so this reaches `spawn_here` and `spawn_there` by way of the calling thread.
@@ -16,13 +16,13 @@ class SupervisedSpawn {
   /// The one that the calling thread is launching, once. Null for any other spawn.
   static SupervisedSpawn* take() noexcept;
 
-  Result<PinPtr> launch(Core& core, Launch& how);
+  Result<StrongRefPtr> launch(Core& core, Launch& how);
 
   /// The ref that outlasts the incarnations. The first call makes it, under `name`.
-  Result<PinPtr> lasting_ref(Core& core, const SpawnOptions& options, const std::string& name);
+  Result<StrongRefPtr> lasting_ref(Core& core, const SpawnOptions& options, const std::string& name);
   /// Both are null until then.
-  [[nodiscard]] const PinPtr& pin() const noexcept { return pin_; }
-  [[nodiscard]] const std::shared_ptr<StandIn>& stand_in() const noexcept { return stand_in_; }
+  [[nodiscard]] const StrongRefPtr& strong_ref() const noexcept { return strong_ref_; }
+  [[nodiscard]] const std::shared_ptr<SupervisedRef>& supervised_ref() const noexcept { return supervised_ref_; }
 
   /// What a child with no `SpawnOptions::executable` runs. If empty, the file that is running.
   [[nodiscard]] const std::string& own_executable() const noexcept { return own_executable_; }
@@ -32,8 +32,8 @@ class SupervisedSpawn {
  private:
   static std::string find_own_path();
 
-  std::shared_ptr<StandIn> stand_in_;
-  PinPtr pin_;
+  std::shared_ptr<SupervisedRef> supervised_ref_;
+  StrongRefPtr strong_ref_;
   std::string own_path_ = find_own_path();
   std::string own_executable_;
 };

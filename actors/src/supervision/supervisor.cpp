@@ -4,12 +4,12 @@
 
 #include <exception>
 
-#include "actors/src/actor.hpp"
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/passed_senders.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/reply_slot.hpp"
-#include "actors/src/supervision/overseer.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/supervision/supervisor_actor.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton {
 namespace {
@@ -36,23 +36,23 @@ Result<Supervisor> Supervisor::start(const Node& node, SupervisorOptions options
   BATON_TRY(check(options));
   if (options.name.empty()) options.name = SupervisorOptions{}.name;
   const SpawnOptions how{.name = options.name, .mailbox = 1, .dedicated_thread = true};
-  auto arrivals = std::make_shared<detail::Arrivals>();
-  auto actor = BATON_TRY(node.spawn<detail::Overseer>(how, std::move(options), arrivals));
-  return Supervisor(std::move(actor), std::move(arrivals));
+  auto new_children = std::make_shared<detail::NewChildren>();
+  auto actor = BATON_TRY(node.spawn<detail::SupervisorActor>(how, std::move(options), new_children));
+  return Supervisor(std::move(actor), std::move(new_children));
 }
 
 Supervisor& Supervisor::operator=(Supervisor other) noexcept {
   std::swap<AnyRef>(*this, other);
-  arrivals_.swap(other.arrivals_);
+  new_children_.swap(other.new_children_);
   return *this;
 }
 
 Supervisor::~Supervisor() {
-  if (!pin() || pin()->inherited()) return;
+  if (!strong_ref() || strong_ref()->inherited()) return;
   const auto* ending = detail::this_thread.interrupted;
   const bool is_failing = std::uncaught_exceptions() != 0 || (ending != nullptr && *ending);
   is_failing ? stop() : drain();
-  if (detail::this_thread.actor == pin()->target().get()) return;
+  if (detail::this_thread.actor == strong_ref()->target().get()) return;
   // An owner that has failed waits too, so that its successor never meets its children.
   const auto* interrupted = std::exchange(detail::this_thread.interrupted, nullptr);
   if (is_failing) {
@@ -65,37 +65,37 @@ Supervisor::~Supervisor() {
 
 Future<void> Supervisor::restart(const AnyRef& child) const {
   using detail::FutureAccess, detail::ReplySlot;
-  if (pin() && pin()->inherited()) {
+  if (strong_ref() && strong_ref()->inherited()) {
     return FutureAccess::future<void>(ReplySlot::failed(detail::Generation::error()));
   }
   for (const auto* ref : {static_cast<const AnyRef*>(this), &child}) {
-    const auto target = detail::usable(detail::RefAccess::pin(*ref));
+    const auto target = detail::usable(detail::RefAccess::strong_ref(*ref));
     if (target.is_err()) return FutureAccess::future<void>(ReplySlot::failed(target.error()));
   }
-  auto slot = std::make_shared<ReplySlot>(pin()->target(), detail::kNever);
-  detail::Parcel<AnyRef> request{AnyRef(child)};
+  auto slot = std::make_shared<ReplySlot>(strong_ref()->target(), detail::kNever);
+  detail::TypedEnvelope<AnyRef> request{AnyRef(child)};
   request.responder = detail::Responder(slot);
-  const auto sent = pin()->target()->try_send_past_capacity(request);
+  const auto sent = strong_ref()->target()->try_send_past_capacity(request);
   if (sent.is_err()) request.responder.fail(sent.error());
   return FutureAccess::future<void>(std::move(slot));
 }
 
-Result<detail::PinPtr> Supervisor::adopt(Restart restart, detail::Launch launch) const {
-  if (pin() && pin()->inherited()) return detail::Generation::error();
-  detail::Target& overseer = *BATON_TRY(detail::usable(pin()));
-  if (overseer.is_closed()) return overseer.refusal();
-  auto ward = BATON_TRY(detail::Ward::start(
-      overseer.core(), restart, detail::channels::passing_senders_again(std::move(launch))));
-  auto child = detail::RefAccess::pin(ward.ref());
-  if (!arrivals_->add(ward)) {
-    ward.incarnation()->kill();
-    ward.close({.cause = Cause::killed});
-    return overseer.refusal();
+Result<detail::StrongRefPtr> Supervisor::adopt(Restart restart, detail::Launch launch) const {
+  if (strong_ref() && strong_ref()->inherited()) return detail::Generation::error();
+  detail::Target& supervisor_actor = *BATON_TRY(detail::usable(strong_ref()));
+  if (supervisor_actor.is_closed()) return supervisor_actor.refusal();
+  auto child = BATON_TRY(detail::ChildState::start(
+      supervisor_actor.core(), restart, detail::channels::passing_senders_again(std::move(launch))));
+  auto ref = detail::RefAccess::strong_ref(child.ref());
+  if (!new_children_->add(child)) {
+    child.incarnation()->kill();
+    child.close({.cause = Cause::killed});
+    return supervisor_actor.refusal();
   }
   // If there is no room, an earlier notice is waiting, and serves for this child too.
-  detail::Parcel<std::monostate> notice(std::monostate{});
-  static_cast<void>(overseer.try_send(notice));
-  return child;
+  detail::TypedEnvelope<std::monostate> notice(std::monostate{});
+  static_cast<void>(supervisor_actor.try_send(notice));
+  return ref;
 }
 
 }  // namespace baton

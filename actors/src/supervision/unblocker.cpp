@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "actors/src/actor.hpp"
-#include "actors/src/core.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {
@@ -82,7 +82,7 @@ bool Unblocker::is_stuck(const MailboxStatus& from, Walk& walk) {
     const MailboxStatus* to = tree_.find(id);
     if (ref && !ref->destination()) {
       stuck |= is_stuck_at(*ref, from, walk);
-    } else if (to == nullptr || to->kind == MailboxStatus::Kind::envoy) {
+    } else if (to == nullptr || to->kind == MailboxStatus::Kind::imported) {
       walk.finds_work = true;  // It cannot be seen.
     } else if (walk.seen.insert(id).second) {
       walk.finds_work |= to->state == MailboxStatus::State::running;
@@ -94,7 +94,7 @@ bool Unblocker::is_stuck(const MailboxStatus& from, Walk& walk) {
   return false;
 }
 
-bool Unblocker::is_stuck_at(StandIn& ref, const MailboxStatus& from, Walk& walk) {
+bool Unblocker::is_stuck_at(SupervisedRef& ref, const MailboxStatus& from, Walk& walk) {
   if (from.awaits_room) return true;
   if (ref.resume()) {
     has_acted_ = walk.finds_work = true;
@@ -120,15 +120,15 @@ void lift_bounds(Mailbox& mailbox) {
     Target& full = *wait.target;
     const auto backlog = full.backlog();
     if (wait.blocks == Blocks::overdraft) {
-      actor->make_relief().forgive_overdraft(full);
+      actor->make_bound_override().forgive_overdraft(full);
     } else if (backlog < full.profile().capacity + actor->extra_room(full)) {
       continue;  // It has room by now, or is waiting for the pool.
     } else if (wait.blocks != Blocks::outbox &&
                backlog >= full.profile().capacity + kMostFromAHandler) {
       actor->cut_wait();
-      actor->core().bell().wake_all(~Bell::kWorkers);
+      actor->core().futex().wake_all(~NodeFutex::kWorkers);
     } else {
-      actor->make_relief().lift(full);
+      actor->make_bound_override().lift(full);
       full.notify_room();
     }
     actor->wake();

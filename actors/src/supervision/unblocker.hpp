@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "actors/src/supervision/stand_in.hpp"
+#include "actors/src/supervision/supervised_ref.hpp"
 #include "actors/src/wind_down/process_tree.hpp"
 
 namespace baton::detail {
@@ -26,7 +26,7 @@ class Unblocker : public std::enable_shared_from_this<Unblocker> {
     /// It ends when these have, or have been killed.
     std::vector<std::weak_ptr<Target>> stopping;
     /// Those that will not be restarted meanwhile.
-    std::map<ActorId, std::weak_ptr<StandIn>> refs;
+    std::map<ActorId, std::weak_ptr<SupervisedRef>> refs;
     /// Why, for the error of an ask.
     std::string cause;
     /// Whether to cut any wait in which nothing happens. One for a channel or for the pool does not
@@ -59,7 +59,7 @@ class Unblocker : public std::enable_shared_from_this<Unblocker> {
   /// Follows the waits of `from`. True if one is for a child that is down, and no lift will help.
   bool is_stuck(const MailboxStatus& from, Walk& walk);
   /// The same for a wait of `from` for `ref`, which is paused.
-  bool is_stuck_at(StandIn& ref, const MailboxStatus& from, Walk& walk);
+  bool is_stuck_at(SupervisedRef& ref, const MailboxStatus& from, Walk& walk);
 
   static constexpr std::chrono::milliseconds kShortestPause{2};
   static constexpr std::chrono::milliseconds kLongestPause{100};

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <set>
 
-#include "actors/src/mailbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 
 namespace baton::detail {
 namespace {
@@ -46,7 +46,7 @@ class WaitChain {
 
   void visit(const MailboxStatus& from, ActorId id) {
     if (id == scope_.supervisor() || scope_.excludes(id) || !seen_.insert(id).second) return;
-    ends_in_work |= id.number == Mailbox::kReception;  // A new process is making its actor.
+    ends_in_work |= id.number == Mailbox::kSpawnInbox;  // A new process is making its actor.
     if (tree_.node(id.node) == nullptr) {
       leaves_the_tree = true;
       ends_in_work |= is_unfinished(tree_, from.id.node, id);
@@ -55,7 +55,7 @@ class WaitChain {
     const MailboxStatus* to = tree_.find(id);
     if (to == nullptr) return;
     ends_in_work |=
-        to->state == MailboxState::running || to->is_answering || to->kind == MailboxKind::envoy;
+        to->state == MailboxState::running || to->is_answering || to->kind == MailboxKind::imported;
     passes_a_waiting_member |=
         to->state == MailboxState::waiting && to->runs_code() && scope_.has(id);
     follow(*to);
@@ -72,7 +72,7 @@ class WaitChain {
       }
     }
     for (const MailboxStatus& other : home.mailboxes) {
-      const bool may_reply = other.kind == MailboxKind::envoy
+      const bool may_reply = other.kind == MailboxKind::imported
                                  ? other.expects_replies
                                  : !scope_.has(other.id) && other.backlog != 0;
       if (may_reply && from.has_sent_to(other.id)) visit(from, other.id);
@@ -107,7 +107,7 @@ std::vector<const MailboxStatus*> find_intermediaries(const ProcessTree& tree, c
     if (reaching.contains(each.id.node)) others.push_back(&each);
   });
 
-  // One that is at work counts only if that may be for a sender: between nodes, the lanes say.
+  // One that is at work counts only if that may be for a sender: between nodes, the flows say.
   std::vector<const MailboxStatus*> found;
   for (std::size_t next = 0; next < senders.size(); ++next) {
     const MailboxStatus& from = *senders[next];

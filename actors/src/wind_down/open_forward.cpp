@@ -1,8 +1,8 @@
 #include "actors/src/wind_down/open_forward.hpp"
 
-#include "actors/src/actor.hpp"
-#include "actors/src/reply_slot.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 

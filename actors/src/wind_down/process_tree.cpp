@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/src/mailbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 
 namespace baton::detail {
 

@@ -5,7 +5,7 @@
 #include <map>
 #include <set>
 
-#include "actors/src/mailbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 
 namespace baton::detail {
 namespace {

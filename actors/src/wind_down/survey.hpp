@@ -25,7 +25,7 @@ struct MailboxStatus {
     actor = 1,
     supervisor = 2,
     supervised = 3,  ///< What a ref to a supervised child points at.
-    envoy = 4,
+    imported = 4,
   };
   enum class State : std::uint8_t {
     idle = 0,

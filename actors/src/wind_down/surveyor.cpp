@@ -4,10 +4,10 @@
 #include <map>
 #include <mutex>
 
-#include "actors/src/core.hpp"
-#include "actors/src/mailbox.hpp"
-#include "actors/src/proxy.hpp"
-#include "actors/src/reply_slot.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/remote/proxy.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/supervision/unblocker.hpp"
 #include "baton/future.hpp"
 
@@ -98,19 +98,19 @@ NodeStatus look_at(Core& core, const SurveyRequest& request, bool is_first) {
   std::ranges::sort(node.mailboxes, {}, &MailboxStatus::id);
   add_waits_and_holders(core, node);
   add_answering_threads(core.scheduler().user_threads(), node);
-  if (request.recheck || !request.cut.empty()) core.bell().wake_all(~Bell::kWorkers);
+  if (request.recheck || !request.cut.empty()) core.futex().wake_all(~NodeFutex::kWorkers);
   return node;
 }
 
 /// Collects the children's answers, and is done when the last of them lets go of it.
-class Gathering {
+class SurveyCollector {
  public:
-  Gathering(NodeStatus own, UniqueFunction<void(Survey&&)> done) : done_(std::move(done)) {
+  SurveyCollector(NodeStatus own, UniqueFunction<void(Survey&&)> done) : done_(std::move(done)) {
     survey_.push_back(std::move(own));
   }
-  Gathering(const Gathering&) = delete;
-  Gathering& operator=(const Gathering&) = delete;
-  ~Gathering() { done_(std::move(survey_)); }
+  SurveyCollector(const SurveyCollector&) = delete;
+  SurveyCollector& operator=(const SurveyCollector&) = delete;
+  ~SurveyCollector() { done_(std::move(survey_)); }
 
   void add(const Remotes::Spawned& child, Result<Survey> answer) {
     const NodeId id = child.surveyor->profile().id.node;
@@ -140,18 +140,18 @@ class Gathering {
 void survey_now(Core& core, const SurveyRequest& asked, bool is_first,
                 UniqueFunction<void(Survey&&)> done) {
   obey_request(core, asked);
-  const auto gathering =
-      std::make_shared<Gathering>(look_at(core, asked, is_first), std::move(done));
+  const auto collector =
+      std::make_shared<SurveyCollector>(look_at(core, asked, is_first), std::move(done));
   for (auto& child : core.remotes().spawned({.id = {.number = Mailbox::kSurveyor},
                                              .name = "surveyor",
                                              .capacity = kSurveyorCapacity,
                                              .on_worker = true})) {
-    Parcel<SurveyRequest> onward{SurveyRequest(asked)};
+    TypedEnvelope<SurveyRequest> onward{SurveyRequest(asked)};
     onward.message.patience = asked.patience * 3 / 4;
-    const auto slot = request(child.surveyor->pin(), onward, asked.patience, false);
-    slot->on_ready([gathering, slot, from = std::move(child)] {
+    const auto slot = request(child.surveyor->strong_ref(), onward, asked.patience, false);
+    slot->on_ready([collector, slot, from = std::move(child)] {
       auto reply = slot->take();
-      gathering->add(from, reply.is_ok() ? open<Survey>(**reply) : reply.error());
+      collector->add(from, reply.is_ok() ? open<Survey>(**reply) : reply.error());
     });
   }
   core.scheduler().user_threads().withdraw();  // Asking has made this thread look like a user's.
@@ -186,6 +186,6 @@ void start_survey(Core& core, SurveyRequest request, UniqueFunction<void(Survey&
   });
 }
 
-Result<PinPtr> open_surveyor(Core& core) { return std::make_shared<Surveyor>(core)->open(); }
+Result<StrongRefPtr> open_surveyor(Core& core) { return std::make_shared<Surveyor>(core)->open(); }
 
 }  // namespace baton::detail

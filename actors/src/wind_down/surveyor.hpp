@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/src/target.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "actors/src/wind_down/survey.hpp"
 
 namespace baton::detail {
@@ -13,6 +13,6 @@ inline constexpr std::size_t kCrowd = 1024;
 void start_survey(Core& core, SurveyRequest request, UniqueFunction<void(Survey&&)> done);
 
 /// For a spawned process: opens the mailbox at which its parent asks for surveys.
-Result<PinPtr> open_surveyor(Core& core);
+Result<StrongRefPtr> open_surveyor(Core& core);
 
 }  // namespace baton::detail

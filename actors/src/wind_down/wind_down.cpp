@@ -6,9 +6,9 @@
 #include <map>
 #include <thread>
 
-#include "actors/src/core.hpp"
-#include "actors/src/mailbox.hpp"
-#include "actors/src/this_thread.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wind_down/backlog_marks.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
@@ -252,10 +252,10 @@ bool WindDown::survey() {
   request_.patience = kSurveyPatience;
   request_.is_for_all = !children_;
   const auto answer = std::make_shared<Answer>();
-  start_survey(core_, std::exchange(request_, {}), [answer, &bell = core_.bell()](Survey survey) {
+  start_survey(core_, std::exchange(request_, {}), [answer, &futex = core_.futex()](Survey survey) {
     answer->survey = std::move(survey);
     answer->has_come = true;
-    answer->signal.notify(bell);
+    answer->signal.notify(futex);
   });
 
   // As no actor: a supervisor is at work all this while, and only `is_abandoned` interrupts it.

@@ -38,7 +38,7 @@ class BatchReturner final : public ReplyPort {
     static_cast<void>(table_.tell(ReplayTable::PutBack{std::move(batch->records)}, patience));
   }
 
-  void answer(std::uint64_t /*request*/, Letter reply) override {
+  void answer(std::uint64_t /*request*/, EnvelopeOffer reply) override {
     put_back(open<Outcome>(*reply), kNoWait);
   }
   void fail(std::uint64_t /*request*/, Error /*error*/) override {}

@@ -5,10 +5,10 @@
 #include <map>
 #include <thread>
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/call.hpp"
-#include "actors/src/mailbox.hpp"
-#include "actors/src/proxy.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/remote/proxy.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/letters.hpp"
@@ -71,9 +71,9 @@ class Desk final : public detail::Mailbox {
     }
     lock.unlock();
     const auto mailbox = core().registry().find(key);
-    auto pin = mailbox ? mailbox->upgrade() : nullptr;
-    if (!pin) return expired();
-    return Value::from(RefAccess::make<AnyRef>(std::move(pin)));
+    auto strong_ref = mailbox ? mailbox->upgrade() : nullptr;
+    if (!strong_ref) return expired();
+    return Value::from(RefAccess::make<AnyRef>(std::move(strong_ref)));
   }
 
  private:
@@ -109,13 +109,13 @@ class Desk final : public detail::Mailbox {
 
 /// The desk of this process's last node. A ref keeps it in the registry, and is safe to drop in a
 /// forked child.
-detail::PinPtr& last_desk() {
-  static detail::Immortal<detail::PinPtr> desk(nullptr);
+detail::StrongRefPtr& last_desk() {
+  static detail::Immortal<detail::StrongRefPtr> desk(nullptr);
   return desk.value;
 }
 
 Desk* open_desk() {
-  const detail::PinPtr& desk = last_desk();
+  const detail::StrongRefPtr& desk = last_desk();
   if (!desk || desk->inherited() || desk->target()->is_closed()) return nullptr;
   return static_cast<Desk*>(desk->target().get());
 }
@@ -178,7 +178,7 @@ Value collect(const Ticket& ticket) {
       core.remotes().proxy(reach(node, issuer), profile_of({.node = issuer, .number = number}));
   Note request(key);
   auto reply = detail::FutureAccess::future<Value>(
-      without_gil([&] { return detail::request(desk->pin(), request, Timeout::never(), true); }));
+      without_gil([&] { return detail::request(desk->strong_ref(), request, Timeout::never(), true); }));
   auto value = wait(Timeout::never(), [&](Timeout slice) { return reply.get(slice); });
   if (value.is_err() && value.error().kind() == ErrorKind::closed) throw expired();
   return std::move(value).unwrap();

@@ -71,9 +71,9 @@ void QueueEnd::adopt(Value loan) {
   generation_ = {};
 }
 
-std::vector<detail::PinPtr> QueueEnd::pins() const {
+std::vector<detail::StrongRefPtr> QueueEnd::strong_refs() const {
   if (!home_) return {};
-  return {detail::RefAccess::pin(*home_)};
+  return {detail::RefAccess::strong_ref(*home_)};
 }
 
 std::shared_ptr<Member> QueueEnd::member() {

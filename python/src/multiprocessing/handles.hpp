@@ -64,7 +64,7 @@ class QueueEnd final : public Inheritable {
 
   [[nodiscard]] const Ticket& ticket() const noexcept { return ticket_; }
   /// What keeps the queue, for a fork to give. Empty if this process has only the ticket.
-  [[nodiscard]] std::vector<detail::PinPtr> pins() const;
+  [[nodiscard]] std::vector<detail::StrongRefPtr> strong_refs() const;
   std::shared_ptr<Member> member();
   void leave_in_order();
 

@@ -4,8 +4,8 @@
 #include <optional>
 #include <vector>
 
-#include "actors/src/core.hpp"
-#include "actors/src/mailbox.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 #include "python/src/multiprocessing/letters.hpp"
 #include "python/src/multiprocessing/offers.hpp"
 #include "python/src/multiprocessing/sequencer.hpp"
@@ -86,7 +86,7 @@ class Home final : public detail::Mailbox, public detail::Waker {
   }
 
   Result<Admission> admit(detail::Envelope& request) {
-    const auto inbox = detail::RefAccess::pin(BATON_TRY(detail::open<AnyRef>(request)));
+    const auto inbox = detail::RefAccess::strong_ref(BATON_TRY(detail::open<AnyRef>(request)));
     const auto free = std::ranges::find_if(accounts_, [](const auto& one) { return !one.offers; });
     const auto index = static_cast<std::uint32_t>(free - accounts_.begin());
     if (index == accounts_.size()) {
@@ -96,7 +96,7 @@ class Home final : public detail::Mailbox, public detail::Waker {
     Slot& slot = tally_->slot(index);
     accounts_[index].offers = std::make_unique<Offers>(inbox, slot);
     accounts_[index].owed_at_first = slot.taken() - slot.done;
-    presence().monitor(inbox->target()->watchable(), [this, keep = self(), index] {
+    caf_actor().monitor(inbox->target()->watchable(), [this, keep = self(), index] {
       push_uncounted(std::make_unique<Departure>(index));
     });
     return Admission(tally_->memory(), index);

@@ -1,6 +1,6 @@
 #include "python/src/multiprocessing/inbox.hpp"
 
-#include "actors/src/core.hpp"
+#include "actors/src/node/core.hpp"
 #include "python/src/multiprocessing/letters.hpp"
 
 namespace baton::python::mp {
@@ -37,7 +37,7 @@ void Inbox::attend() {
         has_offer() || (is_watched_ && (slot_->want & Slot::kLabel) != slot_->label);
     if (is_due && std::exchange(is_watched_, false)) fd_->set();
   }
-  changed_.notify(core().bell());
+  changed_.notify(core().futex());
 }
 
 void Inbox::finish(Reason reason) {
@@ -46,7 +46,7 @@ void Inbox::finish(Reason reason) {
   // Under the lock, which is what a waiter checks under.
   const std::scoped_lock lock(offers_mutex_);
   if (fd_) fd_->set();
-  changed_.notify(core().bell());
+  changed_.notify(core().futex());
 }
 
 /// Offers come in order, so one that is not the next is void.

@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "actors/src/mailbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
 #include "baton/detail/fd.hpp"
 #include "python/src/multiprocessing/tally.hpp"
 

@@ -3,8 +3,8 @@
 #include <sched.h>
 
 #include "actors/src/channels/ends.hpp"
-#include "actors/src/core.hpp"
-#include "actors/src/spin.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/runtime/spin.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/inbox.hpp"
@@ -84,13 +84,13 @@ class Waiter {
 }  // namespace
 
 std::shared_ptr<Member> Member::join(const AnyRef& home) {
-  const auto& pin = RefAccess::pin(home);
-  auto inbox = std::make_shared<Inbox>(pin->target()->core());
+  const auto& strong_ref = RefAccess::strong_ref(home);
+  auto inbox = std::make_shared<Inbox>(strong_ref->target()->core());
   auto opened = inbox->open();
   in_time(opened);
   Note request(kJoin, Value::from(RefAccess::make<AnyRef>(*std::move(opened))).unwrap());
   auto reply = detail::FutureAccess::future<Admission>(
-      without_gil([&] { return detail::request(pin, request, Timeout::never(), true); }));
+      without_gil([&] { return detail::request(strong_ref, request, Timeout::never(), true); }));
   auto admission = wait(Timeout::never(), [&](Timeout slice) { return reply.get(slice); });
   in_time(admission);
   if (admission->second >= Tally::kMaxSlots) throw Error(ErrorKind::malformed, "no such slot");
@@ -129,7 +129,7 @@ bool Member::put(Value message, std::uint64_t capacity, Timeout timeout) {
   try {
     Note note((tally_.header().clock++ * kStampUnit) + index_, std::move(message));
     const auto send = [&](Timeout slice) {
-      return detail::send(RefAccess::pin(home_), note, slice);
+      return detail::send(RefAccess::strong_ref(home_), note, slice);
     };
     auto sent = send(detail::kNoWait);
     if (sent.is_err() && sent.error().kind() == ErrorKind::full)
@@ -231,7 +231,7 @@ Result<EnvelopePtr> Member::await_straggler() {
 /// A message that is counted after this has looked finds the want when it reaches the home.
 void Member::nudge_if_any_are_queued() {
   if (tally_.size() == 0) return;
-  const auto& home = RefAccess::pin(home_);
+  const auto& home = RefAccess::strong_ref(home_);
   Note nudge(kNudge);
   if (home->target()->try_send(nudge).unwrap_or(false)) return;
   detail::channels::send_eventually(home, nudge.move_to_heap());

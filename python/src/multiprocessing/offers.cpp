@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/src/outbox.hpp"
+#include "actors/src/actor/outbox.hpp"
 #include "python/src/multiprocessing/letters.hpp"
 
 namespace baton::python::mp {
@@ -78,10 +78,10 @@ void Offers::flush(const std::shared_ptr<detail::Waker>& waker) {
 
 bool Offers::send(Entry& entry, std::uint64_t label, const std::shared_ptr<detail::Waker>& waker) {
   Offer offer(entry.message, entry.is_unsendable ? label | kUnsendable : label);
-  offer.clearance = std::move(entry.message->clearance);
+  offer.gpu_wait = std::move(entry.message->gpu_wait);
   const auto sent = detail::send_or_wake(*inbox_->target(), offer, waker);
   if (sent.is_ok() && *sent) return true;
-  entry.message->clearance = std::move(offer.clearance);
+  entry.message->gpu_wait = std::move(offer.gpu_wait);
   if (sent.is_ok() || entry.is_unsendable) return false;
   // The home hears of a member's end by itself, and descriptors may come free.
   const auto kind = sent.error().kind();

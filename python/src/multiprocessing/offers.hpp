@@ -4,7 +4,7 @@
 #include <deque>
 #include <memory>
 
-#include "actors/src/target.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "python/src/multiprocessing/tally.hpp"
 
 namespace baton::python::mp {
@@ -19,7 +19,7 @@ using Entries = std::deque<Entry>;
 /// What a queue's home has offered to one member, and has not yet seen taken.
 class Offers {
  public:
-  Offers(detail::PinPtr inbox, Slot& slot)
+  Offers(detail::StrongRefPtr inbox, Slot& slot)
       : inbox_(std::move(inbox)), slot_(slot), first_(slot.label) {}
 
   [[nodiscard]] bool empty() const noexcept { return entries_.empty(); }
@@ -44,7 +44,7 @@ class Offers {
   /// False if it has to be tried again.
   bool send(Entry& entry, std::uint64_t label, const std::shared_ptr<detail::Waker>& waker);
 
-  detail::PinPtr inbox_;
+  detail::StrongRefPtr inbox_;
   Slot& slot_;
   Entries entries_;
   std::uint64_t first_;  // The label of the first entry.

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "baton/detail/fd.hpp"
-#include "transport/src/ids.hpp"
+#include "transport/src/os/ids.hpp"
 #include "transport/src/tls/openssl.hpp"
 
 namespace baton::detail::tls {

@@ -20,7 +20,7 @@ using Patience = std::optional<Timeout>;
 
 class Writing {
  public:
-  explicit Writing(PinPtr pin) noexcept : pin_(std::move(pin)) {}
+  explicit Writing(StrongRefPtr strong_ref) noexcept : strong_ref_(std::move(strong_ref)) {}
   Writing(const Writing& other);
   Writing(Writing&& other) noexcept = default;
   Writing& operator=(const Writing& other) = default;
@@ -29,16 +29,16 @@ class Writing {
 
   template <class T>
   SendResult<T> send(T&& message, Timeout timeout) const {
-    Parcel<T> parcel(std::forward<T>(message));
-    auto sent = send_letter(parcel, timeout);
+    TypedEnvelope<T> typed(std::forward<T>(message));
+    auto sent = send_envelope(typed, timeout);
     if (sent.is_ok()) return {};
-    return SendError<T>{std::move(sent).error(), std::move(parcel.message)};
+    return SendError<T>{std::move(sent).error(), std::move(typed.message)};
   }
 
   template <class T>
   void post(Context& context, T&& message) const {
-    Parcel<T> parcel(std::forward<T>(message));
-    ContextAccess::post(context, pin_, parcel);
+    TypedEnvelope<T> typed(std::forward<T>(message));
+    ContextAccess::post(context, strong_ref_, typed);
   }
 
   template <class Subscriber>
@@ -49,14 +49,14 @@ class Writing {
   [[nodiscard]] bool is_closed() const;
   Result<void> await_close(Timeout timeout) const;
 
-  void write(const Writer& writer) const { write_pin(writer, pin_); }
+  void write(const Writer& writer) const { write_strong_ref(writer, strong_ref_); }
   static Result<Writing> read(const Reader& reader, Kind kind);
 
  private:
-  Result<void> send_letter(Letter letter, Timeout timeout) const;
+  Result<void> send_envelope(EnvelopeOffer offered, Timeout timeout) const;
   [[nodiscard]] std::shared_ptr<ReplySlot> request_subscription() const;
 
-  PinPtr pin_;
+  StrongRefPtr strong_ref_;
 };
 
 class Reading {

@@ -16,15 +16,15 @@ namespace baton::detail {
 
 class AskDeadline;
 class Envelope;
-struct Lane;
+struct CreditCounters;
 using EnvelopePtr = std::unique_ptr<Envelope>;
 
 /// An envelope on offer. It stays with the sender unless it is taken, so a send that fails loses
 /// nothing, and one that only has to encode it allocates nothing.
-class Letter {
+class EnvelopeOffer {
  public:
-  Letter(Envelope& on_stack) noexcept : envelope_(&on_stack) {}
-  Letter(EnvelopePtr& owned) noexcept : envelope_(owned.get()), owner_(&owned) {}
+  EnvelopeOffer(Envelope& on_stack) noexcept : envelope_(&on_stack) {}
+  EnvelopeOffer(EnvelopePtr& owned) noexcept : envelope_(owned.get()), owner_(&owned) {}
 
   Envelope* operator->() const noexcept { return envelope_; }
   Envelope& operator*() const noexcept { return *envelope_; }
@@ -39,7 +39,7 @@ class Letter {
 class ReplyPort {
  public:
   virtual ~ReplyPort() = default;
-  virtual void answer(std::uint64_t request, Letter reply) = 0;
+  virtual void answer(std::uint64_t request, EnvelopeOffer reply) = 0;
   virtual void fail(std::uint64_t request, Error error) = 0;
   /// Whether a reply is known to reach nobody.
   [[nodiscard]] virtual bool is_closed() { return false; }
@@ -73,7 +73,7 @@ class Responder {
   [[nodiscard]] Deadline deadline_time() const noexcept;
 
   /// Both do nothing when there is nobody to answer.
-  void answer(Letter reply);
+  void answer(EnvelopeOffer reply);
   void fail(Error error);
   /// Says nothing to the asker, for a request that will be sent again.
   void forget() noexcept { port_.reset(); }
@@ -86,7 +86,7 @@ class Responder {
   std::shared_ptr<AskDeadline> deadline_;
 };
 
-/// Passes the word to a sender that is waiting for a lane's credit. It does not block.
+/// Passes the word to a sender that is waiting for a flow's credit. It does not block.
 class Creditor {
  public:
   virtual ~Creditor() = default;
@@ -104,13 +104,13 @@ class Credit {
   Credit() = default;
   /// `is_tell` if the sender is to report the message, should this process die before finishing
   /// with it. `receipt` is 0 unless the sender keeps the message, to send it again in that case.
-  Credit(std::shared_ptr<Creditor> creditor, Lane& lane, bool is_tell = false,
+  Credit(std::shared_ptr<Creditor> creditor, CreditCounters& flow, bool is_tell = false,
          std::uint32_t receipt = 0) noexcept
-      : creditor_(std::move(creditor)), lane_(&lane), receipt_(receipt), is_tell_(is_tell) {}
+      : creditor_(std::move(creditor)), flow_(&flow), receipt_(receipt), is_tell_(is_tell) {}
   Credit(Credit&&) noexcept = default;
   Credit& operator=(Credit other) noexcept {
     creditor_.swap(other.creditor_);
-    std::swap(lane_, other.lane_);
+    std::swap(flow_, other.flow_);
     std::swap(receipt_, other.receipt_);
     std::swap(is_tell_, other.is_tell_);
     std::swap(is_aside_, other.is_aside_);
@@ -144,7 +144,7 @@ class Credit {
   void finish() noexcept;
 
   std::shared_ptr<Creditor> creditor_;
-  Lane* lane_ = nullptr;
+  CreditCounters* flow_ = nullptr;
   std::uint32_t receipt_ = 0;
   bool is_tell_ = false;
   bool is_aside_ = false;
@@ -154,7 +154,7 @@ class Credit {
 /// Tells one actor's messages from most others'. Zero is for a thread that runs no actor.
 using SenderTag = std::uint32_t;
 
-/// What a mailbox queues: a message, or an errand of the actor's own.
+/// What a mailbox queues: a message, or a closure of the actor's own.
 class Mail {
  public:
   Mail() = default;
@@ -162,7 +162,7 @@ class Mail {
   Mail& operator=(const Mail&) = delete;
   virtual ~Mail() = default;
 
-  /// Null for an errand.
+  /// Null for a closure.
   virtual Envelope* envelope() noexcept { return nullptr; }
 
   Mail* next = nullptr;
@@ -173,9 +173,9 @@ class Mail {
 
 /// Leave for a message to cross to another process, which the GPU work on its tensors has to finish
 /// for. It lasts from one attempt to the next, so that later work does not hold the message up.
-class Clearance {
+class GpuWait {
  public:
-  virtual ~Clearance() = default;
+  virtual ~GpuWait() = default;
   [[nodiscard]] virtual bool is_pending() = 0;
 };
 
@@ -198,7 +198,7 @@ class Envelope : public Mail {
   /// Only an envelope that can be on the stack needs it.
   virtual EnvelopePtr move_to_heap() { return nullptr; }
 
-  [[nodiscard]] bool awaits_gpu() const { return clearance && clearance->is_pending(); }
+  [[nodiscard]] bool awaits_gpu() const { return gpu_wait && gpu_wait->is_pending(); }
   /// For whoever takes the message over from its handler, and so answers for its loss.
   [[nodiscard]] Credit set_aside() noexcept {
     is_aside = true;
@@ -207,7 +207,7 @@ class Envelope : public Mail {
   }
 
   Responder responder;
-  std::unique_ptr<Clearance> clearance;
+  std::unique_ptr<GpuWait> gpu_wait;
   /// For a reply that describes a failure, as Python's exceptions do: what to log if it is unread.
   std::unique_ptr<Error> failure;
   bool borrowed = false;  ///< The sender keeps what the message holds.
@@ -217,7 +217,7 @@ class Envelope : public Mail {
   std::uint32_t extra_room = 0;
 };
 
-inline EnvelopePtr Letter::take() const {
+inline EnvelopePtr EnvelopeOffer::take() const {
   if (owner_ != nullptr) return std::move(*owner_);
   auto moved = envelope_->move_to_heap();
   if (moved) moved->sender = envelope_->sender;
@@ -229,9 +229,9 @@ inline constexpr char kTypeTag = 0;
 
 /// An envelope for a C++ object.
 template <Message M>
-class Parcel final : public Envelope {
+class TypedEnvelope final : public Envelope {
  public:
-  explicit Parcel(M&& content) : message(std::move(content)) {}
+  explicit TypedEnvelope(M&& content) : message(std::move(content)) {}
 
   [[nodiscard]] std::uint64_t type() const override { return wire_id<M>(); }
   void write(const Writer& writer) override { Codec<M>::write(writer, message); }
@@ -244,9 +244,9 @@ class Parcel final : public Envelope {
                      [&] { [[maybe_unused]] const M dropped = std::move(message); }, read);
   }
   EnvelopePtr move_to_heap() override {
-    auto moved = std::make_unique<Parcel>(std::move(message));
+    auto moved = std::make_unique<TypedEnvelope>(std::move(message));
     moved->responder = std::move(responder);
-    moved->clearance = std::move(clearance);
+    moved->gpu_wait = std::move(gpu_wait);
     moved->failure = std::move(failure);
     return moved;
   }

@@ -12,7 +12,7 @@
 
 namespace baton::detail {
 
-using Launch = UniqueFunction<Result<PinPtr>(const Node&)>;
+using Launch = UniqueFunction<Result<StrongRefPtr>(const Node&)>;
 
 template <class T>
 concept BorrowedText =
@@ -30,10 +30,10 @@ Launch launch_with(Spawn spawn, SpawnOptions options, Args&&... args) {
                 "A supervisor uses the arguments again at each restart, so they must be copyable: "
                 "freeze or share a TensorMut.");
   return [call = std::move(spawn), how = std::move(options),
-          ... kept = Kept<Args>(std::forward<Args>(args))](const Node& node) -> Result<PinPtr> {
+          ... kept = Kept<Args>(std::forward<Args>(args))](const Node& node) -> Result<StrongRefPtr> {
     auto ref = call(node, how, kept...);
     if (ref.is_err()) return std::move(ref).error();
-    return RefAccess::pin(*ref);
+    return RefAccess::strong_ref(*ref);
   };
 }
 

@@ -70,7 +70,7 @@ struct StagePlan {
   bool travels = false;     ///< It can be followed in another process.
   bool has_result = false;
   std::size_t length = 1;            ///< How many such stages there are in a row.
-  std::vector<std::string> command;  ///< As in `Commission`.
+  std::vector<std::string> command;  ///< As in `SpawnSpec`.
 };
 
 struct Plan {

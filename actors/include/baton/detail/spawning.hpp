@@ -23,18 +23,18 @@ template <class A>
 concept InternalActor = A::kIsInternal;
 
 /// What `make` throws becomes an error.
-Result<PinPtr> spawn_here(Core& core, const SpawnOptions& options, const std::type_info& type,
+Result<StrongRefPtr> spawn_here(Core& core, const SpawnOptions& options, const std::type_info& type,
                           MakeBehavior make, bool is_internal = false);
 
 /// An actor to be constructed in a new process.
-struct Commission {
+struct SpawnSpec {
   std::vector<std::string> command;  ///< If empty, `SpawnOptions::executable`.
   std::string type;                  ///< If empty, the first hosted type that has `protocol`.
   Protocol protocol;
   bool is_internal = false;
 };
 
-Result<PinPtr> spawn_there(Core& core, const SpawnOptions& options, const Commission& commission,
+Result<StrongRefPtr> spawn_there(Core& core, const SpawnOptions& options, const SpawnSpec& spec,
                            FunctionRef<void(Writer)> write_arguments);
 
 /// A type that a program can be asked to host.

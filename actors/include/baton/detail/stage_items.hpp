@@ -30,15 +30,15 @@ struct Route {
   void send(Ticket ticket, std::optional<T>&& value, Context& context) const {
     if constexpr (Copyable<T>) {
       for (std::size_t stage = 1; stage < stages.size(); ++stage) {
-        Parcel<Item<T>> copy({ticket, value});
+        TypedEnvelope<Item<T>> copy({ticket, value});
         post(stage, ticket, copy, context);
       }
     }
-    Parcel<Item<T>> parcel({ticket, std::move(value)});
-    post(0, ticket, parcel, context);
+    TypedEnvelope<Item<T>> typed({ticket, std::move(value)});
+    post(0, ticket, typed, context);
   }
 
-  void post(std::size_t stage, Ticket ticket, Letter letter, Context& context) const;
+  void post(std::size_t stage, Ticket ticket, EnvelopeOffer offered, Context& context) const;
   [[nodiscard]] bool leads_to(const AnyRef& actor) const;
 };
 BATON_MESSAGE_NAMED(Route, "baton.pipeline.Route", stages)
@@ -53,14 +53,14 @@ class Kept {
 /// Where a producer's items get their tickets.
 class Outlet {
  public:
-  struct Departure {
+  struct Dispatch {
     Ticket ticket = 0;
     const Route* route = nullptr;  ///< Null if the stream has been stopped.
   };
 
   virtual ~Outlet() = default;
   [[nodiscard]] virtual bool keeps_items() const noexcept = 0;
-  virtual Departure depart(std::shared_ptr<const Kept> kept) = 0;
+  virtual Dispatch depart(std::shared_ptr<const Kept> kept) = 0;
 };
 
 /// Where a consumer's items are put in order, and repeats are weeded out.

@@ -1,0 +1,462 @@
+#include "actors/src/actor/actor.hpp"
+
+#include <cxxabi.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include <csignal>
+#include <limits>
+
+#include "actors/src/mailbox/ask_deadline.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/forwarder.hpp"
+#include "actors/src/runtime/this_thread.hpp"
+
+namespace baton::detail {
+namespace {
+
+class ClosureMail final : public Mail {
+ public:
+  explicit ClosureMail(Actor::Closure what) : closure(std::move(what)) {}
+
+  Actor::Closure closure;
+};
+
+}  // namespace
+
+Result<void> check(const SpawnOptions& options) {
+  if (options.mailbox == 0 || options.mailbox > SpawnOptions::kMaxMailbox) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("a mailbox holds from 1 to {} messages, not {}",
+                             SpawnOptions::kMaxMailbox, options.mailbox));
+  }
+  if (options.name.size() > SpawnOptions::kMaxNameBytes) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("an actor's name has at most {} bytes, not {}",
+                             SpawnOptions::kMaxNameBytes, options.name.size()));
+  }
+  return {};
+}
+
+std::string current_exception_text() {
+  try {
+    throw;
+  } catch (const abi::__forced_unwind&) {
+    throw;  // A cancelled thread has to go on unwinding.
+  } catch (const std::exception& exception) {
+    return exception.what();
+  } catch (...) {
+    return "an exception that is no std::exception";
+  }
+}
+
+Actor::Actor(const std::shared_ptr<Core>& core, Profile profile, std::unique_ptr<Behavior> behavior)
+    : Mailbox(core, std::move(profile)), behavior_(std::move(behavior)) {
+  note_stop_hook();
+  poke();  // Attended from the outset, so that nothing schedules it before `start`.
+}
+
+void Actor::start() {
+  launched_ = true;
+  if (profile().on_worker || core().scheduler().is_manual()) {
+    caf_actor().set_job(self());
+    return attend();
+  }
+  auto started = core().threads().start([actor = self()] { actor->run_alone(); });
+  if (started.is_err()) finalize({.cause = Cause::error, .text = started.error().message()});
+}
+
+void Actor::run_here() {
+  launched_ = true;
+  run_alone();
+}
+
+void Actor::attend() {
+  if (!launched_) return;
+  if (profile().on_worker || core().scheduler().is_manual()) return caf_actor().schedule();
+  due_ = true;
+  due_signal_.notify(core().futex());
+}
+
+void Actor::run_alone() {
+  while (run(std::numeric_limits<std::size_t>::max()) != Status::done) {
+    core().scheduler().wait(due_signal_, kNever,
+                            [&](bool /*last*/) { return due_ && due_.exchange(false); });
+  }
+}
+
+Job::Status Actor::run(std::size_t budget) {
+  const ThisThread outer = this_thread;
+  this_thread.actor = this;
+  this_thread.interrupted = &interrupted_;
+  this_thread.wait_state = &wait_state_;
+  if (!profile().on_worker) this_thread.worker_of = nullptr;
+  auto status = Status::again;
+  for (std::size_t turns = 0; turns < budget && status == Status::again; ++turns)
+    status = turn(turns);
+  this_thread = outer;
+  return status;
+}
+
+Job::Status Actor::turn(std::size_t turns) {
+  if (!std::exchange(started_, true)) {
+    guard([&] { behavior_->on_start(context_).unwrap(); });
+    note_stop_hook();
+  }
+  if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
+  if (!outbox_.empty() || blocked_) {
+    // One that takes messages meanwhile would try each of its full targets for each of them.
+    const bool may_send = may_have_room_.exchange(false) || !blocked_ || outbox_.empty();
+    if (may_send || bound_override() == nullptr) flush_outbox();
+    if (outbox_.empty()) alert_ = true;  // An order to stop may have been waiting for that.
+  }
+  if (alert_) return Status::again;
+  if (has_run_out()) [[unlikely]] {
+    if (queue_last_downs()) return Status::again;
+    finalize(why_run_out());
+    return behavior_ ? Status::again : Status::done;
+  }
+  const auto [mail, idle] = outbox_.empty() && !is_overdrawn() ? pop(is_suspended() || is_retiring_)
+                                                               : pop_while_blocked();
+  if (idle) return Status::idle;  // Another thread may be running the actor already.
+  if (!mail) return Status::again;
+  // What the last handler scheduled must not wait for all of this actor's mail.
+  if (turns != 0) core().scheduler().share_work();
+  handle(*mail);
+  return Status::again;
+}
+
+bool Actor::is_overdrawn() {
+  BoundOverride* granted = bound_override();
+  return granted != nullptr && granted->may_be_overdrawn() && granted->is_overdrawn(self());
+}
+
+Mailbox::Popped Actor::pop_while_blocked() {
+  if (std::exchange(has_run_, false))
+    outbox_.empty() ? bound_override()->renew_wait() : outbox_.renew_wait();
+  if (bound_override() == nullptr || is_suspended() || is_stopping() || has_run_on_stop_) return pop(true);
+  const auto [senders, is_new] = bound_override()->admitted(outbox_.size());
+  return senders == nullptr ? pop(true) : pop_from(*senders, is_new);
+}
+
+/// Does the most pressing thing. False if there is none.
+bool Actor::attend_to_alerts() {
+  std::unique_lock lock(alert_mutex_);
+  const auto has_finished = [&] {
+    return !is_suspended() && outbox_.empty() && !(is_retiring_ && stays_before_restart());
+  };
+  if (ending_ && (interrupted_ || has_finished())) {
+    const auto reason = *ending_;
+    lock.unlock();
+    finalize(reason);
+    return true;
+  }
+  if (has_run_on_stop_) return alert_ = false;
+  if (is_suspended()) {
+    alert_ = false;
+    if (!resumable_.exchange(false)) return false;
+    alert_ = true;
+    lock.unlock();
+    plans_->suspension.end();
+    is_awaiting_ = is_sleeping_ = false;
+    const bool threw = !guard(std::exchange(plans_->resume, nullptr));
+    if (!is_suspended()) end_suspended_tell(threw);
+    return true;
+  }
+  const auto mail = urgent_.pop();
+  alert_ = mail != nullptr;
+  lock.unlock();
+  if (mail) handle(*mail);
+  return mail != nullptr;
+}
+
+bool Actor::stays_before_restart() {
+  if (!has_put_off_ || has_run_on_stop_ || put_off_timers().empty()) return awaits_replies();
+  urgent_.push(std::make_unique<ClosureMail>([this] { ring_what_was_put_off(); }));
+  return true;
+}
+
+bool Actor::has_run_out() {
+  if (!draining_ && is_referenced()) [[likely]] {
+    return false;
+  }
+  if (is_suspended() || !outbox_.empty()) return false;
+  if (!draining_ && (forwards_ != 0 || (plans_ && plans_->commitments != 0))) return false;
+  if (!is_empty()) return false;
+  if (has_put_off_ && !put_off_timers().empty()) {
+    push_closure([this] { ring_what_was_put_off(); });  // A batch may ask in its turn.
+    return false;
+  }
+  return draining_ ? !stays_for_replies() : !stays_for_promises();
+}
+
+Reason Actor::why_run_out() {
+  const std::scoped_lock lock(alert_mutex_);
+  return drained_for_;
+}
+
+void Actor::drain_for(Reason reason) {
+  {
+    const std::scoped_lock lock(alert_mutex_);
+    drained_for_ = std::move(reason);
+  }
+  obey({.order = Command::Order::drain});
+}
+
+void Actor::handle(Mail& mail) {
+  // Relaxed, as in `Activity`.
+  sender_in_hand_.store(mail.sender, std::memory_order_relaxed);
+  is_local_in_hand_.store(mail.counted, std::memory_order_relaxed);
+  Envelope* envelope = mail.envelope();
+  if (envelope == nullptr) {
+    in_hand_ = InHand::other;
+    guard(static_cast<ClosureMail&>(mail).closure);
+    return;
+  }
+  if (envelope->responder.deadline()) [[unlikely]] {
+    if (auto error = expire(envelope->responder.deadline_time())) {
+      return envelope->responder.fail(*std::move(error));
+    }
+    deadline_ = envelope->responder.deadline();
+  }
+  if (profile().id.number == kHosted && !envelope->references().empty()) {
+    senders_in_hand_.note(core(), *envelope);
+  }
+  const bool is_tell = !envelope->responder;
+  in_hand_ = is_tell ? InHand::tell : InHand::other;
+  if (envelope->credit.is_kept() && !behavior_->sets_messages_aside()) envelope->credit.begin();
+  const bool threw = !guard(
+      [&] {
+        const auto handled = behavior_->handle(*envelope, context_);
+        if (handled.is_ok()) return;
+        const auto error = handled.error().context(in_quotes(profile().name));
+        if (is_tell) report_lost_tell(error);
+        envelope->responder.fail(error);
+      },
+      &envelope->responder);
+  if (!is_tell || envelope->is_aside) return;
+  if (threw) report_lost_tell(refusal());
+  if (is_suspended()) plans_->suspended_tell = envelope->set_aside();
+}
+
+void Actor::report_lost_tell(const Error& error) {
+  if (profile().counts_losses) core().report_lost(profile().name, 1, error.message());
+}
+
+void Actor::end_suspended_tell(bool is_lost) {
+  if (!plans_ || !plans_->suspended_tell) return;
+  if (is_lost) report_lost_tell(refusal());
+  plans_->suspended_tell.reset();
+}
+
+bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
+  bool returned = false;
+  activity_.begin();
+  try {
+    user_code();
+    returned = true;
+  } catch (...) {
+    returned = deal_with_exception(asker);
+  }
+  if (deadline_ && (!is_suspended() || interrupted_)) deadline_.reset();
+  has_run_ = true;
+  if (sleeps_while_blocked_) sleeps_while_blocked_ = false;
+  if (!senders_in_hand_.empty()) [[unlikely]] {
+    const bool are_lost = failure().has_value() || dropping_ != channels::Dropping::none;
+    is_suspended() && returned ? senders_in_hand_.release_unwound()
+                               : senders_in_hand_.settle(core(), are_lost);
+  }
+  dropping_ = channels::Dropping::none;
+  if (freshness_ != Freshness::stale || winding_down_) [[unlikely]] {
+    outdate_notes();
+  }
+  activity_.end();
+  return returned;
+}
+
+bool Actor::deal_with_exception(Responder* asker) {
+  if (const auto error = excused_exception()) return excuse(*error, asker);
+  Reason reason{.cause = Cause::error, .text = current_exception_text()};
+  const auto error = ended_error(reason);
+  close(error);
+  if (asker != nullptr) asker->fail(error);
+  request_end(std::move(reason), true);
+  return false;
+}
+
+std::optional<Reason> Actor::failure() {
+  if (!interrupted_) return std::nullopt;
+  const std::scoped_lock lock(alert_mutex_);
+  return ending_ && !ending_->is_normal() ? ending_ : std::nullopt;
+}
+
+Timeout Actor::time_left() const {
+  return core().timers().left_until(deadline_ ? deadline_->time() : kNever);
+}
+
+std::optional<Error> Actor::expire(Deadline deadline) const {
+  if (!core().timers().has_passed(deadline)) return std::nullopt;
+  core().count_expired();
+  return Error(ErrorKind::timed_out,
+               fmt::format("timed out waiting for a reply from {}, which had not begun the ask",
+                           in_quotes(profile().name)));
+}
+
+void Actor::obey(Command command) {
+  switch (command.order) {
+    case Command::Order::drain:
+      close(draining_error());
+      draining_ = true;
+      return poke();
+    case Command::Order::retire:
+    case Command::Order::replace:
+      is_replaced_ = true;
+      [[fallthrough]];
+    case Command::Order::stop:
+      is_retiring_ = command.order == Command::Order::retire;
+      close_for({});
+      return request_end({}, false);
+    case Command::Order::kill:
+      return abort({.cause = Cause::killed});
+    case Command::Order::hold:
+    case Command::Order::lease:
+    case Command::Order::probe:
+      return push_urgent(
+          [to = std::move(command.responder)]() mutable { answer(to, std::monostate{}); });
+    case Command::Order::news:
+    case Command::Order::link:
+    case Command::Order::trace:
+    case Command::Order::flush:
+      return Mailbox::obey(std::move(command));
+  }
+}
+
+void Actor::wake() {
+  may_have_room_ = true;
+  poke();
+  if (sleeps_while_blocked_) core().futex().wake_all(~NodeFutex::kWorkers);
+}
+
+bool Actor::has_local_work() {
+  if (is_stopping()) return false;
+  return backlog() != 0 || (is_local_in_hand_ && activity_.read().in_handler);
+}
+
+void Actor::abort(Reason reason) {
+  // The process exists for this actor alone, and its handler may never return.
+  if (reason.cause == Cause::killed && profile().id.number == kHosted) ::kill(::getpid(), SIGKILL);
+  request_end(std::move(reason), true);
+  if (!profile().on_worker) core().futex().wake_all(~NodeFutex::kWorkers);
+}
+
+void Actor::request_end(Reason reason, bool at_once) {
+  {
+    const std::scoped_lock lock(alert_mutex_);
+    if (!ending_ || ending_->is_normal()) ending_ = std::move(reason);
+    if (at_once) interrupted_ = true;
+    alert_ = true;
+  }
+  poke();
+}
+
+void Actor::finalize(const Reason& reason) {
+  close_for(reason);
+  if (is_suspended()) {
+    if (wait_was_cut_) {
+      has_given_up_ = true;
+      dropping_ = channels::Dropping::given_up;
+    }
+    plans_->resume = nullptr;
+    dropping_ = channels::Dropping::none;
+  }
+  if (wait_was_cut_ && plans_ && plans_->suspended_tell) report_lost_tell(cut_error("a reply"));
+  end_suspended_tell(!wait_was_cut_);
+  is_awaiting_ = false;
+  if (started_ && !std::exchange(has_run_on_stop_, true)) {
+    if (winding_down_ && reason.is_normal()) finish_callbacks();
+    in_hand_ = InHand::other;
+    is_in_on_stop_ = true;
+    guard([&] { behavior_->on_stop(reason, context_); });
+    is_in_on_stop_ = false;
+  }
+  if (!outbox_.empty()) flush_outbox();
+  // What `on_stop` has sent leaves the outbox first, and then this is called again.
+  if (!outbox_.empty() && (winding_down_ || lasting_ref_) && !interrupted_)
+    return request_end(reason, false);
+
+  std::unique_lock lock(alert_mutex_);
+  const Reason last = reason.is_normal() && ending_ ? *ending_ : reason;  // `on_stop` may throw.
+  is_finalized_ = true;
+  auto urgent = std::move(urgent_);
+  lock.unlock();
+  urgent = {};
+  drop_users_objects(last);
+  if (!outbox_.empty()) abandon_outbox(ended_error(last));
+  flush_outbox();
+  if (last.cause == Cause::error) {
+    core().log(LogLevel::error, to_string(Down{profile().id, profile().name, last}));
+  }
+  if (Forwarder* to = keeper()) hand_mail_to(*to);
+  lasting_ref_.reset();
+  finish(last);
+}
+
+void Actor::drop_users_objects(const Reason& reason) {
+  using channels::Dropping;
+  const auto unanswered = callbacks_for_asks();
+  if (reason.is_normal() && (is_replaced_ || draining_)) {
+    core().report_lost(profile().name, unanswered,
+                       fmt::format("it was {}, and did not wait for the replies to its callbacks",
+                                   is_replaced_ ? "restarted" : "drained"));
+  }
+  dropping_ = unanswered != 0 && !is_replaced_ ? Dropping::given_up : dropping_at_end();
+  drop_plans();
+  dropping_ = dropping_at_end();
+  if (bound_override() != nullptr) bound_override()->on_actor_ended();
+  behavior_.reset();
+  dropping_ = Dropping::none;
+}
+
+channels::Dropping Actor::dropping_at_end() const noexcept {
+  if (is_replaced_) return channels::Dropping::restarted;
+  return has_given_up_ ? channels::Dropping::given_up : channels::Dropping::none;
+}
+
+Forwarder* Actor::keeper() const {
+  return lasting_ref_ ? dynamic_cast<Forwarder*>(lasting_ref_->target().get()) : nullptr;
+}
+
+void Actor::hand_mail_to(Forwarder& keeper) {
+  if (!is_closed()) close_for({.cause = Cause::killed});
+  MailQueue messages;
+  for (auto all = take_all(); auto mail = all.pop();) {
+    if (mail->envelope() != nullptr) messages.push(std::move(mail));
+  }
+  keeper.take_back(std::move(messages));
+}
+
+void Actor::push_closure(Closure closure) {
+  push_uncounted(std::make_unique<ClosureMail>(std::move(closure)));
+}
+
+void Actor::push_urgent(Closure closure) {
+  {
+    const std::scoped_lock lock(alert_mutex_);
+    if (is_finalized_) return;
+    urgent_.push(std::make_unique<ClosureMail>(std::move(closure)));
+    alert_ = true;
+  }
+  poke();
+}
+
+StrongRefPtr Actor::strong_ref_self(const void* type) {
+  if (type != nullptr && behavior_ && type != behavior_->type()) {
+    throw Error(ErrorKind::type_mismatch,
+                in_quotes(profile().name) + " asked for a ref to itself as another type");
+  }
+  return lasting_ref_ ? lasting_ref_ : resurrect();
+}
+
+std::shared_ptr<Actor> Actor::self() { return std::static_pointer_cast<Actor>(shared_from_this()); }
+
+}  // namespace baton::detail

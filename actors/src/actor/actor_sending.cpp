@@ -1,0 +1,106 @@
+// What an actor sends without waiting: its outbox, and the messages that could not be sent.
+
+#include <fmt/core.h>
+
+#include "actors/src/actor/actor.hpp"
+#include "actors/src/node/core.hpp"
+
+namespace baton::detail {
+namespace {
+
+/// A `Context::tell` that has failed. It is reported as this is destroyed, unless a hook has had
+/// it.
+class UnheardLoss {
+ public:
+  UnheardLoss(const Actor& from, const StrongRefPtr& to, const Error& error)
+      : core_(from.profile().counts_losses ? &from.core() : nullptr),
+        name_(to ? to->target()->profile().name : ""),
+        why_(fmt::format("{} could not send a message: {}", in_quotes(from.profile().name),
+                         error.message())) {}
+  UnheardLoss(const UnheardLoss&) = delete;
+  UnheardLoss& operator=(const UnheardLoss&) = delete;
+  ~UnheardLoss() {
+    if (core_ != nullptr) core_->losses().add(name_, why_);
+  }
+
+  void dismiss() noexcept { core_ = nullptr; }
+
+ private:
+  Core* core_;
+  std::string name_;
+  std::string why_;
+};
+
+}  // namespace
+
+void Actor::post(const StrongRefPtr& to, EnvelopeOffer offered) {
+  auto target = inherited() ? Generation::error() : usable(to);
+  if (target.is_err()) return undelivered(to, offered.take(), std::move(target).error());
+  const bool is_behind = outbox_.holds_for(**target);
+  auto sent = is_behind ? false : offer(**target, offered);
+  if (sent.is_ok() && *sent) return;
+  if (sent.is_err()) return undelivered(to, offered.take(), std::move(sent).error());
+  if (!is_behind && (*target)->refuses(*offered)) {
+    return undelivered(to, offered.take(), (*target)->full_error());
+  }
+  offered->sender = tag_of(profile().id);
+  outbox_.add(*this, to, offered.take());
+  unsent_ = outbox_.size();
+  if (!is_behind) may_have_room_ = true;  // Only a flush asks to be told of room.
+}
+
+Result<bool> Actor::offer(Target& target, EnvelopeOffer offered) {
+  offered->sender = tag_of(profile().id);
+  note_sent_to(target);
+  offered->extra_room = extra_room(target);
+  if (offered->extra_room != 0) bound_override()->add_overdraft(target);
+  const bool is_own = &target == this || is_supervised_as(target);
+  return is_own ? target.try_send_past_capacity(offered) : target.try_send(offered);
+}
+
+bool Actor::is_behind_with(const Target& target) {
+  if (outbox_.empty()) return false;
+  flush_outbox();
+  return outbox_.holds_for(target);
+}
+
+void Actor::keep_sending() {
+  if (outbox_.empty()) return;
+  sleeps_while_blocked_ = true;
+  flush_outbox();
+}
+
+void Actor::flush_outbox() {
+  outbox_.flush(self(), bound_override(), [&](const StrongRefPtr& to, EnvelopePtr envelope, Error error) {
+    undelivered(to, std::move(envelope), std::move(error));
+  });
+  if (outbox_is_cut_ && outbox_is_cut_.exchange(false)) abandon_outbox(cut_error("room"));
+  unsent_ = outbox_.size();
+  if (blocked_ == !outbox_.empty()) return;
+  blocked_ = !blocked_;
+  if (!blocked_ && bound_override() != nullptr) bound_override()->on_outbox_drained();
+  core().count_blocked(blocked_ ? 1 : -1);
+}
+
+void Actor::abandon_outbox(const Error& why) {
+  StrongRefPtr last;
+  outbox_.abandon(why, [&](const StrongRefPtr& to, EnvelopePtr envelope, Error error) {
+    if (channels::is_sender(to->target()->profile()) && std::exchange(last, to) != to) {
+      channels::report_lost_item(*to->target(), why);
+    }
+    channels::report_senders_lost_in(*envelope, why);
+    undelivered(to, std::move(envelope), std::move(error));
+  });
+}
+
+void Actor::undelivered(const StrongRefPtr& to, EnvelopePtr envelope, Error error) {
+  if (envelope->responder) return envelope->responder.fail(std::move(error));
+  // The actor may end before its hook has had the message.
+  auto loss = std::make_unique<UnheardLoss>(*this, to, error);
+  Undelivered failure(RefAccess::make<AnyRef>(to), std::move(error), std::move(envelope));
+  push_urgent([this, what = std::move(failure), unheard = std::move(loss)]() mutable {
+    if (behavior_->on_undelivered(what, context_)) unheard->dismiss();
+  });
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,65 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "actors/src/mailbox/target.hpp"
+
+// Senders that go because their actor or program fails, in a process that lives to say so.
+
+namespace baton::detail::channels {
+
+/// Why an actor that has not failed loses the senders that it is dropping.
+enum class Dropping : std::uint8_t { none, restarted, given_up };
+[[nodiscard]] std::string describe(Dropping dropping);
+
+[[nodiscard]] bool is_sender(const Profile& profile);
+/// The senders that `write` encodes.
+[[nodiscard]] std::vector<StrongRefPtr> senders_in(FunctionRef<void(Writer)> write);
+[[nodiscard]] std::vector<StrongRefPtr> senders_in(Envelope& envelope);
+
+/// Cuts off the stream of `sender`, whose holder `what_happened`, as in "was killed". The holder is
+/// the calling thread's actor, or else this process.
+void report_lost_sender(const StrongRefPtr& sender, std::string_view what_happened);
+/// The same for every sender that `core` has.
+void report_all_senders_lost(Core& core, std::string_view what_happened);
+/// For one that never reaches the process that it is meant for. `text` is all that is said.
+void report_sender_undelivered(const StrongRefPtr& sender, std::string text);
+/// For those in a message that its actor will never handle, because of the failure `why`.
+void report_senders_lost_in(Envelope& envelope, const Error& why);
+/// For an item that the channel `to` has accepted, and will never give its receiver.
+void report_lost_item(Target& to, const Error& why);
+
+/// Call it as a handle to a sender is destroyed. If that is because the calling thread's actor has
+/// failed or been killed, or is `Dropping` it, the sender is lost.
+void note_dropped_sender(const StrongRefPtr& sender) noexcept;
+
+/// The senders of the message that an actor is handling. Only that actor's thread may use it.
+class SendersInHand {
+ public:
+  /// For a process's own actor. Should it die, these are lost even if its successor gets them too.
+  void note(Core& core, Envelope& envelope);
+  /// For a sender that an exception has destroyed, and which is lost unless that is caught.
+  void keep_unwound(StrongRefPtr sender) { unwound_.push_back(std::move(sender)); }
+  /// For an exception of another language's, until the handler is over.
+  void begin_unwinding() noexcept { is_unwinding_ = true; }
+  [[nodiscard]] bool is_unwinding() const noexcept;
+  /// The handler has gone on, so the exception was caught.
+  void release_unwound() noexcept { unwound_.clear(); }
+
+  [[nodiscard]] bool empty() const noexcept {
+    return !has_noted_ && !is_unwinding_ && unwound_.empty();
+  }
+  /// The handler is over.
+  void settle(Core& core, bool has_failed);
+
+ private:
+  std::vector<StrongRefPtr> unwound_;
+  bool has_noted_ = false;
+  bool is_unwinding_ = false;
+};
+
+/// For a wait: as `SendersInHand::release_unwound`, if the calling thread is running an actor.
+void release_unwound_senders() noexcept;
+
+}  // namespace baton::detail::channels

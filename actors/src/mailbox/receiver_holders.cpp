@@ -1,0 +1,36 @@
+#include "actors/src/mailbox/receiver_holders.hpp"
+
+#include "actors/src/node/core.hpp"
+
+namespace baton::detail {
+
+UnusedReceivers::Entry::Entry(Target& lease)
+    : core_(lease.core().shared_from_this()), lease_(lease.profile().identity()) {
+  if (core_->inherited()) return;
+  UnusedReceivers& list = core_->hangs().unused_receivers();
+  const std::scoped_lock lock(list.mutex_);
+  list.entries_.insert(this);
+}
+
+UnusedReceivers::Entry::~Entry() {
+  if (core_->inherited()) return;
+  UnusedReceivers& list = core_->hangs().unused_receivers();
+  const std::scoped_lock lock(list.mutex_);
+  list.entries_.erase(this);
+}
+
+std::vector<ActorId> UnusedReceivers::of(const ListedWait& waiter) {
+  constexpr std::size_t kMostInAProbe = 128;
+  std::vector<ActorId> leases;
+  const std::scoped_lock lock(mutex_);
+  for (const Entry* entry : entries_) {
+    // A thread decodes a spawned actor's arguments before it runs that actor.
+    const Party holder = entry->party_.load(std::memory_order_relaxed);
+    if (holder != waiter.party && holder != waiter.thread) continue;
+    leases.push_back(entry->lease_);
+    if (leases.size() == kMostInAProbe) break;
+  }
+  return leases;
+}
+
+}  // namespace baton::detail

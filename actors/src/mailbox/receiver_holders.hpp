@@ -1,0 +1,77 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <unordered_set>
+#include <vector>
+
+#include "actors/src/mailbox/waits.hpp"
+
+// Who has the receiver of a channel, and so can make room in it. That is taken to be whoever last
+// made, decoded, moved or used it. All here is relaxed: it is a guess, and orders nothing.
+
+namespace baton::detail {
+
+/// What a channel's queue knows of its receiver.
+class ReceiverHolder {
+ public:
+  struct Reading {
+    Party party = 0;  ///< Zero if it has been sent away.
+    ActorId lease;    ///< What stands for it in other nodes.
+  };
+
+  explicit ReceiverHolder(std::uint64_t node) noexcept : node_(node) {}
+
+  void note_here() noexcept { party_.store(this_party(), std::memory_order_relaxed); }
+  void note_sent(ActorId lease) noexcept {
+    lease_.store(lease.number, std::memory_order_relaxed);
+    party_.store(0, std::memory_order_relaxed);
+  }
+
+  [[nodiscard]] Reading read() const noexcept {
+    return {party_.load(std::memory_order_relaxed),
+            {node_, lease_.load(std::memory_order_relaxed)}};
+  }
+  /// Who had the first sender, as well as the receiver.
+  [[nodiscard]] Party maker() const noexcept { return maker_; }
+
+ private:
+  std::uint64_t node_;
+  Party maker_ = this_party();
+  std::atomic<Party> party_{maker_};
+  std::atomic<std::uint64_t> lease_{0};
+};
+
+/// The receivers that have come from other nodes and have not been used. Their queues are still
+/// there, and do not know of them.
+class UnusedReceivers {
+ public:
+  /// Lists one for as long as it exists.
+  class Entry {
+   public:
+    explicit Entry(Target& lease);
+    Entry(const Entry&) = delete;
+    Entry& operator=(const Entry&) = delete;
+    ~Entry();
+
+    void note_here() noexcept { party_.store(this_party(), std::memory_order_relaxed); }
+
+   private:
+    friend UnusedReceivers;
+
+    std::shared_ptr<Core> core_;
+    ActorId lease_;
+    std::atomic<Party> party_{this_party()};
+  };
+
+  /// The leases of some that the party of `waiter` has.
+  [[nodiscard]] std::vector<ActorId> of(const ListedWait& waiter);
+
+ private:
+  std::mutex mutex_;
+  std::unordered_set<const Entry*> entries_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,218 @@
+#include "actors/src/mailbox/reply_slot.hpp"
+
+#include <algorithm>
+
+#include "actors/src/actor/failing_senders.hpp"
+#include "actors/src/node/core.hpp"
+#include "actors/src/wind_down/open_forward.hpp"
+#include "baton/future.hpp"
+
+namespace baton::detail {
+namespace {
+
+Error already_taken() {
+  return {ErrorKind::invalid_argument, "this future has been moved from, or has given its reply"};
+}
+
+}  // namespace
+
+ReplySlot::~ReplySlot() {
+  if (cancel_ && !source_->inherited()) cancel_();
+  if (unread_ != 0) settle_failure(false);
+}
+
+Responder ReplySlot::open_ask(const std::shared_ptr<ReplySlot>& slot, std::string_view method) {
+  slot->is_ask_ = true;
+  method.copy(slot->method_.data(), slot->method_.size() - 1);
+  auto deadline = AskDeadline::for_ask(slot->deadline_);
+  if (deadline && deadline->is_open()) slot->open_deadline_ = deadline;
+  return Responder(slot, 0, std::move(deadline));
+}
+
+void ReplySlot::dismiss() {
+  if (!source_ || source_->inherited()) return;
+  std::unique_lock lock(mutex_);
+  is_ask_ = false;
+  lock.unlock();
+  if (unread_ != 0) settle_failure(true);
+}
+
+void ReplySlot::cut() {
+  if (ready_) return;
+  give_up();
+  fail(0, cut_error(awaited()));
+}
+
+void ReplySlot::settle_failure(bool was_read) {
+  source_->core().unread_failures().settle(std::exchange(unread_, 0), was_read);
+}
+
+std::string ReplySlot::describe_ask() const {
+  const std::string method = method_[0] != 0 ? "." + printable(method_.data()) : "";
+  return "an ask to " + in_quotes(source_->profile().name) + method;
+}
+
+std::shared_ptr<ReplySlot> ReplySlot::failed(Error error) {
+  auto slot = std::make_shared<ReplySlot>(nullptr, kNever);
+  slot->error_ = std::move(error);
+  slot->ready_ = true;
+  return slot;
+}
+
+void ReplySlot::answer(std::uint64_t /*request*/, EnvelopeOffer reply) {
+  complete(reply.take(), std::nullopt);
+}
+
+void ReplySlot::fail(std::uint64_t /*request*/, Error error) {
+  complete(nullptr, std::move(error));
+}
+
+bool ReplySlot::is_closed() {
+  if (source_->inherited()) return true;
+  std::unique_lock lock(mutex_);
+  const auto onward = onward_.lock();
+  lock.unlock();
+  return onward && onward->is_closed();
+}
+
+void ReplySlot::stand_for(const Responder& responder) {
+  if (open_deadline_ && responder.deadline()) open_deadline_->follow(*responder.deadline());
+  const std::scoped_lock lock(mutex_);
+  onward_ = responder.port();
+}
+
+void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
+  if (source_->inherited()) return;
+  const Error* failure = reply ? reply->failure.get() : &*error;
+  UnreadFailures& unread = source_->core().unread_failures();
+  std::unique_lock lock(mutex_);
+  // A caller that has stopped waiting needs no word that the ask was never handled after all.
+  const auto is_unhandled = [&] {
+    return failure->kind() == ErrorKind::timed_out ||
+           (!reply && failure->kind() == ErrorKind::closed);
+  };
+  const bool is_news =
+      failure != nullptr && is_ask_ && !((ready_ || has_given_up_) && is_unhandled());
+  if (ready_) {  // It has timed out.
+    lock.unlock();
+    if (is_news) unread.report(describe_ask(), *failure);
+    return;
+  }
+  if (is_news && !has_reader_) unread_ = unread.hold(describe_ask(), *failure);
+  reply_ = std::move(reply);
+  error_ = std::move(error);
+  const auto promise = std::move(promise_);
+  const auto call = std::move(call_);
+  const auto timer = timer_;
+  ready_ = true;
+  lock.unlock();
+  signal_.notify(source_->core().futex());
+  if (timer) source_->core().timers().cancel(*timer);
+  if (call) call();
+}
+
+void ReplySlot::time_out() { fail(0, wait_error(Scheduler::Woke::timed_out, awaited(), "")); }
+
+std::string ReplySlot::awaited() const {
+  return (cancel_ ? "the end of " : "a reply from ") + in_quotes(source_->profile().name);
+}
+
+bool ReplySlot::is_ready() const {
+  return ready_ || source_->inherited() ||
+         (deadline_ != kNever && source_->core().timers().now() >= deadline_);
+}
+
+Result<void> ReplySlot::wait(Timeout timeout) {
+  if (ready_) return {};
+  if (source_->inherited()) return Generation::error();
+  channels::release_unwound_senders();
+  Core& core = source_->core();
+  const auto deadline = std::min(deadline_, core.timers().deadline_after(timeout));
+  Waiting waiting;
+  const auto check = [&](bool last) {
+    if (last) list_wait(waiting);
+    return ready_.load();
+  };
+  auto woke = cancel_ ? core.scheduler().stand_by(signal_, deadline, check)
+                      : core.scheduler().wait(signal_, deadline, check);
+  if (woke == Scheduler::Woke::ready) return {};
+  if (is_ready()) {
+    time_out();
+    return {};
+  }
+  give_up();
+  if (timeout.length().count() == 0) woke = Scheduler::Woke::timed_out;
+  return wait_error(woke, awaited(), "use Context::then");
+}
+
+Result<void> ReplySlot::wait_to_take(Timeout timeout) {
+  has_reader_.store(true, std::memory_order_relaxed);
+  auto waited = wait(timeout);
+  if (waited.is_ok() || source_->inherited()) return waited;
+  const std::scoped_lock lock(mutex_);
+  has_reader_ = false;
+  return ready_ ? Result<void>() : waited;
+}
+
+void ReplySlot::list_wait(Waiting& waiting, Blocks blocks) const {
+  if (!ready_) waiting.begin(cancel_ ? Wait::Kind::end : Wait::Kind::reply, *source_, blocks);
+}
+
+Result<EnvelopePtr> ReplySlot::take() {
+  if (unread_ != 0) settle_failure(true);
+  if (error_) return *error_;
+  return std::move(reply_);
+}
+
+void ReplySlot::on_ready(UniqueFunction<void()> call) {
+  std::unique_lock lock(mutex_);
+  if (ready_) {
+    lock.unlock();
+    return call();
+  }
+  call_ = std::move(call);
+  if (deadline_ == kNever) return;
+  timer_ = source_->core().timers().at(deadline_, [weak = weak_from_this()] {
+    if (const auto self = weak.lock()) self->time_out();
+  });
+}
+
+Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeout) {
+  if (!slot) return already_taken();
+  BATON_TRY(slot->wait_to_take(timeout));
+  return std::exchange(slot, nullptr)->take();
+}
+
+bool is_ready(const ReplySlot* slot) { return slot == nullptr || slot->is_ready(); }
+
+void relay_reply(const std::shared_ptr<ReplySlot>& slot, Responder responder) {
+  if (!slot) return responder.fail(already_taken());
+  if (!responder) return;
+  slot->stand_for(responder);
+  slot->on_ready([slot, work = OpenForward(*slot), to = std::move(responder)]() mutable {
+    auto reply = slot->take();
+    if (reply.is_ok()) {
+      to.answer(*reply);
+    } else {
+      to.fail(std::move(reply).error());
+    }
+  });
+}
+
+void Responder::answer(EnvelopeOffer reply) {
+  if (const auto port = std::move(port_)) port->answer(request_, reply);
+}
+
+void Responder::fail(Error error) {
+  if (const auto port = std::move(port_)) port->fail(request_, std::move(error));
+}
+
+Deadline Responder::deadline_time() const noexcept {
+  return deadline_ ? deadline_->time() : kNever;
+}
+
+void Responder::abandon() noexcept {
+  fail({ErrorKind::closed, "the request was dropped without a reply"});
+}
+
+}  // namespace baton::detail

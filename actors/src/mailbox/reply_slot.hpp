@@ -1,0 +1,99 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <memory>
+#include <mutex>
+#include <optional>
+
+#include "actors/src/mailbox/ask_deadline.hpp"
+#include "actors/src/runtime/unread_failures.hpp"
+#include "actors/src/mailbox/waits.hpp"
+#include "actors/src/mailbox/target.hpp"
+#include "actors/src/runtime/timers.hpp"
+#include "actors/src/mailbox/open_reply.hpp"
+#include "transport/src/os/light_mutex.hpp"
+
+namespace baton::detail {
+
+/// The state behind a `Future`. The first of the reply, a failure and the deadline completes it.
+class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<ReplySlot> {
+ public:
+  /// `source` is what the reply is awaited from: errors name it, and its node does the waiting.
+  ReplySlot(std::shared_ptr<Target> source, Deadline deadline)
+      : source_(std::move(source)), deadline_(deadline) {}
+  ReplySlot(const ReplySlot&) = delete;
+  ReplySlot& operator=(const ReplySlot&) = delete;
+  ~ReplySlot() override;
+
+  static std::shared_ptr<ReplySlot> failed(Error error);
+
+  /// Makes `slot` the future of an ask, whose failure is reported if nobody reads it, and gives the
+  /// duty to answer that. `method` is for the report. Call it once, before the slot is shared.
+  static Responder open_ask(const std::shared_ptr<ReplySlot>& slot, std::string_view method = {});
+  /// The caller has stopped waiting, so it is no news if the ask times out or its actor ends.
+  void give_up() noexcept { has_given_up_ = true; }
+  /// The caller has learnt in another way that the ask has failed.
+  void dismiss();
+  /// Fails it as a wait that a wind-down has cut, unless it is ready.
+  void cut();
+  /// Keeps `promise` until it is complete. Call it before the slot is shared.
+  void hold(OpenPromise promise) noexcept { promise_ = std::move(promise); }
+  [[nodiscard]] bool is_ask() const noexcept { return is_ask_; }
+  /// Null for one that had failed from the start.
+  [[nodiscard]] const Target* source() const noexcept { return source_.get(); }
+
+  void answer(std::uint64_t request, EnvelopeOffer reply) override;
+  void fail(std::uint64_t request, Error error) override;
+  [[nodiscard]] bool is_closed() override;
+
+  /// Notes that the reply will be passed on to `responder`, whose asker and deadline are then this
+  /// one's.
+  void stand_for(const Responder& responder);
+
+  [[nodiscard]] bool is_ready() const;
+  /// Fails if it is not ready by then.
+  Result<void> wait(Timeout timeout);
+  /// The same for a caller that will `take` it, whose failure a shutdown must not call unread.
+  Result<void> wait_to_take(Timeout timeout);
+  /// Has `waiting` say what is awaited, unless it has come.
+  void list_wait(Waiting& waiting, Blocks blocks = Blocks::thread) const;
+  /// Once, and only when it is ready.
+  Result<EnvelopePtr> take();
+
+  /// Calls `call` on the thread that completes it, or at once. Whatever `call` holds, the slot
+  /// itself included, is let go then. At most once.
+  void on_ready(UniqueFunction<void()> call);
+
+  /// For a slot that completes with the source's `Down`. `cancel` is called if it is dropped.
+  void set_monitor(UniqueFunction<void()> cancel) { cancel_ = std::move(cancel); }
+
+ private:
+  void complete(EnvelopePtr reply, std::optional<Error> error);
+  void time_out();
+  [[nodiscard]] std::string awaited() const;
+  [[nodiscard]] std::string describe_ask() const;
+  void settle_failure(bool was_read);
+
+  std::shared_ptr<Target> source_;
+  Deadline deadline_;
+  std::atomic<bool> ready_{false};
+  std::atomic<bool> has_reader_{false};
+  Signal signal_;
+  LightMutex mutex_;
+  EnvelopePtr reply_;
+  std::optional<Error> error_;
+  UniqueFunction<void()> call_;
+  std::weak_ptr<ReplyPort> onward_;
+  std::optional<Timers::Key> timer_;
+  UniqueFunction<void()> cancel_;
+  OpenPromise promise_;
+
+  std::shared_ptr<AskDeadline> open_deadline_;
+  UnreadFailures::Key unread_ = 0;
+  bool is_ask_ = false;
+  std::atomic<bool> has_given_up_{false};
+  std::array<char, 46> method_{};  // Its start, so that an ask allocates nothing for it.
+};
+
+}  // namespace baton::detail

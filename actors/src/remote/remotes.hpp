@@ -1,0 +1,188 @@
+#pragma once
+
+#include <atomic>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <optional>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "actors/src/remote/child_process.hpp"
+#include "actors/src/hangs/stalls.hpp"
+#include "actors/src/runtime/service_thread.hpp"
+#include "actors/src/mailbox/target.hpp"
+#include "actors/src/runtime/timers.hpp"
+#include "transport/src/os/ids.hpp"
+
+namespace baton::detail {
+
+class Connection;
+class Link;
+class Proxy;
+
+/// The other nodes that this one deals with: the links to each, the proxies of its mailboxes, and
+/// its process if this node started it. Two nodes that dial each other at once have two links, and
+/// each sends on the first that it knew of.
+///
+/// A node is *lost* as a whole, in this order, which is what puts a `Down` after the last message:
+/// its links are drained and sealed, its process is reaped, its accounts are settled, and then its
+/// requests fail and its proxies end.
+class Remotes {
+ public:
+  explicit Remotes(Core& core) : core_(core) {}
+
+  // remotes.cpp. Any thread may call these.
+
+  /// Starts using `link`, whose peer is `child`'s node if that is given.
+  Result<std::shared_ptr<Connection>> adopt(std::unique_ptr<Link> link,
+                                            std::shared_ptr<ChildProcess> child = nullptr,
+                                            std::string child_name = {});
+  /// The link on which to send to `peer`, dialled if there is none.
+  Result<std::shared_ptr<Connection>> connect(const std::shared_ptr<Peer>& peer);
+  /// The one proxy of that mailbox of `host`'s.
+  std::shared_ptr<Proxy> proxy(const std::shared_ptr<Peer>& host, Profile profile);
+  void forget(ActorId id);
+
+  /// Takes in the links that have come through the peer socket.
+  void accept_links();
+  /// Delivers all that any peer had sent before the call. Not while polling.
+  void catch_up();
+
+  /// The name of the actor that `node` was started for, if this node has a ref to it. Else empty.
+  [[nodiscard]] std::string hosted_name(NodeId node);
+  [[nodiscard]] std::vector<std::shared_ptr<Proxy>> all_proxies();
+  /// Null unless this node started a process for `actor`, and has not yet seen it end.
+  [[nodiscard]] std::shared_ptr<ChildProcess> child_hosting(ActorId actor);
+  /// False unless `actor` is the one for which this node started a process.
+  bool kill_process_of(ActorId actor, Cause cause);
+  /// The same, to order it to stop.
+  void stop_process_of(ActorId actor);
+  /// Has the service thread call `call` when `node`, which has a link, is lost, unless that is by
+  /// this node's own shutdown.
+  void on_lost(NodeId node, UniqueFunction<void()> call);
+
+  /// Changes whenever a link that had no room may have some.
+  [[nodiscard]] std::uint64_t room_epoch() const noexcept { return room_epoch_; }
+  void await_room(const std::shared_ptr<Target>& proxy);
+  void notify_room();
+
+  /// A message has gone to an actor, which from now on can stall.
+  void expect_progress() {
+    if (!checking_progress_) start_checking_progress();
+  }
+  void forget_orphans_later();
+
+  [[nodiscard]] bool has_open_asks();
+  [[nodiscard]] std::uint64_t linked_count();
+  [[nodiscard]] std::uint64_t stalled_count() const noexcept { return stalled_; }
+
+  // remotes_loss.cpp. Any thread may call these two.
+
+  void on_down(ActorId actor, Reason reason);
+  /// Loses `node` soon, for a fault that `why` describes.
+  void cut(NodeId node, std::string why);
+
+  // The service thread calls these, or whoever has stopped it.
+
+  void on_link_event(std::uint64_t link, bool hung_up);
+  void lose(NodeId node, std::string why);
+  /// Tries again whatever has failed for now.
+  void retry();
+  void forget_orphans();
+  /// Ends the links to this node's children, which leave as if it had died.
+  void abandon_children();
+
+  // For shutting down.
+
+  struct Spawned {
+    std::shared_ptr<Proxy> surveyor;
+    std::string name;
+    std::uint64_t number = 0;  ///< These three as in `NodeStatus`.
+    std::uint64_t spawner = 0;
+    bool is_leaving = false;
+  };
+  /// Each child process, with a proxy of its `surveyor` mailbox.
+  [[nodiscard]] std::vector<Spawned> spawned(const Profile& surveyor);
+  /// The targets elsewhere that have yet to finish with a message from this node.
+  [[nodiscard]] std::vector<ActorId> unfinished();
+  /// Those that have yet to answer one of its asks.
+  [[nodiscard]] std::vector<ActorId> asked();
+
+  /// Orders every spawned process to leave, and lets no more be adopted.
+  void dismiss_children();
+  void kill_children();
+  /// Whether all have left, which `changed()` announces.
+  [[nodiscard]] bool has_no_children();
+  /// Whether one's actor has ended. Such a process is killed if it takes too long to exit.
+  [[nodiscard]] bool has_leaving_children();
+  [[nodiscard]] Signal& changed() noexcept { return changed_; }
+  /// Whether all that was posted has been sent.
+  bool flush();
+  [[nodiscard]] bool awaits_gpu();
+  void close();
+
+ private:
+  using Connections = std::vector<std::shared_ptr<Connection>>;
+
+  struct Remote {
+    Connections connections;
+    std::unordered_map<std::uint64_t, std::weak_ptr<Proxy>> proxies;
+    std::shared_ptr<ChildProcess> child;
+    Spawned spawned;  // With `child`, and without its proxy.
+    UniqueFunction<void()> on_lost;
+    std::optional<std::string> lost;  // Why, from the moment that it is being lost.
+
+    [[nodiscard]] bool is_leaving() const;
+  };
+
+  /// For a child that is leaving.
+  struct ExitWatch {
+    Fd notice;
+    ServiceThread::Watch watch;
+    Timers::Key announcement;
+    Timers::Key deadline;
+  };
+
+  Result<std::shared_ptr<Connection>> add(std::unique_ptr<Link> link);
+  [[nodiscard]] Connections all_connections();
+  [[nodiscard]] Connections connections_to_children();
+  [[nodiscard]] std::shared_ptr<Proxy> find_proxy(ActorId id);
+  void start_checking_progress();
+  void check_progress();
+
+  void deliver_downs();
+  void continue_losing(NodeId node);
+  /// False when some have to be drained again.
+  bool end_connections(const Connections& connections);
+  void await_exit(NodeId node, const std::shared_ptr<ChildProcess>& child);
+  void stop_awaiting_exit(NodeId node);
+  [[nodiscard]] std::string describe_exit(NodeId node);
+  void finish_losing(NodeId node, const Reason& reason);
+
+  Core& core_;
+  // Held from the peer socket to the poller, so that `catch_up` misses no link that is in between.
+  std::mutex admitting_;
+  std::mutex mutex_;
+  std::unordered_map<NodeId, Remote> nodes_;
+  std::unordered_map<std::uint64_t, std::shared_ptr<Connection>> by_link_;
+  std::map<const Target*, std::weak_ptr<Target>> awaiting_room_;
+  std::vector<std::pair<ActorId, Reason>> downs_;
+  bool dismissed_ = false;
+  bool closed_ = false;
+
+  std::atomic<std::uint64_t> room_epoch_{1};
+  std::atomic<bool> checking_progress_{false};
+  std::atomic<bool> forgetting_{false};
+  std::atomic<bool> peer_socket_starved_{false};
+  std::atomic<std::uint64_t> stalled_{0};
+  Signal changed_;
+
+  // The service thread's own.
+  Connections unsealed_;
+  LocalStalls local_stalls_;
+  std::unordered_map<NodeId, ExitWatch> exit_watches_;
+};
+
+}  // namespace baton::detail

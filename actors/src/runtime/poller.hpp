@@ -1,0 +1,56 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <memory>
+#include <mutex>
+#include <vector>
+
+#include "actors/src/runtime/poll_budget.hpp"
+#include "baton/detail/function_ref.hpp"
+#include "transport/src/os/light_mutex.hpp"
+
+namespace baton::detail {
+
+class Connection;
+
+/// The reading side of all of a node's links. Whichever thread has nothing better to do polls them,
+/// one thread at a time, and moves what it finds into mailboxes and futures.
+class Poller {
+ public:
+  /// May be called while polling.
+  void add(std::shared_ptr<Connection> connection);
+
+  /// Reads a batch from each ring that is due one, unless another thread is polling.
+  void try_poll();
+
+  /// Reads all that was published before the call. With `arm`, each peer's next frame wakes a
+  /// thread. True if there was anything to read.
+  bool drain(bool arm);
+
+  /// Calls `read`, which may read from any link, while no other thread polls.
+  void exclusively(FunctionRef<void()> read);
+  /// Only from inside `exclusively`.
+  void remove(const Connection& connection);
+
+  /// Counts `try_poll`s.
+  [[nodiscard]] std::uint64_t polls() const noexcept {
+    return polls_.load(std::memory_order_relaxed);  // A hint: it orders nothing.
+  }
+
+ private:
+  void admit_added();
+
+  LightMutex mutex_;
+  std::atomic<int> queueing_{0};  // Threads that wait for the lock, which a spinner would starve.
+  std::atomic<std::uint64_t> polls_{0};
+  std::vector<std::shared_ptr<Connection>> connections_;
+  PollBudget poll_budget_;
+
+  std::atomic<bool> any_{false};
+  std::atomic<bool> any_added_{false};
+  std::mutex added_mutex_;
+  std::vector<std::shared_ptr<Connection>> added_;
+};
+
+}  // namespace baton::detail

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "actors/src/mailbox/target.hpp"
+#include "baton/detail/spawning.hpp"
+
+// What a parent tells the process that it spawns: first how to start its node, in an environment
+// variable, and then what to run, in a request to its spawn inbox.
+
+namespace baton::detail {
+
+struct ChildConfig {
+  static constexpr const char* kVariable = "BATON_PARENT";
+
+  int socket = -1;
+  NodeOptions options;
+
+  [[nodiscard]] std::string to_text() const;
+  static std::optional<ChildConfig> from_text(const std::string& text);
+};
+
+/// The request is a list of this and the constructor's arguments. The reply is a ref.
+struct SpawnRequest {
+  std::string type;
+  Protocol protocol;
+  std::string name;
+  std::uint32_t mailbox = 0;
+  Overflow overflow = Overflow::wait;
+  bool dedicated_thread = false;
+  bool is_internal = false;
+  std::optional<AnyRef> lasting_ref;  ///< If it is supervised.
+  /// The reply is only the name of the type that would run, and the real request follows.
+  bool asks_for_type = false;
+};
+BATON_MESSAGE(SpawnRequest, type, protocol, name, mailbox, overflow, dedicated_thread, is_internal,
+              lasting_ref, asks_for_type)
+
+/// Constructs an actor and opens its mailbox. It runs once it is started.
+struct NewActor {
+  std::shared_ptr<Actor> actor;
+  StrongRefPtr strong_ref;
+
+  static Result<NewActor> create(Core& core, SpawnOptions options, const std::string& type,
+                                std::uint64_t number, bool is_internal, MakeBehavior make);
+};
+
+}  // namespace baton::detail

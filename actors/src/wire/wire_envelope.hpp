@@ -1,0 +1,105 @@
+#pragma once
+
+#include <memory>
+#include <vector>
+
+#include "actors/src/mailbox/waits.hpp"
+#include "baton/detail/envelope.hpp"
+#include "baton/down.hpp"
+#include "serialization/src/frame.hpp"
+#include "transport/src/link/link_reader.hpp"
+#include "transport/src/link/link_writer.hpp"
+
+// Between envelopes and frames.
+
+namespace baton::detail {
+
+class Core;
+struct Command;
+struct Profile;
+struct StreamNews;
+
+/// A message as it arrived. It holds its tensors and refs, and is decoded only by whoever handles
+/// it, so that polling runs no user code and forwarding needs no type.
+class WireEnvelope final : public Envelope {
+ public:
+  WireEnvelope() noexcept {}  // NOLINT(modernize-use-equals-default): that would clear the frame.
+
+  static void* operator new(std::size_t size);
+  static void operator delete(void* memory) noexcept;
+
+  [[nodiscard]] InFrame& frame() noexcept { return frame_; }
+
+  /// Turns the frame's refs, which `hosts` host, into strong refs and targets of `core`'s.
+  Result<void> import_refs(Core& core, const LinkReader::Hosts& hosts);
+  void set_type(std::uint64_t type) noexcept { type_ = type; }
+  /// For a reply: sets `failure` if the frame has one.
+  void read_failure();
+
+  [[nodiscard]] std::uint64_t type() const override { return type_; }
+  [[nodiscard]] std::span<const std::shared_ptr<Attachment>> references() override {
+    return frame_.table().references;
+  }
+  void write(const Writer& writer) override;
+  Result<void> consume(FunctionRef<void(Reader)> read) override;
+
+ private:
+  InFrame frame_;
+  std::uint64_t type_ = 0;
+};
+
+/// A frame on its way out, with all that it lends.
+class OutgoingFrame {
+ public:
+  /// Makes `envelope` the payload. `full` if it needs room in the pool and there is none now,
+  /// or has to wait for a GPU.
+  Result<void> pack(Core& core, Envelope& envelope, const std::weak_ptr<Peer>& to);
+
+  /// After it has failed: what a pool had no room for, if anything.
+  [[nodiscard]] Allocation lacking() const noexcept {
+    return lent.lacking_bytes != 0 ? Allocation{lent.lacking_bytes} : lacking_in_slab_;
+  }
+
+  OutFrame frame;
+  LinkWriter::FrameLoans lent;
+
+ private:
+  void export_refs();
+
+  std::vector<StorageRef> kept_;
+  Allocation lacking_in_slab_;
+};
+
+/// For a message that is bound for another host.
+Result<void> check_none_is_shared(const OutTable& table);
+
+/// Makes `frame` the answer to `request`, all but for the payload.
+void write_reply(OutFrame& frame, std::uint64_t request, const Envelope& reply);
+
+void write_profile(schema::Ref::Builder out, const Profile& profile);
+/// `malformed` if it is past the limits.
+Result<Profile> read_profile(schema::Ref::Reader in);
+
+void write_reason(schema::Reason::Builder out, const Reason& reason);
+Reason read_reason(schema::Reason::Reader in);
+
+/// What an order's frame carries of `command`, which gives that up. Null for most.
+EnvelopePtr payload_of(Command& command);
+
+/// As much of `text` as a frame carries of an error, a reason or a line of the log.
+std::string clipped(std::string_view text);
+
+/// For any group of a frame that has a `kind` and a `text`.
+void write_error(auto group, const Error& error) {
+  group.setKind(static_cast<std::uint8_t>(error.kind()));
+  group.setText(clipped(error.message()));
+}
+Error read_error(auto group) {
+  return {static_cast<ErrorKind>(group.getKind()), clipped(to_view(group.getText()))};
+}
+
+void write_news(OutFrame& order, const StreamNews& news);
+/// The order that `frame` is, without a responder. `malformed` if it cannot be obeyed.
+Result<Command> read_command(InFrame& frame);
+
+}  // namespace baton::detail

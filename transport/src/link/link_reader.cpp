@@ -1,0 +1,161 @@
+#include "transport/src/link/link_reader.hpp"
+
+#include "serialization/src/frame.hpp"
+#include "transport/src/os/crash_point.hpp"
+#include "transport/src/ledger/transport.hpp"
+
+namespace baton::detail {
+namespace {
+
+Result<StorageRef> adopt(LoanAccount& account, schema::Loan::Reader loan,
+                         std::shared_ptr<Slab> slab = nullptr) {
+  auto storage = account.adopt(loan.getBlock(), loan.getOffset(), loan.getSize(), loan.getSole(),
+                            std::move(slab));
+  if (storage.is_ok() || storage.error().kind() == ErrorKind::malformed) return storage;
+  // Earlier loans of the frame have been taken up, so it cannot be tried again.
+  return Error(ErrorKind::system, storage.error().message());
+}
+
+}  // namespace
+
+Result<bool> LinkReader::receive(InFrame& frame, Hosts& hosts) {
+  const auto bytes = ring_.peek();
+  if (bytes.empty()) return malformed("the ring holds no frame where one should begin");
+  auto wanted = guarded([&] {
+    frame.load(bytes);
+    return unpack(frame, hosts);
+  });
+  if (wanted.is_ok()) ring_.pop();
+  return wanted;
+}
+
+Result<bool> LinkReader::unpack(InFrame& frame, Hosts& hosts) {
+  const auto& root = frame.root();
+  if (root.isForget()) [[unlikely]] {
+    BATON_TRY(read_packets());
+    if (const auto account = accounts_.extract(root.getForget())) account.mapped()->narrow();
+    return false;
+  }
+  StorageRef spilled;
+  if (root.isSpill()) [[unlikely]] {
+    spilled = BATON_TRY(unspill(frame));
+  }
+
+  const auto loans = root.getLoans();
+  const auto count = root.isDiscard() ? root.getDiscard() : loans.size();
+  if (count > loans.size() || count > kMaxStorages + kMaxReferences) {
+    return malformed("a frame has too many loans");
+  }
+  // Every account first: once a loan has been taken up, the frame cannot be tried again.
+  SmallVector<LoanAccount*, 4> accounts;
+  for (unsigned index = 0; index < count; ++index) {
+    const AccountId id = loans[index].getAccount();
+    accounts.push_back(BATON_TRY(spilled ? known_account(id) : find_account(id)));
+  }
+  hosts.clear();
+  if (root.hasAccounts()) [[unlikely]] {
+    for (const AccountId id : root.getAccounts()) {
+      if (hosts.size() == kMaxReferences) return malformed("a frame has too many refs");
+      hosts.push_back(id == 0 ? nullptr
+                              : BATON_TRY(spilled ? known_account(id) : find_account(id))->owner());
+    }
+  }
+  Slabs slabs;
+  if (root.hasPlaces()) [[unlikely]] {
+    slabs = BATON_TRY(find_slabs(frame, accounts, !spilled));
+  }
+  BATON_CRASH_POINT(receive_before_adopt);
+  for (unsigned index = 0; index < count; ++index) {
+    frame.table().storages.push_back(BATON_TRY(
+        adopt(*accounts[index], loans[index], slabs.empty() ? nullptr : std::move(slabs[index]))));
+  }
+  BATON_CRASH_POINT(receive_after_adopt);
+  return !root.isDiscard();
+}
+
+/// Replaces `frame` with the one in its block.
+Result<StorageRef> LinkReader::unspill(InFrame& frame) {
+  BATON_TRY(read_packets());  // All that the inner frame can need was introduced before it.
+  const auto loans = frame.root().getLoans();
+  if (loans.size() != 1 || loans[0].getSize() == 0 || loans[0].getSize() > kMaxFrameBytes) {
+    return malformed("a large frame is not in one block of a possible size");
+  }
+  auto block = BATON_TRY(adopt(*BATON_TRY(known_account(loans[0].getAccount())), loans[0]));
+  frame.load({block->data(), block->size()});
+  return block;
+}
+
+Result<LoanAccount*> LinkReader::find_account(AccountId id) {
+  if (const auto found = accounts_.find(id); found != accounts_.end()) [[likely]] {
+    return found->second.get();
+  }
+  BATON_TRY(read_packets());
+  return known_account(id);
+}
+
+Result<LoanAccount*> LinkReader::known_account(AccountId id) {
+  const auto found = accounts_.find(id);
+  if (found == accounts_.end()) return malformed("a frame names an account that was never introduced");
+  return found->second.get();
+}
+
+/// The slab of each loan that has an account, or null.
+Result<LinkReader::Slabs> LinkReader::find_slabs(const InFrame& frame, std::span<LoanAccount* const> accounts,
+                                                 bool may_read) {
+  Slabs slabs(accounts.size());
+  for (const auto place : frame.root().getPlaces()) {
+    if (place.getLoan() >= accounts.size() || place.getSlab() == 0) continue;
+    LoanAccount& account = *accounts[place.getLoan()];
+    auto& slab = slabs[place.getLoan()] = account.find_slab(place.getSlab());
+    if (!slab && may_read) {
+      BATON_TRY(read_packets());
+      slab = account.find_slab(place.getSlab());
+    }
+    if (!slab) return malformed("a frame names a slab that was never introduced");
+  }
+  return slabs;
+}
+
+Result<void> LinkReader::take_in(Packet& packet) {
+  if (packet.kind == Packet::Kind::account) {
+    accounts_.try_emplace(packet.account, BATON_TRY(transport_.open_account(packet)));
+    BATON_CRASH_POINT(introduce_received);
+  } else if (packet.kind == Packet::Kind::slab) {
+    // Its account may have been forgotten already, if no frame that names the slab was sent.
+    const auto account = accounts_.find(packet.account);
+    if (account != accounts_.end()) BATON_TRY(account->second->admit_slab(packet));
+    BATON_CRASH_POINT(slab_received);
+  }
+  return {};
+}
+
+Result<void> LinkReader::read_packets() {
+  while (true) {
+    auto packet = peek_packet(socket_);
+    if (packet.is_err()) {
+      if (packet.error().kind() != ErrorKind::closed) return packet.error();
+      if (!socket_.hung_up()) return malformed("an empty packet");
+      return {};
+    }
+    if (!*packet) return {};
+    BATON_TRY(take_in(**packet));
+    socket_.pop();
+    ++packets_;
+  }
+}
+
+Result<void> LinkReader::seal() {
+  auto read = read_packets();
+  // Accounts that were introduced behind a damaged packet have loans on record too.
+  while (read.is_err() && read.error().kind() != ErrorKind::exhausted) {
+    socket_.pop();
+    read = read_packets();
+  }
+  for (const auto& [id, account] : std::exchange(accounts_, {})) {
+    account->seal();
+    account->narrow();
+  }
+  return read;
+}
+
+}  // namespace baton::detail

@@ -1,0 +1,75 @@
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+
+#include "baton/time.hpp"
+
+namespace baton::detail {
+
+/// The futex on which all of a node's threads sleep. It lies in the node's pool, so that a peer
+/// wakes the very thread that will do the work, with one system call. Nothing waits on a peer here:
+/// whatever one writes, or leaves half done, costs at most a needless wake-up.
+class NodeFutex {
+ public:
+  /// A set of sleepers. Each caller has a bit of `kCallers`.
+  using Mask = std::uint32_t;
+  static constexpr Mask kWorkers = 1;
+  static constexpr Mask kBystanders = 2;  ///< Threads that poll no rings when woken.
+  static constexpr Mask kCallers = ~(kWorkers | kBystanders);
+
+  /// The calling thread's bit among `kCallers`. Threads that share one wake each other needlessly.
+  static Mask caller_bit() noexcept;
+
+  /// A thread that is about to sleep. Make one, check once more for work, then `sleep`.
+  class Sleeper {
+   public:
+    Sleeper(NodeFutex& futex, Mask bit) noexcept;
+    Sleeper(const Sleeper&) = delete;
+    Sleeper& operator=(const Sleeper&) = delete;
+    ~Sleeper();
+
+    /// Returns at `deadline`, or once the futex has been woken since this was made, or for no reason.
+    void sleep(Deadline deadline) const noexcept;
+
+   private:
+    NodeFutex& futex_;
+    Mask bit_;
+    std::uint32_t wakes_;
+  };
+
+  /// Wakes one sleeper, from `preferred` (`kWorkers` or `kCallers`) if it has any. False when
+  /// nobody sleeps.
+  bool wake_any(Mask preferred) noexcept;
+  void wake_one(Mask mask) noexcept;
+  void wake_all(Mask mask) noexcept;
+
+ private:
+  std::atomic<std::uint32_t>& sleepers(Mask mask) noexcept {
+    if (mask == kWorkers) return workers_;
+    return mask == kBystanders ? bystanders_ : callers_;
+  }
+  void wake(Mask mask, int count) noexcept;
+
+  std::atomic<std::uint32_t> wakes_;
+  std::atomic<std::uint32_t> workers_;
+  std::atomic<std::uint32_t> callers_;
+  std::atomic<std::uint32_t> bystanders_;
+};
+
+/// The threads that sleep on a futex until one particular thing changes.
+class Signal {
+ public:
+  /// Call after making a `NodeFutex::Sleeper` and before the last check.
+  void subscribe(NodeFutex::Mask bit) noexcept { waiting_ |= bit; }
+
+  /// Call after the change, which must be sequentially consistent or under the checker's lock.
+  void notify(NodeFutex& futex) noexcept {
+    if (waiting_.load() != 0) futex.wake_all(waiting_.exchange(0));
+  }
+
+ private:
+  std::atomic<NodeFutex::Mask> waiting_{0};
+};
+
+}  // namespace baton::detail
