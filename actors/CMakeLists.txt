@@ -2,9 +2,10 @@ baton_add_library(actors
   src/runtime/caf_actor.cpp
   src/runtime/cpu_load.cpp
   src/runtime/dedicated_threads.cpp
+  src/runtime/log.cpp
   src/runtime/lost_messages.cpp
   src/runtime/poller.cpp
-  src/runtime/refusal_log.cpp
+  src/runtime/runtime.cpp
   src/runtime/scheduler.cpp
   src/runtime/service_thread.cpp
   src/runtime/spin.cpp
@@ -18,13 +19,14 @@ baton_add_library(actors
   src/mailbox/down.cpp
   src/mailbox/forwarder.cpp
   src/mailbox/lost_senders.cpp
+  src/mailbox/mail_queue.cpp
   src/mailbox/mailbox.cpp
-  src/mailbox/open_reply.cpp
   src/mailbox/pending_sends.cpp
   src/mailbox/protocol.cpp
   src/mailbox/receiver_holders.cpp
   src/mailbox/registry.cpp
   src/mailbox/reply_slot.cpp
+  src/mailbox/stream_senders.cpp
   src/mailbox/target.cpp
   src/mailbox/waits.cpp
   src/actor/actor.cpp
@@ -47,13 +49,16 @@ baton_add_library(actors
   src/memory/blocked_send_log.cpp
   src/memory/pools.cpp
   src/memory/shares.cpp
+  src/wire/session.cpp
   src/wire/wire_deadlines.cpp
   src/wire/wire_envelope.cpp
   src/remote/child_process.cpp
+  src/remote/connection_frames.cpp
   src/remote/connection_in.cpp
   src/remote/connection_out.cpp
   src/remote/connection_receipts.cpp
   src/remote/kept_messages.cpp
+  src/remote/manual_stepper.cpp
   src/remote/peer_monitor.cpp
   src/remote/proxy.cpp
   src/remote/remotes.cpp
@@ -93,7 +98,6 @@ baton_add_library(actors
   src/hangs/stalls.cpp
   src/wind_down/assessment.cpp
   src/wind_down/backlog_marks.cpp
-  src/wind_down/open_forward.cpp
   src/wind_down/process_tree.cpp
   src/wind_down/scope.cpp
   src/wind_down/stop_hooks.cpp

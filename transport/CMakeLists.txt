@@ -11,6 +11,7 @@ baton_add_library(transport
   src/memory/claims.cpp
   src/memory/journal.cpp
   src/memory/node_futex.cpp
+  src/memory/notifier.cpp
   src/memory/page_set.cpp
   src/memory/pool_memory.cpp
   src/memory/ring.cpp

@@ -161,7 +161,7 @@ Table gpu_pool_table(const Overview& overview) {
   Table table{">PID", "MEMORY", ">IN USE", ">RESERVED", ">POOL"};
   for (const auto& node : overview.nodes) {
     for (const auto& pool : node.snapshot.pools) {
-      if (pool.memory == Snapshot::kHostMemory) continue;
+      if (pool.memory == detail::kHostMemory) continue;
       table.add({pid_text(node.process.pid), pool.memory, bytes_text(pool.used),
                  bytes_text(pool.reserved), bytes_text(pool.budget)});
     }

@@ -7,8 +7,8 @@
 #include <array>
 #include <optional>
 
-#include "actors/src/inspection/inspect_server.hpp"
 #include "actors/src/inspection/inspect_address.hpp"
+#include "actors/src/inspection/inspect_server.hpp"
 
 namespace baton::cli {
 namespace {

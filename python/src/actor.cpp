@@ -1,6 +1,6 @@
 // A Python actor's behavior, its requests, and what `baton.Context` does.
 
-#include "actors/src/actor/actor.hpp"
+#include "actors/src/binding/binding.hpp"
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
@@ -8,7 +8,6 @@
 
 #include <limits>
 
-#include "actors/src/node/core.hpp"
 #include "python/src/batching.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/bindings.hpp"
@@ -20,7 +19,7 @@ namespace baton::python {
 namespace {
 
 detail::Actor& this_actor() {
-  if (detail::this_thread.actor != nullptr) return *detail::this_thread.actor;
+  if (detail::this_thread.actor != nullptr) return *detail::Actor::current();
   throw Error(ErrorKind::invalid_argument,
               "a context serves only on its actor's own thread: from elsewhere, use a ref");
 }
@@ -71,7 +70,7 @@ class Request {
   Request detach() {
     Request detached({message_.method, Value()}, std::move(responder_), is_call_);
     if (!detached.responder_) detached.told_ = this_actor().shared_from_this();
-    detached.promise_ = detail::OpenPromise(this_actor());
+    detached.promise_ = detail::OpenReply(&this_actor(), detail::Actor::Owed::promise);
     return detached;
   }
 
@@ -81,13 +80,13 @@ class Request {
  private:
   void report_told(const detail::Target& actor, const Error& error) const {
     const auto method = is_call_ ? "." + detail::printable(message_.method) : "";
-    actor.core().unread_failures().report("a message to " +
-                                              detail::in_quotes(actor.profile().name) + method +
-                                              " that wanted no reply",
-                                          error);
+    actor.runtime().unread_failures().report("a message to " +
+                                                 detail::in_quotes(actor.profile().name) + method +
+                                                 " that wanted no reply",
+                                             error);
   }
 
-  detail::OpenPromise promise_;  // First, so that it outlasts the responder.
+  detail::OpenReply promise_;  // First, so that it outlasts the responder.
   Call message_;
   detail::Responder responder_;
   std::shared_ptr<detail::Target> told_;  // The actor, for a promise that answers a tell.
@@ -162,8 +161,9 @@ class ActorBehavior final : public detail::Behavior {
       } else if (auto item = undelivered.take<Value>(); item.is_ok()) {
         content = nb::make_tuple(decode(*std::move(item)));
       }
-      is_heard = nb::cast<bool>(hook("on_undelivered", wrap(nb::cast(StrongRefHandle(undelivered.to()))),
-                                     to_exception(undelivered.error()), method, content));
+      is_heard =
+          nb::cast<bool>(hook("on_undelivered", wrap(nb::cast(StrongRefHandle(undelivered.to()))),
+                              to_exception(undelivered.error()), method, content));
     });
     return is_heard;
   }
@@ -231,7 +231,7 @@ void link(const StrongRefHandle& other) {
 /// wind-down ends as it would any other. False after `timeout`.
 bool sleep_until_readable(int fd, nb::handle timeout) {
   using Woke = detail::Scheduler::Woke;
-  detail::Scheduler& scheduler = this_actor().core().scheduler();
+  detail::Scheduler& scheduler = this_actor().runtime().scheduler();
   Woke woke{};
   static_cast<void>(wait(timeout_of(timeout), [&](Timeout slice) -> Result<void> {
     woke = scheduler.await_readable(fd, detail::Clock::now() + slice.length());
@@ -251,7 +251,8 @@ void bind_context(nb::module_& module) {
                            : std::chrono::duration<double>(left.length()).count();
   });
   module.def("sleep_until_readable", sleep_until_readable, arg, nb::arg().none());
-  module.def("strong_ref_self", [] { return StrongRefHandle(this_actor().strong_ref_self(nullptr)); });
+  module.def("strong_ref_self",
+             [] { return StrongRefHandle(this_actor().strong_ref_self(nullptr)); });
   module.def("stop_self", [] { this_actor().obey({.order = detail::Command::Order::stop}); });
   module.def(
       "post",
@@ -266,7 +267,8 @@ void bind_context(nb::module_& module) {
         this_actor().start_timer(timeout_of(delay), repeats, closure_of(callback)));
   });
   module.def("cancel_timer", [](std::uint64_t id) { this_actor().cancel_timer(TimerId{id}); });
-  module.def("monitor", [](const StrongRefHandle& other) { this_actor().monitor(target_of(other)); });
+  module.def("monitor",
+             [](const StrongRefHandle& other) { this_actor().monitor(target_of(other)); });
   module.def("demonitor",
              [](const StrongRefHandle& other) { this_actor().demonitor(*target_of(other)); });
   module.def("link", link);
@@ -283,13 +285,13 @@ void run_or_fail(detail::FunctionRef<void()> body) {
   try {
     body();
   } catch (const nb::python_error& error) {
-    if (detail::Actor* actor = detail::this_thread.actor) {
+    if (detail::Actor* actor = detail::Actor::current()) {
       const nb::object closed = nb::module_::import_("baton._errors").attr("ClosedError");
       if (error.matches(closed) && actor->is_excused(to_error(error.value()))) {
         throw to_error(error.value());
       }
     }
-    if (auto* actor = detail::this_thread.actor) actor->senders_in_hand().begin_unwinding();
+    if (auto* actor = detail::Actor::current()) actor->senders_in_hand().begin_unwinding();
     const nb::object report = nb::module_::import_("baton._runner").attr("report");
     throw Error(nb::cast<std::string>(call(report, error.value())));
   }

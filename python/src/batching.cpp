@@ -8,9 +8,7 @@
 #include <memory>
 #include <utility>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/mailbox/forwarder.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/text.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/gil.hpp"
@@ -92,8 +90,8 @@ class BatchCaller final : public detail::batching::Caller {
   void fail(Error error) override {
     const bool has_run = is_begun_ && error.kind() != ErrorKind::closed;
     if (!is_tell_ || has_run) return report_failure(std::move(error));
-    actor_->core().losses().add(actor_->profile().name, detail::printable(error.message()),
-                                std::move(credit_));
+    actor_->runtime().losses().add(actor_->profile().name, detail::printable(error.message()),
+                                   std::move(credit_));
   }
 
  private:
@@ -101,17 +99,17 @@ class BatchCaller final : public detail::batching::Caller {
 
   void report_failure(Error error) {
     if (!is_tell_) return responder_.fail(std::move(error));
-    actor_->core().unread_failures().report("a batched request to " +
-                                                detail::in_quotes(actor_->profile().name) +
-                                                " that wanted no reply",
-                                            error);
+    actor_->runtime().unread_failures().report("a batched request to " +
+                                                   detail::in_quotes(actor_->profile().name) +
+                                                   " that wanted no reply",
+                                               error);
   }
 
   detail::EnvelopePtr enclose_again(Value request) {
     detail::EnvelopePtr envelope;
     if (is_call()) {
-      envelope =
-          std::make_unique<detail::TypedEnvelope<Call>>(Call{std::string(method_), std::move(request)});
+      envelope = std::make_unique<detail::TypedEnvelope<Call>>(
+          Call{std::string(method_), std::move(request)});
     } else {
       envelope =
           std::make_unique<Labelled>(type_, std::move(request.get_if<Value::List>()->back()));

@@ -4,11 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/channels/ends.hpp"
-#include "actors/src/channels/sender_holders.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/runtime/this_thread.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"
@@ -35,19 +31,19 @@ nb::tuple wrap_both(Kind kind, Result<std::pair<Writing, Receiver>> opened) {
 }
 
 nb::tuple open_queue(Kind kind, std::uint32_t capacity, Overflow overflow) {
-  return wrap_both(kind,
-                   Reading::open(detail::NodeAccess::core(this_node()), kind, capacity, overflow));
+  return wrap_both(kind, Reading::open(detail::NodeAccess::core(this_node()).messaging(), kind,
+                                       capacity, overflow));
 }
 
 nb::tuple open_history(Kind kind, std::uint32_t capacity, detail::EnvelopePtr initial) {
-  return wrap_both(kind, Cursor::open(detail::NodeAccess::core(this_node()), kind, capacity,
-                                      std::move(initial)));
+  return wrap_both(kind, Cursor::open(detail::NodeAccess::core(this_node()).messaging(), kind,
+                                      capacity, std::move(initial)));
 }
 
 nb::tuple open_watch(nb::handle initial) {
   auto [value, moves] = encode(initial, {.fan_out = true});
-  auto ends =
-      open_history(Kind::watch, 1, std::make_unique<detail::TypedEnvelope<Value>>(std::move(value)));
+  auto ends = open_history(Kind::watch, 1,
+                           std::make_unique<detail::TypedEnvelope<Value>>(std::move(value)));
   moves.commit();
   return ends;
 }
@@ -165,14 +161,15 @@ void bind_channels(nb::module_& module) {
     detail::channels::report_lost_sender(strong_ref, detail::printable(what_happened));
   });
   module.def("note_closed_error", [](const std::string& text) {
-    detail::Actor* actor = detail::this_thread.actor;
+    detail::Actor* actor = detail::Actor::current();
     if (actor != nullptr && actor->is_excused({ErrorKind::closed, text})) actor->note_given_up();
   });
   module.def("is_of_cut_wait",
              [](const std::string& text) { return detail::is_cut_error(Error(text)); });
   module.def("report_senders_lost", [](std::string_view what_happened) {
-    detail::channels::report_all_senders_lost(detail::NodeAccess::core(this_node()),
-                                              detail::printable(what_happened));
+    detail::NodeAccess::core(this_node())
+        .remotes()
+        .report_all_senders_lost(detail::printable(what_happened));
   });
   module.def("name_process",
              [](std::string_view name) { own_record().set_name(detail::printable(name)); });

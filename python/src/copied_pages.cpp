@@ -10,8 +10,8 @@
 #include <cstdint>
 #include <memory>
 
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/fd.hpp"
-#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::python {
 namespace {

@@ -17,17 +17,15 @@ namespace {
 
 void expose(std::string_view name, const StrongRefHandle& handle,
             const std::vector<std::string>& messages) {
-  detail::expose(detail::NodeAccess::core(this_node()), name, handle.strong_ref(), protocol_of(messages))
-      .unwrap();
+  detail::expose(this_node(), name, handle.strong_ref(), protocol_of(messages)).unwrap();
 }
 
 StrongRefHandle lookup(const nb::bytes& where, std::string_view name, nb::handle timeout) {
   const auto node = this_node();
   const auto address = from_bytes(where);
   return StrongRefHandle(wait(timeout_of(timeout), [&](Timeout slice) {
-                     return detail::lookup(detail::NodeAccess::core(node), address, name, {},
-                                           slice);
-                   }).unwrap());
+                           return detail::lookup(node, address, name, {}, slice);
+                         }).unwrap());
 }
 
 TensorExport export_tensor(nb::handle object) {
@@ -44,10 +42,9 @@ TensorExport export_tensor(nb::handle object) {
 nb::object import_tensor(const nb::bytes& handle, nb::handle timeout) {
   const auto node = this_node();
   const std::span bytes(static_cast<const std::byte*>(handle.data()), handle.size());
-  const auto envelope =
-      wait(timeout_of(timeout), [&](Timeout slice) {
-        return detail::import_tensor(detail::NodeAccess::core(node), bytes, slice);
-      }).unwrap();
+  const auto envelope = wait(timeout_of(timeout), [&](Timeout slice) {
+                          return detail::import_tensor(node, bytes, slice);
+                        }).unwrap();
   return decode(detail::open<Value>(*envelope).unwrap());
 }
 

@@ -3,13 +3,12 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
-#include "actors/src/node/inherited_refs.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/handles.hpp"
 #include "python/src/node.hpp"
 #include "python/src/references.hpp"
-#include "transport/src/fork/forked_child.hpp"
 
 namespace baton::python {
 namespace {
@@ -37,9 +36,11 @@ struct ForkGift {
 std::vector<detail::StrongRefPtr> strong_refs_of(nb::handle handle) {
   if (nb::isinstance<StrongRefHandle>(handle)) {  // As it is: to pass it on is not to use it.
     const auto& held = nb::cast<const StrongRefHandle&>(handle);
-    return held.is_released() ? std::vector<detail::StrongRefPtr>() : std::vector{held.unused_strong_ref()};
+    return held.is_released() ? std::vector<detail::StrongRefPtr>()
+                              : std::vector{held.unused_strong_ref()};
   }
-  if (nb::isinstance<mp::QueueEnd>(handle)) return nb::cast<const mp::QueueEnd&>(handle).strong_refs();
+  if (nb::isinstance<mp::QueueEnd>(handle))
+    return nb::cast<const mp::QueueEnd&>(handle).strong_refs();
   // What cannot be sent says why when the child uses it.
   return detail::strong_refs_in([&](const detail::Writer& writer) { write_handle(writer, handle); })
       .unwrap_or({});
@@ -58,7 +59,7 @@ ForkGift give_handles(const std::vector<nb::handle>& handles, std::string_view n
   return gift;
 }
 
-Result<std::shared_ptr<detail::Core>> node_of_child(const detail::Core& /*former*/) {
+Result<std::shared_ptr<detail::Core>> node_of_child(const detail::Runtime& /*former*/) {
   const WithGil locked;
   try {
     return core_of(this_node());

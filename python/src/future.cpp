@@ -2,7 +2,6 @@
 
 #include <nanobind/stl/vector.h>
 
-#include "actors/src/wind_down/open_forward.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/gil.hpp"
@@ -102,12 +101,12 @@ void Slot::forward(detail::Responder responder, bool is_python) {
   if (!responder) return;
   if (const auto claimed = claim(); claimed.is_err()) return responder.fail(claimed.error());
   slot_->stand_for(responder);
-  listen([slot = slot_, work = detail::OpenForward(*slot_), to = std::move(responder),
-          is_python]() mutable {
-    if (auto passed = pass_reply_on(*slot, to, is_python); passed.is_err()) {
-      to.fail(std::move(passed).error());
-    }
-  });
+  listen(
+      [slot = slot_, work = slot_->open_forward(), to = std::move(responder), is_python]() mutable {
+        if (auto passed = pass_reply_on(*slot, to, is_python); passed.is_err()) {
+          to.fail(std::move(passed).error());
+        }
+      });
 }
 
 void bind_futures(nb::module_& module) {

@@ -7,7 +7,7 @@
 #include <mutex>
 #include <vector>
 
-#include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/fd.hpp"
 
 // What `baton.Future` wraps, and how an event loop hears that a wait is over.

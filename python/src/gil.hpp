@@ -8,8 +8,7 @@
 #include <memory>
 #include <thread>
 
-#include "actors/src/mailbox/waits.hpp"
-#include "actors/src/runtime/this_thread.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/result.hpp"
 #include "baton/time.hpp"
 

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/blocked_signals.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/gil.hpp"

@@ -6,8 +6,7 @@
 #include <memory>
 #include <thread>
 
-#include "actors/src/node/core.hpp"
-#include "actors/src/runtime/this_thread.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/gpu_pool.hpp"
 #include "python/src/bindings.hpp"
@@ -209,14 +208,14 @@ nb::object to_python(const Stats& stats) {
 }
 
 std::shared_ptr<detail::Core> core_of(const Node& node) {
-  return detail::NodeAccess::core(node).shared_from_this();
+  return detail::NodeAccess::core(node).share();
 }
 
 void adopt_node(detail::Core& core) {
   Process& self = process();
   // What the program made before it was told what to host stays good until the process ends.
   const detail::Immortal<std::shared_ptr<detail::Core>> earlier(std::move(self.core));
-  self.core = core.shared_from_this();
+  self.core = core.share();
   self.is_hosted = true;
 }
 

@@ -4,8 +4,7 @@
 
 #include <sstream>
 
-#include "actors/src/channels/ends.hpp"
-#include "actors/src/node/inherited_refs.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/bindings.hpp"
@@ -180,14 +179,17 @@ void bind_references(nb::module_& module) {
       .def("id", [](const StrongRefHandle& self) { return to_python(profile_in(self).identity()); })
       .def("name", [](const StrongRefHandle& self) { return to_str(profile_in(self).name); })
       .def("is_actor", [](const StrongRefHandle& self) { return !is_channel(profile_in(self)); })
-      .def("is_inherited", [](const StrongRefHandle& self) { return self.unused_strong_ref()->inherited(); })
+      .def("is_inherited",
+           [](const StrongRefHandle& self) { return self.unused_strong_ref()->inherited(); })
       .def("drain", [](const StrongRefHandle& self) { self.ref().drain(); })
       .def("stop", [](const StrongRefHandle& self) { self.ref().stop(); })
       .def("kill", [](const StrongRefHandle& self) { self.ref().kill(); })
       .def("join", join, nb::arg().none())
       .def("monitor", monitor)
       .def("downgrade",
-           [](const StrongRefHandle& self) { return WeakHandle{self.unused_strong_ref()->target()}; })
+           [](const StrongRefHandle& self) {
+             return WeakHandle{self.unused_strong_ref()->target()};
+           })
       .def("clone", [](const StrongRefHandle& self) { return StrongRefHandle(self.strong_ref()); })
       .def("is_released", &StrongRefHandle::is_released)
       .def("release", &StrongRefHandle::release);

@@ -5,8 +5,7 @@
 #include <memory>
 #include <string_view>
 
-#include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/mailbox/target.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/ref.hpp"
 #include "python/src/payload.hpp"
 
@@ -24,7 +23,8 @@ inline bool is_channel(const detail::Profile& profile) noexcept {
 class StrongRefHandle {
  public:
   explicit StrongRefHandle(detail::StrongRefPtr strong_ref);
-  explicit StrongRefHandle(const AnyRef& ref) : StrongRefHandle(detail::RefAccess::strong_ref(ref)) {}
+  explicit StrongRefHandle(const AnyRef& ref)
+      : StrongRefHandle(detail::RefAccess::strong_ref(ref)) {}
   StrongRefHandle(const StrongRefHandle&) = default;
   StrongRefHandle(StrongRefHandle&&) noexcept = default;
   StrongRefHandle& operator=(const StrongRefHandle&) = default;

@@ -2,7 +2,7 @@
 
 #include <nanobind/stl/string_view.h>
 
-#include "actors/src/actor/actor.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/channel_ends.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"
@@ -20,7 +20,8 @@ using detail::kNever;
 constexpr std::chrono::milliseconds kLastPatience{500};
 
 detail::EnvelopePtr enclose(Delivery form, std::string_view name, Value value) {
-  if (form == Delivery::item) return std::make_unique<detail::TypedEnvelope<Value>>(std::move(value));
+  if (form == Delivery::item)
+    return std::make_unique<detail::TypedEnvelope<Value>>(std::move(value));
   if (form == Delivery::message) {
     return std::make_unique<Labelled>(detail::wire_id(name), std::move(value));
   }
@@ -57,8 +58,8 @@ Slot ask(const StrongRefHandle& to, int form, std::string_view name, nb::handle 
 
 }  // namespace
 
-Outgoing::Outgoing(const StrongRefHandle& to, Delivery form, std::string_view name, nb::handle content,
-                   Timeout timeout)
+Outgoing::Outgoing(const StrongRefHandle& to, Delivery form, std::string_view name,
+                   nb::handle content, Timeout timeout)
     : to_(to.strong_ref()), timeout_(timeout) {
   if (!timeout.is_never()) begun_ = Clock::now();
   auto [value, moves] =

@@ -5,8 +5,7 @@
 
 #include <array>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/gil.hpp"
@@ -42,7 +41,7 @@ SignalWakeup::SignalWakeup(detail::Actor& actor) {
       living->run_soon([own = living.get()] { run_signal_handlers(*own); });
     }
   };
-  watch_ = actor.core().service().watch(pipe.value, on_signal).unwrap_or({});
+  watch_ = actor.runtime().service().watch(pipe.value, on_signal).unwrap_or({});
 }
 
 }  // namespace baton::python

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "actors/src/runtime/service_thread.hpp"
+#include "actors/src/binding/binding.hpp"
 
 namespace baton::detail {
 class Actor;

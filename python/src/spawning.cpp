@@ -4,9 +4,7 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/spawn/child_main.hpp"
-#include "actors/src/runtime/scheduler.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/detail/thread.hpp"
 #include "python/src/bindings.hpp"
@@ -121,7 +119,7 @@ BehaviorPtr birth_of(const Blueprint& blueprint, detail::Responder spawner) {
                                  std::move(spawner));
 }
 
-Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, detail::Core& core) {
+Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node& node) {
   // A slot needs its source, which does not exist until the actor may have answered.
   struct Spawner final : detail::ReplyPort {
     void answer(std::uint64_t /*request*/, detail::EnvelopeOffer /*reply*/) override {
@@ -135,7 +133,7 @@ Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, detail::Cor
   SpawnOptions options = blueprint.options;
   options.dedicated_thread = true;
   auto strong_ref =
-      BATON_TRY(detail::spawn_here(core, options, typeid(Birth), [&]() -> Result<BehaviorPtr> {
+      BATON_TRY(detail::spawn_here(node, options, typeid(Birth), [&]() -> Result<BehaviorPtr> {
         return birth_of(blueprint, detail::Responder(spawner));
       }));
   if (constructed.wait_for(options.start_timeout.length()) != std::future_status::ready) {
@@ -189,8 +187,8 @@ BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
 
 StrongRefHandle spawn(BlueprintHandle& handle) {
   auto strong_ref = wait_aside([blueprint = std::move(handle.blueprint), node = this_node()] {
-               return blueprint->launch(node);
-             }).unwrap();
+                      return blueprint->launch(node);
+                    }).unwrap();
   handle.moves.commit();
   return StrongRefHandle(std::move(strong_ref));
 }
@@ -204,10 +202,10 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
   for (const auto& [name, messages] : types)
     hosted.push_back({name, protocol_of(messages), nullptr});
 
-  const auto make_birth = [&](detail::Core& core, const detail::Hosted& chosen,
+  const auto make_birth = [&](const Node& node, const detail::Hosted& chosen,
                               const detail::Reader& reader,
                               detail::Responder& parent) -> Result<BehaviorPtr> {
-    auto construct = [&core, make, index = &chosen - hosted.data(),
+    auto construct = [&core = detail::NodeAccess::core(node), make, index = &chosen - hosted.data(),
                       arguments = BATON_TRY(detail::decode<Value>(reader))]() mutable {
       adopt_node(core);
       return call(make, index, decode(std::move(arguments)));
@@ -232,9 +230,8 @@ void Blueprint::write_arguments(const detail::Writer& writer) const {
 }
 
 Result<detail::StrongRefPtr> Blueprint::launch(const Node& node) const {
-  detail::Core& core = detail::NodeAccess::core(node);
-  if (make_runner) return launch_here(*this, core);
-  return detail::spawn_there(core, options, {.command = command, .type = type},
+  if (make_runner) return launch_here(*this, node);
+  return detail::spawn_there(node, options, {.command = command, .type = type},
                              [&](const detail::Writer& writer) { write_arguments(writer); });
 }
 

@@ -7,8 +7,7 @@
 #include <utility>
 #include <vector>
 
-#include "transport/src/ledger/lendable.hpp"
-#include "transport/src/peer/peer.hpp"
+#include "actors/src/binding/binding.hpp"
 
 namespace baton::python {
 namespace {

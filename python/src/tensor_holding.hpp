@@ -9,10 +9,10 @@
 #include <memory>
 #include <optional>
 
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/attachments.hpp"
 #include "baton/detail/storage.hpp"
 #include "python/src/tensor_window.hpp"
-#include "transport/src/fork/fork_loans.hpp"
 
 namespace baton::python {
 

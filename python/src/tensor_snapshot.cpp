@@ -4,7 +4,7 @@
 #include <array>
 #include <utility>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/small_vector.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/node.hpp"

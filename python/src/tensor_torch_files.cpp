@@ -7,7 +7,7 @@
 #include <stdexcept>
 #include <utility>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/node.hpp"
 
 namespace baton::python {

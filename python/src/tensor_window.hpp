@@ -7,8 +7,8 @@
 #include <optional>
 #include <span>
 
+#include "actors/src/binding/binding.hpp"
 #include "python/src/copied_pages.hpp"
-#include "transport/src/memory/pool_memory.hpp"
 
 namespace baton::python {
 

@@ -11,12 +11,10 @@
 #include <ctime>
 #include <utility>
 
-#include "actors/src/node/core.hpp"
-#include "actors/src/signals/last_wind_down.hpp"
-#include "actors/src/signals/sigterm.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/node.hpp"
 
-// Signal handlers run most of this. baton/multiprocessing/_lifeline.py describes the lifelines.
+// Notifier handlers run most of this. baton/multiprocessing/_lifeline.py describes the lifelines.
 
 namespace baton::python {
 namespace {
@@ -167,7 +165,7 @@ void tell_actors_of_sigterm(bool is_supervised) {
   detail::catch_sigterm(end_by_sigterm);
   if (is_supervised) {
     detail::prepare_last_wind_down(
-        core, {.stop_program = stop_main_thread, .die = tell_children_and_die});
+        core.surveyor(), {.stop_program = stop_main_thread, .die = tell_children_and_die});
   }
   nanobind::module_::import_("baton._sigterm").attr("watch")();
 }

@@ -1,6 +1,6 @@
 // Lists the waits that Python does itself, so that the node can tell when they hang.
 
-#include "actors/src/mailbox/waits.hpp"
+#include "actors/src/binding/binding.hpp"
 
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"

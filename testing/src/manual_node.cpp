@@ -13,7 +13,7 @@ ManualNode::ManualNode(NodeOptions options)
     : node_(NodeAccess::make(Core::start(std::move(options), Core::Mode::manual).unwrap(), true)),
       start_(NodeAccess::core(node_).timers().now()) {}
 
-void ManualNode::run_until_idle() { NodeAccess::core(node_).run_until_idle(); }
+void ManualNode::run_until_idle() { NodeAccess::core(node_).manual().run_until_idle(); }
 
 void ManualNode::advance(Timeout length) {
   if (Timeout(now() + length.length()).is_never()) {

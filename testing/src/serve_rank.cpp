@@ -109,7 +109,7 @@ class Turn {
                                   line_.send({.kind = Note::Kind::log, .text = std::string(text)});
                                 }});
     const std::scoped_lock lock(mutex_);
-    core_ = NodeAccess::core(node).shared_from_this();
+    core_ = NodeAccess::core(node).share();
     return node;
   }
 

@@ -6,8 +6,8 @@
 #include <map>
 #include <set>
 
-#include "actors/src/remote/connection.hpp"
 #include "actors/src/node/core.hpp"
+#include "actors/src/remote/connection.hpp"
 #include "actors/src/remote/proxy.hpp"
 
 namespace baton::detail {

@@ -257,7 +257,8 @@ TEST_F(Process, CodecThatThrowsForAReplyThatHadToWaitFailsThatRequestAlone) {
   const auto asker = spawn({.mailbox = 1 << 20});
   const pid_t pid = pid_of(asker);
   using Access = detail::RefAccess;
-  auto reply = asker.ask(Delegate{Access::make<Recipient<int, int>>(Access::strong_ref(glazier)), 1});
+  auto reply =
+      asker.ask(Delegate{Access::make<Recipient<int, int>>(Access::strong_ref(glazier)), 1});
   ASSERT_TRUE(eventually([&] { return gate.is_entered(); }));
 
   suspend(pid);

@@ -162,11 +162,12 @@ TEST_F(Strangers, ThatStallOrTalkNonsenseAreFewAndDelayNoMember) {
 TEST_F(Strangers, OfAnotherProtocolVersionAreRefusedWithBothNamed) {
   const auto network = detail::hosts::NetworkThread::create().unwrap();
   const auto credentials = tls::Credentials::load(cluster_.folder()).unwrap();
-  detail::hosts::TlsListener newer({.core = detail::NodeAccess::core(node()),
-                                  .network = *network,
-                                  .credentials = credentials,
-                                  .own = {.version = 99, .node = 1},
-                                  .on_tls_peer = [](const detail::hosts::TlsPeer& /*tls_peer*/) {}});
+  detail::hosts::TlsListener newer(
+      {.core = detail::NodeAccess::core(node()),
+       .network = *network,
+       .credentials = credentials,
+       .own = {.version = 99, .node = 1},
+       .on_tls_peer = [](const detail::hosts::TlsPeer& /*tls_peer*/) {}});
   newer.add(tls::listen(address_).unwrap());
   network->start().unwrap();
   EXPECT_TRUE(fails_with(ask_with(cluster_.options()), ErrorKind::refused,

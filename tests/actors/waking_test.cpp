@@ -42,7 +42,8 @@ TEST_F(Waking, ThreadThatReadsAWakePacketAlongWithAnIntroductionLeavesTheLinkAtt
   ASSERT_TRUE(eventually([&] { return !core.scheduler().is_watched(); }));
   {
     const LateService late(core);
-    // Its first tensor needs an introduction, and with no thread asleep here it sends a wake packet.
+    // Its first tensor needs an introduction, and with no thread asleep here it sends a wake
+    // packet.
     far.tell(Produce{near, near, 1, 1}).unwrap();
     far.tell(Fill{has_sent, has_sent, 1}).unwrap();
     const std::atomic_ref flag(*has_sent.at<float>({0}).unwrap());

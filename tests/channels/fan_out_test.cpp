@@ -241,7 +241,7 @@ class BehindABusyGpu final : public detail::Mailbox {
 
 TEST_F(ChannelTest, FeedThatWaitsForAGpuIsNotStarvedByNewerMessages) {
   namespace channels = detail::channels;
-  const auto core = detail::NodeAccess::core(node()).shared_from_this();
+  const auto core = detail::NodeAccess::core(node()).share();
   const auto history = std::make_shared<channels::History>(core, 1);
   const auto strong_refs = channels::Hub::create(channels::Kind::watch, history, 1).unwrap();
   const auto subscriber = std::make_shared<BehindABusyGpu>(core, detail::Profile{});

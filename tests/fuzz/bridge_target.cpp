@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <cstring>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
 #include "actors/src/hosts/bridge.hpp"
+#include "actors/src/node/core.hpp"
 #include "baton/value.hpp"
 #include "tests/fuzz/targets.hpp"
 
@@ -47,7 +47,7 @@ bool run_bridge(const std::uint8_t* data, std::size_t size) {
   if (greeting.is_err()) return false;
 
   const auto core =
-      detail::Core::start({.pool_bytes = 1 << 20}, detail::Core::Mode::manual).unwrap();
+      detail::Core::start({.pool_bytes = 1 << 20}, detail::Runtime::Mode::manual).unwrap();
   const auto node = detail::NodeAccess::make(core, true);
   const auto network = hosts::NetworkThread::create().unwrap();
   std::span<const std::byte> script;
@@ -67,7 +67,7 @@ bool run_bridge(const std::uint8_t* data, std::size_t size) {
     bridge->pump();
     script = std::as_bytes(std::span(data, size)).subspan(first.size());
     while (!script.empty() && !bridge->is_closed()) bridge->pump();
-    core->run_until_idle();
+    core->manual().run_until_idle();
     if (!bridge->is_closed()) bridge->pump();
   }
   const bool taken = !bridge->is_closed();

@@ -5,10 +5,10 @@
 #include <cstring>
 #include <string>
 
-#include "actors/src/spawn/spawn.hpp"
 #include "actors/src/discovery/export_handle.hpp"
 #include "actors/src/inspection/inspect_address.hpp"
 #include "actors/src/inspection/snapshot.hpp"
+#include "actors/src/spawn/spawn.hpp"
 #include "gpu/src/event_state.hpp"
 #include "gpu/src/memory_ticket.hpp"
 #include "serialization/src/safetensors_header.hpp"
@@ -20,8 +20,8 @@ namespace {
 
 using detail::ChildConfig;
 using detail::ExportHandle;
-using detail::Packet;
 using detail::InspectAddress;
+using detail::Packet;
 using detail::Snapshot;
 namespace safetensors = detail::safetensors;
 
@@ -48,7 +48,8 @@ std::vector<Input> packet_seeds() {
   using enum Packet::Kind;
   std::vector<Input> seeds;
   for (const auto kind : {wake, hello, welcome, refusal, account}) {
-    seeds.push_back(on_the_wire({.kind = kind, .node = 7, .pid = 8, .account = 9, .text = "not now"}));
+    seeds.push_back(
+        on_the_wire({.kind = kind, .node = 7, .pid = 8, .account = 9, .text = "not now"}));
   }
   return seeds;
 }

@@ -177,10 +177,12 @@ const Misdeed kMisdeeds[] = {
      [](Scene at) {
        const auto pool = unsealed(Rogue::kPoolBytes);
        const auto journal = Rogue::new_journal();
-       const std::array descriptors{at.rogue.self().peer_socket()->fd().get(), pool.get(), journal.get()};
-       detail::send_packet(at.rogue.socket(),
-                           {.kind = detail::Packet::Kind::account, .node = 99, .account = kFreshAccount},
-                           descriptors)
+       const std::array descriptors{at.rogue.self().peer_socket()->fd().get(), pool.get(),
+                                    journal.get()};
+       detail::send_packet(
+           at.rogue.socket(),
+           {.kind = detail::Packet::Kind::account, .node = 99, .account = kFreshAccount},
+           descriptors)
            .unwrap();
      }},
 };
@@ -245,8 +247,8 @@ TEST_P(BadPeer, LosesItsLinkAndNothingElseHappens) {
     Rogue rogue(detail::random_id(), transport.self());
     rogue.say_hello();
     auto journal = rogue.take_account(kBorrowingAccount);
-    ASSERT_TRUE(
-        detail::Lendable::from(*transport.ledger().try_allocate(64).unwrap()).lend(kBorrowingAccount));
+    ASSERT_TRUE(detail::Lendable::from(*transport.ledger().try_allocate(64).unwrap())
+                    .lend(kBorrowingAccount));
     give_as(rogue, 'r');
     ASSERT_TRUE(eventually([&] { return keeper.ask(Tensor()).get(kLong).unwrap() == "ar"; }));
     ASSERT_FALSE(rogue.is_cut());

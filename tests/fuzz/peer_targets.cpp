@@ -5,8 +5,8 @@
 #include <functional>
 #include <map>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
+#include "actors/src/node/core.hpp"
 #include "baton/value.hpp"
 #include "tests/fuzz/rogue.hpp"
 #include "tests/fuzz/targets.hpp"
@@ -164,7 +164,7 @@ struct Sink {
 
 bool run_frame(const std::uint8_t* data, std::size_t size) {
   const auto core =
-      detail::Core::start({.pool_bytes = kPoolBytes}, detail::Core::Mode::manual).unwrap();
+      detail::Core::start({.pool_bytes = kPoolBytes}, detail::Runtime::Mode::manual).unwrap();
   const auto node = detail::NodeAccess::make(core, true);
   const auto victim = core->transport().self();
   int handled = 0;
@@ -183,10 +183,10 @@ bool run_frame(const std::uint8_t* data, std::size_t size) {
     std::copy_n(data, size, reinterpret_cast<std::uint8_t*>(words.data()));
     std::replace(words.begin(), words.begin() + (size / sizeof(kVictim)), kVictim, victim->id());
     std::memcpy(rogue.blocks() + kShiftInPool, words.data(), size);
-    core->run_until_idle();
+    core->manual().run_until_idle();
     was_cut = rogue.is_cut();
   }
-  core->run_until_idle();
+  core->manual().run_until_idle();
   const bool took_it = !was_cut && handled != 0;
 
   const auto stats = node.stats();
@@ -299,8 +299,8 @@ std::vector<Input> frame_seeds() {
                [](OutFrame& frame) { ask(frame, 1, detail::ImportRequest{}); }})};
 }
 
-// The input is the journal of an account to which four blocks and a token are lent. The owner holds the
-// first block too, and an honest peer the second: nothing in the journal may free either.
+// The input is the journal of an account to which four blocks and a token are lent. The owner holds
+// the first block too, and an honest peer the second: nothing in the journal may free either.
 
 bool run_journal(const std::uint8_t* data, std::size_t size) {
   const auto owner = detail::Transport::create(kPoolBytes).unwrap();
@@ -352,11 +352,13 @@ Input journal_of(const std::vector<Record>& records) {
 std::vector<Input> journal_seeds() {
   using enum Record::Kind;
   std::vector<Record> two_pages;
-  while (two_pages.size() < 260) two_pages.insert(two_pages.end(), {{lend, 2, kAccount}, {drop, 2}});
-  return {journal_of({{drop, 0}, {drop, 1}, {drop, 2}, {drop, 4}}),
-          journal_of({{lend, 2, kHonestAccount}, {lend, 3, kOtherAccount}, {lend, 3, 99}, {drop, 3}}),
-          journal_of({{hold, 2}, {hold, 4}, {seal}, {lend, 2, kOtherAccount}, {drop, 2}, {drop, 4}}),
-          journal_of(two_pages)};
+  while (two_pages.size() < 260)
+    two_pages.insert(two_pages.end(), {{lend, 2, kAccount}, {drop, 2}});
+  return {
+      journal_of({{drop, 0}, {drop, 1}, {drop, 2}, {drop, 4}}),
+      journal_of({{lend, 2, kHonestAccount}, {lend, 3, kOtherAccount}, {lend, 3, 99}, {drop, 3}}),
+      journal_of({{hold, 2}, {hold, 4}, {seal}, {lend, 2, kOtherAccount}, {drop, 2}, {drop, 4}}),
+      journal_of(two_pages)};
 }
 
 }  // namespace

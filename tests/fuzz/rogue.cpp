@@ -30,10 +30,12 @@ void Rogue::say_hello(const Fd& memory) {
   socket_ = std::move(ours);
   memory_ = Mapping::map(memory, sizeof(detail::LinkMemory)).unwrap();
   writer_.emplace(ring());
-  self_->present(*victim_->peer_socket(), {.kind = Packet::Kind::hello}, &memory, &theirs.fd()).unwrap();
+  self_->present(*victim_->peer_socket(), {.kind = Packet::Kind::hello}, &memory, &theirs.fd())
+      .unwrap();
 }
 
-void Rogue::offer_account(const detail::Peer& owner, detail::AccountId account, const Fd& journal) const {
+void Rogue::offer_account(const detail::Peer& owner, detail::AccountId account,
+                          const Fd& journal) const {
   owner.present(socket_, {.kind = Packet::Kind::account, .account = account}, &journal).unwrap();
 }
 
@@ -49,7 +51,10 @@ void Rogue::offer_slab(detail::AccountId account) const {
 
 Mapping Rogue::take_account(detail::AccountId account) const {
   const auto journal = new_journal();
-  self_->present(*victim_->peer_socket(), {.kind = Packet::Kind::account, .account = account}, &journal).unwrap();
+  self_
+      ->present(*victim_->peer_socket(), {.kind = Packet::Kind::account, .account = account},
+                &journal)
+      .unwrap();
   return detail::JournalCursor::map(journal).unwrap();
 }
 

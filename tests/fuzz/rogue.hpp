@@ -10,8 +10,8 @@
 
 namespace baton::fuzz {
 
-/// The outside of a node (a peer socket, a pool and a link) with nothing inside to keep it to the rules.
-/// Destroying it looks like its death.
+/// The outside of a node (a peer socket, a pool and a link) with nothing inside to keep it to the
+/// rules. Destroying it looks like its death.
 class Rogue {
  public:
   static constexpr std::uint64_t kPoolBytes = std::uint64_t{1} << 20;
@@ -27,7 +27,8 @@ class Rogue {
   [[nodiscard]] bool is_cut() const { return socket_.hung_up(); }
 
   /// Gives the victim an account through which to borrow from `owner`.
-  void offer_account(const detail::Peer& owner, detail::AccountId account, const detail::Fd& journal) const;
+  void offer_account(const detail::Peer& owner, detail::AccountId account,
+                     const detail::Fd& journal) const;
   /// Introduces, through `account`, a slab of pinned memory that is as large as its pool.
   void offer_slab(detail::AccountId account) const;
   /// Takes an account with the victim, and gives its journal.

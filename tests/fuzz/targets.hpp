@@ -35,7 +35,7 @@ extern const Target kTicket;
 
 inline std::vector<Target> all_targets() {
   return {kChildConfig, kBridge,  kExport,      kFrame,    kJournal,
-          kPacket,     kPayload, kSafetensors, kSnapshot, kTicket};
+          kPacket,      kPayload, kSafetensors, kSnapshot, kTicket};
 }
 
 inline void require(bool holds, std::source_location where = std::source_location::current()) {

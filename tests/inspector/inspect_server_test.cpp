@@ -8,8 +8,8 @@
 #include <baton/testing.hpp>
 #include <csignal>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/inspection/inspect_address.hpp"
+#include "actors/src/node/core.hpp"
 #include "tests/inspector/cast.hpp"
 #include "tests/inspector/command.hpp"
 #include "tests/support/fails_with.hpp"
@@ -28,7 +28,8 @@ class InspectServer : public testing::Test {
 };
 
 Result<detail::Snapshot> answer_on(const detail::Socket& socket) {
-  return detail::InspectServer::await_answer(socket, detail::Clock::now() + std::chrono::seconds(30));
+  return detail::InspectServer::await_answer(socket,
+                                             detail::Clock::now() + std::chrono::seconds(30));
 }
 
 TEST_F(InspectServer, NodeThatOptsOutIsNotSeenAndNorAreItsChildren) {

@@ -6,8 +6,8 @@
 #include <csignal>
 
 #include "tests/survival/board.hpp"
-#include "transport/src/os/crash_point.hpp"
 #include "transport/src/memory/ring.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::test {
 namespace {

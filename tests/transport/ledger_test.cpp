@@ -31,7 +31,8 @@ class LedgerRules : public ::testing::Test {
     const auto memory = create_journal().unwrap();
     const auto account = random_id();
     static_cast<void>(node->self()->present(*owner_->self()->peer_socket(),
-                                            {.kind = Packet::Kind::account, .account = account}, &memory));
+                                            {.kind = Packet::Kind::account, .account = account},
+                                            &memory));
     return {std::move(node), account, JournalWriter(JournalCursor::map(memory).unwrap())};
   }
 

@@ -102,7 +102,7 @@ Result<Broadcast<T>> Node::broadcast(std::uint32_t capacity) const {
   using detail::channels::Kind;
   detail::channels::check_shareable<T>();
   return detail::channels::Access::wrap_both<Broadcast<T>>(
-      detail::channels::Cursor::open(core(), Kind::broadcast, capacity, nullptr));
+      detail::channels::Cursor::open(messaging(), Kind::broadcast, capacity, nullptr));
 }
 
 namespace detail {

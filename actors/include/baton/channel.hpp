@@ -108,7 +108,7 @@ template <class T>
 Result<Channel<T>> Node::channel(std::uint32_t capacity, Overflow overflow) const {
   using detail::channels::Kind;
   return detail::channels::Access::wrap_both<Channel<T>>(
-      detail::channels::Reading::open(core(), Kind::channel, capacity, overflow));
+      detail::channels::Reading::open(messaging(), Kind::channel, capacity, overflow));
 }
 
 namespace detail {

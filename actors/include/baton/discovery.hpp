@@ -29,12 +29,14 @@ struct ExportKey {
 
 using Exportable = std::variant<Tensor, SharedTensor>;
 
-Result<void> expose(Core& core, std::string_view name, StrongRefPtr strong_ref, Protocol offered);
-Result<StrongRefPtr> lookup(Core& core, std::string_view address, std::string_view name,
-                      const Protocol& wanted, Timeout timeout);
-Result<TensorExport> export_tensor(Core& core, Exportable tensor);
+Result<void> expose(const Node& node, std::string_view name, StrongRefPtr strong_ref,
+                    Protocol offered);
+Result<StrongRefPtr> lookup(const Node& node, std::string_view address, std::string_view name,
+                            const Protocol& wanted, Timeout timeout);
+Result<TensorExport> export_tensor(const Node& node, Exportable tensor);
 /// The envelope holds the kind of tensor that was exported.
-Result<EnvelopePtr> import_tensor(Core& core, std::span<const std::byte> bytes, Timeout timeout);
+Result<EnvelopePtr> import_tensor(const Node& node, std::span<const std::byte> bytes,
+                                  Timeout timeout);
 
 template <class Ref>
 Protocol protocol_of_ref() {
@@ -82,24 +84,25 @@ class [[nodiscard("dropping it withdraws the tensor")]] TensorExport {
 
 template <class Ref>
 Result<void> Node::expose(std::string_view name, const Ref& ref) const {
-  return detail::expose(core(), name, detail::RefAccess::strong_ref(ref), detail::protocol_of_ref<Ref>());
+  return detail::expose(*this, name, detail::RefAccess::strong_ref(ref),
+                        detail::protocol_of_ref<Ref>());
 }
 
 template <class Ref>
 Result<Ref> Node::lookup(std::string_view address, std::string_view name, Timeout timeout) const {
-  return as<Ref>(detail::lookup(core(), address, name, detail::protocol_of_ref<Ref>(), timeout));
+  return as<Ref>(detail::lookup(*this, address, name, detail::protocol_of_ref<Ref>(), timeout));
 }
 
 template <class Kind>
 Result<TensorExport> Node::export_tensor(Kind tensor) const {
   detail::check_exportable<Kind>();
-  return detail::export_tensor(core(), std::move(tensor));
+  return detail::export_tensor(*this, std::move(tensor));
 }
 
 template <class Kind>
 Result<Kind> Node::import_tensor(std::span<const std::byte> bytes, Timeout timeout) const {
   detail::check_exportable<Kind>();
-  const auto envelope = BATON_TRY(detail::import_tensor(core(), bytes, timeout));
+  const auto envelope = BATON_TRY(detail::import_tensor(*this, bytes, timeout));
   return detail::open<Kind>(*envelope);
 }
 

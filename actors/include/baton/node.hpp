@@ -108,7 +108,7 @@ class Node {
   template <class A, class... Args>
   Result<ActorRef<A>> spawn(const SpawnOptions& options, Args&&... args) const {
     return as<ActorRef<A>>(detail::spawn_here(
-        core(), options, typeid(A),
+        *this, options, typeid(A),
         [&] { return detail::behavior_of(std::make_unique<A>(std::forward<Args>(args)...)); },
         detail::InternalActor<A>));
   }
@@ -127,7 +127,7 @@ class Node {
     static_assert(detail::ConstructibleFromWire<A, sizeof...(Args)>,
                   "The actor needs exactly one constructor for that many arguments, all messages.");
     return spawn_program<ActorRef<A>>(options, {}, detail::type_name(typeid(A)),
-                                   std::forward<Args>(args)...);
+                                      std::forward<Args>(args)...);
   }
   template <class A, class... Args>
     requires detail::kNoOptions<Args...>
@@ -203,6 +203,7 @@ class Node {
 
   /// Throws if this node has been moved from.
   [[nodiscard]] detail::Core& core() const;
+  [[nodiscard]] detail::Messaging& messaging() const;
 
   template <class Ref>
   static Result<Ref> as(Result<detail::StrongRefPtr> strong_ref) {
@@ -211,13 +212,13 @@ class Node {
 
   template <class Ref, class... Args>
   Result<Ref> spawn_program(const SpawnOptions& options, std::vector<std::string> command,
-                         std::string type, Args&&... args) const {
+                            std::string type, Args&&... args) const {
     static_assert(((!std::is_lvalue_reference_v<Args> ||
                     !detail::holds_unique<std::remove_cvref_t<Args>>()) &&
                    ...),
                   "An argument that has one owner, such as a TensorMut, must be moved.");
     auto strong_ref = detail::spawn_there(
-        core(), options, {std::move(command), std::move(type), detail::RefAccess::protocol<Ref>()},
+        *this, options, {std::move(command), std::move(type), detail::RefAccess::protocol<Ref>()},
         [&](detail::Writer writer) { detail::write_arguments(writer, args...); });
     if (strong_ref.is_ok()) (detail::give_up(std::forward<Args>(args)), ...);
     return as<Ref>(std::move(strong_ref));

@@ -78,7 +78,7 @@ template <class T>
 Result<Oneshot<T>> Node::oneshot() const {
   using detail::channels::Kind;
   return detail::channels::Access::wrap_both<Oneshot<T>>(
-      detail::channels::Reading::open(core(), Kind::oneshot, 1, Overflow::wait));
+      detail::channels::Reading::open(messaging(), Kind::oneshot, 1, Overflow::wait));
 }
 
 namespace detail {

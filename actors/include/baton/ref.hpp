@@ -229,7 +229,8 @@ class WeakRef {
 template <class Reply, class M>
 Future<Reply> AnyRef::request(M&& message, Timeout timeout, bool wait_for_room) const {
   detail::TypedEnvelope<M> typed(std::forward<M>(message));
-  return detail::FutureAccess::future<Reply>(detail::request(strong_ref_, typed, timeout, wait_for_room));
+  return detail::FutureAccess::future<Reply>(
+      detail::request(strong_ref_, typed, timeout, wait_for_room));
 }
 
 }  // namespace baton

@@ -94,7 +94,7 @@ Result<Watch<T>> Node::watch(T initial) const {
   using detail::channels::Kind;
   detail::channels::check_shareable<T>();
   return detail::channels::Access::wrap_both<Watch<T>>(detail::channels::Cursor::open(
-      core(), Kind::watch, 1, std::make_unique<detail::TypedEnvelope<T>>(std::move(initial))));
+      messaging(), Kind::watch, 1, std::make_unique<detail::TypedEnvelope<T>>(std::move(initial))));
 }
 
 namespace detail {

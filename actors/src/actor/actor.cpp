@@ -8,21 +8,10 @@
 #include <limits>
 
 #include "actors/src/mailbox/ask_deadline.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
-namespace {
-
-class ClosureMail final : public Mail {
- public:
-  explicit ClosureMail(Actor::Closure what) : closure(std::move(what)) {}
-
-  Actor::Closure closure;
-};
-
-}  // namespace
 
 Result<void> check(const SpawnOptions& options) {
   if (options.mailbox == 0 || options.mailbox > SpawnOptions::kMaxMailbox) {
@@ -50,19 +39,19 @@ std::string current_exception_text() {
   }
 }
 
-Actor::Actor(const std::shared_ptr<Core>& core, Profile profile, std::unique_ptr<Behavior> behavior)
-    : Mailbox(core, std::move(profile)), behavior_(std::move(behavior)) {
+Actor::Actor(Messaging& messaging, Profile profile, std::unique_ptr<Behavior> behavior)
+    : Mailbox(messaging, std::move(profile)), behavior_(std::move(behavior)) {
   note_stop_hook();
   poke();  // Attended from the outset, so that nothing schedules it before `start`.
 }
 
 void Actor::start() {
   launched_ = true;
-  if (profile().on_worker || core().scheduler().is_manual()) {
+  if (profile().on_worker || runtime().scheduler().is_manual()) {
     caf_actor().set_job(self());
     return attend();
   }
-  auto started = core().threads().start([actor = self()] { actor->run_alone(); });
+  auto started = runtime().threads().start([actor = self()] { actor->run_alone(); });
   if (started.is_err()) finalize({.cause = Cause::error, .text = started.error().message()});
 }
 
@@ -73,15 +62,15 @@ void Actor::run_here() {
 
 void Actor::attend() {
   if (!launched_) return;
-  if (profile().on_worker || core().scheduler().is_manual()) return caf_actor().schedule();
+  if (profile().on_worker || runtime().scheduler().is_manual()) return caf_actor().schedule();
   due_ = true;
-  due_signal_.notify(core().futex());
+  due_notifier_.notify(runtime().futex());
 }
 
 void Actor::run_alone() {
   while (run(std::numeric_limits<std::size_t>::max()) != Status::done) {
-    core().scheduler().wait(due_signal_, kNever,
-                            [&](bool /*last*/) { return due_ && due_.exchange(false); });
+    runtime().scheduler().wait(due_notifier_, kNever,
+                               [&](bool /*last*/) { return due_ && due_.exchange(false); });
   }
 }
 
@@ -121,7 +110,7 @@ Job::Status Actor::turn(std::size_t turns) {
   if (idle) return Status::idle;  // Another thread may be running the actor already.
   if (!mail) return Status::again;
   // What the last handler scheduled must not wait for all of this actor's mail.
-  if (turns != 0) core().scheduler().share_work();
+  if (turns != 0) runtime().scheduler().share_work();
   handle(*mail);
   return Status::again;
 }
@@ -134,7 +123,8 @@ bool Actor::is_overdrawn() {
 Mailbox::Popped Actor::pop_while_blocked() {
   if (std::exchange(has_run_, false))
     outbox_.empty() ? bound_override()->renew_wait() : outbox_.renew_wait();
-  if (bound_override() == nullptr || is_suspended() || is_stopping() || has_run_on_stop_) return pop(true);
+  if (bound_override() == nullptr || is_suspended() || is_stopping() || has_run_on_stop_)
+    return pop(true);
   const auto [senders, is_new] = bound_override()->admitted(outbox_.size());
   return senders == nullptr ? pop(true) : pop_from(*senders, is_new);
 }
@@ -220,7 +210,7 @@ void Actor::handle(Mail& mail) {
     deadline_ = envelope->responder.deadline();
   }
   if (profile().id.number == kHosted && !envelope->references().empty()) {
-    senders_in_hand_.note(core(), *envelope);
+    senders_in_hand_.note(runtime(), *envelope);
   }
   const bool is_tell = !envelope->responder;
   in_hand_ = is_tell ? InHand::tell : InHand::other;
@@ -240,7 +230,7 @@ void Actor::handle(Mail& mail) {
 }
 
 void Actor::report_lost_tell(const Error& error) {
-  if (profile().counts_losses) core().report_lost(profile().name, 1, error.message());
+  if (profile().counts_losses) runtime().losses().report(profile().name, 1, error.message());
 }
 
 void Actor::end_suspended_tell(bool is_lost) {
@@ -264,7 +254,7 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   if (!senders_in_hand_.empty()) [[unlikely]] {
     const bool are_lost = failure().has_value() || dropping_ != channels::Dropping::none;
     is_suspended() && returned ? senders_in_hand_.release_unwound()
-                               : senders_in_hand_.settle(core(), are_lost);
+                               : senders_in_hand_.settle(runtime(), are_lost);
   }
   dropping_ = channels::Dropping::none;
   if (freshness_ != Freshness::stale || winding_down_) [[unlikely]] {
@@ -291,12 +281,12 @@ std::optional<Reason> Actor::failure() {
 }
 
 Timeout Actor::time_left() const {
-  return core().timers().left_until(deadline_ ? deadline_->time() : kNever);
+  return runtime().timers().left_until(deadline_ ? deadline_->time() : kNever);
 }
 
 std::optional<Error> Actor::expire(Deadline deadline) const {
-  if (!core().timers().has_passed(deadline)) return std::nullopt;
-  core().count_expired();
+  if (!runtime().timers().has_passed(deadline)) return std::nullopt;
+  runtime().count_expired();
   return Error(ErrorKind::timed_out,
                fmt::format("timed out waiting for a reply from {}, which had not begun the ask",
                            in_quotes(profile().name)));
@@ -334,7 +324,7 @@ void Actor::obey(Command command) {
 void Actor::wake() {
   may_have_room_ = true;
   poke();
-  if (sleeps_while_blocked_) core().futex().wake_all(~NodeFutex::kWorkers);
+  if (sleeps_while_blocked_) runtime().futex().wake_all(~NodeFutex::kWorkers);
 }
 
 bool Actor::has_local_work() {
@@ -346,7 +336,7 @@ void Actor::abort(Reason reason) {
   // The process exists for this actor alone, and its handler may never return.
   if (reason.cause == Cause::killed && profile().id.number == kHosted) ::kill(::getpid(), SIGKILL);
   request_end(std::move(reason), true);
-  if (!profile().on_worker) core().futex().wake_all(~NodeFutex::kWorkers);
+  if (!profile().on_worker) runtime().futex().wake_all(~NodeFutex::kWorkers);
 }
 
 void Actor::request_end(Reason reason, bool at_once) {
@@ -394,7 +384,7 @@ void Actor::finalize(const Reason& reason) {
   if (!outbox_.empty()) abandon_outbox(ended_error(last));
   flush_outbox();
   if (last.cause == Cause::error) {
-    core().log(LogLevel::error, to_string(Down{profile().id, profile().name, last}));
+    runtime().log(LogLevel::error, to_string(Down{profile().id, profile().name, last}));
   }
   if (Forwarder* to = keeper()) hand_mail_to(*to);
   lasting_ref_.reset();
@@ -405,9 +395,10 @@ void Actor::drop_users_objects(const Reason& reason) {
   using channels::Dropping;
   const auto unanswered = callbacks_for_asks();
   if (reason.is_normal() && (is_replaced_ || draining_)) {
-    core().report_lost(profile().name, unanswered,
-                       fmt::format("it was {}, and did not wait for the replies to its callbacks",
-                                   is_replaced_ ? "restarted" : "drained"));
+    runtime().losses().report(
+        profile().name, unanswered,
+        fmt::format("it was {}, and did not wait for the replies to its callbacks",
+                    is_replaced_ ? "restarted" : "drained"));
   }
   dropping_ = unanswered != 0 && !is_replaced_ ? Dropping::given_up : dropping_at_end();
   drop_plans();

@@ -6,10 +6,11 @@
 #include <mutex>
 #include <optional>
 
-#include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/actor/activity.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/actor/outbox.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/runtime/timers.hpp"
 #include "actors/src/runtime/wait_state.hpp"
 #include "baton/detail/behavior.hpp"
@@ -24,11 +25,14 @@ class Forwarder;
 /// In each turn it takes the first of: an order to end; the continuation of a suspended handler;
 /// urgent closures, such as replies; the mailbox, unless the outbox has to drain first. Then it
 /// takes only what its `BoundOverride` admits.
-class Actor final : public Mailbox, public Job, public Waker {
+class Actor final : public Mailbox, public Job, public Waker, public RunningActor {
  public:
   using Closure = UniqueFunction<void()>;
 
-  Actor(const std::shared_ptr<Core>& core, Profile profile, std::unique_ptr<Behavior> behavior);
+  Actor(Messaging& messaging, Profile profile, std::unique_ptr<Behavior> behavior);
+
+  /// The one that the calling thread runs, or null.
+  [[nodiscard]] static Actor* current() noexcept { return static_cast<Actor*>(this_thread.actor); }
 
   /// For a supervised actor, before it starts: the ref that outlasts it, and that it has for
   /// itself.
@@ -45,8 +49,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   void drain_for(Reason reason);
   /// Has it run `closure` before its next message.
   void run_soon(Closure closure) { push_urgent(std::move(closure)); }
-  /// A monitored actor has stalled.
-  void notify_stalled(Stalled stalled);
+  void notify_stalled(const Stalled& stalled) override;
 
   /// Closes it, and gives the messages that it has not begun to `keeper`.
   void hand_mail_to(Forwarder& keeper);
@@ -83,12 +86,8 @@ class Actor final : public Mailbox, public Job, public Waker {
   [[nodiscard]] bool runs_users_code() const noexcept {
     return profile().counts_losses && !is_server_;
   }
-  /// Both are for `OpenPromise`.
-  void count_promise_made() noexcept;
-  void count_promise_settled() noexcept { ++promises_settled_; }
-  /// Both are for `OpenForward`.
-  void count_forward_begun() noexcept;
-  void count_forward_ended() noexcept;
+  bool begin_owing(Owed reply) noexcept override;
+  void end_owing(Owed reply) noexcept override;
   /// Why the senders that it has at its end are lost, though it has not failed.
   [[nodiscard]] channels::Dropping dropping_at_end() const noexcept;
   [[nodiscard]] channels::Dropping dropping() const noexcept { return dropping_; }
@@ -133,9 +132,7 @@ class Actor final : public Mailbox, public Job, public Waker {
   Result<bool> offer(Target& target, EnvelopeOffer offered);
   /// Whether earlier messages for `target` are still in the outbox, which a new one must not pass.
   [[nodiscard]] bool is_behind_with(const Target& target);
-  /// For a handler that is about to sleep, perhaps until its own messages have had an effect: sends
-  /// what fits, and has the thread woken when more may.
-  void keep_sending();
+  void keep_sending() override;
   /// A wind-down may fail `slot`, or the one that it only `echoes`.
   void when_ready(const std::shared_ptr<ReplySlot>& slot, Closure closure,
                   const std::shared_ptr<ReplySlot>& echoes = nullptr);
@@ -186,6 +183,14 @@ class Actor final : public Mailbox, public Job, public Waker {
     std::optional<Deadline> drains_until;  // For the replies to its asks.
     std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
   };
+
+  [[nodiscard]] Target& target() noexcept override { return *this; }
+  [[nodiscard]] const std::string& name() const noexcept override { return profile().name; }
+  [[nodiscard]] const Scheduler& scheduler() const noexcept override {
+    return runtime().scheduler();
+  }
+  [[nodiscard]] bool has_deadline() const noexcept override { return deadline_ != nullptr; }
+  void release_unwound_senders() noexcept override { senders_in_hand_.release_unwound(); }
 
   // actor.cpp: the turns.
   void attend() override;
@@ -331,14 +336,11 @@ class Actor final : public Mailbox, public Job, public Waker {
   channels::Dropping dropping_ = channels::Dropping::none;
 
   std::atomic<bool> due_{false};  // In place of the run queue, for a thread of its own.
-  Signal due_signal_;
+  Notifier due_notifier_;
 };
 
 /// `invalid_argument` unless the options that every actor has are within their limits.
 Result<void> check(const SpawnOptions& options);
-
-/// That of the actor which the calling thread runs, if it is one of `core`'s, or else zero.
-std::uint64_t number_of_this_actor(const Core& core) noexcept;
 
 /// What the exception being handled says.
 std::string current_exception_text();

@@ -3,9 +3,8 @@
 #include <algorithm>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
-#include "actors/src/remote/proxy.hpp"
+
 #include "actors/src/mailbox/reply_slot.hpp"
 
 namespace baton::detail {
@@ -18,7 +17,7 @@ Actor::Plans& Actor::plans() {
 void Actor::drop_plans() {
   const auto dropped = std::move(plans_);
   if (!dropped) return;
-  for (const auto& [id, timer] : dropped->timers) core().timers().cancel(timer.key);
+  for (const auto& [id, timer] : dropped->timers) runtime().timers().cancel(timer.key);
 }
 
 // The user's callbacks stay with the actor, and other threads get only their numbers. So they are
@@ -66,7 +65,7 @@ TimerId Actor::start_timer(Timeout delay, bool repeat, Closure closure) {
   const auto id = ++plans().last_id;
   Timers::Key key;
   if (repeat || delay.length().count() != 0) {
-    key = arm(id, core().timers().deadline_after(repeat ? period : delay));
+    key = arm(id, runtime().timers().deadline_after(repeat ? period : delay));
   } else {
     push_closure([this, id] { ring(id); });
   }
@@ -90,7 +89,7 @@ TimerId Actor::put_off(Timeout delay, Closure closure) {
 }
 
 Timers::Key Actor::arm(std::uint64_t id, Deadline due) {
-  return core().timers().at(due, [actor = self(), id] {
+  return runtime().timers().at(due, [actor = self(), id] {
     actor->push_closure([raw = actor.get(), id] { raw->ring(id); });
   });
 }
@@ -107,7 +106,7 @@ void Actor::ring(std::uint64_t id) {
   if (timer.period.count() == 0) {
     cancel_timer(TimerId{id});
   } else {
-    const auto missed = (core().timers().now() - timer.key.first) / timer.period;
+    const auto missed = (runtime().timers().now() - timer.key.first) / timer.period;
     timer.key = arm(id, timer.key.first + ((missed + 1) * timer.period));
   }
   closure();
@@ -119,7 +118,7 @@ void Actor::ring(std::uint64_t id) {
 void Actor::cancel_timer(TimerId id) {
   const auto timer = plans().timers.extract(static_cast<std::uint64_t>(id));
   if (timer.empty()) return;
-  core().timers().cancel(timer.mapped().key);
+  runtime().timers().cancel(timer.mapped().key);
   if (!timer.mapped().is_commitment) return;
   --plans_->commitments;
   if (timer.mapped().is_put_off) --put_off_for_a_time_;
@@ -130,8 +129,8 @@ void Actor::monitor(const std::shared_ptr<Target>& other) {
   if (plans().monitors.contains(id)) return;
   other->report_stalls_to(self());
   // A third node may have told of its end, ahead of what it sent here.
-  if (other->has_ended() && dynamic_cast<Proxy*>(other.get()) != nullptr)
-    core().remotes().catch_up();
+  if (other->has_ended() && dynamic_cast<Mailbox*>(other.get()) == nullptr)
+    messaging().hooks.catch_up();
   // A supervisor cannot wait for its own mail, which is paused while it stops its children.
   const auto way_in = lasting_ref_ && !is_supervisor_ ? lasting_ref_->target() : nullptr;
   const auto monitor = caf_actor().monitor(other->watchable(), [actor = self(), other, way_in] {
@@ -173,8 +172,8 @@ void Actor::demonitor(Target& other) {
   if (!monitor.empty()) caf_actor().demonitor(other.watchable(), monitor.mapped().id);
 }
 
-void Actor::notify_stalled(Stalled stalled) {
-  push_urgent([this, what = std::move(stalled)]() mutable {
+void Actor::notify_stalled(const Stalled& stalled) {
+  push_urgent([this, what = Stalled(stalled)]() mutable {
     if (plans().monitors.contains(what.actor)) behavior_->on_stalled(std::move(what), context_);
   });
 }

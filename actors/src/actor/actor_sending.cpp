@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 
 namespace baton::detail {
 namespace {
@@ -13,20 +13,20 @@ namespace {
 class UnheardLoss {
  public:
   UnheardLoss(const Actor& from, const StrongRefPtr& to, const Error& error)
-      : core_(from.profile().counts_losses ? &from.core() : nullptr),
+      : runtime_(from.profile().counts_losses ? &from.runtime() : nullptr),
         name_(to ? to->target()->profile().name : ""),
         why_(fmt::format("{} could not send a message: {}", in_quotes(from.profile().name),
                          error.message())) {}
   UnheardLoss(const UnheardLoss&) = delete;
   UnheardLoss& operator=(const UnheardLoss&) = delete;
   ~UnheardLoss() {
-    if (core_ != nullptr) core_->losses().add(name_, why_);
+    if (runtime_ != nullptr) runtime_->losses().add(name_, why_);
   }
 
-  void dismiss() noexcept { core_ = nullptr; }
+  void dismiss() noexcept { runtime_ = nullptr; }
 
  private:
-  Core* core_;
+  Runtime* runtime_;
   std::string name_;
   std::string why_;
 };
@@ -71,15 +71,16 @@ void Actor::keep_sending() {
 }
 
 void Actor::flush_outbox() {
-  outbox_.flush(self(), bound_override(), [&](const StrongRefPtr& to, EnvelopePtr envelope, Error error) {
-    undelivered(to, std::move(envelope), std::move(error));
-  });
+  outbox_.flush(self(), bound_override(),
+                [&](const StrongRefPtr& to, EnvelopePtr envelope, Error error) {
+                  undelivered(to, std::move(envelope), std::move(error));
+                });
   if (outbox_is_cut_ && outbox_is_cut_.exchange(false)) abandon_outbox(cut_error("room"));
   unsent_ = outbox_.size();
   if (blocked_ == !outbox_.empty()) return;
   blocked_ = !blocked_;
   if (!blocked_ && bound_override() != nullptr) bound_override()->on_outbox_drained();
-  core().count_blocked(blocked_ ? 1 : -1);
+  runtime().count_blocked(blocked_ ? 1 : -1);
 }
 
 void Actor::abandon_outbox(const Error& why) {

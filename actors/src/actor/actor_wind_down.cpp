@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 
@@ -22,11 +21,6 @@ constexpr auto kIsForAsk = [](const auto& callback) {
 
 }  // namespace
 
-std::uint64_t number_of_this_actor(const Core& core) noexcept {
-  const Actor* actor = this_thread.actor;
-  return actor != nullptr && &actor->core() == &core ? actor->profile().id.number : 0;
-}
-
 MailboxStatus Actor::status(bool recheck) {
   using State = MailboxStatus::State;
   if (recheck) wait_state_.ask_to_recheck();
@@ -38,7 +32,7 @@ MailboxStatus Actor::status(bool recheck) {
   const bool has_open_batch = put_off_for_a_time_ != 0 && !winding_down_;
   const auto handler = activity_.read();
   // On a manual node, a handler that has begun is further down the stack of the thread that asks.
-  const bool is_below = handler.in_handler && core().scheduler().is_manual();
+  const bool is_below = handler.in_handler && runtime().scheduler().is_manual();
   const bool is_asleep = wait_state_.is_asleep();
   const auto [is_attended, pokes] = attendance();
   const bool is_running = (is_attended && !is_asleep && !is_below) || is_sleeping_;
@@ -67,17 +61,21 @@ MailboxStatus Actor::status(bool recheck) {
   return status;
 }
 
-void Actor::count_promise_made() noexcept {
-  ++promises_made_;
-  if (promises_are_cut_) promises_are_cut_ = false;
+bool Actor::begin_owing(Owed reply) noexcept {
+  if (!runs_users_code()) return false;
+  const bool is_promise = reply == Owed::promise;
+  // A reply that is passed on needs the actor only if its way back ends with this process.
+  if (!is_promise && profile().id.number != kHosted) return false;
+  ++(is_promise ? promises_made_ : forwards_);
+  if (auto& are_cut = is_promise ? promises_are_cut_ : forwards_are_cut_) are_cut = false;
+  return true;
 }
 
-void Actor::count_forward_begun() noexcept {
-  ++forwards_;
-  if (forwards_are_cut_) forwards_are_cut_ = false;
-}
-
-void Actor::count_forward_ended() noexcept {
+void Actor::end_owing(Owed reply) noexcept {
+  if (reply == Owed::promise) {
+    ++promises_settled_;
+    return;
+  }
   if (--forwards_ != 0 || inherited()) return;
   if (is_retiring_) return push_urgent([] {});
   if (draining_ || !is_referenced()) poke();
@@ -96,14 +94,14 @@ bool Actor::awaits_replies() const {
 bool Actor::stays_for_replies() {
   if (!awaits_replies()) return false;
   if (winding_down_) return true;  // The wind-down decides.
-  const Timeout limit = core().options().stop_timeout;
+  const Timeout limit = runtime().options().stop_timeout;
   if (!plans().drains_until) {
-    plans_->drains_until = core().timers().deadline_after(limit);
+    plans_->drains_until = runtime().timers().deadline_after(limit);
     start_timer(limit, false, [] {});
   }
-  if (!core().timers().has_passed(*plans_->drains_until)) return true;
+  if (!runtime().timers().has_passed(*plans_->drains_until)) return true;
   has_given_up_ = true;
-  core().log(
+  runtime().log(
       LogLevel::warning,
       fmt::format("gave up waiting for {}, which is drained and awaits a reply (stop_timeout)",
                   in_quotes(profile().name)));
@@ -115,14 +113,14 @@ bool Actor::stays_for_promises() {
   if (!has_promises()) return false;
   if (winding_down_) return true;                    // The wind-down decides.
   if (!guard([&] { list_threads(); })) return true;  // It ends for that failure.
-  UserThreads& threads = core().scheduler().user_threads();
+  UserThreads& threads = runtime().scheduler().user_threads();
   const bool has_threads = threads.has_started_any() || may_have_new_threads() ||
                            (!lists_threads_ && threads.has_unknown());
   if (!has_threads) return false;
   auto& until = plans().stays_until;
-  if (!until) until = core().timers().deadline_after(core().options().stop_timeout);
-  if (core().timers().has_passed(*until)) {
-    core().log(
+  if (!until) until = runtime().timers().deadline_after(runtime().options().stop_timeout);
+  if (runtime().timers().has_passed(*until)) {
+    runtime().log(
         LogLevel::warning,
         fmt::format("gave up waiting for {}, which has a deferred reply and no refs (stop_timeout)",
                     in_quotes(profile().name)));
@@ -133,12 +131,12 @@ bool Actor::stays_for_promises() {
 }
 
 void Actor::list_threads() {
-  deaths_when_listed_ = core().scheduler().user_threads().deaths();
+  deaths_when_listed_ = runtime().scheduler().user_threads().deaths();
   behavior_->list_threads();
 }
 
 bool Actor::may_have_new_threads() const {
-  return lists_threads_ && deaths_when_listed_ != core().scheduler().user_threads().deaths();
+  return lists_threads_ && deaths_when_listed_ != runtime().scheduler().user_threads().deaths();
 }
 
 Actor::Notes& Actor::notes() {
@@ -164,7 +162,7 @@ void Actor::take_notes() {
     if (slot && slot->source() != nullptr)
       taken.awaited_by_callbacks.push_back(slot->source()->profile().id);
   }
-  const auto limit = core().timers().deadline_after(core().options().stop_timeout);
+  const auto limit = runtime().timers().deadline_after(runtime().options().stop_timeout);
   taken.has_single_timer = std::ranges::any_of(plans().timers, [&](const auto& entry) {
     return entry.second.is_commitment && entry.second.key.first < limit;
   });
@@ -283,10 +281,10 @@ bool Actor::excuse(const Error& error, Responder* asker) {
   const std::string why(error.message().substr(0, error.message().find('\n')));  // No traceback.
   const auto given_up = fmt::format("{} gave up a handler: {}", in_quotes(profile().name), why);
   if (in_hand_ == InHand::callback) {
-    if (!std::exchange(has_logged_callback_, true)) core().log(LogLevel::warning, given_up);
+    if (!std::exchange(has_logged_callback_, true)) runtime().log(LogLevel::warning, given_up);
     return true;
   }
-  if (in_hand_ == InHand::other) core().log(LogLevel::info, given_up);
+  if (in_hand_ == InHand::other) runtime().log(LogLevel::info, given_up);
   // The first ends a loop that was meant to last as long as the program, and the mail behind it may
   // yet be handled. Another shows that it cannot be.
   if (!std::exchange(was_excused_, true) && !interrupted_) {

@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 
 namespace baton {
@@ -16,7 +15,7 @@ std::shared_ptr<detail::Target> target_of(const AnyRef& ref) {
 
 }  // namespace
 
-const Node& Context::node() const noexcept { return actor_.core().node(); }
+const Node& Context::node() const noexcept { return actor_.messaging().hooks.node(); }
 
 Timeout Context::deadline() const { return actor_.time_left(); }
 
@@ -35,7 +34,9 @@ void Context::link(const AnyRef& other) {
 
 void Context::stop() { actor_.obey({.order = detail::Command::Order::stop}); }
 
-detail::StrongRefPtr Context::strong_ref_self(const void* type) const { return actor_.strong_ref_self(type); }
+detail::StrongRefPtr Context::strong_ref_self(const void* type) const {
+  return actor_.strong_ref_self(type);
+}
 
 void Context::post_envelope(const detail::StrongRefPtr& to, detail::EnvelopeOffer offered) {
   actor_.post(to, offered);
@@ -47,7 +48,7 @@ void Context::when_ready(const std::shared_ptr<detail::ReplySlot>& slot, Closure
 
 std::pair<detail::Responder, std::shared_ptr<detail::ReplySlot>> Context::make_slot() {
   auto slot = std::make_shared<detail::ReplySlot>(actor_.shared_from_this(), detail::kNever);
-  slot->hold(detail::OpenPromise(actor_));
+  slot->hold(detail::OpenReply(&actor_, detail::RunningActor::Owed::promise));
   return {detail::ReplySlot::open_ask(slot), slot};
 }
 
@@ -82,7 +83,7 @@ void ContextAccess::run_by(Context& context, Deadline deadline, FunctionRef<void
 
 void report_unasked(Context& context, const Error& error) {
   const Actor& actor = ContextAccess::actor(context);
-  actor.core().unread_failures().report(
+  actor.runtime().unread_failures().report(
       fmt::format("a message to {} that wanted no reply", in_quotes(actor.profile().name)), error);
 }
 

@@ -13,22 +13,12 @@ namespace baton::detail::channels {
 enum class Dropping : std::uint8_t { none, restarted, given_up };
 [[nodiscard]] std::string describe(Dropping dropping);
 
-[[nodiscard]] bool is_sender(const Profile& profile);
-/// The senders that `write` encodes.
-[[nodiscard]] std::vector<StrongRefPtr> senders_in(FunctionRef<void(Writer)> write);
-[[nodiscard]] std::vector<StrongRefPtr> senders_in(Envelope& envelope);
-
 /// Cuts off the stream of `sender`, whose holder `what_happened`, as in "was killed". The holder is
 /// the calling thread's actor, or else this process.
 void report_lost_sender(const StrongRefPtr& sender, std::string_view what_happened);
-/// The same for every sender that `core` has.
-void report_all_senders_lost(Core& core, std::string_view what_happened);
-/// For one that never reaches the process that it is meant for. `text` is all that is said.
-void report_sender_undelivered(const StrongRefPtr& sender, std::string text);
-/// For those in a message that its actor will never handle, because of the failure `why`.
-void report_senders_lost_in(Envelope& envelope, const Error& why);
-/// For an item that the channel `to` has accepted, and will never give its receiver.
-void report_lost_item(Target& to, const Error& why);
+/// The same for every sender that a node has, among its mailboxes and its `proxies`.
+void report_all_senders_lost(Messaging& messaging, std::span<const std::shared_ptr<Target>> proxies,
+                             std::string_view what_happened);
 
 /// Call it as a handle to a sender is destroyed. If that is because the calling thread's actor has
 /// failed or been killed, or is `Dropping` it, the sender is lost.
@@ -38,7 +28,7 @@ void note_dropped_sender(const StrongRefPtr& sender) noexcept;
 class SendersInHand {
  public:
   /// For a process's own actor. Should it die, these are lost even if its successor gets them too.
-  void note(Core& core, Envelope& envelope);
+  void note(Runtime& runtime, Envelope& envelope);
   /// For a sender that an exception has destroyed, and which is lost unless that is caught.
   void keep_unwound(StrongRefPtr sender) { unwound_.push_back(std::move(sender)); }
   /// For an exception of another language's, until the handler is over.
@@ -51,15 +41,12 @@ class SendersInHand {
     return !has_noted_ && !is_unwinding_ && unwound_.empty();
   }
   /// The handler is over.
-  void settle(Core& core, bool has_failed);
+  void settle(Runtime& runtime, bool has_failed);
 
  private:
   std::vector<StrongRefPtr> unwound_;
   bool has_noted_ = false;
   bool is_unwinding_ = false;
 };
-
-/// For a wait: as `SendersInHand::release_unwound`, if the calling thread is running an actor.
-void release_unwound_senders() noexcept;
 
 }  // namespace baton::detail::channels

@@ -2,15 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
-
 namespace baton::detail {
-
-Result<bool> send_or_wake(Target& target, EnvelopeOffer offered, const std::shared_ptr<Waker>& waker) {
-  if (BATON_TRY(target.try_send(offered))) return true;
-  target.on_room(waker);
-  return target.try_send(offered);
-}
 
 bool Outbox::holds_for(const Target& target) const noexcept {
   return std::ranges::any_of(
@@ -22,7 +14,7 @@ void Outbox::add(const Mailbox& from, const StrongRefPtr& to, EnvelopePtr envelo
   if (queue == queues_.end()) {
     queue = queues_.insert(queue, {.to = to});
     if (from.profile().counts_losses) {
-      queue->tells = from.core().losses().unsent_count(to->target()->profile().name);
+      queue->tells = from.runtime().losses().unsent_count(to->target()->profile().name);
     }
   }
   if (!envelope->responder) queue->count_tell(1);
@@ -31,25 +23,23 @@ void Outbox::add(const Mailbox& from, const StrongRefPtr& to, EnvelopePtr envelo
   queue->waiting.begin(Wait::Kind::room, *to->target(), Blocks::outbox);
 }
 
-void Outbox::flush(const std::shared_ptr<Waker>& waker, BoundOverride* bound_override, OnFailure on_failure) {
+void Outbox::flush(const std::shared_ptr<Waker>& waker, BoundOverride* bound_override,
+                   OnFailure on_failure) {
   MailQueue spent;  // Destroyed last: a message's destructor may send, and so come back here.
   for (Queue& queue : queues_) {
-    while (auto envelope = as_envelope(queue.mail.pop())) {
-      Target& target = *queue.to->target();
-      const bool is_tell = !envelope->responder;
-      envelope->extra_room = bound_override != nullptr ? bound_override->extra_room(target) : 0;
-      auto sent = send_or_wake(target, envelope, waker);
-      if (sent.is_ok() && !*sent && target.refuses(*envelope)) sent = target.full_error();
-      if (sent.is_err()) {
-        on_failure(queue.to, std::move(envelope), std::move(sent).error());
-      } else if (!*sent) {
-        queue.mail.push_front(std::move(envelope));
-        break;
-      }
+    Target& target = *queue.to->target();
+    while (!queue.mail.empty()) {
+      const bool is_tell = !queue.mail.first().responder;
+      queue.mail.first().extra_room =
+          bound_override != nullptr ? bound_override->extra_room(target) : 0;
+      auto sent = queue.mail.send_next(target, waker);
+      if (!sent && !target.refuses(queue.mail.first())) break;
+      if (!sent) sent = {as_envelope(queue.mail.pop()), target.full_error()};
+      if (sent->error) on_failure(queue.to, std::move(sent->envelope), *std::move(sent->error));
       --size_;
       if (is_tell) queue.count_tell(-1);
       queue.waiting.renew();
-      if (envelope) spent.push(std::move(envelope));
+      if (sent->envelope) spent.push(std::move(sent->envelope));
     }
   }
   std::erase_if(queues_, [](const Queue& queue) { return queue.mail.empty(); });

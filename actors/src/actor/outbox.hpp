@@ -4,9 +4,10 @@
 #include <vector>
 
 #include "actors/src/mailbox/bound_override.hpp"
+#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/pending_sends.hpp"
 #include "actors/src/mailbox/waits.hpp"
 #include "actors/src/runtime/lost_messages.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
 
 namespace baton::detail {
 
@@ -23,9 +24,10 @@ class Outbox {
   /// `from` is the actor that has it.
   void add(const Mailbox& from, const StrongRefPtr& to, EnvelopePtr envelope);
 
-  /// Sends what fits, with any lifts of `bound_override`, which may be null. `waker` is woken when more
-  /// may.
-  void flush(const std::shared_ptr<Waker>& waker, BoundOverride* bound_override, OnFailure on_failure);
+  /// Sends what fits, with any lifts of `bound_override`, which may be null. `waker` is woken when
+  /// more may.
+  void flush(const std::shared_ptr<Waker>& waker, BoundOverride* bound_override,
+             OnFailure on_failure);
   /// Has its wait for room looked into afresh, as the actor has nothing else to do now.
   void renew_wait() noexcept { queues_.front().waiting.renew(); }
 
@@ -39,7 +41,7 @@ class Outbox {
     }
 
     StrongRefPtr to;
-    MailQueue mail;
+    PendingSends mail{std::nullopt};  // The actor is told of a failure.
     Waiting waiting;
     LostMessages::UnsentCount tells;
   };
@@ -47,8 +49,5 @@ class Outbox {
   std::vector<Queue> queues_;
   std::size_t size_ = 0;
 };
-
-/// As `Target::try_send`, but when it finds no room `waker` is woken once there may be some.
-Result<bool> send_or_wake(Target& target, EnvelopeOffer offered, const std::shared_ptr<Waker>& waker);
 
 }  // namespace baton::detail

@@ -3,11 +3,6 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/node/inherited_refs.hpp"
-#include "actors/src/gpu/gpu_send.hpp"
-#include "actors/src/memory/pools.hpp"
-#include "actors/src/remote/proxy.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "baton/actor.hpp"
@@ -18,9 +13,9 @@ namespace baton::detail {
 namespace {
 
 Result<bool> attempt(Target& target, EnvelopeOffer offered) {
-  Actor* actor = this_thread.actor;
+  Actor* actor = Actor::current();
   if (actor == nullptr) {
-    if (this_thread.worker_of == nullptr) target.core().scheduler().user_threads().note_call();
+    if (this_thread.worker_of == nullptr) target.runtime().scheduler().user_threads().note_call();
     return target.try_send(offered);
   }
   if (actor->is_behind_with(target)) return false;
@@ -32,7 +27,7 @@ Scheduler::Woke await_room(Target& target, Deadline deadline, FunctionRef<bool()
   // the sender to a deep mailbox keeps out of its way until it is half empty.
   constexpr std::chrono::milliseconds kPatience{2};
   constexpr std::uint32_t kDeep = 32;
-  Scheduler& scheduler = target.core().scheduler();
+  Scheduler& scheduler = target.runtime().scheduler();
   Waiting waiting;
   const auto wait = [&](Deadline until, Haste haste) {
     const auto check = [&](bool last) {
@@ -53,13 +48,9 @@ Scheduler::Woke await_room(Target& target, Deadline deadline, FunctionRef<bool()
 std::string describe_obstacle(Target& target, const Envelope& offered) {
   const auto name = in_quotes(target.profile().name);
   if (offered.awaits_gpu()) return "the GPU work on a message to " + name;
-  auto* proxy = dynamic_cast<Proxy*>(&target);
-  const auto lacking =
-      proxy != nullptr && LongWait::is_timeout_final() ? proxy->lacking() : std::nullopt;
-  if (!lacking) return "room in " + name;
-  return fmt::format("room for a message to {}, of {}: {}", name,
-                     describe_shortage(target.core(), *lacking),
-                     describe_holders(target.core(), *lacking));
+  const auto shortage = LongWait::is_timeout_final() ? target.describe_shortage() : "";
+  if (shortage.empty()) return "room in " + name;
+  return fmt::format("room for a message to {}, of {}", name, shortage);
 }
 
 Result<void> send_by(Target& target, EnvelopeOffer offered, bool may_wait,
@@ -77,7 +68,7 @@ Result<void> send_by(Target& target, EnvelopeOffer offered, bool may_wait,
   }
   if (sent.is_err()) return std::move(sent).error();
   if (*sent) return {};
-  return offered->awaits_gpu() ? not_ready_to_leave(*offered) : target.full_error();
+  return offered->awaits_gpu() ? offered->gpu_wait->not_ready_error() : target.full_error();
 }
 
 void order(const StrongRefPtr& strong_ref, Command::Order what) {
@@ -85,7 +76,7 @@ void order(const StrongRefPtr& strong_ref, Command::Order what) {
   if (target.is_err()) return;
   (*target)->obey({.order = what});
   // A supervised actor that stops itself takes no more while the order goes round by its parent.
-  Actor* actor = this_thread.actor;
+  Actor* actor = Actor::current();
   if (what == Command::Order::stop && actor != nullptr && actor->is_supervised_as(**target)) {
     actor->obey({.order = what});
   }
@@ -100,7 +91,7 @@ const Profile& profile_of(const StrongRefPtr& strong_ref) {
 Result<void> send(const StrongRefPtr& to, EnvelopeOffer offered, Timeout timeout) {
   Target& target = *BATON_TRY(usable(to));
   return send_by(target, offered, timeout.length().count() != 0,
-                 [&] { return target.core().timers().deadline_after(timeout); });
+                 [&] { return target.runtime().timers().deadline_after(timeout); });
 }
 
 std::shared_ptr<ReplySlot> request(const StrongRefPtr& to, EnvelopeOffer offered, Timeout timeout,
@@ -108,11 +99,11 @@ std::shared_ptr<ReplySlot> request(const StrongRefPtr& to, EnvelopeOffer offered
   if (auto target = usable(to); target.is_err())
     return ReplySlot::failed(std::move(target).error());
   Target& target = *to->target();
-  const auto deadline = target.core().timers().deadline_after(timeout);
+  const auto deadline = target.runtime().timers().deadline_after(timeout);
   auto slot = std::make_shared<ReplySlot>(to->target(), deadline);
   offered->responder = ReplySlot::open_ask(slot);
   if (wait_for_room && this_thread.worker_of != nullptr && this_thread.actor != nullptr) {
-    this_thread.actor->post(to, offered);
+    Actor::current()->post(to, offered);
   } else if (auto sent = send_by(target, offered, wait_for_room, [&] { return deadline; }); !sent) {
     offered->responder.fail(std::move(sent).error());
   }
@@ -121,17 +112,20 @@ std::shared_ptr<ReplySlot> request(const StrongRefPtr& to, EnvelopeOffer offered
 
 std::shared_ptr<ReplySlot> failed_reply(Error error) { return ReplySlot::failed(std::move(error)); }
 
-std::shared_ptr<Target> downgrade(const StrongRefPtr& strong_ref) { return strong_ref ? strong_ref->target() : nullptr; }
+std::shared_ptr<Target> downgrade(const StrongRefPtr& strong_ref) {
+  return strong_ref ? strong_ref->target() : nullptr;
+}
 
 StrongRefPtr upgrade(const std::shared_ptr<Target>& target) {
   if (!target) return nullptr;
   if (!target->inherited()) return target->upgrade();
-  auto strong_ref = replacement_for(*target).unwrap_or(nullptr);
+  auto strong_ref = target->messaging().hooks.replacement_for(*target, {}).unwrap_or(nullptr);
   return strong_ref && !strong_ref->target()->is_closed() ? strong_ref : nullptr;
 }
 
 void write_strong_ref(const Writer& writer, const StrongRefPtr& strong_ref) {
-  if (auto target = usable(strong_ref); target.is_err()) return writer.fail(std::move(target).error());
+  if (auto target = usable(strong_ref); target.is_err())
+    return writer.fail(std::move(target).error());
   writer.reference(strong_ref);
 }
 
@@ -144,7 +138,7 @@ Result<StrongRefPtr> read_strong_ref(const Reader& reader) {
 void write_target(const Writer& writer, const std::shared_ptr<Target>& target) {
   if (!target) return;
   if (!target->inherited()) return writer.reference(target);
-  auto proxy = proxy_for(*target);
+  auto proxy = target->messaging().hooks.proxy_for(*target);
   if (proxy.is_err()) return writer.fail(std::move(proxy).error());
   writer.reference(*proxy);
 }
@@ -152,7 +146,8 @@ void write_target(const Writer& writer, const std::shared_ptr<Target>& target) {
 Result<std::shared_ptr<Target>> read_target(const Reader& reader) {
   if (reader.kind() == WireKind::none) return nullptr;
   const auto attachment = BATON_TRY(reader.reference());
-  if (const auto* strong_ref = dynamic_cast<const StrongRef*>(attachment.get())) return strong_ref->target();
+  if (const auto* strong_ref = dynamic_cast<const StrongRef*>(attachment.get()))
+    return strong_ref->target();
   return std::static_pointer_cast<Target>(attachment);
 }
 
@@ -175,11 +170,12 @@ void AnyRef::kill() const { detail::order(strong_ref_, detail::Command::Order::k
 Result<Reason> AnyRef::join(Timeout timeout) const {
   detail::Target& target = *BATON_TRY(detail::usable(strong_ref_));
   static_cast<void>(target.watchable());
-  detail::Core& core = target.core();
+  detail::Runtime& runtime = target.runtime();
   detail::Waiting waiting;
   waiting.begin(detail::Wait::Kind::end, target);
-  const auto woke = core.scheduler().stand_by(target.ended(), core.timers().deadline_after(timeout),
-                                              [&](bool /*last*/) { return target.has_ended(); });
+  const auto woke =
+      runtime.scheduler().stand_by(target.ended(), runtime.timers().deadline_after(timeout),
+                                   [&](bool /*last*/) { return target.has_ended(); });
   if (target.has_ended()) return target.down().reason;
   return detail::wait_error(woke, "the end of " + detail::in_quotes(name()),
                             "use Context::monitor");

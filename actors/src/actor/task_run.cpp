@@ -1,14 +1,13 @@
 #include "baton/detail/task_run.hpp"
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 
 namespace baton::detail {
 
 TaskRun::~TaskRun() {
   Actor& actor = ContextAccess::actor(context_);
-  if (timer_) actor.core().timers().cancel(*timer_);
+  if (timer_) actor.runtime().timers().cancel(*timer_);
   if (responder_) responder_.fail(actor.refusal());
 }
 
@@ -40,8 +39,8 @@ void TaskRun::resume_after(std::coroutine_handle<> next, Timeout delay) {
   // Not `Context::after`: a suspended actor's own timers wait.
   Actor& actor = ContextAccess::actor(context_);
   auto slot = std::make_shared<ReplySlot>(actor.shared_from_this(), kNever);
-  actor.set_sleeping(delay.length() < actor.core().options().stop_timeout.length());
-  timer_ = actor.core().timers().after(
+  actor.set_sleeping(delay.length() < actor.runtime().options().stop_timeout.length());
+  timer_ = actor.runtime().timers().after(
       delay, [alarm = Responder(slot)]() mutable { answer(alarm, std::monostate{}); });
   resume_when_ready(next, std::move(slot));
 }

@@ -6,8 +6,7 @@
 
 #include "actors/src/channels/hub.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/node/inherited_refs.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 #include "baton/detail/immortal.hpp"
 
 namespace baton::detail::channels {
@@ -17,7 +16,7 @@ namespace {
 class Mirror final : public StreamMailbox {
  public:
   Mirror(std::shared_ptr<History> history, const std::shared_ptr<Target>& hub)
-      : StreamMailbox(history->core().shared_from_this(),
+      : StreamMailbox(history->messaging(),
                       {.name = "subscriber", .capacity = hub->profile().capacity}, hub),
         history_(std::move(history)) {}
 
@@ -56,7 +55,7 @@ class Cursor::Source {
       return;
     }
     const auto capacity = target.profile().capacity;
-    history_ = std::make_shared<History>(target.core().shared_from_this(), capacity);
+    history_ = std::make_shared<History>(target.messaging(), capacity);
     auto mirror = std::make_shared<Mirror>(history_, hub_->target());
     auto opened = mirror->open();
     if (opened.is_err()) {
@@ -102,10 +101,10 @@ class Cursor::Source {
   std::shared_ptr<Mirror> mirror_;
 };
 
-Result<std::pair<Writing, Cursor>> Cursor::open(Core& core, Kind kind, std::uint32_t capacity,
-                                                EnvelopePtr initial) {
-  BATON_TRY(check_opening(core, capacity));
-  const auto history = std::make_shared<History>(core.shared_from_this(), capacity);
+Result<std::pair<Writing, Cursor>> Cursor::open(Messaging& messaging, Kind kind,
+                                                std::uint32_t capacity, EnvelopePtr initial) {
+  BATON_TRY(check_opening(messaging.runtime, capacity));
+  const auto history = std::make_shared<History>(messaging, capacity);
   if (initial) history->add(std::move(initial));
   auto strong_refs = BATON_TRY(Hub::create(kind, history, capacity));
   return std::pair(Writing(std::move(strong_refs.inlet)),
@@ -157,7 +156,7 @@ Result<void> Cursor::await_change(Timeout timeout) {
 }
 
 Result<void> Cursor::await(Timeout timeout, FunctionRef<Result<bool>(Envelope&)> accept) {
-  const Timers& clock = BATON_TRY(history())->core().timers();
+  const Timers& clock = BATON_TRY(history())->runtime().timers();
   const auto deadline = clock.deadline_after(timeout);
   auto message = BATON_TRY(latest(timeout));
   while (!BATON_TRY(accept(*std::exchange(message, nullptr)))) {

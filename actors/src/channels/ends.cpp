@@ -6,9 +6,9 @@
 
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/passed_senders.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/pending_sends.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/made_once.hpp"
 
@@ -18,23 +18,20 @@ namespace {
 /// A message that its target keeps, as a waker, until there is room for it.
 class Pending final : public Waker, public std::enable_shared_from_this<Pending> {
  public:
-  Pending(StrongRefPtr to, EnvelopePtr envelope) : to_(std::move(to)), envelope_(std::move(envelope)) {}
+  Pending(StrongRefPtr to, EnvelopePtr envelope) : to_(std::move(to)) {
+    mail_.push(std::move(envelope));
+  }
 
   void wake() override {
     turn_.run([&] {
-      if (!to_) return;
-      const auto sent = courier_.send(*to_->target(), envelope_, shared_from_this());
-      if (sent.is_ok() && !*sent) return;
-      envelope_.reset();
-      to_.reset();
+      if (to_ && mail_.send_next(*to_->target(), shared_from_this())) to_.reset();
     });
   }
 
  private:
   SerialRun turn_;
-  Courier courier_{Timeout::never()};  // It holds only a ref, and can lack only descriptors.
+  PendingSends mail_{Timeout::never()};  // It holds only a ref, and can lack only descriptors.
   StrongRefPtr to_;
-  EnvelopePtr envelope_;
 };
 
 /// A mailbox can only say that it has ended, which here is seldom the point.
@@ -57,13 +54,6 @@ Error explain_refusal(Target& target) {
 
 }  // namespace
 
-std::string sender_name(Kind kind) {
-  constexpr std::array kNames{"channel", "oneshot", "watch", "broadcast"};
-  return kNames.at(static_cast<std::size_t>(kind));
-}
-
-std::string receiver_name(Kind kind) { return sender_name(kind) + " receiver"; }
-
 Result<StrongRefPtr> read_end(const Reader& reader, const std::string& name) {
   auto strong_ref = BATON_TRY(read_strong_ref(reader));
   const Profile& profile = strong_ref->target()->profile();
@@ -72,8 +62,8 @@ Result<StrongRefPtr> read_end(const Reader& reader, const std::string& name) {
                                                             name, detail::in_quotes(profile.name)));
 }
 
-Result<void> check_opening(const Core& core, std::uint32_t capacity) {
-  if (core.inherited()) return Generation::error();
+Result<void> check_opening(const Runtime& runtime, std::uint32_t capacity) {
+  if (runtime.inherited()) return Generation::error();
   if (capacity != 0 && capacity <= SpawnOptions::kMaxMailbox) return {};
   return Error(ErrorKind::invalid_argument, fmt::format("a capacity is from 1 to {}, not {}",
                                                         SpawnOptions::kMaxMailbox, capacity));
@@ -94,21 +84,23 @@ Error end_of_stream(const std::string& cut) {
           "node that it runs through has ended"};
 }
 
-Result<void> await_message(Core& core, Signal& signal, Patience patience, FunctionRef<bool()> check,
-                           Target* listed) {
-  if (this_thread.actor == nullptr) core.scheduler().user_threads().note_call();
+Result<void> await_message(Runtime& runtime, Notifier& notifier, Patience patience,
+                           FunctionRef<bool()> check, Target* listed) {
+  if (this_thread.actor == nullptr) runtime.scheduler().user_threads().note_call();
   if (check()) return {};
-  release_unwound_senders();
+  if (this_thread.actor != nullptr) this_thread.actor->release_unwound_senders();
   auto woke = Scheduler::Woke::timed_out;
   if (patience && patience->length().count() != 0) {
     Waiting waiting;
-    woke = core.scheduler().wait(signal, core.timers().deadline_after(*patience), [&](bool last) {
-      if (last && listed != nullptr) waiting.begin(Wait::Kind::item, *listed);
-      return check();
-    });
+    woke = runtime.scheduler().wait(notifier, runtime.timers().deadline_after(*patience),
+                                    [&](bool last) {
+                                      if (last && listed != nullptr)
+                                        waiting.begin(Wait::Kind::item, *listed);
+                                      return check();
+                                    });
     if (woke == Scheduler::Woke::ready) return {};
   } else {
-    core.poller().try_poll();
+    runtime.poller().try_poll();
     if (check()) return {};
   }
   if (patience) return wait_error(woke, "a message", "poll from a timer");
@@ -119,7 +111,9 @@ void send_eventually(StrongRefPtr to, EnvelopePtr envelope) {
   std::make_shared<Pending>(std::move(to), std::move(envelope))->wake();
 }
 
-Writing::Writing(const Writing& other) : strong_ref_(other.strong_ref_) { note_argument(strong_ref_); }
+Writing::Writing(const Writing& other) : strong_ref_(other.strong_ref_) {
+  note_argument(strong_ref_);
+}
 
 Writing::~Writing() {
   if (strong_ref_) note_dropped_sender(strong_ref_);
@@ -157,9 +151,10 @@ bool Writing::is_closed() const {
 Result<void> Writing::await_close(Timeout timeout) const {
   if (is_closed()) return {};
   Target& target = *strong_ref_->target();
-  Core& core = target.core();
-  const auto woke = core.scheduler().stand_by(target.ended(), core.timers().deadline_after(timeout),
-                                              [&](bool /*last*/) { return target.is_closed(); });
+  Runtime& runtime = target.runtime();
+  const auto woke =
+      runtime.scheduler().stand_by(target.ended(), runtime.timers().deadline_after(timeout),
+                                   [&](bool /*last*/) { return target.is_closed(); });
   if (target.is_closed()) return {};
   return wait_error(woke, "the " + target.profile().name + " to close", "use is_closed");
 }

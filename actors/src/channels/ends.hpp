@@ -15,25 +15,21 @@ namespace baton::detail::channels {
 /// them.
 inline constexpr std::chrono::seconds kLinger{1};
 
-// The names of the mailboxes that ends are strong refs to. They tell one kind of end from another.
-std::string sender_name(Kind kind);
-std::string receiver_name(Kind kind);
-
 /// A strong ref to a mailbox called `name`, or else a `type_mismatch`.
 Result<StrongRefPtr> read_end(const Reader& reader, const std::string& name);
 
-/// Whether `core` can make a channel of that capacity.
-Result<void> check_opening(const Core& core, std::uint32_t capacity);
+/// Whether `runtime` can make a channel of that capacity.
+Result<void> check_opening(const Runtime& runtime, std::uint32_t capacity);
 
 Error moved_from();
 /// What a receiver gets after the last item. `cut` says why the stream is cut off, if it is.
 Error end_of_stream(const std::string& cut);
 Error taken_over();
 
-/// Waits for `check`, which `signal` announces and which is not called again once it says true.
+/// Waits for `check`, which `notifier` announces and which is not called again once it says true.
 /// The wait is listed as one for an item from `listed`, if that is given.
-Result<void> await_message(Core& core, Signal& signal, Patience patience, FunctionRef<bool()> check,
-                           Target* listed = nullptr);
+Result<void> await_message(Runtime& runtime, Notifier& notifier, Patience patience,
+                           FunctionRef<bool()> check, Target* listed = nullptr);
 
 /// Sends `envelope` when there is room, without waiting for that. Drops it if `to` closes first.
 void send_eventually(StrongRefPtr to, EnvelopePtr envelope);

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
-
 namespace baton::detail::channels {
 namespace {
 
@@ -41,7 +39,7 @@ void History::add(EnvelopePtr envelope, std::optional<std::uint64_t> number) {
     entries_.push_back({number.value_or(end_), std::move(message)});
     end_ = entries_.back().number + 1;
   }
-  announce();
+  changed_.notify(runtime_->futex());
 }
 
 void History::close(std::string cut, std::string cut_downstream) {
@@ -51,7 +49,7 @@ void History::close(std::string cut, std::string cut_downstream) {
     cut_ = std::move(cut);
     cut_downstream_ = std::move(cut_downstream);
   }
-  announce();
+  changed_.notify(runtime_->futex());
 }
 
 Error History::end_error() {
@@ -66,12 +64,7 @@ std::string History::cut_downstream() {
 
 void History::on_change(std::shared_ptr<Waker> waker) {
   const std::scoped_lock lock(mutex_);
-  if (!closed_) wakers_.add(std::move(waker));
-}
-
-void History::announce() {
-  changed_.notify(core_->futex());
-  wakers_.wake_all(mutex_);
+  if (!closed_) changed_.add(std::move(waker));
 }
 
 void History::clear() {
@@ -88,7 +81,7 @@ History::Found History::find(std::uint64_t number) {
 
 Result<History::Entry> History::await(std::uint64_t number, Patience patience) {
   Found found;
-  BATON_TRY(await_message(*core_, changed_, patience, [&] {
+  BATON_TRY(await_message(*runtime_, changed_, patience, [&] {
     found = find(number);
     return found.entry.message || found.closed;
   }));

@@ -8,8 +8,8 @@
 #include <string>
 
 #include "actors/src/channels/ends.hpp"
-#include "actors/src/runtime/notifier.hpp"
 #include "baton/detail/channel_cursor.hpp"
+#include "transport/src/memory/notifier.hpp"
 
 namespace baton::detail::channels {
 
@@ -27,10 +27,13 @@ class History {
     bool closed = false;  ///< No more will be added.
   };
 
-  History(std::shared_ptr<Core> core, std::uint32_t capacity)
-      : core_(std::move(core)), capacity_(capacity) {}
+  History(Messaging& messaging, std::uint32_t capacity)
+      : runtime_(messaging.runtime.shared_from_this()),
+        messaging_(messaging),
+        capacity_(capacity) {}
 
-  [[nodiscard]] Core& core() const noexcept { return *core_; }
+  [[nodiscard]] Runtime& runtime() const noexcept { return *runtime_; }
+  [[nodiscard]] Messaging& messaging() const noexcept { return messaging_; }
 
   /// Gives it the next number, unless it has one. Does nothing after `close`.
   void add(EnvelopePtr envelope, std::optional<std::uint64_t> number = std::nullopt);
@@ -51,11 +54,10 @@ class History {
   [[nodiscard]] std::uint64_t end();
 
  private:
-  void announce();
-
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<Runtime> runtime_;
+  Messaging& messaging_;
   std::uint32_t capacity_;
-  Signal changed_;
+  Notifier changed_;
 
   std::mutex mutex_;
   std::deque<Entry> entries_;
@@ -63,7 +65,6 @@ class History {
   bool closed_ = false;
   std::string cut_;
   std::string cut_downstream_;
-  Wakers wakers_;
 };
 
 }  // namespace baton::detail::channels

@@ -5,8 +5,8 @@
 
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/pending_sends.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -21,11 +21,6 @@ class HistoryEnvelope final : public Envelope {
 
   [[nodiscard]] std::uint64_t type() const override { return entry_.number; }
   void write(const Writer& writer) override { entry_.message->write(writer); }
-  EnvelopePtr move_to_heap() override {
-    auto moved = std::make_unique<HistoryEnvelope>(entry_);
-    moved->gpu_wait = std::move(gpu_wait);
-    return moved;
-  }
 
  private:
   History::Entry entry_;
@@ -46,10 +41,10 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
       if (!done_ || !to_) return;
       auto cut = history_->cut_downstream();
       if (cut.empty() && history_->find(next_).entry.message) {
-        cut = name_of_process(history_->core()) + " shut down before the receiver had taken all";
+        cut = name_of_process(history_->runtime()) + " shut down before the receiver had taken all";
       }
       send_end(to_, std::move(cut));
-      envelope_.reset();
+      unsent_.clear();
       to_.reset();
     });
   }
@@ -64,24 +59,25 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
   /// True if there will never be more to send.
   bool send_what_fits() {
     while (true) {
-      if (!envelope_) {
+      if (unsent_.empty()) {
         auto [entry, closed] = history_->find(next_);
         if (!entry.message) return closed;
-        envelope_.emplace(std::move(entry));
+        unsent_.push(std::make_unique<HistoryEnvelope>(std::move(entry)));
       }
-      const auto sent = courier_.send(*to_->target(), *envelope_, shared_from_this());
-      if (sent.is_ok() && !*sent) {
+      const auto number = unsent_.first().type();
+      const auto sent = unsent_.send_next(*to_->target(), shared_from_this());
+      if (!sent) {
         // One that has begun to wait for a GPU is not skipped: each newer one would wait afresh.
-        if (!envelope_->gpu_wait) envelope_.reset();
+        if (!unsent_.first().gpu_wait) unsent_.clear();
         return false;
       }
-      if (sent.is_err() && sent.error().kind() == ErrorKind::closed) return true;
-      if (sent.is_err()) {
-        history_->core().report_lost(to_->target()->profile().name, 1, sent.error().message());
-        report_lost_item(*to_->target(), sent.error());
+      if (sent->is_refused()) return true;
+      if (sent->error) {
+        history_->runtime().losses().report(to_->target()->profile().name, 1,
+                                            sent->error->message());
+        report_lost_item(*to_->target(), *sent->error);
       }
-      next_ = envelope_->type() + 1;
-      envelope_.reset();
+      next_ = number + 1;
     }
   }
 
@@ -90,16 +86,15 @@ class Hub::Feed final : public Waker, public std::enable_shared_from_this<Feed> 
   SerialRun turn_;
   StrongRefPtr to_;
   std::uint64_t next_;
-  Courier courier_;
-  std::optional<HistoryEnvelope> envelope_;
+  PendingSends unsent_;  // At most one.
 };
 
 /// Adds each message to the history as it comes. A request is for a new receiver.
 class Hub::Inlet final : public StreamMailbox {
  public:
   Inlet(Kind kind, std::shared_ptr<Hub> hub)
-      : StreamMailbox(hub->core().shared_from_this(),
-                      {.name = sender_name(kind), .capacity = kInletCapacity}, nullptr),
+      : StreamMailbox(hub->messaging(), {.name = sender_name(kind), .capacity = kInletCapacity},
+                      nullptr),
         hub_(std::move(hub)) {}
 
   Result<bool> try_send(EnvelopeOffer offered) override {
@@ -138,7 +133,7 @@ class Hub::Inlet final : public StreamMailbox {
 };
 
 Result<Hub::StrongRefs> Hub::create(Kind kind, const std::shared_ptr<History>& history,
-                              std::uint32_t capacity) {
+                                    std::uint32_t capacity) {
   const auto hub = std::make_shared<Hub>(kind, history, capacity);
   const auto inlet = std::make_shared<Inlet>(kind, hub);
   hub->inlet_ = inlet;
@@ -149,8 +144,7 @@ Result<Hub::StrongRefs> Hub::create(Kind kind, const std::shared_ptr<History>& h
 }
 
 Hub::Hub(Kind kind, std::shared_ptr<History> history, std::uint32_t capacity)
-    : Mailbox(history->core().shared_from_this(),
-              {.name = receiver_name(kind), .capacity = capacity}),
+    : Mailbox(history->messaging(), {.name = receiver_name(kind), .capacity = capacity}),
       history_(std::move(history)) {}
 
 void Hub::attend() {
@@ -170,9 +164,10 @@ void Hub::add_feed(StrongRefPtr to, std::uint64_t from) {
     more->push_back(feed);
     feeds_ = std::move(more);
   }
-  // The monitor keeps the proxy, which would otherwise go with the feed's strong ref and report nothing.
+  // The monitor keeps the proxy, which would otherwise go with the feed's strong ref and report
+  // nothing.
   caf_actor().monitor(subscriber->watchable(),
-                     [this, keep = shared_from_this(), subscriber, feed] { remove_feed(feed); });
+                      [this, keep = shared_from_this(), subscriber, feed] { remove_feed(feed); });
   feed->wake();
 }
 
@@ -206,7 +201,7 @@ void Hub::abort(Reason reason) {
   leaving_ = true;
   finish_if_all_is_fed();
   if (!is_closed())
-    core().timers().after(kLinger, [this, keep = shared_from_this()] { finish({}); });
+    runtime().timers().after(kLinger, [this, keep = shared_from_this()] { finish({}); });
 }
 
 void Hub::finish_if_all_is_fed() {
@@ -225,7 +220,7 @@ void Hub::finish(Reason reason) {
   close_inlet();
   // A receiver that has not subscribed yet learns of a cut from the hub's end.
   if (auto cut = history_->cut_downstream(); leaving_ && !cut.empty()) {
-    core().transport().self()->pool().record().left_cut_streams = 1;
+    runtime().transport().self()->pool().record().left_cut_streams = 1;
     reason = {.cause = Cause::error, .text = std::move(cut)};
   }
   Mailbox::finish(std::move(reason));

@@ -14,8 +14,9 @@ namespace baton::detail::channels {
 /// that then arrives is that message's number.
 using Subscription = std::pair<AnyRef, std::uint64_t>;
 
-/// A watch or a broadcast in the node that made it. Every receiver, wherever it is, has a strong ref to
-/// the hub. Senders have strong refs to its inlet, a second mailbox, so that each side is counted apart.
+/// A watch or a broadcast in the node that made it. Every receiver, wherever it is, has a strong
+/// ref to the hub. Senders have strong refs to its inlet, a second mailbox, so that each side is
+/// counted apart.
 class Hub final : public Mailbox {
  public:
   struct StrongRefs {
@@ -24,7 +25,7 @@ class Hub final : public Mailbox {
   };
 
   static Result<StrongRefs> create(Kind kind, const std::shared_ptr<History>& history,
-                             std::uint32_t capacity);
+                                   std::uint32_t capacity);
 
   Hub(Kind kind, std::shared_ptr<History> history, std::uint32_t capacity);
 

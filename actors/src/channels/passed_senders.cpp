@@ -3,6 +3,7 @@
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/sender_holders.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -36,18 +37,8 @@ Result<StrongRefPtr> spawn_first(KeeperPtr& keeper, FunctionRef<Result<StrongRef
 
 }  // namespace
 
-void report_replaced(const std::vector<StrongRefPtr>& senders, ActorId holder) {
-  if (holder.number == Mailbox::kHosted) holder.number = 0;
-  for (const auto& sender : senders) {
-    if (sender->target()->inherited()) continue;
-    sender->target()->obey(
-        {.order = Command::Order::news,
-         .news = {.kind = StreamNews::Kind::replaced, .who = holder, .sender = sender}});
-  }
-}
-
 Result<StrongRefPtr> spawn_successor(std::optional<ActorId> predecessor,
-                               FunctionRef<Result<StrongRefPtr>()> spawn) {
+                                     FunctionRef<Result<StrongRefPtr>()> spawn) {
   if (!predecessor) return spawn();
   std::vector<StrongRefPtr> senders;
   auto successor = [&] {

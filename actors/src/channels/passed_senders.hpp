@@ -10,13 +10,10 @@
 
 namespace baton::detail::channels {
 
-/// Tells the channels of `senders` so. For a process's own actor, that covers its whole node.
-void report_replaced(const std::vector<StrongRefPtr>& senders, ActorId holder);
-
 /// Calls `spawn`, and if that succeeds, reports that the senders among its arguments replace those
 /// of `predecessor`.
 Result<StrongRefPtr> spawn_successor(std::optional<ActorId> predecessor,
-                               FunctionRef<Result<StrongRefPtr>()> spawn);
+                                     FunctionRef<Result<StrongRefPtr>()> spawn);
 /// A launch for which each call does that.
 Launch passing_senders_again(Launch launch);
 

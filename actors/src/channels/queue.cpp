@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 
 namespace baton::detail::channels {
 
@@ -45,10 +45,10 @@ void Queue::finish(Reason reason) {
   const auto keep = self();
   close_for(reason);
   if (dry_.exchange(true)) return;
-  end(std::move(reason), [&] { core().registry().finished(*this); });
+  end(std::move(reason), [&] { note_finished(); });
   attend();
   release(upstream_);
-  core().registry().announced();
+  note_announced();
 }
 
 MailboxStatus Queue::status(bool recheck) {
@@ -68,7 +68,7 @@ Result<EnvelopePtr> Queue::take(Patience patience) {
     envelope = take_queued();
     return envelope || dry;
   };
-  BATON_TRY(await_message(core(), changed_, patience, is_over, this));
+  BATON_TRY(await_message(runtime(), changed_, patience, is_over, this));
   if (!envelope && (moved_ || down().reason.cause == Cause::killed)) return taken_over();
   if (envelope) return envelope;
   if (const auto why = cut(); !why.empty()) return end_of_stream(why);
@@ -125,12 +125,12 @@ void Queue::discard(const std::string& why) {
   std::uint64_t count = has_held_.exchange(false) ? 1 : 0;
   while (pop().mail) ++count;
   if (count != 0 && !why.empty()) {
-    core().report_lost(profile().name, count, why);
+    runtime().losses().report(profile().name, count, why);
     cut_off(fmt::format("{} of its items {} lost: {}", count, count == 1 ? "was" : "were", why));
   }
   if (destination) send_end(destination, cut_downstream());
   attend();
-  core().registry().forget_if_unreachable(*this);
+  forget_if_unreachable();
 }
 
 void Queue::move_to(StrongRefPtr destination) {
@@ -146,7 +146,7 @@ void Queue::move_to(StrongRefPtr destination) {
 }
 
 void Queue::attend() {
-  changed_.notify(core().futex());
+  changed_.notify(runtime().futex());
   if (has_fd_) update_fd();
   if (moved_) passing_.run([&] { pass_on(); });
 }
@@ -154,35 +154,35 @@ void Queue::attend() {
 void Queue::pass_on() {
   while (const auto to = copy_of(destination_)) {
     if (is_refused_) return;
-    if (!held_) {
+    if (held_.empty()) {
       const bool dry = dry_;
       expect_mail();
       holding_ = !is_empty();
       if (!holding_) return dry ? leave_destination() : notify_room();
-      held_ = as_envelope(pop().mail);
-      if (!held_) continue;
-      if (!held_->counted) relays_ = true;
+      auto mail = pop().mail;
+      if (!mail) continue;
+      if (!mail->counted) relays_ = true;
+      held_.push(std::move(mail));
     }
     if (!send_held(to->target())) return;
   }
-  held_.reset();
+  held_.clear();
   holding_ = false;
 }
 
 bool Queue::send_held(const std::shared_ptr<Target>& to) {
-  const auto sent = courier_.send(*to, held_, self());
-  const bool is_closed = sent.is_err() && sent.error().kind() == ErrorKind::closed;
-  has_held_ = is_closed || (sent.is_ok() && !*sent);
-  if (is_closed) {
+  auto sent = held_.send_next(*to, self());
+  has_held_ = !sent || sent->is_refused();
+  if (!sent) return false;
+  if (sent->is_refused()) {
+    held_.push(std::move(sent->envelope));
     discard_once_ended(to);
     return false;
   }
-  if (has_held_) return false;
-  if (sent.is_err()) {
-    core().report_lost(profile().name, 1, sent.error().message());
-    report_lost_item(*this, sent.error());
+  if (sent->error) {
+    runtime().losses().report(profile().name, 1, sent->error->message());
+    report_lost_item(*this, *sent->error);
   }
-  held_.reset();
   return true;
 }
 
@@ -190,7 +190,7 @@ bool Queue::send_held(const std::shared_ptr<Target>& to) {
 void Queue::discard_once_ended(const std::shared_ptr<Target>& destination) {
   is_refused_ = true;
   finish({});
-  core().caf_actor().monitor(destination->watchable(), [queue = self(), destination] {
+  runtime().monitors().monitor(destination->watchable(), [queue = self(), destination] {
     const Reason reason = destination->down().reason;
     queue->discard(reason.is_normal() ? ""
                                       : "the process that had its receiver " + to_string(reason));

@@ -14,16 +14,16 @@
 
 namespace baton::detail::channels {
 
-/// The messages of a channel in one node. A sender is a strong ref to the first queue. When the receiver
-/// settles in another node it makes a queue there, and this one *moves*: it holds the only strong ref to
-/// the new queue, and passes everything on.
+/// The messages of a channel in one node. A sender is a strong ref to the first queue. When the
+/// receiver settles in another node it makes a queue there, and this one *moves*: it holds the only
+/// strong ref to the new queue, and passes everything on.
 ///
 /// Unlike other mailboxes, it keeps its mail when it finishes.
 class Queue final : public StreamMailbox, public Waker {
  public:
   /// `upstream` is the lease of the queue that will move to this one, if any.
-  Queue(const std::shared_ptr<Core>& core, Profile profile, StrongRefPtr upstream)
-      : StreamMailbox(core, std::move(profile), upstream ? upstream->target() : nullptr),
+  Queue(Messaging& messaging, Profile profile, StrongRefPtr upstream)
+      : StreamMailbox(messaging, std::move(profile), upstream ? upstream->target() : nullptr),
         upstream_(std::move(upstream)) {}
 
   Result<bool> try_send(EnvelopeOffer offered) override;
@@ -32,6 +32,7 @@ class Queue final : public StreamMailbox, public Waker {
   [[nodiscard]] std::uint32_t backlog() override;
   [[nodiscard]] StrongRefPtr destination() override { return copy_of(destination_); }
   void wake() override;
+  bool lend_receiver(Responder& child) override;
   void finish(Reason reason) override;
   [[nodiscard]] MailboxStatus status(bool recheck) override;
 
@@ -84,7 +85,7 @@ class Queue final : public StreamMailbox, public Waker {
   void release(StrongRefPtr& member);
   [[nodiscard]] std::shared_ptr<Queue> self();
 
-  Signal changed_;
+  Notifier changed_;
   std::atomic<bool> dry_{false};  // No more mail will come.
   std::atomic<bool> has_warned_{false};
   std::atomic<int> readers_{0};
@@ -101,15 +102,11 @@ class Queue final : public StreamMailbox, public Waker {
   std::atomic<bool> moved_{false};
 
   SerialRun passing_;
-  Courier courier_;                    // Only for `passing_`.
-  EnvelopePtr held_;                   // Likewise. Out of the queue, and waiting for room.
+  PendingSends held_;                  // Only for `passing_`. At most one, out of the queue.
   bool is_refused_ = false;            // Likewise. The destination has closed.
-  std::atomic<bool> has_held_{false};  // Whether `held_` is set, and not yet reported as lost.
+  std::atomic<bool> has_held_{false};  // Whether `held_` has one, and not yet reported as lost.
   std::atomic<bool> holding_{false};
   std::atomic<bool> relays_{false};  // It has passed on mail from other nodes.
 };
-
-/// Answers a forked child that has inherited the receiver of `queue`, which is null if it is gone.
-void lease_to_child(const std::shared_ptr<Queue>& queue, Responder& responder);
 
 }  // namespace baton::detail::channels

@@ -1,9 +1,8 @@
 // The receiver of a queue, and how it travels.
 
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/node/inherited_refs.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/future.hpp"
 
@@ -15,9 +14,9 @@ namespace {
 class Lease final : public Mailbox {
  public:
   Lease(std::shared_ptr<Queue> queue, Kind kind)
-      : Mailbox(queue->core().shared_from_this(), {.name = receiver_name(kind),
-                                                   .capacity = queue->profile().capacity,
-                                                   .overflow = queue->profile().overflow}),
+      : Mailbox(queue->messaging(), {.name = receiver_name(kind),
+                                     .capacity = queue->profile().capacity,
+                                     .overflow = queue->profile().overflow}),
         queue_(std::move(queue)) {
     queue_->count_leases(1);
   }
@@ -33,7 +32,7 @@ class Lease final : public Mailbox {
   void abort(Reason reason) override {
     queue_->abort(std::move(reason));
     if (queue_->has_reader() || !queue_->has_backlog()) return leave();
-    core().timers().after(kLinger, [this, keep = shared_from_this()] { leave(); });
+    runtime().timers().after(kLinger, [this, keep = shared_from_this()] { leave(); });
   }
 
   /// The queue may have finished, and is then in no survey. Its mail is still to be handed over.
@@ -66,12 +65,12 @@ class Lease final : public Mailbox {
   void leave() {
     auto cut = queue_->cut_downstream();
     if (queue_->has_backlog()) {
-      const auto why = name_of_process(core()) + " shut down before the receiver had taken all";
+      const auto why = name_of_process(runtime()) + " shut down before the receiver had taken all";
       note_loss(why);
       if (cut.empty()) cut = why;
     }
     if (cut.empty() || queue_->has_moved()) return finish({});
-    core().transport().self()->pool().record().left_cut_streams = 1;
+    runtime().transport().self()->pool().record().left_cut_streams = 1;
     finish({.cause = Cause::error, .text = std::move(cut)});
   }
 
@@ -100,7 +99,7 @@ constexpr std::chrono::seconds kPatienceForLease{10};
 /// Fails if the parent has received since the fork, and so was the first to use the receiver.
 Result<StrongRefPtr> lease_from_parent(const Queue& inherited) {
   if (inherited.has_moved()) return taken_over();
-  auto reply = order_from_child(inherited, Command::Order::lease);
+  auto reply = inherited.messaging().hooks.ask_for_receiver(inherited);
   auto answered = await_reply(reply, kPatienceForLease);
   if (answered.is_err()) return answered.error().context("cannot use an inherited receiver");
   const auto [lease, taken] = BATON_TRY(detail::open<LeaseForChild>(**answered));
@@ -110,14 +109,14 @@ Result<StrongRefPtr> lease_from_parent(const Queue& inherited) {
 
 }  // namespace
 
-void lease_to_child(const std::shared_ptr<Queue>& queue, Responder& responder) {
-  if (!queue) return responder.fail({ErrorKind::closed, "the parent has dropped it"});
-  if (queue->has_moved()) return responder.fail(taken_over());
-  const bool is_oneshot = queue->profile().name == sender_name(Kind::oneshot);
-  auto lease = std::make_shared<Lease>(queue, is_oneshot ? Kind::oneshot : Kind::channel)->open();
-  if (lease.is_err()) return responder.fail(std::move(lease).error());
-  answer(responder,
-         LeaseForChild(RefAccess::make<AnyRef>(*std::move(lease)), queue->traffic().taken));
+bool Queue::lend_receiver(Responder& child) {
+  const Kind kind = profile().name == sender_name(Kind::oneshot) ? Kind::oneshot : Kind::channel;
+  auto lease = has_moved() ? taken_over() : std::make_shared<Lease>(self(), kind)->open();
+  if (lease.is_ok())
+    answer(child, LeaseForChild(RefAccess::make<AnyRef>(*std::move(lease)), traffic().taken));
+  else
+    child.fail(std::move(lease).error());
+  return true;
 }
 
 /// A receiver that has come from another node has only a lease. It settles here when it is first
@@ -177,7 +176,7 @@ class Reading::State {
     const std::scoped_lock lock(mutex_);
     if (settled_) return queue_.get();
     const Target& home = *BATON_TRY(usable(lease_));
-    auto fresh = std::make_shared<Queue>(home.core().shared_from_this(),
+    auto fresh = std::make_shared<Queue>(home.messaging(),
                                          Profile{.name = sender_name(kind_),
                                                  .capacity = home.profile().capacity,
                                                  .overflow = home.profile().overflow,
@@ -218,13 +217,13 @@ class Reading::State {
   std::optional<UnusedReceivers::Entry> unused_;
 };
 
-Result<std::pair<Writing, Reading>> Reading::open(Core& core, Kind kind, std::uint32_t capacity,
-                                                  Overflow overflow) {
-  BATON_TRY(check_opening(core, capacity));
+Result<std::pair<Writing, Reading>> Reading::open(Messaging& messaging, Kind kind,
+                                                  std::uint32_t capacity, Overflow overflow) {
+  BATON_TRY(check_opening(messaging.runtime, capacity));
   if (overflow > Overflow::drop_oldest) {
     return Error(ErrorKind::invalid_argument, "overflow must be wait, refuse or drop_oldest");
   }
-  auto queue = std::make_shared<Queue>(core.shared_from_this(),
+  auto queue = std::make_shared<Queue>(messaging,
                                        Profile{.name = sender_name(kind),
                                                .capacity = capacity,
                                                .overflow = overflow,
@@ -257,7 +256,8 @@ Result<EnvelopePtr> Reading::take_or_warn(Patience patience) const {
   auto envelope = take(patience);
   if (envelope.is_err() && envelope.error().is_cut_off()) {
     Queue& queue = **(*state())->queue();
-    if (queue.should_warn_of_cut()) queue.core().log(LogLevel::warning, envelope.error().message());
+    if (queue.should_warn_of_cut())
+      queue.runtime().log(LogLevel::warning, envelope.error().message());
   }
   return envelope;
 }
@@ -284,7 +284,7 @@ void Reading::close() const {
   if (!state_ || state_->let_go_if_unused()) return;
   const auto queue = (*state())->queue();
   if (queue.is_err()) return;
-  (*queue)->core().poller().drain(false);  // What is in a ring was sent before the close.
+  (*queue)->runtime().poller().drain(false);  // What is in a ring was sent before the close.
   (*queue)->shut();
 }
 

@@ -3,7 +3,6 @@
 #include <set>
 
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/node/core.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -12,7 +11,7 @@ std::set<std::string> holders_of_senders(Queue& queue) {
   std::set<std::string> holders;
   for (const auto& keeper : queue.keepers().all()) holders.insert(keeper->description);
   if (holders.empty() && queue.ref_count() != 0) holders.insert("this process");
-  Transport& transport = queue.core().transport();
+  Transport& transport = queue.runtime().transport();
   transport.ledger().read_journals();
   transport.ledger().for_each_token_holder([&](std::uint64_t tag, const Peer& holder) {
     if (tag != queue.profile().id.number || &holder == transport.self().get()) return;
@@ -49,7 +48,7 @@ void note_keeper(const StrongRefPtr& sender, const KeeperPtr& keeper) {
 Error timeout_error(Queue& queue, Timeout timeout) {
   constexpr std::size_t kMostNamed = 8;
   auto error = wait_error(Scheduler::Woke::timed_out, "a message", "");
-  const Timeout stall_after = queue.core().options().stall_after;
+  const Timeout stall_after = queue.runtime().options().stall_after;
   if (stall_after.is_never() || timeout.length() < stall_after.length()) return error;
   if (queue.has_upstream()) return error;  // Only the node that made it knows the holders.
   std::string names;

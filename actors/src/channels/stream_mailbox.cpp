@@ -4,13 +4,13 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/lost_senders.hpp"
 
 namespace baton::detail::channels {
 
-StreamMailbox::StreamMailbox(const std::shared_ptr<Core>& core, Profile profile,
+StreamMailbox::StreamMailbox(Messaging& messaging, Profile profile,
                              std::shared_ptr<Target> upstream)
-    : Mailbox(core, std::move(profile)), upstream_(std::move(upstream)) {}
+    : Mailbox(messaging, std::move(profile)), upstream_(std::move(upstream)) {}
 
 void StreamMailbox::obey(Command command) {
   if (command.order != Command::Order::news) return Mailbox::obey(std::move(command));
@@ -64,14 +64,14 @@ std::string StreamMailbox::cut_downstream() {
   auto text = cut();
   if (!text.empty() || !has_left_early_) return text;
   return fmt::format("it ran through {}, which shut down while a sender was open",
-                     name_of_process(core()));
+                     name_of_process(runtime()));
 }
 
 void StreamMailbox::abort(Reason reason) {
   if (!is_closed()) {
     const auto holders =
-        core().transport().ledger().holders_of_token(token_id(), profile().id.number);
-    core().lost_senders().tell_of(holders.lost, *this);
+        runtime().transport().ledger().holders_of_token(token_id(), profile().id.number);
+    messaging().lost_senders.tell_of(holders.lost, *this);
     const std::scoped_lock lock(news_mutex_);
     has_left_early_ = upstream_ ? !has_heard_end_ : holders.is_lent;
   }
@@ -84,14 +84,14 @@ void StreamMailbox::on_unreferenced() {
   lock.unlock();
   if (is_known) return finish({});
   caf_actor().monitor(upstream_->watchable(),
-                     [this, keep = shared_from_this()] { on_upstream_ended(); });
+                      [this, keep = shared_from_this()] { on_upstream_ended(); });
 }
 
 void StreamMailbox::on_upstream_ended() {
   std::unique_lock lock(news_mutex_);
   const bool is_known = has_heard_end_;
   lock.unlock();
-  if (!is_known) cut_off(core().lost_senders().cut_by_end_of(*upstream_));
+  if (!is_known) cut_off(messaging().lost_senders.cut_by_end_of(*upstream_));
   finish({});
 }
 
@@ -100,8 +100,8 @@ void send_end(const StrongRefPtr& downstream, std::string cut) {
                               .news = {.kind = StreamNews::Kind::end, .text = std::move(cut)}});
 }
 
-std::string name_of_process(const Core& core) {
-  return describe(EndedNode::of(*core.transport().self()));
+std::string name_of_process(const Runtime& runtime) {
+  return describe(EndedNode::of(*runtime.transport().self()));
 }
 
 }  // namespace baton::detail::channels

@@ -22,8 +22,7 @@ namespace baton::detail::channels {
 class StreamMailbox : public Mailbox {
  public:
   /// `upstream` is null for the first, and otherwise ends when the node upstream does.
-  StreamMailbox(const std::shared_ptr<Core>& core, Profile profile,
-                std::shared_ptr<Target> upstream);
+  StreamMailbox(Messaging& messaging, Profile profile, std::shared_ptr<Target> upstream);
 
   void obey(Command command) override;
   /// For its node's shutdown, which cuts off the senders that other nodes still have.
@@ -62,6 +61,6 @@ class StreamMailbox : public Mailbox {
 void send_end(const StrongRefPtr& downstream, std::string cut);
 
 /// Such as `"Loader" (pid 4711)`.
-std::string name_of_process(const Core& core);
+std::string name_of_process(const Runtime& runtime);
 
 }  // namespace baton::detail::channels

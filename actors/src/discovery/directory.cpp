@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <vector>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/export_handle.hpp"
 #include "transport/src/os/shut_down.hpp"
 
@@ -17,11 +16,17 @@ constexpr std::size_t kNamesInError = 8;
 
 }  // namespace
 
-Result<std::shared_ptr<Directory>> Directory::of(Core& core) {
-  const auto directory =
-      BATON_TRY(core.directory([&] { return std::make_shared<Directory>(core)->open(); }));
+Result<std::shared_ptr<Directory>> LazyDirectory::get() {
+  if (messaging_.runtime.inherited()) return Generation::error();
+  const std::scoped_lock lock(mutex_);
+  auto directory = directory_.lock();
+  if (!directory) {
+    directory = std::make_shared<Directory>(messaging_);
+    BATON_TRY(directory->open());
+    directory_ = directory;
+  }
   if (directory->is_closed()) return shut_down();
-  return std::static_pointer_cast<Directory>(directory);
+  return directory;
 }
 
 Profile Directory::profile_at(NodeId node) {
@@ -34,19 +39,19 @@ Result<void> Directory::check_name(std::string_view name) {
                fmt::format("the name {} must have 1 to {} bytes", in_quotes(name), kMaxNameBytes));
 }
 
-Directory::Directory(Core& core)
-    : Mailbox(core.shared_from_this(), profile_at(core.transport().self()->id())),
-      unix_listener_(std::make_shared<UnixListener>(core)) {}
+Directory::Directory(Messaging& messaging)
+    : Mailbox(messaging, profile_at(messaging.runtime.id())),
+      unix_listener_(std::make_shared<UnixListener>(messaging.runtime)) {}
 
 Directory::Entry::Entry(StrongRefPtr strong_ref, Protocol offered, UniqueFunction<void()> on_end)
     : strong_ref_(std::move(strong_ref)),
       offered_(std::move(offered)),
-      monitor_(strong_ref_->target()->core().caf_actor().monitor(strong_ref_->target()->watchable(),
-                                                         std::move(on_end))) {}
+      monitor_(strong_ref_->target()->runtime().monitors().monitor(
+          strong_ref_->target()->watchable(), std::move(on_end))) {}
 
 Directory::Entry::~Entry() {
   Target& target = *strong_ref_->target();
-  target.core().caf_actor().demonitor(target.watchable(), monitor_);
+  target.runtime().monitors().demonitor(target.watchable(), monitor_);
 }
 
 void Directory::Entry::answer(const Protocol& wanted, Responder& responder) const {
@@ -60,10 +65,11 @@ Result<void> Directory::expose(std::string_view name, StrongRefPtr strong_ref, P
   BATON_TRY(check_name(name));
   Target& target = *BATON_TRY(usable(strong_ref));
   const std::string key(name);
-  const auto entry =
-      std::make_shared<const Entry>(std::move(strong_ref), std::move(offered), [weak = weak_self(), key] {
-        if (const auto self = weak.lock()) self->remove_if_ended(key);
-      });
+  const auto entry = std::make_shared<const Entry>(std::move(strong_ref), std::move(offered),
+                                                   [weak = weak_self(), key] {
+                                                     if (const auto self = weak.lock())
+                                                       self->remove_if_ended(key);
+                                                   });
 
   std::shared_ptr<const Entry> replaced;
   std::vector<Held> waiting;
@@ -82,7 +88,7 @@ Result<void> Directory::expose(std::string_view name, StrongRefPtr strong_ref, P
     }
   }
   for (Held& held : waiting) {
-    core().timers().cancel(held.deadline);
+    runtime().timers().cancel(held.deadline);
     entry->answer(held.wanted, held.responder);
   }
   return {};
@@ -160,7 +166,7 @@ Result<void> Directory::serve_lookup(LookupRequest request, Responder& responder
   const std::chrono::nanoseconds patience(
       std::min<std::uint64_t>(request.patience_ns, Timeout(kLongestHold).length().count()));
   const HeldKey key(std::move(request.name), ++last_held_);
-  const auto deadline = core().timers().after(patience, [weak = weak_self(), key] {
+  const auto deadline = runtime().timers().after(patience, [weak = weak_self(), key] {
     if (const auto self = weak.lock()) self->give_up(key);
   });
   held_.emplace(key, Held{std::move(request.wanted), std::move(responder), deadline});

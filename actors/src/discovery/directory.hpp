@@ -42,12 +42,10 @@ class Directory final : public Mailbox {
   /// A lookup with more patience asks again, so that one whose node has died is soon forgotten.
   static constexpr std::chrono::seconds kLongestHold{1};
 
-  /// The node's one directory. `closed` after its shutdown.
-  static Result<std::shared_ptr<Directory>> of(Core& core);
   static Profile profile_at(NodeId node);
   static Result<void> check_name(std::string_view name);
 
-  explicit Directory(Core& core);
+  explicit Directory(Messaging& messaging);
 
   Result<void> listen(std::string_view address) { return unix_listener_->listen(address); }
   Result<void> expose(std::string_view name, StrongRefPtr strong_ref, Protocol offered);
@@ -104,6 +102,20 @@ class Directory final : public Mailbox {
   std::map<ExportKey, Exportable> exports_;
   std::map<HeldKey, Held> held_;
   std::uint64_t last_held_ = 0;
+};
+
+/// A node's one directory, which is made when it is first needed.
+class LazyDirectory {
+ public:
+  explicit LazyDirectory(Messaging& messaging) : messaging_(messaging) {}
+
+  /// `closed` after the node's shutdown.
+  Result<std::shared_ptr<Directory>> get();
+
+ private:
+  Messaging& messaging_;
+  std::mutex mutex_;
+  std::weak_ptr<Directory> directory_;
 };
 
 }  // namespace baton::detail

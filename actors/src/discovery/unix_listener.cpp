@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/call.hpp"
 #include "actors/src/discovery/export_handle.hpp"
 #include "transport/src/os/shut_down.hpp"
@@ -66,8 +65,8 @@ UniqueFunction<void()> UnixListener::later(Step step, std::uint64_t id) {
 Result<void> UnixListener::open(std::string_view address) {
   if (closed_) return shut_down();
   const auto id = ++last_id_;
-  auto listener = BATON_TRY(Listener::open(address, core_.options().trusted_users));
-  auto watch = BATON_TRY(core_.service().watch(listener.fd(), later(&UnixListener::accept, id)));
+  auto listener = BATON_TRY(Listener::open(address, runtime_.options().trusted_users));
+  auto watch = BATON_TRY(runtime_.service().watch(listener.fd(), later(&UnixListener::accept, id)));
   listening_.emplace(id, Listening{.listener = std::move(listener), .watch = std::move(watch)});
   return {};
 }
@@ -90,7 +89,7 @@ void UnixListener::accept(std::uint64_t listening) {
   }
   // Those who are left have had their event.
   at.resuming = true;
-  core_.timers().after(pause, later(&UnixListener::resume, listening));
+  runtime_.timers().after(pause, later(&UnixListener::resume, listening));
 }
 
 void UnixListener::resume(std::uint64_t listening) {
@@ -102,15 +101,15 @@ void UnixListener::receive(Socket socket) {
   if (answer(socket)) return;
   if (callers_.size() == kMaxCallers) dismiss(callers_.begin()->first);
   const auto id = ++last_id_;
-  auto watch = core_.service().watch(socket.fd(), later(&UnixListener::hear, id));
+  auto watch = runtime_.service().watch(socket.fd(), later(&UnixListener::hear, id));
   if (watch.is_err()) return refusals_.add(watch.error());
-  const auto deadline = core_.timers().after(kCallerPatience, later(&UnixListener::dismiss, id));
+  const auto deadline = runtime_.timers().after(kCallerPatience, later(&UnixListener::dismiss, id));
   callers_.emplace(
       id, Caller{.socket = std::move(socket), .watch = *std::move(watch), .deadline = deadline});
 }
 
 bool UnixListener::answer(const Socket& socket) {
-  const auto answered = answer_call(*core_.transport().self(), socket);
+  const auto answered = answer_call(*runtime_.transport().self(), socket);
   if (answered.is_ok()) return *answered;
   if (answered.error().kind() != ErrorKind::closed) refusals_.add(answered.error());
   return true;
@@ -122,7 +121,7 @@ void UnixListener::hear(std::uint64_t caller) {
 }
 
 void UnixListener::dismiss(std::uint64_t caller) {
-  if (const auto gone = callers_.extract(caller)) core_.timers().cancel(gone.mapped().deadline);
+  if (const auto gone = callers_.extract(caller)) runtime_.timers().cancel(gone.mapped().deadline);
 }
 
 }  // namespace baton::detail

@@ -9,7 +9,8 @@
 #include <string_view>
 #include <vector>
 
-#include "actors/src/runtime/refusal_log.hpp"
+#include "actors/src/runtime/log.hpp"
+#include "actors/src/runtime/runtime.hpp"
 #include "actors/src/runtime/service_thread.hpp"
 #include "actors/src/runtime/timers.hpp"
 #include "transport/src/peer/address.hpp"
@@ -25,7 +26,7 @@ class UnixListener : public std::enable_shared_from_this<UnixListener> {
   static constexpr std::size_t kMaxCallers = 32;
   static constexpr std::chrono::seconds kCallerPatience{1};
 
-  explicit UnixListener(Core& core) : core_(core) {}
+  explicit UnixListener(Runtime& runtime) : runtime_(runtime) {}
 
   Result<void> listen(std::string_view address);
   /// Where an importer can call: at a name that only this node uses, then at its socket files.
@@ -60,13 +61,13 @@ class UnixListener : public std::enable_shared_from_this<UnixListener> {
   void hear(std::uint64_t caller);
   void dismiss(std::uint64_t caller);
 
-  Core& core_;
+  Runtime& runtime_;
   std::mutex mutex_;
   std::map<std::uint64_t, Listening> listening_;
   std::map<std::uint64_t, Caller> callers_;  // Oldest first.
   std::uint64_t last_id_ = 0;
   std::string private_address_;
-  RefusalLog refusals_{core_};
+  RefusalLog refusals_ = runtime_.make_refusal_log();
   bool closed_ = false;
 };
 

@@ -5,8 +5,8 @@
 #include <map>
 #include <set>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/gpu/block_storage.hpp"
+#include "actors/src/gpu/gpus.hpp"
 #include "actors/src/gpu/slab_pool.hpp"
 #include "gpu/src/completions.hpp"
 #include "gpu/src/copy.hpp"
@@ -20,6 +20,16 @@ namespace {
 /// What one message keeps between attempts.
 struct SendProgress final : GpuWait {
   [[nodiscard]] bool is_pending() override { return pending; }
+  [[nodiscard]] Error not_ready_error() const override {
+    if (copies.empty()) {
+      return {
+          ErrorKind::full,
+          "the message's GPU tensors are not ready to leave: try again, or use tell, which waits"};
+    }
+    // Trying again would begin the copy again.
+    return {ErrorKind::would_block,
+            "a GPU tensor of the message has to be copied first: use tell, which waits for that"};
+  }
 
   std::shared_ptr<Fence> fence = std::make_shared<Fence>();
   bool is_watched = false;
@@ -36,7 +46,8 @@ Error not_yet() { return {ErrorKind::full, "the GPU has not finished with the me
 /// Decides, for each device storage of a message, what is lent in its place.
 class LoanChooser {
  public:
-  LoanChooser(const GpuSend& gpu_send, SendProgress& progress) : send_(gpu_send), progress_(progress) {}
+  LoanChooser(const GpuSend& gpu_send, SendProgress& progress)
+      : send_(gpu_send), progress_(progress) {}
 
   Result<Lent::Parts> parts_of(std::size_t index, const OutTable::Entry& entry) {
     auto& storage = *GpuStorage::from(entry.storage);
@@ -74,8 +85,9 @@ class LoanChooser {
     visible_gpus.ask();
     BATON_CRASH_POINT(slab_gpus_asked);
     // Every asker wakes the peer, since the first may have died or been stopped just here.
-    if (!std::exchange(progress_.has_woken_peer, true)) static_cast<void>(send_.peer.send_wake_packet());
-    send_.core.transport().retry_soon();
+    if (!std::exchange(progress_.has_woken_peer, true))
+      static_cast<void>(send_.peer.send_wake_packet());
+    send_.gpus.transport().retry_soon();
     progress_.pending = true;
     return not_yet();
   }
@@ -89,7 +101,7 @@ class LoanChooser {
   }
 
   Result<StorageRef> token(std::shared_ptr<const void> to_keep) const {
-    return send_.core.transport().ledger().enter(
+    return send_.gpus.transport().ledger().enter(
         nullptr, 0, 0, [kept = std::move(to_keep)](Ledger::Fate fate) mutable {
           if (!kept) return;
           if (fate == Ledger::Fate::abandoned) return keep_for_good(std::move(kept));
@@ -99,7 +111,7 @@ class LoanChooser {
 
   /// Into the node's pool on the same GPU if the peer can map that, or else into pinned memory.
   Result<StorageRef> start_copy(GpuStorage& source, const Gpu& gpu) {
-    Gpus& gpus = send_.core.gpus();
+    Gpus& gpus = send_.gpus;
     auto pool = BATON_TRY(gpus.pool(gpu.device));
     const bool stages = !BATON_TRY(peer_can_map(pool->kind(), gpu.uuid));
     if (stages) pool = BATON_TRY(gpus.pool(cpu()));
@@ -113,14 +125,14 @@ class LoanChooser {
     BATON_TRY(copy_storage(source, *copy, stream));
     progress_.fence->add(stream);
     progress_.is_watched = false;
-    send_.core.transport().count_copy(source.size(),
+    send_.gpus.transport().count_copy(source.size(),
                                       stages ? CopyReason::staged : CopyReason::foreign);
-    if (stages) send_.core.transport().count_staged(source.size());
+    if (stages) send_.gpus.transport().count_staged(source.size());
     return copy;
   }
 
   [[nodiscard]] Error no_room(std::uint64_t bytes) const {
-    if (!send_.is_reply) send_.core.transport().retry_soon();
+    if (!send_.is_reply) send_.gpus.transport().retry_soon();
     return {
         send_.is_reply ? ErrorKind::exhausted : ErrorKind::full,
         fmt::format("no room for a copy of {} of a GPU tensor: drop tensors or raise pool_bytes",
@@ -158,34 +170,15 @@ SendProgress& progress_of(Envelope& envelope, const OutTable& table) {
   return made;
 }
 
-Result<void> await_fence(Core& core, SendProgress& progress) {
+Result<void> await_fence(const Gpus& gpus, SendProgress& progress) {
   if (BATON_TRY(progress.fence->is_passed())) return {};
   progress.pending = true;
   if (std::exchange(progress.is_watched, true)) return not_yet();
-  after_fence(progress.fence, [weak = core.weak_from_this()](bool /*passed*/) {
-    const auto node = weak.lock();
-    if (!node) return;
-    // Sending runs users' codecs and may wait for the completion thread, which this is.
-    node->timers().soon([&remotes = node->remotes()] {
-      remotes.flush();
-      remotes.notify_room();
-    });
-  });
+  after_fence(progress.fence, [resume = gpus.on_work_done](bool /*passed*/) { resume(); });
   return not_yet();
 }
 
 }  // namespace
-
-Error not_ready_to_leave(const Envelope& envelope) {
-  if (static_cast<const SendProgress&>(*envelope.gpu_wait).copies.empty()) {
-    return {
-        ErrorKind::full,
-        "the message's GPU tensors are not ready to leave: try again, or use tell, which waits"};
-  }
-  // Trying again would begin the copy again.
-  return {ErrorKind::would_block,
-          "a GPU tensor of the message has to be copied first: use tell, which waits for that"};
-}
 
 Result<void> GpuSend::clear(OutFrame& frame) {
   auto& entries = frame.table().storages;
@@ -202,7 +195,7 @@ Result<void> GpuSend::clear(OutFrame& frame) {
     if (!entries[index].storage->is_device_storage()) continue;
     placed.emplace_back(index, BATON_TRY(chooser.parts_of(index, entries[index])));
   }
-  BATON_TRY(await_fence(core, progress));
+  BATON_TRY(await_fence(gpus, progress));
 
   auto places = frame.root().initPlaces(static_cast<unsigned>(placed.size()));
   for (unsigned next = 0; auto& [index, parts] : placed) {

@@ -7,12 +7,9 @@
 
 namespace baton::detail {
 
-class Core;
+class Gpus;
 class OutFrame;
 class Peer;
-
-/// For a send that may not wait, of an envelope that awaits the GPU.
-Error not_ready_to_leave(const Envelope& envelope);
 
 /// A message with GPU tensors, on one attempt to send it to `peer`.
 struct GpuSend {
@@ -21,7 +18,7 @@ struct GpuSend {
   /// has had to start: the envelope's GPU wait follows that, and the node is told when it ends.
   Result<void> clear(OutFrame& frame);
 
-  Core& core;
+  Gpus& gpus;
   Peer& peer;
   Envelope& envelope;
   bool is_reply;

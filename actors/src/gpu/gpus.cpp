@@ -3,8 +3,8 @@
 #include "actors/src/gpu/slab_pool.hpp"
 #include "baton/detail/thread.hpp"
 #include "baton/gpu/stream.hpp"
-#include "transport/src/os/shut_down.hpp"
 #include "transport/src/ledger/transport.hpp"
+#include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail {
 namespace {
@@ -82,8 +82,8 @@ void Gpus::list_visible_gpus() {
   if (const auto cuda = Driver::load()) {
     for (std::size_t index = 0; const Gpu& gpu : (*cuda)->gpus()) {
       visible_gpus.enter(index++, gpu.uuid,
-                   (gpu.has_virtual_memory ? bit_of(SlabKind::virtual_memory) : 0) |
-                       (gpu.has_classic_ipc ? bit_of(SlabKind::classic) : 0));
+                         (gpu.has_virtual_memory ? bit_of(SlabKind::virtual_memory) : 0) |
+                             (gpu.has_classic_ipc ? bit_of(SlabKind::classic) : 0));
     }
   }
   visible_gpus.complete();

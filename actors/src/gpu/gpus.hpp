@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -26,6 +27,8 @@ class Gpus {
   Gpus(std::shared_ptr<Transport> transport, GpuOptions options) noexcept
       : transport_(std::move(transport)), options_(options) {}
 
+  [[nodiscard]] Transport& transport() const noexcept { return *transport_; }
+
   /// The pool on a GPU, or for `cpu()` the pinned one. Fails as `Gpu::open` does.
   Result<std::shared_ptr<SlabPool>> pool(Device device);
   /// Those that there are, or none while one is being made, for which the driver may take long.
@@ -39,6 +42,10 @@ class Gpus {
 
   /// Call after the transport has closed.
   void close();
+
+  /// Called on the completion thread when a message may have stopped waiting for the GPU. It may
+  /// outlast the node.
+  std::function<void()> on_work_done;
 
  private:
   Result<std::shared_ptr<SlabPool>> make_pool(Device device);

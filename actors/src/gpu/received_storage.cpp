@@ -87,7 +87,7 @@ Result<void> wrap_gpu_blocks(InFrame& frame, Transport& transport) {
     if (place.getLoan() >= storages.size()) return malformed("a place is of no loan");
     StorageRef& storage = storages[place.getLoan()];
     auto received = std::make_unique<ReceivedStorage>(BATON_TRY(read_place(place, storage)),
-                                             transport.shared_from_this());
+                                                      transport.shared_from_this());
     storage = StorageRef(*received.release());
   }
   return {};

@@ -7,8 +7,8 @@
 
 #include "actors/src/gpu/block_storage.hpp"
 #include "gpu/src/completions.hpp"
-#include "transport/src/os/crash_point.hpp"
 #include "transport/src/ledger/transport.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
 namespace {

@@ -6,9 +6,9 @@
 #include <string>
 
 #include "gpu/src/segment.hpp"
+#include "transport/src/memory/slab.hpp"
 #include "transport/src/memory/visible_gpus.hpp"
 #include "transport/src/os/shared_memory.hpp"
-#include "transport/src/memory/slab.hpp"
 
 namespace baton::detail {
 

@@ -7,14 +7,13 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/memory/pools.hpp"
 
 namespace baton::detail {
 namespace {
 
-double seconds_since(Core& core, Deadline since) {
-  return std::chrono::duration<double>(core.timers().now() - since).count();
+double seconds_since(Runtime& runtime, Deadline since) {
+  return std::chrono::duration<double>(runtime.timers().now() - since).count();
 }
 
 Deadline later_by(Deadline time, Timeout length) {
@@ -36,22 +35,22 @@ Deadline Hangs::first_look(const ListedWait& wait) const {
   const bool may_be_relieved =
       !is_thread(wait.party) && wait.kind != Wait::Kind::memory && wait.kind != Wait::Kind::item;
   // Timers would move a manual clock, so such a node looks once, when nothing else can run.
-  if (core_.scheduler().is_manual()) return may_be_relieved ? wait.since : kNever;
-  if (wait.kind == Wait::Kind::memory) return wait.since + kLongForMemory;
+  if (runtime_.scheduler().is_manual()) return may_be_relieved ? wait.since : kNever;
+  if (wait.kind == Wait::Kind::memory) return wait.since + Pools::kLongWait;
   if (wait.kind == Wait::Kind::item && own_channel(wait) == nullptr) return kNever;
   if (!may_be_relieved) {
     // Early, because the timer outlasts a short wait, and the node should soon be left to sleep.
-    const Timeout stall_after = core_.options().stall_after;
+    const Timeout stall_after = runtime_.options().stall_after;
     return stall_after.is_never() ? kNever : wait.since + (stall_after.length() / 4);
   }
   return wait.since + (wait.kind == Wait::Kind::room ? patience_.load() : kPatienceForReplies);
 }
 
 Deadline Hangs::next_look(const ListedWait& wait, Deadline now) const {
-  if (core_.scheduler().is_manual()) return kNever;
-  if (wait.kind == Wait::Kind::memory) return now + kLongForMemory;
+  if (runtime_.scheduler().is_manual()) return kNever;
+  if (wait.kind == Wait::Kind::memory) return now + Pools::kLongWait;
   const auto age = now - wait.since;
-  const auto stalls_at = later_by(wait.since, core_.options().stall_after);
+  const auto stalls_at = later_by(wait.since, runtime_.options().stall_after);
   const auto next = now < stalls_at ? std::min(now + age, stalls_at) : now + age;
   if (wait.kind == Wait::Kind::room || age < Wait::kSettled) return next;
   // The other senders of a channel may take a while to drop theirs.
@@ -76,30 +75,31 @@ void Hangs::examine(const std::vector<ListedWait>& waits) {
 void Hangs::examine_allocation(const ListedWait& wait) {
   // While others get their blocks it is only back-pressure, unless this one never does.
   constexpr std::chrono::seconds kStarved{30};
-  const auto now = core_.timers().now();
-  if (now - core_.waits().last_allocated() < kLongForMemory && now - wait.since < kStarved) return;
-  if (core_.waits().is_reported(wait.party, wait.id) || !may_report_pool()) return;
+  const auto now = runtime_.timers().now();
+  if (now - messaging_.waits.last_allocated() < Pools::kLongWait && now - wait.since < kStarved)
+    return;
+  if (messaging_.waits.is_reported(wait.party, wait.id) || !pools_.may_report()) return;
   std::size_t others = 0;
-  for (const ListedWait& each : core_.waits().of_kind(Wait::Kind::memory)) {
+  for (const ListedWait& each : messaging_.waits.of_kind(Wait::Kind::memory)) {
     const Allocation& wanted = each.allocation;
     if (wanted.device != wait.allocation.device || wanted.in_slab != wait.allocation.in_slab)
       continue;
-    core_.waits().mark_reported(each.party, each.id);
+    messaging_.waits.mark_reported(each.party, each.id);
     if (each.id != wait.id) ++others;
   }
-  core_.log(LogLevel::warning,
-            fmt::format("the pool is full: {} has waited {:.0f} s for {}{}: {}",
-                        describe_waiter(wait.party), seconds_since(core_, wait.since),
-                        describe_shortage(core_, wait.allocation),
-                        others == 0 ? "" : fmt::format(", as do {} more", others),
-                        describe_holders(core_, wait.allocation)));
+  runtime_.log(
+      LogLevel::warning,
+      fmt::format("the pool is full: {} has waited {:.0f} s for {}", describe_waiter(wait.party),
+                  seconds_since(runtime_, wait.since),
+                  pools_.describe_shortage_and_holders(
+                      wait.allocation, others == 0 ? "" : fmt::format(", as do {} more", others))));
 }
 
 void Hangs::examine_receive(const ListedWait& wait) {
-  if (core_.timers().now() < later_by(wait.since, core_.options().stall_after)) return;
+  if (runtime_.timers().now() < later_by(wait.since, runtime_.options().stall_after)) return;
   channels::Queue* queue = own_channel(wait);
-  if (queue->is_referenced_elsewhere() || core_.other_hosts().bridge_count() != 0) return;
-  for (const auto& mailbox : core_.registry().all()) {
+  if (queue->is_referenced_elsewhere() || other_hosts_.bridge_count() != 0) return;
+  for (const auto& mailbox : messaging_.registry.all()) {
     const auto* actor = dynamic_cast<const Actor*>(mailbox.get());
     if (actor == nullptr || actor->profile().id.number == wait.party) continue;
     if (actor->activity().read().in_handler) return;
@@ -109,12 +109,12 @@ void Hangs::examine_receive(const ListedWait& wait) {
   if (!is_news(queue->profile().id)) return;
   const auto remedy = keepers.empty() ? ": close or drop the one that was made with it"
                                       : ", and one is held by " + keepers.front()->description;
-  core_.log(
+  runtime_.log(
       LogLevel::warning,
       fmt::format("likely deadlock: {} has waited {:.3g} s for an item from a {} that it "
                   "made, and no other process has a sender. It ends only when every sender is "
                   "gone{}",
-                  describe_waiter(wait.party), seconds_since(core_, wait.since),
+                  describe_waiter(wait.party), seconds_since(runtime_, wait.since),
                   queue->profile().name, remedy));
 }
 
@@ -124,20 +124,10 @@ bool Hangs::is_news(ActorId subject, ActorId other) {
   return reported_.emplace(subject, other).second;
 }
 
-bool Hangs::may_report_pool() {
-  constexpr std::chrono::seconds kLongestPause{600};
-  const auto quiet_for = core_.timers().now() - pool_reported_at_;
-  if (quiet_for < pool_pause_) return false;
-  const bool is_repeated = quiet_for < 4 * pool_pause_;
-  pool_pause_ = is_repeated ? std::min(2 * pool_pause_, kLongestPause) : kLongForMemory;
-  pool_reported_at_ += quiet_for;
-  return true;
-}
-
 std::string Hangs::describe_waiter(Party party) {
-  const auto actor = core_.registry().find(party);
+  const auto actor = messaging_.registry.find(party);
   return describe_member({.name = actor ? actor->profile().name : "",
-                          .pid = core_.transport().self()->pid(),
+                          .pid = runtime_.transport().self()->pid(),
                           .role = actor ? Hop::Role::actor : Hop::Role::thread});
 }
 

@@ -6,7 +6,7 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/hangs/hangs.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
 #include "actors/src/memory/pools.hpp"
 #include "baton/future.hpp"
@@ -19,8 +19,8 @@ constexpr std::size_t kLongestCycle = 1024;
 /// So many messages have piled up in a cycle that it may never stop making them.
 constexpr std::size_t kAlarmingBacklog = std::size_t{1} << 22;
 
-Hop hop_of(Core& core, Party party, Hop::Role role, std::string name) {
-  const Peer& self = *core.transport().self();
+Hop hop_of(Runtime& runtime, Party party, Hop::Role role, std::string name) {
+  const Peer& self = *runtime.transport().self();
   return {.id = {self.id(), party}, .name = std::move(name), .pid = self.pid(), .role = role};
 }
 
@@ -70,7 +70,7 @@ bool is_needed_by(Actor& actor, const std::vector<Hop>& path) {
 
 Hop hop_of_actor(Actor& actor, const std::vector<ListedWait>& waits, const std::vector<Hop>& path) {
   auto hop =
-      hop_of(actor.core(), actor.profile().id.number, Hop::Role::actor, actor.profile().name);
+      hop_of(actor.runtime(), actor.profile().id.number, Hop::Role::actor, actor.profile().name);
   const auto activity = actor.activity().read();
   hop.handler_age = activity.age.count();
   hop.is_needed = is_needed_by(actor, path);
@@ -83,8 +83,8 @@ Hop hop_of_actor(Actor& actor, const std::vector<ListedWait>& waits, const std::
   return hop;
 }
 
-Hop with_wait(Core& core, Hop hop, const ListedWait& wait) {
-  hop.wait_age = (core.timers().now() - wait.since).count();
+Hop with_wait(Runtime& runtime, Hop hop, const ListedWait& wait) {
+  hop.wait_age = (runtime.timers().now() - wait.since).count();
   hop.wait = wait.id;
   hop.kind = wait.kind;
   hop.lets_others_run = wait.blocks == Blocks::coroutine;
@@ -104,15 +104,15 @@ Cycle close_at_start(std::vector<Hop> path, const Hop& start) {
 
 /// For a probe that has come to an actor whose pool is full, perhaps of messages that the first
 /// member has yet to take. That member looks for itself. Empty if it is known to hold too little.
-Cycle close_through_pool(Core& core, std::vector<Hop> path, const Hop& last,
+Cycle close_through_pool(Pools& pools, std::vector<Hop> path, const Hop& last,
                          const ListedWait& wait) {
   if (path.front().id == last.id) return {};
-  path.push_back(with_wait(core, last, wait));
+  path.push_back(with_wait(pools.runtime(), last, wait));
   path.back().intake = Hop::Intake::none;
   path.back().is_needed = false;
   // Until then no bound gives way, so the ledger need not be read.
   if (age_of(path) < Wait::kSettled) return path;
-  return is_main_holder(core, wait.allocation, path.front().id.node) ? path : Cycle();
+  return pools.is_main_holder(wait.allocation, path.front().id.node) ? path : Cycle();
 }
 
 }  // namespace
@@ -134,8 +134,9 @@ class Probes::Answer {
 /// Takes the reply to a probe that one member has sent on.
 class Probes::Branch final : public ReplyPort {
  public:
-  Branch(Core& core, std::size_t member, const Hop& hop, AnswerPtr onward)
-      : core_(core.shared_from_this()),
+  Branch(Probes& probes, std::size_t member, const Hop& hop, AnswerPtr onward)
+      : runtime_(probes.runtime_.shared_from_this()),
+        probes_(probes),
         member_(member),
         id_(hop.id),
         wait_(hop.wait),
@@ -143,35 +144,34 @@ class Probes::Branch final : public ReplyPort {
 
   void answer(std::uint64_t /*request*/, EnvelopeOffer reply) override {
     auto found = open<Cycle>(*reply);
-    if (found.is_err() || member_ >= found->size() || core_->inherited()) return;
+    if (found.is_err() || member_ >= found->size() || runtime_->inherited()) return;
     if ((*found)[member_].id != id_ || (*found)[member_].wait != wait_) return;
-    core_->timers().soon(
-        [core = core_.get(), member = member_, onward = onward_, cycle = *std::move(found)] {
-          if (core->hangs().probes().act_on(cycle, member)) onward->give(cycle);
+    runtime_->timers().soon(
+        [&probes = probes_, member = member_, onward = onward_, cycle = *std::move(found)] {
+          if (probes.act_on(cycle, member)) onward->give(cycle);
         });
   }
   void fail(std::uint64_t /*request*/, Error /*error*/) override {}
 
  private:
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<Runtime> runtime_;
+  Probes& probes_;
   std::size_t member_;
   ActorId id_;
   std::uint64_t wait_;
   AnswerPtr onward_;
 };
 
-Probes::Probes(Core& core) : core_(core) {}
-
 void Probes::receive(std::shared_ptr<Mailbox> at, Command command) {
   if (!command.probe || command.probe->path.empty()) return;
-  core_.timers().soon([this, mailbox = std::move(at), probe = std::move(command.probe),
-                       reply = std::make_shared<Answer>(std::move(command.responder))] {
+  runtime_.timers().soon([this, mailbox = std::move(at), probe = std::move(command.probe),
+                          reply = std::make_shared<Answer>(std::move(command.responder))] {
     visit_mailbox(*mailbox, *probe, reply);
   });
 }
 
 void Probes::start(const ListedWait& wait) {
-  visit_party(wait.party, {.id = random_id(), .leases = core_.hangs().unused_receivers().of(wait)},
+  visit_party(wait.party, {.id = random_id(), .leases = messaging_.unused_receivers.of(wait)},
               std::make_shared<Answer>(Responder()));
 }
 
@@ -182,13 +182,14 @@ void Probes::visit_mailbox(Mailbox& mailbox, Probe probe, const AnswerPtr& answe
 
   auto* queue = dynamic_cast<channels::Queue*>(&mailbox);
   const auto role = queue != nullptr ? Hop::Role::channel : Hop::Role::forwarder;
-  auto hop = hop_of(core_, profile.id.number, role, profile.name);
+  auto hop = hop_of(runtime_, profile.id.number, role, profile.name);
   if (!is_first_visit(probe, hop.id)) return;
   if (const auto next = mailbox.destination()) {
     const Hop& sender = *sender_at_end(probe.path);
     hop.has_backlog = mailbox.traffic().queued != 0;
     if (queue == nullptr && hop.has_backlog && sender.role == Hop::Role::actor &&
-        (mailbox.bound_override() == nullptr || !mailbox.bound_override()->admits(tag_of(sender.id)))) {
+        (mailbox.bound_override() == nullptr ||
+         !mailbox.bound_override()->admits(tag_of(sender.id)))) {
       hop.intake = Hop::Intake::unadmitted;
     }
     return follow({{std::move(hop), next->target()}}, probe, answer);
@@ -202,17 +203,17 @@ void Probes::visit_mailbox(Mailbox& mailbox, Probe probe, const AnswerPtr& answe
 }
 
 void Probes::visit_party(Party party, Probe probe, const AnswerPtr& answer) {
-  const auto waits = core_.waits().of(party);
+  const auto waits = messaging_.waits.of(party);
   if (waits.empty()) return;
   party = waits.front().party;
   const auto actor = actor_of(party);
   if (!actor && !is_thread(party)) return;
 
-  auto hop =
-      actor ? hop_of_actor(*actor, waits, probe.path) : hop_of(core_, party, Hop::Role::thread, "");
+  auto hop = actor ? hop_of_actor(*actor, waits, probe.path)
+                   : hop_of(runtime_, party, Hop::Role::thread, "");
   const auto for_memory = std::ranges::find(waits, Wait::Kind::memory, &ListedWait::kind);
   if (actor && !probe.path.empty() && for_memory != waits.end()) {
-    return answer->give(close_through_pool(core_, std::move(probe.path), hop, *for_memory));
+    return answer->give(close_through_pool(pools_, std::move(probe.path), hop, *for_memory));
   }
   if (hop.intake == Hop::Intake::flowing) return;
   if (!probe.path.empty() && probe.path.front().id == hop.id) {
@@ -224,7 +225,7 @@ void Probes::visit_party(Party party, Probe probe, const AnswerPtr& answer) {
   const bool is_in_handler = hop.intake == Hop::Intake::none;
   for (const ListedWait& wait : waits) {
     if (is_in_handler != is_of_handler(wait) || !is_edge(wait, actor.get())) continue;
-    edges.push_back({with_wait(core_, hop, wait), wait.target});
+    edges.push_back({with_wait(runtime_, hop, wait), wait.target});
   }
   follow(std::move(edges), probe, answer);
 }
@@ -238,7 +239,7 @@ void Probes::follow(std::vector<Edge> edges, const Probe& probe, const AnswerPtr
   for (auto& [hop, to] : edges) {
     if (to->has_ended()) continue;
     hop.leaves_host = to->profile().is_imported();
-    auto branch = std::make_shared<Branch>(core_, probe.path.size(), hop, answer);
+    auto branch = std::make_shared<Branch>(*this, probe.path.size(), hop, answer);
     auto onward = std::make_shared<Probe>(probe);
     onward->path.push_back(std::move(hop));
     to->obey({.order = Command::Order::trace,
@@ -255,7 +256,7 @@ bool Probes::is_first_visit(const Probe& probe, ActorId member) {
 }
 
 std::shared_ptr<Actor> Probes::actor_of(Party party) {
-  return std::dynamic_pointer_cast<Actor>(core_.registry().find(party));
+  return std::dynamic_pointer_cast<Actor>(messaging_.registry.find(party));
 }
 
 bool Probes::holds_mail_of_last(Cycle& cycle) {
@@ -283,20 +284,20 @@ bool Probes::act_on(Cycle cycle, std::size_t member) {
     }
     return true;
   }
-  const auto wait = core_.waits().find(hop.id.number, hop.wait);
-  if (!wait || (core_.timers().now() - wait->since).count() < hop.wait_age) return false;
+  const auto wait = messaging_.waits.find(hop.id.number, hop.wait);
+  if (!wait || (runtime_.timers().now() - wait->since).count() < hop.wait_age) return false;
   if (remedy.step == Remedy::Step::none) {
     if (!is_through_pool) report(cycle, member);  // The pool's owner logs that.
     return true;
   }
-  core_.hangs().expect_cycles();
+  hangs_.expect_cycles();
   relieve(cycle, member, remedy, *wait);
-  if (member == 0) core_.waits().renew(hop.id.number);  // One remedy may not be enough.
+  if (member == 0) messaging_.waits.renew(hop.id.number);  // One remedy may not be enough.
   return true;
 }
 
 void Probes::admit_to_forwarder(std::uint64_t number, ActorId sender) {
-  const auto forwarder = std::dynamic_pointer_cast<Forwarder>(core_.registry().find(number));
+  const auto forwarder = std::dynamic_pointer_cast<Forwarder>(messaging_.registry.find(number));
   if (!forwarder) return;
   forwarder->make_bound_override().admit(tag_of(sender));
   forwarder->wake();
@@ -323,27 +324,27 @@ void Probes::relieve(const Cycle& cycle, std::size_t member, Remedy remedy,
     awaited.notify_room();
   }
   actor->wake();
-  if (backlog >= kAlarmingBacklog && core_.hangs().is_news(hop.id)) {
-    core_.log(LogLevel::warning,
-              fmt::format("millions of messages from {} are piling up in a cycle of full "
-                          "mailboxes, whose bounds have to give way: send fewer at a time",
-                          describe_member(hop)));
+  if (backlog >= kAlarmingBacklog && hangs_.is_news(hop.id)) {
+    runtime_.log(LogLevel::warning,
+                 fmt::format("millions of messages from {} are piling up in a cycle of full "
+                             "mailboxes, whose bounds have to give way: send fewer at a time",
+                             describe_member(hop)));
   }
 }
 
 void Probes::report(const Cycle& cycle, std::size_t member) {
   const Hop& hop = cycle[member];
   const bool proved = is_proved(cycle);
-  if (age_of(cycle) < (proved ? Wait::kSettled : core_.options().stall_after.length())) return;
-  if (!core_.waits().mark_reported(hop.id.number, hop.wait)) return;
+  if (age_of(cycle) < (proved ? Wait::kSettled : runtime_.options().stall_after.length())) return;
+  if (!messaging_.waits.mark_reported(hop.id.number, hop.wait)) return;
   // A guess that was wrong would be wrong each time that a slow reader is waited for.
-  if (!proved && !core_.hangs().is_news(cycle[(member + 1) % cycle.size()].id, hop.id)) return;
+  if (!proved && !hangs_.is_news(cycle[(member + 1) % cycle.size()].id, hop.id)) return;
   const auto is_before_it_here = [&](const Hop& other) {
     return other.wait != 0 && other.id.node == hop.id.node && other.id < hop.id;
   };
   if (std::ranges::none_of(cycle, is_before_it_here)) ++deadlocks_;
   if (!is_reporter(cycle, member)) return;
-  core_.log(proved ? LogLevel::error : LogLevel::warning, describe_cycle(cycle, member));
+  runtime_.log(proved ? LogLevel::error : LogLevel::warning, describe_cycle(cycle, member));
 }
 
 }  // namespace baton::detail

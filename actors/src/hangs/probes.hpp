@@ -8,21 +8,15 @@
 #include <vector>
 
 #include "actors/src/hangs/cycle.hpp"
+#include "actors/src/mailbox/probe.hpp"
 #include "actors/src/mailbox/target.hpp"
 
 namespace baton::detail {
 
 class Actor;
+class Hangs;
+class Pools;
 class Mailbox;
-
-/// Follows waits from mailbox to mailbox, as Chandy, Misra and Haas's probes do.
-struct Probe {
-  std::uint64_t id = 0;
-  std::vector<Hop> path;
-  /// Of the receivers that the first member has been sent and has not used. Only it knows of them.
-  std::vector<ActorId> leases;
-};
-BATON_MESSAGE_NAMED(Probe, "baton.Probe", id, path, leases)
 
 /// Finds the cycles that a node's waits are in, across processes and hosts, and breaks or logs
 /// them.
@@ -31,7 +25,8 @@ BATON_MESSAGE_NAMED(Probe, "baton.Probe", id, path, leases)
 /// back, and on the answer's way each member whose wait still lasts does its part.
 class Probes {
  public:
-  explicit Probes(Core& core);
+  Probes(Messaging& messaging, Pools& pools, Hangs& hangs)
+      : messaging_(messaging), runtime_(messaging.runtime), pools_(pools), hangs_(hangs) {}
 
   /// Any thread may call this. The rest is done by the service thread.
   void receive(std::shared_ptr<Mailbox> at, Command command);
@@ -68,7 +63,10 @@ class Probes {
   void relieve(const Cycle& cycle, std::size_t member, Remedy remedy, const ListedWait& wait);
   void report(const Cycle& cycle, std::size_t member);
 
-  Core& core_;
+  Messaging& messaging_;
+  Runtime& runtime_;
+  Pools& pools_;
+  Hangs& hangs_;
   std::set<std::pair<std::uint64_t, ActorId>> visited_;
   std::atomic<std::uint64_t> deadlocks_{0};
 };

@@ -1,45 +1,42 @@
 #pragma once
 
-#include <chrono>
-#include <cstdint>
-#include <unordered_map>
+#include <atomic>
+#include <map>
+#include "baton/down.hpp"
+#include "baton/time.hpp"
 
 namespace baton::detail {
 
-class Core;
+class Remotes;
 class Target;
 
-/// Tells when one actor stalls: it has messages from this node, and finishes none. Checks are
+/// Tells when an actor stalls: it has messages from this node, and finishes none. Checks are
 /// counted, and not time, so that this node's own pause is not blamed on another.
-class StallCheck {
+class Stalls {
  public:
   /// How many checks in a row must find no progress for that to be a stall.
   static constexpr int kChecksPerStall = 4;
 
-  enum class Progress : std::uint8_t { idle, busy, stalled };
+  static Timeout interval_for(Timeout stall_after) {
+    return stall_after.is_never() ? stall_after : stall_after.length() / kChecksPerStall;
+  }
 
-  /// Call it every `interval` while `actor` has such messages, with a count that changes when it
-  /// finishes one. When a stall begins it logs that, and tells the monitors in this node.
-  Progress check(Target& actor, std::uint64_t finished, std::chrono::nanoseconds interval);
-  void note_idle() noexcept { checks_without_progress_ = 0; }
+  explicit Stalls(Remotes& remotes) : remotes_(remotes) {}
+
+  /// For `Messaging::stall_check`, which it sets again while any actor has such messages. When a
+  /// stall begins it logs that, and tells the monitors in this node.
+  void check();
+  [[nodiscard]] std::uint64_t count() const noexcept { return count_; }
 
  private:
-  std::uint64_t finished_at_check_ = 0;
-  int checks_without_progress_ = 0;
-};
-
-/// Checks the actors that run in this node, as each proxy checks its own. For the service thread.
-class LocalStalls {
- public:
-  struct Counts {
-    std::uint64_t occupied = 0;
-    std::uint64_t stalled = 0;  ///< Of those.
+  struct Progress {
+    std::uint64_t finished = 0;  // Changes when it finishes a message.
+    int checks_without = 0;
   };
 
-  Counts check(Core& core, std::chrono::nanoseconds interval);
-
- private:
-  std::unordered_map<std::uint64_t, StallCheck> occupied_;  // By number.
+  Remotes& remotes_;
+  std::map<ActorId, Progress> occupied_;
+  std::atomic<std::uint64_t> count_{0};
 };
 
 }  // namespace baton::detail

@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/hosts/staging.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 
 namespace baton::detail::hosts {
 namespace {
@@ -25,18 +24,18 @@ constexpr std::chrono::milliseconds kRoomRetry{2};
 
 void give_up(Target& to, Responder& asker, const Error& error) {
   if (asker) return asker.fail(error);
-  const bool is_channel = !to.profile().is_actor && !to.profile().on_worker;
+  const bool is_channel = to.profile().is_channel();
   if (is_channel && error.kind() == ErrorKind::closed) return;  // Its receiver has let go.
   if (is_channel) channels::report_lost_item(to, error);
   // The library's notices may well find their receiver gone.
   if (to.profile().counts_losses || error.kind() != ErrorKind::closed) {
-    to.core().losses().add(to.profile().name, error.message());
+    to.runtime().losses().add(to.profile().name, error.message());
   }
 }
 
-Bridge::Bridge(Parts parts) : parts_(std::move(parts)), deadlines_(core().timers(), false) {
+Bridge::Bridge(Parts parts) : Session(parts.node.runtime, false), parts_(std::move(parts)) {
   send_queue_.emplace([this](std::uint64_t flow, const StorageRef& storage) {
-    stage(core(), storage, [weak = weak_from_this(), flow](Result<StorageRef> staged) {
+    stage(node(), storage, [weak = std::weak_ptr(share()), flow](Result<StorageRef> staged) {
       const auto self = weak.lock();
       if (!self) return;
       self->post([&send_queue = self->send_queue_, flow, result = std::move(staged)]() mutable {
@@ -44,7 +43,7 @@ Bridge::Bridge(Parts parts) : parts_(std::move(parts)), deadlines_(core().timers
       });
     });
   });
-  receive_queue_.emplace(core(), *send_queue_);
+  receive_queue_.emplace(node().pools, *send_queue_);
 }
 
 Result<void> Bridge::open() {
@@ -55,16 +54,16 @@ Result<void> Bridge::open() {
 }
 
 UniqueFunction<void()> Bridge::later(void (Bridge::*step)()) {
-  return [weak = weak_from_this(), step] {
+  return [weak = std::weak_ptr(share()), step] {
     const auto self = weak.lock();
     if (self && !self->has_ended_) (*self.*step)();
   };
 }
 
 void Bridge::post(UniqueFunction<void()> call) {
-  if (core().inherited()) return;
+  if (runtime().inherited()) return;
   {
-    const std::scoped_lock lock(mutex_);
+    const std::scoped_lock lock(posted_mutex_);
     if (has_ended_) return;
     posted_.push_back(std::move(call));
     if (std::exchange(will_pump_, true)) return;
@@ -74,26 +73,21 @@ void Bridge::post(UniqueFunction<void()> call) {
 
 Result<BridgeFramePtr> Bridge::pack(Envelope& envelope) const {
   auto outgoing = std::make_unique<BridgeFrame>();
-  BATON_TRY(outgoing->pack(core(), envelope, peer().pool_bytes));
+  BATON_TRY(outgoing->pack(runtime(), envelope, peer().pool_bytes));
   return outgoing;
 }
 
-void Bridge::answer(std::uint64_t request, EnvelopeOffer reply) {
-  if (core().inherited()) return;
-  if (reply->failure && has_ended_) return fail(request, *reply->failure);
-  auto packed = pack(*reply);
-  if (packed.is_err()) return fail(request, packed.error().context("cannot reply"));
-  write_reply((*packed)->frame, request, *reply);
-  post([this, outgoing = *std::move(packed)] { send(*outgoing); });
+Result<void> Bridge::send_reply(std::uint64_t request, EnvelopeOffer reply) {
+  auto packed = BATON_TRY(pack(*reply));
+  write_reply(packed->frame, request, *reply);
+  post([this, outgoing = std::move(packed)] { send(*outgoing); });
+  return {};
 }
 
-void Bridge::fail(std::uint64_t request, Error error) {
-  if (has_ended_) return core().unread_failures().report_asker_gone(error);
-  post([this, request, why = std::move(error)] {
+void Bridge::post_frame(Describe describe) {
+  post([this, write = std::move(describe)] {
     OutFrame frame;
-    auto failure = frame.root().initFailure();
-    failure.setRequest(request);
-    write_error(failure, why);
+    write(frame);
     send_queue_->add(frame);
   });
 }
@@ -101,30 +95,18 @@ void Bridge::fail(std::uint64_t request, Error error) {
 void Bridge::send(BridgeFrame& outgoing, std::uint64_t to) {
   auto& root = outgoing.frame.root();
   if (outgoing.responder) {
-    const auto request = ++last_request_;
-    root.isMessage() ? root.getMessage().setRequest(request) : root.getOrder().setRequest(request);
-    if (const auto& deadline = outgoing.responder.deadline(); deadline && root.isMessage()) {
-      write_deadline(outgoing.frame, *deadline);
+    if (root.isMessage()) {
+      AskDeadline* const deadline = outgoing.responder.deadline().get();
+      pass_on_shortenings(deadline, write_deadline(outgoing.frame, deadline));
     }
-    requests_[request] = {std::move(outgoing.responder), refs_.imported(to)};
+    const std::scoped_lock lock(mutex_);
+    const auto request = next_request();
+    root.isMessage() ? root.getMessage().setRequest(request) : root.getOrder().setRequest(request);
+    add_request(
+        {.responder = std::move(outgoing.responder), .number = to, .to = refs_.imported(to)});
   }
   refs_.export_refs(outgoing.frame);
   send_queue_->add(outgoing.frame, std::move(outgoing.extents), to);
-}
-
-void Bridge::write_deadline(OutFrame& frame, AskDeadline& deadline) {
-  const auto stated = deadlines_.state(deadline);
-  deadlines_.add_to(frame, stated);
-  if (stated.number == 0) return;
-  deadline.on_shortened(stated.time, [weak = weak_from_this(), stated](Deadline time) {
-    const auto self = weak.lock();
-    if (!self) return;
-    self->post([bridge = self.get(), time, stated] {
-      OutFrame news;
-      bridge->deadlines_.write_news(news, {time, stated.number});
-      bridge->send_queue_->add(news);
-    });
-  });
 }
 
 void Bridge::pump() {
@@ -141,7 +123,7 @@ void Bridge::pump() {
 }
 
 void Bridge::run_posted() {
-  std::unique_lock lock(mutex_);
+  std::unique_lock lock(posted_mutex_);
   will_pump_ = false;
   auto posted = std::exchange(posted_, {});
   lock.unlock();
@@ -170,7 +152,7 @@ void Bridge::retry() {
 }
 
 std::chrono::nanoseconds Bridge::beat_interval() const {
-  return std::min(core().options().hosts.lost_after.length(), peer().lost_after) /
+  return std::min(runtime().options().hosts.lost_after.length(), peer().lost_after) /
          kBeatsPerDeadline;
 }
 
@@ -180,7 +162,7 @@ void Bridge::beat() {
   if (has_ended_) return;
   const auto now = Clock::now();
   if (std::exchange(read_at_beat_, reader_.bytes_read()) != reader_.bytes_read()) heard_at_ = now;
-  const std::chrono::duration<double> limit = core().options().hosts.lost_after.length();
+  const std::chrono::duration<double> limit = runtime().options().hosts.lost_after.length();
   if (now - heard_at_ >= limit) {
     return lose({ErrorKind::timed_out, fmt::format("it was silent for {:g} s", limit.count())});
   }
@@ -206,8 +188,8 @@ void Bridge::linger() {
       std::exchange(progress_at_linger_, send_queue_->progress()) != send_queue_->progress();
   still_for_ = has_moved ? std::chrono::seconds(0) : still_for_ + kLastWrite;
   // A host takes tensors only when its pool has room, so a slow handler there holds them up.
-  const bool is_patient = send_queue_->has_transfers() && !core().is_hurried() &&
-                          still_for_ < core().options().stop_timeout.length();
+  const bool is_patient = send_queue_->has_transfers() && !runtime().is_hurried() &&
+                          still_for_ < runtime().options().stop_timeout.length();
   if (!has_moved && !is_patient) return lose({ErrorKind::timed_out, ""});
   network().timers().after(kLastWrite, later(&Bridge::linger));
 }
@@ -215,13 +197,13 @@ void Bridge::linger() {
 void Bridge::lose(const Error& error) {
   if (progress_at_linger_) {
     if (send_queue_->has_transfers()) {
-      core().log(LogLevel::warning,
-                 "shut down with tensors that the node at " + parts_.where + " had not taken");
+      runtime().log(LogLevel::warning,
+                    "shut down with tensors that the node at " + parts_.where + " had not taken");
     }
     return end("this node has shut down");
   }
   const auto why = fmt::format("lost the node at {}: {}", parts_.where, error.message());
-  if (!has_heard_goodbye_) core().log(LogLevel::warning, why);
+  if (!has_heard_goodbye_) runtime().log(LogLevel::warning, why);
   end(why);
 }
 
@@ -237,16 +219,20 @@ void Bridge::end(const std::string& why) {
     if (is_lost) imported.report_untaken();
   });
   {
-    std::unique_lock lock(mutex_);
+    decltype(posted_) unsent;  // Dropped unlocked.
+    const std::scoped_lock lock(posted_mutex_);
     has_ended_ = true;
-    const auto unsent = std::exchange(posted_, {});
-    lock.unlock();
+    unsent.swap(posted_);
   }
   std::exchange(parts_.on_end, {})(*this);
   parts_.stream.reset();
   receive_queue_.reset();
   send_queue_.reset();
-  for (auto& [number, request] : std::exchange(requests_, {})) {
+  std::unique_lock lock(mutex_);
+  auto asked = take_requests();
+  lock.unlock();
+  for (Request& request : asked) {
+    if (!request.responder) continue;
     const bool is_lost = !request.to->has_ended();
     request.responder.fail(is_lost ? request.to->refusal() : Error(ErrorKind::closed, why));
   }

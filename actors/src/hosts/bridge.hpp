@@ -8,25 +8,24 @@
 #include <unordered_map>
 #include <vector>
 
-#include "actors/src/wire/wire_deadlines.hpp"
 #include "actors/src/hosts/greeting.hpp"
-#include "actors/src/hosts/receive_queue.hpp"
 #include "actors/src/hosts/network_thread.hpp"
+#include "actors/src/hosts/node_parts.hpp"
+#include "actors/src/hosts/receive_queue.hpp"
 #include "actors/src/hosts/record_reader.hpp"
 #include "actors/src/hosts/ref_table.hpp"
+#include "actors/src/wire/session.hpp"
 
 namespace baton::detail::hosts {
 
-/// The actors' protocol over one connection to another host, as `Connection` is over a link.
+/// A session over one TLS connection to another host.
 ///
 /// Any thread encodes its own message and posts it. The network thread does the rest, in the order
 /// of posting, which puts credit before the reply and a `Down` after the last message.
-class Bridge final : public ReplyPort,
-                     private RecordReader::Sink,
-                     public std::enable_shared_from_this<Bridge> {
+class Bridge final : public Session, private RecordReader::Sink {
  public:
   struct Parts {
-    std::shared_ptr<Core> core;
+    NodeParts node;
     std::shared_ptr<NetworkThread> network;
     std::unique_ptr<tls::ByteStream> stream;
     Greeting peer;
@@ -38,7 +37,8 @@ class Bridge final : public ReplyPort,
 
   // Any thread may call these.
 
-  [[nodiscard]] Core& core() const noexcept { return *parts_.core; }
+  [[nodiscard]] std::shared_ptr<Bridge> share() { return {shared_from_this(), this}; }
+  [[nodiscard]] const NodeParts& node() const noexcept { return parts_.node; }
   [[nodiscard]] NetworkThread& network() const noexcept { return *parts_.network; }
   [[nodiscard]] const Greeting& peer() const noexcept { return parts_.peer; }
 
@@ -47,8 +47,6 @@ class Bridge final : public ReplyPort,
   /// Fails as `BridgeFrame::pack` does.
   Result<BridgeFramePtr> pack(Envelope& envelope) const;
 
-  void answer(std::uint64_t request, EnvelopeOffer reply) override;
-  void fail(std::uint64_t request, Error error) override;
   [[nodiscard]] bool is_closed() override { return has_ended_; }
 
   // bridge.cpp: the rest are for the network thread.
@@ -64,7 +62,9 @@ class Bridge final : public ReplyPort,
 
   /// For a message, `to` is its target's handle.
   void send(BridgeFrame& outgoing, std::uint64_t to = 0);
-  void notify(FunctionRef<void(schema::Notice::Builder)> describe) { send_queue_->notify(describe); }
+  void notify(FunctionRef<void(schema::Notice::Builder)> describe) {
+    send_queue_->notify(describe);
+  }
 
   /// Ends once the other side has all that was sent, or has stopped taking it.
   void leave();
@@ -72,15 +72,17 @@ class Bridge final : public ReplyPort,
   void end(const std::string& why);
 
  private:
-  struct Request {
-    Responder responder;
-    std::shared_ptr<ImportedTarget> to;
+  /// What has come with the frame that is being dispatched.
+  struct Arriving {
+    Record record;
+    std::span<const std::byte> tensors;
   };
 
   /// A call for the timers, which does nothing after the end.
   UniqueFunction<void()> later(void (Bridge::*step)());
   void run_posted();
-  void write_deadline(OutFrame& frame, AskDeadline& deadline);
+  void post_frame(Describe describe) override;
+  Result<void> send_reply(std::uint64_t request, EnvelopeOffer reply) override;
   /// True if there may be more to do.
   Result<bool> exchange();
   void lose(const Error& error);
@@ -97,24 +99,23 @@ class Bridge final : public ReplyPort,
   Result<std::span<std::byte>> place_chunk(const Record& record) override;
   void on_chunk(const Record& record) override;
 
-  Result<void> on_message(const Record& record, std::unique_ptr<WireEnvelope> envelope,
-                          std::span<const std::byte> tensors);
-  Result<void> on_reply(const Record& record, std::unique_ptr<WireEnvelope> envelope,
-                        std::span<const std::byte> tensors);
-  Result<void> on_order(InFrame& frame);
-  void on_down(std::uint64_t handle, Reason reason);
-  Result<void> on_notice(schema::Notice::Reader notice);
-  Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
-  void complete(std::uint64_t request, Result<EnvelopePtr> reply);
+  Result<void> on_message(std::unique_ptr<WireEnvelope> envelope) override;
+  Result<void> on_reply(std::uint64_t request, std::unique_ptr<WireEnvelope> reply) override;
+  Result<void> on_order(std::uint64_t handle, Command command) override;
+  void on_down(std::uint64_t handle, Reason reason) override;
+  Result<void> on_other(InFrame& frame) override;
+  void on_completed(Target& asked) override {
+    static_cast<ImportedTarget&>(asked).count_requests(-1);
+  }
 
   Parts parts_;
+
   RefTable refs_{*this};
-  WireDeadlines deadlines_;
+
   RecordReader reader_;
   std::optional<SendQueue> send_queue_;  // These two go at the end, with the blocks that they hold.
   std::optional<ReceiveQueue> receive_queue_;
-  std::unordered_map<std::uint64_t, Request> requests_;
-  std::uint64_t last_request_ = 0;
+  Arriving arriving_;
 
   std::uint64_t read_at_beat_ = 0;
   Deadline heard_at_ = Clock::now();
@@ -124,7 +125,7 @@ class Bridge final : public ReplyPort,
   bool has_heard_goodbye_ = false;
   bool will_retry_ = false;
 
-  std::mutex mutex_;
+  std::mutex posted_mutex_;
   std::vector<UniqueFunction<void()>> posted_;
   bool will_pump_ = false;
   std::atomic<bool> has_ended_{false};

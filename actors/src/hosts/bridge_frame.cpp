@@ -6,8 +6,8 @@
 #include <cstring>
 #include <limits>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/gpu/block_storage.hpp"
+#include "actors/src/runtime/runtime.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
 #include "gpu/src/event_state.hpp"
 
@@ -113,12 +113,12 @@ Result<void> check_can_fit(const std::vector<Extent>& extents, std::uint64_t poo
 }
 
 /// Memory that is no block may change once the send has returned, and has a user's deleter.
-Result<void> take_snapshot(Core& core, Extent& extent) {
+Result<void> take_snapshot(Runtime& runtime, Extent& extent) {
   Storage& storage = *extent.storage;
   if (extent.awaits_gpu || lendable_of(storage) != nullptr) return {};
   auto copy = BATON_TRY(heap_pool()->allocate(extent.size, cpu()));
   std::memcpy(copy->data(), storage.data() + extent.begin, extent.size);
-  core.transport().count_copy(extent.size, CopyReason::foreign);
+  runtime.transport().count_copy(extent.size, CopyReason::foreign);
   extent = {.storage = std::move(copy), .size = extent.size};
   return {};
 }
@@ -141,10 +141,10 @@ void describe_extents(schema::Frame::Builder& root, const std::vector<Extent>& e
 BridgeFrame::~BridgeFrame() {
   if (responder) responder.fail(to->refusal());
   if (!is_unsent_tell) return;
-  to->core().losses().add(to->profile().name, to->refusal().message(), std::move(credit));
+  to->runtime().losses().add(to->profile().name, to->refusal().message(), std::move(credit));
 }
 
-Result<void> BridgeFrame::pack(Core& core, Envelope& envelope, std::uint64_t pool_bytes) {
+Result<void> BridgeFrame::pack(Runtime& runtime, Envelope& envelope, std::uint64_t pool_bytes) {
   envelope.write(frame.payload());
   envelope.is_unwritable = frame.table().error.has_value();
   if (envelope.is_unwritable) return *frame.table().error;
@@ -153,7 +153,7 @@ Result<void> BridgeFrame::pack(Core& core, Envelope& envelope, std::uint64_t poo
   for (const auto& entry : frame.table().storages) BATON_TRY(check_can_leave(*entry.storage));
   extents = crop(frame);
   BATON_TRY(check_can_fit(extents, pool_bytes));
-  for (Extent& extent : extents) BATON_TRY(take_snapshot(core, extent));
+  for (Extent& extent : extents) BATON_TRY(take_snapshot(runtime, extent));
   describe_extents(frame.root(), extents);
   return {};
 }

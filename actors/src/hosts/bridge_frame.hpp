@@ -8,7 +8,7 @@
 #include "serialization/src/frame.hpp"
 
 namespace baton::detail {
-class Core;
+class Runtime;
 class Target;
 }  // namespace baton::detail
 
@@ -34,7 +34,7 @@ class BridgeFrame {
 
   /// Makes `envelope` the payload. `invalid_argument` for what cannot leave this host, and
   /// `exhausted` if it can never fit a pool of `pool_bytes`.
-  Result<void> pack(Core& core, Envelope& envelope, std::uint64_t pool_bytes);
+  Result<void> pack(Runtime& runtime, Envelope& envelope, std::uint64_t pool_bytes);
 
   OutFrame frame;
   std::vector<Extent> extents;  ///< One for each of the frame's loans.

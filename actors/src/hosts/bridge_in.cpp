@@ -1,7 +1,6 @@
 // What a bridge does with the frames that arrive. Their refs are taken in at once, in the order of
 // the stream, however long their tensors take.
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/hosts/bridge.hpp"
 
 namespace baton::detail::hosts {
@@ -22,28 +21,8 @@ Result<void> Bridge::on_frame(const Record& record, std::span<const std::byte> f
     in.load(frame);
     in.table().from_another_host = true;
     BATON_TRY(refs_.import_refs(in));
-    const auto& root = in.root();
-    switch (root.which()) {
-      case schema::Frame::MESSAGE:
-        return on_message(record, std::move(envelope), tensors);
-      case schema::Frame::REPLY:
-        return on_reply(record, std::move(envelope), tensors);
-      case schema::Frame::FAILURE:
-        complete(root.getFailure().getRequest(), read_error(root.getFailure()));
-        return {};
-      case schema::Frame::SHORTEN:
-        deadlines_.shorten(in);
-        return {};
-      case schema::Frame::ORDER:
-        return on_order(in);
-      case schema::Frame::DOWN:
-        on_down(root.getDown().getActor(), read_reason(root.getDown().getReason()));
-        return {};
-      case schema::Frame::NOTICE:
-        return on_notice(root.getNotice());
-      default:
-        return malformed("a frame is of no kind that crosses between hosts");
-    }
+    arriving_ = {record, tensors};
+    return dispatch(std::move(envelope));
   });
 }
 
@@ -53,57 +32,38 @@ Result<std::span<std::byte>> Bridge::place_chunk(const Record& record) {
 
 void Bridge::on_chunk(const Record& record) { receive_queue_->on_chunk(record); }
 
-Responder Bridge::responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline) {
-  return request == 0 ? Responder() : Responder(shared_from_this(), request, std::move(deadline));
-}
-
-Result<void> Bridge::on_message(const Record& record, std::unique_ptr<WireEnvelope> envelope,
-                                std::span<const std::byte> tensors) {
-  const auto message = envelope->frame().root().getMessage();
-  envelope->set_type(message.getType());
-  envelope->sender = message.getSender();
+Result<void> Bridge::on_message(std::unique_ptr<WireEnvelope> envelope) {
+  const auto& [record, tensors] = arriving_;
   const auto exported = BATON_TRY(refs_.exported(record.to));
-  const auto deadline = deadlines_.read(envelope->frame());
-  const auto deliver = [this, exported, deadline,
-                        request = message.getRequest()](Result<EnvelopePtr> whole) {
-    exported->deliver(std::move(whole), responder_for(request, deadline));
+  auto deliver = [exported,
+                  asker = std::move(envelope->responder)](Result<EnvelopePtr> whole) mutable {
+    exported->deliver(std::move(whole), std::move(asker));
   };
-  return receive_queue_->add({record.to, deliver, [exported] { return exported->is_busy(); }}, record,
-                      std::move(envelope), tensors);
+  return receive_queue_->add(
+      {record.to, std::move(deliver), [exported] { return exported->is_busy(); }}, record,
+      std::move(envelope), tensors);
 }
 
-Result<void> Bridge::on_reply(const Record& record, std::unique_ptr<WireEnvelope> envelope,
-                              std::span<const std::byte> tensors) {
-  const auto request = envelope->frame().root().getReply().getRequest();
-  const auto found = requests_.find(request);
-  if (found == requests_.end()) return malformed("a reply answers no request");
-  envelope->read_failure();
-  const auto flow =
-      record.transfer != 0 ? kLargeReplies | found->second.to->handle() : kSmallReply | request;
+Result<void> Bridge::on_reply(std::uint64_t request, std::unique_ptr<WireEnvelope> reply) {
+  const auto& [record, tensors] = arriving_;
+  std::unique_lock lock(mutex_);
+  const Request* const asked = find_request(request);
+  if (asked == nullptr) return malformed("a reply answers no request");
+  const auto flow = record.transfer != 0 ? kLargeReplies | asked->number : kSmallReply | request;
+  lock.unlock();
   const auto deliver = [this, request](Result<EnvelopePtr> whole) {
-    complete(request, std::move(whole));
+    static_cast<void>(complete(request, std::move(whole)));
   };
-  return receive_queue_->add({flow, deliver}, record, std::move(envelope), tensors);
+  return receive_queue_->add({flow, deliver}, record, std::move(reply), tensors);
 }
 
-void Bridge::complete(std::uint64_t request, Result<EnvelopePtr> reply) {
-  const auto asked = requests_.extract(request);
-  if (asked.empty()) return;
-  Responder& responder = asked.mapped().responder;
-  reply.is_ok() ? responder.answer(*reply) : responder.fail(std::move(reply).error());
-  asked.mapped().to->count_requests(-1);
-}
-
-Result<void> Bridge::on_order(InFrame& frame) {
-  const auto order = frame.root().getOrder();
-  const auto exported = BATON_TRY(refs_.exported(order.getActor()));
-  auto command = BATON_TRY(read_command(frame));
+Result<void> Bridge::on_order(std::uint64_t handle, Command command) {
+  const auto exported = BATON_TRY(refs_.exported(handle));
   if (command.order == Command::Order::drain) {
-    receive_queue_->after(exported->handle(), [exported] { exported->drain(); });
-    return {};
+    receive_queue_->after(handle, [exported] { exported->drain(); });
+  } else {
+    exported->target()->obey(std::move(command));
   }
-  command.responder = responder_for(order.getRequest());
-  exported->target()->obey(std::move(command));
   return {};
 }
 
@@ -118,7 +78,10 @@ void Bridge::on_down(std::uint64_t handle, Reason reason) {
   });
 }
 
-Result<void> Bridge::on_notice(schema::Notice::Reader notice) {
+Result<void> Bridge::on_other(InFrame& frame) {
+  if (!frame.root().isNotice())
+    return malformed("a frame is of no kind that crosses between hosts");
+  const auto notice = frame.root().getNotice();
   switch (notice.which()) {
     case schema::Notice::GOODBYE:
       has_heard_goodbye_ = true;
@@ -129,8 +92,9 @@ Result<void> Bridge::on_notice(schema::Notice::Reader notice) {
     }
     case schema::Notice::RELEASE: {
       const auto exported = BATON_TRY(refs_.exported(notice.getRelease().getHandle()));
-      receive_queue_->after(exported->handle(),
-                     [exported, count = notice.getRelease().getCount()] { exported->release(count); });
+      receive_queue_->after(exported->handle(), [exported, count = notice.getRelease().getCount()] {
+        exported->release(count);
+      });
       return {};
     }
     case schema::Notice::FORGET: {
@@ -146,7 +110,7 @@ Result<void> Bridge::on_notice(schema::Notice::Reader notice) {
       return {};
     case schema::Notice::WITHDRAW:
       return receive_queue_->on_withdraw(notice.getWithdraw().getTransfer(),
-                                  read_error(notice.getWithdraw()));
+                                         read_error(notice.getWithdraw()));
   }
   return malformed("a notice is of no known kind");
 }

@@ -2,24 +2,24 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail::hosts {
 
-BridgeTable::BridgeTable(Core& core, std::shared_ptr<NetworkThread> network, tls::Credentials credentials)
-    : core_(core),
+BridgeTable::BridgeTable(const NodeParts& node, std::shared_ptr<NetworkThread> network,
+                         tls::Credentials credentials)
+    : node_(node),
       network_(std::move(network)),
       credentials_(std::move(credentials)),
-      own_{.node = core.transport().self()->id(),
-           .pool_bytes = core.transport().ledger().budget(),
-           .lost_after = core.options().hosts.lost_after.length()},
-      listening_({core, *network_, credentials_, own_,
+      own_{.node = node.runtime.id(),
+           .pool_bytes = node.runtime.transport().ledger().budget(),
+           .lost_after = node.runtime.options().hosts.lost_after.length()},
+      listening_({node.runtime, *network_, credentials_, own_,
                   [this](TlsPeer tls_peer) { on_called(std::move(tls_peer)); }}) {}
 
 void BridgeTable::call(const std::string& address, std::vector<IpAddress> endpoints,
-                   OnAnswer on_answer) {
+                       OnAnswer on_answer) {
   if (closed_) return on_answer(shut_down());
   const auto known = answered_.find(address);
   if (known != answered_.end() && !known->second->is_closed()) return on_answer(known->second);
@@ -45,7 +45,8 @@ void BridgeTable::try_next(const std::string& address, Error failure) {
   finish_call(address, failure);
 }
 
-Result<std::unique_ptr<Handshake>> BridgeTable::dial(const std::string& address, const IpAddress& to) {
+Result<std::unique_ptr<Handshake>> BridgeTable::dial(const std::string& address,
+                                                     const IpAddress& to) {
   constexpr auto kSide = tls::Stream::Side::caller;
   auto stream = BATON_TRY(tls::Stream::open(credentials_, BATON_TRY(tls::dial(to)), kSide));
   return Handshake::begin(
@@ -61,14 +62,14 @@ Result<std::unique_ptr<Handshake>> BridgeTable::dial(const std::string& address,
 }
 
 void BridgeTable::finish_call(const std::string& address,
-                          const Result<std::shared_ptr<Target>>& answer) {
+                              const Result<std::shared_ptr<Target>>& answer) {
   if (answer.is_ok()) answered_[address] = *answer;
   const auto over = calls_.extract(address);
   for (const OnAnswer& on_answer : over.mapped().waiting) on_answer(answer);
 }
 
 Result<std::shared_ptr<Target>> BridgeTable::on_answered(TlsPeer tls_peer) {
-  if (tls_peer.peer.node == own_.node) return BATON_TRY(Directory::of(core_));
+  if (tls_peer.peer.node == own_.node) return BATON_TRY(node_.directory.get());
   if (const auto known = bridges_.find(tls_peer.peer.node); known != bridges_.end()) {
     if (auto directory = known->second.bridge->directory()) return directory;
     return Error(ErrorKind::closed, "the node there is shutting down");
@@ -86,14 +87,14 @@ void BridgeTable::on_called(TlsPeer tls_peer) {
 
   const auto added = add_bridge(std::move(tls_peer));
   if (added.is_err() && added.error().kind() != ErrorKind::closed) {
-    core_.log(LogLevel::error, added.error().context("a caller was not let in").message());
+    node_.runtime.log(LogLevel::error, added.error().context("a caller was not let in").message());
   }
 }
 
 Result<std::shared_ptr<Target>> BridgeTable::add_bridge(TlsPeer tls_peer) {
   const Fd& socket = tls_peer.stream->socket();
   const auto bridge =
-      std::make_shared<Bridge>(Bridge::Parts{.core = core_.shared_from_this(),
+      std::make_shared<Bridge>(Bridge::Parts{.node = node_,
                                              .network = network_,
                                              .stream = std::move(tls_peer.stream),
                                              .peer = tls_peer.peer,
@@ -123,7 +124,7 @@ void BridgeTable::close() {
   listening_.close();
   while (!calls_.empty()) finish_call(std::string(calls_.begin()->first), shut_down());
   answered_.clear();
-  for (const auto& [node, entry] : bridges_) entry.bridge->leave();
+  for (const auto& [id, entry] : bridges_) entry.bridge->leave();
   if (bridges_.empty()) network_->quit();
 }
 

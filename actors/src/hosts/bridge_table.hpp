@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "actors/src/hosts/bridge.hpp"
+#include "actors/src/hosts/node_parts.hpp"
 #include "actors/src/hosts/tls_listener.hpp"
 
 namespace baton::detail::hosts {
@@ -19,7 +20,8 @@ class BridgeTable {
   /// nobody answered.
   using OnAnswer = UniqueFunction<void(const Result<std::shared_ptr<Target>>&)>;
 
-  BridgeTable(Core& core, std::shared_ptr<NetworkThread> network, tls::Credentials credentials);
+  BridgeTable(const NodeParts& node, std::shared_ptr<NetworkThread> network,
+              tls::Credentials credentials);
 
   // Any thread may call these two.
   [[nodiscard]] NetworkThread& network() const noexcept { return *network_; }
@@ -54,14 +56,14 @@ class BridgeTable {
   Result<std::shared_ptr<Target>> add_bridge(TlsPeer tls_peer);
   void remove_bridge(const Bridge& bridge);
 
-  Core& core_;
+  NodeParts node_;
   std::shared_ptr<NetworkThread> network_;
   tls::Credentials credentials_;
   Greeting own_;
   TlsListener listening_;
   std::map<std::string, Call> calls_;
   std::map<std::string, std::shared_ptr<Target>> answered_;  // Directories, by address.
-  std::multimap<NodeId, Entry> bridges_;                   // Two, if both nodes called at once.
+  std::multimap<NodeId, Entry> bridges_;                     // Two, if both nodes called at once.
   std::atomic<std::uint64_t> bridge_count_{0};
   bool closed_ = false;
 };

@@ -2,22 +2,22 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/hosts/bridge.hpp"
 
 namespace baton::detail::hosts {
 
 std::shared_ptr<ExportedTarget> ExportedTarget::create(Bridge& bridge, std::uint64_t handle,
-                                     std::shared_ptr<Target> target) {
+                                                       std::shared_ptr<Target> target) {
   auto exported = std::make_shared<ExportedTarget>(bridge, handle, std::move(target));
   Target& watched = *exported->target_;
-  exported->monitor_ = watched.core().caf_actor().monitor(
-      watched.watchable(), [exported] { exported->bridge_->post([exported] { exported->report_down(); }); });
+  exported->monitor_ = watched.runtime().monitors().monitor(watched.watchable(), [exported] {
+    exported->bridge_->post([exported] { exported->report_down(); });
+  });
   return exported;
 }
 
 ExportedTarget::ExportedTarget(Bridge& bridge, std::uint64_t handle, std::shared_ptr<Target> target)
-    : bridge_(bridge.shared_from_this()),
+    : bridge_(bridge.share()),
       handle_(handle),
       target_(std::move(target)),
       mailbox_(dynamic_cast<Mailbox*>(target_.get())) {
@@ -41,51 +41,45 @@ void ExportedTarget::deliver(Result<EnvelopePtr> message, Responder responder) {
     return give_up(*target_, responder, message.error());
   }
   (*message)->responder = std::move(responder);
-  if (mailbox_ == nullptr) return add({.message = *std::move(message)});
+  if (mailbox_ == nullptr) return add(MailPtr(*std::move(message)));
   (*message)->credit = credit();
   mailbox_->deliver(*std::move(message));
 }
 
 void ExportedTarget::drain() {
-  add({.call = [this] { target_->obey({.order = Command::Order::drain}); }});
+  add([this] { target_->obey({.order = Command::Order::drain}); });
 }
 
 void ExportedTarget::release(std::uint64_t count) {
-  add({.call = [this, count] {
+  add([this, count] {
     holds_ -= std::min(holds_, count);
     if (holds_ == 0) strong_ref_.reset();
-  }});
+  });
 }
 
 void ExportedTarget::report_holders_lost(std::string why) {
-  add({.call = [this, text = std::move(why)] {
-    if (holds_ == 0 || target_->profile().is_actor || target_->profile().on_worker) return;
+  add([this, text = std::move(why)] {
+    if (holds_ == 0 || !target_->profile().is_channel()) return;
     target_->obey({.order = Command::Order::news,
                    .news = {.kind = StreamNews::Kind::loss, .text = text, .sender = strong_ref_}});
-  }});
+  });
 }
 
 void ExportedTarget::close() {
-  target_->core().caf_actor().demonitor(target_->watchable(), monitor_);
+  target_->runtime().monitors().demonitor(target_->watchable(), monitor_);
   release(holds_);
 }
 
-void ExportedTarget::add(Step step) {
-  waiting_.push_back(std::move(step));
-  if (waiting_.size() == 1) proceed();
+void ExportedTarget::add(MailPtr mail) {
+  const bool is_first = waiting_.empty();
+  waiting_.push(std::move(mail));
+  if (is_first) proceed();
 }
 
 void ExportedTarget::proceed() {
-  for (; !waiting_.empty(); waiting_.pop_front()) {
-    auto& [message, call] = waiting_.front();
-    if (call) {
-      call();
-      continue;
-    }
-    const auto sent = courier_.send(*target_, message, shared_from_this());
-    if (sent.is_ok() && !*sent) return;
+  while (const auto sent = waiting_.send_next(*target_, shared_from_this())) {
     credit().give_back();
-    if (sent.is_err()) give_up(*target_, message->responder, sent.error());
+    if (sent->error) give_up(*target_, sent->envelope->responder, *sent->error);
   }
 }
 
@@ -113,9 +107,7 @@ void ExportedTarget::report_taken() {
 void ExportedTarget::report_down() {
   is_down_ = true;
   BridgeFrame news;
-  auto down = news.frame.root().initDown();
-  down.setActor(handle_);
-  write_reason(down.initReason(), target_->down().reason);
+  write_down(news.frame, handle_, target_->down().reason);
   bridge_->send(news);
 }
 

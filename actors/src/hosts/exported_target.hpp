@@ -1,10 +1,9 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 
-#include "actors/src/mailbox/pending_sends.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/pending_sends.hpp"
 #include "transport/src/memory/link_memory.hpp"
 
 namespace baton::detail::hosts {
@@ -13,10 +12,12 @@ class Bridge;
 
 /// One target of this host, as one bridge knows it. It takes the other host's messages,
 /// reports their credit and the target's end, and keeps the target for the other host's refs.
-class ExportedTarget final : public Creditor, public Waker, public std::enable_shared_from_this<ExportedTarget> {
+class ExportedTarget final : public Creditor,
+                             public Waker,
+                             public std::enable_shared_from_this<ExportedTarget> {
  public:
   static std::shared_ptr<ExportedTarget> create(Bridge& bridge, std::uint64_t handle,
-                                       std::shared_ptr<Target> target);
+                                                std::shared_ptr<Target> target);
 
   ExportedTarget(Bridge& bridge, std::uint64_t handle, std::shared_ptr<Target> target);
 
@@ -46,13 +47,9 @@ class ExportedTarget final : public Creditor, public Waker, public std::enable_s
   void wake() override;
 
  private:
-  struct Step {
-    EnvelopePtr message;
-    UniqueFunction<void()> call;  // In place of a message.
-  };
-
   [[nodiscard]] Credit credit() { return {shared_from_this(), flow_}; }
-  void add(Step step);
+  void add(MailPtr mail);
+  void add(UniqueFunction<void()> call) { add(std::make_unique<ClosureMail>(std::move(call))); }
   void proceed();
   void report_taken();
   void report_down();
@@ -70,8 +67,7 @@ class ExportedTarget final : public Creditor, public Waker, public std::enable_s
   CreditCounters flow_{};
   std::uint32_t delivered_ = 0;
   std::uint32_t reported_ = 0;
-  std::deque<Step> waiting_;
-  Courier courier_;
+  PendingSends waiting_;
 };
 
 }  // namespace baton::detail::hosts

@@ -10,8 +10,8 @@ Result<void> greet(tls::Stream& stream, const Greeting& own) {
   return Error(ErrorKind::closed, "the connection has no room for a greeting");
 }
 
-Result<std::unique_ptr<Handshake>> Handshake::begin(NetworkThread& network, TlsPeer tls_peer, Greeting own,
-                                                    OnEnd on_end) {
+Result<std::unique_ptr<Handshake>> Handshake::begin(NetworkThread& network, TlsPeer tls_peer,
+                                                    Greeting own, OnEnd on_end) {
   auto made = std::make_unique<Handshake>(network, std::move(tls_peer), own, std::move(on_end));
   Handshake& self = *made;
   BATON_TRY(network.watch(self.tls_peer_.stream->socket(), [&self] { self.on_event(); }));

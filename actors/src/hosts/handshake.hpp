@@ -29,8 +29,8 @@ class Handshake {
   using OnEnd = UniqueFunction<void(Result<TlsPeer>)>;
 
   /// `tls_peer` has all but the peer.
-  static Result<std::unique_ptr<Handshake>> begin(NetworkThread& network, TlsPeer tls_peer, Greeting own,
-                                                  OnEnd on_end);
+  static Result<std::unique_ptr<Handshake>> begin(NetworkThread& network, TlsPeer tls_peer,
+                                                  Greeting own, OnEnd on_end);
 
   Handshake(NetworkThread& network, TlsPeer tls_peer, Greeting own, OnEnd on_end)
       : network_(network), tls_peer_(std::move(tls_peer)), own_(own), on_end_(std::move(on_end)) {}

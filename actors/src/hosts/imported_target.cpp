@@ -1,6 +1,5 @@
 #include "actors/src/hosts/imported_target.hpp"
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/hosts/bridge.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
 
@@ -13,15 +12,16 @@ constexpr std::uint32_t kLead = 1024;
 
 }  // namespace
 
-std::shared_ptr<ImportedTarget> ImportedTarget::create(Bridge& bridge, std::uint64_t handle, Profile profile) {
+std::shared_ptr<ImportedTarget> ImportedTarget::create(Bridge& bridge, std::uint64_t handle,
+                                                       Profile profile) {
   profile.id = {};
   auto imported = std::make_shared<ImportedTarget>(bridge, handle, std::move(profile));
   return imported->open().is_ok() ? imported : nullptr;
 }
 
 ImportedTarget::ImportedTarget(Bridge& bridge, std::uint64_t handle, Profile profile)
-    : Mailbox(bridge.core().shared_from_this(), std::move(profile)),
-      bridge_(bridge.shared_from_this()),
+    : Mailbox(bridge.node().messaging, std::move(profile)),
+      bridge_(bridge.share()),
       handle_(handle) {}
 
 Result<bool> ImportedTarget::try_send(EnvelopeOffer offered) {
@@ -72,10 +72,7 @@ void ImportedTarget::obey(Command command) {
   order->to = shared_from_this();
   order->responder = std::move(command.responder);
   if (order->responder) count_requests(1);
-  auto group = order->frame.root().initOrder();
-  group.setActor(handle_);
-  group.setOrder(static_cast<std::uint8_t>(command.order));
-  if (command.order == Command::Order::news) write_news(order->frame, command.news);
+  write_order(order->frame, handle_, command.order, command.news);
   if (const auto payload = payload_of(command)) payload->write(order->frame.payload());
   bridge_->post([this, what = command.order, posted = std::move(order)] {
     if (has_ended()) return;
@@ -123,7 +120,7 @@ void ImportedTarget::on_posted(BridgeFramePtr message) {
   if (backlog_.size() <= capacity) return;
   const auto dropped = std::move(backlog_.front());
   backlog_.pop_front();
-  core().count_dropped();
+  runtime().count_dropped();
   dropped->is_unsent_tell = false;
   if (dropped->responder) count_requests(-1);
   dropped->responder.fail(pushed_out_error());
@@ -161,7 +158,7 @@ void ImportedTarget::give_back(bool counted) {
 void ImportedTarget::report_untaken() {
   for (InFlight& message : in_flight_) {
     if (!message.is_tell) continue;
-    core().losses().add(profile().name, refusal().message(), std::move(message.credit));
+    runtime().losses().add(profile().name, refusal().message(), std::move(message.credit));
   }
 }
 
@@ -170,11 +167,13 @@ void ImportedTarget::finish(Reason reason) {
   end(std::move(reason), [&] {
     backlog_.clear();
     in_flight_.clear();
-    core().losses().flush();
-    core().registry().finished(*this);
+    runtime().losses().flush();
+    note_finished();
   });
 }
 
-std::shared_ptr<ImportedTarget> ImportedTarget::self() { return std::static_pointer_cast<ImportedTarget>(shared_from_this()); }
+std::shared_ptr<ImportedTarget> ImportedTarget::self() {
+  return std::static_pointer_cast<ImportedTarget>(shared_from_this());
+}
 
 }  // namespace baton::detail::hosts

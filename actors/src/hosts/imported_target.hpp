@@ -19,7 +19,8 @@ class Bridge;
 class ImportedTarget final : public Mailbox {
  public:
   /// `profile` is the target's, with its `origin`. Null after the node's shutdown.
-  static std::shared_ptr<ImportedTarget> create(Bridge& bridge, std::uint64_t handle, Profile profile);
+  static std::shared_ptr<ImportedTarget> create(Bridge& bridge, std::uint64_t handle,
+                                                Profile profile);
 
   ImportedTarget(Bridge& bridge, std::uint64_t handle, Profile profile);
 

@@ -4,7 +4,6 @@
 
 #include <cstdlib>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/hosts/bridge_table.hpp"
 #include "transport/src/os/shut_down.hpp"
 
@@ -29,25 +28,26 @@ Result<tls::Credentials> load_credentials(const HostOptions& options) {
 struct Answer {
   Result<std::shared_ptr<Target>> directory = nullptr;
   std::atomic<bool> is_set{false};
-  Signal signal;
+  Notifier notifier;
 };
 
 /// As `BridgeTable::call`, for another thread.
-Result<std::shared_ptr<Target>> await_directory(Core& core, BridgeTable& bridge_table,
+Result<std::shared_ptr<Target>> await_directory(Runtime& runtime, BridgeTable& bridge_table,
                                                 std::string_view address,
                                                 std::vector<IpAddress> endpoints,
                                                 Deadline deadline) {
   const auto answer = std::make_shared<Answer>();
-  const auto tell = [answer, &futex = core.futex()](const Result<std::shared_ptr<Target>>& result) {
+  const auto tell = [answer,
+                     &futex = runtime.futex()](const Result<std::shared_ptr<Target>>& result) {
     answer->directory = result;
     answer->is_set = true;
-    answer->signal.notify(futex);
+    answer->notifier.notify(futex);
   };
   bridge_table.network().timers().soon([&bridge_table, name = std::string(address),
-                                   all = std::move(endpoints),
-                                   tell] { bridge_table.call(name, all, tell); });
-  const auto woke = core.scheduler().stand_by(answer->signal, deadline,
-                                              [&](bool /*last*/) { return answer->is_set.load(); });
+                                        all = std::move(endpoints),
+                                        tell] { bridge_table.call(name, all, tell); });
+  const auto woke = runtime.scheduler().stand_by(
+      answer->notifier, deadline, [&](bool /*last*/) { return answer->is_set.load(); });
   if (woke == Scheduler::Woke::ready) return answer->directory;
   return wait_error(woke, "the host, which may be down or behind a firewall", "");
 }
@@ -55,16 +55,16 @@ Result<std::shared_ptr<Target>> await_directory(Core& core, BridgeTable& bridge_
 }  // namespace
 
 Result<std::shared_ptr<BridgeTable>> OtherHosts::bridge_table() {
-  if (core_.inherited()) return Generation::error();
+  if (node_.runtime.inherited()) return Generation::error();
   const std::scoped_lock lock(mutex_);
   if (closed_) return shut_down();
   if (bridge_table_) return bridge_table_;
-  if (core_.scheduler().is_manual()) {
+  if (node_.runtime.scheduler().is_manual()) {
     return Error(ErrorKind::unsupported, "a manual node has no thread to reach other hosts with");
   }
-  auto credentials = BATON_TRY(load_credentials(core_.options().hosts));
+  auto credentials = BATON_TRY(load_credentials(node_.runtime.options().hosts));
   const auto network = BATON_TRY(NetworkThread::create());
-  auto made = std::make_shared<BridgeTable>(core_, network, std::move(credentials));
+  auto made = std::make_shared<BridgeTable>(node_, network, std::move(credentials));
   BATON_TRY(network->start());
   return bridge_table_ = std::move(made);
 }
@@ -88,8 +88,10 @@ Result<std::shared_ptr<Target>> OtherHosts::call(std::string_view address, Deadl
   BATON_TRY(tls::parse_address(address));
   const auto opened = BATON_TRY(bridge_table());
   // A resolver may be slower than each of a caller's deadlines, so it is asked only if need be.
-  if (auto known = BATON_TRY(await_directory(core_, *opened, address, {}, deadline))) return known;
-  return await_directory(core_, *opened, address, BATON_TRY(tls::resolve(address)), deadline);
+  if (auto known = BATON_TRY(await_directory(node_.runtime, *opened, address, {}, deadline)))
+    return known;
+  return await_directory(node_.runtime, *opened, address, BATON_TRY(tls::resolve(address)),
+                         deadline);
 }
 
 std::uint64_t OtherHosts::bridge_count() {

@@ -5,13 +5,11 @@
 #include <mutex>
 #include <string_view>
 
+#include "actors/src/hosts/node_parts.hpp"
 #include "baton/result.hpp"
 #include "baton/time.hpp"
 
 namespace baton::detail {
-
-class Core;
-class Target;
 
 namespace hosts {
 
@@ -23,7 +21,9 @@ class OtherHosts {
  public:
   static constexpr std::size_t kMaxAddresses = 16;
 
-  explicit OtherHosts(Core& core) : core_(core) {}
+  OtherHosts(Remotes& remotes, LazyDirectory& directory)
+      : node_{remotes.runtime(), remotes.messaging(), remotes.pools(),
+              remotes,           directory,           staging_log_} {}
 
   /// Fails as `tls::listen` and `Credentials::load` do.
   Result<void> listen(std::string_view address);
@@ -40,7 +40,8 @@ class OtherHosts {
  private:
   Result<std::shared_ptr<BridgeTable>> bridge_table();
 
-  Core& core_;
+  BlockedSendLog staging_log_;
+  NodeParts node_;
   std::mutex mutex_;
   std::shared_ptr<BridgeTable> bridge_table_;
   std::size_t address_count_ = 0;

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
-
 namespace baton::detail::hosts {
 namespace {
 
@@ -14,8 +12,8 @@ constexpr std::uint64_t kPullAheadBytes = 32 << 20;
 }  // namespace
 
 Result<void> ReceiveQueue::add(Destination to, const Record& record,
-                         std::unique_ptr<WireEnvelope> envelope,
-                         std::span<const std::byte> tensors) {
+                               std::unique_ptr<WireEnvelope> envelope,
+                               std::span<const std::byte> tensors) {
   const auto& root = envelope->frame().root();
   const auto loans = root.getLoans();
   if (loans.size() > kMaxStorages) return malformed("a frame has too many tensors");
@@ -125,7 +123,7 @@ bool ReceiveQueue::place(Queue& queue, Incoming& incoming) {
 
 Result<bool> ReceiveQueue::allocate(const Queue& queue, Incoming& incoming) {
   if (incoming.sizes.empty()) return true;
-  Ledger& ledger = core_.transport().ledger();
+  Ledger& ledger = pools_.runtime().transport().ledger();
   if (is_salvaging_) {
     if (incoming.transfer != 0) return false;
   } else if (incoming.to.is_busy) {
@@ -137,8 +135,8 @@ Result<bool> ReceiveQueue::allocate(const Queue& queue, Incoming& incoming) {
     auto block = BATON_TRY(ledger.try_allocate(size));
     if (!block && is_salvaging_) block = BATON_TRY(heap_pool()->allocate(size, cpu()));
     if (!block) {
-      blocked_log_.note(core_, {.lacking = {size}},
-                      [] { return std::string("a message from another host"); });
+      blocked_log_.note(pools_, {.lacking = {size}},
+                        [] { return std::string("a message from another host"); });
       return false;
     }
     incoming.envelope->frame().table().storages.push_back(std::move(block));
@@ -182,8 +180,9 @@ void ReceiveQueue::end_transfer(Incoming& incoming) {
 
 void ReceiveQueue::deliver(Incoming& incoming) {
   if (incoming.failure) return incoming.to.deliver(*incoming.failure);
-  if (incoming.bytes != 0) core_.transport().count_copy(incoming.bytes, CopyReason::network);
-  core_.transport().count_staged(incoming.staged_bytes);
+  if (incoming.bytes != 0)
+    pools_.runtime().transport().count_copy(incoming.bytes, CopyReason::network);
+  pools_.runtime().transport().count_staged(incoming.staged_bytes);
   incoming.to.deliver(EnvelopePtr(std::move(incoming.envelope)));
 }
 

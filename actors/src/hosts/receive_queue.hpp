@@ -9,8 +9,9 @@
 #include <unordered_map>
 #include <vector>
 
-#include "actors/src/memory/blocked_send_log.hpp"
 #include "actors/src/hosts/send_queue.hpp"
+#include "actors/src/memory/blocked_send_log.hpp"
+#include "actors/src/memory/pools.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
 #include "baton/detail/unique_function.hpp"
 
@@ -29,7 +30,7 @@ class ReceiveQueue {
     UniqueFunction<Result<bool>()> is_busy;
   };
 
-  ReceiveQueue(Core& core, SendQueue& send_queue) : core_(core), send_queue_(send_queue) {}
+  ReceiveQueue(Pools& pools, SendQueue& send_queue) : pools_(pools), send_queue_(send_queue) {}
 
   /// `tensors` are the bytes that came with the frame. `malformed` unless its loans fit the record.
   /// Like the frame's readers, it throws if that is damaged.
@@ -81,7 +82,7 @@ class ReceiveQueue {
   void end_transfer(Incoming& incoming);
   void deliver(Incoming& incoming);
 
-  Core& core_;
+  Pools& pools_;
   BlockedSendLog blocked_log_;
   SendQueue& send_queue_;
   std::unordered_map<std::uint64_t, Queue> flows_;          // None is empty.

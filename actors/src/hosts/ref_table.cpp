@@ -1,6 +1,5 @@
 #include "actors/src/hosts/ref_table.hpp"
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
 #include "actors/src/hosts/bridge.hpp"
 #include "actors/src/remote/proxy.hpp"
@@ -18,7 +17,8 @@ ActorId place_of(RefTable::Home home, std::uint64_t handle = 0) {
 Result<void> RefTable::open() {
   auto profile = Directory::profile_at(bridge_.peer().node);
   profile.origin = std::exchange(profile.id, {.number = kDirectory});
-  if (!imported_of(profile) || !exported_of(BATON_TRY(Directory::of(bridge_.core())))) return shut_down();
+  if (!imported_of(profile) || !exported_of(BATON_TRY(bridge_.node().directory.get())))
+    return shut_down();
   return {};
 }
 
@@ -33,7 +33,8 @@ void RefTable::export_refs(OutFrame& frame) {
 
 void RefTable::export_ref(schema::Ref::Builder ref, const std::shared_ptr<Attachment>& attachment) {
   auto strong_ref = std::dynamic_pointer_cast<StrongRef>(attachment);
-  const auto target = strong_ref ? strong_ref->target() : std::static_pointer_cast<Target>(attachment);
+  const auto target =
+      strong_ref ? strong_ref->target() : std::static_pointer_cast<Target>(attachment);
   Profile profile = target->profile();
   profile.origin = profile.identity();
   ref.setStrong(strong_ref != nullptr);
@@ -70,7 +71,7 @@ Result<void> RefTable::import_refs(InFrame& frame) {
 }
 
 Result<std::shared_ptr<Attachment>> RefTable::import_ref(schema::Ref::Reader ref) {
-  Core& core = bridge_.core();
+  Runtime& runtime = bridge_.runtime();
   auto profile = BATON_TRY(read_profile(ref));
   if (!profile.is_imported()) return malformed("a ref has no origin");
   const auto as_sent = [&](const std::shared_ptr<Target>& target) -> std::shared_ptr<Attachment> {
@@ -86,13 +87,13 @@ Result<std::shared_ptr<Attachment>> RefTable::import_ref(schema::Ref::Reader ref
     auto reason = has_ended ? read_reason(ref.getEnded())
                             : Reason{.cause = Cause::link_lost, .text = shut_down().message()};
     profile.id = profile.origin;
-    return as_sent(Proxy::of_ended(core, std::move(profile), std::move(reason)));
+    return as_sent(Proxy::of_ended(bridge_.node().remotes, std::move(profile), std::move(reason)));
   }
 
   const StrongRefPtr held = ref.getStrong() ? imported->hold() : nullptr;
   // One of this node's own that has come home by way of a third host.
-  if (profile.origin.node == core.transport().self()->id()) {
-    const auto own = core.registry().find(profile.origin.number);
+  if (profile.origin.node == runtime.id()) {
+    const auto own = bridge_.node().messaging.registry.find(profile.origin.number);
     if (const auto alive = own ? own->upgrade() : nullptr) return as_sent(own);
   }
   return as_sent(imported);

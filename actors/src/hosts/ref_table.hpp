@@ -8,8 +8,8 @@
 
 namespace baton::detail::hosts {
 
-/// The targets that have been named over one bridge, by handle: an exported target for each of this side's,
-/// and an imported target for each of the other's. Both stay until the target has ended.
+/// The targets that have been named over one bridge, by handle: an exported target for each of this
+/// side's, and an imported target for each of the other's. Both stay until the target has ended.
 class RefTable {
  public:
   /// The handle that each side's directory has from the start.

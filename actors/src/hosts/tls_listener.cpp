@@ -1,7 +1,5 @@
 #include "actors/src/hosts/tls_listener.hpp"
 
-#include "actors/src/node/core.hpp"
-
 namespace baton::detail::hosts {
 namespace {
 

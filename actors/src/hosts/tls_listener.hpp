@@ -4,12 +4,12 @@
 #include <map>
 #include <memory>
 
-#include "actors/src/runtime/refusal_log.hpp"
 #include "actors/src/hosts/handshake.hpp"
+#include "actors/src/runtime/log.hpp"
 #include "transport/src/tls/tcp.hpp"
 
 namespace baton::detail {
-class Core;
+class Runtime;
 }  // namespace baton::detail
 
 namespace baton::detail::hosts {
@@ -22,7 +22,7 @@ class TlsListener {
   static constexpr std::size_t kMaxCallers = 64;
 
   struct Parts {
-    Core& core;
+    Runtime& runtime;
     NetworkThread& network;
     const tls::Credentials& credentials;
     Greeting own;
@@ -47,7 +47,7 @@ class TlsListener {
   std::list<Listening> listening_;
   std::map<std::uint64_t, std::unique_ptr<Handshake>> callers_;  // Oldest first.
   std::uint64_t last_caller_ = 0;
-  RefusalLog refusals_{parts_.core};
+  RefusalLog refusals_ = parts_.runtime.make_refusal_log();
   bool closed_ = false;
 };
 

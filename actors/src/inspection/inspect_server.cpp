@@ -6,8 +6,6 @@
 #include <cstdlib>
 #include <ctime>
 
-#include "actors/src/node/core.hpp"
-#include "actors/src/inspection/observe.hpp"
 #include "actors/src/inspection/inspect_address.hpp"
 
 namespace baton::detail {
@@ -42,21 +40,22 @@ void send_answer(const Socket& socket, std::span<const std::byte> answer) {
 }  // namespace
 
 void InspectServer::open() {
-  const char* setting = std::getenv(kVariable);  // NOLINT(concurrency-mt-unsafe): as in host.cpp.
-  if (!core_.options().inspectable || (setting != nullptr && setting == std::string_view("0"))) {
+  const char* setting =
+      std::getenv(kVariable);  // NOLINT(concurrency-mt-unsafe): as in child_main.cpp.
+  if (!runtime_.options().inspectable || (setting != nullptr && setting == std::string_view("0"))) {
     return;
   }
   if (const auto listening = listen(); listening.is_err()) {
     close();
-    core_.log(LogLevel::warning,
-              listening.error().context("the baton command will not see this node").message());
+    runtime_.log(LogLevel::warning,
+                 listening.error().context("the baton command will not see this node").message());
   }
 }
 
 Result<void> InspectServer::listen() {
-  const auto address = InspectAddress::of(core_.transport().self()->id());
+  const auto address = InspectAddress::of(runtime_.id());
   listener_.emplace(BATON_TRY(Listener::open(address.to_text(), {})));
-  watch_ = BATON_TRY(core_.service().watch(listener_->fd(), [this] { on_call(); }));
+  watch_ = BATON_TRY(runtime_.service().watch(listener_->fd(), [this] { on_call(); }));
   return {};
 }
 
@@ -75,7 +74,7 @@ void InspectServer::on_call() {
     if (is_done) return;
   }
   will_resume_ = true;
-  core_.timers().at(rested_at_, [this] {
+  runtime_.timers().at(rested_at_, [this] {
     will_resume_ = false;
     on_call();
   });
@@ -89,7 +88,7 @@ bool InspectServer::answer_callers() {
     // Without a descriptor to spare it waits for the next call: retrying would wake an idle node.
     if (caller.is_err() || !*caller) return true;
     if ((*caller)->hung_up()) continue;
-    if (answer.empty()) answer = observe(core_).to_bytes();
+    if (answer.empty()) answer = observe_().to_bytes();
     send_answer(**caller, answer);
   }
   return false;

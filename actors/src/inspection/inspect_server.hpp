@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "actors/src/inspection/snapshot.hpp"
+#include "actors/src/runtime/runtime.hpp"
 #include "actors/src/runtime/service_thread.hpp"
 #include "transport/src/peer/address.hpp"
 
@@ -16,7 +17,8 @@ class InspectServer {
   /// With the value 0, a process's nodes have none.
   static constexpr const char* kVariable = "BATON_INSPECT";
 
-  explicit InspectServer(Core& core) : core_(core) {}
+  InspectServer(Runtime& runtime, UniqueFunction<Snapshot()> observe)
+      : runtime_(runtime), observe_(std::move(observe)) {}
 
   /// Before the service thread starts. A failure is only logged: the node can do without.
   void open();
@@ -32,7 +34,8 @@ class InspectServer {
   /// False if some may be left.
   bool answer_callers();
 
-  Core& core_;
+  Runtime& runtime_;
+  UniqueFunction<Snapshot()> observe_;
   std::optional<Listener> listener_;
   ServiceThread::Watch watch_;
   Deadline rested_at_;

@@ -5,9 +5,9 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/pipeline/messages.hpp"
-#include "actors/src/supervision/supervised_ref.hpp"
+#include "actors/src/inspection/stats_message.hpp"
+#include "actors/src/mailbox/forwarder.hpp"
+#include "actors/src/memory/pools.hpp"
 
 namespace baton::detail {
 namespace {
@@ -50,10 +50,10 @@ Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, std::vector<Wait>& waits) {
     seen.kind = Kind::actor;
     seen.in_handler = activity.in_handler;
     seen.age = activity.age;
-  } else if (auto* supervised_ref = dynamic_cast<SupervisedRef*>(&mailbox)) {
+  } else if (dynamic_cast<const Forwarder*>(&mailbox) != nullptr) {
     seen.kind = Kind::supervised;
-    seen.restarts = supervised_ref->restarts();
-    if (const auto incarnation = supervised_ref->destination()) {
+    seen.restarts = traffic.restarts;
+    if (const auto incarnation = mailbox.destination()) {
       const Profile& to = incarnation->target()->profile();
       waits.push_back({seen.number, Wait::Kind::forward, to.id, to.name});
     }
@@ -63,9 +63,27 @@ Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, std::vector<Wait>& waits) {
   return seen;
 }
 
-void observe_mailboxes(Core& core, Snapshot& snapshot) {
+void observe_memory(Gpus& gpus, Snapshot& snapshot) {
+  Transport& transport = gpus.transport();
+  snapshot.pools.push_back({.memory = memory_of(nullptr),
+                            .used = snapshot.counter("live_bytes"),
+                            .reserved = resident_size(transport.self()->pool().fd()),
+                            .budget = transport.ledger().budget()});
+  for (const auto& pool : gpus.pools_at_hand()) {
+    const auto stats = pool->stats();
+    snapshot.pools.push_back({.memory = memory_of(pool.get()),
+                              .used = stats.active.current,
+                              .reserved = stats.reserved.current,
+                              .budget = stats.budget_bytes});
+  }
+  snapshot.lent = lent_by(transport);
+  snapshot.borrowed = borrowed_by(transport);
+  snapshot.pinned = pinned_by(transport);
+}
+
+void observe_mailboxes(Registry& registry, Snapshot& snapshot) {
   auto& seen = snapshot.mailboxes;
-  for (const auto& mailbox : core.registry().all()) {
+  for (const auto& mailbox : registry.all()) {
     if (!mailbox->has_ended()) seen.push_back(observe_mailbox(*mailbox, snapshot.waits));
   }
   const auto rank = [](const Snapshot::Mailbox& one) {
@@ -80,15 +98,16 @@ void observe_mailboxes(Core& core, Snapshot& snapshot) {
 
 }  // namespace
 
-Snapshot observe(Core& core) {
-  Snapshot snapshot{.node = core.transport().self()->id(),
+Snapshot observe(Messaging& messaging, Pools& pools, const Stats& stats) {
+  Runtime& runtime = messaging.runtime;
+  Snapshot snapshot{.node = runtime.id(),
                     .time = Clock::now().time_since_epoch(),
-                    .stall_after = core.options().stall_after.length(),
-                    .counters = counters_of(core.stats()),
-                    .copies = copies_of(core.transport().copies()),
-                    .waits = core.waits().all()};
-  observe_mailboxes(core, snapshot);
-  observe_memory(core, snapshot);
+                    .stall_after = runtime.options().stall_after.length(),
+                    .counters = counters_of(stats),
+                    .copies = copies_of(runtime.transport().copies()),
+                    .waits = messaging.waits.all()};
+  observe_mailboxes(messaging.registry, snapshot);
+  observe_memory(pools.gpus(), snapshot);
   return snapshot;
 }
 

@@ -1,20 +1,15 @@
 #pragma once
 
 #include "actors/src/inspection/snapshot.hpp"
-
-// These take only locks under which no user code runs, so a stuck handler delays none.
+#include "actors/src/mailbox/messaging.hpp"
+#include "baton/stats.hpp"
 
 namespace baton::detail {
 
-class SlabPool;
+class Pools;
 
-/// The node as it is now, with what matters most first in each list.
-Snapshot observe(Core& core);
-
-/// Its pools, and who holds what of whose.
-void observe_memory(Core& core, Snapshot& snapshot);
-
-/// Who holds the blocks of one of its pools, the most first. With null, of the host pool.
-std::vector<Snapshot::Share> holders_of(Core& core, const SlabPool* pool);
+/// The node as it is now, with what matters most first in each list. It takes only locks under
+/// which no user code runs, so a stuck handler does not delay it.
+Snapshot observe(Messaging& messaging, Pools& pools, const Stats& stats);
 
 }  // namespace baton::detail

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <limits>
 
+#include "actors/src/mailbox/mailbox.hpp"
 #include "serialization/src/frame.hpp"
 
 // clang-format off: after Cap'n Proto itself.

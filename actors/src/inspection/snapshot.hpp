@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "actors/src/mailbox/waits.hpp"
+#include "actors/src/memory/shares.hpp"
 #include "baton/result.hpp"
 #include "transport/src/os/ids.hpp"
 
@@ -19,8 +20,6 @@ struct Snapshot {
   static constexpr std::size_t kMaxBytes = std::size_t{256} << 10;
   static constexpr std::size_t kMaxEntries = 2048;  ///< In each list.
   static constexpr std::size_t kMaxTextBytes = 200;
-
-  static constexpr std::string_view kHostMemory = "host";
 
   /// A field of `Stats`.
   struct Counter {
@@ -65,16 +64,7 @@ struct Snapshot {
     friend bool operator==(const Pool&, const Pool&) = default;
   };
 
-  /// Blocks of one kind of memory, and the node at the other end.
-  struct Share {
-    NodeId node = 0;
-    std::uint32_t pid = 0;  ///< As that node's PID namespace sees it.
-    std::string memory;
-    std::uint64_t blocks = 0;
-    std::uint64_t bytes = 0;
-
-    friend bool operator==(const Share&, const Share&) = default;
-  };
+  using Share = detail::Share;
 
   NodeId node = 0;
   std::chrono::nanoseconds time{};  ///< On the node's steady clock.

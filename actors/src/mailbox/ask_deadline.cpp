@@ -1,12 +1,11 @@
 #include "actors/src/mailbox/ask_deadline.hpp"
 
-#include "actors/src/actor/actor.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 
 std::shared_ptr<AskDeadline> AskDeadline::for_ask(Deadline time) {
-  const bool is_open = this_thread.actor != nullptr && this_thread.actor->deadline() != nullptr;
+  const bool is_open = this_thread.actor != nullptr && this_thread.actor->has_deadline();
   if (time == kNever && !is_open) return nullptr;
   return std::make_shared<AskDeadline>(time, is_open);
 }

@@ -2,8 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
-
 namespace baton::detail {
 
 void BoundOverride::admit(SenderTag sender) {
@@ -39,7 +37,7 @@ std::uint32_t BoundOverride::lift(Target& target) {
       2 * std::uint64_t{target.backlog()},
       std::min<std::uint64_t>(capacity + kLeastSlack, SpawnOptions::kMaxMailbox),
       SpawnOptions::kMaxMailbox));
-  const auto now = target.core().timers().now();
+  const auto now = target.runtime().timers().now();
   const std::scoped_lock lock(mutex_);
   if (now >= lifted_until_) {
     lifted_.clear();
@@ -106,7 +104,7 @@ std::uint32_t BoundOverride::extra_room(const Target& target) {
   if (!has_lift_) return 0;
   const std::scoped_lock lock(mutex_);
   if (std::ranges::count(lifted_, target.profile().id) == 0) return 0;
-  if (target.core().timers().now() < lifted_until_) return extra_room_;
+  if (target.runtime().timers().now() < lifted_until_) return extra_room_;
   has_lift_ = false;
   return 0;
 }

@@ -9,8 +9,8 @@
 #include <set>
 #include <vector>
 
-#include "actors/src/mailbox/waits.hpp"
 #include "actors/src/mailbox/target.hpp"
+#include "actors/src/mailbox/waits.hpp"
 
 namespace baton::detail {
 

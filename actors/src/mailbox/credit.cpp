@@ -26,7 +26,8 @@ void Credit::finish() noexcept {
   begin();
   if (is_aside_) --flow_->others_finished;
   ++(is_tell_ ? flow_->tells_finished : flow_->others_finished);
-  if (is_tell_ && flow_->sender_waiting > CreditCounters::kSenderGone) creditor_->recount_orphaned_tells();
+  if (is_tell_ && flow_->sender_waiting > CreditCounters::kSenderGone)
+    creditor_->recount_orphaned_tells();
 }
 
 }  // namespace baton::detail

@@ -1,6 +1,6 @@
 #include "actors/src/mailbox/forwarder.hpp"
 
-#include "actors/src/node/core.hpp"
+#include "baton/future.hpp"
 
 namespace baton::detail {
 namespace {
@@ -47,8 +47,8 @@ void Forwarder::flush(Responder responder) {
   auto mark = std::make_unique<TypedEnvelope<FlushMark>>(FlushMark{});
   mark->responder = std::move(responder);
   // Later, because the caller may be reading a ring.
-  core().timers().soon([this, self = shared_from_this(), mail = std::move(mark)]() mutable {
-    core().remotes().catch_up();
+  runtime().timers().soon([this, self = shared_from_this(), mail = std::move(mark)]() mutable {
+    messaging().hooks.catch_up();
     push_uncounted(std::move(mail));
   });
 }
@@ -104,28 +104,30 @@ StrongRefPtr Forwarder::line_up() {
   if (!returned_.empty() &&
       (is_finishing_ || (destination_ && !destination_->target()->is_closed()))) {
     while (auto message = line_.pop()) returned_.push(std::move(message));
-    line_ = std::exchange(returned_, {});
+    static_cast<MailQueue&>(line_) = std::exchange(returned_, {});
   }
   return destination_;
 }
 
 bool Forwarder::pass_on_first(const StrongRefPtr& to) {
-  auto envelope = as_envelope(line_.pop());
-  if (envelope->responder && envelope->object(&kTypeTag<FlushMark>) != nullptr) [[unlikely]] {
+  Envelope& first = line_.first();
+  if (first.responder && first.object(&kTypeTag<FlushMark>) != nullptr) [[unlikely]] {
+    const auto mark = line_.pop();
     --held_;
-    answer(envelope->responder, std::monostate{});
+    answer(first.responder, std::monostate{});
     return true;
   }
-  envelope->extra_room = is_admitted(*envelope) ? to->target()->profile().capacity : 0;
-  const auto sent = courier_.send(*to->target(), envelope,
-                                  std::static_pointer_cast<Forwarder>(shared_from_this()));
-  if (sent.is_ok() ? !*sent : sent.error().kind() == ErrorKind::closed) {
-    line_.push_front(std::move(envelope));
+  first.extra_room = is_admitted(first) ? to->target()->profile().capacity : 0;
+  auto sent =
+      line_.send_next(*to->target(), std::static_pointer_cast<Forwarder>(shared_from_this()));
+  if (!sent) return false;
+  if (sent->is_refused()) {
+    line_.push_front(std::move(sent->envelope));
     const std::scoped_lock lock(destination_mutex_);
-    if (sent.is_err() && destination_ == to) destination_ = nullptr;
+    if (destination_ == to) destination_ = nullptr;
     return false;
   }
-  if (sent.is_err()) give_up(*envelope, sent.error());
+  if (sent->error) give_up(*sent->envelope, *sent->error);
   --held_;
   return true;
 }
@@ -157,7 +159,7 @@ void Forwarder::give_up_line() {
     give_up(*envelope, error);
     --held_;
   }
-  if (reason()) core().losses().flush();
+  if (reason()) runtime().losses().flush();
 }
 
 void Forwarder::finish(Reason reason) {

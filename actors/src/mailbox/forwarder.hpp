@@ -6,8 +6,8 @@
 #include <utility>
 #include <vector>
 
-#include "actors/src/mailbox/pending_sends.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/pending_sends.hpp"
 
 namespace baton::detail {
 
@@ -58,8 +58,8 @@ class Forwarder : public Mailbox, public Waker {
   /// False when the first in line has to wait.
   bool pass_on_first(const StrongRefPtr& to);
   [[nodiscard]] bool is_admitted(const Mail& mail) const;
-  /// While the first in line has to wait: puts a message from a sender that its `BoundOverride` admits in
-  /// front of it. False if it is no longer attended.
+  /// While the first in line has to wait: puts a message from a sender that its `BoundOverride`
+  /// admits in front of it. False if it is no longer attended.
   bool bring_admitted_forward();
   void give_up_line();
   void fail_unwanted_asks();
@@ -72,8 +72,7 @@ class Forwarder : public Mailbox, public Waker {
   std::atomic<bool> is_finishing_{false};
   std::atomic<std::uint64_t> held_{0};  // In `returned_` and `line_`.
 
-  Courier courier_;               // Only for the attendant.
-  MailQueue line_;                // Likewise. Out of the mailbox, and next to go.
+  PendingSends line_;             // Only for the attendant. Out of the mailbox, and next to go.
   bool has_new_senders_ = false;  // Likewise. Admitted since the mailbox was last searched.
 };
 

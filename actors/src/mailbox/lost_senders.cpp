@@ -4,9 +4,8 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 
 namespace baton::detail {
 namespace {
@@ -33,21 +32,19 @@ std::uint64_t in_hand_key(const Target& sender) noexcept {
 void LostSenders::token_released(Ledger::ReleasedToken token) {
   const auto mailbox = token.lost.empty() ? nullptr : find_channel(token.tag);
   if (mailbox) {
-    const auto is_unreaped = [&](const EndedNode& holder) {
-      return core_.remotes().child_hosting({holder.id, Mailbox::kHosted}) != nullptr;
-    };
+    const auto is_unreaped = [&](const EndedNode& holder) { return is_unreaped_(holder.id); };
     if (std::ranges::any_of(token.lost, is_unreaped)) {
       return awaiting_causes_.push_back(std::move(token));
     }
     tell_of(token.lost, *mailbox);
   }
-  core_.registry().token_released(token.tag);
+  if (const auto released = registry_.find(token.tag)) released->token_released();
 }
 
 void LostSenders::node_lost(NodeId node, const Reason& reason,
                             std::vector<std::weak_ptr<Target>> proxies) {
   Ended ended{.reason = reason, .proxies = std::move(proxies)};
-  if (const auto peer = core_.transport().peers().find(node)) ended.node = EndedNode::of(*peer);
+  if (const auto peer = runtime_.transport().peers().find(node)) ended.node = EndedNode::of(*peer);
   {
     const std::scoped_lock lock(mutex_);
     ended_.insert_or_assign(node, std::move(ended));
@@ -57,11 +54,11 @@ void LostSenders::node_lost(NodeId node, const Reason& reason,
 }
 
 void LostSenders::forget_later(NodeId node) {
-  core_.timers().after(kRememberedFor, [this, node] { forget(node); });
+  runtime_.timers().after(kRememberedFor, [this, node] { forget(node); });
 }
 
 void LostSenders::forget(NodeId node) {
-  for (const auto& token : core_.transport().ledger().forget_dead_holder(node)) {
+  for (const auto& token : runtime_.transport().ledger().forget_dead_holder(node)) {
     if (const auto channel = find_channel(token.tag)) tell_of(token.lost, *channel);
   }
   const std::scoped_lock lock(mutex_);
@@ -73,9 +70,8 @@ void LostSenders::forget(NodeId node) {
 }
 
 std::shared_ptr<Mailbox> LostSenders::find_channel(std::uint64_t tag) {
-  const auto mailbox = core_.registry().find(tag);
-  return mailbox && !mailbox->profile().is_actor && !mailbox->profile().on_worker ? mailbox
-                                                                                  : nullptr;
+  const auto mailbox = registry_.find(tag);
+  return mailbox && mailbox->profile().is_channel() ? mailbox : nullptr;
 }
 
 void LostSenders::tell_of(const std::vector<EndedNode>& holders, Mailbox& channel) {

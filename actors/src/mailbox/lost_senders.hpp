@@ -7,7 +7,9 @@
 #include <string>
 #include <vector>
 
+#include "actors/src/mailbox/registry.hpp"
 #include "actors/src/mailbox/target.hpp"
+#include "actors/src/runtime/runtime.hpp"
 #include "transport/src/ledger/ledger.hpp"
 
 namespace baton::detail {
@@ -18,7 +20,11 @@ class Mailbox;
 /// were, and only a process's parent learns the cause, a moment later.
 class LostSenders {
  public:
-  explicit LostSenders(Core& core) noexcept : core_(core) {}
+  /// `is_unreaped` says whether a node is a child of this one's, whose cause of death is yet to
+  /// come.
+  LostSenders(Runtime& runtime, Registry& registry,
+              UniqueFunction<bool(NodeId)> is_unreaped) noexcept
+      : runtime_(runtime), registry_(registry), is_unreaped_(std::move(is_unreaped)) {}
 
   // For the service thread, or whoever has stopped it.
 
@@ -51,7 +57,9 @@ class LostSenders {
   [[nodiscard]] std::shared_ptr<Mailbox> find_channel(std::uint64_t tag);
   [[nodiscard]] std::optional<Ended> find(NodeId node);
 
-  Core& core_;
+  Runtime& runtime_;
+  Registry& registry_;
+  UniqueFunction<bool(NodeId)> is_unreaped_;
   std::vector<Ledger::ReleasedToken> awaiting_causes_;
   std::mutex mutex_;
   std::map<NodeId, Ended> ended_;

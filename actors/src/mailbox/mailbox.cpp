@@ -4,16 +4,15 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 namespace {
 
-Profile identified(Core& core, Profile profile) {
-  profile.id.node = core.transport().self()->id();
-  if (profile.id.number == 0) profile.id.number = core.registry().next_number();
+Profile identified(Messaging& messaging, Profile profile) {
+  profile.id.node = messaging.runtime.id();
+  if (profile.id.number == 0) profile.id.number = messaging.registry.next_number();
   return profile;
 }
 
@@ -23,73 +22,20 @@ void fail_asker(Mail& mail, const Error& error) {
 
 }  // namespace
 
-void MailQueue::push(MailPtr mail) noexcept {
-  Mail* added = mail.release();
-  added->next = nullptr;
-  (head_ == nullptr ? head_ : tail_->next) = added;
-  tail_ = added;
+std::uint64_t number_of_this_actor(const Runtime& runtime) noexcept {
+  if (this_thread.actor == nullptr) return 0;
+  const Target& actor = this_thread.actor->target();
+  return &actor.runtime() == &runtime ? actor.profile().id.number : 0;
 }
 
-void MailQueue::push_front(MailPtr mail) noexcept {
-  if (head_ == nullptr) tail_ = mail.get();
-  passed_ = nullptr;
-  mail->next = head_;
-  head_ = mail.release();
-}
-
-MailPtr MailQueue::pop() noexcept {
-  passed_ = nullptr;
-  return MailPtr(head_ == nullptr ? nullptr : std::exchange(head_, head_->next));
-}
-
-MailPtr MailQueue::pop_counted() noexcept {
-  if (head_ == nullptr || head_->counted) return pop();
-  passed_ = nullptr;
-  Mail* before = head_;
-  while (before->next != nullptr && !before->next->counted) before = before->next;
-  if (before->next == nullptr) return nullptr;
-  if (before->next == tail_) tail_ = before;
-  return MailPtr(std::exchange(before->next, before->next->next));
-}
-
-MailPtr MailQueue::pop_from(std::span<const SenderTag> senders, bool new_senders) noexcept {
-  if (new_senders) passed_ = nullptr;
-  while (true) {
-    Mail*& link = passed_ == nullptr ? head_ : passed_->next;
-    if (link == nullptr) return nullptr;
-    if (std::ranges::binary_search(senders, link->sender)) {
-      if (link == tail_) tail_ = passed_;
-      return MailPtr(std::exchange(link, link->next));
-    }
-    link->credit.pass_over();
-    passed_ = link;
-  }
-}
-
-bool MailQueue::has_from(SenderTag sender) const noexcept {
-  const Mail* mail = head_;
-  while (mail != nullptr && mail->sender != sender) mail = mail->next;
-  return mail != nullptr;
-}
-
-std::uint32_t MailQueue::move_asks_from(SenderTag sender, MailQueue& asks) noexcept {
-  std::uint32_t count = 0;
-  for (auto all = std::exchange(*this, {}); auto mail = all.pop();) {
-    const Envelope* envelope = mail->envelope();
-    const bool is_moved = mail->sender == sender && envelope != nullptr && envelope->responder;
-    (is_moved ? asks : *this).push(std::move(mail));
-    count += is_moved ? 1 : 0;
-  }
-  return count;
-}
-
-Mailbox::Mailbox(const std::shared_ptr<Core>& core, Profile profile)
-    : Target(core, identified(*core, std::move(profile)), CafActor::Kind::local),
-      spawner_(number_of_this_actor(*core)) {}
+Mailbox::Mailbox(Messaging& messaging, Profile profile)
+    : Target(messaging, identified(messaging, std::move(profile)), CafActor::Kind::local),
+      spawner_(number_of_this_actor(messaging.runtime)) {}
 
 Result<StrongRefPtr> Mailbox::open() {
   auto first = resurrect();
-  BATON_TRY(core().registry().add(std::static_pointer_cast<Mailbox>(shared_from_this())));
+  BATON_TRY(
+      messaging().registry.add(profile(), std::static_pointer_cast<Mailbox>(shared_from_this())));
   return first;
 }
 
@@ -103,10 +49,10 @@ Result<bool> Mailbox::try_send(EnvelopeOffer offered) {
   if (counted_ >= bound && profile().overflow != Overflow::drop_oldest) return false;
   MailPtr mail = offered.take();
   mail->counted = true;
-  Core& node = core();
-  const bool may_stall = profile().is_actor && !node.scheduler().is_manual();
+  Messaging& node = messaging();
+  const bool may_stall = profile().is_actor && !node.runtime.scheduler().is_manual();
   push(std::move(mail), lock);
-  if (may_stall) node.remotes().expect_progress();
+  if (may_stall) node.stall_check.set();
   return true;
 }
 
@@ -126,8 +72,7 @@ void Mailbox::deliver(EnvelopePtr envelope) {
 }
 
 void Mailbox::give_up(Envelope& envelope, const Error& error) {
-  const bool is_channel = !profile().is_actor && !profile().on_worker;
-  if ((!is_channel || has_failed()) && !envelope.credit.is_kept()) {
+  if ((!profile().is_channel() || has_failed()) && !envelope.credit.is_kept()) {
     channels::report_senders_lost_in(envelope, error);
   }
   if (envelope.credit.is_kept()) {
@@ -136,7 +81,7 @@ void Mailbox::give_up(Envelope& envelope, const Error& error) {
   } else if (envelope.responder) {
     envelope.responder.fail(error);
   } else if (profile().counts_losses) {
-    core().losses().add(profile().name, error.message(), std::move(envelope.credit));
+    runtime().losses().add(profile().name, error.message(), std::move(envelope.credit));
   }
 }
 
@@ -180,7 +125,7 @@ void Mailbox::push(MailPtr mail, std::unique_lock<LightMutex>& lock) {
   const bool was_attended = std::exchange(attended_, true);
   lock.unlock();
   if (dropped) [[unlikely]] {
-    core().count_dropped();
+    runtime().count_dropped();
     fail_asker(*dropped, pushed_out_error());
   }
   if (!was_attended) attend();
@@ -282,16 +227,14 @@ void Mailbox::finish(Reason reason) {
   for (auto left = take_all(); const auto mail = left.pop();) {
     if (Envelope* envelope = mail->envelope()) give_up(*envelope, error);
   }
-  if (profile().counts_losses) core().losses().flush();
-  end(std::move(reason), [&] { core().registry().finished(*this); });
-  core().registry().announced();
+  if (profile().counts_losses) runtime().losses().flush();
+  end(std::move(reason), [&] { note_finished(); });
+  note_announced();
 }
 
 void Mailbox::obey(Command command) {
-  if (command.order == Command::Order::trace) {
-    return core().hangs().probes().receive(std::static_pointer_cast<Mailbox>(shared_from_this()),
-                                           std::move(command));
-  }
+  if (command.order == Command::Order::trace)
+    return messaging().hooks.trace(*this, std::move(command));
   if (command.order == Command::Order::news) return;
   if (command.order == Command::Order::probe || command.order == Command::Order::flush) {
     return answer(command.responder, std::monostate{});
@@ -310,9 +253,21 @@ void Mailbox::obey(Command command) {
 
 void Mailbox::token_released() {
   if (--tokens_ == 0 && !reason()) on_unreferenced();
+  forget_if_unreachable();
 }
 
-bool Mailbox::is_referenced_elsewhere() { return core().transport().ledger().is_lent(token_id_); }
+void Mailbox::note_finished() {
+  messaging().registry.count_finished(profile());
+  forget_if_unreachable();
+}
+
+void Mailbox::forget_if_unreachable() {
+  if (reason() && !is_reachable()) messaging().registry.remove(profile().id.number);
+}
+
+bool Mailbox::is_referenced_elsewhere() {
+  return runtime().transport().ledger().is_lent(token_id_);
+}
 
 StrongRefPtr Mailbox::resurrect() {
   if (auto strong_ref = upgrade()) return strong_ref;
@@ -321,15 +276,15 @@ StrongRefPtr Mailbox::resurrect() {
 
 StorageRef Mailbox::new_token() {
   ++tokens_;
-  auto token = core().transport().ledger().make_token(profile().id.number);
+  auto token = runtime().transport().ledger().make_token(profile().id.number);
   token_id_ = Lendable::from(*token).id();
   return token;
 }
 
-std::shared_ptr<Peer> Mailbox::host() { return core().transport().self(); }
+std::shared_ptr<Peer> Mailbox::host() { return runtime().transport().self(); }
 
 std::optional<StorageRef> Mailbox::revive() {
-  auto token = core().transport().ledger().find_token(token_id_, profile().id.number);
+  auto token = runtime().transport().ledger().find_token(token_id_, profile().id.number);
   if (!token) return std::nullopt;
   return token;
 }

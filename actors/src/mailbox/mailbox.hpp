@@ -5,56 +5,15 @@
 #include <span>
 
 #include "actors/src/mailbox/bound_override.hpp"
+#include "actors/src/mailbox/mail_queue.hpp"
+#include "actors/src/mailbox/mailbox_status.hpp"
+#include "actors/src/mailbox/registry.hpp"
 #include "actors/src/mailbox/target.hpp"
-#include "actors/src/wind_down/survey.hpp"
+
 #include "transport/src/os/ids.hpp"
 #include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail {
-
-using MailPtr = std::unique_ptr<Mail>;
-
-/// First in, first out, with no allocation of its own.
-class MailQueue {
- public:
-  MailQueue() = default;
-  MailQueue(MailQueue&& other) noexcept
-      : head_(std::exchange(other.head_, nullptr)), tail_(other.tail_) {}
-  MailQueue& operator=(MailQueue other) noexcept {
-    std::swap(head_, other.head_);
-    std::swap(tail_, other.tail_);
-    passed_ = nullptr;
-    return *this;
-  }
-  ~MailQueue() {
-    while (pop()) {
-    }
-  }
-
-  [[nodiscard]] bool empty() const noexcept { return head_ == nullptr; }
-  [[nodiscard]] const Mail* front() const noexcept { return head_; }
-  void push(MailPtr mail) noexcept;
-  void push_front(MailPtr mail) noexcept;
-  /// Null when there is none.
-  MailPtr pop() noexcept;
-  MailPtr pop_counted() noexcept;
-  /// The first from one of `senders`, which are sorted. Unless they are `new_senders`, the search
-  /// goes on from where the last ended.
-  MailPtr pop_from(std::span<const SenderTag> senders, bool new_senders) noexcept;
-  [[nodiscard]] bool has_from(SenderTag sender) const noexcept;
-  /// Moves the asks from `sender` to the end of `asks`, and says how many there were.
-  std::uint32_t move_asks_from(SenderTag sender, MailQueue& asks) noexcept;
-
- private:
-  Mail* head_ = nullptr;
-  Mail* tail_ = nullptr;
-  Mail* passed_ = nullptr;  // The last that `pop_from` has passed over.
-};
-
-/// For mail that is known to be a message.
-inline EnvelopePtr as_envelope(MailPtr mail) noexcept {
-  return EnvelopePtr(mail ? mail.release()->envelope() : nullptr);
-}
 
 /// A bounded queue in this node that any process can send to. A subclass takes the mail out.
 ///
@@ -66,15 +25,17 @@ inline EnvelopePtr as_envelope(MailPtr mail) noexcept {
 class Mailbox : public Target {
  public:
   /// Numbers that peers know without being told.
-  static constexpr std::uint64_t kSpawnInbox = 1;  ///< In a spawned process, takes its spawn request.
-  static constexpr std::uint64_t kHosted = 2;     ///< The actor that it then runs.
+  static constexpr std::uint64_t kSpawnInbox =
+      1;                                       ///< In a spawned process, takes its spawn request.
+  static constexpr std::uint64_t kHosted = 2;  ///< The actor that it then runs.
   static constexpr std::uint64_t kDirectory = 3;  ///< Answers lookups.
   static constexpr std::uint64_t kSurveyor = 4;   ///< Answers a parent that is winding down.
 
   /// `profile.id` is filled in, unless its number is one of the above.
-  Mailbox(const std::shared_ptr<Core>& core, Profile profile);
+  Mailbox(Messaging& messaging, Profile profile);
 
-  /// Makes it reachable, and gives the first strong ref. Call it once. `closed` after the node's shutdown.
+  /// Makes it reachable, and gives the first strong ref. Call it once. `closed` after the node's
+  /// shutdown.
   Result<StrongRefPtr> open();
 
   Result<bool> try_send(EnvelopeOffer offered) override;
@@ -96,11 +57,18 @@ class Mailbox : public Target {
   /// Has it `finish` soon, whatever it is waiting for.
   virtual void abort(Reason reason) { finish(std::move(reason)); }
 
+  /// A monitored actor has stalled.
+  virtual void notify_stalled(const Stalled& /*stalled*/) {}
+  /// For a forked child that has inherited its receiver. False unless it is a channel's queue.
+  virtual bool lend_receiver(Responder& /*child*/) { return false; }
+
   /// No process holds its token any longer, and all that the holders sent has been delivered.
   void token_released();
   [[nodiscard]] bool is_referenced() const noexcept { return tokens_ != 0; }
   /// A strong ref, even if the last has just gone, unless it has been told of that.
-  [[nodiscard]] StrongRefPtr strong_ref_if_referenced() { return is_referenced() ? resurrect() : nullptr; }
+  [[nodiscard]] StrongRefPtr strong_ref_if_referenced() {
+    return is_referenced() ? resurrect() : nullptr;
+  }
   /// Whether the registry has to keep it once it has finished.
   [[nodiscard]] virtual bool is_reachable() const noexcept { return is_referenced(); }
   /// For an inherited mailbox, whose lock may be held for good: `Traffic::taken`.
@@ -112,6 +80,7 @@ class Mailbox : public Target {
     std::uint64_t queued = 0;
     std::uint64_t taken = 0;
     std::uint64_t dropped = 0;
+    std::uint64_t restarts = 0;
   };
 
   /// For the inspector. Closures count as mail.
@@ -157,6 +126,11 @@ class Mailbox : public Target {
   /// Ends it, and gives up the messages that are left. Only the first call counts.
   virtual void finish(Reason reason);
 
+  /// Both tell the registry that it has ended: before its monitors are told, and after.
+  void note_finished();
+  void note_announced() { messaging().registry.count_announced(); }
+  /// Leaves the registry, if it has ended and nothing can reach it.
+  void forget_if_unreachable();
   /// A strong ref even if all others have gone, which makes it referenced again.
   [[nodiscard]] StrongRefPtr resurrect();
   [[nodiscard]] Error pushed_out_error() const;
@@ -194,5 +168,8 @@ class Mailbox : public Target {
   std::unique_ptr<BoundOverride> own_bound_override_;
   std::atomic<BoundOverride*> bound_override_{nullptr};
 };
+
+/// That of the actor which the calling thread runs, if it is one of `runtime`'s, or else zero.
+std::uint64_t number_of_this_actor(const Runtime& runtime) noexcept;
 
 }  // namespace baton::detail

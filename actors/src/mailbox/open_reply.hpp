@@ -1,31 +1,33 @@
 #pragma once
 
-#include <memory>
+#include "actors/src/mailbox/target.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 
-class Actor;
-
-/// Counts a deferred reply as its actor's unfinished work. Let go of it, on any thread, once the
-/// reply is on its way.
-class OpenPromise {
+/// Counts a reply as unfinished work of an actor. Let go of it, on any thread, once the reply is on
+/// its way.
+class OpenReply {
  public:
-  OpenPromise() = default;
-  /// On that actor's thread.
-  explicit OpenPromise(Actor& maker);
-  OpenPromise(OpenPromise&&) noexcept = default;
-  OpenPromise& operator=(OpenPromise other) noexcept {
-    maker_.swap(other.maker_);
+  OpenReply() = default;
+  /// On the thread of `actor`, which may be null.
+  OpenReply(RunningActor* actor, RunningActor::Owed kind) : kind_(kind) {
+    if (actor != nullptr && actor->begin_owing(kind))
+      actor_ = {actor->target().shared_from_this(), actor};
+  }
+  OpenReply(OpenReply&&) noexcept = default;
+  OpenReply& operator=(OpenReply other) noexcept {
+    actor_.swap(other.actor_);
+    std::swap(kind_, other.kind_);
     return *this;
   }
-  ~OpenPromise() {
-    if (maker_) settle();
+  ~OpenReply() {
+    if (actor_) actor_->end_owing(kind_);
   }
 
  private:
-  void settle() noexcept;
-
-  std::shared_ptr<Actor> maker_;
+  std::shared_ptr<RunningActor> actor_;
+  RunningActor::Owed kind_{};
 };
 
 }  // namespace baton::detail

@@ -1,22 +1,22 @@
 #include "actors/src/mailbox/receiver_holders.hpp"
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/target.hpp"
 
 namespace baton::detail {
 
 UnusedReceivers::Entry::Entry(Target& lease)
-    : core_(lease.core().shared_from_this()), lease_(lease.profile().identity()) {
-  if (core_->inherited()) return;
-  UnusedReceivers& list = core_->hangs().unused_receivers();
-  const std::scoped_lock lock(list.mutex_);
-  list.entries_.insert(this);
+    : runtime_(lease.runtime().shared_from_this()),
+      list_(lease.messaging().unused_receivers),
+      lease_(lease.profile().identity()) {
+  if (runtime_->inherited()) return;
+  const std::scoped_lock lock(list_.mutex_);
+  list_.entries_.insert(this);
 }
 
 UnusedReceivers::Entry::~Entry() {
-  if (core_->inherited()) return;
-  UnusedReceivers& list = core_->hangs().unused_receivers();
-  const std::scoped_lock lock(list.mutex_);
-  list.entries_.erase(this);
+  if (runtime_->inherited()) return;
+  const std::scoped_lock lock(list_.mutex_);
+  list_.entries_.erase(this);
 }
 
 std::vector<ActorId> UnusedReceivers::of(const ListedWait& waiter) {

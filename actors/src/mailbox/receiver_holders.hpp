@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "actors/src/mailbox/waits.hpp"
+#include "actors/src/runtime/runtime.hpp"
 
 // Who has the receiver of a channel, and so can make room in it. That is taken to be whoever last
 // made, decoded, moved or used it. All here is relaxed: it is a guess, and orders nothing.
@@ -61,7 +62,8 @@ class UnusedReceivers {
    private:
     friend UnusedReceivers;
 
-    std::shared_ptr<Core> core_;
+    std::shared_ptr<Runtime> runtime_;
+    UnusedReceivers& list_;
     ActorId lease_;
     std::atomic<Party> party_{this_party()};
   };

@@ -1,25 +1,21 @@
 #include "actors/src/mailbox/registry.hpp"
 
 #include "actors/src/mailbox/mailbox.hpp"
-
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail {
 namespace {
 
-bool runs_here(const Mailbox& mailbox) {
-  return mailbox.profile().is_actor && !mailbox.profile().is_imported();
-}
+bool runs_here(const Profile& profile) { return profile.is_actor && !profile.is_imported(); }
 
 }  // namespace
 
-Result<void> Registry::add(std::shared_ptr<Mailbox> mailbox) {
+Result<void> Registry::add(const Profile& profile, std::shared_ptr<Mailbox> mailbox) {
   const std::scoped_lock lock(mutex_);
   if (closed_) return shut_down();
-  if (!mailbox->profile().is_imported()) ++unfinished_;
-  if (runs_here(*mailbox)) ++actors_;
-  const auto number = mailbox->profile().id.number;
-  mailboxes_.emplace(number, std::move(mailbox));
+  if (!profile.is_imported()) ++unfinished_;
+  if (runs_here(profile)) ++actors_;
+  mailboxes_.emplace(profile.id.number, std::move(mailbox));
   return {};
 }
 
@@ -29,26 +25,17 @@ std::shared_ptr<Mailbox> Registry::find(std::uint64_t number) {
   return found == mailboxes_.end() ? nullptr : found->second;
 }
 
-void Registry::finished(Mailbox& mailbox) {
-  if (runs_here(mailbox)) --actors_;
-  forget_if_unreachable(mailbox);
+void Registry::count_finished(const Profile& profile) noexcept {
+  if (runs_here(profile)) --actors_;
 }
 
-void Registry::announced() {
+void Registry::count_announced() {
   if (--unfinished_ == 0) emptied_.notify(futex_);
 }
 
-void Registry::token_released(std::uint64_t number) {
-  const auto mailbox = find(number);
-  if (!mailbox) return;
-  mailbox->token_released();
-  forget_if_unreachable(*mailbox);
-}
-
-void Registry::forget_if_unreachable(Mailbox& mailbox) {
-  if (!mailbox.reason() || mailbox.is_reachable()) return;
+void Registry::remove(std::uint64_t number) {
   const std::scoped_lock lock(mutex_);
-  mailboxes_.erase(mailbox.profile().id.number);  // The caller keeps it alive.
+  mailboxes_.erase(number);
 }
 
 std::vector<std::shared_ptr<Mailbox>> Registry::all() {

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/wind_down/open_forward.hpp"
 #include "baton/future.hpp"
 
 namespace baton::detail {
@@ -44,7 +41,7 @@ void ReplySlot::cut() {
 }
 
 void ReplySlot::settle_failure(bool was_read) {
-  source_->core().unread_failures().settle(std::exchange(unread_, 0), was_read);
+  source_->runtime().unread_failures().settle(std::exchange(unread_, 0), was_read);
 }
 
 std::string ReplySlot::describe_ask() const {
@@ -84,7 +81,7 @@ void ReplySlot::stand_for(const Responder& responder) {
 void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
   if (source_->inherited()) return;
   const Error* failure = reply ? reply->failure.get() : &*error;
-  UnreadFailures& unread = source_->core().unread_failures();
+  UnreadFailures& unread = source_->runtime().unread_failures();
   std::unique_lock lock(mutex_);
   // A caller that has stopped waiting needs no word that the ask was never handled after all.
   const auto is_unhandled = [&] {
@@ -106,8 +103,8 @@ void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
   const auto timer = timer_;
   ready_ = true;
   lock.unlock();
-  signal_.notify(source_->core().futex());
-  if (timer) source_->core().timers().cancel(*timer);
+  notifier_.notify(source_->runtime().futex());
+  if (timer) source_->runtime().timers().cancel(*timer);
   if (call) call();
 }
 
@@ -119,22 +116,22 @@ std::string ReplySlot::awaited() const {
 
 bool ReplySlot::is_ready() const {
   return ready_ || source_->inherited() ||
-         (deadline_ != kNever && source_->core().timers().now() >= deadline_);
+         (deadline_ != kNever && source_->runtime().timers().now() >= deadline_);
 }
 
 Result<void> ReplySlot::wait(Timeout timeout) {
   if (ready_) return {};
   if (source_->inherited()) return Generation::error();
-  channels::release_unwound_senders();
-  Core& core = source_->core();
-  const auto deadline = std::min(deadline_, core.timers().deadline_after(timeout));
+  if (this_thread.actor != nullptr) this_thread.actor->release_unwound_senders();
+  Runtime& runtime = source_->runtime();
+  const auto deadline = std::min(deadline_, runtime.timers().deadline_after(timeout));
   Waiting waiting;
   const auto check = [&](bool last) {
     if (last) list_wait(waiting);
     return ready_.load();
   };
-  auto woke = cancel_ ? core.scheduler().stand_by(signal_, deadline, check)
-                      : core.scheduler().wait(signal_, deadline, check);
+  auto woke = cancel_ ? runtime.scheduler().stand_by(notifier_, deadline, check)
+                      : runtime.scheduler().wait(notifier_, deadline, check);
   if (woke == Scheduler::Woke::ready) return {};
   if (is_ready()) {
     time_out();
@@ -172,7 +169,7 @@ void ReplySlot::on_ready(UniqueFunction<void()> call) {
   }
   call_ = std::move(call);
   if (deadline_ == kNever) return;
-  timer_ = source_->core().timers().at(deadline_, [weak = weak_from_this()] {
+  timer_ = source_->runtime().timers().at(deadline_, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->time_out();
   });
 }
@@ -189,7 +186,7 @@ void relay_reply(const std::shared_ptr<ReplySlot>& slot, Responder responder) {
   if (!slot) return responder.fail(already_taken());
   if (!responder) return;
   slot->stand_for(responder);
-  slot->on_ready([slot, work = OpenForward(*slot), to = std::move(responder)]() mutable {
+  slot->on_ready([slot, work = slot->open_forward(), to = std::move(responder)]() mutable {
     auto reply = slot->take();
     if (reply.is_ok()) {
       to.answer(*reply);

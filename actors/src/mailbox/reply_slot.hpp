@@ -7,11 +7,11 @@
 #include <optional>
 
 #include "actors/src/mailbox/ask_deadline.hpp"
-#include "actors/src/runtime/unread_failures.hpp"
-#include "actors/src/mailbox/waits.hpp"
-#include "actors/src/mailbox/target.hpp"
-#include "actors/src/runtime/timers.hpp"
 #include "actors/src/mailbox/open_reply.hpp"
+#include "actors/src/mailbox/target.hpp"
+#include "actors/src/mailbox/waits.hpp"
+#include "actors/src/runtime/timers.hpp"
+#include "actors/src/runtime/unread_failures.hpp"
 #include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail {
@@ -38,8 +38,12 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   /// Fails it as a wait that a wind-down has cut, unless it is ready.
   void cut();
   /// Keeps `promise` until it is complete. Call it before the slot is shared.
-  void hold(OpenPromise promise) noexcept { promise_ = std::move(promise); }
+  void hold(OpenReply promise) noexcept { promise_ = std::move(promise); }
   [[nodiscard]] bool is_ask() const noexcept { return is_ask_; }
+  /// For a reply that the calling thread's actor is to pass on.
+  [[nodiscard]] OpenReply open_forward() const {
+    return {is_ask_ ? this_thread.actor : nullptr, RunningActor::Owed::forward};
+  }
   /// Null for one that had failed from the start.
   [[nodiscard]] const Target* source() const noexcept { return source_.get(); }
 
@@ -79,7 +83,7 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   Deadline deadline_;
   std::atomic<bool> ready_{false};
   std::atomic<bool> has_reader_{false};
-  Signal signal_;
+  Notifier notifier_;
   LightMutex mutex_;
   EnvelopePtr reply_;
   std::optional<Error> error_;
@@ -87,7 +91,7 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   std::weak_ptr<ReplyPort> onward_;
   std::optional<Timers::Key> timer_;
   UniqueFunction<void()> cancel_;
-  OpenPromise promise_;
+  OpenReply promise_;
 
   std::shared_ptr<AskDeadline> open_deadline_;
   UnreadFailures::Key unread_ = 0;

@@ -4,15 +4,14 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
-#include "actors/src/node/inherited_refs.hpp"
 #include "baton/detail/immortal.hpp"
+#include "serialization/src/frame.hpp"
 
 namespace baton::detail {
 namespace {
 
 /// Leaves each that lives once, and room for as many again.
-void prune(std::vector<std::weak_ptr<Actor>>& actors) {
+void prune(std::vector<std::weak_ptr<Target>>& actors) {
   std::erase_if(actors, [](const auto& actor) { return actor.expired(); });
   std::ranges::sort(actors, std::owner_less());
   const auto repeats = std::ranges::unique(
@@ -23,36 +22,42 @@ void prune(std::vector<std::weak_ptr<Actor>>& actors) {
 
 }  // namespace
 
-Target::Target(std::shared_ptr<Core> core, Profile profile, CafActor::Kind kind)
-    : core_(std::move(core)), profile_(std::move(profile)), caf_actor_(core_->system(), kind) {}
+Target::Target(Messaging& messaging, Profile profile, CafActor::Kind kind)
+    : runtime_(messaging.runtime.shared_from_this()),
+      messaging_(messaging),
+      profile_(std::move(profile)),
+      caf_actor_(runtime_->system(), kind) {}
 
 void Target::on_room(std::shared_ptr<Waker> waker) {
   {
     const std::scoped_lock lock(mutex_);
     if (closed_) return;
-    wakers_.add(std::move(waker));
+    room_.add(std::move(waker));
   }
   expect_room();
 }
 
-void Target::notify_room() {
-  room_.notify(core_->futex());
-  wakers_.wake_all(mutex_);
+Result<bool> Target::send_or_wake(EnvelopeOffer offered, const std::shared_ptr<Waker>& waker) {
+  if (BATON_TRY(try_send(offered))) return true;
+  on_room(waker);
+  return try_send(offered);
 }
+
+void Target::notify_room() { room_.notify(runtime_->futex()); }
 
 CafActor& Target::watchable() {
   prepare_watch();
   return caf_actor_;
 }
 
-void Target::report_stalls_to(std::weak_ptr<Actor> monitor) {
+void Target::report_stalls_to(std::weak_ptr<Target> monitor) {
   const std::scoped_lock lock(mutex_);
   // Only when it would grow, so that thousands of monitors take no quadratic time.
   if (stall_monitors_.size() == stall_monitors_.capacity()) prune(stall_monitors_);
   stall_monitors_.push_back(std::move(monitor));
 }
 
-std::vector<std::weak_ptr<Actor>> Target::stall_monitors() {
+std::vector<std::weak_ptr<Target>> Target::stall_monitors() {
   const std::scoped_lock lock(mutex_);
   prune(stall_monitors_);
   return stall_monitors_;
@@ -111,7 +116,7 @@ void Target::end(Reason reason, FunctionRef<void()> let_go) {
   }
   let_go();
   has_ended_ = true;
-  ended_.notify(core_->futex());
+  ended_.notify(runtime_->futex());
   caf_actor_.end(normally);
 }
 
@@ -191,6 +196,22 @@ Result<Target*> usable(const StrongRefPtr& strong_ref) {
     BATON_TRY(strong_ref->replace());
   }
   return strong_ref->target().get();
+}
+
+Result<StrongRefPtr> replacement_for(StrongRef& strong_ref) {
+  Target& target = *strong_ref.target();
+  if (!target.inherited()) return target.strong_ref();
+  return target.messaging().hooks.replacement_for(target,
+                                                  strong_ref.latest().exchange_fork_loan({}));
+}
+
+std::vector<StrongRefPtr> strong_refs_in(OutFrame& frame) {
+  std::vector<StrongRefPtr> all;
+  for (const auto& reference : frame.table().references) {
+    if (auto strong = std::dynamic_pointer_cast<StrongRef>(reference))
+      all.push_back(std::move(strong));
+  }
+  return all;
 }
 
 }  // namespace baton::detail

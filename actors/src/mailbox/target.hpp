@@ -7,21 +7,20 @@
 #include <string>
 #include <vector>
 
-#include "actors/src/mailbox/stream_news.hpp"
+#include "actors/src/mailbox/messaging.hpp"
 #include "actors/src/mailbox/replacement.hpp"
+#include "actors/src/mailbox/stream_news.hpp"
 #include "actors/src/runtime/caf_actor.hpp"
-#include "actors/src/runtime/notifier.hpp"
 #include "baton/detail/fork.hpp"
 #include "baton/detail/sending.hpp"
 #include "baton/down.hpp"
 #include "baton/options.hpp"
-#include "transport/src/memory/node_futex.hpp"
+#include "transport/src/memory/notifier.hpp"
 
 namespace baton::detail {
 
-class Actor;
-class Core;
 class Peer;
+class OutFrame;
 struct Probe;
 
 /// What a sender has to know of a target. It travels with every ref.
@@ -32,11 +31,13 @@ struct Profile {
   Overflow overflow = Overflow::wait;
   bool is_actor = false;   ///< Only an actor can stall: a channel may rightly go unread.
   bool on_worker = false;  ///< Its messages are handled by a worker, and not by a waiting thread.
-  ActorId origin;          ///< Set for an imported target: the target on another host that it stands for.
+  ActorId origin;  ///< Set for an imported target: the target on another host that it stands for.
   /// A tell that it never handles is reported. Not so for the library's own notices.
   bool counts_losses = false;
 
   [[nodiscard]] bool is_imported() const noexcept { return origin.node != 0; }
+  /// Whether a thread that waits, and no actor, takes its messages.
+  [[nodiscard]] bool is_channel() const noexcept { return !is_actor && !on_worker; }
   /// What users know it by.
   [[nodiscard]] ActorId identity() const noexcept { return is_imported() ? origin : id; }
 };
@@ -63,6 +64,10 @@ struct Command {
   Responder responder;            ///< For `probe`: answer as soon as no handler is running.
   std::shared_ptr<Probe> probe;   ///< For `trace`: follow your waits, and answer with a cycle.
   StreamNews news;                ///< For `news`, which only channels heed.
+
+  [[nodiscard]] bool is_from_forked_child() const noexcept {
+    return order == Order::hold || order == Order::lease;
+  }
 };
 
 constexpr SenderTag tag_of(ActorId sender) noexcept {
@@ -70,7 +75,8 @@ constexpr SenderTag tag_of(ActorId sender) noexcept {
 }
 
 /// Anything that messages can be sent to: a `Mailbox` in this process or a `Proxy` of one in
-/// another. A `shared_ptr` to it is a weak ref; a `StrongRef` is a strong one. All of it is thread-safe.
+/// another. A `shared_ptr` to it is a weak ref; a `StrongRef` is a strong one. All of it is
+/// thread-safe.
 class Target : public Attachment, public std::enable_shared_from_this<Target> {
  public:
   /// What another process needs in order to reach it.
@@ -80,9 +86,10 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
     std::optional<Reason> ended;
   };
 
-  Target(std::shared_ptr<Core> core, Profile profile, CafActor::Kind kind);
+  Target(Messaging& messaging, Profile profile, CafActor::Kind kind);
 
-  [[nodiscard]] Core& core() const noexcept { return *core_; }
+  [[nodiscard]] Runtime& runtime() const noexcept { return *runtime_; }
+  [[nodiscard]] Messaging& messaging() const noexcept { return messaging_; }
   [[nodiscard]] const Profile& profile() const noexcept { return profile_; }
   [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
 
@@ -98,15 +105,17 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   virtual void expect_room() {}
   /// The same, but the news may wait until there is room for many messages.
   virtual void expect_much_room() { expect_room(); }
-  [[nodiscard]] Signal& room() noexcept { return room_; }
+  [[nodiscard]] Notifier& room() noexcept { return room_; }
   /// As `expect_room`, and wakes `waker` then.
   void on_room(std::shared_ptr<Waker> waker);
+  /// As `try_send`, but when it finds no room `waker` is woken once there may be some.
+  Result<bool> send_or_wake(EnvelopeOffer offered, const std::shared_ptr<Waker>& waker);
   void notify_room();
 
   /// Its CAF actor, which from now on will end when the target does.
   [[nodiscard]] CafActor& watchable();
-  void report_stalls_to(std::weak_ptr<Actor> monitor);
-  [[nodiscard]] std::vector<std::weak_ptr<Actor>> stall_monitors();
+  void report_stalls_to(std::weak_ptr<Target> monitor);
+  [[nodiscard]] std::vector<std::weak_ptr<Target>> stall_monitors();
   /// Set once it has begun to end.
   [[nodiscard]] std::optional<Reason> reason();
   /// For an inherited target, whose lock may be held for good: set if it had ended.
@@ -115,7 +124,7 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   }
   /// Whether that is complete, which `ended()` announces.
   [[nodiscard]] bool has_ended() const noexcept { return has_ended_; }
-  [[nodiscard]] Signal& ended() noexcept { return ended_; }
+  [[nodiscard]] Notifier& ended() noexcept { return ended_; }
   /// Only once it has ended.
   [[nodiscard]] Down down();
 
@@ -127,6 +136,8 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   }
   /// Whether its messages have to wait for another's GPU work.
   [[nodiscard]] virtual bool is_behind_gpu() const { return false; }
+  /// If a pool's lack of room holds its messages up: which, and who holds it. Otherwise empty.
+  [[nodiscard]] virtual std::string describe_shortage() { return {}; }
   [[nodiscard]] Error full_error() const;
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }
 
@@ -167,23 +178,23 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   [[nodiscard]] virtual std::optional<StorageRef> revive() = 0;
   void drop_token() noexcept;
 
-  std::shared_ptr<Core> core_;
+  std::shared_ptr<Runtime> runtime_;
+  Messaging& messaging_;
   Profile profile_;
   CafActor caf_actor_;
   Generation generation_;
   std::atomic<bool> closed_{false};
   std::atomic<bool> has_ended_{false};
   std::atomic<bool> has_failed_{false};
-  Signal room_;
-  Signal ended_;
-  Wakers wakers_;
+  Notifier room_;
+  Notifier ended_;
 
   std::mutex mutex_;
   std::weak_ptr<StrongRef> strong_ref_;
   StorageRef token_;  // Held while `strong_ref_` lives and the target has not ended.
   std::optional<Error> refusal_;
   std::optional<Reason> reason_;
-  std::vector<std::weak_ptr<Actor>> stall_monitors_;
+  std::vector<std::weak_ptr<Target>> stall_monitors_;
 };
 
 /// All of one node's strong refs to a target share one of these. It holds the target's *token*, a
@@ -200,7 +211,7 @@ class StrongRef final : public Attachment {
     return replacement == nullptr ? target_ : (*replacement)->target();
   }
 
-  // For a forked child: see fork/inherited_refs.hpp.
+  // For a forked child: see node/inherited_refs.hpp.
 
   /// Whether it was made before a fork, replaced or not.
   [[nodiscard]] bool inherited() const noexcept { return target_->inherited(); }
@@ -216,6 +227,12 @@ class StrongRef final : public Attachment {
   Replacement<StrongRefPtr> replacement_;
   std::atomic<Storage*> fork_loan_{nullptr};  // A counted handle.
 };
+
+/// A strong ref that this process can use in the place of `strong_ref`, inherited or not.
+Result<StrongRefPtr> replacement_for(StrongRef& strong_ref);
+
+/// Those that have been encoded in `frame`.
+std::vector<StrongRefPtr> strong_refs_in(OutFrame& frame);
 
 /// The target of a ref that has not been moved from. An inherited ref is replaced first.
 Result<Target*> usable(const StrongRefPtr& strong_ref);

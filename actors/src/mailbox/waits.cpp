@@ -4,8 +4,7 @@
 #include <array>
 #include <bit>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
@@ -23,11 +22,13 @@ std::string_view awaited_phrase(Wait::Kind kind) {
 }
 
 Party this_party() noexcept {
-  return this_thread.actor != nullptr ? this_thread.actor->profile().id.number : thread_party();
+  return this_thread.actor != nullptr ? this_thread.actor->target().profile().id.number
+                                      : thread_party();
 }
 
 struct Waiting::Entry : ListedWait {
-  std::shared_ptr<Core> core;
+  std::shared_ptr<Runtime> runtime;
+  Waits* list = nullptr;
   Deadline due = kNever;
   bool is_reported = false;
   // `renew` sets the first and then reads the second, and `examine_due` does the reverse.
@@ -39,27 +40,30 @@ void Waiting::begin(Wait::Kind kind, Target& target, Blocks blocks) {
   LongWait* whole = blocks == Blocks::thread ? this_thread.long_wait : nullptr;
   Waiting& into = whole != nullptr ? whole->waiting_ : *this;
   if (into.entry_ && into.entry_->kind == kind && into.entry_->target.get() == &target) return;
-  into.enter(target.core(), {.kind = kind, .blocks = blocks, .target = target.shared_from_this()});
+  into.enter(target.messaging(),
+             {.kind = kind, .blocks = blocks, .target = target.shared_from_this()});
 }
 
-void Waiting::begin_for_memory(Core& core, const Allocation& allocation) {
+void Waiting::begin_for_memory(Messaging& messaging, const Allocation& allocation) {
   Waiting& into = this_thread.long_wait != nullptr ? this_thread.long_wait->waiting_ : *this;
   if (into.entry_ && into.entry_->kind == Wait::Kind::memory) return;
-  into.enter(core, {.kind = Wait::Kind::memory, .allocation = allocation});
+  into.enter(messaging, {.kind = Wait::Kind::memory, .allocation = allocation});
 }
 
-void Waiting::enter(Core& core, ListedWait wait) {
+void Waiting::enter(Messaging& messaging, ListedWait wait) {
   end();
-  const Actor* actor = this_thread.actor;
-  const bool is_for_actor = actor != nullptr && (wait.target || &actor->core() == &core);
-  Core& home = is_for_actor ? actor->core() : core;
+  const Target* actor = this_thread.actor != nullptr ? &this_thread.actor->target() : nullptr;
+  const bool is_for_actor = actor != nullptr && (wait.target || &actor->messaging() == &messaging);
+  Messaging& node = is_for_actor ? actor->messaging() : messaging;
+  Runtime& home = node.runtime;
   if (home.inherited()) return;
   auto entry = std::make_unique<Entry>();
   static_cast<ListedWait&>(*entry) = std::move(wait);
-  entry->core = home.shared_from_this();
+  entry->runtime = home.shared_from_this();
   entry->party = is_for_actor ? this_party() : thread_party();
   if (this_thread.worker_of == nullptr) entry->thread = thread_party();
-  Waits& waits = home.waits();
+  Waits& waits = node.waits;
+  entry->list = &waits;
   const auto now = home.timers().now();
   const std::scoped_lock lock(waits.mutex_);
   entry->id = ++waits.last_id_;
@@ -72,16 +76,16 @@ void Waiting::renew() noexcept {
   if (!entry_ || entry_->has_progressed) return;
   entry_->has_progressed = true;
   if (!entry_->was_examined) return;
-  Waits& waits = entry_->core->waits();
+  Waits& waits = *entry_->list;
   const std::scoped_lock lock(waits.mutex_);
-  waits.start(*entry_, entry_->core->timers().now());
+  waits.start(*entry_, entry_->runtime->timers().now());
 }
 
 void Waiting::Remove::operator()(Entry* entry) const noexcept {
-  if (entry->core->inherited()) return;
+  if (entry->runtime->inherited()) return;
   const std::unique_ptr<Entry> struck(entry);  // Destroyed unlocked.
-  Waits& waits = entry->core->waits();
-  if (entry->kind == Wait::Kind::memory) waits.last_allocated_ = entry->core->timers().now();
+  Waits& waits = *entry->list;
+  if (entry->kind == Wait::Kind::memory) waits.last_allocated_ = entry->runtime->timers().now();
   const std::scoped_lock lock(waits.mutex_);
   const auto [first, last] = waits.entries_.equal_range(entry->party);
   waits.entries_.erase(std::find_if(first, last, [&](auto& each) { return each.second == entry; }));
@@ -148,7 +152,7 @@ std::optional<ListedWait> Waits::find(Party party, std::uint64_t id) {
 void Waits::renew(Party party) {
   const std::scoped_lock lock(mutex_);
   const auto [first, last] = entries_.equal_range(party);
-  for (auto each = first; each != last; ++each) start(*each->second, core_.timers().now());
+  for (auto each = first; each != last; ++each) start(*each->second, runtime_.timers().now());
 }
 
 bool Waits::mark_reported(Party party, std::uint64_t id) {
@@ -167,33 +171,33 @@ void Waits::start(Waiting::Entry& entry, Deadline now) {
   entry.was_examined = false;
   entry.has_progressed = false;
   entry.since = now;
-  entry.due = core_.hangs().first_look(entry);
+  entry.due = examiner_.first_look(entry);
   arm(entry.due);
 }
 
 // The timer is left to run when its wait ends, so that a stream of short waits costs the service
 // thread one wake-up in a period, and not one each.
 void Waits::arm(Deadline due) {
-  if (due >= (timer_ ? timer_->first : kNever) || core_.scheduler().is_manual()) return;
-  if (timer_) core_.timers().cancel(*timer_);
-  timer_ = core_.timers().at(due, [this] { examine_due(); });
+  if (due >= (timer_ ? timer_->first : kNever) || runtime_.scheduler().is_manual()) return;
+  if (timer_) runtime_.timers().cancel(*timer_);
+  timer_ = runtime_.timers().at(due, [this] { examine_due(); });
 }
 
 bool Waits::examine_due() {
   std::vector<ListedWait> due;
   {
-    const auto now = core_.timers().now();
+    const auto now = runtime_.timers().now();
     const std::scoped_lock lock(mutex_);
-    if (timer_) core_.timers().cancel(*std::exchange(timer_, std::nullopt));
+    if (timer_) runtime_.timers().cancel(*std::exchange(timer_, std::nullopt));
     auto next = kNever;
     for (const auto& [party, entry] : entries_) {
       if (entry->due <= now) {
         entry->was_examined = true;
-        if (entry->has_progressed && !core_.scheduler().is_manual()) {
+        if (entry->has_progressed && !runtime_.scheduler().is_manual()) {
           start(*entry, now);
         } else {
           entry->has_progressed = false;
-          entry->due = core_.hangs().next_look(*entry, now);
+          entry->due = examiner_.next_look(*entry, now);
           due.push_back(*entry);
         }
       }
@@ -201,7 +205,7 @@ bool Waits::examine_due() {
     }
     arm(std::max(next, now + Scheduler::kTick));
   }
-  core_.hangs().examine(due);
+  examiner_.examine(due);
   return !due.empty();
 }
 

@@ -15,7 +15,8 @@
 
 namespace baton::detail {
 
-class Core;
+struct Messaging;
+class Runtime;
 class Target;
 
 /// One edge of the graph in which a deadlock is a cycle.
@@ -84,7 +85,7 @@ class Waiting {
  public:
   /// Both do nothing once it has begun. During a `LongWait::Slice` they begin that wait instead.
   void begin(Wait::Kind kind, Target& target, Blocks blocks = Blocks::thread);
-  void begin_for_memory(Core& core, const Allocation& allocation);
+  void begin_for_memory(Messaging& messaging, const Allocation& allocation);
 
   /// Has it count as a new wait, because it has made progress. It seldom takes the lock.
   void renew() noexcept;
@@ -98,7 +99,7 @@ class Waiting {
     void operator()(Entry* entry) const noexcept;
   };
 
-  void enter(Core& core, ListedWait wait);
+  void enter(Messaging& messaging, ListedWait wait);
 
   std::unique_ptr<Entry, Remove> entry_;
 };
@@ -131,11 +132,21 @@ class LongWait {
   bool is_last_ = false;
 };
 
-/// What the actors and threads of one node are waiting for. A wait that lasts is handed to
-/// `Hangs::examine` on the service thread, at the times that `Hangs` chooses.
+/// Looks into the waits that last.
+class WaitExaminer {
+ public:
+  virtual ~WaitExaminer() = default;
+  /// When to look at `wait`, or `kNever`. Any thread may ask.
+  [[nodiscard]] virtual Deadline first_look(const ListedWait& wait) const = 0;
+  [[nodiscard]] virtual Deadline next_look(const ListedWait& wait, Deadline now) const = 0;
+  /// On the service thread.
+  virtual void examine(const std::vector<ListedWait>& waits) = 0;
+};
+
+/// What the actors and threads of one node are waiting for.
 class Waits {
  public:
-  explicit Waits(Core& core) : core_(core) {}
+  Waits(Runtime& runtime, WaitExaminer& examiner) : runtime_(runtime), examiner_(examiner) {}
 
   [[nodiscard]] std::vector<Wait> all();
   /// With a thread, those of any actor that it runs.
@@ -163,7 +174,8 @@ class Waits {
   void arm(Deadline due);
   [[nodiscard]] Waiting::Entry* entry_of(Party party, std::uint64_t id);
 
-  Core& core_;
+  Runtime& runtime_;
+  WaitExaminer& examiner_;
   std::mutex mutex_;
   std::unordered_multimap<Party, Waiting::Entry*> entries_;
   std::uint64_t last_id_ = 0;

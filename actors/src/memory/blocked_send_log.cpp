@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/memory/pools.hpp"
 
 namespace baton::detail {
@@ -13,8 +12,9 @@ constexpr std::chrono::seconds kLongestGap{2};
 
 }  // namespace
 
-void BlockedSendLog::note(Core& core, Cause cause, FunctionRef<std::string()> subject) {
-  const auto now = core.timers().now();
+void BlockedSendLog::note(Pools& pools, Cause cause, FunctionRef<std::string()> subject) {
+  Runtime& runtime = pools.runtime();
+  const auto now = runtime.timers().now();
   {
     const std::scoped_lock lock(mutex_);
     if (!is_noted_.exchange(true) || now - last_ > kLongestGap) {
@@ -23,18 +23,17 @@ void BlockedSendLog::note(Core& core, Cause cause, FunctionRef<std::string()> su
     }
     last_ = now;
     lacking_ = cause.lacking;
-    if (now - first_ < Hangs::kLongForMemory || std::exchange(is_reported_, true)) return;
+    if (now - first_ < Pools::kLongWait || std::exchange(is_reported_, true)) return;
   }
-  auto what = fmt::format("{} in pid {} has waited {} s", subject(), core.transport().self()->pid(),
-                          Hangs::kLongForMemory.count());
+  auto what = fmt::format("{} in pid {} has waited {} s", subject(),
+                          runtime.transport().self()->pid(), Pools::kLongWait.count());
   if (cause.lacking.bytes == 0) what = fmt::format("{}: {}", what, cause.text);
   // The caller may hold any lock.
-  core.timers().soon([&core, line = std::move(what), lacking = cause.lacking] {
-    if (lacking.bytes == 0) return core.log(LogLevel::warning, line);
-    if (!core.hangs().may_report_pool()) return;
-    core.log(LogLevel::warning,
-             fmt::format("the pool is full: {} for {}: {}", line, describe_shortage(core, lacking),
-                         describe_holders(core, lacking)));
+  runtime.timers().soon([&pools, &runtime, line = std::move(what), lacking = cause.lacking] {
+    if (lacking.bytes == 0) return runtime.log(LogLevel::warning, line);
+    if (!pools.may_report()) return;
+    runtime.log(LogLevel::warning, fmt::format("the pool is full: {} for {}", line,
+                                               pools.describe_shortage_and_holders(lacking)));
   });
 }
 

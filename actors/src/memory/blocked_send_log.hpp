@@ -12,6 +12,8 @@
 
 namespace baton::detail {
 
+class Pools;
+
 /// Logs it once when something that the node tries again and again, with no thread waiting, goes on
 /// failing for want of memory or of another process. Any thread may use it.
 class BlockedSendLog {
@@ -22,7 +24,7 @@ class BlockedSendLog {
   };
 
   /// An attempt has failed. `subject` says what is held up: `a message to "Learner"`.
-  void note(Core& core, Cause cause, FunctionRef<std::string()> subject);
+  void note(Pools& pools, Cause cause, FunctionRef<std::string()> subject);
   /// What the last attempt found no room for, if it has failed for that lately.
   [[nodiscard]] std::optional<Allocation> lacking(Deadline now);
   /// An attempt has succeeded.

@@ -1,9 +1,9 @@
+#include "actors/src/memory/shares.hpp"
+
 #include <algorithm>
 #include <map>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/gpu/slab_pool.hpp"
-#include "actors/src/inspection/observe.hpp"
 #include "gpu/src/driver.hpp"
 #include "transport/src/ledger/loan_account.hpp"
 
@@ -12,17 +12,12 @@ namespace {
 
 constexpr std::string_view kPageLockedMemory = "page-locked";
 
-std::string memory_of(Slab* slab) {
-  if (slab == nullptr) return std::string(Snapshot::kHostMemory);
+std::string memory_of_slab(Slab* slab) {
+  if (slab == nullptr) return std::string(kHostMemory);
   const auto ticket = slab->view<SlabView>().ticket();
   if (ticket.is_err()) return "unknown";
   return (*ticket)->kind == SlabKind::pinned ? std::string(kPageLockedMemory)
                                              : format_uuid((*ticket)->gpu);
-}
-
-std::string memory_of(const SlabPool& pool) {
-  return pool.kind() == SlabKind::pinned ? std::string(kPageLockedMemory)
-                                         : format_uuid(pool.gpu().uuid);
 }
 
 /// Adds up blocks by node and slab, which is quick enough to do under the ledger's lock.
@@ -42,17 +37,17 @@ class ShareSums {
   }
 
   /// The largest first.
-  [[nodiscard]] std::vector<Snapshot::Share> shares() const {
-    std::map<std::pair<NodeId, std::string>, Snapshot::Share> by_memory;
+  [[nodiscard]] std::vector<Share> shares() const {
+    std::map<std::pair<NodeId, std::string>, Share> by_memory;
     for (const auto& [key, sum] : sums_) {
-      const auto memory = memory_of(sum.slab.get());
-      Snapshot::Share& share = by_memory[{key.first, memory}];
+      const auto memory = memory_of_slab(sum.slab.get());
+      Share& share = by_memory[{key.first, memory}];
       share = {key.first, sum.pid, memory, share.blocks + sum.blocks, share.bytes + sum.bytes};
     }
-    std::vector<Snapshot::Share> all;
+    std::vector<Share> all;
     all.reserve(by_memory.size());
     for (auto& [key, share] : by_memory) all.push_back(std::move(share));
-    std::ranges::sort(all, std::greater(), &Snapshot::Share::bytes);
+    std::ranges::sort(all, std::greater(), &Share::bytes);
     return all;
   }
 
@@ -74,7 +69,15 @@ class ShareSums {
   std::map<std::pair<NodeId, SlabId>, Sum> sums_;
 };
 
-std::vector<Snapshot::Share> lent_by(Transport& transport) {
+}  // namespace
+
+std::string memory_of(const SlabPool* pool) {
+  if (pool == nullptr) return std::string(kHostMemory);
+  return pool->kind() == SlabKind::pinned ? std::string(kPageLockedMemory)
+                                          : format_uuid(pool->gpu().uuid);
+}
+
+std::vector<Share> lent_by(Transport& transport) {
   ShareSums sums;
   transport.ledger().for_each_holding([&](const Lendable& block, const Peer& holder) {
     sums.add_block(holder, block.slab(), block.id(), block.size());
@@ -82,7 +85,7 @@ std::vector<Snapshot::Share> lent_by(Transport& transport) {
   return sums.shares();
 }
 
-std::vector<Snapshot::Share> borrowed_by(Transport& transport) {
+std::vector<Share> borrowed_by(Transport& transport) {
   struct Borrowing {
     const Peer* owner;
     BlockId id;
@@ -103,7 +106,7 @@ std::vector<Snapshot::Share> borrowed_by(Transport& transport) {
   return sums.shares();
 }
 
-std::vector<Snapshot::Share> pinned_by(Transport& transport) {
+std::vector<Share> pinned_by(Transport& transport) {
   ShareSums sums;
   for (const auto& peer : transport.peers().all()) {
     if (!peer->gone()) continue;
@@ -111,33 +114,6 @@ std::vector<Snapshot::Share> pinned_by(Transport& transport) {
     for (const auto& slab : peer->slabs().all()) sums.add_bytes(*peer, slab, slab->size());
   }
   return sums.shares();
-}
-
-}  // namespace
-
-std::vector<Snapshot::Share> holders_of(Core& core, const SlabPool* pool) {
-  const auto memory = pool != nullptr ? memory_of(*pool) : memory_of(nullptr);
-  auto shares = lent_by(core.transport());
-  std::erase_if(shares, [&](const Snapshot::Share& share) { return share.memory != memory; });
-  return shares;
-}
-
-void observe_memory(Core& core, Snapshot& snapshot) {
-  Transport& transport = core.transport();
-  snapshot.pools.push_back({.memory = memory_of(nullptr),
-                            .used = snapshot.counter("live_bytes"),
-                            .reserved = resident_size(transport.self()->pool().fd()),
-                            .budget = transport.ledger().budget()});
-  for (const auto& pool : core.gpus().pools_at_hand()) {
-    const auto stats = pool->stats();
-    snapshot.pools.push_back({.memory = memory_of(*pool),
-                              .used = stats.active.current,
-                              .reserved = stats.reserved.current,
-                              .budget = stats.budget_bytes});
-  }
-  snapshot.lent = lent_by(transport);
-  snapshot.borrowed = borrowed_by(transport);
-  snapshot.pinned = pinned_by(transport);
 }
 
 }  // namespace baton::detail

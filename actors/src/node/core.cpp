@@ -6,14 +6,11 @@
 #include <algorithm>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/remote/connection.hpp"
-#include "actors/src/gpu/slab_pool.hpp"
-#include "actors/src/memory/pools.hpp"
 #include "actors/src/hosts/greeting.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wind_down/stop_hooks.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
-#include "gpu/src/gpu_storage.hpp"
+#include "transport/src/fork/fork_loans.hpp"
 
 namespace baton::detail {
 namespace {
@@ -26,9 +23,6 @@ constexpr std::uint32_t kMostDefaultThreads = 16;
 constexpr std::chrono::seconds kLastFlush{1};
 /// The same while one of them awaits the GPU.
 constexpr std::chrono::seconds kLastGpuWork{30};
-
-/// How long a manual node with links waits for its peers before it moves its clock on.
-constexpr std::chrono::seconds kManualPatience{5};
 
 std::uint32_t default_threads() {
   cpu_set_t cores;
@@ -58,8 +52,18 @@ Result<std::shared_ptr<Core>> Core::start(NodeOptions options, Mode mode) {
   auto started = [&]() -> Result<void> {
     try {
       auto transport = BATON_TRY(Transport::create(options.pool_bytes));
+      lend_at_fork(transport);
       core = std::make_shared<Core>(std::move(options), transport, mode);
-      transport->set_pool_for_copies(core);
+      transport->set_pool_for_copies(std::shared_ptr<Pool>(core, &core->pools_));
+      core->pools_.gpus().on_work_done = [weak = std::weak_ptr(core)] {
+        const auto node = weak.lock();
+        if (!node) return;
+        // Sending runs users' codecs and may wait for the completion thread, which this is.
+        node->timers_.soon([&remotes = node->remotes_] {
+          remotes.flush();
+          remotes.notify_room();
+        });
+      };
       if (mode == Mode::manual) return {};
       core->inspect_server_.open();
       BATON_TRY(core->service_.start());
@@ -75,28 +79,56 @@ Result<std::shared_ptr<Core>> Core::start(NodeOptions options, Mode mode) {
 }
 
 Core::Core(NodeOptions options, std::shared_ptr<Transport> transport, Mode mode)
-    : options_(std::move(options)),
-      transport_(std::move(transport)),
-      futex_(transport_->futex()),
-      timers_(transport_->epoll(), mode == Mode::manual),
-      scheduler_(futex_, transport_->epoll(), poller_, transport_->self()->id()),
-      system_(scheduler_),
-      node_(NodeAccess::make(std::shared_ptr<Core>(std::shared_ptr<Core>(), this), false)) {
-  if (mode == Mode::manual) {
-    scheduler_.set_manual([this](Deadline deadline) { return step_manually(deadline); });
-  }
+    : Runtime(std::move(options), std::move(transport), mode, *this) {
+  if (mode == Mode::manual)
+    scheduler_.set_manual([this](Deadline deadline) { return manual_.step(deadline); });
 }
 
-void Core::hurry(std::chrono::nanoseconds grace) {
-  if (inherited()) return;
-  const auto time = timers_.deadline_after(grace);
-  for (auto set = kill_at_.load(); time < set && !kill_at_.compare_exchange_weak(set, time);) {
+void Core::on_event(const Event& event) {
+  if (event.source == Event::Source::link) return remotes_.on_link_event(event.id, event.hung_up);
+  if (event.source == Event::Source::peer) {
+    if (remotes_.peer_monitor().inspect(event.id)) remotes_.lose(event.id, "");
+    return;
   }
+  remotes_.accept_links();
+  read_ledger();
+}
+
+void Core::retry() {
+  transport_->flush_accounts();
+  remotes_.accept_links();
+  read_ledger();
+  remotes_.retry();
+}
+
+void Core::read_ledger() {
+  Ledger& ledger = transport_->ledger();
+  remotes_.peer_monitor().meet_new_peers();
+  ledger.settle();
+  transport_->tend_slabs();
+  pools_.gpus().answer_gpu_query();
+
+  auto news = ledger.take_news();
+  for (const NodeId offender : news.offenders) remotes_.cut(offender, "its journal is damaged");
+  if (news.released_tokens.empty()) return;
+  remotes_.catch_up();  // What a holder sent before it let go comes first.
+  for (auto& token : news.released_tokens) lost_senders_.token_released(std::move(token));
+}
+
+void Core::trace(Mailbox& mailbox, Command&& command) {
+  hangs_.probes().receive(std::static_pointer_cast<Mailbox>(mailbox.shared_from_this()),
+                          std::move(command));
+}
+
+std::string Core::hosted_name(NodeId node) {
+  if (node != id()) return remotes_.hosted_name(node);
+  const auto hosted = registry_.find(Mailbox::kHosted);
+  return hosted ? hosted->profile().name : "";
 }
 
 void Core::shutdown(UniqueFunction<void()> on_survey) {
-  const Actor* actor = this_thread.actor;
-  if (inherited() || (actor != nullptr && &actor->core() == this)) return;
+  const Actor* actor = Actor::current();
+  if (inherited() || (actor != nullptr && &actor->runtime() == this)) return;
   std::call_once(shutdown_, [&] {
     // Another node's handler may own this one, and has to wait like anyone else.
     const auto outer = std::exchange(this_thread, {});
@@ -121,24 +153,23 @@ void Core::shutdown(UniqueFunction<void()> on_survey) {
     threads_.join_all();
 
     remotes_.close();
-    peer_monitor_.close();
-    caf_actor_.end(true);
+    remotes_.peer_monitor().close();
+    monitors_.end(true);
     registry_.clear();
     timers_.close();
     transport_->close();
-    gpus_.close();
+    pools_.gpus().close();
     this_thread = outer;
-    const std::scoped_lock lock(log_mutex_);
-    options_.on_log = nullptr;
+    log_.close();
   });
 }
 
 void Core::wind_down(const UniqueFunction<void()>& on_survey) {
   if (registry_.is_empty() && remotes_.has_no_children()) return;
-  WindDown ending(*this, {.limit = options_.stop_timeout, .is_abandoned = [&] {
-                            if (on_survey) on_survey();
-                            return is_hurried();
-                          }});
+  WindDown ending(surveyor_, {.limit = options_.stop_timeout, .is_abandoned = [&] {
+                                if (on_survey) on_survey();
+                                return is_hurried();
+                              }});
   ending.finish_work();
   ending.stop_in_waves();
 }
@@ -151,7 +182,7 @@ void Core::end_actors(const UniqueFunction<void()>& on_survey) {
     if (mailbox != surveyor) mailbox->abort({});
   }
   remotes_.dismiss_children();
-  if (is_hurried()) await_stop_hooks(*this, on_survey);
+  if (is_hurried()) await_stop_hooks(surveyor_, on_survey);
   spares_stop_hooks_ = false;
   if (surveyor) surveyor->abort({});
   // In slices, because `hurry` may come meanwhile.
@@ -178,100 +209,12 @@ void Core::end_actors(const UniqueFunction<void()>& on_survey) {
 }
 
 bool Core::await_end_of_actors(Deadline deadline) {
-  const auto await = [&](Signal& signal, auto is_over) {
-    return scheduler_.stand_by(signal, deadline, [&](bool /*last*/) { return is_over(); }) ==
+  const auto await = [&](Notifier& notifier, auto is_over) {
+    return scheduler_.stand_by(notifier, deadline, [&](bool /*last*/) { return is_over(); }) ==
            Woke::ready;
   };
   return await(remotes_.changed(), [&] { return remotes_.has_no_children(); }) &&
          await(registry_.emptied(), [&] { return registry_.is_empty(); });
-}
-
-Result<std::shared_ptr<Target>> Core::directory(FunctionRef<Result<StrongRefPtr>()> create) {
-  if (inherited()) return Generation::error();
-  const std::scoped_lock lock(directory_mutex_);
-  if (auto existing = directory_.lock()) return existing;
-  const auto created = BATON_TRY(create());
-  directory_ = created->target();
-  return created->target();
-}
-
-Result<StorageRef> Core::allocate(std::uint64_t bytes, Device device, Timeout timeout) {
-  if (inherited()) return Generation::error();
-  if (device != cpu()) return allocate_in_slab(bytes, device, timeout);
-  Ledger& ledger = transport_->ledger();
-  auto block = ledger.try_allocate(bytes);
-  if (block.is_err() || *block) [[likely]] {
-    return block;
-  }
-  return await_room({bytes}, timeout, [&] { return ledger.try_allocate(bytes); });
-}
-
-Result<StorageRef> Core::allocate_in_slab(std::uint64_t bytes, Device device, Timeout timeout) {
-  const auto pool = BATON_TRY(gpus_.pool(device));
-  if (bytes == 0) return make_vacancy(device, weak_from_this());
-  auto block = pool->try_allocate(bytes);
-  if (block.is_err() || *block) return block;
-  return await_room({bytes, device, true}, timeout, [&] { return pool->try_allocate(bytes); });
-}
-
-Result<StorageRef> Core::await_room(const Allocation& allocation, Timeout timeout,
-                                    FunctionRef<Result<StorageRef>()> attempt) {
-  const auto remedy = [&] {
-    return fmt::format("drop tensors or raise {}", pool_option(allocation));
-  };
-  if (timeout.length().count() == 0) {
-    return Error(ErrorKind::exhausted, fmt::format("there is no room for {}: {}",
-                                                   describe_shortage(*this, allocation), remedy()));
-  }
-  Ledger& ledger = transport_->ledger();
-  Result<StorageRef> block = StorageRef();
-  std::optional<Ledger::RoomWanted> wanted;
-  Waiting waiting;
-  const auto woke = scheduler_.wait(ledger.room(), timers_.deadline_after(timeout), [&](bool last) {
-    if (last && !wanted) wanted.emplace(ledger);
-    if (last) waiting.begin_for_memory(*this, allocation);
-    block = attempt();
-    return block.is_err() || *block;
-  });
-  if (woke == Woke::ready) return block;
-  auto awaited = "room for " + describe_shortage(*this, allocation);
-  if (woke == Woke::timed_out && LongWait::is_timeout_final()) {
-    awaited += ": " + describe_holders(*this, allocation);
-  }
-  return wait_error(woke, awaited, remedy());
-}
-
-void Core::log(LogLevel level, std::string_view text) noexcept {
-  const std::scoped_lock lock(log_mutex_);
-  if (!options_.on_log) return;
-  if (std::exchange(is_logging_, true)) {
-    nested_lines_.emplace_back(level, text);
-    return;
-  }
-  const auto pass_on = [&](LogLevel its_level, std::string_view line) {
-    try {
-      options_.on_log(its_level, line);
-    } catch (...) {  // NOLINT(bugprone-empty-catch): there is nobody left to tell.
-    }
-  };
-  pass_on(level, text);
-  for (; !nested_lines_.empty(); nested_lines_.pop_front()) {
-    pass_on(nested_lines_.front().first, nested_lines_.front().second);
-  }
-  is_logging_ = false;
-}
-
-std::string describe_dropped_lines(std::uint64_t count) {
-  return "the log could not keep up, and lines were dropped here: " + std::to_string(count);
-}
-
-void Core::report_lost(std::string_view name, std::uint64_t count, std::string_view why) noexcept {
-  if (count == 0 || inherited()) return;
-  lost_ += count;
-  if (const auto parent = losses_.parent()) return parent->post_lost(name, count, why);
-  log(LogLevel::warning,
-      count == 1 ? fmt::format("1 message to \"{}\" was lost: {}", name, why)
-                 : fmt::format("{} messages to \"{}\" were lost: {}", count, name, why));
 }
 
 Stats Core::stats() {
@@ -286,48 +229,16 @@ Stats Core::stats() {
           .bytes_copied = transport_->copies().bytes(),
           .bytes_staged = transport_->bytes_staged(),
           .messages_dropped = dropped_,
-          .messages_lost = lost_,
+          .messages_lost = losses_.count(),
           .asks_expired = expired_,
           .failures_unread = unread_failures_.count(),
           .actors = registry_.actors(),
           .blocked_actors = static_cast<std::uint64_t>(blocked_.load()),
-          .stalled_actors = remotes_.stalled_count(),
+          .stalled_actors = stalls_.count(),
           .deadlocks = hangs_.probes().deadlock_count(),
           .peers = remotes_.linked_count(),
           .restarts = restarts_,
           .hosts = other_hosts_.bridge_count()};
-}
-
-bool Core::run_until_idle() {
-  bool any = false;
-  while (scheduler_.run_remaining() != 0 || poller_.drain(true) || service_.step(Deadline()) ||
-         waits_.examine_due()) {
-    any = true;
-  }
-  return any;
-}
-
-void Core::serve_manually(std::chrono::nanoseconds patience) {
-  if (poller_.drain(true) || service_.step(Deadline()) || remotes_.linked_count() == 0) return;
-  if (!service_.step(Clock::now() + patience)) timers_.set(timers_.now() + patience);
-}
-
-void Core::pass_manually(std::chrono::nanoseconds length) {
-  constexpr std::size_t kJobs = 16;
-  const auto ran = scheduler_.run_remaining(kJobs);
-  if (ran == 0) serve_manually(length);
-  if (ran == 0 || ran == kJobs) timers_.set(timers_.now() + length);
-}
-
-Woke Core::step_manually(Deadline deadline) {
-  if (run_until_idle()) return Woke::ready;
-  if (timers_.now() >= deadline) return Woke::timed_out;
-  if (remotes_.linked_count() != 0 && service_.step(Clock::now() + kManualPatience))
-    return Woke::ready;
-  const auto next = std::min(deadline, timers_.next());
-  if (next == kNever) return Woke::would_block;
-  timers_.set(std::max(next, timers_.now()));
-  return Woke::ready;
 }
 
 }  // namespace baton::detail

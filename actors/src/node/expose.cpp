@@ -1,17 +1,17 @@
 // The listener's side of discovery.
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/directory.hpp"
+#include "actors/src/node/core.hpp"
 #include "transport/src/tls/tcp.hpp"
 
 namespace baton::detail {
 namespace {
 
 /// Imports are answered by threads that may neither copy for long nor run a user's deleter.
-Result<Exportable> in_a_pool(Core& core, Exportable tensor) {
+Result<Exportable> in_a_pool(const Node& node, Exportable tensor) {
   if (std::visit(is_in_pool, tensor)) return tensor;
   if (const auto* frozen = std::get_if<Tensor>(&tensor)) {
-    return BATON_TRY(core.node().copy_of(*frozen, kNoWait)).freeze();
+    return BATON_TRY(node.copy_of(*frozen, kNoWait)).freeze();
   }
   return Error(ErrorKind::invalid_argument,
                "a SharedTensor outside a node's pool cannot be exported: make it with node.tensor "
@@ -20,13 +20,15 @@ Result<Exportable> in_a_pool(Core& core, Exportable tensor) {
 
 }  // namespace
 
-Result<void> expose(Core& core, std::string_view name, StrongRefPtr strong_ref, Protocol offered) {
-  return BATON_TRY(Directory::of(core))->expose(name, std::move(strong_ref), std::move(offered));
+Result<void> expose(const Node& node, std::string_view name, StrongRefPtr strong_ref,
+                    Protocol offered) {
+  return BATON_TRY(NodeAccess::core(node).directory().get())
+      ->expose(name, std::move(strong_ref), std::move(offered));
 }
 
-Result<TensorExport> export_tensor(Core& core, Exportable tensor) {
-  const auto directory = BATON_TRY(Directory::of(core));
-  return directory->add_export(BATON_TRY(in_a_pool(core, std::move(tensor))));
+Result<TensorExport> export_tensor(const Node& node, Exportable tensor) {
+  const auto directory = BATON_TRY(NodeAccess::core(node).directory().get());
+  return directory->add_export(BATON_TRY(in_a_pool(node, std::move(tensor))));
 }
 
 }  // namespace baton::detail
@@ -34,13 +36,13 @@ Result<TensorExport> export_tensor(Core& core, Exportable tensor) {
 namespace baton {
 
 Result<void> Node::listen(std::string_view address) const {
-  const auto directory = BATON_TRY(detail::Directory::of(core()));
+  const auto directory = BATON_TRY(core().directory().get());
   if (detail::tls::is_address(address)) return core().other_hosts().listen(address);
   return directory->listen(address);
 }
 
 void Node::withdraw(std::string_view name) const {
-  if (const auto directory = detail::Directory::of(core())) (*directory)->withdraw(name);
+  if (const auto directory = core().directory().get()) (*directory)->withdraw(name);
 }
 
 TensorExport& TensorExport::operator=(TensorExport other) noexcept {

@@ -1,8 +1,8 @@
 #include "baton/gpu_pool.hpp"
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/gpu/block_storage.hpp"
 #include "actors/src/gpu/slab_pool.hpp"
+#include "actors/src/node/core.hpp"
 #include "gpu/src/completions.hpp"
 #include "gpu/src/event_state.hpp"
 #include "gpu/src/scratch.hpp"
@@ -14,7 +14,7 @@ namespace {
 /// A pool with its journals read, so that it counts nothing that has been dropped.
 Result<std::shared_ptr<SlabPool>> settled_pool(const Node& node, Device device) {
   Core& core = NodeAccess::core(node);
-  auto pool = BATON_TRY(core.gpus().pool(device));
+  auto pool = BATON_TRY(core.pools().gpus().pool(device));
   core.transport().ledger().read_journals();
   return pool;
 }
@@ -109,8 +109,8 @@ Result<TensorMut> pinned_tensor(const Node& node, DType dtype, Shape shape, Time
   auto layout = BATON_TRY(detail::Layout::contiguous(dtype, shape));
   detail::StorageRef storage;
   if (layout.numel() != 0) {
-    storage =
-        BATON_TRY(detail::NodeAccess::core(node).allocate_in_slab(layout.nbytes(), cpu(), timeout));
+    storage = BATON_TRY(
+        detail::NodeAccess::core(node).pools().allocate_in_slab(layout.nbytes(), cpu(), timeout));
   }
   return detail::TensorAccess::make<TensorMut>(std::move(storage), std::move(layout));
 }

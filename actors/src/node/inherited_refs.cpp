@@ -5,10 +5,10 @@
 #include <cerrno>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/channels/queue.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "baton/fork.hpp"
 #include "serialization/src/frame.hpp"
@@ -23,7 +23,7 @@ namespace {
 constexpr std::chrono::seconds kPatienceForToken{1};
 
 /// It has no log: the parent's `on_log` may take a lock that this process inherited held.
-Result<std::shared_ptr<Core>> node_for_the_purpose(const Core& former) {
+Result<std::shared_ptr<Core>> node_for_the_purpose(const Runtime& former) {
   static constinit std::atomic<const std::shared_ptr<Core>*> kept{nullptr};
   const auto* known = kept.load();
   if (known != nullptr && !(*known)->inherited()) return *known;
@@ -43,8 +43,8 @@ constinit std::atomic<ChildNodeSource> child_node_source{node_for_the_purpose};
 
 Result<std::shared_ptr<Core>> child_node(const Target& inherited) {
   // A handler that has forked is an ordinary thread in the child.
-  if (this_thread.actor != nullptr && this_thread.actor->inherited()) this_thread = {};
-  return child_node_source.load()(inherited.core());
+  if (this_thread.actor != nullptr && Actor::current()->inherited()) this_thread = {};
+  return child_node_source.load()(inherited.runtime());
 }
 
 /// `not_found` if the node had ended before the fork.
@@ -54,42 +54,6 @@ Result<std::shared_ptr<Peer>> host_of(Core& core, const Target& inherited) {
   if (auto known = peers.find(node)) return known;
   auto packet = BATON_TRY(present_inherited(node));
   return peers.admit(packet, 0);
-}
-
-}  // namespace
-
-void set_child_node_source(ChildNodeSource source) noexcept { child_node_source = source; }
-
-Result<std::shared_ptr<Target>> proxy_for(const Target& inherited) {
-  const auto core = BATON_TRY(child_node(inherited));
-  const Profile& profile = inherited.profile();
-  if (auto reason = inherited.reason_at_fork()) {
-    return Proxy::of_ended(*core, profile, *std::move(reason));
-  }
-  auto host = host_of(*core, inherited);
-  if (host.is_ok()) return core->remotes().proxy(*host, profile);
-  if (host.error().kind() != ErrorKind::not_found) return std::move(host).error();
-  return Proxy::of_ended(*core, profile,
-                         {.cause = Cause::link_lost, .text = host.error().message()});
-}
-
-Result<StrongRefPtr> replacement_for(StrongRef& strong_ref) {
-  if (!strong_ref.target()->inherited()) return strong_ref.target()->strong_ref();
-  return replacement_for(*strong_ref.target(), strong_ref.latest().exchange_fork_loan({}));
-}
-
-Result<StrongRefPtr> replacement_for(const Target& inherited, StorageRef fork_loan) {
-  const auto proxy = BATON_TRY(proxy_for(inherited));
-  auto strong_ref = proxy->strong_ref();
-  const auto held = proxy->prepare_export(true);
-  if (held.ended || held.token) return strong_ref;
-  static_cast<void>(proxy->watchable());  // If it has ended, word of that comes first.
-  // The reply is a ref, whose arrival gives the proxy its token. The loan holds it until then.
-  const auto reply = order_from_child(inherited, Command::Order::hold);
-  if (reply->wait(kPatienceForToken).is_err()) {
-    reply->on_ready([reply, kept = std::move(fork_loan)] {});
-  }
-  return strong_ref;
 }
 
 std::shared_ptr<ReplySlot> order_from_child(const Target& inherited, Command::Order order) {
@@ -108,39 +72,50 @@ std::shared_ptr<ReplySlot> order_from_child(const Target& inherited, Command::Or
                                      : std::move(sent).error());
 }
 
-void obey_child(Core& core, std::uint64_t number, Command::Order order, Responder responder) {
-  const auto mailbox = core.registry().find(number);
-  if (order == Command::Order::lease) {
-    return channels::lease_to_child(std::dynamic_pointer_cast<channels::Queue>(mailbox), responder);
-  }
-  if (auto strong_ref = mailbox ? mailbox->strong_ref_if_referenced() : nullptr) {
-    answer(responder, RefAccess::make<AnyRef>(std::move(strong_ref)));
-  }
+}  // namespace
+
+std::shared_ptr<ReplySlot> Core::ask_for_receiver(const Target& inherited) {
+  return order_from_child(inherited, Command::Order::lease);
 }
 
-Result<void> replace_inherited(std::vector<std::shared_ptr<Attachment>>& references) {
-  for (auto& reference : references) {
-    if (auto* strong_ref = dynamic_cast<StrongRef*>(reference.get())) {
-      BATON_TRY(strong_ref->replace());
-    } else if (const auto& target = static_cast<const Target&>(*reference); target.inherited()) {
-      reference = BATON_TRY(proxy_for(target));
-    }
+void set_child_node_source(ChildNodeSource source) noexcept { child_node_source = source; }
+
+Result<std::shared_ptr<Target>> Core::proxy_for(const Target& inherited) {
+  const auto core = BATON_TRY(child_node(inherited));
+  const Profile& profile = inherited.profile();
+  if (auto reason = inherited.reason_at_fork()) {
+    return Proxy::of_ended(core->remotes(), profile, *std::move(reason));
   }
-  return {};
+  auto host = host_of(*core, inherited);
+  if (host.is_ok()) return core->remotes().proxy(*host, profile);
+  if (host.error().kind() != ErrorKind::not_found) return std::move(host).error();
+  return Proxy::of_ended(core->remotes(), profile,
+                         {.cause = Cause::link_lost, .text = host.error().message()});
+}
+
+Result<StrongRefPtr> Core::replacement_for(const Target& inherited, StorageRef fork_loan) {
+  const auto proxy = BATON_TRY(proxy_for(inherited));
+  auto strong_ref = proxy->strong_ref();
+  const auto held = proxy->prepare_export(true);
+  if (held.ended || held.token) return strong_ref;
+  static_cast<void>(proxy->watchable());  // If it has ended, word of that comes first.
+  // The reply is a ref, whose arrival gives the proxy its token. The loan holds it until then.
+  const auto reply = order_from_child(inherited, Command::Order::hold);
+  if (reply->wait(kPatienceForToken).is_err()) {
+    reply->on_ready([reply, kept = std::move(fork_loan)] {});
+  }
+  return strong_ref;
 }
 
 Result<std::vector<StrongRefPtr>> strong_refs_in(FunctionRef<void(Writer)> write) {
   OutFrame frame;
   write(frame.payload());
   if (frame.table().error) return *frame.table().error;
-  std::vector<StrongRefPtr> strong_refs;
-  for (const auto& reference : frame.table().references) {
-    if (auto strong_ref = std::dynamic_pointer_cast<StrongRef>(reference)) strong_refs.push_back(std::move(strong_ref));
-  }
-  return strong_refs;
+  return strong_refs_in(frame);
 }
 
-void give_to_next_fork(std::vector<StrongRefPtr> strong_refs, const std::shared_ptr<ForkedChild>& child) {
+void give_to_next_fork(std::vector<StrongRefPtr> strong_refs,
+                       const std::shared_ptr<ForkedChild>& child) {
   std::vector<StorageRef> tokens;
   std::vector<StrongRefPtr> lent;
   for (auto& strong_ref : strong_refs) {
@@ -169,7 +144,8 @@ void give_to_next_fork(std::vector<StrongRefPtr> strong_refs, const std::shared_
 Result<pid_t> fork_giving(std::initializer_list<FunctionRef<void(Writer)>> given) {
   std::vector<StrongRefPtr> strong_refs;
   for (const auto& write : given) {
-    for (auto& strong_ref : BATON_TRY(strong_refs_in(write))) strong_refs.push_back(std::move(strong_ref));
+    for (auto& strong_ref : BATON_TRY(strong_refs_in(write)))
+      strong_refs.push_back(std::move(strong_ref));
   }
   const auto child =
       std::make_shared<ForkedChild>(program_invocation_short_name, NodeRecord::Gift::certain);

@@ -4,10 +4,10 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/discovery/call.hpp"
 #include "actors/src/discovery/directory.hpp"
 #include "actors/src/discovery/export_handle.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "transport/src/tls/tcp.hpp"
@@ -21,11 +21,11 @@ using std::chrono::nanoseconds;
 class Search {
  public:
   static Result<Search> begin(Core& core, Timeout timeout) {
-    auto own = BATON_TRY(Directory::of(core));
+    auto own = BATON_TRY(core.directory().get());
     if (this_thread.worker_of != nullptr) {
       return wait_error(Scheduler::Woke::would_block, "another node", "do it before spawning");
     }
-    return Search(std::move(own), core.timers().deadline_after(timeout));
+    return Search(core, std::move(own), core.timers().deadline_after(timeout));
   }
 
   [[nodiscard]] nanoseconds time_left() const {
@@ -39,7 +39,7 @@ class Search {
   }
 
   [[nodiscard]] Result<std::shared_ptr<Peer>> call(std::string_view address) const {
-    return detail::call(core(), address, answer_by());
+    return detail::call(core(), core().manual(), address, answer_by());
   }
 
   [[nodiscard]] std::shared_ptr<Target> directory_of(const std::shared_ptr<Peer>& node) const {
@@ -81,10 +81,10 @@ class Search {
   /// A manual node with links waits for them, in real time, at each pause: it must make few.
   static constexpr std::chrono::milliseconds kLongestLeap = std::chrono::hours(1);
 
-  Search(std::shared_ptr<Directory> own, Deadline deadline)
-      : own_(std::move(own)), deadline_(deadline) {}
+  Search(Core& core, std::shared_ptr<Directory> own, Deadline deadline)
+      : core_(core), own_(std::move(own)), deadline_(deadline) {}
 
-  [[nodiscard]] Core& core() const { return own_->core(); }
+  [[nodiscard]] Core& core() const { return core_; }
   [[nodiscard]] Deadline answer_by() const {
     return deadline_ == kNever ? kNever : deadline_ + kGrace;
   }
@@ -96,6 +96,7 @@ class Search {
     return wait_error(Scheduler::Woke::interrupted, "another node", "");
   }
 
+  Core& core_;
   std::shared_ptr<Directory> own_;
   Deadline deadline_;
   std::chrono::milliseconds pause_{1};
@@ -106,8 +107,8 @@ bool was_cut_short(const Error& error) {
   return error.kind() == ErrorKind::full || error.kind() == ErrorKind::closed;
 }
 
-Result<StrongRefPtr> ask_for_name(const Search& search, std::string_view address, std::string_view name,
-                            const Protocol& wanted) {
+Result<StrongRefPtr> ask_for_name(const Search& search, std::string_view address,
+                                  std::string_view name, const Protocol& wanted) {
   const auto directory = BATON_TRY(search.directory_at(address));
   const auto patience = static_cast<std::uint64_t>(search.time_left().count());
   const auto reply =
@@ -117,13 +118,14 @@ Result<StrongRefPtr> ask_for_name(const Search& search, std::string_view address
 }
 
 Result<StrongRefPtr> find_actor(Core& core, std::string_view address, std::string_view name,
-                          const Protocol& wanted, Timeout timeout) {
+                                const Protocol& wanted, Timeout timeout) {
   BATON_TRY(Directory::check_name(name));
   auto search = BATON_TRY(Search::begin(core, timeout));
   while (true) {
     auto strong_ref = ask_for_name(search, address, name, wanted);
     if (strong_ref.is_ok()) return strong_ref;
-    if (strong_ref.error().kind() != ErrorKind::not_found && !was_cut_short(strong_ref.error())) return strong_ref;
+    if (strong_ref.error().kind() != ErrorKind::not_found && !was_cut_short(strong_ref.error()))
+      return strong_ref;
     BATON_TRY(search.pause(strong_ref.error()));
   }
 }
@@ -162,16 +164,17 @@ Result<EnvelopePtr> find_tensor(Core& core, std::span<const std::byte> bytes, Ti
 
 }  // namespace
 
-Result<StrongRefPtr> lookup(Core& core, std::string_view address, std::string_view name,
-                      const Protocol& wanted, Timeout timeout) {
-  auto strong_ref = find_actor(core, address, name, wanted, timeout);
+Result<StrongRefPtr> lookup(const Node& node, std::string_view address, std::string_view name,
+                            const Protocol& wanted, Timeout timeout) {
+  auto strong_ref = find_actor(NodeAccess::core(node), address, name, wanted, timeout);
   if (strong_ref.is_ok()) return strong_ref;
   return strong_ref.error().context(
       fmt::format("cannot look up {} at {}", in_quotes(name), in_quotes(address)));
 }
 
-Result<EnvelopePtr> import_tensor(Core& core, std::span<const std::byte> bytes, Timeout timeout) {
-  auto tensor = find_tensor(core, bytes, timeout);
+Result<EnvelopePtr> import_tensor(const Node& node, std::span<const std::byte> bytes,
+                                  Timeout timeout) {
+  auto tensor = find_tensor(NodeAccess::core(node), bytes, timeout);
   if (tensor.is_ok()) return tensor;
   return tensor.error().context("cannot import a tensor");
 }

@@ -5,8 +5,8 @@
 #include <cstring>
 #include <exception>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/detail/node_handle.hpp"
@@ -17,15 +17,15 @@ namespace {
 /// A node's pool, waited for no longer than one call allows.
 class PoolWithTimeout final : public detail::Pool {
  public:
-  PoolWithTimeout(detail::Core& core, Timeout timeout) : core_(core), timeout_(timeout) {}
+  PoolWithTimeout(detail::Pools& pools, Timeout timeout) : pools_(pools), timeout_(timeout) {}
 
   Result<detail::StorageRef> allocate(std::uint64_t bytes, Device device) override {
-    return core_.allocate(bytes, device, timeout_);
+    return pools_.allocate(bytes, device, timeout_);
   }
-  void count_copy(std::uint64_t bytes) noexcept override { core_.count_copy(bytes); }
+  void count_copy(std::uint64_t bytes) noexcept override { pools_.count_copy(bytes); }
 
  private:
-  detail::Core& core_;
+  detail::Pools& pools_;
   Timeout timeout_;
 };
 
@@ -60,17 +60,19 @@ detail::Core& Node::core() const {
   return *core_;
 }
 
+detail::Messaging& Node::messaging() const { return core().messaging(); }
+
 Result<TensorMut> Node::tensor(DType dtype, Shape shape, Timeout timeout) const {
   return tensor(dtype, shape, cpu(), timeout);
 }
 
 Result<TensorMut> Node::tensor(DType dtype, Shape shape, Device device, Timeout timeout) const {
-  PoolWithTimeout pool(core(), timeout);
+  PoolWithTimeout pool(core().pools(), timeout);
   return detail::allocate_tensor(pool, dtype, shape, device);
 }
 
 Result<TensorMut> Node::copy_of(const AnyTensor& source, Device device, Timeout timeout) const {
-  PoolWithTimeout pool(core(), timeout);
+  PoolWithTimeout pool(core().pools(), timeout);
   return detail::copy_into(pool, source, device);
 }
 
@@ -84,7 +86,7 @@ Result<TensorMut> Node::copy_of(std::span<const std::byte> bytes, DType dtype, S
   }
   auto copy = BATON_TRY(tensor(dtype, shape, timeout));
   if (!bytes.empty()) std::memcpy(copy.data(), bytes.data(), bytes.size());
-  core().count_copy(bytes.size());
+  core().pools().count_copy(bytes.size());
   return copy;
 }
 
@@ -95,12 +97,13 @@ Future<Down> Node::monitor(const AnyRef& actor) const {
   }
   const auto target = (*usable)->shared_from_this();
   auto slot = std::make_shared<detail::ReplySlot>(target, detail::kNever);
-  const auto id =
-      target->core().caf_actor().monitor(target->watchable(), [target, weak = std::weak_ptr(slot)] {
-        detail::Responder responder(weak.lock());
-        detail::answer(responder, target->down());
-      });
-  slot->set_monitor([target, id] { target->core().caf_actor().demonitor(target->watchable(), id); });
+  const auto id = target->runtime().monitors().monitor(target->watchable(),
+                                                       [target, weak = std::weak_ptr(slot)] {
+                                                         detail::Responder responder(weak.lock());
+                                                         detail::answer(responder, target->down());
+                                                       });
+  slot->set_monitor(
+      [target, id] { target->runtime().monitors().demonitor(target->watchable(), id); });
   if (target->has_ended()) {
     detail::Responder responder(slot);  // Its node may have shut down, and monitor no more.
     detail::answer(responder, target->down());
@@ -109,7 +112,7 @@ Future<Down> Node::monitor(const AnyRef& actor) const {
 }
 
 Node detail::handle_to(const Node& node) {
-  return NodeAccess::make(NodeAccess::core(node).shared_from_this(), false);
+  return NodeAccess::make(NodeAccess::core(node).share(), false);
 }
 
 Stats Node::stats() const { return core().stats(); }

@@ -6,7 +6,6 @@
 #include <array>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/text.hpp"
@@ -93,10 +92,10 @@ void Coordinator::consume_what_is_under_way(Context& context) {
     return stages;
   };
   Actor& self = ContextAccess::actor(context);
-  WindDown(core_, {.limit = core_.options().stop_timeout,
-                   .is_abandoned = [&] { return self.is_killed() || core_.is_closing(); },
-                   .supervisor = self.profile().id,
-                   .tend = downstream})
+  WindDown(surveyor_, {.limit = runtime_.options().stop_timeout,
+                       .is_abandoned = [&] { return self.is_killed() || runtime_.is_closing(); },
+                       .supervisor = self.profile().id,
+                       .tend = downstream})
       .finish_work();
 }
 
@@ -163,7 +162,7 @@ Result<void> Coordinator::recover(Slot& slot, const Down& down, Context& context
 Result<void> Coordinator::restart(Slot& slot, const Error& death, Context& context) {
   // A start that takes long to fail would never use up a budget that time refills.
   for (std::uint32_t tries = 0; !slot.ref; ++tries) {
-    if (tries == options_.max_restarts || !may_restart(slot)) {
+    if (tries == options_.max_restarts || !slot.budget.try_spend(runtime_.timers().now())) {
       return Error(death.kind(),
                    fmt::format("{}, and has used up its {} restarts: see max_restarts",
                                death.message(), options_.max_restarts));
@@ -174,7 +173,7 @@ Result<void> Coordinator::restart(Slot& slot, const Error& death, Context& conte
       return spawned.error().context(death.message() + ", and could not be restarted");
     }
   }
-  ContextAccess::actor(context).core().count_restart();
+  ContextAccess::actor(context).runtime().count_restart();
   if (configure(slot, context).is_err()) {
     slot.ref->kill();  // Its `Down` leads back here.
     return {};
@@ -197,15 +196,6 @@ Result<void> Coordinator::restart(Slot& slot, const Error& death, Context& conte
   return notify("on_restart", options_.on_restart, stage);
 }
 
-bool Coordinator::may_restart(Slot& slot) {
-  const auto now = core_.timers().now();
-  while (!slot.restarts.empty() && now - slot.restarts.front() > options_.restart_period.length()) {
-    slot.restarts.pop_front();
-  }
-  slot.restarts.push_back(now);
-  return slot.restarts.size() <= options_.max_restarts;
-}
-
 void Coordinator::resend(const Error& death, Context& context) {
   if (ending_) return;
   // An item that takes long to crash a relay would never use up a budget that time refills.
@@ -226,7 +216,7 @@ void Coordinator::fail(Error error, Context& context) {
   if (ending_) return;
   {
     const std::scoped_lock lock(status_->mutex);
-    status_->unread = core_.unread_failures().hold(kWhatFailed, error);
+    status_->unread = runtime_.unread_failures().hold(kWhatFailed, error);
   }
   fail_quietly(std::move(error), context);
 }
@@ -274,9 +264,9 @@ void Coordinator::on_stop(const Reason& reason, Context& context) {
   const std::scoped_lock lock(status_->mutex);
   status_->results.clear();
   status_->error = reason.is_normal() ? cut_short("its node has shut down")
-                                        : Error("the pipeline " + to_string(reason));
+                                      : Error("the pipeline " + to_string(reason));
   if (ContextAccess::actor(context).is_winding_down())
-    status_->unread = core_.unread_failures().hold(kWhatFailed, *status_->error);
+    status_->unread = runtime_.unread_failures().hold(kWhatFailed, *status_->error);
 }
 
 }  // namespace baton::detail::pipeline

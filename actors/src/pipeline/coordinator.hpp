@@ -1,7 +1,6 @@
 #pragma once
 
 #include <chrono>
-#include <deque>
 #include <map>
 #include <memory>
 #include <mutex>
@@ -10,8 +9,10 @@
 #include <string>
 #include <vector>
 
-#include "actors/src/runtime/unread_failures.hpp"
 #include "actors/src/pipeline/messages.hpp"
+#include "actors/src/runtime/unread_failures.hpp"
+#include "actors/src/supervision/restart_budget.hpp"
+#include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail::pipeline {
 
@@ -38,7 +39,7 @@ class Coordinator {
   using Accepts =
       Messages<Start, Stop, Cancel, EndOfStream, Finished, Failed, OutOfReach, FinalStats>;
 
-  Coordinator(Plan plan, std::shared_ptr<SharedStatus> status);
+  Coordinator(Surveyor* surveyor, Plan plan, std::shared_ptr<SharedStatus> status);
 
   Result<void> handle(Start start, Context& context);
   void handle(Stop stop, Context& context);
@@ -60,11 +61,11 @@ class Coordinator {
     std::size_t level = 0;  // 0 for the producers, then one for each relay, then the consumers'.
     std::uint32_t replica = 0;
     StagePlan plan;
-
+    RestartBudget budget;
     std::optional<AnyRef> ref;  // While it runs.
     std::optional<ActorId> last_id;
     Contact contact;
-    std::deque<Deadline> restarts;  // Those within the period.
+
     bool dismissed = false;
   };
 
@@ -81,7 +82,7 @@ class Coordinator {
   // coordinator.cpp
   Result<void> recover(Slot& slot, const Down& down, Context& context);
   Result<void> restart(Slot& slot, const Error& death, Context& context);
-  [[nodiscard]] bool may_restart(Slot& slot);
+
   void resend(const Error& death, Context& context);
   void consume_what_is_under_way(Context& context);
   void fail(Error error, Context& context);
@@ -90,7 +91,8 @@ class Coordinator {
   void wind_down(Context& context);
   void dismiss(Slot& slot, Context& context) const;
 
-  Core& core_;
+  Surveyor& surveyor_;
+  Runtime& runtime_;
   PipelineOptions options_;
   bool lossless_;
   std::shared_ptr<SharedStatus> status_;

@@ -15,8 +15,9 @@ constexpr std::size_t kMaxStemBytes = SpawnOptions::kMaxNameBytes - 8;
 
 }  // namespace
 
-Coordinator::Coordinator(Plan plan, std::shared_ptr<SharedStatus> status)
-    : core_(*plan.core),
+Coordinator::Coordinator(Surveyor* surveyor, Plan plan, std::shared_ptr<SharedStatus> status)
+    : surveyor_(*surveyor),
+      runtime_(surveyor->remotes().runtime()),
       options_(std::move(plan.options)),
       lossless_(plan.lossless),
       status_(std::move(status)) {
@@ -30,7 +31,8 @@ void Coordinator::lay_out(const std::vector<StagePlan>& stages) {
       const std::size_t level = stage.role == Stage::Role::producer ? 0 : relays + 1;
       if (stage.role == Stage::Role::relay) ++relays;
       for (std::uint32_t replica = 0; replica < stage.options.replicas; ++replica) {
-        slots_.push_back({static_cast<std::uint32_t>(slots_.size()), level, replica, stage});
+        slots_.push_back({static_cast<std::uint32_t>(slots_.size()), level, replica, stage,
+                          RestartBudget(options_.max_restarts, options_.restart_period)});
       }
     }
   }
@@ -64,12 +66,12 @@ Result<void> Coordinator::spawn(Slot& slot, Context& context) {
   StagePlan& plan = slot.plan;
   auto strong_ref = channels::spawn_successor(slot.last_id, [&] {
     return plan.options.own_process
-               ? spawn_there(core_, plan.options.spawn,
+               ? spawn_there(context.node(), plan.options.spawn,
                              {.command = plan.command, .type = plan.type, .is_internal = true},
                              [&](Writer writer) { plan.recipe->write_arguments(writer); })
                : spawn_here(
-                     core_, plan.options.spawn, typeid(Recipe), [&] { return plan.recipe->make(); },
-                     true);
+                     context.node(), plan.options.spawn, typeid(Recipe),
+                     [&] { return plan.recipe->make(); }, true);
   });
   slot.ref = RefAccess::make<AnyRef>(BATON_TRY(std::move(strong_ref)));
   slot.last_id = slot.ref->id();
@@ -90,12 +92,12 @@ Result<void> Coordinator::spawn(Slot& slot, Context& context) {
 
 Result<void> Coordinator::configure(Slot& slot, Context& context) {
   StageConfig config{.coordinator = context.self(),
-                    .member = slot.number,
-                    .depth = options_.depth,
-                    .ordered = options_.ordered,
-                    .lossless = lossless_,
-                    .route = route_to(slot.level + 1),
-                    .consumers = static_cast<std::uint32_t>(consumers().size())};
+                     .member = slot.number,
+                     .depth = options_.depth,
+                     .ordered = options_.ordered,
+                     .lossless = lossless_,
+                     .route = route_to(slot.level + 1),
+                     .consumers = static_cast<std::uint32_t>(consumers().size())};
   if (slot.plan.role == Stage::Role::consumer) {
     config.consumer = slot.number - consumers().front().number;
     config.replica = slot.replica;

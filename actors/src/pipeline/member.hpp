@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/pipeline/messages.hpp"
 
 namespace baton::detail::pipeline {

@@ -5,19 +5,13 @@
 #include <utility>
 #include <vector>
 
+#include "actors/src/inspection/stats_message.hpp"
 #include "baton/detail/pipeline_plan.hpp"
 
 // What the parts of a pipeline say to each other, apart from items.
 //
 // Items go straight from stage to stage, and consumers acknowledge them straight to their
 // producers. The coordinator hears only of beginnings, ends and deaths.
-
-namespace baton {
-BATON_MESSAGE(Stats, live_blocks, live_bytes, peak_bytes, pool_bytes, borrowed_blocks, pinned_bytes,
-              bytes_copied, bytes_staged, messages_dropped, messages_lost, asks_expired,
-              failures_unread, actors, blocked_actors, stalled_actors, deadlocks, peers, restarts,
-              hosts)
-}  // namespace baton
 
 namespace baton::detail::pipeline {
 

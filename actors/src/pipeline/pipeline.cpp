@@ -13,8 +13,7 @@
 namespace baton {
 
 Pipeline::Pipeline(const Node& node, PipelineOptions options)
-    : plan_{.core = detail::NodeAccess::core(node).shared_from_this(),
-            .options = std::move(options)} {}
+    : plan_{.core = detail::NodeAccess::core(node).share(), .options = std::move(options)} {}
 
 namespace detail::pipeline {
 namespace {
@@ -94,10 +93,11 @@ Result<Run> Run::start(Plan plan) {
     if (stage.has_result) results += stage.options.replicas;
   }
   const auto core = plan.core;
-  auto status =
-      std::make_shared<SharedStatus>(std::shared_ptr<UnreadFailures>(core, &core->unread_failures()));
+  auto status = std::make_shared<SharedStatus>(
+      std::shared_ptr<UnreadFailures>(core, &core->unread_failures()));
   const SpawnOptions options{.name = "pipeline", .mailbox = kMailbox, .dedicated_thread = true};
-  auto coordinator = BATON_TRY(core->node().spawn<Coordinator>(options, std::move(plan), status));
+  auto coordinator = BATON_TRY(
+      core->node().spawn<Coordinator>(options, &core->surveyor(), std::move(plan), status));
   Run run(std::make_unique<State>(State{std::move(coordinator), std::move(status), results}));
   BATON_TRY(run.state_->coordinator.ask(Start{}).get());
   return run;

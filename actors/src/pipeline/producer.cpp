@@ -3,7 +3,6 @@
 // and watches the next stage; and the box for receipts.
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/pipeline/member.hpp"
 #include "actors/src/pipeline/window.hpp"
 
@@ -59,8 +58,7 @@ class ProducerControl {
 class ReceiptBox final : public Mailbox {
  public:
   ReceiptBox(Actor& producer, std::shared_ptr<Window> window)
-      : Mailbox(producer.core().shared_from_this(),
-                {.name = producer.profile().name, .capacity = kMailbox}),
+      : Mailbox(producer.messaging(), {.name = producer.profile().name, .capacity = kMailbox}),
         window_(std::move(window)) {}
 
  private:
@@ -86,9 +84,9 @@ class ProducerMember final : public Member, public Outlet {
                                        std::static_pointer_cast<Actor>(actor.shared_from_this()));
     const auto box = std::make_shared<ReceiptBox>(actor, window_);
     contact.receipts = receipts_ = RefAccess::make<AnyRef>(BATON_TRY(box->open()));
-    contact.control = control_ =
-        BATON_TRY(context.node().spawn<ProducerControl>({.name = actor.profile().name, .mailbox = kMailbox},
-                                               window_, config().coordinator, config().member));
+    contact.control = control_ = BATON_TRY(
+        context.node().spawn<ProducerControl>({.name = actor.profile().name, .mailbox = kMailbox},
+                                              window_, config().coordinator, config().member));
     return {};
   }
 

@@ -7,6 +7,7 @@
 #include <optional>
 #include <vector>
 
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/pipeline/messages.hpp"
 #include "transport/src/os/light_mutex.hpp"
 

@@ -66,7 +66,8 @@ Result<std::vector<char*>> c_strings(std::vector<std::string>& strings) {
 
 }  // namespace
 
-Result<std::shared_ptr<ChildProcess>> ChildProcess::start(const Program& program, const Socket& socket) {
+Result<std::shared_ptr<ChildProcess>> ChildProcess::start(const Program& program,
+                                                          const Socket& socket) {
   auto arguments = program.arguments;
   auto environment = BATON_TRY(merged_environment(program.environment));
   const auto argv = BATON_TRY(c_strings(arguments));

@@ -67,4 +67,11 @@ class ChildProcess {
   bool is_exit_cut_short_ = false;
 };
 
+/// The text of the reason of an actor that has drained after SIGTERM, which is no failure of its
+/// own.
+inline constexpr std::string_view kDrainedText = "it finished its work first";
+inline bool has_drained_on_sigterm(const Reason& reason) {
+  return reason.cause == Cause::signal && reason.text == kDrainedText;
+}
+
 }  // namespace baton::detail

@@ -10,26 +10,23 @@
 #include <thread>
 #include <vector>
 
-#include "actors/src/wire/wire_deadlines.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "actors/src/memory/blocked_send_log.hpp"
 #include "actors/src/remote/kept_messages.hpp"
-#include "actors/src/mailbox/target.hpp"
-#include "transport/src/os/light_mutex.hpp"
+#include "actors/src/wire/session.hpp"
 #include "transport/src/link/link.hpp"
 
 namespace baton::detail {
 
 class Forwarder;
 class OutgoingFrame;
-class WireEnvelope;
+class Remotes;
 
-/// The actors' protocol over one link: flows, requests and replies, monitors and commands.
+/// A session over one link. Each mailbox that is sent to has a flow, with its credit.
 ///
 /// A message is sent now or not at all. Everything else is *posted*: if the ring is full it waits
 /// here, in order, so that nobody blocks on a reply or a `Down`.
-class Connection final : public ReplyPort,
-                         public Creditor,
-                         public std::enable_shared_from_this<Connection> {
+class Connection final : public Session, public Creditor, public Pollable, public ParentLink {
  public:
   /// A flow to one of the peer's mailboxes, and how many messages have gone down it.
   struct OutFlow {
@@ -39,7 +36,7 @@ class Connection final : public ReplyPort,
     std::uint64_t number = 0;  ///< Of the mailbox.
   };
 
-  Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link);
+  Connection(Remotes& remotes, std::unique_ptr<Link> link);
 
   [[nodiscard]] NodeId peer_id() const noexcept { return peer_id_; }
   /// Null once nothing else keeps it.
@@ -60,11 +57,8 @@ class Connection final : public ReplyPort,
   Result<bool> send_message(std::uint32_t flow, const Profile& to, EnvelopeOffer offered,
                             BlockedSendLog& blocked_log);
 
-  void answer(std::uint64_t request, EnvelopeOffer reply) override;
-  void fail(std::uint64_t request, Error error) override;
   [[nodiscard]] bool is_closed() override;
-  /// Whether a request that came down this link has yet to be answered.
-  [[nodiscard]] bool has_open_asks() const noexcept { return open_asks_ > 0; }
+
   void post_command(std::uint64_t number, Command command);
   void post_down(std::uint64_t number, const Reason& reason);
   void post_room() override;
@@ -87,9 +81,9 @@ class Connection final : public ReplyPort,
   void mark_set_aside(std::uint32_t receipt) override;
   void mark_begun(std::uint32_t receipt) override;
   void recount_orphaned_tells() override;
-  void post_lost(std::string_view name, std::uint64_t count, std::string_view why);
+  void post_lost(std::string_view name, std::uint64_t count, std::string_view why) override;
   /// This process's, if the peer is its parent.
-  [[nodiscard]] UnsentTells& unsent_tells() const noexcept { return out_->unsent_tells; }
+  [[nodiscard]] UnsentTells& unsent_tells() const noexcept override { return out_->unsent_tells; }
 
   /// Once the link has ended, and before `fail_requests`: gives the keeper those never begun.
   void return_kept_messages();
@@ -99,35 +93,26 @@ class Connection final : public ReplyPort,
 
   // connection_in.cpp. These need the poller's lock.
 
-  bool has_frames() { return reading_ && link_->reader().ring().has_frame(); }
-  /// Returns how many it read.
-  std::size_t read_frames(std::size_t most) { return has_frames() ? read_batch(most) : 0; }
-  void arm();
+  bool has_frames() override { return reading_ && link_->reader().ring().has_frame(); }
+  std::size_t read_frames(std::size_t most) override { return has_frames() ? read_batch(most) : 0; }
+  void arm() override;
   void read_packets();
   /// Tries again what failed for want of descriptors.
   void retry_reading();
   /// Gives up what has not been delivered.
   void stop_reading() noexcept { reading_ = false; }
 
-  /// Ends the link: shuts it, delivers what has arrived, and seals its accounts. False if descriptors
-  /// have run out, and it has to be called again.
+  /// Ends the link: shuts it, delivers what has arrived, and seals its accounts. False if
+  /// descriptors have run out, and it has to be called again.
   bool end();
   /// Whether all has been delivered that ever will be.
   [[nodiscard]] bool is_drained() const noexcept { return !reading_; }
 
  private:
-  using Describe = UniqueFunction<void(OutgoingFrame&)>;
-
   struct Posted {
     Describe describe;
     EnvelopePtr payload;
     std::uint64_t answers = 0;  // The peer's request, if this is its reply.
-  };
-
-  struct Request {
-    Responder responder;
-    std::uint64_t number = 0;  // Of the mailbox that was asked.
-    std::uint32_t receipt = 0;
   };
 
   /// Those that have gone down one flow.
@@ -149,25 +134,20 @@ class Connection final : public ReplyPort,
     std::uint32_t orphaned = 0;  // As the parent has been told. Under `mutex_`.
   };
 
-  void post(Describe describe, EnvelopePtr payload = nullptr);
+  [[nodiscard]] std::shared_ptr<Connection> self() { return {shared_from_this(), this}; }
+  void post_frame(Describe describe) override { enqueue({.describe = std::move(describe)}); }
   void enqueue(Posted posted);
   bool catch_up();
-  void pass_on_shortenings(AskDeadline& deadline, WireDeadlines::Stated stated);
-  void send_failure(std::uint64_t request, Error error);
-  Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
-  Result<void> send_reply(std::uint64_t request, Envelope& reply);
+  Result<void> send_reply(std::uint64_t request, EnvelopeOffer reply) override;
+  Result<void> transmit_reply(std::uint64_t request, Envelope& reply);
   Result<void> send_posted(Posted& posted);
   void note_attempt(const Posted& posted, const Result<void>& sent);
   /// Sends it, and notes what has to be answered, counted or kept.
   Result<void> transmit_message(OutgoingFrame& outgoing, std::uint32_t flow, const Profile& to,
                                 EnvelopeOffer offered);
-  // These four need `mutex_`.
+  // These two need `mutex_`.
   Result<OutFlow> find_flow(std::uint64_t number);
   Result<void> transmit(OutgoingFrame& outgoing, NodeFutex::Mask wake);
-  [[nodiscard]] std::uint64_t next_request() const noexcept;
-  void await(Request request);
-  Responder take_responder(std::uint64_t request);
-  static std::uint64_t index_of(std::uint64_t request) noexcept { return (request / 2) - 1; }
 
   void drop_begun_messages();
   void announce_leaving();
@@ -176,28 +156,28 @@ class Connection final : public ReplyPort,
 
   std::size_t read_batch(std::size_t most);
   Result<void> read_frame();
-  Result<void> dispatch(std::unique_ptr<WireEnvelope> envelope);
-  Result<void> on_message(std::unique_ptr<WireEnvelope> envelope);
+  Result<void> on_message(std::unique_ptr<WireEnvelope> envelope) override;
+  Result<void> on_reply(std::uint64_t request, std::unique_ptr<WireEnvelope> reply) override;
+  Result<void> on_order(std::uint64_t number, Command command) override;
+  void on_down(std::uint64_t number, Reason reason) override;
+  Result<void> on_other(InFrame& in) override;
   Result<void> on_open(std::uint32_t flow, std::uint64_t number);
   void on_close(std::uint32_t flow);
-  Result<void> on_command(WireEnvelope& envelope);
+
   void on_read_error(const Error& error);
 
-  std::shared_ptr<Core> core_;
+  Remotes& remotes_;
   std::weak_ptr<Peer> peer_;
   NodeId peer_id_;
   std::uint64_t link_id_;
-  Generation generation_;
+
   std::shared_ptr<Mapping> memory_;  // Outlasts the link, for the flows.
   LinkMemory::Direction* out_;
   LinkMemory::Direction* in_;
   CafActor caf_actor_;  // Monitors mailboxes on the peer's behalf.
-  WireDeadlines deadlines_;
 
-  LightMutex mutex_;
-  std::unique_ptr<Link> link_;  // Reset under both this lock and the poller's.
-  std::vector<Request> requests_;
-  std::vector<std::uint32_t> free_requests_;
+  std::unique_ptr<Link> link_;  // Reset under both `mutex_` and the poller's.
+
   std::multimap<std::uint64_t, OutFlow> closed_flows_;  // By mailbox.
   std::vector<OutFlow> free_flows_;
   std::size_t sweep_at_ = 0;
@@ -212,7 +192,7 @@ class Connection final : public ReplyPort,
   std::atomic<bool> awaits_gpu_{false};
   std::atomic<bool> jammed_{false};  // The last attempt to send what was posted found no room.
   std::atomic<bool> is_behind_reply_{false};  // That attempt was at a reply.
-  BlockedSendLog blocked_log_;                       // Of what was posted.
+  BlockedSendLog blocked_log_;                // Of what was posted.
   std::atomic<int> flushers_{0};
   std::atomic<std::size_t> waiting_lines_{0};
   std::atomic<std::uint64_t> dropped_lines_{0};
@@ -223,7 +203,7 @@ class Connection final : public ReplyPort,
   std::vector<InFlow> in_flows_;
   std::uint64_t tells_read_ = 0;
   HostedFlow hosted_;
-  std::atomic<std::int64_t> open_asks_{0};
+
   LinkReader::Hosts hosts_;
 };
 

@@ -2,14 +2,16 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/remote/connection.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/node/inherited_refs.hpp"
 #include "actors/src/gpu/received_storage.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
+#include "actors/src/remote/connection.hpp"
+#include "actors/src/remote/connection_frames.hpp"
+#include "actors/src/remote/remotes.hpp"
 #include "actors/src/wire/spare_memory.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
+#include "baton/actor.hpp"
+#include "baton/future.hpp"
 #include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
@@ -37,8 +39,9 @@ std::size_t Connection::read_batch(std::size_t most) {
   SpareMemory<WireEnvelope>::note_batch(count);
   if (ring.release()) post_room();
   if (const auto packets = link_->reader().take_packet_count(); packets != 0) [[unlikely]] {
-    // A wake packet may have been among them, and an empty socket is no event for the service thread.
-    core_->scheduler().watch();
+    // A wake packet may have been among them, and an empty socket is no event for the service
+    // thread.
+    runtime_->scheduler().watch();
     if (packets >= kPacketsThatMayFillASocket) post_room();
   }
   return count;
@@ -59,14 +62,14 @@ void Connection::read_packets() {
 void Connection::retry_reading() {
   if (!starved_since_) return;
   read_packets();
-  core_->scheduler().watch();  // As in `read_batch`.
+  runtime_->scheduler().watch();  // As in `read_batch`.
   read_frames(Ring::kMaxFrames);
 }
 
 void Connection::on_read_error(const Error& error) {
   if (error.kind() == ErrorKind::exhausted) {
     if (!starved_since_) starved_since_ = Clock::now();
-    core_->transport().retry_soon();
+    runtime_->transport().retry_soon();
     if (Clock::now() - *starved_since_ < kMostStarved) return;
   }
   reading_ = false;
@@ -75,7 +78,7 @@ void Connection::on_read_error(const Error& error) {
       channels::report_lost_item(*flow.mailbox, error);
     }
   }
-  core_->remotes().cut(peer_id_, error.message());
+  remotes_.cut(peer_id_, error.message());
 }
 
 Result<void> Connection::read_frame() {
@@ -83,63 +86,46 @@ Result<void> Connection::read_frame() {
   if (!BATON_TRY(link_->reader().receive(envelope->frame(), hosts_))) return {};
   return guarded([&]() -> Result<void> {
     if (!hosts_.empty()) [[unlikely]] {
-      BATON_TRY(envelope->import_refs(*core_, std::exchange(hosts_, {})));
+      BATON_TRY(import_refs(envelope->frame(), remotes_, std::exchange(hosts_, {})));
     }
     if (envelope->frame().root().hasPlaces()) [[unlikely]] {
-      BATON_TRY(wrap_gpu_blocks(envelope->frame(), core_->transport()));
+      BATON_TRY(wrap_gpu_blocks(envelope->frame(), runtime_->transport()));
     }
     envelope->frame().table().from_another_host = envelope->frame().root().getFromAnotherHost();
     return dispatch(std::move(envelope));
   });
 }
 
-Result<void> Connection::dispatch(std::unique_ptr<WireEnvelope> envelope) {
-  const auto& frame = envelope->frame().root();
+Result<void> Connection::on_reply(std::uint64_t request, std::unique_ptr<WireEnvelope> reply) {
+  return complete(request, EnvelopePtr(std::move(reply)));
+}
+
+void Connection::on_down(std::uint64_t number, Reason reason) {
+  remotes_.on_down({.node = peer_id_, .number = number}, std::move(reason));
+}
+
+Result<void> Connection::on_other(InFrame& in) {
+  const auto& frame = in.root();
   switch (frame.which()) {
-    case schema::Frame::MESSAGE:
-      return on_message(std::move(envelope));
-    case schema::Frame::REPLY: {
-      auto responder = take_responder(frame.getReply().getRequest());
-      if (!responder) return malformed("a reply answers no request");
-      envelope->read_failure();
-      EnvelopePtr reply = std::move(envelope);
-      responder.answer(reply);
-      return {};
-    }
-    case schema::Frame::FAILURE: {
-      const auto failure = frame.getFailure();
-      auto error = read_error(failure);
-      auto responder = take_responder(failure.getRequest());
-      if (!responder) return malformed("a failure answers no request");
-      responder.fail(std::move(error));
-      return {};
-    }
-    case schema::Frame::SHORTEN:
-      deadlines_.shorten(envelope->frame());
-      return {};
     case schema::Frame::OPEN:
       return on_open(frame.getOpen().getFlow(), frame.getOpen().getActor());
     case schema::Frame::CLOSE:
       on_close(frame.getClose().getFlow());
       return {};
-    case schema::Frame::DOWN:
-      core_->remotes().on_down({.node = peer_id_, .number = frame.getDown().getActor()},
-                               read_reason(frame.getDown().getReason()));
-      return {};
-    case schema::Frame::ORDER:
-      return on_command(*envelope);
+
     case schema::Frame::ROOM:
       drop_begun_messages();
       flush();
-      core_->remotes().notify_room();
+      remotes_.notify_room();
       return {};
     case schema::Frame::LOG:
-      core_->log(std::min(static_cast<LogLevel>(frame.getLog().getLevel()), LogLevel::error),
-                 printable_lines(to_view(frame.getLog().getText())));
+      runtime_->log(std::min(static_cast<LogLevel>(frame.getLog().getLevel()), LogLevel::error),
+                    printable_lines(to_view(frame.getLog().getText())));
       return {};
     case schema::Frame::LOST:
-      core_->report_lost(printable(to_view(frame.getLost().getName())), frame.getLost().getCount(),
-                         printable(to_view(frame.getLost().getWhy())));
+      runtime_->losses().report(printable(to_view(frame.getLost().getName())),
+                                frame.getLost().getCount(),
+                                printable(to_view(frame.getLost().getWhy())));
       return {};
     default:
       return malformed("a frame is of no known kind");
@@ -150,21 +136,18 @@ Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
   const auto message = envelope->frame().root().getMessage();
   const auto flow = message.getFlow();
   if (flow >= in_flows_.size()) return malformed("a message came down a flow that is not open");
-  envelope->set_type(message.getType());
-  envelope->sender = message.getSender();
+
   const bool is_counted = message.getCounted();
   const auto receipt = message.getReceipt();
   if (receipt > Receipts::kLast) return malformed("a message's receipt is out of range");
   if (is_counted) ++tells_read_;
   if (is_counted && hosted_.shared == &in_->flows[flow]) ++hosted_.tells;
-  envelope->credit = Credit(shared_from_this(), in_->flows[flow], is_counted, receipt);
-  if (message.getRequest() != 0) {
-    envelope->responder = responder_for(message.getRequest(), deadlines_.read(envelope->frame()));
-  }
+  envelope->credit = Credit({shared_from_this(), this}, in_->flows[flow], is_counted, receipt);
+
   if (const auto& mailbox = in_flows_[flow].mailbox) {
     mailbox->deliver(std::move(envelope));
   } else if (is_counted) {
-    core_->losses().add("an actor", long_gone().message(), std::move(envelope->credit));
+    runtime_->losses().add("an actor", long_gone().message(), std::move(envelope->credit));
   } else {
     envelope->responder.fail(long_gone());
   }
@@ -182,15 +165,14 @@ Result<void> Connection::on_open(std::uint32_t flow, std::uint64_t number) {
   } else if (number != Mailbox::kHosted && hosted_.shared == shared) {
     hosted_ = {};
   }
-  const auto mailbox = core_->registry().find(number);
+  const auto mailbox = remotes_.messaging().registry.find(number);
   if (!mailbox) {
     post_down(number, {});
     return {};
   }
-  const auto monitor =
-      caf_actor_.monitor(mailbox->watchable(), [self = shared_from_this(), mailbox] {
-        self->post_down(mailbox->profile().id.number, mailbox->down().reason);
-      });
+  const auto monitor = caf_actor_.monitor(mailbox->watchable(), [self = self(), mailbox] {
+    self->post_down(mailbox->profile().id.number, mailbox->down().reason);
+  });
   in_flows_[flow] = {.mailbox = mailbox, .monitor = monitor};
   return {};
 }
@@ -201,16 +183,15 @@ void Connection::on_close(std::uint32_t flow) {
   caf_actor_.demonitor(mailbox->watchable(), monitor);
 }
 
-Result<void> Connection::on_command(WireEnvelope& envelope) {
-  const auto order = envelope.frame().root().getOrder();
-  if (const auto what = static_cast<Command::Order>(order.getOrder()); is_from_child(what)) {
-    obey_child(*core_, order.getActor(), what, responder_for(order.getRequest()));
-    return {};
-  }
-  auto command = BATON_TRY(read_command(envelope.frame()));
-  if (order.getRequest() != 0) command.responder = responder_for(order.getRequest());
-  if (const auto mailbox = core_->registry().find(order.getActor())) {
-    mailbox->obey(std::move(command));
+Result<void> Connection::on_order(std::uint64_t number, Command command) {
+  const auto mailbox = remotes_.messaging().registry.find(number);
+  if (!command.is_from_forked_child()) {
+    if (mailbox) mailbox->obey(std::move(command));
+  } else if (command.order == Command::Order::lease) {
+    if (mailbox && mailbox->lend_receiver(command.responder)) return {};
+    command.responder.fail({ErrorKind::closed, "the parent has dropped it"});
+  } else if (auto held = mailbox ? mailbox->strong_ref_if_referenced() : nullptr) {
+    detail::answer(command.responder, RefAccess::make<AnyRef>(std::move(held)));
   }
   return {};
 }

@@ -2,16 +2,17 @@
 
 #include <fmt/core.h>
 
+#include "actors/src/memory/pools.hpp"
 #include "actors/src/remote/connection.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/remote/connection_frames.hpp"
+#include "actors/src/remote/remotes.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
 
 namespace baton::detail {
 namespace {
 
-/// A request is twice one more than its index, plus one if a worker asked: the peer
-/// then knows which kind of thread to wake with the reply.
+/// See `Session::next_request`.
 NodeFutex::Mask asker_of(std::uint64_t request) {
   return request % 2 != 0 ? NodeFutex::kWorkers : NodeFutex::kCallers;
 }
@@ -20,16 +21,17 @@ bool is_temporary(const Error& error) { return error.kind() == ErrorKind::full; 
 
 }  // namespace
 
-Connection::Connection(std::shared_ptr<Core> core, std::unique_ptr<Link> link)
-    : core_(std::move(core)),
+Connection::Connection(Remotes& remotes, std::unique_ptr<Link> link)
+    : Session(remotes.runtime(), true),
+      remotes_(remotes),
       peer_(link->peer()),
       peer_id_(link->peer()->id()),
       link_id_(link->id()),
       memory_(link->memory()),
       out_(&link->out()),
       in_(&link->in()),
-      caf_actor_(core_->system(), CafActor::Kind::local),
-      deadlines_(core_->timers(), true),
+      caf_actor_(runtime_->system(), CafActor::Kind::local),
+
       link_(std::move(link)) {}
 
 Result<Connection::OutFlow> Connection::find_flow(std::uint64_t number) {
@@ -69,8 +71,8 @@ Result<Connection::OutFlow> Connection::open_flow(const Profile& to) {
   tells_out_[flow.index].name = to.name;
   tells_out_[flow.index].number = number;
   lock.unlock();
-  post([index = flow.index, number](OutgoingFrame& outgoing) {
-    auto open = outgoing.frame.root().initOpen();
+  post_frame([index = flow.index, number](OutFrame& frame) {
+    auto open = frame.root().initOpen();
     open.setFlow(index);
     open.setActor(number);
   });
@@ -78,9 +80,7 @@ Result<Connection::OutFlow> Connection::open_flow(const Profile& to) {
 }
 
 void Connection::close_flow(const OutFlow& flow) {
-  post([index = flow.index](OutgoingFrame& outgoing) {
-    outgoing.frame.root().initClose().setFlow(index);
-  });
+  post_frame([index = flow.index](OutFrame& frame) { frame.root().initClose().setFlow(index); });
   const std::scoped_lock lock(mutex_);
   closed_flows_.emplace(flow.number, flow);
 }
@@ -96,7 +96,7 @@ std::vector<ActorId> Connection::unfinished_on_closed_flows() {
 
 void Connection::add_asked_to(std::set<ActorId>& targets) {
   const std::scoped_lock lock(mutex_);
-  for (const Request& request : requests_) {
+  for (const Request& request : requests()) {
     if (request.responder) targets.insert({peer_id_, request.number});
   }
 }
@@ -109,29 +109,28 @@ Result<bool> Connection::send_message(std::uint32_t flow, const Profile& to, Env
   message.setFlow(flow);
   message.setType(offered->type());
   const auto deadline = offered->responder.deadline();
-  const auto stated = deadline ? deadlines_.state(*deadline) : WireDeadlines::Stated();
-  if (deadline) deadlines_.add_to(outgoing.frame, stated);
+  const auto stated = write_deadline(outgoing.frame, deadline.get());
   message.setSender(offered->sender);
-  auto sent = outgoing.pack(*core_, *offered, peer_);
+  auto sent = outgoing.pack(remotes_.pools().gpus(), *offered, peer_);
   if (to.is_imported() && sent.is_ok()) [[unlikely]] {
     sent = check_none_is_shared(outgoing.frame.table());
   }
   if (sent.is_ok()) {
     sent = transmit_message(outgoing, flow, to, offered);
-    if (sent.is_ok() && stated.number != 0) pass_on_shortenings(*deadline, stated);
+    if (sent.is_ok() && deadline) pass_on_shortenings(deadline.get(), stated);
     if (sent.is_ok()) return true;
     if (sent.error().kind() == ErrorKind::closed) return false;  // The cause is yet to be known.
   }
   if (!is_temporary(sent.error())) return std::move(sent).error();
   if (!offered->awaits_gpu()) {
-    blocked_log.note(*core_, {outgoing.lacking(), sent.error().message()},
-                   [&] { return "a message to " + in_quotes(to.name); });
+    blocked_log.note(remotes_.pools(), {outgoing.lacking(), sent.error().message()},
+                     [&] { return "a message to " + in_quotes(to.name); });
   }
   return false;
 }
 
-Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t flow, const Profile& to,
-                                          EnvelopeOffer offered) {
+Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t flow,
+                                          const Profile& to, EnvelopeOffer offered) {
   const std::scoped_lock lock(mutex_);
   const auto request = offered->responder ? next_request() : 0;
   const bool is_counted = request == 0 && to.counts_losses;
@@ -146,7 +145,7 @@ Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t
   message.setCounted(is_counted);
   message.setReceipt(receipt);
   BATON_TRY(transmit(outgoing, to.on_worker ? NodeFutex::kWorkers : NodeFutex::kCallers));
-  if (request != 0) await({std::move(offered->responder), to.id.number, receipt});
+  if (request != 0) add_request({std::move(offered->responder), to.id.number, receipt});
   if (is_counted) {
     ++tells_out_[flow].count;
     ++tells_sent_;
@@ -155,55 +154,22 @@ Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t
   return {};
 }
 
-void Connection::pass_on_shortenings(AskDeadline& deadline, WireDeadlines::Stated stated) {
-  deadline.on_shortened(stated.time, [weak = weak_from_this(), stated](Deadline time) {
-    const auto self = weak.lock();
-    if (!self) return;
-    self->post([&deadlines = self->deadlines_, time, stated](OutgoingFrame& outgoing) {
-      deadlines.write_news(outgoing.frame, {time, stated.number});
-    });
-  });
-}
-
-void Connection::answer(std::uint64_t request, EnvelopeOffer reply) {
-  if (generation_.inherited()) return;
-  --open_asks_;
-  if (reply->failure && is_closed()) return send_failure(request, *reply->failure);
+Result<void> Connection::send_reply(std::uint64_t request, EnvelopeOffer reply) {
   if (!has_posted_) {
-    auto sent = send_reply(request, *reply);
-    if (sent.is_ok()) return;
-    if (!is_temporary(sent.error()))
-      return send_failure(request, sent.error().context("cannot reply"));
+    auto sent = transmit_reply(request, *reply);
+    if (sent.is_ok() || !is_temporary(sent.error())) return sent;
   }
   enqueue({.payload = reply.take(), .answers = request});
+  return {};
 }
 
-Result<void> Connection::send_reply(std::uint64_t request, Envelope& reply) {
+Result<void> Connection::transmit_reply(std::uint64_t request, Envelope& reply) {
   OutgoingFrame outgoing;
   outgoing.lent.is_reply = true;
   write_reply(outgoing.frame, request, reply);
-  BATON_TRY(outgoing.pack(*core_, reply, peer_));
+  BATON_TRY(outgoing.pack(remotes_.pools().gpus(), reply, peer_));
   const std::scoped_lock lock(mutex_);
   return transmit(outgoing, asker_of(request));
-}
-
-Responder Connection::responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline) {
-  ++open_asks_;
-  return Responder(shared_from_this(), request, std::move(deadline));
-}
-
-void Connection::fail(std::uint64_t request, Error error) {
-  --open_asks_;
-  send_failure(request, std::move(error));
-}
-
-void Connection::send_failure(std::uint64_t request, Error error) {
-  if (is_closed()) return core_->unread_failures().report_asker_gone(error);
-  post([request, why = std::move(error)](OutgoingFrame& outgoing) {
-    auto failure = outgoing.frame.root().initFailure();
-    failure.setRequest(request);
-    write_error(failure, why);
-  });
 }
 
 bool Connection::is_closed() {
@@ -221,57 +187,46 @@ void Connection::post_command(std::uint64_t number, Command command) {
     const std::scoped_lock lock(mutex_);
     if (ended_) return;
     request = next_request();
-    await({std::move(command.responder), number});
+    add_request({std::move(command.responder), number});
   }
-  post(
-      [number, request, what = command.order, news = std::move(command.news)](OutgoingFrame& outgoing) {
-        auto order = outgoing.frame.root().initOrder();
-        order.setActor(number);
-        order.setOrder(static_cast<std::uint8_t>(what));
-        order.setRequest(request);
-        if (what == Command::Order::news) write_news(outgoing.frame, news);
-      },
-      payload_of(command));
+  auto describe = [number, request, what = command.order,
+                   news = std::move(command.news)](OutFrame& frame) {
+    write_order(frame, number, what, news);
+    frame.root().getOrder().setRequest(request);
+  };
+  enqueue({.describe = std::move(describe), .payload = payload_of(command)});
 }
 
 void Connection::post_down(std::uint64_t number, const Reason& reason) {
-  post([number, reason](OutgoingFrame& outgoing) {
-    auto down = outgoing.frame.root().initDown();
-    down.setActor(number);
-    write_reason(down.initReason(), reason);
-  });
+  post_frame([number, reason](OutFrame& frame) { write_down(frame, number, reason); });
 }
 
 void Connection::post_room() {
-  post([](OutgoingFrame& outgoing) { outgoing.frame.root().setRoom(); });
+  post_frame([](OutFrame& frame) { frame.root().setRoom(); });
 }
 
 void Connection::post_log(LogLevel level, std::string_view text) {
   // A parent that is not reading must not cost much memory.
   constexpr std::size_t kMostWaitingLines = 4096;
   if (!has_posted_) waiting_lines_ = 0;
-  const auto write = [](OutgoingFrame& outgoing, LogLevel its_level, const std::string& line) {
-    auto log = outgoing.frame.root().initLog();
+  const auto write = [](OutFrame& frame, LogLevel its_level, const std::string& line) {
+    auto log = frame.root().initLog();
     log.setLevel(static_cast<std::uint8_t>(its_level));
     log.setText(line);
   };
-  Posted posted{[=, line = clipped(text)](OutgoingFrame& outgoing) { write(outgoing, level, line); }};
+  Posted posted{[=, line = clipped(text)](OutFrame& frame) { write(frame, level, line); }};
   // The line may be about that reply, which can wait for good.
   if (is_behind_reply_ && !generation_.inherited() && send_posted(posted).is_ok()) return;
-  if (++waiting_lines_ <= kMostWaitingLines) return post(std::move(posted.describe));
+  if (++waiting_lines_ <= kMostWaitingLines) return post_frame(std::move(posted.describe));
   if (dropped_lines_++ != 0) return;
-  post([this, write, count = std::uint64_t{0}](OutgoingFrame& outgoing) mutable {
+  post_frame([this, write, count = std::uint64_t{0}](OutFrame& frame) mutable {
     count += dropped_lines_.exchange(0);  // This frame may take several attempts.
-    write(outgoing, LogLevel::error, describe_dropped_lines(count));
+    write(frame, LogLevel::error, describe_dropped_lines(count));
   });
 }
 
-void Connection::post(Describe describe, EnvelopePtr payload) {
-  if (generation_.inherited()) return;
-  enqueue({.describe = std::move(describe), .payload = std::move(payload)});
-}
-
 void Connection::enqueue(Posted posted) {
+  if (generation_.inherited()) return;
   {
     const std::scoped_lock lock(mutex_);
     if (ended_) return;
@@ -302,7 +257,7 @@ bool Connection::flush() {
   // One thread flushes, once more for each that came meanwhile. Those may be that same thread,
   // further down its stack: dropping a payload can post.
   if (flushers_++ != 0) {
-    core_->transport().retry_soon();  // Tells those whom this turns away when to try again.
+    runtime_->transport().retry_soon();  // Tells those whom this turns away when to try again.
     return !has_posted_;
   }
   for (int asked = 1; asked != 0; asked = (flushers_ -= asked)) {
@@ -324,7 +279,7 @@ bool Connection::flush() {
         break;
       }
       if (posted.answers == 0) {
-        core_->remotes().cut(peer_id_, sent.error().message());  // The peer must miss nothing.
+        remotes_.cut(peer_id_, sent.error().message());  // The peer must miss nothing.
       } else {
         send_failure(posted.answers, sent.error().context("cannot reply"));
       }
@@ -340,21 +295,21 @@ void Connection::note_attempt(const Posted& posted, const Result<void>& sent) {
   is_behind_reply_ = jammed_ && posted.answers != 0 && !awaits_gpu_;
   if (sent.is_ok()) blocked_log_.clear();
   if (!is_behind_reply_) return;
-  blocked_log_.note(*core_, {.text = sent.error().message()},
-                  [] { return std::string("a reply, with all that is behind it,"); });
+  blocked_log_.note(remotes_.pools(), {.text = sent.error().message()},
+                    [] { return std::string("a reply, with all that is behind it,"); });
 }
 
 Result<void> Connection::send_posted(Posted& posted) {
   if (posted.answers != 0) {
     try {
-      return send_reply(posted.answers, *posted.payload);
+      return transmit_reply(posted.answers, *posted.payload);
     } catch (const std::exception& exception) {
       return Error(exception.what());  // Any thread may be flushing, and must go on doing so.
     }
   }
   OutgoingFrame outgoing;
-  posted.describe(outgoing);
-  if (posted.payload) BATON_TRY(outgoing.pack(*core_, *posted.payload, peer_));
+  posted.describe(outgoing.frame);
+  if (posted.payload) BATON_TRY(outgoing.pack(remotes_.pools().gpus(), *posted.payload, peer_));
   const std::scoped_lock lock(mutex_);
   // Before the first frame, which is always an `open` and so comes this way.
   if (link_) BATON_TRY(link_->announce());
@@ -367,7 +322,7 @@ Result<void> Connection::transmit(OutgoingFrame& outgoing, NodeFutex::Mask wake)
   auto sent = writer.send(outgoing.frame, outgoing.lent);
   if (writer.take_wake()) writer.wake_peer(wake);
   if (writer.take_new_orphans()) [[unlikely]] {
-    core_->remotes().forget_orphans_later();
+    remotes_.forget_orphans_later();
   }
   return sent;
 }
@@ -375,39 +330,20 @@ Result<void> Connection::transmit(OutgoingFrame& outgoing, NodeFutex::Mask wake)
 bool Connection::forget_orphans() {
   const std::scoped_lock lock(mutex_);
   if (!link_) return true;
-  const bool done = link_->writer().forget_orphans(core_->timers().now());
+  const bool done = link_->writer().forget_orphans(runtime_->timers().now());
   if (link_->writer().take_wake()) link_->writer().wake_peer(NodeFutex::kWorkers);
   return done;
-}
-
-std::uint64_t Connection::next_request() const noexcept {
-  const std::uint64_t index = free_requests_.empty() ? requests_.size() : free_requests_.back();
-  return (2 * (index + 1)) + (this_thread.worker_of != nullptr ? 1 : 0);
-}
-
-void Connection::await(Request request) {
-  if (free_requests_.empty()) return requests_.push_back(std::move(request));
-  requests_[free_requests_.back()] = std::move(request);
-  free_requests_.pop_back();
-}
-
-Responder Connection::take_responder(std::uint64_t request) {
-  const auto index = index_of(request);
-  const std::scoped_lock lock(mutex_);
-  if (index >= requests_.size() || !requests_[index].responder) return {};
-  free_requests_.push_back(static_cast<std::uint32_t>(index));
-  return std::move(requests_[index].responder);
 }
 
 void Connection::fail_requests(FunctionRef<Error(std::uint64_t number)> error_for) {
   std::unique_lock lock(mutex_);
   ended_ = true;
   awaits_gpu_ = false;
-  auto requests = std::exchange(requests_, {});
+  auto asked = take_requests();
   const auto posted = std::exchange(posted_, {});
-  free_requests_.clear();
+
   lock.unlock();
-  for (Request& request : requests) {
+  for (Request& request : asked) {
     if (request.responder) request.responder.fail(error_for(request.number));
   }
 }

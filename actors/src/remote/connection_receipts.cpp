@@ -4,11 +4,10 @@
 #include <algorithm>
 #include <limits>
 
-#include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/channels/passed_senders.hpp"
-#include "actors/src/remote/connection.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
+#include "actors/src/remote/connection.hpp"
+#include "actors/src/remote/connection_frames.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
 
 namespace baton::detail {
@@ -49,9 +48,9 @@ void Connection::return_kept_messages() {
       --tells_out_[flow].count;
     } else {
       // The child may have refused it, and died before it wrote the receipt.
-      Request& asked = requests_[index_of(request)];
-      if (!asked.responder || asked.receipt != receipt) continue;
-      envelope->responder = std::move(asked.responder);
+      Request* const asked = find_request(request);
+      if (asked == nullptr || asked->receipt != receipt) continue;
+      envelope->responder = std::move(asked->responder);
     }
     returned.push(std::move(envelope));
   }
@@ -80,12 +79,12 @@ void Connection::report_lost_tells(bool has_exited,
     most -= lost;
     if (has_exited && number == Mailbox::kHosted) lost += in_->orphaned_tells.exchange(0);
     if (lost == 0) continue;
-    core_->report_lost(name, lost, error_for(number).message());
+    runtime_->losses().report(name, lost, error_for(number).message());
   }
   if (!has_exited) return;
   for (UnsentTells::Entry& unsent : in_->unsent_tells.entries) {
     if (unsent.count == 0) continue;
-    core_->report_lost(
+    runtime_->losses().report(
         printable(unsent.name()), unsent.count.exchange(0),
         "the sender's outbox ended with its process: " + error_for(Mailbox::kHosted).message());
   }
@@ -98,12 +97,13 @@ void Connection::announce_leaving() {
 
 void Connection::orphan_tells() {
   if (hosted_.shared == nullptr) return;
-  hosted_.shared->sender_waiting = 2 * CreditCounters::kSenderGone;  // Each message may count it down by one.
+  hosted_.shared->sender_waiting =
+      2 * CreditCounters::kSenderGone;  // Each message may count it down by one.
   recount_orphaned_tells();
 }
 
 void Connection::recount_orphaned_tells() {
-  const auto parent = core_->losses().parent();
+  const auto parent = std::static_pointer_cast<Connection>(runtime_->losses().parent());
   if (!parent || parent.get() == this || reading_ || hosted_.shared == nullptr) return;
   const std::scoped_lock lock(mutex_);
   const std::uint32_t left = hosted_.tells - hosted_.shared->tells_finished;
@@ -111,8 +111,8 @@ void Connection::recount_orphaned_tells() {
 }
 
 void Connection::post_lost(std::string_view name, std::uint64_t count, std::string_view why) {
-  post([to = clipped(name), count, text = clipped(why)](OutgoingFrame& outgoing) {
-    auto lost = outgoing.frame.root().initLost();
+  post_frame([to = clipped(name), count, text = clipped(why)](OutFrame& frame) {
+    auto lost = frame.root().initLost();
     lost.setName(to);
     lost.setCount(count);
     lost.setWhy(text);

@@ -8,7 +8,8 @@
 
 namespace baton::detail {
 
-class Core;
+class LostSenders;
+class Runtime;
 class Peer;
 
 /// The actor that cleans up after dead nodes. It monitors a CAF proxy of every peer, linked or
@@ -17,7 +18,8 @@ class Peer;
 /// It runs on the service thread alone, so no handler, however long, delays it.
 class PeerMonitor {
  public:
-  explicit PeerMonitor(Core& core);
+  /// `on_settled` is called after each death.
+  PeerMonitor(Runtime& runtime, LostSenders& lost_senders, UniqueFunction<void()> on_settled);
 
   /// Starts to monitor the peers that have appeared.
   void meet_new_peers();
@@ -39,7 +41,9 @@ class PeerMonitor {
   void on_down(const std::weak_ptr<Peer>& peer);
   void forget_released();
 
-  Core& core_;
+  Runtime& runtime_;
+  LostSenders& lost_senders_;
+  UniqueFunction<void()> on_settled_;
   CafActor caf_actor_;
   std::unordered_map<NodeId, Watched> watched_;
   std::size_t prune_at_ = 0;

@@ -3,24 +3,26 @@
 #include <algorithm>
 #include <csignal>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/memory/pools.hpp"
 
 namespace baton::detail {
 
-std::shared_ptr<Proxy> Proxy::of_ended(Core& core, Profile profile, Reason reason) {
-  auto proxy = std::make_shared<Proxy>(core.shared_from_this(), std::move(profile), nullptr);
+std::shared_ptr<Proxy> Proxy::of_ended(Remotes& remotes, Profile profile, Reason reason) {
+  auto proxy = std::make_shared<Proxy>(remotes, std::move(profile), nullptr);
   proxy->end(std::move(reason));
   return proxy;
 }
 
-Proxy::Proxy(std::shared_ptr<Core> core, Profile profile, std::shared_ptr<Peer> host)
-    : Target(std::move(core), std::move(profile), CafActor::Kind::proxy), host_(std::move(host)) {}
+Proxy::Proxy(Remotes& remotes, Profile profile, std::shared_ptr<Peer> host)
+    : Target(remotes.messaging(), std::move(profile), CafActor::Kind::proxy),
+      remotes_(remotes),
+      host_(std::move(host)) {}
 
 Proxy::~Proxy() {
   if (inherited()) return;
   flow_.sent = sent_;
   if (bound_) connection_->close_flow(flow_);
-  core().remotes().forget(profile().id);
+  remotes_.forget(profile().id);
 }
 
 Result<void> Proxy::bind() {
@@ -28,7 +30,7 @@ Result<void> Proxy::bind() {
   if (bound_) return {};
   const auto peer = host();
   if (!peer) return refusal();
-  auto connection = BATON_TRY(core().remotes().connect(peer));
+  auto connection = BATON_TRY(remotes_.connect(peer));
   flow_ = BATON_TRY(connection->open_flow(profile()));
   connection_ = std::move(connection);
   sent_ = flow_.sent;
@@ -58,9 +60,9 @@ Result<bool> Proxy::send(EnvelopeOffer offered, bool needs_credit) {
   if (!bound_) [[unlikely]] {
     BATON_TRY(bind());
   }
-  Remotes& remotes = core().remotes();
+
   // Encoding may be costly, so it is not tried again until something has changed.
-  const auto epoch = remotes.room_epoch();
+  const auto epoch = remotes_.room_epoch();
   const auto no_room = [&] {
     // The mailbox is the cause now, and not the GPU, so one that refuses can do so.
     if (profile().overflow == Overflow::refuse) offered->gpu_wait.reset();
@@ -85,12 +87,12 @@ Result<bool> Proxy::send(EnvelopeOffer offered, bool needs_credit) {
   auto result = connection_->send_message(flow_.index, profile(), offered, blocked_log_);
   if (result.is_ok() && *result) [[likely]] {
     blocked_log_.clear();
-    if (profile().is_actor) remotes.expect_progress();
+    if (profile().is_actor) messaging().stall_check.set();
     return true;
   }
   const bool was_last_credit = is_spent(sent_--, taken_);
   if (result.is_ok() && !offered->awaits_gpu()) blocked_at_ = epoch;
-  if (was_last_credit) core().transport().retry_soon();  // Another sender may have missed it.
+  if (was_last_credit) runtime().transport().retry_soon();  // Another sender may have missed it.
   return result;
 }
 
@@ -100,15 +102,18 @@ std::uint32_t Proxy::backlog() {
   return std::max(static_cast<std::int32_t>(sent_ - taken), 0);
 }
 
-std::optional<Allocation> Proxy::lacking() { return blocked_log_.lacking(core().timers().now()); }
+std::string Proxy::describe_shortage() {
+  const auto lacking = blocked_log_.lacking(runtime().timers().now());
+  return lacking ? remotes_.pools().describe_shortage_and_holders(*lacking) : "";
+}
 
 void Proxy::expect_room() {
-  core().remotes().await_room(shared_from_this());
+  remotes_.await_room(shared_from_this());
   if (bound_) flow_.shared->sender_waiting = 1;
 }
 
 void Proxy::expect_much_room() {
-  core().remotes().await_room(shared_from_this());
+  remotes_.await_room(shared_from_this());
   // Whoever is waiting already keeps its count.
   std::uint32_t nobody = 0;
   if (bound_)
@@ -120,7 +125,7 @@ bool Proxy::is_behind_gpu() const { return bound_ && connection_->awaits_gpu(); 
 void Proxy::obey(Command command) {
   if (command.order == Command::Order::kill) {
     killed_ = true;
-    if (core().remotes().kill_process_of(profile().id, Cause::killed)) return;
+    if (remotes_.kill_process_of(profile().id, Cause::killed)) return;
   }
   if (!bind_or_end()) return;
   anticipate(command.order);
@@ -146,15 +151,6 @@ void Proxy::end(Reason reason) {
     const std::scoped_lock lock(state_mutex_);
     host.swap(host_);
   });
-}
-
-StallCheck::Progress Proxy::check_progress(std::chrono::nanoseconds interval) {
-  if (bound_ && profile().is_actor && !is_closed()) {
-    const std::uint32_t finished = flow_.shared->finished();
-    if (finished != sent_) return stall_check_.check(*this, finished, interval);
-  }
-  stall_check_.note_idle();
-  return StallCheck::Progress::idle;
 }
 
 }  // namespace baton::detail

@@ -6,8 +6,10 @@
 #include <mutex>
 #include <optional>
 
+#include "actors/src/mailbox/forwarder.hpp"
 #include "actors/src/remote/connection.hpp"
-#include "actors/src/hangs/stalls.hpp"
+#include "actors/src/remote/remotes.hpp"
+
 #include "actors/src/mailbox/target.hpp"
 
 namespace baton::detail {
@@ -16,15 +18,17 @@ namespace baton::detail {
 class Proxy final : public Target {
  public:
   /// For a ref to something that is known to have ended.
-  static std::shared_ptr<Proxy> of_ended(Core& core, Profile profile, Reason reason);
+  static std::shared_ptr<Proxy> of_ended(Remotes& remotes, Profile profile, Reason reason);
 
-  Proxy(std::shared_ptr<Core> core, Profile profile, std::shared_ptr<Peer> host);
+  Proxy(Remotes& remotes, Profile profile, std::shared_ptr<Peer> host);
   Proxy(const Proxy&) = delete;
   Proxy& operator=(const Proxy&) = delete;
   ~Proxy() override;
 
   Result<bool> try_send(EnvelopeOffer offered) override;
-  Result<bool> try_send_past_capacity(EnvelopeOffer offered) override { return send(offered, false); }
+  Result<bool> try_send_past_capacity(EnvelopeOffer offered) override {
+    return send(offered, false);
+  }
   void obey(Command command) override;
   [[nodiscard]] std::uint32_t backlog() override;
   void expect_room() override;
@@ -35,8 +39,7 @@ class Proxy final : public Target {
   [[nodiscard]] bool has_unfinished() const {
     return bound_ && !is_closed() && flow_.shared->finished() != sent_;
   }
-  /// What the pool has no room for, if that is why a message cannot be sent.
-  [[nodiscard]] std::optional<Allocation> lacking();
+  [[nodiscard]] std::string describe_shortage() override;
 
   using Target::close_for;
   /// `reason`, or `killed` if that is only how a kill ordered from here came to be noticed.
@@ -46,8 +49,8 @@ class Proxy final : public Target {
   /// For the actor of a child process: `keeper` takes back what that never begins.
   void keep_messages_for(std::shared_ptr<Forwarder> keeper);
 
-  /// For the service thread, every `interval`. Reports a stall when it begins.
-  StallCheck::Progress check_progress(std::chrono::nanoseconds interval);
+  /// How many of this node's messages it has finished with. Only while it `has_unfinished`.
+  [[nodiscard]] std::uint32_t finished() const { return flow_.shared->finished(); }
 
  private:
   void prepare_watch() override;
@@ -59,6 +62,7 @@ class Proxy final : public Target {
   /// False, having ended the proxy, if it cannot be bound.
   bool bind_or_end();
 
+  Remotes& remotes_;
   std::mutex state_mutex_;
   std::shared_ptr<Peer> host_;  // Until it ends: a dead ref must not keep a dead pool.
   std::atomic<bool> killed_{false};
@@ -72,8 +76,6 @@ class Proxy final : public Target {
   std::atomic<std::uint32_t> taken_{0};       // As last read from the flow.
   std::atomic<std::uint64_t> blocked_at_{0};  // The `room_epoch` in which the link had no room.
   BlockedSendLog blocked_log_;
-
-  StallCheck stall_check_;
 };
 
 }  // namespace baton::detail

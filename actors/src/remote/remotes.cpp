@@ -4,20 +4,28 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
+#include "actors/src/actor/failing_senders.hpp"
+#include "actors/src/mailbox/lost_senders.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/memory/pools.hpp"
 #include "actors/src/remote/proxy.hpp"
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail {
 namespace {
 
-/// Forwarding a dead owner's tensors costs one introduction in this long, and strong refs its pool no
-/// longer than this.
+/// Forwarding a dead owner's tensors costs one introduction in this long, and strong refs its pool
+/// no longer than this.
 constexpr std::chrono::milliseconds kOrphanLife{50};
 
 }  // namespace
+
+Remotes::Remotes(Messaging& messaging, Pools& pools)
+    : messaging_(messaging),
+      runtime_(messaging.runtime),
+      pools_(pools),
+      orphan_timer_(runtime_.timers(), kOrphanLife, [this] { forget_orphans(); }),
+      peer_monitor_(runtime_, messaging.lost_senders, [this] { forget_orphans(); }) {}
 
 Result<std::shared_ptr<Connection>> Remotes::adopt(std::unique_ptr<Link> link,
                                                    std::shared_ptr<ChildProcess> child,
@@ -29,11 +37,11 @@ Result<std::shared_ptr<Connection>> Remotes::adopt(std::unique_ptr<Link> link,
     Remote& remote = nodes_[connection->peer_id()];
     remote.child = std::move(child);
     remote.spawned = {.name = std::move(child_name),
-                      .number = core_.registry().next_number(),
-                      .spawner = number_of_this_actor(core_)};
+                      .number = messaging_.registry.next_number(),
+                      .spawner = number_of_this_actor(runtime_)};
   }
   // Frames may have come, and woken a thread, before there was a connection to poll.
-  core_.timers().soon([this] { core_.scheduler().on_wake_packet(); });
+  runtime_.timers().soon([this] { runtime_.scheduler().on_wake_packet(); });
   return connection;
 }
 
@@ -43,17 +51,17 @@ Result<std::shared_ptr<Connection>> Remotes::connect(const std::shared_ptr<Peer>
   if (found != nodes_.end() && !found->second.connections.empty()) {
     return found->second.connections.front();
   }
-  return add(BATON_TRY(Link::dial(core_.transport(), peer)));
+  return add(BATON_TRY(Link::dial(runtime_.transport(), peer)));
 }
 
 /// Needs the lock.
 Result<std::shared_ptr<Connection>> Remotes::add(std::unique_ptr<Link> link) {
   if (closed_) return shut_down();
   BATON_TRY(link->watch());
-  auto connection = std::make_shared<Connection>(core_.shared_from_this(), std::move(link));
+  auto connection = std::make_shared<Connection>(*this, std::move(link));
   nodes_[connection->peer_id()].connections.push_back(connection);
   by_link_.emplace(connection->link_id(), connection);
-  core_.poller().add(connection);
+  runtime_.poller().add(connection);
   return connection;
 }
 
@@ -61,13 +69,13 @@ std::shared_ptr<Proxy> Remotes::proxy(const std::shared_ptr<Peer>& host, Profile
   std::unique_lock lock(mutex_);
   if (closed_) {
     lock.unlock();
-    return Proxy::of_ended(core_, std::move(profile), {Cause::link_lost, 0, shut_down().message()});
+    return Proxy::of_ended(*this, std::move(profile), {Cause::link_lost, 0, shut_down().message()});
   }
   auto& entry = nodes_[host->id()].proxies[profile.id.number];
   auto proxy = entry.lock();
   if (proxy) return proxy;
-  entry = proxy = std::make_shared<Proxy>(core_.shared_from_this(), std::move(profile), host);
-  if (host->gone()) core_.timers().soon([this, node = host->id()] { lose(node, ""); });
+  entry = proxy = std::make_shared<Proxy>(*this, std::move(profile), host);
+  if (host->gone()) runtime_.timers().soon([this, node = host->id()] { lose(node, ""); });
   return proxy;
 }
 
@@ -111,7 +119,7 @@ void Remotes::on_lost(NodeId node, UniqueFunction<void()> call) {
   if (const auto found = nodes_.find(node); found != nodes_.end()) {
     found->second.on_lost = std::move(call);
   } else {
-    core_.timers().soon(std::move(call));
+    runtime_.timers().soon(std::move(call));
   }
 }
 
@@ -145,31 +153,32 @@ std::uint64_t Remotes::linked_count() {
 }
 
 void Remotes::accept_links() {
-  PeerSocket& peer_socket = core_.transport().peer_socket();
+  PeerSocket& peer_socket = runtime_.transport().peer_socket();
   const auto drained = peer_socket.drain();
-  if (drained.is_err()) core_.transport().retry_soon();
+  if (drained.is_err()) runtime_.transport().retry_soon();
   if (!peer_socket_starved_.exchange(drained.is_err()) && drained.is_err()) {
-    core_.log(LogLevel::warning,
-              drained.error().context("cannot take in a new peer yet").message());
+    runtime_.log(LogLevel::warning,
+                 drained.error().context("cannot take in a new peer yet").message());
   }
   if (const auto fault = peer_socket.take_fault()) {
-    core_.log(LogLevel::error, fault->context("turned away a packet at the peer socket").message());
+    runtime_.log(LogLevel::error,
+                 fault->context("turned away a packet at the peer socket").message());
   }
   std::vector<Error> failures;
   {
     const std::scoped_lock lock(admitting_);
     for (IncomingLink& incoming_link : peer_socket.take_incoming_links()) {
-      const auto adopted =
-          adopt(std::make_unique<Link>(core_.transport(), std::move(incoming_link), Link::Side::host));
+      const auto adopted = adopt(
+          std::make_unique<Link>(runtime_.transport(), std::move(incoming_link), Link::Side::host));
       if (adopted.is_err()) failures.push_back(adopted.error().context("lost a link"));
     }
   }
-  for (const Error& failure : failures) core_.log(LogLevel::error, failure.message());
+  for (const Error& failure : failures) runtime_.log(LogLevel::error, failure.message());
 }
 
 void Remotes::catch_up() {
   accept_links();
-  core_.poller().drain(false);
+  runtime_.poller().drain(false);
 }
 
 void Remotes::on_link_event(std::uint64_t link, bool hung_up) {
@@ -179,8 +188,8 @@ void Remotes::on_link_event(std::uint64_t link, bool hung_up) {
   const auto connection = found->second;
   lock.unlock();
   if (hung_up) return lose(connection->peer_id(), "");
-  core_.poller().exclusively([&] { connection->read_packets(); });
-  core_.scheduler().on_wake_packet();
+  runtime_.poller().exclusively([&] { connection->read_packets(); });
+  runtime_.scheduler().on_wake_packet();
 }
 
 bool Remotes::flush() {
@@ -203,25 +212,13 @@ void Remotes::forget_orphans() {
   if (!all) forget_orphans_later();
 }
 
-void Remotes::forget_orphans_later() {
-  if (forgetting_.exchange(true)) return;
-  core_.timers().after(kOrphanLife, [this] {
-    forgetting_ = false;
-    forget_orphans();
-  });
-}
-
-void Remotes::start_checking_progress() {
-  if (checking_progress_.exchange(true) || core_.options().stall_after.is_never()) return;
-  core_.timers().after(core_.options().stall_after.length() / StallCheck::kChecksPerStall,
-                       [this] { check_progress(); });
-}
-
 std::vector<std::shared_ptr<Proxy>> Remotes::all_proxies() {
   std::vector<std::shared_ptr<Proxy>> proxies;
   const std::scoped_lock lock(mutex_);
   for (const auto& [id, remote] : nodes_) {
-    for (const auto& [number, entry] : remote.proxies) proxies.push_back(entry.lock());
+    for (const auto& [number, entry] : remote.proxies) {
+      if (auto proxy = entry.lock()) proxies.push_back(std::move(proxy));
+    }
   }
   return proxies;
 }
@@ -229,7 +226,7 @@ std::vector<std::shared_ptr<Proxy>> Remotes::all_proxies() {
 std::vector<ActorId> Remotes::unfinished() {
   std::vector<ActorId> targets;
   for (const auto& proxy : all_proxies()) {
-    if (proxy && proxy->has_unfinished()) targets.push_back(proxy->profile().id);
+    if (proxy->has_unfinished()) targets.push_back(proxy->profile().id);
   }
   for (const auto& connection : all_connections()) {
     std::ranges::copy(connection->unfinished_on_closed_flows(), std::back_inserter(targets));
@@ -243,18 +240,12 @@ std::vector<ActorId> Remotes::asked() {
   return {targets.begin(), targets.end()};
 }
 
-void Remotes::check_progress() {
-  checking_progress_ = false;
+void Remotes::report_all_senders_lost(std::string_view what_happened) {
+  if (runtime_.inherited()) return;
   const auto proxies = all_proxies();
-  const auto interval = core_.options().stall_after.length() / StallCheck::kChecksPerStall;
-  auto [occupied, stalled] = local_stalls_.check(core_, interval);
-  if (occupied != 0) expect_progress();
-  for (const auto& proxy : proxies) {
-    const auto progress = proxy ? proxy->check_progress(interval) : StallCheck::Progress::idle;
-    if (progress != StallCheck::Progress::idle) expect_progress();
-    if (progress == StallCheck::Progress::stalled) ++stalled;
-  }
-  stalled_ = stalled;
+  channels::report_all_senders_lost(
+      messaging_, std::vector<std::shared_ptr<Target>>(proxies.begin(), proxies.end()),
+      what_happened);
 }
 
 }  // namespace baton::detail

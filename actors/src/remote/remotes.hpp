@@ -10,9 +10,10 @@
 #include <vector>
 
 #include "actors/src/remote/child_process.hpp"
-#include "actors/src/hangs/stalls.hpp"
-#include "actors/src/runtime/service_thread.hpp"
+#include "actors/src/remote/peer_monitor.hpp"
+
 #include "actors/src/mailbox/target.hpp"
+#include "actors/src/runtime/service_thread.hpp"
 #include "actors/src/runtime/timers.hpp"
 #include "transport/src/os/ids.hpp"
 
@@ -20,6 +21,7 @@ namespace baton::detail {
 
 class Connection;
 class Link;
+class Pools;
 class Proxy;
 
 /// The other nodes that this one deals with: the links to each, the proxies of its mailboxes, and
@@ -31,7 +33,12 @@ class Proxy;
 /// requests fail and its proxies end.
 class Remotes {
  public:
-  explicit Remotes(Core& core) : core_(core) {}
+  Remotes(Messaging& messaging, Pools& pools);
+
+  [[nodiscard]] Runtime& runtime() const noexcept { return runtime_; }
+  [[nodiscard]] Messaging& messaging() const noexcept { return messaging_; }
+  [[nodiscard]] Pools& pools() const noexcept { return pools_; }
+  [[nodiscard]] PeerMonitor& peer_monitor() noexcept { return peer_monitor_; }
 
   // remotes.cpp. Any thread may call these.
 
@@ -53,6 +60,8 @@ class Remotes {
   /// The name of the actor that `node` was started for, if this node has a ref to it. Else empty.
   [[nodiscard]] std::string hosted_name(NodeId node);
   [[nodiscard]] std::vector<std::shared_ptr<Proxy>> all_proxies();
+  /// Cuts off the stream of every sender that this node has, whose holder `what_happened`.
+  void report_all_senders_lost(std::string_view what_happened);
   /// Null unless this node started a process for `actor`, and has not yet seen it end.
   [[nodiscard]] std::shared_ptr<ChildProcess> child_hosting(ActorId actor);
   /// False unless `actor` is the one for which this node started a process.
@@ -68,15 +77,10 @@ class Remotes {
   void await_room(const std::shared_ptr<Target>& proxy);
   void notify_room();
 
-  /// A message has gone to an actor, which from now on can stall.
-  void expect_progress() {
-    if (!checking_progress_) start_checking_progress();
-  }
-  void forget_orphans_later();
+  void forget_orphans_later() { orphan_timer_.set(); }
 
   [[nodiscard]] bool has_open_asks();
   [[nodiscard]] std::uint64_t linked_count();
-  [[nodiscard]] std::uint64_t stalled_count() const noexcept { return stalled_; }
 
   // remotes_loss.cpp. Any thread may call these two.
 
@@ -117,7 +121,7 @@ class Remotes {
   [[nodiscard]] bool has_no_children();
   /// Whether one's actor has ended. Such a process is killed if it takes too long to exit.
   [[nodiscard]] bool has_leaving_children();
-  [[nodiscard]] Signal& changed() noexcept { return changed_; }
+  [[nodiscard]] Notifier& changed() noexcept { return changed_; }
   /// Whether all that was posted has been sent.
   bool flush();
   [[nodiscard]] bool awaits_gpu();
@@ -149,8 +153,6 @@ class Remotes {
   [[nodiscard]] Connections all_connections();
   [[nodiscard]] Connections connections_to_children();
   [[nodiscard]] std::shared_ptr<Proxy> find_proxy(ActorId id);
-  void start_checking_progress();
-  void check_progress();
 
   void deliver_downs();
   void continue_losing(NodeId node);
@@ -161,7 +163,11 @@ class Remotes {
   [[nodiscard]] std::string describe_exit(NodeId node);
   void finish_losing(NodeId node, const Reason& reason);
 
-  Core& core_;
+  Messaging& messaging_;
+  Runtime& runtime_;
+  Pools& pools_;
+  CoalescingTimer orphan_timer_;
+  PeerMonitor peer_monitor_;
   // Held from the peer socket to the poller, so that `catch_up` misses no link that is in between.
   std::mutex admitting_;
   std::mutex mutex_;
@@ -173,15 +179,14 @@ class Remotes {
   bool closed_ = false;
 
   std::atomic<std::uint64_t> room_epoch_{1};
-  std::atomic<bool> checking_progress_{false};
-  std::atomic<bool> forgetting_{false};
+
   std::atomic<bool> peer_socket_starved_{false};
-  std::atomic<std::uint64_t> stalled_{0};
-  Signal changed_;
+
+  Notifier changed_;
 
   // The service thread's own.
   Connections unsealed_;
-  LocalStalls local_stalls_;
+
   std::unordered_map<NodeId, ExitWatch> exit_watches_;
 };
 

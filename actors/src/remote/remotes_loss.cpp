@@ -6,11 +6,10 @@
 
 #include <ranges>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/lost_senders.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/remote/proxy.hpp"
 #include "actors/src/remote/remotes.hpp"
-#include "actors/src/signals/sigterm_watch.hpp"
 #include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
@@ -25,7 +24,7 @@ void Remotes::on_down(ActorId actor, Reason reason) {
   // Sends fail from now on, but monitors wait for what may still be in another link from that node.
   if (const auto proxy = find_proxy(actor)) proxy->close_for(reason);
   const std::scoped_lock lock(mutex_);
-  if (downs_.empty()) core_.timers().soon([this] { deliver_downs(); });
+  if (downs_.empty()) runtime_.timers().soon([this] { deliver_downs(); });
   downs_.emplace_back(actor, std::move(reason));
 }
 
@@ -48,8 +47,8 @@ void Remotes::deliver_downs() {
 }
 
 void Remotes::cut(NodeId node, std::string why) {
-  core_.timers().soon([this, node, fault = std::move(why)] {
-    core_.log(LogLevel::error, fmt::format("closed the link to node {:x}: {}", node, fault));
+  runtime_.timers().soon([this, node, fault = std::move(why)] {
+    runtime_.log(LogLevel::error, fmt::format("closed the link to node {:x}: {}", node, fault));
     if (const auto child = child_hosting({.node = node, .number = Mailbox::kHosted})) {
       child->set_last_words({.cause = Cause::link_lost, .text = fault});
     }
@@ -77,7 +76,7 @@ void Remotes::continue_losing(NodeId node) {
   const auto why = *found->second.lost;
   lock.unlock();
 
-  if (!end_connections(connections)) return core_.transport().retry_soon();
+  if (!end_connections(connections)) return runtime_.transport().retry_soon();
   deliver_downs();
   if (!child) return finish_losing(node, {.cause = Cause::link_lost, .text = why});
   if (const auto reason = child->try_reap()) return finish_losing(node, *reason);
@@ -86,15 +85,15 @@ void Remotes::continue_losing(NodeId node) {
 
 bool Remotes::end_connections(const Connections& connections) {
   bool drained = true;
-  core_.poller().exclusively([&] {
+  runtime_.poller().exclusively([&] {
     for (const auto& connection : connections) {
       std::erase(unsealed_, connection);
       const bool sealed = connection->end();
       drained &= connection->is_drained();
-      if (connection->is_drained()) core_.poller().remove(*connection);
+      if (connection->is_drained()) runtime_.poller().remove(*connection);
       if (sealed || !connection->is_drained()) continue;
       unsealed_.push_back(connection);
-      core_.transport().retry_soon();
+      runtime_.transport().retry_soon();
     }
   });
   return drained;
@@ -104,25 +103,26 @@ void Remotes::await_exit(NodeId node, const std::shared_ptr<ChildProcess>& child
   if (exit_watches_.contains(node)) return;
   const auto on_exit = [this, node] { lose(node, ""); };
   auto notice = child->open_exit_notice();
-  auto watch = notice.is_ok() ? core_.service().watch(*notice, on_exit) : notice.error();
+  auto watch = notice.is_ok() ? runtime_.service().watch(*notice, on_exit) : notice.error();
   // Without a descriptor to spare, it has to be asked again and again.
-  if (watch.is_err()) core_.transport().retry_soon();
+  if (watch.is_err()) runtime_.transport().retry_soon();
 
   // A thread or an exit handler may still be writing a checkpoint.
   const auto last_words = child->last_words();
   std::chrono::nanoseconds patience = ChildProcess::kGrace;
-  if (last_words && (last_words->is_normal() || SigtermWatch::has_drained(*last_words))) {
-    patience = std::max(patience, core_.options().stop_timeout.length());
+  if (last_words && (last_words->is_normal() || has_drained_on_sigterm(*last_words))) {
+    patience = std::max(patience, runtime_.options().stop_timeout.length());
   }
-  const auto announcement = core_.timers().after(kExitNotice, [this, node] {
-    core_.log(LogLevel::warning,
-              describe_exit(node) + ": a thread or an exit handler is still running there");
+  const auto announcement = runtime_.timers().after(kExitNotice, [this, node] {
+    runtime_.log(LogLevel::warning,
+                 describe_exit(node) + ": a thread or an exit handler is still running there");
   });
-  const auto deadline = core_.timers().after(patience, [this, node, child, patience] {
+  const auto deadline = runtime_.timers().after(patience, [this, node, child, patience] {
     if (child->last_words()) {
-      core_.log(LogLevel::warning,
-                fmt::format("gave up {}: it was still running {:g} s after its actor had ended",
-                            describe_exit(node), std::chrono::duration<double>(patience).count()));
+      runtime_.log(
+          LogLevel::warning,
+          fmt::format("gave up {}: it was still running {:g} s after its actor had ended",
+                      describe_exit(node), std::chrono::duration<double>(patience).count()));
     }
     child->cut_exit_short();
   });
@@ -135,8 +135,8 @@ void Remotes::await_exit(NodeId node, const std::shared_ptr<ChildProcess>& child
 void Remotes::stop_awaiting_exit(NodeId node) {
   const auto watch = exit_watches_.extract(node);
   if (!watch) return;
-  core_.timers().cancel(watch.mapped().announcement);
-  core_.timers().cancel(watch.mapped().deadline);
+  runtime_.timers().cancel(watch.mapped().announcement);
+  runtime_.timers().cancel(watch.mapped().deadline);
 }
 
 std::string Remotes::describe_exit(NodeId node) {
@@ -148,14 +148,14 @@ std::string Remotes::describe_exit(NodeId node) {
 
 void Remotes::finish_losing(NodeId node, const Reason& reason) {
   stop_awaiting_exit(node);
-  core_.peer_monitor().inspect(node);
+  peer_monitor_.inspect(node);
 
   std::unique_lock lock(mutex_);
   const auto found = nodes_.find(node);
   if (found == nodes_.end()) return;
   // A link that was dialled or let in meanwhile has to be drained like the others.
   if (!std::ranges::all_of(found->second.connections, &Connection::is_drained)) {
-    core_.timers().soon([this, node] { continue_losing(node); });
+    runtime_.timers().soon([this, node] { continue_losing(node); });
     return;
   }
   Remote remote = std::move(nodes_.extract(found).mapped());
@@ -171,9 +171,9 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
   }
   const auto own = proxies.find(Mailbox::kHosted);
   const auto all = std::views::values(proxies);
-  core_.lost_senders().node_lost(node,
-                                 own != proxies.end() ? own->second->interpret(reason) : reason,
-                                 {all.begin(), all.end()});
+  messaging_.lost_senders.node_lost(node,
+                                    own != proxies.end() ? own->second->interpret(reason) : reason,
+                                    {all.begin(), all.end()});
   for (const auto& [number, proxy] : proxies) proxy->close_for(proxy->interpret(reason));
   const auto error_for = [&](std::uint64_t number) {
     const auto proxy = proxies.find(number);
@@ -189,17 +189,17 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
   if (remote.child && !reason.is_normal() && reason.cause != Cause::error &&
       reason.cause != Cause::killed) {
     const auto hosted = proxies.find(Mailbox::kHosted);
-    if (hosted != proxies.end()) core_.log(LogLevel::error, to_string(hosted->second->down()));
+    if (hosted != proxies.end()) runtime_.log(LogLevel::error, to_string(hosted->second->down()));
   }
   forget_orphans();  // A node that has shut down keeps its peer socket while it has tensors.
   if (remote.on_lost) remote.on_lost();
-  changed_.notify(core_.futex());
+  changed_.notify(runtime_.futex());
 }
 
 void Remotes::retry() {
   flush();
   const auto connections = all_connections();
-  core_.poller().exclusively([&] {
+  runtime_.poller().exclusively([&] {
     for (const auto& connection : connections) connection->retry_reading();
   });
   end_connections(Connections(unsealed_));
@@ -213,7 +213,7 @@ void Remotes::retry() {
   }
   for (const NodeId node : losing) continue_losing(node);
   for (const auto& [node, exit] : exit_watches_) {
-    if (!exit.watch) core_.transport().retry_soon();
+    if (!exit.watch) runtime_.transport().retry_soon();
   }
   notify_room();
 }
@@ -240,7 +240,7 @@ std::vector<Remotes::Spawned> Remotes::spawned(const Profile& surveyor) {
     lock.unlock();
     const auto peer = connection->peer();
     all.back().surveyor =
-        peer ? proxy(peer, std::move(profile)) : Proxy::of_ended(core_, std::move(profile), {});
+        peer ? proxy(peer, std::move(profile)) : Proxy::of_ended(*this, std::move(profile), {});
   }
   return all;
 }
@@ -289,7 +289,7 @@ bool Remotes::has_leaving_children() {
 bool Remotes::Remote::is_leaving() const { return child && child->last_words(); }
 
 void Remotes::close() {
-  core_.transport().lock_out();
+  runtime_.transport().lock_out();
   accept_links();
   std::vector<NodeId> nodes;
   {
@@ -299,7 +299,7 @@ void Remotes::close() {
   }
   BATON_CRASH_POINT(shutdown_before_links);
   const auto connections = all_connections();
-  core_.poller().exclusively([&] {
+  runtime_.poller().exclusively([&] {
     for (const auto& connection : connections) connection->stop_reading();
   });
   end_connections(connections);

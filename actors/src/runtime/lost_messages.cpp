@@ -1,15 +1,14 @@
 #include "actors/src/runtime/lost_messages.hpp"
 
-#include <algorithm>
+#include <fmt/core.h>
 
-#include "actors/src/remote/connection.hpp"
-#include "actors/src/node/core.hpp"
+#include <algorithm>
 
 namespace baton::detail {
 
 void LostMessages::add(std::string_view name, std::string_view why, Credit credit) {
   constexpr std::chrono::milliseconds kLongestBurst{20};
-  if (core_.inherited()) return;
+  if (generation_.inherited()) return;
   credit.give_back();
   std::unique_lock lock(mutex_);
   const bool is_first = bursts_.empty();
@@ -20,7 +19,7 @@ void LostMessages::add(std::string_view name, std::string_view why, Credit credi
   const bool is_closed = closed_;
   lock.unlock();
   if (is_closed) return flush();
-  if (is_first) core_.timers().after(kLongestBurst, [this] { flush(); });
+  if (is_first) timers_.after(kLongestBurst, [this] { flush(); });
 }
 
 void LostMessages::flush() {
@@ -28,7 +27,7 @@ void LostMessages::flush() {
   auto bursts = std::exchange(bursts_, {});
   lock.unlock();
   for (Burst& burst : bursts) {
-    core_.report_lost(burst.name, burst.credits.size(), burst.why);
+    report(burst.name, burst.credits.size(), burst.why);
     burst.credits.clear();
   }
 }
@@ -40,12 +39,12 @@ void LostMessages::close() {
   flush();
 }
 
-void LostMessages::set_parent(std::weak_ptr<Connection> parent) {
+void LostMessages::set_parent(std::weak_ptr<ParentLink> parent) {
   const std::scoped_lock lock(mutex_);
   parent_ = std::move(parent);
 }
 
-std::shared_ptr<Connection> LostMessages::parent() {
+std::shared_ptr<ParentLink> LostMessages::parent() {
   const std::scoped_lock lock(mutex_);
   return parent_.lock();
 }
@@ -55,6 +54,16 @@ LostMessages::UnsentCount LostMessages::unsent_count(std::string_view name) {
   if (!link) return nullptr;
   const std::scoped_lock lock(mutex_);
   return {link, &link->unsent_tells().count_for(name)};
+}
+
+void LostMessages::report(std::string_view name, std::uint64_t count,
+                          std::string_view why) noexcept {
+  if (count == 0 || generation_.inherited()) return;
+  count_ += count;
+  if (const auto link = parent()) return link->post_lost(name, count, why);
+  log_.write(LogLevel::warning,
+             count == 1 ? fmt::format("1 message to \"{}\" was lost: {}", name, why)
+                        : fmt::format("{} messages to \"{}\" were lost: {}", count, name, why));
 }
 
 }  // namespace baton::detail

@@ -1,13 +1,12 @@
 #include "actors/src/runtime/poller.hpp"
 
-#include "actors/src/remote/connection.hpp"
 #include "transport/src/memory/ring.hpp"
 
 namespace baton::detail {
 
-void Poller::add(std::shared_ptr<Connection> connection) {
+void Poller::add(std::shared_ptr<Pollable> link) {
   const std::scoped_lock lock(added_mutex_);
-  added_.push_back(std::move(connection));
+  added_.push_back(std::move(link));
   any_added_ = true;
   any_ = true;
 }
@@ -16,8 +15,8 @@ void Poller::admit_added() {
   if (!any_added_) return;
   const std::scoped_lock lock(added_mutex_);
   any_added_ = false;
-  for (auto& connection : std::exchange(added_, {})) connections_.push_back(std::move(connection));
-  poll_budget_.reset(connections_.size());
+  for (auto& link : std::exchange(added_, {})) links_.push_back(std::move(link));
+  poll_budget_.reset(links_.size());
 }
 
 void Poller::try_poll() {
@@ -27,20 +26,19 @@ void Poller::try_poll() {
   polls_.store(polls() + 1, std::memory_order_relaxed);  // As in `polls`.
   admit_added();
   poll_budget_.poll(
-      [&](std::size_t link, std::size_t most) { return connections_[link]->read_frames(most); },
-      [&](std::size_t link) { return connections_[link]->has_frames(); },
-      [] { return Clock::now(); });
+      [&](std::size_t link, std::size_t most) { return links_[link]->read_frames(most); },
+      [&](std::size_t link) { return links_[link]->has_frames(); }, [] { return Clock::now(); });
 }
 
 bool Poller::drain(bool arm) {
   bool found = false;
   if (!any_) return found;
   exclusively([&] {
-    for (const auto& connection : connections_) {
-      if (arm) connection->arm();
-      found |= connection->read_frames(Ring::kMaxFrames) != 0;
+    for (const auto& link : links_) {
+      if (arm) link->arm();
+      found |= link->read_frames(Ring::kMaxFrames) != 0;
     }
-    poll_budget_.reset(connections_.size());
+    poll_budget_.reset(links_.size());
   });
   return found;
 }
@@ -53,9 +51,9 @@ void Poller::exclusively(FunctionRef<void()> read) {
   read();
 }
 
-void Poller::remove(const Connection& connection) {
-  std::erase_if(connections_, [&](const auto& entry) { return entry.get() == &connection; });
-  poll_budget_.reset(connections_.size());
+void Poller::remove(const Pollable& link) {
+  std::erase_if(links_, [&](const auto& entry) { return entry.get() == &link; });
+  poll_budget_.reset(links_.size());
 }
 
 }  // namespace baton::detail

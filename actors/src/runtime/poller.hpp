@@ -12,14 +12,23 @@
 
 namespace baton::detail {
 
-class Connection;
+/// The reading side of one link. Its members need the poller's lock.
+class Pollable {
+ public:
+  virtual ~Pollable() = default;
+  virtual bool has_frames() = 0;
+  /// Returns how many it read.
+  virtual std::size_t read_frames(std::size_t most) = 0;
+  /// Has the peer's next frame wake a thread.
+  virtual void arm() = 0;
+};
 
 /// The reading side of all of a node's links. Whichever thread has nothing better to do polls them,
 /// one thread at a time, and moves what it finds into mailboxes and futures.
 class Poller {
  public:
   /// May be called while polling.
-  void add(std::shared_ptr<Connection> connection);
+  void add(std::shared_ptr<Pollable> link);
 
   /// Reads a batch from each ring that is due one, unless another thread is polling.
   void try_poll();
@@ -31,7 +40,7 @@ class Poller {
   /// Calls `read`, which may read from any link, while no other thread polls.
   void exclusively(FunctionRef<void()> read);
   /// Only from inside `exclusively`.
-  void remove(const Connection& connection);
+  void remove(const Pollable& link);
 
   /// Counts `try_poll`s.
   [[nodiscard]] std::uint64_t polls() const noexcept {
@@ -44,13 +53,13 @@ class Poller {
   LightMutex mutex_;
   std::atomic<int> queueing_{0};  // Threads that wait for the lock, which a spinner would starve.
   std::atomic<std::uint64_t> polls_{0};
-  std::vector<std::shared_ptr<Connection>> connections_;
+  std::vector<std::shared_ptr<Pollable>> links_;
   PollBudget poll_budget_;
 
   std::atomic<bool> any_{false};
   std::atomic<bool> any_added_{false};
   std::mutex added_mutex_;
-  std::vector<std::shared_ptr<Connection>> added_;
+  std::vector<std::shared_ptr<Pollable>> added_;
 };
 
 }  // namespace baton::detail

@@ -6,8 +6,6 @@
 #include <caf/execution_unit.hpp>
 #include <caf/resumable.hpp>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/runtime/spin.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/thread.hpp"
@@ -22,8 +20,8 @@ constexpr std::chrono::milliseconds kLookEvery{50};
 
 /// Killing an actor wakes its own node's futex, so on another node's it has to look for itself.
 Deadline latest_wake(const Scheduler& scheduler, Deadline deadline) {
-  const Actor* actor = this_thread.actor;
-  if (actor == nullptr || &actor->core().scheduler() == &scheduler) return deadline;
+  const RunningActor* actor = this_thread.actor;
+  if (actor == nullptr || &actor->scheduler() == &scheduler) return deadline;
   return std::min(deadline, Clock::now() + kLookEvery);
 }
 
@@ -139,7 +137,7 @@ void Scheduler::await_job() {
   sleep_until(NodeFutex::kWorkers, nullptr, kNever, [&](bool /*last*/) { return queued_ != 0; });
 }
 
-Scheduler::Woke Scheduler::wait(Signal& signal, Deadline deadline, Check check, Haste haste) {
+Scheduler::Woke Scheduler::wait(Notifier& notifier, Deadline deadline, Check check, Haste haste) {
   if (check(false)) return Woke::ready;
   if (this_thread.worker_of != nullptr) return Woke::would_block;
   if (manual_step_) return wait_manually(deadline, check);
@@ -152,12 +150,13 @@ Scheduler::Woke Scheduler::wait(Signal& signal, Deadline deadline, Check check, 
   };
   spin_until(is_over, &cpu_load_, haste);
   if (ready) watch_if_busy();
-  const auto woke = ready ? Woke::ready : sleep_until(NodeFutex::caller_bit(), &signal, deadline, check);
+  const auto woke =
+      ready ? Woke::ready : sleep_until(NodeFutex::caller_bit(), &notifier, deadline, check);
   --awake_;
   return woke;
 }
 
-Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Signal* signal, Deadline deadline,
+Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Notifier* notifier, Deadline deadline,
                                        Check check) {
   const bool is_worker = bit == NodeFutex::kWorkers;
   SleepRecord sleep(is_worker ? nullptr : wait_state());
@@ -169,7 +168,7 @@ Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Signal* signal, Dead
         ++workers_asleep_;
         worker_waking_ = false;
       } else {
-        signal->subscribe(bit);
+        notifier->subscribe(bit);
       }
       // Arming while another thread is busy polling would have each frame wake this one for
       // nothing.
@@ -194,14 +193,14 @@ Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Signal* signal, Dead
   }
 }
 
-Scheduler::Woke Scheduler::stand_by(Signal& signal, Deadline deadline, Check check) {
+Scheduler::Woke Scheduler::stand_by(Notifier& notifier, Deadline deadline, Check check) {
   if (check(false)) return Woke::ready;
   if (this_thread.worker_of != nullptr) return Woke::would_block;
   if (manual_step_) return wait_manually(deadline, check);
   SleepRecord sleep(wait_state());
   while (true) {
     const NodeFutex::Sleeper sleeper(futex_, NodeFutex::kBystanders);
-    signal.subscribe(NodeFutex::kBystanders);
+    notifier.subscribe(NodeFutex::kBystanders);
     if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
     if (sleep.check(check)) return sleep.end(Woke::ready);
     if (is_interrupted()) return sleep.end(Woke::interrupted);

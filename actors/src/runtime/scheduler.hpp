@@ -16,7 +16,7 @@
 #include "actors/src/runtime/user_threads.hpp"
 #include "baton/detail/unique_function.hpp"
 #include "baton/result.hpp"
-#include "transport/src/memory/node_futex.hpp"
+#include "transport/src/memory/notifier.hpp"
 #include "transport/src/os/epoll.hpp"
 #include "transport/src/os/light_mutex.hpp"
 
@@ -61,10 +61,10 @@ class Scheduler {
   /// Runs queued jobs on the calling thread, as a worker would, and says how many.
   std::size_t run_remaining(std::size_t most = SIZE_MAX);
 
-  /// Waits for `check`, which `signal` announces, polling the rings meanwhile.
-  Woke wait(Signal& signal, Deadline deadline, Check check, Haste haste = Haste::eager);
+  /// Waits for `check`, which `notifier` announces, polling the rings meanwhile.
+  Woke wait(Notifier& notifier, Deadline deadline, Check check, Haste haste = Haste::eager);
   /// The same without polling, for what is rare and may be long in coming.
-  Woke stand_by(Signal& signal, Deadline deadline, Check check);
+  Woke stand_by(Notifier& notifier, Deadline deadline, Check check);
   /// The same for a descriptor. The futex is not woken for this, so it looks up now and then.
   Woke await_readable(int fd, Deadline deadline);
 
@@ -92,7 +92,7 @@ class Scheduler {
   caf::resumable* take();
   void run(caf::resumable* job);
   void await_job();
-  Woke sleep_until(NodeFutex::Mask bit, Signal* signal, Deadline deadline, Check check);
+  Woke sleep_until(NodeFutex::Mask bit, Notifier* notifier, Deadline deadline, Check check);
   [[nodiscard]] bool is_interrupted() const noexcept;
   Woke wait_manually(Deadline deadline, Check check);
   void watch_if_busy();

@@ -14,7 +14,9 @@
 
 namespace baton::detail {
 
-class Core;
+class Scheduler;
+class Timers;
+class Transport;
 
 /// The one thread of a node that runs no user code: it notices deaths, lets in links, fires timers,
 /// gives memory back and covers for busy workers. With nothing to do, it does not wake.
@@ -33,14 +35,26 @@ class ServiceThread {
 
    private:
     friend ServiceThread;
-    Watch(ServiceThread& service, int fd, std::uint64_t id) : service_(&service), fd_(fd), id_(id) {}
+    Watch(ServiceThread& service, int fd, std::uint64_t id)
+        : service_(&service), fd_(fd), id_(id) {}
 
     ServiceThread* service_ = nullptr;
     int fd_ = -1;
     std::uint64_t id_ = 0;
   };
 
-  explicit ServiceThread(Core& core) : core_(core) {}
+  /// What the layers above do on this thread.
+  class Handler {
+   public:
+    virtual ~Handler() = default;
+    /// For the peer socket, a peer or a link.
+    virtual void on_event(const Event& event) = 0;
+    /// Tries again whatever has called `Transport::retry_soon`.
+    virtual void retry() = 0;
+  };
+
+  ServiceThread(Transport& transport, Timers& timers, Scheduler& scheduler, Handler& handler)
+      : transport_(transport), timers_(timers), scheduler_(scheduler), handler_(handler) {}
 
   Result<void> start();
   void stop();
@@ -57,10 +71,13 @@ class ServiceThread {
 
   void run();
   void handle(const Event& event);
-  void read_ledger();
+
   void schedule_retry();
 
-  Core& core_;
+  Transport& transport_;
+  Timers& timers_;
+  Scheduler& scheduler_;
+  Handler& handler_;
   std::thread thread_;
   std::atomic<bool> stopped_{false};
   std::vector<Event> events_;

@@ -71,4 +71,25 @@ class Timers {
   bool closed_ = false;
 };
 
+/// Makes one call after a delay, however often it is set meanwhile. Any thread may set it.
+class CoalescingTimer {
+ public:
+  CoalescingTimer(Timers& timers, Timeout delay, UniqueFunction<void()> call)
+      : timers_(timers), delay_(delay), call_(std::move(call)) {}
+
+  void set() {
+    if (is_set_ || is_set_.exchange(true) || delay_.is_never()) return;
+    timers_.after(delay_, [this] {
+      is_set_ = false;
+      call_();
+    });
+  }
+
+ private:
+  Timers& timers_;
+  Timeout delay_;
+  UniqueFunction<void()> call_;
+  std::atomic<bool> is_set_{false};
+};
+
 }  // namespace baton::detail

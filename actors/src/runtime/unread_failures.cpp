@@ -2,20 +2,18 @@
 
 #include <fmt/core.h>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 
 void UnreadFailures::report(std::string_view what, const Error& error) noexcept {
-  if (!closed_ && !core_.inherited()) write(what, error);
+  if (!closed_ && !generation_.inherited()) write(what, error);
 }
 
 void UnreadFailures::report_asker_gone(const Error& error) noexcept {
   if (error.kind() == ErrorKind::timed_out || error.kind() == ErrorKind::closed) return;
-  const Actor* actor = this_thread.actor;
-  const auto whose = actor != nullptr ? " to " + in_quotes(actor->profile().name) : "";
+  RunningActor* actor = this_thread.actor;
+  const auto whose = actor != nullptr ? " to " + in_quotes(actor->name()) : "";
   report("an ask" + whose + " from a process that has ended", error);
 }
 
@@ -27,7 +25,7 @@ UnreadFailures::Key UnreadFailures::hold(std::string what, Error error) {
 }
 
 void UnreadFailures::settle(Key key, bool was_read) noexcept {
-  if (core_.inherited()) return;
+  if (generation_.inherited()) return;
   std::unique_lock lock(mutex_);
   const auto entry = held_.extract(key);
   lock.unlock();
@@ -51,9 +49,9 @@ void UnreadFailures::close() noexcept {
 void UnreadFailures::write(std::string_view what, const Error& error,
                            std::uint64_t times) noexcept {
   count_ += times;
-  core_.log(LogLevel::error, fmt::format("nobody read the failure of {}{}: {}", what,
-                                         times == 1 ? "" : fmt::format(" ({} times)", times),
-                                         printable_lines(error.message())));
+  log_.write(LogLevel::error, fmt::format("nobody read the failure of {}{}: {}", what,
+                                          times == 1 ? "" : fmt::format(" ({} times)", times),
+                                          printable_lines(error.message())));
 }
 
 }  // namespace baton::detail

@@ -7,11 +7,10 @@
 #include <string>
 #include <string_view>
 
+#include "actors/src/runtime/log.hpp"
 #include "baton/result.hpp"
 
 namespace baton::detail {
-
-class Core;
 
 /// Logs and counts the failures that reach nobody in one node. All of it is thread-safe, and does
 /// nothing once the node has shut down. Reporting calls `on_log`, so hold no lock.
@@ -20,7 +19,7 @@ class UnreadFailures {
   /// Names a failure that is held. None is 0.
   using Key = std::uint64_t;
 
-  explicit UnreadFailures(Core& core) noexcept : core_(core) {}
+  explicit UnreadFailures(Log& log) noexcept : log_(log) {}
 
   /// For the failure of `what`, which nobody can read any more.
   void report(std::string_view what, const Error& error) noexcept;
@@ -45,7 +44,8 @@ class UnreadFailures {
 
   void write(std::string_view what, const Error& error, std::uint64_t times = 1) noexcept;
 
-  Core& core_;
+  Log& log_;
+  Generation generation_;
   std::atomic<std::uint64_t> count_{0};
   std::atomic<bool> closed_{false};
   std::mutex mutex_;

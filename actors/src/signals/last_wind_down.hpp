@@ -6,7 +6,7 @@
 
 namespace baton::detail {
 
-class Core;
+class Surveyor;
 
 struct LastWindDown {
   /// Called first, on the wind-down's thread.
@@ -15,9 +15,9 @@ struct LastWindDown {
   void (*die)() = nullptr;
 };
 
-/// Has `begin_last_wind_down` work until `core` shuts down. It does nothing if that is so already,
-/// or if there is no descriptor to spare. One thread may call it at a time.
-void prepare_last_wind_down(Core& core, LastWindDown steps);
+/// Has `begin_last_wind_down` work until the node shuts down. It does nothing if that is so
+/// already, or if there is no descriptor to spare. One thread may call it at a time.
+void prepare_last_wind_down(Surveyor& surveyor, LastWindDown steps);
 
 /// For a signal handler. False if nothing is prepared. Otherwise the node winds down, if it has
 /// supervised children, and then `die` is called.

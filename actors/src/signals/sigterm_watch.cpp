@@ -7,14 +7,12 @@
 #include <csignal>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/signals/sigterm.hpp"
 #include "baton/detail/immortal.hpp"
 
 namespace baton::detail {
 namespace {
 
-constexpr std::string_view kDrainedText = "it finished its work first";
 constexpr std::chrono::milliseconds kLookAfterSigterm{50};
 
 std::atomic<int> sigterm_event{-1};
@@ -27,10 +25,6 @@ void announce_sigterm() {
 
 }  // namespace
 
-bool SigtermWatch::has_drained(const Reason& reason) {
-  return reason.cause == Cause::signal && reason.text == kDrainedText;
-}
-
 bool SigtermWatch::has_come(const Peer* parent) {
   return has_had_sigterm || (parent != nullptr && parent->pool().has_sigterm());
 }
@@ -39,7 +33,7 @@ void SigtermWatch::start() {
   auto opened = Fd::open("wait for SIGTERM", [] { return ::eventfd(0, EFD_CLOEXEC); });
   if (opened.is_err()) return;
   const Immortal<Fd> event(*std::move(opened));  // The handler outlasts the node.
-  auto watch = core_.service().watch(event.value, [weak = weak_from_this()] {
+  auto watch = runtime_.service().watch(event.value, [weak = weak_from_this()] {
     if (const auto self = weak.lock()) self->begin();
   });
   if (watch.is_err()) return;
@@ -62,8 +56,9 @@ void SigtermWatch::begin() {
 
 void SigtermWatch::look() {
   const auto now = Clock::now();
-  const auto limit = core_.options().stop_timeout.length();
-  const auto actor = std::dynamic_pointer_cast<Actor>(core_.registry().find(Mailbox::kHosted));
+  const auto limit = runtime_.options().stop_timeout.length();
+  const auto actor =
+      std::dynamic_pointer_cast<Actor>(remotes_.messaging().registry.find(Mailbox::kHosted));
   if (actor && has_work(*actor)) worked_at_ = now;
   share_time_of_work(now);
   if (actor && is_orphan_) actor->begin_wind_down();
@@ -79,7 +74,7 @@ void SigtermWatch::look() {
     static_cast<void>(std::signal(SIGTERM, SIG_DFL));
     ::kill(::getpid(), SIGTERM);
   }
-  core_.timers().after(kLookAfterSigterm, [self = shared_from_this()] { self->look(); });
+  runtime_.timers().after(kLookAfterSigterm, [self = shared_from_this()] { self->look(); });
 }
 
 void SigtermWatch::share_time_of_work(Deadline now) {
@@ -94,11 +89,11 @@ void SigtermWatch::share_time_of_work(Deadline now) {
     const auto ticks = worked_at_.time_since_epoch().count();
     if (peer.pool().work_after_sigterm() < ticks) peer.pool().work_after_sigterm() = ticks;
   };
-  const Peer& self = *core_.transport().self();
+  const Peer& self = *runtime_.transport().self();
   learn_from(self);
   if (parent_) learn_from(*parent_);
-  core_.transport().ledger().read_journals();
-  core_.transport().ledger().for_each_token_holder(
+  runtime_.transport().ledger().read_journals();
+  runtime_.transport().ledger().for_each_token_holder(
       [&](std::uint64_t /*number*/, const Peer& holder) { learn_from(holder); });
   tell(self);
   if (parent_) tell(*parent_);
@@ -108,8 +103,7 @@ bool SigtermWatch::has_work(Actor& actor) {
   const auto status = actor.status(false);
   const bool has_taken = std::exchange(taken_, status.taken) != status.taken;
   if (has_taken) took_mail_at_ = Clock::now();
-  return has_taken || status.backlog != 0 || status.expects_replies ||
-         core_.remotes().has_open_asks();
+  return has_taken || status.backlog != 0 || status.expects_replies || remotes_.has_open_asks();
 }
 
 }  // namespace baton::detail

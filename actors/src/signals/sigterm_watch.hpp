@@ -2,6 +2,7 @@
 
 #include <memory>
 
+#include "actors/src/remote/remotes.hpp"
 #include "actors/src/runtime/service_thread.hpp"
 #include "baton/down.hpp"
 
@@ -23,14 +24,11 @@ class SigtermWatch : public std::enable_shared_from_this<SigtermWatch> {
  public:
   static constexpr std::chrono::seconds kIdle{2};
 
-  /// Whether an actor ended like that, which is no failure of its own.
-  static bool has_drained(const Reason& reason);
-
   /// Whether the signal has come to this process, or to its parent, which may be null.
   static bool has_come(const Peer* parent);
 
-  SigtermWatch(Core& core, std::shared_ptr<Peer> parent)
-      : core_(core), parent_(std::move(parent)) {}
+  SigtermWatch(Remotes& remotes, std::shared_ptr<Peer> parent)
+      : remotes_(remotes), runtime_(remotes.runtime()), parent_(std::move(parent)) {}
 
   /// Once, on the main thread. Without a descriptor to spare, it leaves the default action.
   void start();
@@ -49,7 +47,8 @@ class SigtermWatch : public std::enable_shared_from_this<SigtermWatch> {
   /// Brings `worked_at_` and the headers up to date with each other.
   void share_time_of_work(Deadline now);
 
-  Core& core_;
+  Remotes& remotes_;
+  Runtime& runtime_;
   ServiceThread::Watch watch_;
 
   // The service thread's.

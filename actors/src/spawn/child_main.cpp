@@ -1,6 +1,7 @@
 // The child's side of spawning a process: what `baton::host` does.
 
 #include "actors/src/spawn/child_main.hpp"
+#include "actors/src/node/core.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -13,11 +14,10 @@
 #include <thread>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/spawn/spawn.hpp"
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/remote/connection.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/signals/sigterm_watch.hpp"
+#include "actors/src/spawn/spawn.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/thread.hpp"
@@ -36,13 +36,13 @@ constexpr std::chrono::milliseconds kLookForParent{50};
 /// Holds the parent's spawn request for the main thread.
 class SpawnInbox final : public Mailbox {
  public:
-  explicit SpawnInbox(Core& core)
-      : Mailbox(core.shared_from_this(), {.id = {.number = kSpawnInbox}, .name = "spawn inbox"}) {}
+  explicit SpawnInbox(Messaging& messaging)
+      : Mailbox(messaging, {.id = {.number = kSpawnInbox}, .name = "spawn inbox"}) {}
 
   /// Null if the parent has gone, or has sent this process away.
   EnvelopePtr await_spawn_request() {
     MailPtr mail;
-    core().scheduler().wait(changed_, kNever, [&](bool /*last*/) {
+    runtime().scheduler().wait(changed_, kNever, [&](bool /*last*/) {
       mail = pop().mail;
       return mail || is_closed();
     });
@@ -55,10 +55,10 @@ class SpawnInbox final : public Mailbox {
   }
 
  private:
-  void attend() override { changed_.notify(core().futex()); }
+  void attend() override { changed_.notify(runtime().futex()); }
   void on_unreferenced() override {}
 
-  Signal changed_;
+  Notifier changed_;
 };
 
 /// The way back to the parent for the log, which exists before the link does.
@@ -99,7 +99,7 @@ Result<const Hosted*> choose(const Hosting& hosting, const SpawnRequest& spawn_r
 
 /// It has no actor if the parent has only asked for the type.
 Result<NewActor> create_actor(Core& core, const Hosting& hosting, const Reader& request,
-                             Responder& parent) {
+                              Responder& parent) {
   const auto parts = BATON_TRY(request.list(2));
   const auto spawn_request = BATON_TRY(decode<SpawnRequest>(parts[0]));
   const Hosted& hosted = *BATON_TRY(choose(hosting, spawn_request));
@@ -107,14 +107,14 @@ Result<NewActor> create_actor(Core& core, const Hosting& hosting, const Reader& 
     answer(parent, hosted.type);
     return NewActor{};
   }
-  auto created =
-      NewActor::create(core,
-                      {.name = spawn_request.name,
-                       .mailbox = spawn_request.mailbox,
-                       .overflow = spawn_request.overflow,
-                       .dedicated_thread = spawn_request.dedicated_thread || hosting.on_this_thread},
-                      hosted.type, Mailbox::kHosted, spawn_request.is_internal,
-                      [&] { return hosting.make(core, hosted, parts[1], parent); });
+  auto created = NewActor::create(
+      core.messaging(),
+      {.name = spawn_request.name,
+       .mailbox = spawn_request.mailbox,
+       .overflow = spawn_request.overflow,
+       .dedicated_thread = spawn_request.dedicated_thread || hosting.on_this_thread},
+      hosted.type, Mailbox::kHosted, spawn_request.is_internal,
+      [&] { return hosting.make(core.node(), hosted, parts[1], parent); });
   if (created.is_ok() && spawn_request.lasting_ref) {
     created->actor->set_lasting_ref(RefAccess::strong_ref(*spawn_request.lasting_ref));
   }
@@ -148,7 +148,7 @@ Result<Reason> run_spawn_request(Core& core, SpawnInbox& spawn_inbox, const Host
   auto reason = actor->down().reason;
   if (const auto why = actor->dropping_at_end();
       reason.is_normal() && why != channels::Dropping::none) {
-    channels::report_all_senders_lost(core, describe(why));
+    core.remotes().report_all_senders_lost(describe(why));
   }
   return reason;
 }
@@ -170,7 +170,7 @@ void leave_as_orphan(Core& core, SpawnInbox& spawn_inbox) {
   leave_when([] { return true; }, kFailed);
   core.timers().after(kOrphanGrace - kSignalSpread, [] { ::_exit(kFailed); });
   spawn_inbox.abort({});
-  if (const auto actor = core.registry().find(Mailbox::kHosted)) actor->abort({});
+  if (const auto actor = core.messaging().registry.find(Mailbox::kHosted)) actor->abort({});
   // Now, so that every generation's grace runs at about the same time.
   core.remotes().abandon_children();
 }
@@ -182,9 +182,9 @@ struct Served {
 };
 
 Result<Served> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& hosting) {
-  const auto spawn_inbox = std::make_shared<SpawnInbox>(core);
+  const auto spawn_inbox = std::make_shared<SpawnInbox>(core.messaging());
   const auto open = BATON_TRY(spawn_inbox->open());
-  const auto surveyor = BATON_TRY(open_surveyor(core));
+  const auto surveyor = BATON_TRY(core.surveyor().open_inbox());
   auto link = BATON_TRY(Link::await_hello(core.transport(), socket));
   auto parents_node = link->peer();
   const auto parent = BATON_TRY(core.remotes().adopt(std::move(link)));
@@ -193,7 +193,7 @@ Result<Served> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
     log.parent = parent;
   }
   core.losses().set_parent(parent);
-  const auto sigterm = std::make_shared<SigtermWatch>(core, std::move(parents_node));
+  const auto sigterm = std::make_shared<SigtermWatch>(core.remotes(), std::move(parents_node));
   sigterm->start();
   core.remotes().on_lost(parent->peer_id(), [&core, spawn_inbox, sigterm] {
     core.timers().after(kSignalSpread, [=, &core] {
@@ -201,7 +201,7 @@ Result<Served> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
     });
   });
   auto reason = BATON_TRY(run_spawn_request(core, *spawn_inbox, hosting));
-  if (!reason.is_normal()) channels::report_all_senders_lost(core, to_string(reason));
+  if (!reason.is_normal()) core.remotes().report_all_senders_lost(to_string(reason));
   parent->post_down(Mailbox::kHosted, reason);
   if (reason.cause == Cause::error || spawn_inbox->is_closed()) core.hurry(WindDown::kPromptGrace);
   // The parent kills a child that lingers, unless it keeps hearing this.
@@ -223,7 +223,7 @@ Result<Served> serve(Core& core, Socket& socket, LogRelay& log, const Hosting& h
 bool is_spawned_process() { return std::getenv(ChildConfig::kVariable) != nullptr; }
 
 int serve_parent(const std::vector<Hosted>& types) {
-  const auto make = [](Core& /*core*/, const Hosted& hosted, const Reader& arguments,
+  const auto make = [](const Node& /*node*/, const Hosted& hosted, const Reader& arguments,
                        Responder& /*parent*/) { return hosted.make(arguments); };
   return serve_parent(Hosting{.types = types, .make = make});
 }
@@ -252,7 +252,8 @@ int serve_parent(const Hosting& hosting) {
   const auto served = serve(core, socket, log, hosting);
   const int code = served.is_ok() && served->reason.is_normal() ? 0 : kFailed;
   // The parent kills it before that, and says so, unless it has died with a script in between.
-  const auto latest = Clock::now() + core.options().stop_timeout.length() + (2 * ChildProcess::kGrace);
+  const auto latest =
+      Clock::now() + core.options().stop_timeout.length() + (2 * ChildProcess::kGrace);
   const auto is_due = [=, parent = served.is_ok() ? served->parent : nullptr] {
     // SIGTERM ends the parent first, and the work that is left here should be finished all the
     // same.

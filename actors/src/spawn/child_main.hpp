@@ -12,7 +12,7 @@ struct Hosting {
   const std::vector<Hosted>& types;
   /// Makes the one of `types` that was chosen. If it takes `parent`, it has to answer that with a
   /// ref to the actor.
-  FunctionRef<Result<std::unique_ptr<Behavior>>(Core&, const Hosted&, const Reader& arguments,
+  FunctionRef<Result<std::unique_ptr<Behavior>>(const Node&, const Hosted&, const Reader& arguments,
                                                 Responder& parent)>
       make;
   /// Has the calling thread be the actor's dedicated one.

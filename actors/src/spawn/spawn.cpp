@@ -48,9 +48,10 @@ std::optional<ChildConfig> ChildConfig::from_text(const std::string& text) {
   return parsed;
 }
 
-Result<NewActor> NewActor::create(Core& core, SpawnOptions options, const std::string& type,
-                                std::uint64_t number, bool is_internal, MakeBehavior make) {
-  if (core.inherited()) return Generation::error();
+Result<NewActor> NewActor::create(Messaging& messaging, SpawnOptions options,
+                                  const std::string& type, std::uint64_t number, bool is_internal,
+                                  MakeBehavior make) {
+  if (messaging.runtime.inherited()) return Generation::error();
   if (options.name.empty()) options.name = type.substr(0, SpawnOptions::kMaxNameBytes);
   BATON_TRY(check(options));
   std::unique_ptr<Behavior> behavior;
@@ -62,7 +63,7 @@ Result<NewActor> NewActor::create(Core& core, SpawnOptions options, const std::s
     return Error(fmt::format("the constructor of {} threw: {}", in_quotes(options.name),
                              printable(current_exception_text())));
   }
-  auto actor = std::make_shared<Actor>(core.shared_from_this(),
+  auto actor = std::make_shared<Actor>(messaging,
                                        Profile{.id = {.number = number},
                                                .name = std::move(options.name),
                                                .capacity = options.mailbox,
@@ -75,14 +76,15 @@ Result<NewActor> NewActor::create(Core& core, SpawnOptions options, const std::s
   return NewActor{std::move(actor), std::move(strong_ref)};
 }
 
-Result<StrongRefPtr> spawn_here(Core& core, const SpawnOptions& options, const std::type_info& type,
-                          MakeBehavior make, bool is_internal) {
+Result<StrongRefPtr> spawn_here(const Node& node, const SpawnOptions& options,
+                                const std::type_info& type, MakeBehavior make, bool is_internal) {
+  Messaging& messaging = NodeAccess::core(node).messaging();
   auto* supervised = SupervisedSpawn::take();  // Before a constructor can spawn another.
-  auto created = BATON_TRY(NewActor::create(core, options, options.name.empty() ? type_name(type) : "",
-                                        0, is_internal, make));
+  auto created = BATON_TRY(NewActor::create(
+      messaging, options, options.name.empty() ? type_name(type) : "", 0, is_internal, make));
   Result<StrongRefPtr> lasting = StrongRefPtr();
   if (supervised != nullptr)
-    lasting = supervised->lasting_ref(core, options, created.actor->profile().name);
+    lasting = supervised->lasting_ref(messaging, options, created.actor->profile().name);
   if (lasting.is_ok()) created.actor->set_lasting_ref(*lasting);
   created.actor->start();
   if (lasting.is_err()) return lasting;

@@ -3,6 +3,7 @@
 #include <optional>
 #include <string>
 
+#include "actors/src/actor/actor.hpp"
 #include "actors/src/mailbox/target.hpp"
 #include "baton/detail/spawning.hpp"
 
@@ -42,8 +43,9 @@ struct NewActor {
   std::shared_ptr<Actor> actor;
   StrongRefPtr strong_ref;
 
-  static Result<NewActor> create(Core& core, SpawnOptions options, const std::string& type,
-                                std::uint64_t number, bool is_internal, MakeBehavior make);
+  static Result<NewActor> create(Messaging& messaging, SpawnOptions options,
+                                 const std::string& type, std::uint64_t number, bool is_internal,
+                                 MakeBehavior make);
 };
 
 }  // namespace baton::detail

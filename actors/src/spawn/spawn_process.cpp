@@ -5,14 +5,15 @@
 #include <cerrno>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/spawn/spawn.hpp"
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/passed_senders.hpp"
+#include "actors/src/mailbox/reply_slot.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
-#include "actors/src/supervision/supervised_spawn.hpp"
 #include "actors/src/runtime/this_thread.hpp"
+#include "actors/src/spawn/spawn.hpp"
+#include "actors/src/supervision/supervised_spawn.hpp"
 
 namespace baton::detail {
 namespace {
@@ -38,9 +39,9 @@ class SpawnRequestEnvelope final : public Envelope {
   FunctionRef<void(Writer)> write_arguments_;
 };
 
-ChildProcess::Program program_for(const Core& core, const SpawnOptions& options,
-                           const SpawnSpec& spec, const Socket& socket,
-                           const SupervisedSpawn* supervised) {
+ChildProcess::Program program_for(const Runtime& runtime, const SpawnOptions& options,
+                                  const SpawnSpec& spec, const Socket& socket,
+                                  const SupervisedSpawn* supervised) {
   ChildProcess::Program program{.arguments = spec.command, .environment = options.environment};
   if (!spec.command.empty()) {
     program.path = spec.command.front();
@@ -57,15 +58,17 @@ ChildProcess::Program program_for(const Core& core, const SpawnOptions& options,
   }
   program.environment[ChildConfig::kVariable] = ChildConfig{
       .socket = socket.fd().get(),
-      .options = {.threads = options.threads,
-                  .pool_bytes = options.pool_bytes,
-                  .stall_after = core.options().stall_after,
-                  .trusted_users = core.options().trusted_users,
-                  .gpu = options.gpu,
-                  .hosts = core.options().hosts,
-                  .stop_timeout =
-                      core.options().stop_timeout}}.to_text();
-  if (!core.options().inspectable) program.environment.try_emplace(InspectServer::kVariable, "0");
+      .options = {
+          .threads = options.threads,
+          .pool_bytes = options.pool_bytes,
+          .stall_after = runtime.options().stall_after,
+          .trusted_users = runtime.options().trusted_users,
+          .gpu = options.gpu,
+          .hosts = runtime.options().hosts,
+          .stop_timeout =
+              runtime.options().stop_timeout}}.to_text();
+  if (!runtime.options().inspectable)
+    program.environment.try_emplace(InspectServer::kVariable, "0");
   return program;
 }
 
@@ -79,27 +82,27 @@ Error failed_to_greet(ChildProcess& child, const Error& error) {
 }
 
 /// Probes `proxy` four times in `limit`, and kills its process if one probe sees them all pass.
-void kill_when_stalled(const std::shared_ptr<Target>& proxy, std::chrono::nanoseconds limit,
-                       std::shared_ptr<ReplySlot> probe = nullptr, int checks = 0) {
+void kill_when_stalled(Remotes& remotes, const std::shared_ptr<Target>& proxy,
+                       std::chrono::nanoseconds limit, std::shared_ptr<ReplySlot> probe = nullptr,
+                       int checks = 0) {
   if (proxy->is_closed()) return;
-  Core& core = proxy->core();
-  if (probe && !probe->is_ready()) core.remotes().catch_up();
+  if (probe && !probe->is_ready()) remotes.catch_up();
   if (!probe || probe->is_ready()) {
     probe = std::make_shared<ReplySlot>(proxy, kNever);
     proxy->obey({.order = Command::Order::probe, .responder = Responder(probe)});
     checks = 0;
-  } else if (++checks == StallCheck::kChecksPerStall) {
-    core.remotes().kill_process_of(proxy->profile().id, Cause::stalled);
+  } else if (++checks == Stalls::kChecksPerStall) {
+    remotes.kill_process_of(proxy->profile().id, Cause::stalled);
     return;
   }
-  core.timers().after(
-      std::max<std::chrono::nanoseconds>(limit / StallCheck::kChecksPerStall, Scheduler::kTick),
-      [=] { kill_when_stalled(proxy, limit, probe, checks); });
+  remotes.runtime().timers().after(
+      std::max<std::chrono::nanoseconds>(limit / Stalls::kChecksPerStall, Scheduler::kTick),
+      [=, &remotes] { kill_when_stalled(remotes, proxy, limit, probe, checks); });
 }
 
 template <class Reply>
 Result<Reply> ask_spawn_inbox(Target& spawn_inbox, SpawnRequest spawn_request,
-                            FunctionRef<void(Writer)> write_arguments, Deadline deadline) {
+                              FunctionRef<void(Writer)> write_arguments, Deadline deadline) {
   SpawnRequestEnvelope envelope(std::move(spawn_request), write_arguments);
   const Timeout left = deadline == kNever ? Timeout::never() : deadline - Clock::now();
   return FutureAccess::future<Reply>(request(spawn_inbox.strong_ref(), envelope, left, true)).get();
@@ -109,9 +112,9 @@ Result<Reply> ask_spawn_inbox(Target& spawn_inbox, SpawnRequest spawn_request,
 Result<AnyRef> assign(Target& spawn_inbox, const SpawnOptions& options, const SpawnSpec& spec,
                       FunctionRef<void(Writer)> write_arguments, SupervisedSpawn* supervised,
                       Deadline deadline) {
-  SpawnRequest spawn_request{spec.type,       spec.protocol, options.name,
-                        options.mailbox,       options.overflow,    options.dedicated_thread,
-                        spec.is_internal};
+  SpawnRequest spawn_request{spec.type,       spec.protocol,    options.name,
+                             options.mailbox, options.overflow, options.dedicated_thread,
+                             spec.is_internal};
   if (supervised != nullptr) {
     auto name = options.name.empty() ? spec.type : options.name;
     if (name.empty() && !supervised->strong_ref()) {
@@ -121,27 +124,27 @@ Result<AnyRef> assign(Target& spawn_inbox, const SpawnOptions& options, const Sp
           spawn_inbox, std::move(question), [](const Writer& /*none*/) {}, deadline));
     }
     spawn_request.lasting_ref = RefAccess::make<AnyRef>(
-        BATON_TRY(supervised->lasting_ref(spawn_inbox.core(), options, name)));
+        BATON_TRY(supervised->lasting_ref(spawn_inbox.messaging(), options, name)));
   }
   return ask_spawn_inbox<AnyRef>(spawn_inbox, std::move(spawn_request), write_arguments, deadline);
 }
 
-Result<StrongRefPtr> start_child(Core& core, const SpawnOptions& options, const SpawnSpec& spec,
-                           FunctionRef<void(Writer)> write_arguments) {
+Result<StrongRefPtr> start_child(Remotes& remotes, const SpawnOptions& options,
+                                 const SpawnSpec& spec, FunctionRef<void(Writer)> write_arguments) {
   auto* supervised = SupervisedSpawn::take();
   const auto deadline =
       options.start_timeout.is_never() ? kNever : Clock::now() + options.start_timeout.length();
   auto ends = BATON_TRY(Socket::pair());
-  const auto child = BATON_TRY(
-      ChildProcess::start(program_for(core, options, spec, ends.second, supervised), ends.second));
+  const auto child = BATON_TRY(ChildProcess::start(
+      program_for(remotes.runtime(), options, spec, ends.second, supervised), ends.second));
   ends.second = {};
-  auto link = Link::greet(core.transport(), std::move(ends.first), deadline);
+  auto link = Link::greet(remotes.runtime().transport(), std::move(ends.first), deadline);
   if (link.is_err()) return failed_to_greet(*child, link.error());
 
   const auto peer = (*link)->peer();
-  BATON_TRY(core.remotes().adopt(std::move(*link), child,
-                                 options.name.empty() ? spec.type : options.name));
-  const auto spawn_inbox = core.remotes().proxy(
+  BATON_TRY(
+      remotes.adopt(std::move(*link), child, options.name.empty() ? spec.type : options.name));
+  const auto spawn_inbox = remotes.proxy(
       peer, {.id = {.node = peer->id(), .number = Mailbox::kSpawnInbox}, .name = "its process"});
   auto ref = assign(*spawn_inbox, options, spec, write_arguments, supervised, deadline);
   channels::note_arguments(write_arguments);
@@ -155,16 +158,17 @@ Result<StrongRefPtr> start_child(Core& core, const SpawnOptions& options, const 
   auto strong_ref = RefAccess::strong_ref(*ref);
   static_cast<void>(strong_ref->target()->watchable());
   if (!options.kill_when_stalled_for.is_never()) {
-    kill_when_stalled(strong_ref->target(), options.kill_when_stalled_for.length());
+    kill_when_stalled(remotes, strong_ref->target(), options.kill_when_stalled_for.length());
   }
   return strong_ref;
 }
 
 }  // namespace
 
-Result<StrongRefPtr> spawn_there(Core& core, const SpawnOptions& options, const SpawnSpec& spec,
-                           FunctionRef<void(Writer)> write_arguments) {
-  if (core.inherited()) return Generation::error();
+Result<StrongRefPtr> spawn_there(const Node& node, const SpawnOptions& options,
+                                 const SpawnSpec& spec, FunctionRef<void(Writer)> write_arguments) {
+  Remotes& remotes = NodeAccess::core(node).remotes();
+  if (remotes.runtime().inherited()) return Generation::error();
   BATON_TRY(check(options));
   if (options.threads > NodeOptions::kMaxThreads) {
     return Error(ErrorKind::invalid_argument,
@@ -179,11 +183,11 @@ Result<StrongRefPtr> spawn_there(Core& core, const SpawnOptions& options, const 
     return Error(ErrorKind::invalid_argument,
                  "this process was spawned to host an actor: begin main with Baton's `host`");
   }
-  auto strong_ref = start_child(core, options, spec, write_arguments);
+  auto strong_ref = start_child(remotes, options, spec, write_arguments);
   if (strong_ref.is_ok()) return strong_ref;
   const auto& what = spec.command.empty() ? spec.type : spec.command.front();
   return strong_ref.error().context("cannot spawn " +
-                             in_quotes(options.name.empty() ? what : options.name));
+                                    in_quotes(options.name.empty() ? what : options.name));
 }
 
 }  // namespace baton::detail

@@ -3,13 +3,12 @@
 #include <algorithm>
 
 #include "actors/src/remote/child_process.hpp"
-#include "actors/src/node/core.hpp"
 
 namespace baton::detail {
 
-Result<ChildState> ChildState::start(Core& core, Restart restart, Launch launch) {
+Result<ChildState> ChildState::start(Messaging& messaging, Restart restart, Launch launch) {
   SupervisedSpawn spawn;
-  const auto first = spawn.launch(core, launch);
+  const auto first = spawn.launch(messaging, launch);
   if (first.is_err()) {
     if (spawn.supervised_ref())
       spawn.supervised_ref()->finish({.cause = Cause::error, .text = first.error().message()});
@@ -35,7 +34,7 @@ Timeout ChildState::next_backoff(const SupervisorOptions& options) {
 
 Result<void> ChildState::relaunch() {
   due_.reset();
-  const auto incarnation = BATON_TRY(spawn_.launch(supervised_ref_->core(), launch_));
+  const auto incarnation = BATON_TRY(spawn_.launch(supervised_ref_->messaging(), launch_));
   supervised_ref_->count_restart();
   attach(incarnation);
   return {};
@@ -67,7 +66,7 @@ void ChildState::close(Reason reason) {
 
 void ChildState::attach(const StrongRefPtr& incarnation) {
   incarnation_ = RefAccess::make<AnyRef>(incarnation);
-  started_ = supervised_ref_->core().timers().now();
+  started_ = supervised_ref_->runtime().timers().now();
   if (!supervised_ref_->attach(incarnation)) incarnation_->stop();
 }
 
@@ -81,8 +80,9 @@ bool ChildState::await_end(Timeout patience) {
     joined = incarnation_->join(patience.length() - kNotice);
   }
   if (is_late(joined)) {
-    supervised_ref_->core().log(LogLevel::warning, "gave up waiting for " + in_quotes(ref_.name()) +
-                                                 " to stop for its restart (stop_timeout)");
+    supervised_ref_->runtime().log(LogLevel::warning,
+                                   "gave up waiting for " + in_quotes(ref_.name()) +
+                                       " to stop for its restart (stop_timeout)");
     incarnation_->kill();
     joined = incarnation_->join(ChildProcess::kGrace);
   }
@@ -92,21 +92,21 @@ bool ChildState::await_end(Timeout patience) {
 }
 
 void ChildState::announce_wait() const {
-  supervised_ref_->core().log(LogLevel::warning,
-                        "waiting for " + in_quotes(ref_.name()) + " to stop for its restart");
+  supervised_ref_->runtime().log(
+      LogLevel::warning, "waiting for " + in_quotes(ref_.name()) + " to stop for its restart");
 }
 
 void ChildState::give_up_as_stuck() {
-  supervised_ref_->core().log(LogLevel::error,
-                        in_quotes(ref_.name()) +
-                            " is stuck in a handler, and its supervisor goes on without waiting "
-                            "for it: only an actor in a process of its own can be cut short");
+  supervised_ref_->runtime().log(
+      LogLevel::error, in_quotes(ref_.name()) +
+                           " is stuck in a handler, and its supervisor goes on without waiting "
+                           "for it: only an actor in a process of its own can be cut short");
   note_end({.cause = Cause::killed});
 }
 
 void ChildState::note_end(Reason reason) {
   incarnation_.reset();
-  lifetime_ = supervised_ref_->core().timers().now() - started_;
+  lifetime_ = supervised_ref_->runtime().timers().now() - started_;
   last_reason_ = reason;
   supervised_ref_->vacate(std::move(reason));
 }

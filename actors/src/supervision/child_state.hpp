@@ -18,11 +18,13 @@ class ChildState {
   static constexpr std::chrono::seconds kNotice{10};
 
   /// Starts the first incarnation.
-  static Result<ChildState> start(Core& core, Restart restart, Launch launch);
+  static Result<ChildState> start(Messaging& messaging, Restart restart, Launch launch);
 
   /// The ref that users have.
   [[nodiscard]] const AnyRef& ref() const noexcept { return ref_; }
-  [[nodiscard]] const std::shared_ptr<SupervisedRef>& supervised_ref() const noexcept { return supervised_ref_; }
+  [[nodiscard]] const std::shared_ptr<SupervisedRef>& supervised_ref() const noexcept {
+    return supervised_ref_;
+  }
   /// Empty while the child is down.
   [[nodiscard]] const std::optional<AnyRef>& incarnation() const noexcept { return incarnation_; }
   /// Why the last incarnation ended, under the id of `ref`.

@@ -1,19 +1,19 @@
 #include "actors/src/supervision/supervised_ref.hpp"
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
 
 namespace baton::detail {
 
 // Not `is_actor`: the incarnation is what is counted and may stall. `on_worker` has a frame wake a
 // worker, which can run the incarnation too.
-SupervisedRef::SupervisedRef(Core& core, const SpawnOptions& options, const std::string& name)
-    : Forwarder(core.shared_from_this(), {.name = name.substr(0, SpawnOptions::kMaxNameBytes),
-                                          .capacity = options.mailbox,
-                                          .overflow = options.overflow,
-                                          .on_worker = true,
-                                          .counts_losses = true}) {}
+SupervisedRef::SupervisedRef(Messaging& messaging, const SpawnOptions& options,
+                             const std::string& name)
+    : Forwarder(messaging, {.name = name.substr(0, SpawnOptions::kMaxNameBytes),
+                            .capacity = options.mailbox,
+                            .overflow = options.overflow,
+                            .on_worker = true,
+                            .counts_losses = true}) {}
 
 bool SupervisedRef::attach(StrongRefPtr incarnation) {
   if (auto* proxy = dynamic_cast<Proxy*>(incarnation->target().get())) {
@@ -61,9 +61,15 @@ void SupervisedRef::vacate(Reason reason) {
   if (for_good) finish(std::move(reason));
 }
 
+Mailbox::Traffic SupervisedRef::traffic() {
+  auto seen = Forwarder::traffic();
+  seen.restarts = restarts_;
+  return seen;
+}
+
 void SupervisedRef::count_restart() noexcept {
   ++restarts_;
-  core().count_restart();
+  runtime().count_restart();
 }
 
 MailboxStatus SupervisedRef::status(bool recheck) {

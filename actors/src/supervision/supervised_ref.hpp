@@ -13,7 +13,7 @@ namespace baton::detail {
 class SupervisedRef final : public Forwarder {
  public:
   /// It has the mailbox's settings of the child's `options`.
-  SupervisedRef(Core& core, const SpawnOptions& options, const std::string& name);
+  SupervisedRef(Messaging& messaging, const SpawnOptions& options, const std::string& name);
 
   /// Lets mail flow to `incarnation`. False if the child has been dismissed meanwhile.
   bool attach(StrongRefPtr incarnation);
@@ -25,7 +25,7 @@ class SupervisedRef final : public Forwarder {
   /// that `reason`, unless it is draining and has had messages back.
   void vacate(Reason reason);
 
-  [[nodiscard]] std::uint64_t restarts() const noexcept { return restarts_; }
+  [[nodiscard]] Traffic traffic() override;
   void count_restart() noexcept;
 
   /// It stops after the later children of the supervisor with that number.

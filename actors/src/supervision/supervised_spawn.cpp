@@ -3,7 +3,6 @@
 #include <filesystem>
 #include <string_view>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/supervision/supervised_ref.hpp"
 
 namespace baton::detail {
@@ -15,17 +14,17 @@ constinit thread_local SupervisedSpawn* launching = nullptr;
 
 SupervisedSpawn* SupervisedSpawn::take() noexcept { return std::exchange(launching, nullptr); }
 
-Result<StrongRefPtr> SupervisedSpawn::launch(Core& core, Launch& how) {
+Result<StrongRefPtr> SupervisedSpawn::launch(Messaging& messaging, Launch& how) {
   // Copying an argument may throw before the spawn has taken it.
   const std::unique_ptr<SupervisedSpawn, void (*)(SupervisedSpawn*)> withdraw(
       launching = this, [](SupervisedSpawn* /*self*/) { launching = nullptr; });
-  return how(core.node());
+  return how(messaging.hooks.node());
 }
 
-Result<StrongRefPtr> SupervisedSpawn::lasting_ref(Core& core, const SpawnOptions& options,
-                                            const std::string& name) {
+Result<StrongRefPtr> SupervisedSpawn::lasting_ref(Messaging& messaging, const SpawnOptions& options,
+                                                  const std::string& name) {
   if (strong_ref_) return strong_ref_;
-  auto supervised_ref = std::make_shared<SupervisedRef>(core, options, name);
+  auto supervised_ref = std::make_shared<SupervisedRef>(messaging, options, name);
   strong_ref_ = BATON_TRY(supervised_ref->open());
   supervised_ref_ = std::move(supervised_ref);
   return strong_ref_;

@@ -3,6 +3,7 @@
 #include <memory>
 #include <string>
 
+#include "actors/src/mailbox/messaging.hpp"
 #include "baton/detail/launch.hpp"
 
 namespace baton::detail {
@@ -16,13 +17,16 @@ class SupervisedSpawn {
   /// The one that the calling thread is launching, once. Null for any other spawn.
   static SupervisedSpawn* take() noexcept;
 
-  Result<StrongRefPtr> launch(Core& core, Launch& how);
+  Result<StrongRefPtr> launch(Messaging& messaging, Launch& how);
 
   /// The ref that outlasts the incarnations. The first call makes it, under `name`.
-  Result<StrongRefPtr> lasting_ref(Core& core, const SpawnOptions& options, const std::string& name);
+  Result<StrongRefPtr> lasting_ref(Messaging& messaging, const SpawnOptions& options,
+                                   const std::string& name);
   /// Both are null until then.
   [[nodiscard]] const StrongRefPtr& strong_ref() const noexcept { return strong_ref_; }
-  [[nodiscard]] const std::shared_ptr<SupervisedRef>& supervised_ref() const noexcept { return supervised_ref_; }
+  [[nodiscard]] const std::shared_ptr<SupervisedRef>& supervised_ref() const noexcept {
+    return supervised_ref_;
+  }
 
   /// What a child with no `SpawnOptions::executable` runs. If empty, the file that is running.
   [[nodiscard]] const std::string& own_executable() const noexcept { return own_executable_; }

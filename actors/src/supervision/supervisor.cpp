@@ -6,10 +6,10 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/passed_senders.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
-#include "actors/src/supervision/supervisor_actor.hpp"
+#include "actors/src/node/core.hpp"
 #include "actors/src/runtime/this_thread.hpp"
+#include "actors/src/supervision/supervisor_actor.hpp"
 
 namespace baton {
 namespace {
@@ -37,7 +37,8 @@ Result<Supervisor> Supervisor::start(const Node& node, SupervisorOptions options
   if (options.name.empty()) options.name = SupervisorOptions{}.name;
   const SpawnOptions how{.name = options.name, .mailbox = 1, .dedicated_thread = true};
   auto new_children = std::make_shared<detail::NewChildren>();
-  auto actor = BATON_TRY(node.spawn<detail::SupervisorActor>(how, std::move(options), new_children));
+  auto actor = BATON_TRY(node.spawn<detail::SupervisorActor>(
+      how, &detail::NodeAccess::core(node).surveyor(), std::move(options), new_children));
   return Supervisor(std::move(actor), std::move(new_children));
 }
 
@@ -52,7 +53,7 @@ Supervisor::~Supervisor() {
   const auto* ending = detail::this_thread.interrupted;
   const bool is_failing = std::uncaught_exceptions() != 0 || (ending != nullptr && *ending);
   is_failing ? stop() : drain();
-  if (detail::this_thread.actor == strong_ref()->target().get()) return;
+  if (detail::Actor::current() == strong_ref()->target().get()) return;
   // An owner that has failed waits too, so that its successor never meets its children.
   const auto* interrupted = std::exchange(detail::this_thread.interrupted, nullptr);
   if (is_failing) {
@@ -84,8 +85,9 @@ Result<detail::StrongRefPtr> Supervisor::adopt(Restart restart, detail::Launch l
   if (strong_ref() && strong_ref()->inherited()) return detail::Generation::error();
   detail::Target& supervisor_actor = *BATON_TRY(detail::usable(strong_ref()));
   if (supervisor_actor.is_closed()) return supervisor_actor.refusal();
-  auto child = BATON_TRY(detail::ChildState::start(
-      supervisor_actor.core(), restart, detail::channels::passing_senders_again(std::move(launch))));
+  auto child = BATON_TRY(
+      detail::ChildState::start(supervisor_actor.messaging(), restart,
+                                detail::channels::passing_senders_again(std::move(launch))));
   auto ref = detail::RefAccess::strong_ref(child.ref());
   if (!new_children_->add(child)) {
     child.incarnation()->kill();

@@ -6,15 +6,13 @@
 #include <ranges>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/signals/sigterm_watch.hpp"
-#include "actors/src/supervision/unblocker.hpp"
 #include "actors/src/runtime/this_thread.hpp"
+#include "actors/src/supervision/unblocker.hpp"
 
 namespace baton::detail {
 namespace {
 
-Core& core_of(Context& context) { return ContextAccess::actor(context).core(); }
+Runtime& runtime_of(Context& context) { return ContextAccess::actor(context).runtime(); }
 
 Target& target_of_ref(const AnyRef& ref) { return *RefAccess::strong_ref(ref)->target(); }
 
@@ -25,27 +23,32 @@ bool calls_for_restart(Restart restart, const Reason& reason) {
 }
 
 /// How long an ending supervisor waits for an incarnation that it has stopped or killed.
-std::chrono::nanoseconds last_patience_with(const ChildState& child, Core& core) {
-  const auto limit = core.options().stop_timeout.length();
+std::chrono::nanoseconds last_patience_with(const ChildState& child, Runtime& runtime) {
+  const auto limit = runtime.options().stop_timeout.length();
   const bool is_thread = child.incarnation()->id().node == child.ref().id().node;
   std::chrono::nanoseconds patience = is_thread ? WindDown::kPromptGrace : 2 * ChildProcess::kGrace;
-  if (!is_thread && core.is_closing()) patience += limit;
-  return core.spares_stop_hooks() ? std::max(patience, limit) : patience;
+  if (!is_thread && runtime.is_closing()) patience += limit;
+  return runtime.spares_stop_hooks() ? std::max(patience, limit) : patience;
 }
 
 /// Adds the incarnations of `stopping` and the refs of `paused` to `plan`, and starts it.
-void unblock(std::span<const ChildState> stopping, std::span<const ChildState> paused, Unblocker::Plan plan) {
+void unblock(Surveyor& surveyor, std::span<const ChildState> stopping,
+             std::span<const ChildState> paused, Unblocker::Plan plan) {
   for (const ChildState& child : stopping) {
-    if (child.incarnation()) plan.stopping.push_back(RefAccess::strong_ref(*child.incarnation())->target());
+    if (child.incarnation())
+      plan.stopping.push_back(RefAccess::strong_ref(*child.incarnation())->target());
   }
   if (plan.stopping.empty()) return;
-  for (const ChildState& child : paused) plan.refs.emplace(child.ref().id(), child.supervised_ref());
-  Unblocker::start(stopping.front().supervised_ref()->core(), std::move(plan));
+  for (const ChildState& child : paused)
+    plan.refs.emplace(child.ref().id(), child.supervised_ref());
+  Unblocker::start(surveyor, std::move(plan));
 }
 
 }  // namespace
 
-void SupervisorActor::on_start(Context& context) { ContextAccess::actor(context).mark_as_supervisor(); }
+void SupervisorActor::on_start(Context& context) {
+  ContextAccess::actor(context).mark_as_supervisor();
+}
 
 void SupervisorActor::admit(Context& context) {
   Actor& self = ContextAccess::actor(context);
@@ -60,8 +63,8 @@ void SupervisorActor::admit(Context& context) {
 Future<void> SupervisorActor::handle(const AnyRef& ref, Context& context) {
   admit(context);
   auto [done, future] = context.defer<void>();
-  const auto child =
-      std::ranges::find_if(children_, [&](const ChildState& each) { return each.ref().id() == ref.id(); });
+  const auto child = std::ranges::find_if(
+      children_, [&](const ChildState& each) { return each.ref().id() == ref.id(); });
   if (Target& target = target_of_ref(ref); target.is_closed()) {
     done.fail(target.refusal());
   } else if (child == children_.end()) {
@@ -70,7 +73,7 @@ Future<void> SupervisorActor::handle(const AnyRef& ref, Context& context) {
                            in_quotes(ref.name()), in_quotes(options_.name))});
   } else {
     child->replace(std::move(done));
-    unblock({child, 1}, {child, 1}, {.cause = "it is being restarted"});
+    unblock(surveyor_, {child, 1}, {child, 1}, {.cause = "it is being restarted"});
     if (child->incarnation()) limit_replacement(child->incarnation()->id(), context);
   }
   return std::move(future);
@@ -112,22 +115,24 @@ void SupervisorActor::on_down(const Down& down, Context& context) {
       start(*child, context);
     } else {
       if (!calls_for_restart(child->restart(), down.reason)) child->close(down.reason);
-      const bool is_free = SigtermWatch::has_drained(down.reason);
+      const bool is_free = has_drained_on_sigterm(down.reason);
       if (!child->has_ended()) recover(*child, to_string(down), context, is_free);
     }
   }
   for (ChildState& each : children_) {
     if (each.is_being_replaced() && each.has_ended()) each.close({});
   }
-  std::erase_if(children_, [](const ChildState& each) { return !each.incarnation() && each.has_ended(); });
+  std::erase_if(children_,
+                [](const ChildState& each) { return !each.incarnation() && each.has_ended(); });
 }
 
-void SupervisorActor::recover(ChildState& failed, const std::string& cause, Context& context, bool is_free) {
-  Core& core = core_of(context);
-  if (!is_free) spend_restart(cause, core.timers().now());
+void SupervisorActor::recover(ChildState& failed, const std::string& cause, Context& context,
+                              bool is_free) {
+  Runtime& runtime = runtime_of(context);
+  if (!is_free) spend_restart(cause, runtime.timers().now());
   const auto backoff = failed.next_backoff(options_);
-  core.log(LogLevel::warning, fmt::format("{} restarts a child in {:.3g} s: {}",
-                                          in_quotes(options_.name), seconds(backoff), cause));
+  runtime.log(LogLevel::warning, fmt::format("{} restarts a child in {:.3g} s: {}",
+                                             in_quotes(options_.name), seconds(backoff), cause));
 
   const auto group = group_of(failed);
   for (ChildState& child : group) child.pause();
@@ -137,29 +142,24 @@ void SupervisorActor::recover(ChildState& failed, const std::string& cause, Cont
     child.pause();  // Again, for a later sibling may have needed it.
     child.stop_for_restart();
     // No child is restarted during the wait, in the group or not.
-    unblock({&child, 1}, children_, {.cause = cause, .cuts_idle_waits = true});
+    unblock(surveyor_, {&child, 1}, children_, {.cause = cause, .cuts_idle_waits = true});
     if (!child.await_end(options_.stop_timeout)) return;
     if (child.restart() == Restart::never && !child.is_being_replaced()) {
       child.close(child.last_down().reason);
     }
   }
-  const auto due = core.timers().deadline_after(backoff);
+  const auto due = runtime.timers().deadline_after(backoff);
   for (ChildState& child : group) child.restart_at(due);
   context.after(backoff, [this](Context& own) { start_due(own); });
 }
 
 void SupervisorActor::spend_restart(const std::string& cause, Deadline now) {
-  while (!restarts_.empty() && now - restarts_.front() >= options_.restart_period.length()) {
-    restarts_.pop_front();
-  }
-  if (restarts_.size() >= options_.max_restarts) {
-    const auto window = options_.restart_period.is_never()
-                            ? ""
-                            : fmt::format(" in {:g} s", seconds(options_.restart_period));
-    throw Error(fmt::format("the budget of {} restart{}{} is spent, and {}", options_.max_restarts,
-                            options_.max_restarts == 1 ? "" : "s", window, cause));
-  }
-  restarts_.push_back(now);
+  if (budget_.try_spend(now)) return;
+  const auto window = options_.restart_period.is_never()
+                          ? ""
+                          : fmt::format(" in {:g} s", seconds(options_.restart_period));
+  throw Error(fmt::format("the budget of {} restart{}{} is spent, and {}", options_.max_restarts,
+                          options_.max_restarts == 1 ? "" : "s", window, cause));
 }
 
 std::span<ChildState> SupervisorActor::group_of(ChildState& failed) {
@@ -170,7 +170,7 @@ std::span<ChildState> SupervisorActor::group_of(ChildState& failed) {
 
 void SupervisorActor::start_due(Context& context) {
   admit(context);
-  const auto now = core_of(context).timers().now();
+  const auto now = runtime_of(context).timers().now();
   for (ChildState& child : children_) {
     if (!child.is_due(now)) continue;
     // After a failure, the rest are in its group, and must not start before it.
@@ -202,34 +202,37 @@ void SupervisorActor::on_stop(const Reason& reason, Context& context) {
   new_children_->close();
   admit(context);
   Actor& self = ContextAccess::actor(context);
-  Core& core = self.core();
+  Runtime& runtime = self.runtime();
   const bool drains = reason.is_normal() && self.is_draining() && !self.was_stopped();
   if (!drains) {
     for (ChildState& child : children_) child.pause();
-    unblock(children_, children_, {.cause = "their supervisor is ending"});
+    unblock(surveyor_, children_, children_, {.cause = "their supervisor is ending"});
   }
-  WindDown ending(core, {.limit = options_.stop_timeout,
-                         .is_abandoned = [&] { return self.is_killed() || core.is_closing(); },
-                         .supervisor = self.profile().id,
-                         .tend = [&] { return tend(reason, drains, core); }});
+  WindDown ending(surveyor_,
+                  {.limit = options_.stop_timeout,
+                   .is_abandoned = [&] { return self.is_killed() || runtime.is_closing(); },
+                   .supervisor = self.profile().id,
+                   .tend = [&] { return tend(reason, drains, runtime); }});
   if (drains) ending.finish_work();
   ending.stop_in_waves();
-  end_the_rest(self.is_killed() ? Reason{.cause = Cause::killed} : reason, core);
+  end_the_rest(self.is_killed() ? Reason{.cause = Cause::killed} : reason, runtime);
 }
 
-std::vector<SupervisedChild> SupervisorActor::tend(const Reason& reason, bool drains, Core& core) {
+std::vector<SupervisedChild> SupervisorActor::tend(const Reason& reason, bool drains,
+                                                   Runtime& runtime) {
   std::vector<SupervisedChild> children;
   for (ChildState& child : children_) {
     if (child.incarnation() && target_of_ref(*child.incarnation()).has_ended()) {
       const auto cause = target_of_ref(*child.incarnation()).down().reason;
       if (!reason.is_normal()) child.close(reason);
       child.note_end(cause);
-      const bool comes_back = calls_for_restart(child.restart(), cause) || child.is_being_replaced();
+      const bool comes_back =
+          calls_for_restart(child.restart(), cause) || child.is_being_replaced();
       if (!drains || !comes_back) child.close(cause);
     }
     if (!child.incarnation() && !child.has_ended()) {
       if (!drains) child.close(reason);
-      if (drains && child.has_mail()) restart_for_its_mail(child, core);
+      if (drains && child.has_mail()) restart_for_its_mail(child, runtime);
     }
     children.push_back({child.ref().id()});
     if (child.incarnation()) children.back().incarnation = child.incarnation()->id();
@@ -237,16 +240,16 @@ std::vector<SupervisedChild> SupervisorActor::tend(const Reason& reason, bool dr
   return children;
 }
 
-void SupervisorActor::restart_for_its_mail(ChildState& child, Core& core) {
+void SupervisorActor::restart_for_its_mail(ChildState& child, Runtime& runtime) {
   try {
     // A restart that was due has been paid for.
     if (!child.is_due(kNever) && !child.is_being_replaced()) {
-      spend_restart(to_string(child.last_down()), core.timers().now());
+      spend_restart(to_string(child.last_down()), runtime.timers().now());
     }
     if (!child.is_being_replaced() || !child.last_down().reason.is_normal()) {
-      core.log(LogLevel::warning,
-               fmt::format("{} restarts a child to finish its mailbox: {}",
-                           in_quotes(options_.name), to_string(child.last_down())));
+      runtime.log(LogLevel::warning,
+                  fmt::format("{} restarts a child to finish its mailbox: {}",
+                              in_quotes(options_.name), to_string(child.last_down())));
     }
     child.relaunch().unwrap();
     static_cast<void>(target_of_ref(*child.incarnation()).watchable());
@@ -254,25 +257,25 @@ void SupervisorActor::restart_for_its_mail(ChildState& child, Core& core) {
     child.conclude_replacement({});
   } catch (...) {
     const Reason failure{.cause = Cause::error, .text = current_exception_text()};
-    core.log(LogLevel::error, fmt::format("{} gives up on {}: {}", in_quotes(options_.name),
-                                          in_quotes(child.ref().name()), failure.text));
+    runtime.log(LogLevel::error, fmt::format("{} gives up on {}: {}", in_quotes(options_.name),
+                                             in_quotes(child.ref().name()), failure.text));
     if (child.incarnation()) child.incarnation()->stop();
     child.close(failure);
   }
 }
 
-void SupervisorActor::end_the_rest(const Reason& reason, Core& core) {
+void SupervisorActor::end_the_rest(const Reason& reason, Runtime& runtime) {
   for (ChildState& child : std::views::reverse(children_)) {
     child.pause();
     if (!child.incarnation()) continue;
     // A node that shuts down ends them itself, and more gently.
-    const bool is_gentle = core.is_closing() && reason.cause != Cause::killed;
+    const bool is_gentle = runtime.is_closing() && reason.cause != Cause::killed;
     is_gentle ? child.incarnation()->stop() : child.incarnation()->kill();
   }
-  const auto start = core.timers().now();
+  const auto start = runtime.timers().now();
   for (ChildState& child : std::views::reverse(children_)) {
     if (child.incarnation()) {
-      const auto left = last_patience_with(child, core) - (core.timers().now() - start);
+      const auto left = last_patience_with(child, runtime) - (runtime.timers().now() - start);
       const auto joined = child.incarnation()->join(left);
       if (!reason.is_normal()) child.close(reason);
       joined.is_ok() ? child.note_end(*joined) : child.give_up_as_stuck();

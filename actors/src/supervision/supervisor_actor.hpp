@@ -1,6 +1,5 @@
 #pragma once
 
-#include <deque>
 #include <memory>
 #include <span>
 #include <string>
@@ -8,6 +7,7 @@
 #include <vector>
 
 #include "actors/src/supervision/child_state.hpp"
+#include "actors/src/supervision/restart_budget.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 
 namespace baton::detail {
@@ -20,8 +20,11 @@ class SupervisorActor {
   /// The first says that there are arrivals. The second asks for a child's graceful restart.
   using Accepts = Messages<std::monostate, AnyRef>;
 
-  SupervisorActor(SupervisorOptions options, std::shared_ptr<NewChildren> new_children)
-      : options_(std::move(options)), new_children_(std::move(new_children)) {}
+  SupervisorActor(Surveyor* surveyor, SupervisorOptions options,
+                  std::shared_ptr<NewChildren> new_children)
+      : surveyor_(*surveyor),
+        options_(std::move(options)),
+        new_children_(std::move(new_children)) {}
 
   void handle(std::monostate /*notice*/, Context& context) { admit(context); }
   Future<void> handle(const AnyRef& ref, Context& context);
@@ -38,7 +41,8 @@ class SupervisorActor {
   /// For a graceful restart whose time is up: kills the incarnation, if it still runs.
   void force_replacement(ActorId incarnation, Context& context);
   /// Stops the children that the strategy names, and sets the time at which they all start again.
-  void recover(ChildState& failed, const std::string& cause, Context& context, bool is_free = false);
+  void recover(ChildState& failed, const std::string& cause, Context& context,
+               bool is_free = false);
   /// Throws, and so ends the supervisor, if the budget allows no more.
   void spend_restart(const std::string& cause, Deadline now);
   [[nodiscard]] std::span<ChildState> group_of(ChildState& failed);
@@ -49,15 +53,16 @@ class SupervisorActor {
   // While it ends.
 
   /// Notes which children have ended, restarts those that have mail if it `drains`, and lists all.
-  std::vector<SupervisedChild> tend(const Reason& reason, bool drains, Core& core);
-  void restart_for_its_mail(ChildState& child, Core& core);
+  std::vector<SupervisedChild> tend(const Reason& reason, bool drains, Runtime& runtime);
+  void restart_for_its_mail(ChildState& child, Runtime& runtime);
   /// Kills those that the wind-down has left, and closes every ref.
-  void end_the_rest(const Reason& reason, Core& core);
+  void end_the_rest(const Reason& reason, Runtime& runtime);
 
+  Surveyor& surveyor_;
   SupervisorOptions options_;
   std::shared_ptr<NewChildren> new_children_;
   std::vector<ChildState> children_;  // In the order of spawning, each until the `Down` of its ref.
-  std::deque<Deadline> restarts_;
+  RestartBudget budget_{options_.max_restarts, options_.restart_period};
 };
 
 }  // namespace baton::detail

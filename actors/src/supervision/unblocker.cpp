@@ -5,17 +5,16 @@
 #include <algorithm>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/node/core.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {
 
-void Unblocker::start(Core& core, Plan plan) {
-  std::make_shared<Unblocker>(core, std::move(plan))->survey_later();
+void Unblocker::start(Surveyor& surveyor, Plan plan) {
+  std::make_shared<Unblocker>(surveyor, std::move(plan))->survey_later();
 }
 
 void Unblocker::survey_later() {
-  core_.timers().after(pause_, [self = shared_from_this()] { self->survey(); });
+  runtime_.timers().after(pause_, [self = shared_from_this()] { self->survey(); });
 }
 
 void Unblocker::survey() {
@@ -37,11 +36,11 @@ void Unblocker::survey() {
     pause_ =
         has_acted_ ? kShortestPause : std::min<std::chrono::nanoseconds>(2 * pause_, kLongestPause);
     // Timers would move a manual clock for ever.
-    if (std::exchange(has_acted_, false) || !core_.scheduler().is_manual()) survey_later();
+    if (std::exchange(has_acted_, false) || !runtime_.scheduler().is_manual()) survey_later();
   };
   request_.patience = kPatience;
-  start_survey(core_, std::exchange(request_, {}), [act, self = shared_from_this()](Survey answer) {
-    self->core_.timers().soon(
+  surveyor_.start(std::exchange(request_, {}), [act, self = shared_from_this()](Survey answer) {
+    self->runtime_.timers().soon(
         [act, self, all = std::move(answer)]() mutable { act(std::move(all)); });
   });
 }
@@ -59,7 +58,7 @@ void Unblocker::examine(const MailboxStatus& stopping) {
 
   // A wait in slices looks like work between two of them, but not twice in a row.
   const bool finds_work = stopping.state != MailboxStatus::State::waiting || walk.finds_work;
-  const auto now = core_.timers().now();
+  const auto now = runtime_.timers().now();
   Stillness& still = stillness_[stopping.id];
   const bool has_moved = std::exchange(still.activity, stopping.activity) != stopping.activity;
   const bool is_at_work = std::exchange(still.found_work, finds_work) && finds_work;
@@ -108,31 +107,6 @@ bool Unblocker::is_stuck_at(SupervisedRef& ref, const MailboxStatus& from, Walk&
                      in_quotes(ref.profile().name), in_quotes(from.name), plan_.cause)});
   }
   return true;
-}
-
-void lift_bounds(Mailbox& mailbox) {
-  // An outbox has an end, but a handler may be in an endless loop.
-  constexpr std::uint32_t kMostFromAHandler = 1U << 18;
-  auto* actor = dynamic_cast<Actor*>(&mailbox);
-  if (actor == nullptr) return;
-  for (const ListedWait& wait : actor->core().waits().of(actor->profile().id.number)) {
-    if (wait.kind != Wait::Kind::room) continue;
-    Target& full = *wait.target;
-    const auto backlog = full.backlog();
-    if (wait.blocks == Blocks::overdraft) {
-      actor->make_bound_override().forgive_overdraft(full);
-    } else if (backlog < full.profile().capacity + actor->extra_room(full)) {
-      continue;  // It has room by now, or is waiting for the pool.
-    } else if (wait.blocks != Blocks::outbox &&
-               backlog >= full.profile().capacity + kMostFromAHandler) {
-      actor->cut_wait();
-      actor->core().futex().wake_all(~NodeFutex::kWorkers);
-    } else {
-      actor->make_bound_override().lift(full);
-      full.notify_room();
-    }
-    actor->wake();
-  }
 }
 
 }  // namespace baton::detail

@@ -8,6 +8,7 @@
 
 #include "actors/src/supervision/supervised_ref.hpp"
 #include "actors/src/wind_down/process_tree.hpp"
+#include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {
 
@@ -34,9 +35,10 @@ class Unblocker : public std::enable_shared_from_this<Unblocker> {
     bool cuts_idle_waits = false;
   };
 
-  static void start(Core& core, Plan plan);
+  static void start(Surveyor& surveyor, Plan plan);
 
-  Unblocker(Core& core, Plan plan) : core_(core), plan_(std::move(plan)) {}
+  Unblocker(Surveyor& surveyor, Plan plan)
+      : surveyor_(surveyor), runtime_(surveyor.remotes().runtime()), plan_(std::move(plan)) {}
 
  private:
   /// What the waits of one incarnation lead to.
@@ -64,7 +66,8 @@ class Unblocker : public std::enable_shared_from_this<Unblocker> {
   static constexpr std::chrono::milliseconds kShortestPause{2};
   static constexpr std::chrono::milliseconds kLongestPause{100};
 
-  Core& core_;
+  Surveyor& surveyor_;
+  Runtime& runtime_;
   Plan plan_;
   ProcessTree tree_;
   SurveyRequest request_;
@@ -72,9 +75,5 @@ class Unblocker : public std::enable_shared_from_this<Unblocker> {
   std::chrono::nanoseconds pause_ = kShortestPause;
   bool has_acted_ = false;
 };
-
-/// For the service thread: lets `mailbox`, if it is an actor, send more to each full mailbox that
-/// it is waiting for. A handler that has piled up too much there has its wait cut instead.
-void lift_bounds(Mailbox& mailbox);
 
 }  // namespace baton::detail

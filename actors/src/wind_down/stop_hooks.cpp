@@ -6,7 +6,7 @@
 #include <set>
 #include <thread>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/mailbox/registry.hpp"
 #include "actors/src/wind_down/process_tree.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
@@ -19,11 +19,11 @@ constexpr std::chrono::milliseconds kBetweenStopHookSurveys{20};
 /// What a process gets to leave once its `on_stop` has returned, or to answer another survey.
 constexpr std::chrono::seconds kAfterStopHook{1};
 
-std::set<std::string> names_in_stop_hooks(Core& core) {
+std::set<std::string> names_in_stop_hooks(Surveyor& surveyor) {
   std::promise<Survey> promise;
   auto survey = promise.get_future();
-  start_survey(core, {.patience = kStopHookSurveyPatience},
-               [to = std::move(promise)](Survey seen) mutable { to.set_value(std::move(seen)); });
+  surveyor.start({.patience = kStopHookSurveyPatience},
+                 [to = std::move(promise)](Survey seen) mutable { to.set_value(std::move(seen)); });
   std::set<std::string> names;
   if (survey.wait_for(2 * kStopHookSurveyPatience) != std::future_status::ready) return names;
   ProcessTree(survey.get()).for_each([&](const MailboxStatus& each) {
@@ -34,30 +34,33 @@ std::set<std::string> names_in_stop_hooks(Core& core) {
 
 }  // namespace
 
-void await_stop_hooks(Core& core, const UniqueFunction<void()>& on_survey) {
+void await_stop_hooks(Surveyor& surveyor, const UniqueFunction<void()>& on_survey) {
+  Runtime& runtime = surveyor.remotes().runtime();
   const auto start = Clock::now();
-  const auto limit = core.options().stop_timeout.length();
+  const auto limit = runtime.options().stop_timeout.length();
   // A spawned process leaves that to the root, which sees the same.
-  const bool logs = !core.losses().parent();
+  const bool logs = !runtime.losses().parent();
   std::set<std::string> announced;
-  for (auto until = core.kill_at(); core.spares_stop_hooks();) {
-    if (core.remotes().has_no_children() && core.registry().actors() == 0) return;
+  for (auto until = runtime.kill_at(); runtime.spares_stop_hooks();) {
+    if (surveyor.remotes().has_no_children() &&
+        surveyor.remotes().messaging().registry.actors() == 0)
+      return;
     if (on_survey) on_survey();
-    if (Clock::now() < core.kill_at()) {
+    if (Clock::now() < runtime.kill_at()) {
       std::this_thread::sleep_for(Scheduler::kTick);
       continue;
     }
-    const auto names = names_in_stop_hooks(core);
+    const auto names = names_in_stop_hooks(surveyor);
     const auto now = Clock::now();
     const bool is_overdue = now - start >= limit;
     for (const std::string& name : logs ? names : std::set<std::string>()) {
       if (is_overdue) {
-        core.log(LogLevel::warning,
-                 fmt::format("gave up waiting for {}: its on_stop has not returned in {:g} s "
-                             "(stop_timeout)",
-                             name, std::chrono::duration<double>(limit).count()));
+        runtime.log(LogLevel::warning,
+                    fmt::format("gave up waiting for {}: its on_stop has not returned in {:g} s "
+                                "(stop_timeout)",
+                                name, std::chrono::duration<double>(limit).count()));
       } else if (now - start >= WindDown::kFirstNotice && announced.insert(name).second) {
-        core.log(
+        runtime.log(
             LogLevel::warning,
             fmt::format("waiting for the on_stop of {}: a second Ctrl-C ends it at once", name));
       }

@@ -6,7 +6,6 @@
 #include <map>
 #include <thread>
 
-#include "actors/src/node/core.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wind_down/backlog_marks.hpp"
@@ -181,10 +180,10 @@ void WindDown::finish_work() {
 
 void WindDown::let_a_crowd_thin_out() {
   constexpr int kMostPausesInVain = 25;
-  auto fewest = core_.registry().actors();
-  for (int in_vain = 0; fewest > kCrowd && in_vain < kMostPausesInVain;) {
+  auto fewest = surveyor_.remotes().messaging().registry.actors();
+  for (int in_vain = 0; fewest > Surveyor::kCrowd && in_vain < kMostPausesInVain;) {
     pause(kShortestPause);
-    const auto left = core_.registry().actors();
+    const auto left = surveyor_.remotes().messaging().registry.actors();
     in_vain = left < fewest ? 0 : in_vain + 1;
     fewest = std::min(fewest, left);
     if (plan_.is_abandoned()) return;
@@ -217,11 +216,11 @@ void WindDown::settle(std::set<ActorId> stopping) {
 }
 
 bool WindDown::run_round(std::set<ActorId>& stopping) {
-  const auto start = core_.timers().now();
+  const auto start = runtime_.timers().now();
   Round round(*this, start);
   const auto is_awaited = [&](ActorId id) { return tree_.has(id) && !given_up_.contains(id); };
   for (bool has_paused = true; survey();) {
-    const auto now = core_.timers().now();
+    const auto now = runtime_.timers().now();
     const Assessment seen(tree_, scope_);
     const bool is_quiet = round.is_quiet(seen, now);
     const bool is_done = !finishes_work_ || (is_quiet && seen.blocked.empty());
@@ -244,7 +243,7 @@ bool WindDown::survey() {
   struct Answer {
     Survey survey;
     std::atomic<bool> has_come{false};
-    Signal signal;
+    Notifier notifier;
   };
   is_abandoned_ = is_abandoned_ || plan_.is_abandoned();
   if (is_abandoned_) return false;
@@ -252,20 +251,20 @@ bool WindDown::survey() {
   request_.patience = kSurveyPatience;
   request_.is_for_all = !children_;
   const auto answer = std::make_shared<Answer>();
-  start_survey(core_, std::exchange(request_, {}), [answer, &futex = core_.futex()](Survey survey) {
+  surveyor_.start(std::exchange(request_, {}), [answer, &futex = runtime_.futex()](Survey survey) {
     answer->survey = std::move(survey);
     answer->has_come = true;
-    answer->signal.notify(futex);
+    answer->notifier.notify(futex);
   });
 
   // As no actor: a supervisor is at work all this while, and only `is_abandoned` interrupts it.
   const auto outer = std::exchange(this_thread, {});
   const auto has_come = [&](bool /*last*/) { return answer->has_come.load(); };
   while (!has_come(false) && !is_abandoned_) {
-    if (core_.scheduler().is_manual()) {
-      core_.serve_manually(kLongestPause);
+    if (runtime_.scheduler().is_manual()) {
+      surveyor_.manual().serve(kLongestPause);
     } else {
-      core_.scheduler().stand_by(answer->signal, Clock::now() + kLongestPause, has_come);
+      runtime_.scheduler().stand_by(answer->notifier, Clock::now() + kLongestPause, has_come);
     }
     is_abandoned_ = plan_.is_abandoned();
   }
@@ -285,7 +284,7 @@ bool WindDown::survey() {
 }
 
 void WindDown::pause(std::chrono::nanoseconds length) {
-  if (core_.scheduler().is_manual()) return core_.pass_manually(length);
+  if (runtime_.scheduler().is_manual()) return surveyor_.manual().pass(length);
   std::this_thread::sleep_for(length);
 }
 
@@ -298,9 +297,10 @@ void WindDown::announce(const Statuses& awaited) const {
   if (awaited.size() > kMostNamed)
     names += fmt::format(" and {} more", awaited.size() - kMostNamed);
   const MailboxStatus* supervisor = tree_.find(plan_.supervisor);
-  core_.log(LogLevel::warning,
-            fmt::format("{} is ending, and is waiting for {}",
-                        supervisor != nullptr ? in_quotes(supervisor->name) : "the node", names));
+  runtime_.log(
+      LogLevel::warning,
+      fmt::format("{} is ending, and is waiting for {}",
+                  supervisor != nullptr ? in_quotes(supervisor->name) : "the node", names));
 }
 
 void WindDown::give_up_on(const Statuses& culprits, std::set<ActorId>& stopping) {
@@ -322,10 +322,10 @@ void WindDown::give_up_on(const Statuses& culprits, std::set<ActorId>& stopping)
     if (given_up_.contains(each->id)) continue;
     const bool is_stuck = each->in_handler_for >= limit / 2;
     const auto why = why_overdue(tree_, *each, is_stuck);
-    core_.log(LogLevel::warning,
-              fmt::format("gave up waiting for {}, which has {}: {} {:g} s (stop_timeout)",
-                          in_quotes(each->name), describe_backlog(*each), why,
-                          std::chrono::duration<double>(limit).count()));
+    runtime_.log(LogLevel::warning,
+                 fmt::format("gave up waiting for {}, which has {}: {} {:g} s (stop_timeout)",
+                             in_quotes(each->name), describe_backlog(*each), why,
+                             std::chrono::duration<double>(limit).count()));
     const bool is_member = ids.contains(each->id);
     if (is_member) request_.cut.push_back(each->id);
     if (is_member && each->runs_code() && !is_stuck && stopping.insert(each->id).second) {

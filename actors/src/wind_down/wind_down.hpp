@@ -6,14 +6,14 @@
 #include <set>
 #include <vector>
 
+#include "actors/src/mailbox/mailbox_status.hpp"
 #include "actors/src/wind_down/assessment.hpp"
 #include "actors/src/wind_down/stop_order.hpp"
+#include "actors/src/wind_down/surveyor.hpp"
 #include "baton/detail/unique_function.hpp"
 #include "baton/time.hpp"
 
 namespace baton::detail {
-
-class Core;
 
 /// The orderly end of a node's actors, or of a supervisor's children, run by the thread that waits
 /// for it. "Winding down" in docs/architecture.md has the reasons.
@@ -39,7 +39,8 @@ class WindDown {
     UniqueFunction<std::vector<SupervisedChild>()> tend;
   };
 
-  WindDown(Core& core, Plan plan) : core_(core), plan_(std::move(plan)) {}
+  WindDown(Surveyor& surveyor, Plan plan)
+      : surveyor_(surveyor), runtime_(surveyor.remotes().runtime()), plan_(std::move(plan)) {}
 
   /// Both do nothing once it has been abandoned.
   void finish_work();
@@ -61,7 +62,8 @@ class WindDown {
   void announce(const std::vector<const MailboxStatus*>& awaited) const;
   void give_up_on(const std::vector<const MailboxStatus*>& culprits, std::set<ActorId>& stopping);
 
-  Core& core_;
+  Surveyor& surveyor_;
+  Runtime& runtime_;
   Plan plan_;
   SurveyRequest request_;
   std::optional<std::vector<SupervisedChild>> children_;

@@ -2,19 +2,14 @@
 
 #include <algorithm>
 
-#include "actors/src/node/core.hpp"
-#include "actors/src/node/inherited_refs.hpp"
-#include "actors/src/gpu/gpu_send.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
-#include "actors/src/remote/proxy.hpp"
+#include "actors/src/mailbox/probe.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "actors/src/wire/spare_memory.hpp"
 
 namespace baton::detail {
 namespace {
 
 constexpr std::size_t kMaxTextBytes = 8192;
-
-Error bad_ref() { return {ErrorKind::malformed, "a frame has a ref that cannot be"}; }
 
 /// A ref as a payload.
 class RefEnvelope final : public Envelope {
@@ -28,46 +23,12 @@ class RefEnvelope final : public Envelope {
   std::shared_ptr<Target> target_;
 };
 
-Result<std::shared_ptr<Target>> find_target(Core& core, schema::Ref::Reader ref,
-                                            const std::shared_ptr<Peer>& host) {
-  if (host && host->id() != ref.getNode()) return bad_ref();
-  auto profile = BATON_TRY(read_profile(ref));
-  if (!host) return Proxy::of_ended(core, std::move(profile), read_reason(ref.getEnded()));
-  if (host != core.transport().self()) return core.remotes().proxy(host, std::move(profile));
-  if (auto mailbox = core.registry().find(profile.id.number)) return mailbox;
-  return Proxy::of_ended(core, std::move(profile), {});
-}
-
 }  // namespace
 
 void* WireEnvelope::operator new(std::size_t /*size*/) { return SpareMemory<WireEnvelope>::take(); }
 
 void WireEnvelope::operator delete(void* memory) noexcept {
   SpareMemory<WireEnvelope>::give_back(memory);
-}
-
-Result<void> WireEnvelope::import_refs(Core& core, const LinkReader::Hosts& hosts) {
-  const auto refs = frame_.root().getRefs();
-  if (refs.size() != hosts.size()) return bad_ref();
-  InTable& table = frame_.table();
-  for (std::size_t index = 0; const auto ref : refs) {
-    const auto& host = hosts[index++];
-    auto target = BATON_TRY(find_target(core, ref, host));
-    if (!ref.getStrong()) {
-      table.references.push_back(std::move(target));
-      continue;
-    }
-    StorageRef token;
-    if (ref.getToken() >= 0) {
-      const auto at = static_cast<std::size_t>(ref.getToken());
-      if (at >= table.storages.size() || !table.storages[at]) return bad_ref();
-      token = std::move(table.storages[at]);
-      const auto& block = Lendable::from(*token);
-      if (!block.is_token() || block.owner() != host) return bad_ref();
-    }
-    table.references.push_back(target->strong_ref(std::move(token)));
-  }
-  return {};
 }
 
 void WireEnvelope::read_failure() {
@@ -92,45 +53,6 @@ Result<void> WireEnvelope::consume(FunctionRef<void(Reader)> read) {
   frame_.table().storages.clear();
   frame_.table().references.clear();
   return result;
-}
-
-Result<void> OutgoingFrame::pack(Core& core, Envelope& envelope, const std::weak_ptr<Peer>& to) {
-  envelope.write(frame.payload());
-  envelope.is_unwritable = frame.table().error.has_value();
-  if (envelope.is_unwritable) return *frame.table().error;
-  frame.root().setFromAnotherHost(frame.table().from_another_host);
-  const auto on_device = [](const auto& entry) { return entry.storage->is_device_storage(); };
-  if (std::ranges::any_of(frame.table().storages, on_device)) [[unlikely]] {
-    const auto peer = to.lock();
-    if (!peer) return Error(ErrorKind::closed, "the link has ended");
-    BATON_TRY(
-        GpuSend{core, *peer, envelope, lent.is_reply, kept_, lacking_in_slab_}.clear(frame));
-  }
-  if (!frame.table().references.empty()) {
-    BATON_TRY(replace_inherited(frame.table().references));
-    export_refs();
-  }
-  return lent.load(core.transport(), frame, !envelope.borrowed);
-}
-
-void OutgoingFrame::export_refs() {
-  OutTable& table = frame.table();
-  auto refs = frame.root().initRefs(static_cast<unsigned>(table.references.size()));
-  for (unsigned index = 0; const auto& attachment : table.references) {
-    const auto* strong_ref = dynamic_cast<const StrongRef*>(attachment.get());
-    Target& target = strong_ref != nullptr ? *strong_ref->target() : static_cast<Target&>(*attachment);
-    auto [host, token, ended] = target.prepare_export(strong_ref != nullptr);
-    auto ref = refs[index++];
-    write_profile(ref, target.profile());
-    ref.setStrong(strong_ref != nullptr);
-    if (ended) write_reason(ref.initEnded(), *ended);
-    if (token) {
-      ref.setToken(static_cast<std::int32_t>(table.storages.size()));
-      table.storages.push_back({token.get(), false});
-      kept_.push_back(std::move(token));
-    }
-    lent.hosts.push_back(std::move(host));
-  }
 }
 
 Result<void> check_none_is_shared(const OutTable& table) {
@@ -190,8 +112,19 @@ EnvelopePtr payload_of(Command& command) {
   return command.other ? std::make_unique<RefEnvelope>(std::move(command.other)) : nullptr;
 }
 
-void write_news(OutFrame& order, const StreamNews& news) {
-  auto out = order.root().getOrder().initNews();
+void write_down(OutFrame& frame, std::uint64_t number, const Reason& reason) {
+  auto down = frame.root().initDown();
+  down.setActor(number);
+  write_reason(down.initReason(), reason);
+}
+
+void write_order(OutFrame& frame, std::uint64_t number, Command::Order order,
+                 const StreamNews& news) {
+  auto group = frame.root().initOrder();
+  group.setActor(number);
+  group.setOrder(static_cast<std::uint8_t>(order));
+  if (order != Command::Order::news) return;
+  auto out = group.initNews();
   out.setKind(static_cast<std::uint8_t>(news.kind));
   out.setNode(news.who.node);
   out.setActor(news.who.number);
@@ -199,7 +132,7 @@ void write_news(OutFrame& order, const StreamNews& news) {
   out.setText(clipped(news.text));
 }
 
-Result<Command> read_command(InFrame& frame) {
+Result<Command> read_command(InFrame& frame, bool is_from_this_host) {
   Command command{.order = static_cast<Command::Order>(frame.root().getOrder().getOrder())};
   if (command.order == Command::Order::news) {
     const auto news = frame.root().getOrder().getNews();
@@ -209,6 +142,7 @@ Result<Command> read_command(InFrame& frame) {
                     .text = printable(to_view(news.getText()))};
     return command;
   }
+  if (command.is_from_forked_child() && is_from_this_host) return command;
   if (command.order > Command::Order::retire) return malformed("an order is of no known kind");
   if (command.order == Command::Order::link) {
     command.other = read_target(frame.payload()).unwrap_or(nullptr);

@@ -3,21 +3,14 @@
 #include <memory>
 #include <vector>
 
-#include "actors/src/mailbox/waits.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "baton/detail/envelope.hpp"
 #include "baton/down.hpp"
 #include "serialization/src/frame.hpp"
-#include "transport/src/link/link_reader.hpp"
-#include "transport/src/link/link_writer.hpp"
 
 // Between envelopes and frames.
 
 namespace baton::detail {
-
-class Core;
-struct Command;
-struct Profile;
-struct StreamNews;
 
 /// A message as it arrived. It holds its tensors and refs, and is decoded only by whoever handles
 /// it, so that polling runs no user code and forwarding needs no type.
@@ -30,8 +23,6 @@ class WireEnvelope final : public Envelope {
 
   [[nodiscard]] InFrame& frame() noexcept { return frame_; }
 
-  /// Turns the frame's refs, which `hosts` host, into strong refs and targets of `core`'s.
-  Result<void> import_refs(Core& core, const LinkReader::Hosts& hosts);
   void set_type(std::uint64_t type) noexcept { type_ = type; }
   /// For a reply: sets `failure` if the frame has one.
   void read_failure();
@@ -46,28 +37,6 @@ class WireEnvelope final : public Envelope {
  private:
   InFrame frame_;
   std::uint64_t type_ = 0;
-};
-
-/// A frame on its way out, with all that it lends.
-class OutgoingFrame {
- public:
-  /// Makes `envelope` the payload. `full` if it needs room in the pool and there is none now,
-  /// or has to wait for a GPU.
-  Result<void> pack(Core& core, Envelope& envelope, const std::weak_ptr<Peer>& to);
-
-  /// After it has failed: what a pool had no room for, if anything.
-  [[nodiscard]] Allocation lacking() const noexcept {
-    return lent.lacking_bytes != 0 ? Allocation{lent.lacking_bytes} : lacking_in_slab_;
-  }
-
-  OutFrame frame;
-  LinkWriter::FrameLoans lent;
-
- private:
-  void export_refs();
-
-  std::vector<StorageRef> kept_;
-  Allocation lacking_in_slab_;
 };
 
 /// For a message that is bound for another host.
@@ -98,8 +67,13 @@ Error read_error(auto group) {
   return {static_cast<ErrorKind>(group.getKind()), clipped(to_view(group.getText()))};
 }
 
-void write_news(OutFrame& order, const StreamNews& news);
+/// All but for its request and its payload.
+void write_order(OutFrame& frame, std::uint64_t number, Command::Order order,
+                 const StreamNews& news);
+void write_down(OutFrame& frame, std::uint64_t number, const Reason& reason);
 /// The order that `frame` is, without a responder. `malformed` if it cannot be obeyed.
-Result<Command> read_command(InFrame& frame);
+Result<Command> read_command(InFrame& frame, bool is_from_this_host);
+
+inline Error bad_ref() { return malformed("a frame has a ref that cannot be"); }
 
 }  // namespace baton::detail

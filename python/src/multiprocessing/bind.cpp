@@ -1,7 +1,7 @@
 #include <nanobind/stl/tuple.h>
 #include <nanobind/stl/vector.h>
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/bind.hpp"
 #include "python/src/multiprocessing/handles.hpp"

@@ -5,10 +5,7 @@
 #include <map>
 #include <thread>
 
-#include "actors/src/node/core.hpp"
-#include "actors/src/discovery/call.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
-#include "actors/src/remote/proxy.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/letters.hpp"
@@ -37,14 +34,14 @@ Error expired() {
 /// A request's type is the last number of a ticket. Deposits take theirs from the mailboxes' count.
 class Desk final : public detail::Mailbox {
  public:
-  explicit Desk(detail::Core& core) : Mailbox(core.shared_from_this(), profile_of({})) {}
+  explicit Desk(detail::Messaging& messaging) : Mailbox(messaging, profile_of({})) {}
 
   [[nodiscard]] Ticket ticket(std::uint64_t key) const {
     return {profile().id.node, profile().id.number, key};
   }
 
   Ticket keep(Value value, Collections collections) {
-    const auto key = core().registry().next_number();
+    const auto key = messaging().registry.next_number();
     const std::scoped_lock lock(kept_mutex_);
     kept_.emplace(key, Deposit{std::move(value), collections});
     return ticket(key);
@@ -70,7 +67,7 @@ class Desk final : public detail::Mailbox {
           [&](const detail::Writer& writer) { detail::Codec<Value>::write(writer, value); });
     }
     lock.unlock();
-    const auto mailbox = core().registry().find(key);
+    const auto mailbox = messaging().registry.find(key);
     auto strong_ref = mailbox ? mailbox->upgrade() : nullptr;
     if (!strong_ref) return expired();
     return Value::from(RefAccess::make<AnyRef>(std::move(strong_ref)));
@@ -123,9 +120,9 @@ Desk* open_desk() {
 Desk& this_desk() {
   const Node node = this_node();
   detail::Core& core = detail::NodeAccess::core(node);
-  if (Desk* desk = open_desk(); desk != nullptr && &desk->core() == &core) return *desk;
+  if (Desk* desk = open_desk(); desk != nullptr && &desk->runtime() == &core) return *desk;
   node.listen(address_of(core.transport().self()->id())).unwrap();
-  last_desk() = std::make_shared<Desk>(core)->open().unwrap();
+  last_desk() = std::make_shared<Desk>(core.messaging())->open().unwrap();
   return *open_desk();
 }
 
@@ -138,8 +135,9 @@ std::shared_ptr<detail::Peer> reach(const Node& from, std::uint64_t node) {
   detail::Core& core = detail::NodeAccess::core(from);
   if (auto known = core.transport().peers().find(node)) return known;
   while (&detail::NodeAccess::core(this_node()) == &core) {
-    auto peer = without_gil(
-        [&] { return detail::call(core, address_of(node), deadline_after(kLongestCall)); });
+    auto peer = without_gil([&] {
+      return detail::call(core, core.manual(), address_of(node), deadline_after(kLongestCall));
+    });
     if (peer.is_ok()) return *std::move(peer);
     const auto kind = peer.error().kind();
     if (kind == ErrorKind::not_found) break;
@@ -177,8 +175,8 @@ Value collect(const Ticket& ticket) {
   const auto desk =
       core.remotes().proxy(reach(node, issuer), profile_of({.node = issuer, .number = number}));
   Note request(key);
-  auto reply = detail::FutureAccess::future<Value>(
-      without_gil([&] { return detail::request(desk->strong_ref(), request, Timeout::never(), true); }));
+  auto reply = detail::FutureAccess::future<Value>(without_gil(
+      [&] { return detail::request(desk->strong_ref(), request, Timeout::never(), true); }));
   auto value = wait(Timeout::never(), [&](Timeout slice) { return reply.get(slice); });
   if (value.is_err() && value.error().kind() == ErrorKind::closed) throw expired();
   return std::move(value).unwrap();

@@ -4,8 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "actors/src/node/core.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/multiprocessing/letters.hpp"
 #include "python/src/multiprocessing/offers.hpp"
 #include "python/src/multiprocessing/sequencer.hpp"
@@ -19,8 +18,8 @@ constexpr std::chrono::milliseconds kTick{10};
 /// All of its state belongs to `attend`, which runs on one thread at a time.
 class Home final : public detail::Mailbox, public detail::Waker {
  public:
-  Home(detail::Core& core, Tally tally)
-      : Mailbox(core.shared_from_this(), {.name = "queue", .capacity = SpawnOptions::kMaxMailbox}),
+  Home(detail::Messaging& messaging, Tally tally)
+      : Mailbox(messaging, {.name = "queue", .capacity = SpawnOptions::kMaxMailbox}),
         tally_(std::move(tally)) {}
 
   void wake() override { poke(); }
@@ -152,7 +151,7 @@ class Home final : public detail::Mailbox, public detail::Waker {
       any_out |= !offers.empty();
     }
     if (!any_out || std::exchange(is_ticking_, true)) return;
-    core().timers().after(kTick, [waker] {
+    runtime().timers().after(kTick, [waker] {
       waker->ticked_ = true;
       waker->poke();
     });
@@ -184,8 +183,8 @@ class Home final : public detail::Mailbox, public detail::Waker {
 }  // namespace
 
 Result<AnyRef> open_home(const Node& node) {
-  const auto home =
-      std::make_shared<Home>(detail::NodeAccess::core(node), BATON_TRY(Tally::create(node)));
+  const auto home = std::make_shared<Home>(detail::NodeAccess::core(node).messaging(),
+                                           BATON_TRY(Tally::create(node)));
   return detail::RefAccess::make<AnyRef>(BATON_TRY(home->open()));
 }
 

@@ -1,13 +1,12 @@
 #include "python/src/multiprocessing/inbox.hpp"
 
-#include "actors/src/node/core.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/multiprocessing/letters.hpp"
 
 namespace baton::python::mp {
 
-Inbox::Inbox(detail::Core& core)
-    : Mailbox(core.shared_from_this(),
-              {.name = "queue reader", .capacity = SpawnOptions::kMaxMailbox}) {}
+Inbox::Inbox(detail::Messaging& messaging)
+    : Mailbox(messaging, {.name = "queue reader", .capacity = SpawnOptions::kMaxMailbox}) {}
 
 void Inbox::use(Slot& slot) {
   const std::scoped_lock lock(offers_mutex_);
@@ -37,7 +36,7 @@ void Inbox::attend() {
         has_offer() || (is_watched_ && (slot_->want & Slot::kLabel) != slot_->label);
     if (is_due && std::exchange(is_watched_, false)) fd_->set();
   }
-  changed_.notify(core().futex());
+  changed_.notify(runtime().futex());
 }
 
 void Inbox::finish(Reason reason) {
@@ -46,7 +45,7 @@ void Inbox::finish(Reason reason) {
   // Under the lock, which is what a waiter checks under.
   const std::scoped_lock lock(offers_mutex_);
   if (fd_) fd_->set();
-  changed_.notify(core().futex());
+  changed_.notify(runtime().futex());
 }
 
 /// Offers come in order, so one that is not the next is void.

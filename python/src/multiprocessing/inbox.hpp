@@ -4,7 +4,7 @@
 #include <mutex>
 #include <optional>
 
-#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/fd.hpp"
 #include "python/src/multiprocessing/tally.hpp"
 
@@ -13,7 +13,7 @@ namespace baton::python::mp {
 /// Where a queue's offers to one process wait. It closes when the queue's home lets go of it.
 class Inbox final : public detail::Mailbox {
  public:
-  explicit Inbox(detail::Core& core);
+  explicit Inbox(detail::Messaging& messaging);
 
   /// No offer comes before this call, or is looked at after `leave`.
   void use(Slot& slot);
@@ -23,7 +23,7 @@ class Inbox final : public detail::Mailbox {
   detail::EnvelopePtr take();
   /// The same, but otherwise lets the home see that one is wanted, and says if that is news.
   detail::EnvelopePtr take_or_want(bool& is_news);
-  [[nodiscard]] detail::Signal& changed() noexcept { return changed_; }
+  [[nodiscard]] detail::Notifier& changed() noexcept { return changed_; }
 
   // Each thread calls these around its calls of `take_or_want`.
   void add_waiter();
@@ -44,7 +44,7 @@ class Inbox final : public detail::Mailbox {
   detail::EnvelopePtr take_offer();
   bool want();
 
-  detail::Signal changed_;
+  detail::Notifier changed_;
   std::mutex offers_mutex_;
   Slot* slot_ = nullptr;
   detail::MailQueue offers_;

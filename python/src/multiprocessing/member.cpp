@@ -2,9 +2,7 @@
 
 #include <sched.h>
 
-#include "actors/src/channels/ends.hpp"
-#include "actors/src/node/core.hpp"
-#include "actors/src/runtime/spin.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/inbox.hpp"
@@ -85,7 +83,7 @@ class Waiter {
 
 std::shared_ptr<Member> Member::join(const AnyRef& home) {
   const auto& strong_ref = RefAccess::strong_ref(home);
-  auto inbox = std::make_shared<Inbox>(strong_ref->target()->core());
+  auto inbox = std::make_shared<Inbox>(strong_ref->target()->messaging());
   auto opened = inbox->open();
   in_time(opened);
   Note request(kJoin, Value::from(RefAccess::make<AnyRef>(*std::move(opened))).unwrap());
@@ -116,7 +114,7 @@ Member::~Member() {
   inbox_->leave();
 }
 
-detail::Core& Member::core() const { return inbox_->core(); }
+detail::Runtime& Member::runtime() const { return inbox_->runtime(); }
 
 Result<void> Member::check_open() const {
   if (inbox_->is_closed()) return home_is_gone();
@@ -177,7 +175,7 @@ bool Member::await_room(std::uint64_t capacity, Timeout timeout) {
 }
 
 std::optional<Value> Member::get(Timeout timeout) {
-  if (detail::this_thread.actor == nullptr) core().scheduler().user_threads().note_call();
+  if (detail::this_thread.actor == nullptr) runtime().scheduler().user_threads().note_call();
   auto offer = inbox_->take();
   if (!offer) {
     const bool may_wait = timeout.length().count() != 0;
@@ -204,7 +202,7 @@ Result<EnvelopePtr> Member::await_offer(Timeout timeout) {
   EnvelopePtr offer;
   bool is_first = true;
   const auto woke =
-      core().scheduler().wait(inbox_->changed(), deadline_after(timeout), [&](bool last) {
+      runtime().scheduler().wait(inbox_->changed(), deadline_after(timeout), [&](bool last) {
         // The rings may be full of offers, so the home is asked only once they have been polled.
         if (std::exchange(is_first, false) && !last) return false;
         bool is_news = false;

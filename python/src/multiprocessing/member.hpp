@@ -40,7 +40,7 @@ class Member {
   void leave_in_order() noexcept;
 
  private:
-  [[nodiscard]] detail::Core& core() const;
+  [[nodiscard]] detail::Runtime& runtime() const;
   bool reserve(std::uint64_t capacity);
   bool await_room(std::uint64_t capacity, Timeout timeout);
   void unreserve() noexcept;

@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/outbox.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/multiprocessing/letters.hpp"
 
 namespace baton::python::mp {
@@ -70,7 +70,7 @@ void Offers::add(Entries& pending) {
 void Offers::flush(const std::shared_ptr<detail::Waker>& waker) {
   if (owes_recall_) {
     Note recall(kRecall);
-    if (!detail::send_or_wake(*inbox_->target(), recall, waker).unwrap_or(false)) return;
+    if (!inbox_->target()->send_or_wake(recall, waker).unwrap_or(false)) return;
     owes_recall_ = false;
   }
   while (sent_ < entries_.size() && send(entries_[sent_], first_ + sent_, waker)) ++sent_;
@@ -79,7 +79,7 @@ void Offers::flush(const std::shared_ptr<detail::Waker>& waker) {
 bool Offers::send(Entry& entry, std::uint64_t label, const std::shared_ptr<detail::Waker>& waker) {
   Offer offer(entry.message, entry.is_unsendable ? label | kUnsendable : label);
   offer.gpu_wait = std::move(entry.message->gpu_wait);
-  const auto sent = detail::send_or_wake(*inbox_->target(), offer, waker);
+  const auto sent = inbox_->target()->send_or_wake(offer, waker);
   if (sent.is_ok() && *sent) return true;
   entry.message->gpu_wait = std::move(offer.gpu_wait);
   if (sent.is_ok() || entry.is_unsendable) return false;

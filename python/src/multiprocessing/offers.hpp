@@ -4,7 +4,7 @@
 #include <deque>
 #include <memory>
 
-#include "actors/src/mailbox/target.hpp"
+#include "actors/src/binding/binding.hpp"
 #include "python/src/multiprocessing/tally.hpp"
 
 namespace baton::python::mp {

@@ -38,8 +38,8 @@ class ForkLoans {
     auto identity = Transport::Identity::create(0);
     if (identity.is_err()) return;
     child_ = *std::move(identity);
-    for (const Fd* fd :
-         {&std::as_const(child_.pool), &child_.inner_peer_socket.fd(), &child_.outer_peer_socket.fd()}) {
+    for (const Fd* fd : {&std::as_const(child_.pool), &child_.inner_peer_socket.fd(),
+                         &child_.outer_peer_socket.fd()}) {
       fd->spare_at_fork();
     }
     for (std::size_t index = 0; index < is_lent_.size(); ++index) is_lent_[index] = lend(at(index));
@@ -69,10 +69,11 @@ class ForkLoans {
   struct Account {
     AccountId id = random_id();
     OpenClaim claim;
-    std::shared_ptr<const Socket> peer_socket;  // The owner's, with a journal, unless that has ended.
+    std::shared_ptr<const Socket>
+        peer_socket;  // The owner's, with a journal, unless that has ended.
     Mapping journal;
     bool is_open = false;
-    bool is_complete = true;     // Whether every block could be lent.
+    bool is_complete = true;               // Whether every block could be lent.
     std::shared_ptr<LoanAccount> account;  // In the child.
   };
 
@@ -117,14 +118,16 @@ class ForkLoans {
     return {};
   }
 
-  Result<void> introduce_to_owner(std::shared_ptr<const Socket> peer_socket, Account& account) const {
+  Result<void> introduce_to_owner(std::shared_ptr<const Socket> peer_socket,
+                                  Account& account) const {
     const Fd journal = BATON_TRY(create_journal());
     auto mapped = BATON_TRY(JournalCursor::map(journal));
     const Packet packet{.kind = Packet::Kind::account,
                         .node = child_.id,
                         .pid = static_cast<std::uint32_t>(::getpid()),
                         .account = account.id};
-    const std::array descriptors{child_.outer_peer_socket.fd().get(), child_.pool.get(), journal.get()};
+    const std::array descriptors{child_.outer_peer_socket.fd().get(), child_.pool.get(),
+                                 journal.get()};
     auto sent = send_packet(*peer_socket, packet, descriptors);
     if (sent.is_err()) return sent.error().kind() == ErrorKind::closed ? Result<void>() : sent;
     peer_socket->fd().spare_at_fork();
@@ -133,10 +136,12 @@ class ForkLoans {
     return {};
   }
 
-  static Result<std::shared_ptr<LoanAccount>> open_account(Transport& transport, const Peer& inherited,
-                                                 Account& account) {
+  static Result<std::shared_ptr<LoanAccount>> open_account(Transport& transport,
+                                                           const Peer& inherited,
+                                                           Account& account) {
     Packet owner{.node = inherited.id(), .pid = inherited.pid()};
-    owner.descriptors.push_back(account.peer_socket ? account.peer_socket->fd().take_spared() : Fd());
+    owner.descriptors.push_back(account.peer_socket ? account.peer_socket->fd().take_spared()
+                                                    : Fd());
     owner.descriptors.push_back(inherited.pool().fd().take_spared());
     if (!owner.descriptors[1]) {  // They have been kept for inherited refs.
       auto copies = BATON_TRY(present_inherited(inherited.id())).descriptors;
@@ -145,18 +150,18 @@ class ForkLoans {
     }
     auto peer = BATON_TRY(transport.peers().admit(owner, 0));
     return transport.open_account({.account = account.id,
-                                .peer = std::move(peer),
-                                .journal = std::move(account.journal),
-                                .claim = std::move(account.claim)});
+                                   .peer = std::move(peer),
+                                   .journal = std::move(account.journal),
+                                   .claim = std::move(account.claim)});
   }
 
   std::shared_ptr<Transport> take_up(std::span<StorageRef> loans) {
-    const auto made =
-        Transport::create({.id = child_.id,
-                           .pool = child_.pool.take_spared(),
-                           .inner_peer_socket = Socket(child_.inner_peer_socket.fd().take_spared()),
-                           .outer_peer_socket = Socket(child_.outer_peer_socket.fd().take_spared())},
-                          0, 0);
+    const auto made = Transport::create(
+        {.id = child_.id,
+         .pool = child_.pool.take_spared(),
+         .inner_peer_socket = Socket(child_.inner_peer_socket.fd().take_spared()),
+         .outer_peer_socket = Socket(child_.outer_peer_socket.fd().take_spared())},
+        0, 0);
     Transport& transport = **or_exit(made);
     transport.self()->pool().record().forked_pid = static_cast<std::uint32_t>(::getpid());
     transport.close();
@@ -228,7 +233,9 @@ struct Forks {
 
   void prepare() {
     mutex.lock();
-    std::erase_if(kept, [](const auto& entry) { return entry.peer_socket.fd() && entry.peer_socket.hung_up(); });
+    std::erase_if(kept, [](const auto& entry) {
+      return entry.peer_socket.fd() && entry.peer_socket.hung_up();
+    });
     peers.emplace();
     for (const auto& entry : transports) {
       if (const auto transport = entry.lock()) peers->add(*transport);

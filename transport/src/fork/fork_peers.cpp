@@ -56,8 +56,9 @@ void ForkPeers::finish_in_child() && {
     peer.pool = peer.pool.take_spared();
   }
   for (const auto& [id, spared] : spared_) {
-    inherited_peers->emplace(id, InheritedPeer{spared.peer->pid(), spared.peer_socket->fd().take_spared(),
-                                               spared.peer->pool().fd().take_spared()});
+    inherited_peers->emplace(
+        id, InheritedPeer{spared.peer->pid(), spared.peer_socket->fd().take_spared(),
+                          spared.peer->pool().fd().take_spared()});
   }
 }
 

@@ -5,9 +5,9 @@
 
 #include "transport/src/peer/peer.hpp"
 
-// A forked child keeps the pool and the outer end of the peer socket of each node that its parent knew, so
-// that the refs which it inherits can reach their actors. Neither hides a node's death, and nobody
-// is told: it costs a fork no system call.
+// A forked child keeps the pool and the outer end of the peer socket of each node that its parent
+// knew, so that the refs which it inherits can reach their actors. Neither hides a node's death,
+// and nobody is told: it costs a fork no system call.
 
 namespace baton::detail {
 

@@ -6,7 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "transport/src/ledger/lost_holders.hpp"
+#include "transport/src/memory/node_record.hpp"
+#include "transport/src/os/ids.hpp"
 #include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
@@ -38,9 +39,5 @@ class ForkedChild {
 
 /// The calling thread's newest child, for a fork's hook, which is not told. 0 if that is unknown.
 [[nodiscard]] pid_t newest_child();
-
-/// Whether the forked child that `holder` stands for, whose peer socket has hung up, has lost its gift.
-/// Not if it has exited with 0, or has called `exec`.
-[[nodiscard]] bool has_lost_gift(const Peer& holder);
 
 }  // namespace baton::detail

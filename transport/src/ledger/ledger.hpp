@@ -11,12 +11,13 @@
 
 #include "baton/detail/function_ref.hpp"
 #include "baton/detail/unique_function.hpp"
-#include "transport/src/memory/allocator.hpp"
-#include "transport/src/peer/peer_socket.hpp"
-#include "transport/src/memory/journal.hpp"
 #include "transport/src/ledger/lendable.hpp"
-#include "transport/src/os/light_mutex.hpp"
 #include "transport/src/ledger/lost_holders.hpp"
+#include "transport/src/memory/allocator.hpp"
+#include "transport/src/memory/journal.hpp"
+#include "transport/src/memory/notifier.hpp"
+#include "transport/src/os/light_mutex.hpp"
+#include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {
 
@@ -87,7 +88,7 @@ class Ledger {
   /// A block of `bytes` (not zero), or none if there is no room now. `exhausted` if there never can
   /// be, and `closed` after `close`.
   Result<StorageRef> try_allocate(std::uint64_t bytes, Region region = Region::budget);
-  [[nodiscard]] Signal& room() noexcept { return room_; }
+  [[nodiscard]] Notifier& room() noexcept { return room_; }
   [[nodiscard]] std::uint64_t budget() const noexcept { return budget_.capacity(); }
 
   /// A block of `size` bytes at `offset` in `slab`, or without one a token that makes no news. On
@@ -110,8 +111,8 @@ class Ledger {
   /// The tokens that `holder` died holding, and that are still in use. It is then forgotten.
   std::vector<ReleasedToken> forget_dead_holder(NodeId holder);
 
-  /// Opens the account of an account that the owner itself lends to. That takes no descriptor, as the
-  /// peer socket would.
+  /// Opens the account of an account that the owner itself lends to. That takes no descriptor, as
+  /// the peer socket would.
   void open_own_account(Introduction introduction);
 
   /// Reads the peer socket and every journal, and retires the accounts of holders that are gone.
@@ -221,7 +222,7 @@ class Ledger {
   Usage usage_;
   News news_;
   LostHolders lost_holders_;
-  Signal room_;
+  Notifier room_;
   int room_wanted_ = 0;
   bool closed_ = false;
 

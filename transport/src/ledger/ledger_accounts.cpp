@@ -76,14 +76,15 @@ void Ledger::open_own_account(Introduction introduction) {
   const std::scoped_lock lock(mutex_);
   if (closed_) return;
   open_account(std::move(introduction));
-  transport_.epoll().wake();  // To be settled, as one from the peer socket is: its holder may be gone.
+  transport_.epoll()
+      .wake();  // To be settled, as one from the peer socket is: its holder may be gone.
 }
 
 void Ledger::open_account(Introduction introduction) {
   const auto [entry, is_new] = accounts_.try_emplace(
       introduction.account, Account{.id = introduction.account,
-                                 .holder = std::move(introduction.peer),
-                                 .journal = JournalReader(std::move(introduction.journal))});
+                                    .holder = std::move(introduction.peer),
+                                    .journal = JournalReader(std::move(introduction.journal))});
   if (is_new) reading_order_.emplace_back(entry->first, &entry->second);
 }
 
@@ -161,11 +162,12 @@ bool Ledger::lend(Block& block, AccountId account) {
   if (closed_) return true;
   auto found = accounts_.find(account);
   if (found == accounts_.end()) {
-    // An account is introduced before it is lent to, so one that the peer socket does not bring is retired,
-    // unless the peer socket has begun to turn introductions away.
+    // An account is introduced before it is lent to, so one that the peer socket does not bring is
+    // retired, unless the peer socket has begun to turn introductions away.
     const bool drained = open_accounts();
     found = accounts_.find(account);
-    if (found == accounts_.end() && (!drained || transport_.peer_socket().is_locked_out())) return false;
+    if (found == accounts_.end() && (!drained || transport_.peer_socket().is_locked_out()))
+      return false;
   }
   // The holder may have had the block, and died, before this loan to it was read.
   if (found == accounts_.end() || !found->second.holder) block.fate_ = Fate::tainted;

@@ -4,11 +4,11 @@
 
 #include <algorithm>
 
-#include "transport/src/os/crash_point.hpp"
 #include "transport/src/ledger/ledger.hpp"
+#include "transport/src/ledger/transport.hpp"
+#include "transport/src/os/crash_point.hpp"
 #include "transport/src/os/processor.hpp"
 #include "transport/src/os/shut_down.hpp"
-#include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {
 namespace {

@@ -6,8 +6,8 @@
 
 #include "baton/detail/fork.hpp"
 #include "baton/detail/storage.hpp"
-#include "transport/src/os/ids.hpp"
 #include "transport/src/memory/page_set.hpp"
+#include "transport/src/os/ids.hpp"
 
 namespace baton::detail {
 
@@ -49,8 +49,8 @@ class Lendable : public Storage {
     return try_add_handle() ? StorageRef::adopt(*this) : StorageRef();
   }
 
-  /// Puts a loan to `account` on record, before the frame that makes it is published. False when that
-  /// cannot be done now.
+  /// Puts a loan to `account` on record, before the frame that makes it is published. False when
+  /// that cannot be done now.
   [[nodiscard]] virtual bool lend(AccountId account) = 0;
 
   // Relaxed, here and below: whoever asks holds the only handle, and `is_sole` orders that.

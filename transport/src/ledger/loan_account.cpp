@@ -1,7 +1,7 @@
 #include "transport/src/ledger/loan_account.hpp"
 
-#include "transport/src/os/crash_point.hpp"
 #include "transport/src/ledger/transport.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
 
@@ -18,8 +18,8 @@ LoanAccount::~LoanAccount() {
   transport_->reclaimer().sweep(owner_);
 }
 
-Result<StorageRef> LoanAccount::adopt(BlockId block, std::uint64_t offset, std::uint64_t size, bool sole,
-                               std::shared_ptr<Slab> slab) {
+Result<StorageRef> LoanAccount::adopt(BlockId block, std::uint64_t offset, std::uint64_t size,
+                                      bool sole, std::shared_ptr<Slab> slab) {
   std::byte* data = nullptr;
   if (slab) [[unlikely]] {
     if (size == 0 || offset > slab->size() || size > slab->size() - offset) {
@@ -160,7 +160,9 @@ void LoanAccount::wake_owner_if_due(bool urgent) {
 
 const std::shared_ptr<Peer>& LoanAccount::Loan::owner() const noexcept { return account_->owner_; }
 
-std::shared_ptr<Pool> LoanAccount::Loan::pool() const { return account_->transport_->pool_for_copies(); }
+std::shared_ptr<Pool> LoanAccount::Loan::pool() const {
+  return account_->transport_->pool_for_copies();
+}
 
 bool LoanAccount::Loan::lend(AccountId account) {
   LoanAccount& from = *account_;
@@ -175,7 +177,8 @@ bool LoanAccount::Loan::lend(AccountId account) {
     from.wake_owner_if_due(false);
     return true;
   }
-  from.send_wake_packet();  // A full journal always wakes its owner, to learn whether its owner has shut down.
+  from.send_wake_packet();  // A full journal always wakes its owner, to learn whether its owner has
+                            // shut down.
   return from.is_orphan();
 }
 

@@ -8,17 +8,18 @@
 #include <vector>
 
 #include "baton/detail/function_ref.hpp"
-#include "transport/src/peer/peer_socket.hpp"
-#include "transport/src/memory/journal.hpp"
 #include "transport/src/ledger/lendable.hpp"
+#include "transport/src/memory/journal.hpp"
 #include "transport/src/os/light_mutex.hpp"
+#include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {
 
 class Transport;
 
 /// One holder's account with one owner, for the loans that come over one link: the holder's side.
-/// It lasts as long as the link or its last loan, and keeps the holder's peer socket open until then.
+/// It lasts as long as the link or its last loan, and keeps the holder's peer socket open until
+/// then.
 ///
 /// Its loans are covered by an open claim on the owner's pool while frames can come, and then by
 /// the node's exact claim.

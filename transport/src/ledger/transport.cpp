@@ -6,7 +6,6 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "transport/src/fork/fork_loans.hpp"
 #include "transport/src/ledger/loan_account.hpp"
 
 namespace baton::detail {
@@ -36,7 +35,7 @@ Result<std::shared_ptr<Transport>> Transport::create(std::uint64_t budget) {
   NodeRecord& record = transport->self()->pool().record();
   record.set_name(program_invocation_short_name);
   record.has_node = 1;
-  lend_at_fork(transport);
+
   return transport;
 }
 
@@ -45,7 +44,8 @@ Result<Transport::Identity> Transport::Identity::create(std::uint64_t block_byte
   auto pool = BATON_TRY(create_shared_memory("baton-pool", size));
   auto peer_socket = BATON_TRY(Socket::pair());
   peer_socket.second.limit_unread(kUnreadAtPeerSocket);
-  return Identity{random_id(), std::move(pool), std::move(peer_socket.first), std::move(peer_socket.second)};
+  return Identity{random_id(), std::move(pool), std::move(peer_socket.first),
+                  std::move(peer_socket.second)};
 }
 
 Result<std::shared_ptr<Transport>> Transport::create(Identity identity, std::uint64_t reserve,
@@ -57,12 +57,13 @@ Result<std::shared_ptr<Transport>> Transport::create(Identity identity, std::uin
                        {.source = Event::Source::peer_socket}));
   auto self = std::make_shared<Peer>(identity.id, ::getpid(), std::move(identity.outer_peer_socket),
                                      std::move(pool), epoll);
-  return std::make_shared<Transport>(Parts{.epoll = std::move(epoll),
-                                           .self = std::move(self),
-                                           .inner_peer_socket = std::move(identity.inner_peer_socket),
-                                           .reserve = reserve,
-                                           .budget = budget,
-                                           .claim = std::move(claim)});
+  return std::make_shared<Transport>(
+      Parts{.epoll = std::move(epoll),
+            .self = std::move(self),
+            .inner_peer_socket = std::move(identity.inner_peer_socket),
+            .reserve = reserve,
+            .budget = budget,
+            .claim = std::move(claim)});
 }
 
 Transport::Transport(Parts parts)

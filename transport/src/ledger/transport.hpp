@@ -6,18 +6,19 @@
 #include <mutex>
 #include <vector>
 
-#include "transport/src/memory/copies.hpp"
-#include "transport/src/peer/peer_socket.hpp"
 #include "transport/src/ledger/ledger.hpp"
 #include "transport/src/ledger/reclaimer.hpp"
+#include "transport/src/memory/copies.hpp"
+#include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {
 
 class LoanAccount;
 
-/// One node's peer socket, pool and ledger, and the peers that it knows. Every block and loan shares it,
-/// so the peer socket hangs up only after the node's last handle has gone, however long that outlives the
-/// node. It has no thread: the node's service thread waits on `epoll()` and calls back.
+/// One node's peer socket, pool and ledger, and the peers that it knows. Every block and loan
+/// shares it, so the peer socket hangs up only after the node's last handle has gone, however long
+/// that outlives the node. It has no thread: the node's service thread waits on `epoll()` and calls
+/// back.
 class Transport : public std::enable_shared_from_this<Transport> {
  public:
   struct Parts {
@@ -66,12 +67,14 @@ class Transport : public std::enable_shared_from_this<Transport> {
   void count_staged(std::uint64_t bytes) noexcept { bytes_staged_ += bytes; }
   [[nodiscard]] std::uint64_t bytes_staged() const noexcept { return bytes_staged_; }
 
-  /// A slab of this node's, whose blocks `Ledger::enter` makes. `exhausted` past the slab list's size.
+  /// A slab of this node's, whose blocks `Ledger::enter` makes. `exhausted` past the slab list's
+  /// size.
   Result<std::shared_ptr<Slab>> add_slab(std::uint64_t size, std::string description, Fd memory);
   /// Has every holder let go of a slab that has no blocks left. It takes no lock.
   void retire_slab(SlabId id) noexcept;
   void note_borrowed_slab() noexcept { has_borrowed_slabs_ = true; }
-  /// For the service thread, after a wake packet: announces retirements, and follows those of others.
+  /// For the service thread, after a wake packet: announces retirements, and follows those of
+  /// others.
   void tend_slabs();
 
   /// Says that something failed for a reason whose end no event will announce.

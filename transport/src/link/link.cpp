@@ -2,8 +2,8 @@
 
 #include <thread>
 
-#include "transport/src/os/crash_point.hpp"
 #include "transport/src/ledger/transport.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
 namespace {
@@ -43,7 +43,8 @@ Result<std::unique_ptr<Link>> Link::dial(Transport& transport, std::shared_ptr<P
   auto memory = BATON_TRY(LinkMemory::map(file));
   auto ends = BATON_TRY(Socket::pair());
   auto link = std::make_unique<Link>(
-      transport, IncomingLink{std::move(peer), std::move(memory), std::move(ends.first)}, Side::caller);
+      transport, IncomingLink{std::move(peer), std::move(memory), std::move(ends.first)},
+      Side::caller);
   link->unsent_memory_ = std::move(file);
   link->unsent_socket_ = std::move(ends.second);
   return link;
@@ -92,8 +93,8 @@ Result<std::unique_ptr<Link>> Link::answer(Transport& transport, Socket& socket)
   auto incoming_link = read_hello(transport, socket);
   if (incoming_link.is_err()) {
     // Whatever its version, the peer can read ours from this.
-    static_cast<void>(
-        send_packet(socket, {.kind = Packet::Kind::refusal, .text = incoming_link.error().message()}));
+    static_cast<void>(send_packet(
+        socket, {.kind = Packet::Kind::refusal, .text = incoming_link.error().message()}));
     return incoming_link.error();
   }
   if (!*incoming_link) return nullptr;

@@ -2,10 +2,10 @@
 
 #include <memory>
 
-#include "transport/src/peer/peer_socket.hpp"
-#include "transport/src/memory/link_memory.hpp"
 #include "transport/src/link/link_reader.hpp"
 #include "transport/src/link/link_writer.hpp"
+#include "transport/src/memory/link_memory.hpp"
+#include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {
 
@@ -45,8 +45,8 @@ class Link {
   [[nodiscard]] LinkMemory::Direction& out() const noexcept { return out_; }
   [[nodiscard]] LinkMemory::Direction& in() const noexcept { return in_; }
 
-  /// Sends a dialled link through the peer's peer socket, once, and waits for no answer. Send no frame
-  /// until it has succeeded. Fails as `Socket::send`.
+  /// Sends a dialled link through the peer's peer socket, once, and waits for no answer. Send no
+  /// frame until it has succeeded. Fails as `Socket::send`.
   Result<void> announce();
 
   /// Starts the socket's events.

@@ -1,8 +1,8 @@
 #include "transport/src/link/link_reader.hpp"
 
 #include "serialization/src/frame.hpp"
-#include "transport/src/os/crash_point.hpp"
 #include "transport/src/ledger/transport.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
 namespace {
@@ -10,7 +10,7 @@ namespace {
 Result<StorageRef> adopt(LoanAccount& account, schema::Loan::Reader loan,
                          std::shared_ptr<Slab> slab = nullptr) {
   auto storage = account.adopt(loan.getBlock(), loan.getOffset(), loan.getSize(), loan.getSole(),
-                            std::move(slab));
+                               std::move(slab));
   if (storage.is_ok() || storage.error().kind() == ErrorKind::malformed) return storage;
   // Earlier loans of the frame have been taken up, so it cannot be tried again.
   return Error(ErrorKind::system, storage.error().message());
@@ -95,12 +95,14 @@ Result<LoanAccount*> LinkReader::find_account(AccountId id) {
 
 Result<LoanAccount*> LinkReader::known_account(AccountId id) {
   const auto found = accounts_.find(id);
-  if (found == accounts_.end()) return malformed("a frame names an account that was never introduced");
+  if (found == accounts_.end())
+    return malformed("a frame names an account that was never introduced");
   return found->second.get();
 }
 
 /// The slab of each loan that has an account, or null.
-Result<LinkReader::Slabs> LinkReader::find_slabs(const InFrame& frame, std::span<LoanAccount* const> accounts,
+Result<LinkReader::Slabs> LinkReader::find_slabs(const InFrame& frame,
+                                                 std::span<LoanAccount* const> accounts,
                                                  bool may_read) {
   Slabs slabs(accounts.size());
   for (const auto place : frame.root().getPlaces()) {

@@ -5,8 +5,8 @@
 #include <unordered_map>
 #include <vector>
 
-#include "transport/src/memory/ring.hpp"
 #include "transport/src/ledger/loan_account.hpp"
+#include "transport/src/memory/ring.hpp"
 
 namespace baton::detail {
 
@@ -46,7 +46,8 @@ class LinkReader {
   Result<StorageRef> unspill(InFrame& frame);
   Result<LoanAccount*> find_account(AccountId id);
   Result<LoanAccount*> known_account(AccountId id);
-  Result<Slabs> find_slabs(const InFrame& frame, std::span<LoanAccount* const> accounts, bool may_read);
+  Result<Slabs> find_slabs(const InFrame& frame, std::span<LoanAccount* const> accounts,
+                           bool may_read);
   Result<void> take_in(Packet& packet);
 
   Transport& transport_;

@@ -6,9 +6,9 @@
 #include <cstring>
 
 #include "serialization/src/frame.hpp"
-#include "transport/src/os/crash_point.hpp"
-#include "transport/src/memory/journal.hpp"
 #include "transport/src/ledger/transport.hpp"
+#include "transport/src/memory/journal.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
 namespace {
@@ -201,10 +201,11 @@ Result<void> LinkWriter::introduce(Route& route) {
 Result<void> LinkWriter::introduce_to_holder(Route& route) {
   // In the socket, it covers the frames that follow even if this process is killed.
   const auto claim = BATON_TRY(OpenClaim::issue(route.owner->pool()));
-  return route.owner->present(
-      socket_,
-      {.kind = Packet::Kind::account, .claimed = static_cast<bool>(claim), .account = route.account},
-      &route.journal, &claim);
+  return route.owner->present(socket_,
+                              {.kind = Packet::Kind::account,
+                               .claimed = static_cast<bool>(claim),
+                               .account = route.account},
+                              &route.journal, &claim);
 }
 
 Result<void> LinkWriter::introduce_to_owner(Route& route) {
@@ -217,8 +218,9 @@ Result<void> LinkWriter::introduce_to_owner(Route& route) {
                                           .journal = std::move(journal)});
     return {};
   }
-  auto sent = peer_.present(*route.owner->peer_socket(), {.kind = Packet::Kind::account, .account = route.account},
-                            &route.journal);
+  auto sent =
+      peer_.present(*route.owner->peer_socket(),
+                    {.kind = Packet::Kind::account, .account = route.account}, &route.journal);
   if (sent.is_err() && sent.error().kind() != ErrorKind::closed) return sent;
   route.orphan = sent.is_err();
   return {};

@@ -8,16 +8,16 @@
 
 #include "baton/detail/small_vector.hpp"
 #include "transport/src/ledger/lendable.hpp"
-#include "transport/src/peer/peer.hpp"
 #include "transport/src/memory/ring.hpp"
+#include "transport/src/peer/peer.hpp"
 
 namespace baton::detail {
 
 class OutFrame;
 class Transport;
 
-/// The sending half of a link: introduces accounts, records loans and publishes frames. Its user keeps
-/// it to one thread at a time, except where said. No call waits for the peer.
+/// The sending half of a link: introduces accounts, records loans and publishes frames. Its user
+/// keeps it to one thread at a time, except where said. No call waits for the peer.
 class LinkWriter {
  public:
   /// The blocks that a frame lends, in the order of its table.
@@ -67,7 +67,8 @@ class LinkWriter {
   /// again.
   ///
   /// A frame may need more introductions than the socket takes at once, and is then sent in several
-  /// attempts. So an account stays for as long as those go on: forgetting it would undo their progress.
+  /// attempts. So an account stays for as long as those go on: forgetting it would undo their
+  /// progress.
   bool forget_orphans(Deadline now);
   /// Whether `forget_orphans` has had something new to do since the last call.
   [[nodiscard]] bool take_new_orphans() noexcept { return std::exchange(new_orphans_, false); }

@@ -6,8 +6,8 @@
 
 #include "baton/result.hpp"
 #include "transport/src/memory/ring.hpp"
-#include "transport/src/os/shared_memory.hpp"
 #include "transport/src/memory/unsent_tells.hpp"
+#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 

@@ -29,7 +29,8 @@ class NodeFutex {
     Sleeper& operator=(const Sleeper&) = delete;
     ~Sleeper();
 
-    /// Returns at `deadline`, or once the futex has been woken since this was made, or for no reason.
+    /// Returns at `deadline`, or once the futex has been woken since this was made, or for no
+    /// reason.
     void sleep(Deadline deadline) const noexcept;
 
    private:
@@ -55,21 +56,6 @@ class NodeFutex {
   std::atomic<std::uint32_t> workers_;
   std::atomic<std::uint32_t> callers_;
   std::atomic<std::uint32_t> bystanders_;
-};
-
-/// The threads that sleep on a futex until one particular thing changes.
-class Signal {
- public:
-  /// Call after making a `NodeFutex::Sleeper` and before the last check.
-  void subscribe(NodeFutex::Mask bit) noexcept { waiting_ |= bit; }
-
-  /// Call after the change, which must be sequentially consistent or under the checker's lock.
-  void notify(NodeFutex& futex) noexcept {
-    if (waiting_.load() != 0) futex.wake_all(waiting_.exchange(0));
-  }
-
- private:
-  std::atomic<NodeFutex::Mask> waiting_{0};
 };
 
 }  // namespace baton::detail

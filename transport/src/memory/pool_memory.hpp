@@ -9,11 +9,11 @@
 
 #include "baton/detail/fork.hpp"
 #include "transport/src/memory/node_futex.hpp"
-#include "transport/src/memory/visible_gpus.hpp"
-#include "transport/src/ledger/lost_holders.hpp"
+#include "transport/src/memory/node_record.hpp"
 #include "transport/src/memory/page_set.hpp"
-#include "transport/src/os/shared_memory.hpp"
 #include "transport/src/memory/slab.hpp"
+#include "transport/src/memory/visible_gpus.hpp"
+#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 

@@ -16,9 +16,9 @@
   X(introduce_before_owner)       \
   X(introduce_after)              \
   X(introduce_received)           \
-  X(peer_socket_received)                \
+  X(peer_socket_received)         \
   X(slab_added)                   \
-  X(slab_gpus_asked)            \
+  X(slab_gpus_asked)              \
   X(slab_introduced)              \
   X(slab_received)                \
   X(send_before_lend)             \
@@ -35,7 +35,7 @@
   X(drop_after_record)            \
   X(journal_half_written)         \
   X(journal_before_next_chunk)    \
-  X(journal_before_wake)         \
+  X(journal_before_wake)          \
   X(journal_chunk_read)           \
   X(seal_before)                  \
   X(seal_half_written)            \

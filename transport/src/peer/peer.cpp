@@ -58,7 +58,8 @@ Result<void> Peer::present(const Socket& to, Packet packet, const Fd* first,
   packet.pid = pid_;
   packet.gone = gone_;
   std::vector<int> descriptors;
-  for (const Fd* fd : {packet.gone ? nullptr : &own_peer_socket->fd(), &pool_->fd(), first, second}) {
+  for (const Fd* fd :
+       {packet.gone ? nullptr : &own_peer_socket->fd(), &pool_->fd(), first, second}) {
     if (fd != nullptr && *fd) descriptors.push_back(fd->get());
   }
   return send_packet(to, packet, descriptors);

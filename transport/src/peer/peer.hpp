@@ -7,16 +7,16 @@
 #include <vector>
 
 #include "transport/src/memory/claims.hpp"
+#include "transport/src/memory/pool_memory.hpp"
 #include "transport/src/os/epoll.hpp"
 #include "transport/src/os/light_mutex.hpp"
 #include "transport/src/peer/packet.hpp"
-#include "transport/src/memory/pool_memory.hpp"
 
 namespace baton::detail {
 
-/// All that is needed to deal with a node: its pool, and the outer end of its peer socket, which takes
-/// introductions and hangs up once the node and its last handle are gone. A node is its own peer
-/// too, so that a block that comes back to it needs no special case.
+/// All that is needed to deal with a node: its pool, and the outer end of its peer socket, which
+/// takes introductions and hangs up once the node and its last handle are gone. A node is its own
+/// peer too, so that a block that comes back to it needs no special case.
 class Peer {
  public:
   /// Without a `peer_socket`, it is gone already.
@@ -50,8 +50,8 @@ class Peer {
   /// Gives back the pool's pages that nobody claims. It does nothing while a claim is open.
   void sweep();
 
-  /// Sends `packet` as news of this node: with its id, peer socket and pool, then `first` and `second`
-  /// if they are open.
+  /// Sends `packet` as news of this node: with its id, peer socket and pool, then `first` and
+  /// `second` if they are open.
   Result<void> present(const Socket& to, Packet packet, const Fd* first = nullptr,
                        const Fd* second = nullptr) const;
 
@@ -73,7 +73,8 @@ class Peer {
 };
 
 /// The peers that something in this node still refers to, so that each costs two descriptors
-/// however often it is introduced, and one once it is gone. A peer socket that hangs up is a `peer` event.
+/// however often it is introduced, and one once it is gone. A peer socket that hangs up is a `peer`
+/// event.
 class PeerTable {
  public:
   PeerTable(std::shared_ptr<Peer> self, std::shared_ptr<const Epoll> epoll);

@@ -1,8 +1,8 @@
 #include "transport/src/peer/peer_socket.hpp"
 
-#include "transport/src/os/crash_point.hpp"
 #include "transport/src/memory/journal.hpp"
 #include "transport/src/memory/link_memory.hpp"
+#include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
 
@@ -43,8 +43,8 @@ Result<void> PeerSocket::take_in(Packet& packet) {
     auto peer = BATON_TRY(peers_.admit(packet, 2));
     auto memory = BATON_TRY(LinkMemory::map(packet.descriptors[2]));
     incoming_links_.push_back({.peer = std::move(peer),
-                         .memory = std::move(memory),
-                         .socket = Socket(std::move(packet.descriptors[3]))});
+                               .memory = std::move(memory),
+                               .socket = Socket(std::move(packet.descriptors[3]))});
   }
   return {};
 }

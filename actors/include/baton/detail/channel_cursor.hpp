@@ -42,8 +42,8 @@ class Cursor {
   };
 
   /// `initial` is a watch's first value, and null for a broadcast.
-  static Result<std::pair<Writing, Cursor>> open(Core& core, Kind kind, std::uint32_t capacity,
-                                                 EnvelopePtr initial);
+  static Result<std::pair<Writing, Cursor>> open(Messaging& messaging, Kind kind,
+                                                 std::uint32_t capacity, EnvelopePtr initial);
 
   /// Moves past the next message, or else past those that are no longer kept.
   Result<Step> step(Patience patience);

@@ -61,8 +61,8 @@ class Writing {
 
 class Reading {
  public:
-  static Result<std::pair<Writing, Reading>> open(Core& core, Kind kind, std::uint32_t capacity,
-                                                  Overflow overflow);
+  static Result<std::pair<Writing, Reading>> open(Messaging& messaging, Kind kind,
+                                                  std::uint32_t capacity, Overflow overflow);
 
   Reading(Reading&& other) noexcept;
   Reading& operator=(Reading&& other) noexcept;

@@ -171,12 +171,14 @@ class Mail {
   Credit credit;
 };
 
-/// Leave for a message to cross to another process, which the GPU work on its tensors has to finish
-/// for. It lasts from one attempt to the next, so that later work does not hold the message up.
+/// The GPU work on a message's tensors, which has to finish before they cross to another process.
+/// It lasts from one attempt to the next, so that later work does not hold the message up.
 class GpuWait {
  public:
   virtual ~GpuWait() = default;
   [[nodiscard]] virtual bool is_pending() = 0;
+  /// For a send that may not wait.
+  [[nodiscard]] virtual Error not_ready_error() const = 0;
 };
 
 class Envelope : public Mail {

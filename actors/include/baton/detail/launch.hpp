@@ -29,12 +29,13 @@ Launch launch_with(Spawn spawn, SpawnOptions options, Args&&... args) {
   static_assert(((std::is_copy_constructible_v<Kept<Args>> && !holds_unique<Kept<Args>>()) && ...),
                 "A supervisor uses the arguments again at each restart, so they must be copyable: "
                 "freeze or share a TensorMut.");
-  return [call = std::move(spawn), how = std::move(options),
-          ... kept = Kept<Args>(std::forward<Args>(args))](const Node& node) -> Result<StrongRefPtr> {
-    auto ref = call(node, how, kept...);
-    if (ref.is_err()) return std::move(ref).error();
-    return RefAccess::strong_ref(*ref);
-  };
+  return
+      [call = std::move(spawn), how = std::move(options),
+       ... kept = Kept<Args>(std::forward<Args>(args))](const Node& node) -> Result<StrongRefPtr> {
+        auto ref = call(node, how, kept...);
+        if (ref.is_err()) return std::move(ref).error();
+        return RefAccess::strong_ref(*ref);
+      };
 }
 
 }  // namespace baton::detail

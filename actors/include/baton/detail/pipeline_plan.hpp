@@ -74,7 +74,7 @@ struct StagePlan {
 };
 
 struct Plan {
-  std::shared_ptr<Core> core;
+  std::shared_ptr<Core> core;  ///< Null once it has been started.
   PipelineOptions options;
   bool lossless = false;
   std::vector<StagePlan> stages;

@@ -12,9 +12,14 @@
 
 // The untyped core of spawning.
 
+namespace baton {
+class Node;
+}  // namespace baton
+
 namespace baton::detail {
 
 class Core;
+struct Messaging;
 
 using MakeBehavior = FunctionRef<Result<std::unique_ptr<Behavior>>()>;
 
@@ -23,8 +28,9 @@ template <class A>
 concept InternalActor = A::kIsInternal;
 
 /// What `make` throws becomes an error.
-Result<StrongRefPtr> spawn_here(Core& core, const SpawnOptions& options, const std::type_info& type,
-                          MakeBehavior make, bool is_internal = false);
+Result<StrongRefPtr> spawn_here(const Node& node, const SpawnOptions& options,
+                                const std::type_info& type, MakeBehavior make,
+                                bool is_internal = false);
 
 /// An actor to be constructed in a new process.
 struct SpawnSpec {
@@ -34,8 +40,8 @@ struct SpawnSpec {
   bool is_internal = false;
 };
 
-Result<StrongRefPtr> spawn_there(Core& core, const SpawnOptions& options, const SpawnSpec& spec,
-                           FunctionRef<void(Writer)> write_arguments);
+Result<StrongRefPtr> spawn_there(const Node& node, const SpawnOptions& options,
+                                 const SpawnSpec& spec, FunctionRef<void(Writer)> write_arguments);
 
 /// A type that a program can be asked to host.
 struct Hosted {

@@ -1,0 +1,128 @@
+#include "actors/src/wire/session.hpp"
+
+#include "actors/src/runtime/runtime.hpp"
+#include "actors/src/runtime/this_thread.hpp"
+#include "actors/src/wire/wire_envelope.hpp"
+
+namespace baton::detail {
+
+Session::Session(Runtime& runtime, bool is_on_this_host)
+    : runtime_(runtime.shared_from_this()),
+      is_on_this_host_(is_on_this_host),
+      deadlines_(runtime.timers(), is_on_this_host) {}
+
+Result<void> Session::dispatch(std::unique_ptr<WireEnvelope> envelope) {
+  InFrame& in = envelope->frame();
+  const auto& frame = in.root();
+  switch (frame.which()) {
+    case schema::Frame::MESSAGE: {
+      const auto message = frame.getMessage();
+      envelope->set_type(message.getType());
+      envelope->sender = message.getSender();
+      if (const auto request = message.getRequest())
+        envelope->responder = responder_for(request, deadlines_.read(in));
+      return on_message(std::move(envelope));
+    }
+    case schema::Frame::REPLY: {
+      const auto request = frame.getReply().getRequest();
+      envelope->read_failure();
+      return on_reply(request, std::move(envelope));
+    }
+    case schema::Frame::FAILURE:
+      return complete(frame.getFailure().getRequest(), read_error(frame.getFailure()));
+    case schema::Frame::SHORTEN:
+      deadlines_.shorten(in);
+      return {};
+    case schema::Frame::ORDER: {
+      auto command = BATON_TRY(read_command(in, is_on_this_host_));
+      if (const auto request = frame.getOrder().getRequest())
+        command.responder = responder_for(request);
+      return on_order(frame.getOrder().getActor(), std::move(command));
+    }
+    case schema::Frame::DOWN:
+      on_down(frame.getDown().getActor(), read_reason(frame.getDown().getReason()));
+      return {};
+    default:
+      return on_other(in);
+  }
+}
+
+Responder Session::responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline) {
+  ++open_asks_;
+  return Responder(shared_from_this(), request, std::move(deadline));
+}
+
+void Session::answer(std::uint64_t request, EnvelopeOffer reply) {
+  if (generation_.inherited()) return;
+  --open_asks_;
+  if (reply->failure && is_closed()) return send_failure(request, *reply->failure);
+  if (const auto sent = send_reply(request, reply); sent.is_err())
+    send_failure(request, sent.error().context("cannot reply"));
+}
+
+void Session::fail(std::uint64_t request, Error error) {
+  --open_asks_;
+  send_failure(request, std::move(error));
+}
+
+void Session::send_failure(std::uint64_t request, Error error) {
+  if (is_closed()) return runtime_->unread_failures().report_asker_gone(error);
+  post_frame([request, why = std::move(error)](OutFrame& frame) {
+    auto failure = frame.root().initFailure();
+    failure.setRequest(request);
+    write_error(failure, why);
+  });
+}
+
+WireDeadlines::Stated Session::write_deadline(OutFrame& message, const AskDeadline* deadline) {
+  if (deadline == nullptr) return {};
+  const auto stated = deadlines_.state(*deadline);
+  deadlines_.add_to(message, stated);
+  return stated;
+}
+
+void Session::pass_on_shortenings(AskDeadline* deadline, WireDeadlines::Stated stated) {
+  if (stated.number == 0) return;
+  deadline->on_shortened(stated.time, [weak = weak_from_this(), stated](Deadline time) {
+    const auto self = weak.lock();
+    if (!self) return;
+    self->post_frame([&deadlines = self->deadlines_, time, stated](OutFrame& frame) {
+      deadlines.write_news(frame, {time, stated.number});
+    });
+  });
+}
+
+std::uint64_t Session::next_request() const noexcept {
+  const std::uint64_t index = free_requests_.empty() ? requests_.size() : free_requests_.back();
+  return (2 * (index + 1)) + (this_thread.worker_of != nullptr ? 1 : 0);
+}
+
+void Session::add_request(Request request) {
+  if (free_requests_.empty()) return requests_.push_back(std::move(request));
+  requests_[free_requests_.back()] = std::move(request);
+  free_requests_.pop_back();
+}
+
+Session::Request* Session::find_request(std::uint64_t request) noexcept {
+  const auto index = (request / 2) - 1;
+  return index < requests_.size() && requests_[index].responder ? &requests_[index] : nullptr;
+}
+
+Result<void> Session::complete(std::uint64_t request, Result<EnvelopePtr> reply) {
+  std::unique_lock lock(mutex_);
+  Request* const found = find_request(request);
+  if (found == nullptr) return malformed("a reply answers no request");
+  free_requests_.push_back(static_cast<std::uint32_t>(found - requests_.data()));
+  Request asked = std::move(*found);
+  lock.unlock();
+  reply.is_ok() ? asked.responder.answer(*reply) : asked.responder.fail(std::move(reply).error());
+  if (asked.to) on_completed(*asked.to);
+  return {};
+}
+
+std::vector<Session::Request> Session::take_requests() {
+  free_requests_.clear();
+  return std::exchange(requests_, {});
+}
+
+}  // namespace baton::detail

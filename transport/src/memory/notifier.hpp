@@ -1,0 +1,51 @@
+#pragma once
+
+#include <memory>
+#include <mutex>
+#include <vector>
+#include "transport/src/memory/node_futex.hpp"
+
+namespace baton::detail {
+
+/// Something that waits without a thread. `wake` is called once for each time that it was added.
+class Waker {
+ public:
+  virtual ~Waker() = default;
+  virtual void wake() = 0;
+};
+
+/// All who wait for one thing to change: threads that sleep on their node's futex, and wakers. A
+/// waiter first subscribes or is added, and then checks once more. All of it is thread-safe.
+class Notifier {
+ public:
+  Notifier() = default;
+  Notifier(const Notifier&) = delete;
+  Notifier& operator=(const Notifier&) = delete;
+  ~Notifier() { const std::unique_ptr<Wakers> owned(wakers_); }
+
+  /// For a thread, after it has made a `NodeFutex::Sleeper`.
+  void subscribe(NodeFutex::Mask bit) noexcept { sleeping_ |= bit; }
+  /// Keeps `waker`, once, until the next `notify`.
+  void add(std::shared_ptr<Waker> waker);
+
+  /// Call after the change, which must be sequentially consistent or under the checker's lock. The
+  /// wakers run on the calling thread.
+  void notify(NodeFutex& futex) {
+    if (sleeping_.load() != 0) futex.wake_all(sleeping_.exchange(0));
+    if (has_wakers_) wake_wakers();
+  }
+
+ private:
+  struct Wakers {
+    std::mutex mutex;
+    std::vector<std::shared_ptr<Waker>> all;
+  };
+
+  void wake_wakers();
+
+  std::atomic<NodeFutex::Mask> sleeping_{0};
+  std::atomic<bool> has_wakers_{false};
+  std::atomic<Wakers*> wakers_{nullptr};  // Made for the first: each ask has a notifier.
+};
+
+}  // namespace baton::detail
