@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
-# Searches every history of the ledger model with spin. A search whose name begins with `claims` is
-# one of claims.pml.
+# Searches every history of a model with spin. A search whose name begins with `claims` is one of
+# claims.pml, one that begins with `waking` of waking.pml, and any other of ledger.pml.
 #
 #   search.sh SEARCH                 passes if no property breaks, or else prints the history
 #   search.sh SEARCH RULE            the same without RULE, which shows why the rule is there
@@ -38,21 +38,61 @@ declare -Ar large=(
   [claims_back]="0,1,2    1,2,1    1      0       4     1     0    0         0      1"
 )
 
-model=ledger.pml
-[[ $search != claims* ]] || model=claims.pml
-size=${small[$search]:?is not a search} optimize=-O0 table_bits=19
-if [[ ${BATON_SOAK:-} == 1 && -z $rule ]]; then
-  size=${large[$search]} optimize=-O2 table_bits=24
-fi
-read -r lenders holders blocks journal sends kills cuts shortages reuses shutdowns <<<"$size"
-accounts=$(tr , '\n' <<<"$holders" | wc -l)
-last_process=$(tr , '\n' <<<"$holders" | sort -n | tail -n 1)
-defines=(
-  "-DLENDERS=$lenders" "-DHOLDERS=$holders" "-DSEATS=$accounts" "-DPROCESSES=$((last_process + 1))"
-  "-DBLOCKS=$blocks" "-DJOURNAL=$journal" "-DSENDS=$sends" "-DKILLS=$kills" "-DCUTS=$cuts"
-  "-DSHORTAGES=$shortages" "-DREUSES=$reuses" "-DSHUTDOWNS=$shutdowns"
-  "-DWITHOUT=${rule:-0}" ${expected:+"-DONLY=$expected"}
+#                     workers callers bystanders readers links new frames jobs kills alerts spurious
+declare -Ar small_waking=(
+  [waking_worker]="   1       0       0          0       1     0   2      0    0     0      0"
+  [waking_caller]="   0       1       0          0       1     0   2      0    0     0      0"
+  [waking_jobs]="     2       0       0          0       0     0   0      2    0     0      0"
+  [waking_both]="     1       1       0          0       1     0   1      0    0     0      0"
+  [waking_spurious]=" 1       0       0          0       1     0   1      0    0     0      1"
+  [waking_links]="    0       0       1          0       2     0   2      0    0     0      0"
+  [waking_kill]="     0       1       0          0       1     1   1      0    1     0      0"
+  [waking_alerts]="   0       1       0          1       0     0   0      0    0     2      1"
 )
+declare -Ar large_waking=(
+  [waking_worker]="   1       0       0          0       1     0   2      1    0     0      0"
+  [waking_caller]="   0       2       0          0       1     0   2      0    0     0      0"
+  [waking_jobs]="     2       0       0          0       0     0   0      4    0     0      1"
+  [waking_both]="     1       1       0          0       1     0   1      0    0     0      1"
+  [waking_spurious]=" 2       0       0          0       1     0   1      0    0     0      1"
+  [waking_links]="    1       0       0          0       2     0   2      0    0     0      0"
+  [waking_kill]="     1       0       0          0       1     1   2      0    1     0      0"
+  [waking_alerts]="   0       1       1          1       0     0   0      1    0     2      1"
+)
+
+is_large=false flags=(-O0) table_bits=19
+if [[ ${BATON_SOAK:-} == 1 && -z $rule ]]; then
+  is_large=true flags=(-O2) table_bits=24
+fi
+
+if [[ $search == waking* ]]; then
+  model=waking.pml size=${small_waking[$search]:?is not a search}
+  if $is_large; then
+    size=${large_waking[$search]} flags=(-O1)
+  else
+    flags+=(-DNOCOMP) table_bits=21 # Faster, for more memory.
+  fi
+  flags+=(-DP_REVERSE) # It tries stopping the traffic first, and so finds a lost wake-up sooner.
+  read -r workers callers bystanders readers links new frames jobs kills alerts spurious <<<"$size"
+  defines=(
+    "-DWORKERS=$workers" "-DCALLERS=$callers" "-DBYSTANDERS=$bystanders" "-DREADERS=$readers"
+    "-DLINKS=$links" "-DNEW_LINKS=$new" "-DFRAMES=$frames" "-DJOBS=$jobs" "-DKILLS=$kills"
+    "-DALERTS=$alerts" "-DSPURIOUS=$spurious"
+  )
+else
+  model=ledger.pml size=${small[$search]:?is not a search}
+  [[ $search != claims* ]] || model=claims.pml
+  ! $is_large || size=${large[$search]}
+  read -r lenders holders blocks journal sends kills cuts shortages reuses shutdowns <<<"$size"
+  seats=$(tr , '\n' <<<"$holders" | wc -l)
+  last_process=$(tr , '\n' <<<"$holders" | sort -n | tail -n 1)
+  defines=(
+    "-DLENDERS=$lenders" "-DHOLDERS=$holders" "-DSEATS=$seats" "-DPROCESSES=$((last_process + 1))"
+    "-DBLOCKS=$blocks" "-DJOURNAL=$journal" "-DSENDS=$sends" "-DKILLS=$kills" "-DCUTS=$cuts"
+    "-DSHORTAGES=$shortages" "-DREUSES=$reuses" "-DSHUTDOWNS=$shutdowns"
+  )
+fi
+defines+=("-DWITHOUT=${rule:-0}" ${expected:+"-DONLY=$expected"})
 
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
@@ -60,7 +100,7 @@ cp "$(dirname "$0")"/*.pml "$scratch"
 cd "$scratch"
 
 spin "${defines[@]}" -a "$model"
-gcc "$optimize" -w -DSAFETY -DNOREDUCE -DNOFAIR -o pan pan.c
+gcc "${flags[@]}" -w -DSAFETY -DNOREDUCE -DNOFAIR -o pan pan.c
 # -E: every process ends up waiting, which is no error; `check_settled` judges that state.
 ./pan -E -n "-w$table_bits" | tee report
 
