@@ -15,6 +15,16 @@ macro(baton_find packages name)
   endif()
 endmacro()
 
+# The same for a library that has no CMake package. It gives the target PkgConfig::MODULE.
+macro(baton_find_by_pkg_config package module)
+  find_package(PkgConfig QUIET)
+  pkg_check_modules(${module} QUIET IMPORTED_TARGET ${module})
+  if(NOT ${module}_FOUND)
+    list(APPEND baton_missing ${module})
+    string(APPEND baton_missing_packages " pkg-config ${package}")
+  endif()
+endmacro()
+
 baton_find(libcaf-dev CAF 0.17.6...<0.18)
 baton_find(libdlpack-dev dlpack)
 baton_find(libexpected-dev tl-expected)
@@ -30,6 +40,9 @@ if(BATON_WITH_GLOO)
 endif()
 if(BATON_BUILD_CLI OR BATON_BUILD_BENCH)
   baton_find(libcli11-dev CLI11)
+endif()
+if(BATON_BUILD_TESTING_LIBRARY OR BATON_BUILD_TESTS)
+  baton_find_by_pkg_config(libdw-dev libdw)
 endif()
 
 # Debian's package probes for libatomic in a way that only a C compiler passes.

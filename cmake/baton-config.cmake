@@ -25,7 +25,9 @@ endif()
 if("testing" IN_LIST baton_FIND_COMPONENTS
    AND EXISTS "${CMAKE_CURRENT_LIST_DIR}/baton-testing-targets.cmake")
   find_package(GTest QUIET)
-  if(GTest_FOUND)
+  find_package(PkgConfig QUIET)
+  pkg_check_modules(libdw QUIET IMPORTED_TARGET libdw)
+  if(GTest_FOUND AND libdw_FOUND)
     include("${CMAKE_CURRENT_LIST_DIR}/baton-testing-targets.cmake")
     set(baton_testing_FOUND TRUE)
   endif()
@@ -36,6 +38,6 @@ foreach(baton_component IN LISTS baton_FIND_COMPONENTS)
     set(baton_FOUND FALSE)
     string(CONCAT baton_NOT_FOUND_MESSAGE
       "The component '${baton_component}' is missing. The only one is 'testing', which needs "
-      "GoogleTest, and Baton built with -DBATON_BUILD_TESTING_LIBRARY=ON.")
+      "GoogleTest, pkg-config, libdw, and Baton built with -DBATON_BUILD_TESTING_LIBRARY=ON.")
   endif()
 endforeach()

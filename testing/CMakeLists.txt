@@ -3,11 +3,11 @@ baton_add_library(testing
   src/crew.cpp
   src/line.cpp
   src/manual_node.cpp
-  src/modules.cpp
+  src/code_address.cpp
   src/ranks.cpp
   src/resources.cpp
   src/serve_rank.cpp
   src/stacks.cpp
   src/switchboard.cpp
   src/testing.cpp)
-target_link_libraries(baton_testing PUBLIC baton::actors GTest::gtest)
+target_link_libraries(baton_testing PUBLIC baton::actors GTest::gtest PRIVATE PkgConfig::libdw)

@@ -9,7 +9,7 @@
 
 #include "testing/src/checked_node.hpp"
 #include "testing/src/crew.hpp"
-#include "testing/src/modules.hpp"
+#include "testing/src/code_address.hpp"
 #include "testing/src/stacks.hpp"
 #include "testing/src/switchboard.hpp"
 

@@ -17,7 +17,7 @@
 #include "baton/detail/parse_number.hpp"
 #include "baton/testing.hpp"
 #include "testing/src/checked_node.hpp"
-#include "testing/src/modules.hpp"
+#include "testing/src/code_address.hpp"
 #include "testing/src/stacks.hpp"
 #include "testing/src/switchboard.hpp"
 

@@ -1,5 +1,7 @@
 #include "testing/src/stacks.hpp"
 
+#include <cxxabi.h>
+#include <elfutils/libdwfl.h>
 #include <execinfo.h>
 #include <fmt/core.h>
 #include <unistd.h>
@@ -7,14 +9,17 @@
 #include <algorithm>
 #include <array>
 #include <atomic>
+#include <cerrno>
 #include <csignal>
+#include <cstdlib>
+#include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
 #include "baton/detail/text.hpp"
 #include "baton/testing.hpp"
-#include "testing/src/modules.hpp"
+#include "testing/src/code_address.hpp"
 #include "testing/src/resources.hpp"
 
 namespace baton::detail {
@@ -26,6 +31,7 @@ constexpr int kMaxFrames = 64;
 /// The handler's, and the one by which the kernel returns from it.
 constexpr int kHandlerFrames = 2;
 constexpr std::chrono::seconds kTimeToAnswer{2};
+constexpr std::size_t kMaxNameBytes = 200;
 
 using Frames = std::vector<void*>;
 
@@ -102,17 +108,43 @@ std::vector<Stack> distinct_stacks() {
   return stacks;
 }
 
+std::string demangled(const std::string& name) {
+  if (!name.starts_with("_Z")) return name;
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  return plain ? plain.get() : name;
+}
+
+/// "function (module+0x1f00)". The function is "??" if the module has been stripped.
+std::string describe_code(Dwfl* modules, const void* code) {
+  const auto address = CodeAddress::of(code);
+  if (!address) return fmt::format("?? ({})", code);
+  const auto number = reinterpret_cast<Dwarf_Addr>(code);
+  const char* symbol = ::dwfl_module_addrname(::dwfl_addrmodule(modules, number), number);
+  auto name = symbol == nullptr ? "??" : demangled(symbol);
+  if (name.size() > kMaxNameBytes) name.replace(kMaxNameBytes, std::string::npos, "...");
+  const auto file = address->module.substr(address->module.rfind('/') + 1);
+  return fmt::format("{} ({}+{:#x})", name, file.empty() ? program_invocation_short_name : file,
+                     address->offset);
+}
+
 }  // namespace
 
 std::string stacks_of_other_threads() {
-  Symbols symbols;
+  // These read only local files, where `dwfl_standard_find_debuginfo` may ask a server.
+  const Dwfl_Callbacks finders{.find_elf = ::dwfl_linux_proc_find_elf,
+                               .find_debuginfo = ::dwfl_build_id_find_debuginfo};
+  const std::unique_ptr<Dwfl, void (*)(Dwfl*)> modules(::dwfl_begin(&finders), ::dwfl_end);
+  ::dwfl_linux_proc_report(modules.get(), ::getpid());
+  ::dwfl_report_end(modules.get(), nullptr, nullptr);
+
   std::string text;
   for (const auto& [frames, threads] : distinct_stacks()) {
     text += fmt::format("\n  thread {}:{}", threads, frames.empty() ? " does not answer" : "");
     for (std::size_t index = 0; index < frames.size(); ++index) {
       // A return address may be just past the end of the function that made the call.
       const char* code = static_cast<const char*>(frames[index]) - (index == 0 ? 0 : 1);
-      text += fmt::format("\n    #{} {}", index, symbols.describe(code));
+      text += fmt::format("\n    #{} {}", index, describe_code(modules.get(), code));
     }
   }
   return text;
