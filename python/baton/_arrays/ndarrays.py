@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from baton import _core
 from baton._arrays.libraries import BYTE, DTYPE_NAMES, HOST, derives_from
-from baton._arrays.pickling import set_attributes
+from baton._arrays.rebuilders import set_attributes
 from baton._arrays.record_state import PICKLING_METHODS
 from baton._errors import TypeMismatchError
 

@@ -109,6 +109,10 @@ def share(value: T, *, timeout: float | None = None) -> T:
     return value
 
 
+def _is_shared_by_torch(array: Any) -> bool:
+    return is_tensor(array) and library("torch_files").stays_shared(array.untyped_storage())
+
+
 def _rights_to_move(array: Any) -> int | None:
     """Those of its block, if it is in one. Raises if `array` cannot be given away."""
     views = _library_of(array)
@@ -117,8 +121,7 @@ def _rights_to_move(array: Any) -> int | None:
         raise InvalidArgumentError("the array has already been given away with baton.move")
     rights = None if block is None else block.rights
     del block  # It would count as a view.
-    is_in_file = rights is None and is_tensor(array) and views.stays_shared(array)
-    if rights == Rights.SHARED or is_in_file:
+    if rights == Rights.SHARED or (rights is None and _is_shared_by_torch(array)):
         raise InvalidArgumentError("a shared array cannot be given away: send it as it is")
     if rights != Rights.FROZEN and not _is_alone(views, array):
         raise InvalidArgumentError(

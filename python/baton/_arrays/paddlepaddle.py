@@ -20,7 +20,7 @@ from paddle.base.framework import EagerParamBase
 from baton import _core
 from baton._arrays import frameworks
 from baton._arrays.libraries import DTYPE_NAMES, Rights, is_paddle
-from baton._arrays.pickling import set_attributes
+from baton._arrays.rebuilders import set_attributes
 from baton._errors import MalformedError, NonLeafError
 
 Shape = tuple[int, ...]

@@ -8,19 +8,11 @@ from baton import _by_value, _core, _main_module
 from baton._arrays import forms
 from baton._arrays.libraries import derives_from, is_ndarray, is_paddle, is_tensor, library
 from baton._arrays.ownership import Claim, Moved
+from baton._arrays.rebuilders import itself
 
 
 def _carried(index: int) -> object:
     raise pickle.UnpicklingError(f"array or ref {index} of this pickle travels beside it")
-
-
-def itself(value: object) -> object:
-    return value
-
-
-def set_attributes(value: object, attributes: dict[str, Any]) -> None:
-    if attributes:
-        vars(value).update(attributes)
 
 
 class _Pickler(pickle.Pickler):

@@ -8,9 +8,9 @@ import torch as torch
 from torch import Tensor, UntypedStorage
 
 from baton import _core
-from baton._arrays import torch_files, torch_version
+from baton._arrays import torch_version
 from baton._arrays.libraries import DTYPE_NAMES, HOST, Rights
-from baton._arrays.pickling import itself, set_attributes
+from baton._arrays.rebuilders import itself, set_attributes
 from baton._errors import InvalidArgumentError, NonLeafError, TypeMismatchError
 
 torch_version.check(torch.__version__)
@@ -108,11 +108,6 @@ def in_pool(storage: UntypedStorage) -> bool:
     """Whether `storage` is a shared block."""
     block = _find(storage)
     return block is not None and block.rights == Rights.SHARED
-
-
-def stays_shared(tensor: Tensor) -> bool:
-    """Whether PyTorch shares it by its own means, and a receiver would share it too."""
-    return torch_files.stays_shared(tensor.untyped_storage())
 
 
 def block_of(tensor: Tensor) -> _core.View | None:

@@ -20,6 +20,7 @@ from multiprocessing import (
 from baton._arrays.after_import import after_import
 from baton._errors import InvalidArgumentError
 from baton.multiprocessing import _paddle, _torch
+from baton.multiprocessing import pool as pool
 from baton.multiprocessing._context import DEFAULT as _DEFAULT
 from baton.multiprocessing._locks import PoisonedError
 from baton.multiprocessing._process import Process

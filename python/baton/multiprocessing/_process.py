@@ -82,6 +82,9 @@ class ForkServerProcess(_Tied, context.ForkServerProcess):
     pass
 
 
+BY_METHOD = {"fork": ForkProcess, "spawn": SpawnProcess, "forkserver": ForkServerProcess}
+
+
 @atexit.register
 def _wait_for_children() -> None:
     """Does so before the node shuts down, because their queues live in it."""

@@ -7,13 +7,13 @@ import signal
 import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
-from multiprocessing import connection
+from multiprocessing import connection, get_context
 from multiprocessing.process import BaseProcess
 from queue import Empty
 from typing import Any
 
 from baton._errors import ClosedError
-from baton.multiprocessing import _context, _ending
+from baton.multiprocessing import _ending, _process
 from baton.multiprocessing.queue import Queue
 
 __all__ = [
@@ -155,10 +155,10 @@ def start_processes(
 
     With `join`, waits for them all and raises as `ProcessContext.join` does.
     """
-    context = _context.DEFAULT.get_context(start_method)
+    process_class = _process.BY_METHOD[get_context(start_method).get_start_method()]
     tracebacks: Queue[tuple[int, str]] = Queue()
     processes = [
-        context.Process(target=_run, args=(fn, index, args, tracebacks), daemon=daemon)
+        process_class(target=_run, args=(fn, index, args, tracebacks), daemon=daemon)
         for index in range(nprocs)
     ]
     for process in processes:
