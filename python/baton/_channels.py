@@ -12,8 +12,8 @@ from typing import Any, Generic, Literal, TypeVar
 
 from baton import _core
 from baton._arguments import count_of, number_of
+from baton._async_waits import until_encoded, until_readable, until_sent
 from baton._children import pickles
-from baton._doorbell import until_encoded, until_readable, until_sent
 from baton._errors import ClosedError, CutOffError, WouldBlockError, summary_of
 from baton._references import ITEM, Closing, Reference
 

@@ -11,7 +11,7 @@ from typing import Any
 from baton import _core
 from baton._actor import handlers_of, wire_name
 from baton._arguments import deadline_after, os_bytes_of, text_of
-from baton._doorbell import until_returned
+from baton._async_waits import until_returned
 from baton._errors import ClosedError, TimedOutError
 from baton._references import Closing
 from baton._refs import ActorRef, pin_of

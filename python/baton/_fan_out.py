@@ -8,8 +8,8 @@ from typing import Any, Generic, TypeVar
 
 from baton import _core
 from baton._arguments import count_of, deadline_after
+from baton._async_waits import until_done
 from baton._channels import AnySender, Stream
-from baton._doorbell import until_done
 from baton._errors import LaggedError, TimedOutError, WouldBlockError
 from baton._future import Future
 from baton._references import Reference

@@ -8,7 +8,7 @@ from collections.abc import Generator
 from typing import Any, Generic, NoReturn, TypeVar
 
 from baton import _by_value, _core
-from baton._doorbell import until_ready
+from baton._async_waits import until_ready
 from baton._errors import RemoteTraceback, TypeMismatchError, from_native, to_native
 
 T = TypeVar("T")

@@ -13,7 +13,7 @@ from typing import Any, Literal, NamedTuple
 from baton import _core
 from baton._arguments import count_of, deadline_after
 from baton._arrays import Record
-from baton._doorbell import until_ready
+from baton._async_waits import until_ready
 from baton._down import Down
 from baton._errors import ClosedError, Error, InvalidArgumentError, TimedOutError, TypeMismatchError
 from baton._exit import is_failure

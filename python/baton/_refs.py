@@ -6,7 +6,7 @@ from typing import Any, Generic, TypeVar
 
 from baton import _core
 from baton._actor import check_method, wire_name
-from baton._doorbell import until_encoded, until_sent
+from baton._async_waits import until_encoded, until_sent
 from baton._down import ActorId, Down, Reason
 from baton._errors import TimedOutError, TypeMismatchError
 from baton._future import Future

@@ -19,7 +19,7 @@ from baton._arguments import (
     text_of,
 )
 from baton._arrays import message
-from baton._doorbell import until_pool_has_room, until_ready
+from baton._async_waits import until_pool_has_room, until_ready
 from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._references import Reference
 

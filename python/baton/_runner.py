@@ -12,8 +12,8 @@ from typing import TYPE_CHECKING, Any, Final
 
 from baton import _channels, _core
 from baton._actor import Actor, Undelivered, check_method, handlers_of
+from baton._async_waits import let_waits_be_cut
 from baton._batching import batched_methods
-from baton._doorbell import let_waits_be_cut
 from baton._down import ActorId, Down, Reason, Stalled
 from baton._dropped_senders import DroppedSenders, SendersInCycles
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of

@@ -13,7 +13,7 @@ from baton import _by_value, _core, _main_module
 from baton._actor import Actor, handlers_of
 from baton._arguments import os_bytes_of, text_of
 from baton._arrays import Moved
-from baton._doorbell import until_returned
+from baton._async_waits import until_returned
 from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._options import SpawnOptions, check_keywords, checked, native_options
 from baton._refs import ActorRef

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 
 from baton import _core
 from baton._arguments import count_of, deadline_after
-from baton._doorbell import listed_wait
+from baton._async_waits import listed_wait
 from baton._errors import TypeMismatchError
 from baton._future import Future
 

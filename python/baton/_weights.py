@@ -13,8 +13,8 @@ from baton import _core
 from baton._arguments import count_of, counts_in, device_index, text_of
 from baton._arrays import message
 from baton._arrays.libraries import is_ndarray, is_tensor, library
+from baton._async_waits import until_done
 from baton._children import pickles
-from baton._doorbell import until_done
 from baton._errors import (
     ClosedError,
     InvalidArgumentError,
@@ -80,7 +80,7 @@ def _named_arrays(state: Any) -> dict[str, Any]:
     ndarrays = {
         id(array): array for array in named.values() if is_ndarray(array)
     }  # Tied ones once.
-    dense = {key: library("stand_ins").dense(array) for key, array in ndarrays.items()}
+    dense = {key: library("conversions").dense(array) for key, array in ndarrays.items()}
     return {name: dense.get(id(array), array) for name, array in named.items()}
 
 

@@ -148,5 +148,5 @@ def test_terminate_does_not_wait_for_a_task_that_waits_for_room():
     with FORK.Pool(1) as pool:
         filler = baton.share(np.zeros(12 << 20, np.uint8))
         pool.apply_async(len, (np.zeros(8 << 20, np.uint8),))
-        eventually(lambda: pool._crew._is_sending)
+        eventually(lambda: pool._workers._is_sending)
     del filler

@@ -32,7 +32,7 @@ STAND_IN = 5  # the array's form, and the NumPy array that is sent for it.
 Parts = tuple[int, Any, Any]
 # For one message, the labels that hold a definition, since that changes from one to the next.
 Labels = dict[type, str | None]
-Dismantler = Callable[[Any, Labels], Parts | None]
+Encoder = Callable[[Any, Labels], Parts | None]
 
 _CLASS = "#class:"  # Then its path, and perhaps a space and its definition.
 _UNSET = "#unset:"  # Then the names of fields.
@@ -48,7 +48,7 @@ def take_apart(value: Any, share_torch: bool, labels: Labels) -> Parts | None:
     """None for what has to be pickled."""
     cls: Any = type(value)
     if not has_reducer(cls, share_torch):
-        return _dismantler(cls)(value, labels)
+        return _encoder_of(cls)(value, labels)
     is_ready = is_paddle(cls) and library("paddlepaddle").can_be_queued(value)
     return _paddle(value, labels) if is_ready else None
 
@@ -62,17 +62,17 @@ def has_reducer(cls: type, share_torch: bool) -> bool:
 
 def reduce_foreign(value: Any, carry: Callable[[Any], Any]) -> Any:
     """How to pickle another library's array so that it travels as one. Else `NotImplemented`."""
-    dismantler = _dismantler(type(value))  # type: ignore[arg-type]
-    parts = dismantler(value, {}) if dismantler in (_foreign_array, _jax_array) else None
+    encoder = _encoder_of(type(value))  # type: ignore[arg-type]
+    parts = encoder(value, {}) if encoder in (_foreign_array, _jax_array) else None
     if parts is not None:
         return carry(value)
-    if dismantler is _jax_array and library("jax_arrays").has_numbers(value):
+    if encoder is _jax_array and library("jax_arrays").has_numbers(value):
         return library("jax_arrays").reduce(value)
     return NotImplemented
 
 
 @functools.lru_cache(maxsize=1024)
-def _dismantler(cls: type) -> Dismantler:
+def _encoder_of(cls: type) -> Encoder:
     if cls in _OWN:
         return _OWN[cls]
     if derives_from(cls, "numpy", "generic"):
@@ -157,10 +157,10 @@ def _type_name(dtype: str) -> str:
 
 
 def _ndarray(array: Any, _labels: Labels) -> Parts | None:
-    stand_ins = library("stand_ins")
-    if not stand_ins.is_of_ml_dtypes(array.dtype):
+    conversions = library("conversions")
+    if not conversions.is_of_ml_dtypes(array.dtype):
         return None
-    return STAND_IN, _ML_DTYPES, stand_ins.bits_of(array)
+    return STAND_IN, _ML_DTYPES, conversions.bits_of(array)
 
 
 def _sparse(tensor: Any, _labels: Labels) -> Parts | None:
@@ -177,7 +177,7 @@ def _jax_array(array: Any, labels: Labels) -> Parts | None:
         return None
     if not jax_arrays.is_on_host(array):
         return _foreign_array(array, labels) if jax_arrays.suits_dlpack(array) else None
-    bits = library("stand_ins").bits_of(sys.modules["numpy"].asarray(array))
+    bits = library("conversions").bits_of(sys.modules["numpy"].asarray(array))
     return None if bits is None else (STAND_IN, _WEAK_JAX if array.weak_type else _JAX, bits)
 
 
@@ -191,7 +191,7 @@ def _foreign_array(array: Any, _labels: Labels) -> Parts | None:
     return None if exported is None else (CAPSULE, _DLPACK + exported[0], exported[1])
 
 
-_OWN: dict[type, Dismantler] = {
+_OWN: dict[type, Encoder] = {
     Record: lambda record, _: (RECORD, record._name, vars(record)),
     Variant: lambda variant, _: (VARIANT, variant.name, variant.value),
     Moved: lambda moved, _: (MOVE, Claim(moved), moved._array),
@@ -204,7 +204,7 @@ def from_stand_in(array: Any, form: str, may_import: bool) -> object:
     if form not in (_ML_DTYPES, _JAX, _WEAK_JAX):
         raise MalformedError(f"the message has an array of an unknown kind, {form!r}")
     frameworks.require("ml_dtypes" if form == _ML_DTYPES else "jax", may_import)
-    array = library("stand_ins").with_ml_dtype(array)
+    array = library("conversions").with_ml_dtype(array)
     if form == _ML_DTYPES:
         return array
     return library("jax_arrays").from_numpy(array, form == _WEAK_JAX)

@@ -20,7 +20,7 @@ from types import FrameType, MethodType
 from typing import Any
 
 from baton import _core
-from baton._children.false_starts import Start
+from baton._children.failed_starts import Start
 from baton._children.frames import variables_of
 
 # Seconds for which a pickle can be loaded once its connection is closed here, or if it has none.

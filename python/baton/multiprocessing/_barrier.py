@@ -30,7 +30,7 @@ _LOG_AFTER = 2
 _WARNING = 1
 
 
-class _Gate(Condition):
+class _BarrierCondition(Condition):
     """A barrier's condition. Its waits are short, and a holder's death breaks the barrier."""
 
     def __init__(self, condition: Condition, region: _core.Region) -> None:
@@ -99,7 +99,7 @@ class Barrier(synchronize.Barrier):
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._made_of = state
         self._parties, self._action, self._timeout, condition, region = state
-        self._cond = _Gate(condition, region)
+        self._cond = _BarrierCondition(condition, region)
         self._array = self._cond.words
         self._entered_in = 0
 

@@ -14,7 +14,7 @@ from multiprocessing.context import BaseContext
 from typing import Any
 
 from baton.multiprocessing import _barrier, _locks, _pipe, _process, _values, queue
-from baton.multiprocessing._crew import Crew
+from baton.multiprocessing._pool_workers import PoolWorkers
 
 # The stubs of the standard library promise its own classes.
 # mypy: disable-error-code="override"
@@ -171,14 +171,14 @@ class Pool(multiprocessing.pool.Pool):
             context = DEFAULT.get_context(context.get_start_method() if context else None)
         self._ctx = context
         make_process = functools.partial(self.Process, context)  # type: ignore[arg-type]
-        self._crew = Crew(make_process, (initializer, tuple(initargs), maxtasksperchild))
+        self._workers = PoolWorkers(make_process, (initializer, tuple(initargs), maxtasksperchild))
         # What the inherited methods work with.
-        self._taskqueue = self._crew.jobs
-        self._cache = self._crew.results
-        self._pool = self._crew.processes
-        self._terminate = util.Finalize(self, self._crew.terminate, exitpriority=15)
+        self._taskqueue = self._workers.jobs
+        self._cache = self._workers.results
+        self._pool = self._workers.processes
+        self._terminate = util.Finalize(self, self._workers.terminate, exitpriority=15)
         try:
-            self._crew.start(self._processes)
+            self._workers.start(self._processes)
         except BaseException:
             self._terminate()
             raise
@@ -194,4 +194,4 @@ class Pool(multiprocessing.pool.Pool):
         """Waits for the workers to exit, after `close` or `terminate`."""
         if self._state == _standard.RUN:
             raise ValueError("Pool is still running")
-        self._crew.join()
+        self._workers.join()

@@ -16,8 +16,8 @@ from types import FrameType
 
 from baton import _core, _exit
 from baton._node import log
-from baton.multiprocessing import _handlers, _lifeline
-from baton.multiprocessing._lifeline import Handling, Lifeline
+from baton.multiprocessing import _handlers, _parent_pipe
+from baton.multiprocessing._parent_pipe import Handling, ParentPipe
 
 # All in seconds. What a child gets to begin handling a signal, or to leave once it has finished.
 _GRACE = 0.8
@@ -46,16 +46,16 @@ class _Child:
 
     def __init__(
         self,
-        child: BaseProcess | Lifeline,
+        child: BaseProcess | ParentPipe,
         grace: float,
         termination: float,
         spared_after_sigterm: Handling,
     ) -> None:
-        self.process = None if isinstance(child, Lifeline) else child
-        self.lifeline = child if isinstance(child, Lifeline) else _lifeline_of(child)
+        self.process = None if isinstance(child, ParentPipe) else child
+        self.pipe = child if isinstance(child, ParentPipe) else _pipe_of(child)
         self.pid = child.pid or 0
         self.name = f'process "{child.name}" (pid {child.pid})'
-        if self.lifeline is not None and self.lifeline.has_signal_pending():
+        if self.pipe is not None and self.pipe.has_signal_pending():
             grace = max(grace, _GRACE)
         self._due = time.monotonic() + grace
         self._termination = termination
@@ -68,9 +68,7 @@ class _Child:
         return self.process is not None and self.process.is_alive()
 
     def is_alive(self) -> bool:
-        return self.seems_alive() or (
-            self.lifeline is not None and self.lifeline.is_child_running()
-        )
+        return self.seems_alive() or (self.pipe is not None and self.pipe.is_child_running())
 
     def is_spared(self) -> bool:
         handling = self._handling()
@@ -79,7 +77,7 @@ class _Child:
         return handling >= self._spared
 
     def _handling(self) -> Handling:
-        return Handling.NONE if self.lifeline is None else self.lifeline.handling()
+        return Handling.NONE if self.pipe is None else self.pipe.handling()
 
     def _limit_pending(self, now: float) -> None:
         if self._handling() is not Handling.PENDING:
@@ -107,12 +105,14 @@ class _Child:
                 os.kill(self.pid, number)
 
 
-def _lifeline_of(process: BaseProcess) -> Lifeline | None:
-    return getattr(getattr(process, "_popen", None), "lifeline", None)
+def _pipe_of(process: BaseProcess) -> ParentPipe | None:
+    return getattr(getattr(process, "_popen", None), "parent_pipe", None)
 
 
 def _kill_with_all_handling(children: list[_Child]) -> None:
-    others = [_Child(one, 0, 0, Handling.NONE) for one in _lifeline.of_children() if one.handling()]
+    others = [
+        _Child(one, 0, 0, Handling.NONE) for one in _parent_pipe.of_children() if one.handling()
+    ]
     for child in children + others:
         child.send(signal.SIGKILL)
 
@@ -203,15 +203,15 @@ def end(
 def _end_children() -> None:
     cause = failure()
     is_interrupted = isinstance(cause, KeyboardInterrupt)
-    processes = {lifeline: one for one in active_children() if (lifeline := _lifeline_of(one))}
+    processes = {pipe: one for one in active_children() if (pipe := _pipe_of(one))}
     grace = _least_grace([], is_busy=True)
     termination = _TERMINATION if cause is None else _HASTY_TERMINATION
     children = []
-    for lifeline in _lifeline.of_children():
-        process = processes.get(lifeline)
+    for pipe in _parent_pipe.of_children():
+        process = processes.get(pipe)
         if process is None or process.daemon or is_interrupted:
-            children.append(_Child(process or lifeline, grace, termination, Handling.RETURNED))
-        elif cause is not None or lifeline.handling() or lifeline.has_signal_pending():
+            children.append(_Child(process or pipe, grace, termination, Handling.RETURNED))
+        elif cause is not None or pipe.handling() or pipe.has_signal_pending():
             # The standard library would wait for it too, but in silence.
             children.append(_Child(process, math.inf, termination, Handling.RETURNED))
     _await_end(children)
@@ -227,4 +227,4 @@ def end_children_at_exit() -> None:
 def leave_after_ctrl_c() -> None:
     """For a child whose `KeyboardInterrupt` nothing has caught, while that is being handled."""
     util._run_finalizers(0)  # type: ignore[attr-defined]
-    _lifeline.show(Handling.NONE)
+    _parent_pipe.show(Handling.NONE)

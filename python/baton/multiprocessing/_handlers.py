@@ -17,8 +17,8 @@ from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
-from baton.multiprocessing import _lifeline
-from baton.multiprocessing._lifeline import Handling
+from baton.multiprocessing import _parent_pipe
+from baton.multiprocessing._parent_pipe import Handling
 
 SIGNALS = (signal.SIGINT, signal.SIGTERM)
 
@@ -30,23 +30,23 @@ _has_shown = False
 _inherited: dict[int, object] = {}
 
 
-class _Shown:
+class _ReportingHandler:
     def __init__(self, handler: Callable[[int, FrameType | None], object]) -> None:
         self.handler = handler
 
     def __call__(self, number: int, frame: FrameType | None) -> None:
         global _has_shown
         _has_shown = True
-        before = _lifeline.handling()
+        before = _parent_pipe.handling()
         if before is Handling.PENDING:
             before = Handling.NONE
-        _lifeline.show(Handling.RUNNING)
+        _parent_pipe.show(Handling.RUNNING)
         self.handler(number, frame)
-        _lifeline.show(max(before, Handling.NONE if _is_idle else Handling.RETURNED))
+        _parent_pipe.show(max(before, Handling.NONE if _is_idle else Handling.RETURNED))
 
 
 def _unwrapped(handler: Any) -> Any:
-    return handler.handler if isinstance(handler, _Shown) else handler
+    return handler.handler if isinstance(handler, _ReportingHandler) else handler
 
 
 def _is_own(number: int, handler: object) -> bool:
@@ -57,9 +57,9 @@ def _is_own(number: int, handler: object) -> bool:
 
 def _signal(number: int, handler: Any, /) -> Any:
     is_shown = number in SIGNALS and callable(handler)
-    before = _set_handler(number, _Shown(handler) if is_shown else handler)
+    before = _set_handler(number, _ReportingHandler(handler) if is_shown else handler)
     if is_shown and _is_own(number, handler):
-        _lifeline.show_when_pending(number)
+        _parent_pipe.show_when_pending(number)
     return _unwrapped(before)
 
 
@@ -82,7 +82,7 @@ def set_idle(is_idle: bool) -> None:
     _is_idle = is_idle
     if is_idle and _has_shown:
         _has_shown = False
-        _lifeline.show(Handling.NONE)
+        _parent_pipe.show(Handling.NONE)
 
 
 os.register_at_fork(after_in_child=lambda: set_idle(False))

@@ -18,9 +18,9 @@ from baton._arrays.pickling import put_together
 from baton._children import ending, pickles, unloaded
 from baton._errors import ClosedError
 from baton._references import Reference
-from baton.multiprocessing import _ending, _handlers, _lifeline, _pickling
+from baton.multiprocessing import _ending, _handlers, _parent_pipe, _pickling
 
-# A larger pickle could fill the pipe, and hold the parent up before it has tied the child.
+# A larger pickle could fill the pipe, and hold the parent up before it calls `set_child`.
 _MOST_INLINE_BYTES = 16384
 
 
@@ -29,7 +29,7 @@ def quiet_if_orphaned() -> Iterator[None]:
     try:
         yield
     except (ClosedError, ConnectionError, EOFError):
-        _lifeline.linger()
+        _parent_pipe.linger()
         raise
 
 
@@ -38,10 +38,10 @@ def _queue_ends() -> list[_core.QueueEnd]:
 
 
 class Launch:
-    def __init__(self, process: Any, lifeline: int, unblocks_sigint: bool) -> None:
+    def __init__(self, process: Any, childs_end: int, unblocks_sigint: bool) -> None:
         self._process = process
         self._name = process.name
-        self._lifeline = lifeline
+        self._childs_end = childs_end
         self._unblocks_sigint = unblocks_sigint
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -51,11 +51,11 @@ class Launch:
         senders = [sender for each in handles for sender in each._in_transit(pickles.HOLDER)]
         is_inline = not packed[1] and len(packed[0]) <= _MOST_INLINE_BYTES
         ticket = None if is_inline else unloaded.watch(_core.deposit(packed), senders)
-        lifeline = reduction.DupFd(self._lifeline)
-        return _arrive, (lifeline, self._unblocks_sigint, ticket or packed[0])
+        childs_end = reduction.DupFd(self._childs_end)
+        return _arrive, (childs_end, self._unblocks_sigint, ticket or packed[0])
 
     def _bootstrap(self, parent_sentinel: int | None = None) -> int:
-        _lifeline.hold(self._lifeline)
+        _parent_pipe.hold(self._childs_end)
         process = self._process
         run = process.run
 
@@ -83,8 +83,8 @@ class Launch:
 
 
 def _arrive(descriptor: Any, unblocks_sigint: bool, process: bytes | _core.Ticket) -> Launch:
-    lifeline = descriptor.detach()
-    _lifeline.hold(lifeline)
+    childs_end = descriptor.detach()
+    _parent_pipe.hold(childs_end)
     with quiet_if_orphaned():
         packed: Any = (process, []) if isinstance(process, bytes) else _core.collect(process)
-        return Launch(put_together(*packed), lifeline, unblocks_sigint)
+        return Launch(put_together(*packed), childs_end, unblocks_sigint)

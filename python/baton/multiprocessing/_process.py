@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from multiprocessing import context, resource_tracker, util
 from typing import Any
 
-from baton.multiprocessing import _ending, _launch, _lifeline
+from baton.multiprocessing import _ending, _launch, _parent_pipe
 
 # ruff: noqa: N802
 
@@ -30,39 +30,39 @@ def _holding_back_sigint(method: str) -> Iterator[bool]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def _release(lifeline: _lifeline.Lifeline) -> None:
+def _release(pipe: _parent_pipe.ParentPipe) -> None:
     # A fork server that SIGTERM has ended makes its children seem to have ended too.
-    if not lifeline.is_child_running():
-        lifeline.cut()
+    if not pipe.is_child_running():
+        pipe.close()
 
 
 def _start(process: Any, method: str) -> Any:
     standard: Any = multiprocessing.get_context(method)
     _ending.end_children_at_exit()
     with _holding_back_sigint(method) as unblocks_sigint:
-        lifeline = _lifeline.Lifeline(process.name)
-        launch = _launch.Launch(process, lifeline.childs_end, unblocks_sigint)
+        pipe = _parent_pipe.ParentPipe(process.name)
+        launch = _launch.Launch(process, pipe.childs_end, unblocks_sigint)
         try:
-            with lifeline.starting():
+            with pipe.starting():
                 popen = standard.Process._Popen(launch)
-            lifeline.tie(popen.pid)
+            pipe.set_child(popen.pid)
         except BaseException:
-            _release(lifeline)
+            _release(pipe)
             raise
-        popen.lifeline = lifeline
-        util.Finalize(popen, _release, (lifeline,))
+        popen.parent_pipe = pipe
+        util.Finalize(popen, _release, (pipe,))
     return popen
 
 
-class _Tied:
-    _is_tied = True  # Tells Baton's processes from the standard library's.
+class _EndsWithParent:
+    _ends_with_parent = True  # Tells Baton's processes from the standard library's.
 
     @staticmethod
     def _Popen(process_obj: Any) -> Any:
         return _start(process_obj, process_obj._start_method or multiprocessing.get_start_method())
 
 
-class Process(_Tied, context.Process):
+class Process(_EndsWithParent, context.Process):
     """A process, as the standard one, which is killed if its parent dies.
 
     PyTorch tensors among its arguments become shared, except under fork, which copies whatever was
@@ -70,15 +70,15 @@ class Process(_Tied, context.Process):
     """
 
 
-class ForkProcess(_Tied, context.ForkProcess):
+class ForkProcess(_EndsWithParent, context.ForkProcess):
     pass
 
 
-class SpawnProcess(_Tied, context.SpawnProcess):
+class SpawnProcess(_EndsWithParent, context.SpawnProcess):
     pass
 
 
-class ForkServerProcess(_Tied, context.ForkServerProcess):
+class ForkServerProcess(_EndsWithParent, context.ForkServerProcess):
     pass
 
 

@@ -44,7 +44,7 @@ def adapt(torch: Any) -> None:
 
     def new_shared(size: int, *, device: Any = "cpu") -> Any:
         # A DataLoader's batches, which go by PyTorch's means unless the worker is Baton's.
-        if hasattr(current_process(), "_is_tied"):
+        if hasattr(current_process(), "_ends_with_parent"):
             return share_memory_(storage_class(size, device=device))
         return new_by_file(size, device=device)
 

@@ -28,7 +28,7 @@ from baton import _core
 _DYING = 0.5
 
 _lock = threading.RLock()
-_open: set[Lifeline] = set()
+_open: set[ParentPipe] = set()
 _this_thread = threading.local()
 
 # This process's own end, if it is a child.
@@ -48,7 +48,7 @@ def _handling_at(childs_end: int) -> Handling:
     return Handling(fcntl.fcntl(childs_end, fcntl.F_GETFL) & Handling.RUNNING)
 
 
-class Lifeline:
+class ParentPipe:
     """The parent's side, which no forked process keeps."""
 
     def __init__(self, name: str) -> None:
@@ -71,13 +71,13 @@ class Lifeline:
         finally:
             _this_thread.starts = None
 
-    def tie(self, pid: int) -> None:
+    def set_child(self, pid: int) -> None:
         """The child does so too, so that there is no moment without it."""
         self.pid = pid
         with contextlib.suppress(ProcessLookupError):
             fcntl.fcntl(self.childs_end, fcntl.F_SETOWN, pid)
 
-    def cut(self, *, keep_childs_end: bool = False) -> None:
+    def close(self, *, keep_childs_end: bool = False) -> None:
         with _lock:
             if self not in _open:
                 return
@@ -107,13 +107,13 @@ class Lifeline:
         return {}
 
 
-def of_children() -> list[Lifeline]:
+def of_children() -> list[ParentPipe]:
     with _lock:
         return list(_open)
 
 
 def hold(childs_end: int) -> None:
-    """Ties this process, and ends it if the parent has gone already."""
+    """Has this process end with its parent, and at once if the parent has gone already."""
     global _held
     _held = childs_end
     os.set_inheritable(childs_end, False)
@@ -165,8 +165,8 @@ def _enter_forked_child() -> None:
     global _held
     _held = None
     own, _this_thread.starts = getattr(_this_thread, "starts", None), None
-    for lifeline in of_children():
-        lifeline.cut(keep_childs_end=lifeline is own)
+    for pipe in of_children():
+        pipe.close(keep_childs_end=pipe is own)
     _lock.release()
 
 

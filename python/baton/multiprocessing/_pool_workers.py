@@ -25,19 +25,19 @@ from baton.multiprocessing.spawn import _exit_of
 _standard: Any = multiprocessing.pool
 
 # After this many workers in a row have died without taking a task, the task that waits fails.
-_MOST_FALSE_STARTS = 3
+_MOST_FAILED_STARTS = 3
 
 # Seconds from SIGTERM to SIGKILL.
 _TERMINATION = 5
 
 # Seconds.
-_LOOK_EVERY = 0.1
+_POLL_INTERVAL = 0.1
 
 Packed = tuple[bytes, list[object]]
 # The job's number, the task's number in it, and the call.
 Task = tuple[int, int, Callable[..., object], Iterable[Any], dict[str, Any]]
 Job = tuple[Iterable[Task], Callable[[int], None] | None]
-# A post's index, and its task's outcome, or None when its worker has ended.
+# A slot's index, and its task's outcome, or None when its worker has ended.
 Report = tuple[int, Packed | None]
 
 
@@ -80,17 +80,17 @@ def _work(
 
 
 @dataclass
-class _Post:
+class _WorkerSlot:
     """A worker's place. Its queue outlasts the worker, so an untaken task goes to the next."""
 
     index: int
     tasks: Queue[Packed | None] = field(default_factory=Queue)
     task: tuple[int, int] | None = None
-    is_manned: bool = False
-    false_starts: int = 0
+    has_worker: bool = False
+    failed_starts: int = 0
 
 
-class Crew:
+class PoolWorkers:
     """Has no reference to its pool, so that dropping the pool can end it."""
 
     def __init__(self, make_process: Callable[..., BaseProcess], settings: tuple[Any, ...]) -> None:
@@ -100,8 +100,8 @@ class Crew:
         self._make_process = make_process
         self._settings = settings
         self._reports: Queue[Report | None] = Queue()
-        self._idle: queue.SimpleQueue[_Post | None] = queue.SimpleQueue()
-        self._posts: list[_Post] = []
+        self._idle: queue.SimpleQueue[_WorkerSlot | None] = queue.SimpleQueue()
+        self._slots: list[_WorkerSlot] = []
         self._threads: list[threading.Thread] = []
         self._lock = threading.RLock()
         # For starting workers. `terminate` cannot take the other, under which a task may wait.
@@ -111,12 +111,12 @@ class Crew:
         self._is_sending = False
 
     def start(self, count: int) -> None:
-        self._posts = [_Post(index) for index in range(count)]
-        for post in self._posts:
-            self._man(post)
-            self._idle.put(post)
-        for duty in (self._hand_out, self._take_in):
-            self._threads.append(threading.Thread(target=duty, daemon=True))
+        self._slots = [_WorkerSlot(index) for index in range(count)]
+        for slot in self._slots:
+            self._start_worker(slot)
+            self._idle.put(slot)
+        for target in (self._dispatch, self._collect):
+            self._threads.append(threading.Thread(target=target, daemon=True))
             self._threads[-1].start()
 
     def terminate(self) -> None:
@@ -124,7 +124,7 @@ class Crew:
             self._is_ending = self._is_terminated = True
         self.jobs.put(None)
         self._idle.put(None)
-        is_busy = any(post.task is not None for post in self._posts)
+        is_busy = any(slot.task is not None for slot in self._slots)
         try:
             _ending.end(self.processes, 0, _TERMINATION, is_busy=is_busy)
         finally:
@@ -135,15 +135,15 @@ class Crew:
     def join(self) -> None:
         for thread in self._threads:
             while thread is not threading.current_thread() and thread.is_alive():
-                thread.join(_LOOK_EVERY)
+                thread.join(_POLL_INTERVAL)
                 if self._is_terminated and self._is_sending:
                     break  # The task may be waiting for room that only the caller can make.
         for process in self.processes:
             process.join()
 
-    def _man(self, post: _Post) -> None:
+    def _start_worker(self, slot: _WorkerSlot) -> None:
         process = self._make_process(
-            target=_work, args=(post.index, post.tasks, self._reports, *self._settings)
+            target=_work, args=(slot.index, slot.tasks, self._reports, *self._settings)
         )
         process.daemon = True  # A class may override the property, to let workers have children.
         process.name = process.name.replace("Process", "PoolWorker")
@@ -151,9 +151,9 @@ class Crew:
             if self._is_terminated:
                 return
             process.start()
-            self.processes[post.index : post.index + 1] = [process]
-        post.is_manned = True
-        threading.Thread(target=self._watch, args=(post.index, process), daemon=True).start()
+            self.processes[slot.index : slot.index + 1] = [process]
+        slot.has_worker = True
+        threading.Thread(target=self._watch, args=(slot.index, process), daemon=True).start()
 
     def _watch(self, index: int, process: BaseProcess) -> None:
         connection.wait([process.sentinel])
@@ -162,85 +162,85 @@ class Crew:
                 _core.catch_up()  # So that this comes after the worker's last report.
                 self._reports.put((index, None))
 
-    def _hand_out(self) -> None:
+    def _dispatch(self) -> None:
         while (job := self.jobs.get()) is not None:
-            if not self._hand_out_job(*job):
+            if not self._dispatch_job(*job):
                 return
             del job
-        if all(self._idle.get() for _ in self._posts):
+        if all(self._idle.get() for _ in self._slots):
             with self._lock:
                 self._is_ending = True
-            for post in self._posts:
-                post.tasks.put(None)
+            for slot in self._slots:
+                slot.tasks.put(None)
             self._reports.put(None)
 
-    def _hand_out_job(
+    def _dispatch_job(
         self, tasks: Iterable[Task], set_length: Callable[[int], None] | None
     ) -> bool:
         """False if the pool has been terminated."""
         count = 0
         for job, number, *call in tasks:
             count += 1
-            if (post := self._idle.get()) is None:
+            if (slot := self._idle.get()) is None:
                 return False
             self._is_sending = True
             try:
-                self._assign(post, (job, number), _pickling.pack(call))
+                self._assign(slot, (job, number), _pickling.pack(call))
                 self._is_sending = False
             except Exception as error:
                 self._is_sending = False
-                self._settle(post, (job, number), (False, error))
+                self._settle(slot, (job, number), (False, error))
         if set_length is not None:
             set_length(count)
         return True
 
-    def _assign(self, post: _Post, task: tuple[int, int], call: Packed) -> None:
+    def _assign(self, slot: _WorkerSlot, task: tuple[int, int], call: Packed) -> None:
         with self._lock:
             if self._is_ending:
                 return
-            if not post.is_manned:
-                self._man(post)
-            post.task = task
-            post.tasks.put(call)
+            if not slot.has_worker:
+                self._start_worker(slot)
+            slot.task = task
+            slot.tasks.put(call)
 
-    def _take_in(self) -> None:
+    def _collect(self) -> None:
         for index, packed in iter(self._reports.get, None):
-            post = self._posts[index]
+            slot = self._slots[index]
             if packed is None:
-                if (error := self._replace(post)) is not None:
-                    self._settle(post, post.task, (False, error))
+                if (error := self._replace(slot)) is not None:
+                    self._settle(slot, slot.task, (False, error))
             else:
-                post.false_starts = 0
-                self._settle(post, post.task, _unpacked(packed))
+                slot.failed_starts = 0
+                self._settle(slot, slot.task, _unpacked(packed))
             del packed
 
-    def _replace(self, post: _Post) -> Exception | None:
+    def _replace(self, slot: _WorkerSlot) -> Exception | None:
         """Starts the next worker, and gives the error for a task that the last one has failed."""
         with self._lock:
             if self._is_ending:
                 return None
-            process = self.processes[post.index]
+            process = self.processes[slot.index]
             process.join()
-            post.is_manned = False
-            error: Exception = _exit_of(process, post.index, f"the pool's worker {process.name}")
-            had_task = post.task is not None and post.tasks.empty()
-            post.false_starts = 0 if had_task else post.false_starts + 1
-            if post.false_starts < _MOST_FALSE_STARTS:
+            slot.has_worker = False
+            error: Exception = _exit_of(process, slot.index, f"the pool's worker {process.name}")
+            had_task = slot.task is not None and slot.tasks.empty()
+            slot.failed_starts = 0 if had_task else slot.failed_starts + 1
+            if slot.failed_starts < _MOST_FAILED_STARTS:
                 try:
-                    self._man(post)
+                    self._start_worker(slot)
                 except Exception as failure:
                     error = error if had_task else failure
-            if post.task is None or (post.is_manned and not had_task):
+            if slot.task is None or (slot.has_worker and not had_task):
                 return None
             if not had_task:
-                post.tasks.get()
+                slot.tasks.get()
             return error
 
     def _settle(
-        self, post: _Post, task: tuple[int, int] | None, outcome: tuple[bool, object]
+        self, slot: _WorkerSlot, task: tuple[int, int] | None, outcome: tuple[bool, object]
     ) -> None:
-        post.task = None
-        self._idle.put(post)
+        slot.task = None
+        self._idle.put(slot)
         if task is not None and (result := self.results.get(task[0])) is not None:
             try:
                 result._set(task[1], outcome)

@@ -23,13 +23,13 @@ T = TypeVar("T")
 _ANY_CHANGE = 0
 
 # Seconds. A timeout of zero would also have a full mailbox refuse the message.
-_GLANCE = 1e-6
+_LEAST_TIMEOUT = 1e-6
 # Room in the pool rings no doorbell, so a send looks for it after pauses that grow between these.
 _SHORTEST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.02
 
 
-class _Doorbell:
+class _LoopWaits:
     """The waits of one event loop."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
@@ -53,7 +53,7 @@ class _Doorbell:
                 if not waiter.done():
                     waiter.set_exception(error)
 
-    async def rung(self, token: int) -> None:
+    async def woken(self, token: int) -> None:
         waiter = _running_loop().create_future()
         waiters = self.waiters.setdefault(token, {})
         waiters[waiter] = None
@@ -65,8 +65,8 @@ class _Doorbell:
                 del self.waiters[token]
 
 
-_doorbells: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _Doorbell]
-_doorbells = weakref.WeakKeyDictionary()
+_waits_by_loop: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopWaits]
+_waits_by_loop = weakref.WeakKeyDictionary()
 
 
 def _running_loop() -> asyncio.AbstractEventLoop:
@@ -75,9 +75,9 @@ def _running_loop() -> asyncio.AbstractEventLoop:
     return asyncio.get_running_loop()
 
 
-def _doorbell() -> _Doorbell:
+def _loop_waits() -> _LoopWaits:
     loop = _running_loop()
-    return _doorbells.get(loop) or _doorbells.setdefault(loop, _Doorbell(loop))
+    return _waits_by_loop.get(loop) or _waits_by_loop.setdefault(loop, _LoopWaits(loop))
 
 
 @contextlib.contextmanager
@@ -98,21 +98,21 @@ def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
     assert selector is not None
     select = selector.select
 
-    def awaits_only(doorbell: _Doorbell) -> bool:
+    def awaits_only(waits: _LoopWaits) -> bool:
         # The loop has a descriptor of its own, beside the doorbell's and those of channels.
-        known = 2 + sum(token < _ANY_CHANGE for token in doorbell.waiters)
+        known = 2 + sum(token < _ANY_CHANGE for token in waits.waiters)
         known_of_loop = vars(_running_loop())
         has_threads = known_of_loop.get("_default_executor") or "has_own_threads" in known_of_loop
-        return bool(doorbell.waiters) and len(selector.get_map()) == known and not has_threads
+        return bool(waits.waiters) and len(selector.get_map()) == known and not has_threads
 
     def select_visibly(timeout: float | None = None) -> object:
-        doorbell = _doorbells.get(_running_loop())
-        if timeout is not None or not (doorbell and awaits_only(doorbell) and _core.in_actor()):
+        waits = _waits_by_loop.get(_running_loop())
+        if timeout is not None or not (waits and awaits_only(waits) and _core.in_actor()):
             return select(timeout)
         try:
             _core.sleep_until_readable(selector.fileno(), None)
         except ClosedError as error:
-            doorbell.fail(error)
+            waits.fail(error)
         return select(0)
 
     selector.select = select_visibly
@@ -120,25 +120,25 @@ def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
 
 async def until_ready(slot: _core.Slot) -> None:
     if not slot.is_ready():
-        doorbell = _doorbell()
-        token = next(doorbell.tokens)
-        slot.ring(doorbell.native, token)
+        waits = _loop_waits()
+        token = next(waits.tokens)
+        slot.ring(waits.native, token)
         if not _core.in_actor():
-            await doorbell.rung(token)
+            await waits.woken(token)
             return
         with listed_wait() as wait:
             wait.for_reply(slot)
-            await doorbell.rung(token)
+            await waits.woken(token)
 
 
 async def until_readable(fd: int) -> None:
-    loop, doorbell, token = _running_loop(), _doorbell(), -1 - fd
-    if token not in doorbell.waiters:
-        loop.add_reader(fd, doorbell.wake, token)
+    loop, waits, token = _running_loop(), _loop_waits(), -1 - fd
+    if token not in waits.waiters:
+        loop.add_reader(fd, waits.wake, token)
     try:
-        await doorbell.rung(token)
+        await waits.woken(token)
     finally:
-        if token not in doorbell.waiters:
+        if token not in waits.waiters:
             loop.remove_reader(fd)
 
 
@@ -146,18 +146,18 @@ async def until_done(
     attempt: Callable[[], T], ring_on_change: Callable[[_core.Doorbell], None]
 ) -> T:
     """Calls `attempt` after each change, until it does not raise `WouldBlockError`."""
-    doorbell = None
+    waits = None
     while True:
         try:
             return attempt()
         except WouldBlockError:
             pass
         # A change before the doorbell is set rings nothing, so look once more before waiting.
-        if doorbell is None:
-            doorbell = _doorbell()
+        if waits is None:
+            waits = _loop_waits()
         else:
-            await doorbell.rung(_ANY_CHANGE)
-        ring_on_change(doorbell.native)
+            await waits.woken(_ANY_CHANGE)
+        ring_on_change(waits.native)
 
 
 async def until_pool_has_room(
@@ -168,19 +168,19 @@ async def until_pool_has_room(
 
     begun, left, pause = time.monotonic(), timeout, _SHORTEST_PAUSE
     try:
-        return attempt(_GLANCE if left is None else min(left, _GLANCE), left)
+        return attempt(_LEAST_TIMEOUT if left is None else min(left, _LEAST_TIMEOUT), left)
     except TimedOutError:
-        if left is not None and left <= _GLANCE:
+        if left is not None and left <= _LEAST_TIMEOUT:
             raise
     with listed_wait() as wait:
         while True:
             await asyncio.sleep(pause if left is None else min(pause, left))
             pause = min(2 * pause, _LONGEST_PAUSE)
             if timeout is not None:
-                left = max(timeout - (time.monotonic() - begun), _GLANCE)
-            is_last = left is not None and left <= _GLANCE
+                left = max(timeout - (time.monotonic() - begun), _LEAST_TIMEOUT)
+            is_last = left is not None and left <= _LEAST_TIMEOUT
             try:
-                result: T = wait.retry(functools.partial(attempt, _GLANCE, left), is_last)
+                result: T = wait.retry(functools.partial(attempt, _LEAST_TIMEOUT, left), is_last)
             except TimedOutError:
                 if is_last:
                     raise
@@ -193,7 +193,7 @@ async def until_encoded(
 ) -> tuple[_core.Outgoing, float | None]:
     """The message, once the pool has room for its snapshots, and what is left of `timeout`."""
     return await until_pool_has_room(
-        lambda patience, left: (_core.Outgoing(to, form, name, content, patience), left), timeout
+        lambda for_pool, left: (_core.Outgoing(to, form, name, content, for_pool), left), timeout
     )
 
 
