@@ -5,27 +5,27 @@ baton_add_library(patterns
   src/batching/queue.cpp
   src/batching/stacking.cpp
 
-  src/collectives/carrier.cpp
+  src/collectives/backend.cpp
   src/collectives/file_store.cpp
   src/collectives/fold.cpp
   src/collectives/fold_vectors.cpp
   src/collectives/group.cpp
   src/collectives/launchers.cpp
-  src/collectives/link_post.cpp
+  src/collectives/link_control_plane.cpp
+  src/collectives/lockstep.cpp
   src/collectives/meeting.cpp
   src/collectives/member.cpp
-  src/collectives/nccl_carrier.cpp
-  src/collectives/patience.cpp
+  src/collectives/nccl_backend.cpp
   src/collectives/place.cpp
   src/collectives/request.cpp
-  src/collectives/roll.cpp
   src/collectives/runner.cpp
-  src/collectives/shared_memory_carrier.cpp
+  src/collectives/shared_memory_backend.cpp
   src/collectives/sparse_sum.cpp
   src/collectives/staging.cpp
-  src/collectives/tcp_post.cpp
+  src/collectives/tcp_connection.cpp
+  src/collectives/tcp_control_plane.cpp
   src/collectives/tcp_store.cpp
-  src/collectives/wire.cpp
+  src/collectives/wait_limit.cpp
 
   src/replay/call.cpp
   src/replay/columns.cpp
@@ -35,7 +35,7 @@ baton_add_library(patterns
   src/replay/table.cpp
 
   src/weights/checkpoint.cpp
-  src/weights/keeper.cpp
+  src/weights/server.cpp
   src/weights/weights.cpp
 )
 target_link_libraries(baton_patterns PUBLIC baton::actors)
@@ -47,7 +47,7 @@ target_include_directories(baton_patterns SYSTEM PRIVATE
   "$<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>")
 
 if(BATON_WITH_GLOO)
-  target_sources(baton_patterns PRIVATE src/collectives/gloo_carrier.cpp)
+  target_sources(baton_patterns PRIVATE src/collectives/gloo_backend.cpp)
   # A program that takes nothing from this library then loads neither Gloo nor what that needs.
   target_link_libraries(baton_patterns PRIVATE -Wl,--push-state,--as-needed gloo -Wl,--pop-state)
 else()

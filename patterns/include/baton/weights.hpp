@@ -50,7 +50,7 @@ struct PublishOptions {
 struct Weights;
 
 namespace detail {
-class WeightsKeeper;
+class WeightsServer;
 struct WeightsAccess;
 }  // namespace detail
 
@@ -75,10 +75,10 @@ class WeightsPublisher {
  private:
   friend Weights;
   friend detail::Codec<WeightsPublisher>;
-  explicit WeightsPublisher(ActorRef<detail::WeightsKeeper> keeper) noexcept
-      : keeper_(std::move(keeper)) {}
+  explicit WeightsPublisher(ActorRef<detail::WeightsServer> server) noexcept
+      : server_(std::move(server)) {}
 
-  ActorRef<detail::WeightsKeeper> keeper_;
+  ActorRef<detail::WeightsServer> server_;
 };
 
 /// One thread uses it at a time: give each a copy. It copies no tensor.

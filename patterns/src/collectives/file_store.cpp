@@ -34,7 +34,7 @@ Result<std::optional<std::string>> read_meeting_file(const std::string& path) {
   if (!file) return system_error("read " + in_quotes(path), errno);
   std::string text;
   std::array<char, 4096> bytes{};
-  while (text.size() < Wire::kMaxText) {
+  while (text.size() < TcpConnection::kMaxText) {
     const auto count = std::fread(bytes.data(), 1, bytes.size(), file.get());
     text.append(bytes.data(), count);
     if (count < bytes.size()) break;

@@ -22,12 +22,12 @@ struct RosterLine {
       : rank(parse_number<int>(take_word(text)).value_or(-1)),
         nonce(take_word(text)),
         terms(take_word(text)),
-        card(text) {}
+        contact(text) {}
 
   int rank;
   std::string_view nonce;
   std::string_view terms;
-  std::string_view card;
+  std::string_view contact;
 };
 
 }  // namespace
@@ -59,40 +59,40 @@ Result<std::string> Meeting::default_host() const {
   return std::string("127.0.0.1");
 }
 
-Result<std::vector<std::string>> Meeting::hold(const Node& node, const std::string& card,
-                                               Patience& patience) {
-  if (!store_) return std::vector{card};
-  const bool is_host = place_.rank == 0;
-  own_line_ = fmt::format("{} {} {} {}", place_.rank, make_nonce(), terms_, card);
+Result<std::vector<std::string>> Meeting::hold(const Node& node, const std::string& contact,
+                                               WaitLimit& limit) {
+  if (!store_) return std::vector{contact};
+  const bool is_root = place_.rank == 0;
+  own_line_ = fmt::format("{} {} {} {}", place_.rank, make_nonce(), terms_, contact);
   lines_.assign(place_.size, "");
-  if (is_host) {
+  if (is_root) {
     nonce_ = make_nonce();
     lines_[0] = own_line_;
     BATON_TRY(show_roster());
   }
   while (true) {
     for (const auto& text : BATON_TRY(store_->look())) {
-      BATON_TRY(is_host ? take_as_host(text) : take_as_guest(text));
+      BATON_TRY(is_root ? take_as_root(text) : take_as_non_root(text));
     }
     if (const auto agreed = check_terms(); agreed.is_err()) {
       // So that the others can read of it too.
-      for (Patience grace(std::chrono::seconds(1), {}); is_host && !grace.is_spent();) {
-        for (const auto& text : BATON_TRY(store_->look())) BATON_TRY(take_as_host(text));
+      for (WaitLimit grace(std::chrono::seconds(1), {}); is_root && !grace.has_expired();) {
+        for (const auto& text : BATON_TRY(store_->look())) BATON_TRY(take_as_root(text));
         BATON_TRY(grace.pause(node));
       }
       return agreed.error();
     }
     if (lines_[place_.rank] == own_line_ && std::ranges::count(lines_, "") == 0) break;
-    if (patience.is_spent()) return patience.timed_out(describe_missing());
-    BATON_TRY(patience.pause(node));
+    if (limit.has_expired()) return limit.timed_out(describe_missing());
+    BATON_TRY(limit.pause(node));
   }
-  std::vector<std::string> cards;
-  cards.reserve(lines_.size());
-  for (const auto& line : lines_) cards.emplace_back(RosterLine(line).card);
-  return cards;
+  std::vector<std::string> contacts;
+  contacts.reserve(lines_.size());
+  for (const auto& line : lines_) contacts.emplace_back(RosterLine(line).contact);
+  return contacts;
 }
 
-Result<void> Meeting::take_as_host(std::string_view text) {
+Result<void> Meeting::take_as_root(std::string_view text) {
   if (take_word(text, '\n') != nonce_) return {};
   const int rank = RosterLine(text).rank;
   const bool is_line = text.size() <= kMaxRosterLine && text.find('\n') == std::string_view::npos;
@@ -109,7 +109,7 @@ Result<void> Meeting::show_roster() {
   return store_->show(roster);
 }
 
-Result<void> Meeting::take_as_guest(std::string_view text) {
+Result<void> Meeting::take_as_non_root(std::string_view text) {
   const auto nonce = take_word(text, '\n');
   lines_.assign(place_.size, "");
   while (!text.empty()) {

@@ -35,7 +35,7 @@ Result<void> check_group_options(const GroupOptions& options) {
 }  // namespace
 
 Result<std::unique_ptr<Member>> Member::join(const Node& node, GroupOptions options,
-                                             Patience& patience) {
+                                             WaitLimit& limit) {
   BATON_TRY(check_group_options(options));
   if (options.backend == GroupBackend::nccl) {
     if (!options.device) options.device = BATON_TRY(gpu::current_device());
@@ -48,90 +48,91 @@ Result<std::unique_ptr<Member>> Member::join(const Node& node, GroupOptions opti
   const Place place{options.rank, options.size};
   auto member = std::make_unique<Member>(node, std::move(options));
   BATON_TRY(member->open());
-  const auto cards = BATON_TRY(meeting.hold(node, member->post_->card(), patience));
-  BATON_TRY(member->post_->connect(place, cards, patience));
-  BATON_TRY(member->take_place(place, patience));
+  const auto contacts = BATON_TRY(meeting.hold(node, member->control_->contact(), limit));
+  BATON_TRY(member->control_->connect(place, contacts, limit));
+  BATON_TRY(member->take_place(place, limit));
   return member;
 }
 
 Result<void> Member::open() {
-  // No rank is more than a few notes ahead of another.
-  auto [sender, receiver] = BATON_TRY(node_.channel<Note>(16 * GroupOptions::kMaxSize));
+  // No rank is more than a few messages ahead of another.
+  auto [sender, receiver] = BATON_TRY(node_.channel<ControlMessage>(16 * GroupOptions::kMaxSize));
   inbox_ = std::move(receiver);
-  post_ = BATON_TRY(options_.backend == GroupBackend::shared_memory
-                        ? open_link_post(node_, options_.address, std::move(sender))
-                        : open_tcp_post(node_, options_.address, std::move(sender), alarm_));
+  control_ = BATON_TRY(
+      options_.backend == GroupBackend::shared_memory
+          ? open_link_control_plane(node_, options_.address, std::move(sender))
+          : open_tcp_control_plane(node_, options_.address, std::move(sender), abort_signal_));
   return {};
 }
 
-Result<void> Member::take_place(Place place, Patience& patience) {
-  roll_.emplace(place, *std::move(inbox_), std::move(post_));
-  return roll_->conduct(fmt::format("join({} ranks)", place.size), patience, [&]() -> Result<void> {
-    carrier_ = BATON_TRY(make_carrier());
-    BATON_TRY(roll_->agree());
+Result<void> Member::take_place(Place place, WaitLimit& limit) {
+  lockstep_.emplace(place, *std::move(inbox_), std::move(control_));
+  return lockstep_->run(fmt::format("join({} ranks)", place.size), limit, [&]() -> Result<void> {
+    backend_ = BATON_TRY(make_backend());
+    BATON_TRY(lockstep_->agree());
     is_reached_by_all_ = true;
     return {};
   });
 }
 
-Result<std::unique_ptr<Carrier>> Member::make_carrier() {
+Result<std::unique_ptr<Backend>> Member::make_backend() {
   if (options_.backend == GroupBackend::gloo) {
-    return make_gloo_carrier(node_, *roll_, options_.address, *alarm_);
+    return make_gloo_backend(node_, *lockstep_, options_.address, *abort_signal_);
   }
   if (options_.backend == GroupBackend::nccl) {
-    return make_nccl_carrier(node_, *roll_, *options_.device);
+    return make_nccl_backend(node_, *lockstep_, *options_.device);
   }
-  return make_shared_memory_carrier(node_, *roll_);
+  return make_shared_memory_backend(node_, *lockstep_);
 }
 
-Result<void> Member::perform(const Request& request, Patience& patience) {
-  return roll_->conduct(request.describe(), patience, [&]() -> Result<void> {
+Result<void> Member::perform(const Request& request, WaitLimit& limit) {
+  return lockstep_->run(request.describe(), limit, [&]() -> Result<void> {
     BATON_TRY(request.check(place()));
-    return Staging(*carrier_, streams_).carry_out(request);
+    return Staging(*backend_, streams_).carry_out(request);
   });
 }
 
 Result<SparseTensor> Member::add_sparse(const SparseTensor& tensor, const Request& request,
-                                        Patience& patience) {
+                                        WaitLimit& limit) {
   SparseTensor sum;
-  BATON_TRY(roll_->conduct(describe_sparse_sum(tensor), patience, [&]() -> Result<void> {
-    Staging staging(*carrier_, streams_);
-    sum = BATON_TRY(sum_sparse(*carrier_, staging, tensor, request));
+  BATON_TRY(lockstep_->run(describe_sparse_sum(tensor), limit, [&]() -> Result<void> {
+    Staging staging(*backend_, streams_);
+    sum = BATON_TRY(sum_sparse(*backend_, staging, tensor, request));
     return {};
   }));
   return sum;
 }
 
-Result<std::unique_ptr<Member>> Member::regroup(Patience& patience) {
-  if (!successor_ && !roll_->has_any_moved()) {
+Result<std::unique_ptr<Member>> Member::regroup(WaitLimit& limit) {
+  if (!successor_ && !lockstep_->has_any_moved()) {
     auto successor = std::make_unique<Member>(node_, options_);
     BATON_TRY(successor->open());
-    BATON_TRY(roll_->offer(successor->post_->card(), patience));
+    BATON_TRY(lockstep_->offer(successor->control_->contact(), limit));
     successor_ = std::move(successor);
   }
-  const auto offered = BATON_TRY(roll_->collect_cards(patience));
-  if (roll_->has_any_moved()) {
+  const auto offered = BATON_TRY(lockstep_->collect_contacts(limit));
+  if (lockstep_->has_any_moved()) {
     if (!failed_successor_) return Error(ErrorKind::closed, "the others have gone on without it");
-    roll_->move_on();
+    lockstep_->move_on();
     successor_.reset();
-    return failed_successor_->regroup(patience);
+    return failed_successor_->regroup(limit);
   }
-  std::vector<std::string> cards;
+  std::vector<std::string> contacts;
   int rank = 0;
   for (int former = 0; former < std::ssize(offered); ++former) {
-    if (former == place().rank) rank = static_cast<int>(cards.size());
-    if (offered[former]) cards.push_back(*offered[former]);
+    if (former == place().rank) rank = static_cast<int>(contacts.size());
+    if (offered[former]) contacts.push_back(*offered[former]);
   }
   auto successor = std::move(successor_);
-  const Place next{rank, static_cast<int>(cards.size())};
-  // Until the new post is connected, only the old one hears of a death.
-  auto watchful = patience.watching([&] { return roll_->check_cards(offered); });
-  BATON_TRY(successor->post_->connect(next, cards, watchful));
-  if (const auto placed = successor->take_place(next, patience); placed.is_err()) {
+  const Place next{rank, static_cast<int>(contacts.size())};
+  // Until the new control plane is connected, only the old one hears of a death.
+  auto watchful = limit.watching([&] { return lockstep_->check_contacts(offered); });
+  BATON_TRY(successor->control_->connect(next, contacts, watchful));
+  if (const auto placed = successor->take_place(next, limit); placed.is_err()) {
     if (successor->is_reached_by_all_) failed_successor_ = std::move(successor);
     return placed.error();
   }
-  roll_->move_on();
+  lockstep_->move_on();
   return successor;
 }
 

@@ -11,27 +11,27 @@
 
 namespace baton::detail::collectives {
 
-/// What callers share with the clerk.
-struct Runner::Desk {
-  Desk(const Node& of, const GroupOptions& options)
+/// What callers share with the job actor.
+struct Runner::State {
+  State(const Node& of, const GroupOptions& options)
       : node(handle_to(of)),
         timeout(options.timeout),
-        // Only the alarm ends Gloo's waits, which neither Ctrl-C nor the kill of an actor rings.
+        // Only the abort signal ends Gloo's waits, and neither Ctrl-C nor an actor's kill sends it.
         lets_callers_work(options.backend != GroupBackend::gloo) {}
 
   /// With the turn.
-  void seat(std::unique_ptr<Member> next) {
+  void set_member(std::unique_ptr<Member> next) {
     member = std::move(next);
     const std::scoped_lock lock(mutex);
     place = member->place();
-    alarm = member->alarm();
+    abort_signal = member->abort_signal();
   }
 
   /// With the turn.
   Result<void> work(const Job& job, const Interruption& is_interrupted) {
     if (is_leaving) return Error(ErrorKind::closed, "this rank has left the group");
-    Patience patience(timeout, [&] { return is_leaving || (is_interrupted && is_interrupted()); });
-    return job(*this, patience);
+    WaitLimit limit(timeout, [&] { return is_leaving || (is_interrupted && is_interrupted()); });
+    return job(*this, limit);
   }
 
   Turn put(Job job) {
@@ -67,19 +67,19 @@ struct Runner::Desk {
   std::map<std::uint64_t, Job> jobs;
   std::uint64_t last_job = 0;
   Place place;
-  std::shared_ptr<Alarm> alarm;
+  std::shared_ptr<AbortSignal> abort_signal;
 };
 
 namespace {
 
-struct GroupClerk {
+struct JobActor {
   static constexpr bool kIsInternal = true;
   using Accepts = Messages<Runner::Turn>;
 
-  explicit GroupClerk(std::shared_ptr<Runner::Desk> at) : desk(std::move(at)) {}
-  Result<void> handle(Runner::Turn turn) const { return desk->work_on(turn); }
+  explicit JobActor(std::shared_ptr<Runner::State> at) : state(std::move(at)) {}
+  Result<void> handle(Runner::Turn turn) const { return state->work_on(turn); }
 
-  std::shared_ptr<Runner::Desk> desk;
+  std::shared_ptr<Runner::State> state;
 };
 
 Error blocks_a_worker() {
@@ -93,45 +93,43 @@ Error blocks_a_worker() {
 Result<std::shared_ptr<Runner>> Runner::join(const Node& node, const GroupOptions& options,
                                              const Interruption& is_interrupted) {
   if (!may_block()) return blocks_a_worker();
-  auto desk = std::make_shared<Desk>(node, options);
+  auto state = std::make_shared<State>(node, options);
   const SpawnOptions placement{
       .name = "group", .mailbox = Group::kMaxStarted, .dedicated_thread = true};
-  auto clerk = BATON_TRY(node.spawn<GroupClerk>(placement, desk));
-  Patience patience(options.timeout, is_interrupted);
-  auto member = Member::join(desk->node, options, patience);
+  auto job_actor = BATON_TRY(node.spawn<JobActor>(placement, state));
+  WaitLimit limit(options.timeout, is_interrupted);
+  auto member = Member::join(state->node, options, limit);
   if (member.is_err()) return member.error().context("cannot join the group");
-  desk->seat(*std::move(member));
-  return std::make_shared<Runner>(std::move(desk), std::move(clerk));
+  state->set_member(*std::move(member));
+  return std::make_shared<Runner>(std::move(state), std::move(job_actor));
 }
 
-Runner::Runner(std::shared_ptr<Desk> desk, Recipient<Turn> clerk)
-    : desk_(std::move(desk)), clerk_(std::move(clerk)) {}
+Runner::Runner(std::shared_ptr<State> state, Recipient<Turn> job_actor)
+    : state_(std::move(state)), job_actor_(std::move(job_actor)) {}
 
 Runner::~Runner() {
   leave();
-  // A forked child has neither the threads nor the sockets that the desk would end.
+  // A forked child has neither the threads nor the sockets that the state would end.
   if (is_inherited()) {
-    const Immortal<std::shared_ptr<Desk>> abandoned(std::move(desk_));
+    const Immortal<std::shared_ptr<State>> abandoned(std::move(state_));
   }
 }
 
 Place Runner::place() const {
-  if (is_inherited()) return desk_->place;
-  const std::scoped_lock lock(desk_->mutex);
-  return desk_->place;
+  if (is_inherited()) return state_->place;
+  const std::scoped_lock lock(state_->mutex);
+  return state_->place;
 }
 
 Result<void> Runner::run(Request request, const Interruption& is_interrupted) {
-  return run_job(
-      [own = std::move(request)](Desk& desk, Patience& patience) {
-        return desk.member->perform(own, patience);
-      },
-      is_interrupted);
+  return run_job([own = std::move(request)](
+                     State& state, WaitLimit& limit) { return state.member->perform(own, limit); },
+                 is_interrupted);
 }
 
 Future<void> Runner::start(Request request) {
-  return start_job([own = std::move(request)](Desk& desk, Patience& patience) {
-    return desk.member->perform(own, patience);
+  return start_job([own = std::move(request)](State& state, WaitLimit& limit) {
+    return state.member->perform(own, limit);
   });
 }
 
@@ -140,8 +138,8 @@ Result<SparseTensor> Runner::add_sparse(SparseTensor tensor, Request request,
   if (request.earlier_work.empty()) request.follow_stream_of(tensor.values);
   const auto sum = std::make_shared<SparseTensor>(std::move(tensor));
   BATON_TRY(run_job(
-      [sum, own = std::move(request)](Desk& desk, Patience& patience) -> Result<void> {
-        *sum = BATON_TRY(desk.member->add_sparse(*sum, own, patience));
+      [sum, own = std::move(request)](State& state, WaitLimit& limit) -> Result<void> {
+        *sum = BATON_TRY(state.member->add_sparse(*sum, own, limit));
         return {};
       },
       is_interrupted));
@@ -150,10 +148,10 @@ Result<SparseTensor> Runner::add_sparse(SparseTensor tensor, Request request,
 
 Result<void> Runner::regroup(const Interruption& is_interrupted) {
   return run_job(
-      [](Desk& desk, Patience& patience) -> Result<void> {
-        auto next = desk.member->regroup(patience);
+      [](State& state, WaitLimit& limit) -> Result<void> {
+        auto next = state.member->regroup(limit);
         if (next.is_err()) return next.error().context("cannot regroup");
-        desk.seat(*std::move(next));
+        state.set_member(*std::move(next));
         return {};
       },
       is_interrupted);
@@ -162,37 +160,37 @@ Result<void> Runner::regroup(const Interruption& is_interrupted) {
 Result<void> Runner::run_job(Job job, const Interruption& is_interrupted) {
   if (is_inherited()) return start_job({}).get();
   if (!may_block()) return blocks_a_worker();
-  Desk& desk = *desk_;
+  State& state = *state_;
   bool was_interrupted = false;
   const Interruption remembered = [&] {
     return was_interrupted = was_interrupted || (is_interrupted && is_interrupted());
   };
 
-  std::unique_lock has_turn(desk.turn, std::try_to_lock);
-  if (has_turn && desk.is_caller_working) {
+  std::unique_lock has_turn(state.turn, std::try_to_lock);
+  if (has_turn && state.is_caller_working) {
     return Error(ErrorKind::would_block, "this thread is in an operation of the group already");
   }
   const auto is_next = [&] {
-    const std::scoped_lock lock(desk.mutex);
-    return desk.jobs.empty();
+    const std::scoped_lock lock(state.mutex);
+    return state.jobs.empty();
   };
-  if (has_turn && desk.lets_callers_work && is_next()) {
-    desk.is_caller_working = true;
-    auto outcome = desk.work(job, remembered);
-    desk.is_caller_working = false;
-    if (was_interrupted || desk.is_leaving) leave();
+  if (has_turn && state.lets_callers_work && is_next()) {
+    state.is_caller_working = true;
+    auto outcome = state.work(job, remembered);
+    state.is_caller_working = false;
+    if (was_interrupted || state.is_leaving) leave();
     return outcome;
   }
   has_turn = {};
 
   // The future fails only if waiting for it does, or the rank has left.
   const auto outcome = std::make_shared<Result<void>>();
-  auto done = start_job([outcome, own = std::move(job)](Desk& at, Patience& patience) {
-    *outcome = own(at, patience);
+  auto done = start_job([outcome, own = std::move(job)](State& at, WaitLimit& limit) {
+    *outcome = own(at, limit);
     return Result<void>();
   });
   while (true) {
-    auto waited = done.get(Patience::kSlice);
+    auto waited = done.get(WaitLimit::kSlice);
     if (waited.is_ok()) return *outcome;
     if (waited.error().kind() == ErrorKind::timed_out && !remembered()) continue;
     leave();
@@ -202,22 +200,22 @@ Result<void> Runner::run_job(Job job, const Interruption& is_interrupted) {
 
 Future<void> Runner::start_job(Job job) {
   if (is_inherited()) return FutureAccess::future<void>(failed_reply(Generation::error()));
-  const Turn turn = desk_->put(std::move(job));
-  auto done = clerk_.ask(turn);
-  if (done.is_ready()) desk_->take(turn);
+  const Turn turn = state_->put(std::move(job));
+  auto done = job_actor_.ask(turn);
+  if (done.is_ready()) state_->take(turn);
   return done;
 }
 
 void Runner::leave() noexcept {
   if (is_inherited()) return;
-  Desk& desk = *desk_;
-  desk.is_leaving = true;
-  std::unique_lock lock(desk.mutex);
-  const auto alarm = desk.alarm;
+  State& state = *state_;
+  state.is_leaving = true;
+  std::unique_lock lock(state.mutex);
+  const auto abort_signal = state.abort_signal;
   lock.unlock();
-  alarm->ring();
-  const std::scoped_lock has_turn(desk.turn);
-  if (!desk.is_caller_working) desk.member.reset();
+  abort_signal->trigger();
+  const std::scoped_lock has_turn(state.turn);
+  if (!state.is_caller_working) state.member.reset();
 }
 
 }  // namespace baton::detail::collectives

@@ -4,8 +4,8 @@
 #include <memory>
 
 #include "baton/detail/fork.hpp"
-#include "patterns/src/collectives/patience.hpp"
 #include "patterns/src/collectives/request.hpp"
+#include "patterns/src/collectives/wait_limit.hpp"
 
 namespace baton::detail::collectives {
 
@@ -18,13 +18,13 @@ class Runner {
   static Result<std::shared_ptr<Runner>> join(const Node& node, const GroupOptions& options,
                                               const Interruption& is_interrupted = {});
 
-  struct Desk;
+  struct State;
   struct Turn {
     std::uint64_t job = 0;
   };
 
   /// Use `join`.
-  Runner(std::shared_ptr<Desk> desk, Recipient<Turn> clerk);
+  Runner(std::shared_ptr<State> state, Recipient<Turn> job_actor);
   Runner(const Runner&) = delete;
   Runner& operator=(const Runner&) = delete;
   ~Runner();
@@ -40,14 +40,14 @@ class Runner {
   void leave() noexcept;
 
  private:
-  using Job = std::function<Result<void>(Desk&, Patience&)>;
+  using Job = std::function<Result<void>(State&, WaitLimit&)>;
 
   Result<void> run_job(Job job, const Interruption& is_interrupted);
   Future<void> start_job(Job job);
   [[nodiscard]] bool is_inherited() const noexcept { return generation_.inherited(); }
 
-  std::shared_ptr<Desk> desk_;
-  Recipient<Turn> clerk_;
+  std::shared_ptr<State> state_;
+  Recipient<Turn> job_actor_;
   Generation generation_;
 };
 

@@ -42,40 +42,41 @@ Result<Tensor> index_rows(const SparseTensor& tensor) {
 }
 
 /// Every rank's `own`, which has `width` elements for each of its entries, end to end on the host.
-Result<SharedTensor> gather_rows(Carrier& carrier, const SharedTensor& own, std::int64_t width,
+Result<SharedTensor> gather_rows(Backend& backend, const SharedTensor& own, std::int64_t width,
                                  const std::vector<std::int64_t>& ends) {
-  const auto all = BATON_TRY(carrier.allocate(own.dtype(), {ends.back(), width}, carrier.device()));
+  const auto all = BATON_TRY(backend.allocate(own.dtype(), {ends.back(), width}, backend.device()));
   Pieces incoming;
   std::int64_t start = 0;
   for (const std::int64_t end : ends) {
     incoming.push_back(flatten(BATON_TRY(all.slice(0, std::exchange(start, end), end))));
   }
-  BATON_TRY(carrier.move(Pieces(ends.size(), own), incoming));
+  BATON_TRY(backend.move(Pieces(ends.size(), own), incoming));
   return all.to(cpu());
 }
 
-Result<Entries> gather_entries(Carrier& carrier, Staging& staging, const SparseTensor& tensor) {
+Result<Entries> gather_entries(Backend& backend, Staging& staging, const SparseTensor& tensor) {
   const auto indices = BATON_TRY(staging.sendable(BATON_TRY(index_rows(tensor))));
   const auto values = BATON_TRY(staging.sendable(tensor.values));
   const Shape dense = tensor.values.shape().subspan(1);
   Entries entries{.dims = tensor.indices.shape()[0],
                   .width = std::reduce(dense.begin(), dense.end(), 1L, std::multiplies())};
 
-  const std::vector count(carrier.roll().place().size, std::to_string(tensor.values.shape()[0]));
+  const std::vector count(backend.lockstep().place().size,
+                          std::to_string(tensor.values.shape()[0]));
   std::vector<std::int64_t> ends;
-  for (const auto& text : BATON_TRY(carrier.roll().tell(count))) {
+  for (const auto& text : BATON_TRY(backend.lockstep().tell(count))) {
     const auto more = parse_number<std::int64_t>(text).value_or(-1);
     if (more < 0 || __builtin_add_overflow(entries.count, more, &entries.count)) {
       return Error(ErrorKind::exhausted, "the ranks have too many entries");
     }
     ends.push_back(entries.count);
   }
-  entries.indices = BATON_TRY(gather_rows(carrier, indices, entries.dims, ends));
-  entries.values = BATON_TRY(gather_rows(carrier, values, entries.width, ends));
+  entries.indices = BATON_TRY(gather_rows(backend, indices, entries.dims, ends));
+  entries.values = BATON_TRY(gather_rows(backend, values, entries.width, ends));
   return entries;
 }
 
-Result<SparseTensor> coalesce(const Carrier& carrier, const Entries& entries,
+Result<SparseTensor> coalesce(const Backend& backend, const Entries& entries,
                               const SparseTensor& like) {
   const auto is_before = [&](std::int64_t left, std::int64_t right) {
     return std::ranges::lexicographical_compare(entries.index(left), entries.index(right));
@@ -95,8 +96,8 @@ Result<SparseTensor> coalesce(const Carrier& carrier, const Entries& entries,
   const DType dtype = like.values.dtype();
   std::vector<std::int64_t> shape(like.values.shape().begin(), like.values.shape().end());
   shape[0] = count;
-  const auto indices = BATON_TRY(carrier.allocate(DType::i64, {entries.dims, count}, cpu()));
-  const auto values = BATON_TRY(carrier.allocate(dtype, shape, cpu()));
+  const auto indices = BATON_TRY(backend.allocate(DType::i64, {entries.dims, count}, cpu()));
+  const auto values = BATON_TRY(backend.allocate(dtype, shape, cpu()));
   const auto value_at = [&](const SharedTensor& all, std::int64_t entry) {
     return static_cast<std::byte*>(all.data()) + (entry * entries.width * size_of(dtype));
   };
@@ -126,13 +127,13 @@ std::string describe_sparse_sum(const SparseTensor& tensor) {
                      describe_type(tensor.values.dtype(), tensor.shape), tensor.indices.shape()[0]);
 }
 
-Result<SparseTensor> sum_sparse(Carrier& carrier, Staging& staging, const SparseTensor& tensor,
+Result<SparseTensor> sum_sparse(Backend& backend, Staging& staging, const SparseTensor& tensor,
                                 const Request& request) {
   if (request.flaw) return *request.flaw;
   BATON_TRY(tensor.check());
   BATON_TRY(staging.begin(request));
-  const auto entries = BATON_TRY(gather_entries(carrier, staging, tensor));
-  auto sum = BATON_TRY(coalesce(carrier, entries, tensor));
+  const auto entries = BATON_TRY(gather_entries(backend, staging, tensor));
+  auto sum = BATON_TRY(coalesce(backend, entries, tensor));
   BATON_TRY(staging.end());
   return sum;
 }

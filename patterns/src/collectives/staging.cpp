@@ -52,40 +52,41 @@ Result<void> Staging::enter(Device device) {
 }
 
 Result<void> Staging::begin(const Request& request) {
-  BATON_TRY(enter(carrier_.device()));
+  BATON_TRY(enter(backend_.device()));
   for (const gpu::Event& event : request.earlier_work) {
     BATON_TRY(enter(event.device()));
-    BATON_TRY(carrier_.roll().await("earlier work on its GPU", [&] { return event.is_done(); }));
+    BATON_TRY(
+        backend_.lockstep().await("earlier work on its GPU", [&] { return event.is_done(); }));
   }
   return {};
 }
 
 Result<void> Staging::end() {
   for (const gpu::Stream& stream : entered_) {
-    BATON_TRY(carrier_.roll().await("a copy on its GPU", [&] { return stream.is_done(); }));
+    BATON_TRY(backend_.lockstep().await("a copy on its GPU", [&] { return stream.is_done(); }));
   }
   return {};
 }
 
 Result<SharedTensor> Staging::sendable(const TensorBase& tensor, bool must_copy) {
-  if (!must_copy && carrier_.can_send(tensor)) return flatten(alias<SharedTensor>(tensor));
-  const auto copy = BATON_TRY(carrier_.allocate(tensor.dtype(), tensor.shape(), carrier_.device()));
+  if (!must_copy && backend_.can_send(tensor)) return flatten(alias<SharedTensor>(tensor));
+  const auto copy = BATON_TRY(backend_.allocate(tensor.dtype(), tensor.shape(), backend_.device()));
   BATON_TRY(gpu::copy(tensor, copy));
   return flatten(copy);
 }
 
 Result<void> Staging::carry_out(const Request& request) {
-  const int rank = carrier_.roll().place().rank;
+  const int rank = backend_.lockstep().place().rank;
   const SharedTensor& output = request.output;
   const bool writes = request.writes_output(rank);
-  const bool fills = writes && carrier_.can_fill(output);
+  const bool fills = writes && backend_.can_fill(output);
   BATON_TRY(begin(request));
 
   Request flat{
       .operation = request.operation, .root = request.root, .reduction = request.reduction};
   if (request.reads_input(rank)) {
     const bool must_copy =
-        writes && carrier_.can_send(request.input) && is_input_in_the_way(request, rank);
+        writes && backend_.can_send(request.input) && is_input_in_the_way(request, rank);
     flat.input = BATON_TRY(sendable(request.input, must_copy));
   }
   if (fills) {
@@ -93,10 +94,10 @@ Result<void> Staging::carry_out(const Request& request) {
   } else if (writes && request.reduces() && request.operation != Operation::reduce_scatter) {
     flat.output = flat.input;
   } else if (writes) {
-    flat.output = BATON_TRY(carrier_.allocate(output.dtype(), {output.numel()}, carrier_.device()));
+    flat.output = BATON_TRY(backend_.allocate(output.dtype(), {output.numel()}, backend_.device()));
   }
 
-  BATON_TRY(carrier_.carry_out(flat));
+  BATON_TRY(backend_.carry_out(flat));
   if (writes && !fills)
     BATON_TRY(gpu::copy(BATON_TRY(flat.output.reshape(output.shape())), output));
   return end();

@@ -2,18 +2,18 @@
 
 #include <vector>
 
-#include "patterns/src/collectives/carrier.hpp"
+#include "patterns/src/collectives/backend.hpp"
 
 namespace baton::detail::collectives {
 
 /// The streams on which a group works, one for each GPU that it has met.
 using OwnStreams = std::vector<gpu::Stream>;
 
-/// Brings one operation's tensors to where its carrier can use them, and back. While it lives, the
+/// Brings one operation's tensors to where its back end can use them, and back. While it lives, the
 /// group's own streams are current, so that the caller's can go on with other work.
 class Staging {
  public:
-  Staging(Carrier& carrier, OwnStreams& streams) noexcept : carrier_(carrier), streams_(streams) {}
+  Staging(Backend& backend, OwnStreams& streams) noexcept : backend_(backend), streams_(streams) {}
   Staging(const Staging&) = delete;
   Staging& operator=(const Staging&) = delete;
   ~Staging();
@@ -26,13 +26,13 @@ class Staging {
   /// `tensor` as a piece that can be sent: itself, or a copy.
   Result<SharedTensor> sendable(const TensorBase& tensor, bool must_copy = false);
 
-  /// All of the above, around the carrier's work.
+  /// All of the above, around the back end's work.
   Result<void> carry_out(const Request& request);
 
  private:
   Result<void> enter(Device device);
 
-  Carrier& carrier_;
+  Backend& backend_;
   OwnStreams& streams_;
   std::vector<gpu::Stream> entered_;
   std::vector<std::unique_ptr<gpu::StreamGuard>> guards_;

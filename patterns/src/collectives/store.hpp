@@ -5,7 +5,7 @@
 #include <vector>
 
 #include "patterns/src/collectives/place.hpp"
-#include "patterns/src/collectives/wire.hpp"
+#include "patterns/src/collectives/tcp_connection.hpp"
 
 namespace baton::detail::collectives {
 

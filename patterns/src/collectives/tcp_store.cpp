@@ -7,11 +7,11 @@ namespace {
 
 constexpr std::string_view kStoreGreeting = "baton meeting";
 
-/// Appends the texts that have come, up to a few. False if the wire has ended.
-bool receive_texts(Wire& wire, std::vector<std::string>& texts) {
+/// Appends the texts that have come, up to a few. False if the connection has ended.
+bool receive_texts(TcpConnection& connection, std::vector<std::string>& texts) {
   constexpr int kMostAtOnce = 16;
   for (int count = 0; count < kMostAtOnce; ++count) {
-    auto text = wire.receive();
+    auto text = connection.receive();
     if (text.is_err()) return false;
     if (!*text) break;
     texts.push_back(**std::move(text));
@@ -22,7 +22,7 @@ bool receive_texts(Wire& wire, std::vector<std::string>& texts) {
 /// Rank 0's end.
 class StoreServer final : public Store {
  public:
-  explicit StoreServer(Reception reception) : reception_(std::move(reception)) {}
+  explicit StoreServer(TcpListener listener) : listener_(std::move(listener)) {}
 
   Result<void> show(const std::string& text) override {
     text_ = text;
@@ -32,33 +32,34 @@ class StoreServer final : public Store {
   }
 
   Result<std::vector<std::string>> look() override {
-    for (auto& [wire, greeting] : BATON_TRY(reception_.admit())) {
+    for (auto& [connection, greeting] : BATON_TRY(listener_.admit())) {
       if (greeting != kStoreGreeting) continue;
-      if (clients_.size() == Reception::kMaxSilent) clients_.erase(clients_.begin());
-      clients_.push_back({std::move(wire)});
+      if (clients_.size() == TcpListener::kMaxSilent) clients_.erase(clients_.begin());
+      clients_.push_back({std::move(connection)});
     }
     std::vector<std::string> texts;
     for (Client& client : std::exchange(clients_, {})) {
       catch_up(client);
-      if (receive_texts(client.wire, texts)) clients_.push_back(std::move(client));
+      if (receive_texts(client.connection, texts)) clients_.push_back(std::move(client));
     }
     return texts;
   }
 
  private:
   struct Client {
-    Wire wire;
+    TcpConnection connection;
     bool is_behind = true;
   };
 
   /// A client that does not read is owed one text, however often that changes.
   void catch_up(Client& client) const {
-    if (!client.wire.flush().unwrap_or(false) || !std::exchange(client.is_behind, false)) return;
-    client.wire.send(text_);
-    static_cast<void>(client.wire.flush());
+    if (!client.connection.flush().unwrap_or(false) || !std::exchange(client.is_behind, false))
+      return;
+    client.connection.send(text_);
+    static_cast<void>(client.connection.flush());
   }
 
-  Reception reception_;
+  TcpListener listener_;
   std::vector<Client> clients_;
   std::string text_;
 };
@@ -70,31 +71,31 @@ class StoreClient final : public Store {
 
   Result<void> show(const std::string& text) override {
     text_ = text;
-    if (!wire_) return {};
-    wire_->send(text);
-    static_cast<void>(wire_->flush());
+    if (!connection_) return {};
+    connection_->send(text);
+    static_cast<void>(connection_->flush());
     return {};
   }
 
   Result<std::vector<std::string>> look() override {
-    if (!wire_) {
-      wire_ = BATON_TRY(Wire::connect(endpoint_));
-      wire_->send(kStoreGreeting);
-      if (!text_.empty()) wire_->send(text_);
+    if (!connection_) {
+      connection_ = BATON_TRY(TcpConnection::connect(endpoint_));
+      connection_->send(kStoreGreeting);
+      if (!text_.empty()) connection_->send(text_);
     }
     std::vector<std::string> texts;
-    const bool can_send = wire_->flush().is_ok();
-    const bool is_open = receive_texts(*wire_, texts) && can_send;
+    const bool can_send = connection_->flush().is_ok();
+    const bool is_open = receive_texts(*connection_, texts) && can_send;
     // A call to a port of this host at which nobody listens can be put through to itself.
     const bool is_echo = !texts.empty() && texts.front() == kStoreGreeting;
     if (is_echo) texts.clear();
-    if (is_echo || !is_open) wire_.reset();
+    if (is_echo || !is_open) connection_.reset();
     return texts;
   }
 
  private:
   HostPort endpoint_;
-  std::optional<Wire> wire_;
+  std::optional<TcpConnection> connection_;
   std::string text_;
 };
 
@@ -104,8 +105,8 @@ Result<std::unique_ptr<Store>> open_tcp_store(HostPort endpoint, Place place) {
   if (place.rank != 0) {
     return std::unique_ptr<Store>(std::make_unique<StoreClient>(std::move(endpoint)));
   }
-  auto reception = BATON_TRY(Reception::open(endpoint));
-  return std::unique_ptr<Store>(std::make_unique<StoreServer>(std::move(reception)));
+  auto listener = BATON_TRY(TcpListener::open(endpoint));
+  return std::unique_ptr<Store>(std::make_unique<StoreServer>(std::move(listener)));
 }
 
 }  // namespace baton::detail::collectives

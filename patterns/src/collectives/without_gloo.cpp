@@ -1,6 +1,6 @@
-// Stands in for gloo_carrier.cpp in a build without Gloo.
+// Stands in for gloo_backend.cpp in a build without Gloo.
 
-#include "patterns/src/collectives/carrier.hpp"
+#include "patterns/src/collectives/backend.hpp"
 
 namespace baton::detail::collectives {
 
@@ -10,8 +10,9 @@ Result<void> check_gloo() {
                "again with -DBATON_WITH_GLOO=ON");
 }
 
-Result<std::unique_ptr<Carrier>> make_gloo_carrier(const Node& /*node*/, Roll& /*roll*/,
-                                                   const std::string& /*host*/, Alarm& /*alarm*/) {
+Result<std::unique_ptr<Backend>> make_gloo_backend(const Node& /*node*/, Lockstep& /*lockstep*/,
+                                                   const std::string& /*host*/,
+                                                   AbortSignal& /*abort_signal*/) {
   return check_gloo().error();
 }
 

@@ -32,10 +32,10 @@ class BatchReturner final : public ReplyPort {
 
   explicit BatchReturner(ActorRef<ReplayTable> table) : table_(std::move(table)) {}
 
-  void put_back(Result<Outcome> outcome, Timeout patience) const {
+  void put_back(Result<Outcome> outcome, Timeout timeout) const {
     auto* const batch = outcome.is_ok() ? std::get_if<ReplayBatch>(&*outcome) : nullptr;
     if (batch == nullptr) return;
-    static_cast<void>(table_.tell(ReplayTable::PutBack{std::move(batch->records)}, patience));
+    static_cast<void>(table_.tell(ReplayTable::PutBack{std::move(batch->records)}, timeout));
   }
 
   void answer(std::uint64_t /*request*/, EnvelopeOffer reply) override {

@@ -4,16 +4,16 @@
 
 #include <algorithm>
 
-#include "patterns/src/weights/keeper.hpp"
+#include "patterns/src/weights/server.hpp"
 
 namespace baton {
 namespace detail {
 namespace {
 
 struct SentPublisher {
-  ActorRef<WeightsKeeper> keeper;
+  ActorRef<WeightsServer> server;
 };
-BATON_MESSAGE_NAMED(SentPublisher, Codec<WeightsPublisher>::name(), keeper)
+BATON_MESSAGE_NAMED(SentPublisher, Codec<WeightsPublisher>::name(), server)
 
 struct SentReader {
   WatchReceiver<WeightsVersion> versions;
@@ -23,11 +23,11 @@ BATON_MESSAGE_NAMED(SentReader, Codec<WeightsReader>::name(), versions)
 }  // namespace
 
 void Codec<WeightsPublisher>::write(const Writer& writer, const WeightsPublisher& publisher) {
-  Codec<SentPublisher>::write(writer, {publisher.keeper_});
+  Codec<SentPublisher>::write(writer, {publisher.server_});
 }
 
 Result<WeightsPublisher> Codec<WeightsPublisher>::read(const Reader& reader) {
-  return WeightsPublisher(BATON_TRY(Codec<SentPublisher>::read(reader)).keeper);
+  return WeightsPublisher(BATON_TRY(Codec<SentPublisher>::read(reader)).server);
 }
 
 void Codec<WeightsReader>::write(const Writer& writer, const WeightsReader& weights) {
@@ -46,25 +46,25 @@ Result<Weights> Weights::create(const Node& node, const WeightsOptions& options)
                  fmt::format("first_version is from 1 to 2^62, not {}", options.first_version));
   }
   const auto versions = BATON_TRY(node.watch(WeightsVersion{}));
-  auto keeper = BATON_TRY(node.spawn<detail::WeightsKeeper>(
+  auto server = BATON_TRY(node.spawn<detail::WeightsServer>(
       {.name = options.name, .dedicated_thread = true}, versions, options.first_version));
-  return Weights{WeightsPublisher(std::move(keeper)), WeightsReader(versions.receiver)};
+  return Weights{WeightsPublisher(std::move(server)), WeightsReader(versions.receiver)};
 }
 
 Future<std::uint64_t> WeightsPublisher::publish(std::map<std::string, Tensor> tensors,
                                                 PublishOptions options) const {
   WeightsVersion version{.tensors = std::move(tensors), .metadata = std::move(options.metadata)};
-  return keeper_.ask(detail::WeightsKeeper::Publish{std::move(version), options.timeout.length()},
+  return server_.ask(detail::WeightsServer::Publish{std::move(version), options.timeout.length()},
                      options.timeout);
 }
 
 Future<PolicyLag> WeightsPublisher::measure_lag(std::vector<std::uint64_t> numbers,
                                                 Timeout timeout) const {
-  return keeper_.ask(detail::WeightsKeeper::MeasureLag{std::move(numbers)}, timeout);
+  return server_.ask(detail::WeightsServer::MeasureLag{std::move(numbers)}, timeout);
 }
 
 Future<PolicyLag> WeightsPublisher::total_lag(Timeout timeout) const {
-  return keeper_.ask(detail::WeightsKeeper::TotalLag{}, timeout);
+  return server_.ask(detail::WeightsServer::TotalLag{}, timeout);
 }
 
 Result<WeightsVersion> WeightsReader::wait_for(std::uint64_t number, Timeout timeout) {

@@ -8,11 +8,11 @@ namespace baton::detail {
 
 /// The actor behind every `WeightsPublisher`. It numbers the versions, so that the numbers go on
 /// through a publisher's restart, and a version reaches it in one message or not at all.
-class WeightsKeeper {
+class WeightsServer {
  public:
   struct Publish {
     WeightsVersion version;
-    std::chrono::nanoseconds patience;  ///< For room in the pool.
+    std::chrono::nanoseconds timeout;  ///< For room in the pool.
   };
   struct MeasureLag {
     std::vector<std::uint64_t> numbers;
@@ -22,7 +22,7 @@ class WeightsKeeper {
   static constexpr bool kIsInternal = true;
   using Accepts = Messages<Publish, MeasureLag, TotalLag>;
 
-  WeightsKeeper(Watch<WeightsVersion> versions, std::uint64_t first_version)
+  WeightsServer(Watch<WeightsVersion> versions, std::uint64_t first_version)
       : versions_(std::move(versions)), latest_(first_version - 1) {}
 
   void on_start(Context& context) { ContextAccess::mark_as_server(context); }
@@ -37,8 +37,8 @@ class WeightsKeeper {
   PolicyLag total_;
 };
 
-BATON_MESSAGE_NAMED(WeightsKeeper::Publish, "baton.weights.Publish", version, patience)
-BATON_MESSAGE_NAMED(WeightsKeeper::MeasureLag, "baton.weights.MeasureLag", numbers)
-BATON_MESSAGE_NAMED(WeightsKeeper::TotalLag, "baton.weights.TotalLag")
+BATON_MESSAGE_NAMED(WeightsServer::Publish, "baton.weights.Publish", version, timeout)
+BATON_MESSAGE_NAMED(WeightsServer::MeasureLag, "baton.weights.MeasureLag", numbers)
+BATON_MESSAGE_NAMED(WeightsServer::TotalLag, "baton.weights.TotalLag")
 
 }  // namespace baton::detail

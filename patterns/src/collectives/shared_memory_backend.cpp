@@ -1,7 +1,7 @@
 #include <fmt/core.h>
 
 #include "baton/detail/alias.hpp"
-#include "patterns/src/collectives/carrier.hpp"
+#include "patterns/src/collectives/backend.hpp"
 #include "patterns/src/collectives/fold.hpp"
 
 namespace baton::detail::collectives {
@@ -9,9 +9,9 @@ namespace {
 
 /// Ranks lend each other their pieces and read them in place. Nobody writes another's tensor, so a
 /// rank that is slow to learn of a failure spoils nothing for those that have moved on.
-class SharedMemoryCarrier final : public Carrier {
+class SharedMemoryBackend final : public Backend {
  public:
-  using Carrier::Carrier;
+  using Backend::Backend;
 
   [[nodiscard]] bool can_send(const TensorBase& tensor) const override {
     return can_fill(tensor) && (tensor.numel() == 0 || TensorAccess::storage(tensor)->is_block());
@@ -19,7 +19,7 @@ class SharedMemoryCarrier final : public Carrier {
 
   Result<void> move(const Pieces& outgoing, const Pieces& incoming) override {
     const auto lent = BATON_TRY(swap_pieces(outgoing));
-    const auto [own, size] = roll().place();
+    const auto [own, size] = lockstep().place();
     for (int step = 0; step < size; ++step) {
       const int rank = (own + step) % size;
       BATON_TRY(check_piece(rank, lent[rank], incoming[rank]));
@@ -46,7 +46,7 @@ class SharedMemoryCarrier final : public Carrier {
     std::vector<Tensor> pieces;
     pieces.reserve(outgoing.size());
     for (const SharedTensor& piece : outgoing) pieces.push_back(alias<Tensor>(piece));
-    return roll().lend(std::move(pieces));
+    return lockstep().lend(std::move(pieces));
   }
 
   Result<void> check_piece(int rank, const Tensor& piece, const TensorBase& wanted) const {
@@ -57,8 +57,8 @@ class SharedMemoryCarrier final : public Carrier {
 
 }  // namespace
 
-std::unique_ptr<Carrier> make_shared_memory_carrier(const Node& node, Roll& roll) {
-  return std::make_unique<SharedMemoryCarrier>(node, roll, cpu());
+std::unique_ptr<Backend> make_shared_memory_backend(const Node& node, Lockstep& lockstep) {
+  return std::make_unique<SharedMemoryBackend>(node, lockstep, cpu());
 }
 
 }  // namespace baton::detail::collectives

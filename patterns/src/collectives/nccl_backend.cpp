@@ -1,25 +1,25 @@
 #include "baton/detail/communicator.hpp"
-#include "patterns/src/collectives/carrier.hpp"
+#include "patterns/src/collectives/backend.hpp"
 
 namespace baton::detail::collectives {
 namespace {
 
 /// NCCL's own collectives where it has them, and its sends and receives for all else. Each call is
 /// followed to its end, because NCCL may never notice that a rank has died.
-class NcclCarrier final : public Carrier {
+class NcclBackend final : public Backend {
  public:
-  NcclCarrier(const Node& node, Roll& roll, Communicator communicator)
-      : Carrier(node, roll, communicator.device()), communicator_(std::move(communicator)) {}
+  NcclBackend(const Node& node, Lockstep& lockstep, Communicator communicator)
+      : Backend(node, lockstep, communicator.device()), communicator_(std::move(communicator)) {}
 
   Result<void> move(const Pieces& outgoing, const Pieces& incoming) override {
-    BATON_TRY(roll().agree());
-    const int own = roll().place().rank;
+    BATON_TRY(lockstep().agree());
+    const int own = lockstep().place().rank;
     BATON_TRY(copy_piece(outgoing[own], incoming[own]));
     return finish(communicator_.exchange(outgoing, incoming));
   }
 
   Result<void> carry_out(const Request& request) override {
-    BATON_TRY(roll().agree());
+    BATON_TRY(lockstep().agree());
     const SharedTensor& input = request.input;
     const SharedTensor& output = request.output;
     if (input.numel() == 0 && output.numel() == 0) return {};
@@ -30,7 +30,7 @@ class NcclCarrier final : public Carrier {
       return finish(communicator_.broadcast(input.numel() != 0 ? input : output, request.root));
     }
     const auto how = request.reduces() ? native(input.dtype(), request.reduction) : std::nullopt;
-    if (!how) return Carrier::carry_out(request);
+    if (!how) return Backend::carry_out(request);
     if (request.operation == Operation::all_reduce) {
       return finish(communicator_.all_reduce(input, output, *how));
     }
@@ -42,11 +42,12 @@ class NcclCarrier final : public Carrier {
 
   /// Waits for what a call has queued. If that fails, its work on the GPU is stopped.
   Result<void> finish(const Result<void>& queued) {
-    const auto finished =
-        queued.is_err() ? queued : roll().await("NCCL", [&] { return communicator_.is_idle(); });
+    const auto finished = queued.is_err()
+                              ? queued
+                              : lockstep().await("NCCL", [&] { return communicator_.is_idle(); });
     if (finished.is_ok()) return {};
     auto cause = finished.error();
-    if (cause.kind() == ErrorKind::system) cause = roll().explain(cause);
+    if (cause.kind() == ErrorKind::system) cause = lockstep().explain(cause);
     communicator_.abort();
     return cause;
   }
@@ -76,14 +77,15 @@ class NcclCarrier final : public Carrier {
 
 }  // namespace
 
-Result<std::unique_ptr<Carrier>> make_nccl_carrier(const Node& node, Roll& roll, Device device) {
-  const auto [rank, size] = roll.place();
+Result<std::unique_ptr<Backend>> make_nccl_backend(const Node& node, Lockstep& lockstep,
+                                                   Device device) {
+  const auto [rank, size] = lockstep.place();
   const auto id = rank == 0 ? BATON_TRY(Communicator::make_id()) : std::string();
-  const auto ids = BATON_TRY(roll.tell(std::vector(size, id)));
-  auto carrier = std::make_unique<NcclCarrier>(
-      node, roll, BATON_TRY(Communicator::begin(device, ids[0], rank, size)));
-  BATON_TRY(carrier->finish({}));
-  return std::unique_ptr<Carrier>(std::move(carrier));
+  const auto ids = BATON_TRY(lockstep.tell(std::vector(size, id)));
+  auto backend = std::make_unique<NcclBackend>(
+      node, lockstep, BATON_TRY(Communicator::begin(device, ids[0], rank, size)));
+  BATON_TRY(backend->finish({}));
+  return std::unique_ptr<Backend>(std::move(backend));
 }
 
 }  // namespace baton::detail::collectives

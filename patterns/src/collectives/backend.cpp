@@ -1,4 +1,4 @@
-#include "patterns/src/collectives/carrier.hpp"
+#include "patterns/src/collectives/backend.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -38,9 +38,9 @@ Pieces only_for(int rank, const SharedTensor& piece, int size) {
 
 }  // namespace
 
-Result<SharedTensor> Carrier::allocate(DType dtype, Shape shape, Device device) const {
+Result<SharedTensor> Backend::allocate(DType dtype, Shape shape, Device device) const {
   SharedTensor made;
-  BATON_TRY(roll_.await("room in the pool", [&]() -> Result<bool> {
+  BATON_TRY(lockstep_.await("room in the pool", [&]() -> Result<bool> {
     auto tensor = node_.tensor(dtype, shape, device, std::chrono::milliseconds(1));
     if (tensor.is_err() && tensor.error().kind() == ErrorKind::timed_out) return false;
     made = BATON_TRY(std::move(tensor)).share();
@@ -49,7 +49,7 @@ Result<SharedTensor> Carrier::allocate(DType dtype, Shape shape, Device device) 
   return made;
 }
 
-Result<void> Carrier::copy_piece(const TensorBase& from, const SharedTensor& to) {
+Result<void> Backend::copy_piece(const TensorBase& from, const SharedTensor& to) {
   if (to.numel() == 0) return {};
   if (to.device() != cpu()) return gpu::copy(from, to);
   const void* source = alias<Tensor>(from).data();
@@ -57,8 +57,8 @@ Result<void> Carrier::copy_piece(const TensorBase& from, const SharedTensor& to)
   return {};
 }
 
-Result<void> Carrier::carry_out(const Request& request) {
-  const int size = roll_.place().size;
+Result<void> Backend::carry_out(const Request& request) {
+  const int size = lockstep_.place().size;
   const SharedTensor& input = request.input;
   const SharedTensor& output = request.output;
   switch (request.operation) {
@@ -84,8 +84,8 @@ Result<void> Carrier::carry_out(const Request& request) {
 }
 
 // Each rank reduces one share, and passes that on. So one rank computes each element for all.
-Result<void> Carrier::reduce_in_shares(const Request& request) {
-  const auto [rank, size] = roll_.place();
+Result<void> Backend::reduce_in_shares(const Request& request) {
+  const auto [rank, size] = lockstep_.place();
   const Pieces shares = shares_of(request.input, size);
   SharedTensor own = shares[rank];
   if (!request.writes_output(rank)) own = BATON_TRY(allocate(own.dtype(), own.shape(), device_));
@@ -94,9 +94,9 @@ Result<void> Carrier::reduce_in_shares(const Request& request) {
               shares_of(request.output, size));
 }
 
-Result<void> Carrier::combine(const Pieces& outgoing, const SharedTensor& output,
+Result<void> Backend::combine(const Pieces& outgoing, const SharedTensor& output,
                               Reduction reduction) {
-  const auto [rank, size] = roll_.place();
+  const auto [rank, size] = lockstep_.place();
   const auto arrivals = BATON_TRY(allocate(output.dtype(), {size * output.numel()}, device_));
   Pieces incoming = parts_of(arrivals, size);
   incoming[rank] = outgoing[rank];

@@ -3,25 +3,25 @@
 #include <memory>
 #include <vector>
 
+#include "patterns/src/collectives/lockstep.hpp"
 #include "patterns/src/collectives/request.hpp"
-#include "patterns/src/collectives/roll.hpp"
 
 namespace baton::detail::collectives {
 
-/// For each rank, a contiguous tensor of one dimension on the carrier's device. It may be empty.
+/// For each rank, a contiguous tensor of one dimension on the back end's device. It may be empty.
 using Pieces = std::vector<SharedTensor>;
 
-/// A back end: what moves tensors between ranks, within `Roll::conduct`. It needs only `move`, of
-/// which every operation can be made.
-class Carrier {
+/// What moves tensors between ranks, within `Lockstep::run`. It needs only `move`, of which
+/// every operation can be made.
+class Backend {
  public:
-  Carrier(const Node& node, Roll& roll, Device device) noexcept
-      : node_(node), roll_(roll), device_(device) {}
-  Carrier(const Carrier&) = delete;
-  Carrier& operator=(const Carrier&) = delete;
-  virtual ~Carrier() = default;
+  Backend(const Node& node, Lockstep& lockstep, Device device) noexcept
+      : node_(node), lockstep_(lockstep), device_(device) {}
+  Backend(const Backend&) = delete;
+  Backend& operator=(const Backend&) = delete;
+  virtual ~Backend() = default;
 
-  [[nodiscard]] Roll& roll() const noexcept { return roll_; }
+  [[nodiscard]] Lockstep& lockstep() const noexcept { return lockstep_; }
   [[nodiscard]] Device device() const noexcept { return device_; }
 
   /// Whether it can work on `tensor` where that is, without a staged copy.
@@ -51,16 +51,18 @@ class Carrier {
   Result<void> reduce_in_shares(const Request& request);
 
   const Node& node_;
-  Roll& roll_;
+  Lockstep& lockstep_;
   Device device_;
 };
 
-// Each is called within `Roll::conduct`, on every rank.
+// Each is called within `Lockstep::run`, on every rank.
 
-std::unique_ptr<Carrier> make_shared_memory_carrier(const Node& node, Roll& roll);
-Result<std::unique_ptr<Carrier>> make_gloo_carrier(const Node& node, Roll& roll,
-                                                   const std::string& host, Alarm& alarm);
-Result<std::unique_ptr<Carrier>> make_nccl_carrier(const Node& node, Roll& roll, Device device);
+std::unique_ptr<Backend> make_shared_memory_backend(const Node& node, Lockstep& lockstep);
+Result<std::unique_ptr<Backend>> make_gloo_backend(const Node& node, Lockstep& lockstep,
+                                                   const std::string& host,
+                                                   AbortSignal& abort_signal);
+Result<std::unique_ptr<Backend>> make_nccl_backend(const Node& node, Lockstep& lockstep,
+                                                   Device device);
 
 /// `unsupported` if Baton was built without it.
 Result<void> check_gloo();

@@ -12,25 +12,25 @@ namespace baton::detail::collectives {
 using Interruption = std::function<bool()>;
 
 /// How long one call may still wait.
-class Patience {
+class WaitLimit {
  public:
   /// The longest between two looks at the interruption.
   static constexpr std::chrono::milliseconds kSlice{100};
 
-  Patience(Timeout timeout, Interruption is_interrupted)
+  WaitLimit(Timeout timeout, Interruption is_interrupted)
       : length_(timeout.length()),
         deadline_(Clock::now() + length_),
         is_interrupted_(std::move(is_interrupted)) {}
 
   /// The same, but also interrupted by what `check` fails with.
-  [[nodiscard]] Patience watching(std::function<Result<void>()> check) const {
-    Patience copy = *this;
+  [[nodiscard]] WaitLimit watching(std::function<Result<void>()> check) const {
+    WaitLimit copy = *this;
     copy.check_ = std::move(check);
     return copy;
   }
 
   [[nodiscard]] std::chrono::nanoseconds left() const;
-  [[nodiscard]] bool is_spent() const { return Clock::now() >= deadline_; }
+  [[nodiscard]] bool has_expired() const { return Clock::now() >= deadline_; }
 
   /// `closed` once the call has been interrupted.
   [[nodiscard]] Result<void> check_interruption() const;

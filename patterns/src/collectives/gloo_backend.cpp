@@ -11,7 +11,7 @@
 #include <thread>
 
 #include "baton/detail/blocked_signals.hpp"
-#include "patterns/src/collectives/carrier.hpp"
+#include "patterns/src/collectives/backend.hpp"
 
 namespace baton::detail::collectives {
 namespace {
@@ -40,13 +40,15 @@ class WithoutSigpipe {
   sigset_t before_{};
 };
 
-class GlooCarrier final : public Carrier {
+class GlooBackend final : public Backend {
  public:
-  GlooCarrier(const Node& node, Roll& roll, Alarm& alarm)
-      : Carrier(node, roll, cpu()), alarm_(alarm), others_(roll.place().others()) {}
+  GlooBackend(const Node& node, Lockstep& lockstep, AbortSignal& abort_signal)
+      : Backend(node, lockstep, cpu()),
+        abort_signal_(abort_signal),
+        others_(lockstep.place().others()) {}
 
   Result<void> connect(const std::string& host) {
-    const Place place = roll().place();
+    const Place place = lockstep().place();
     if (place.size == 1) return {};
     std::vector<std::string> addresses(place.size);
     BATON_TRY(call_gloo({}, [&] {
@@ -59,15 +61,15 @@ class GlooCarrier final : public Carrier {
         addresses[rank].assign(bytes.begin(), bytes.end());
       }
     }));
-    addresses = BATON_TRY(roll().tell(std::move(addresses)));
+    addresses = BATON_TRY(lockstep().tell(std::move(addresses)));
     const auto connected = connect_pairs(addresses);
-    if (connected.is_err()) return roll().explain(connected.error());
+    if (connected.is_err()) return lockstep().explain(connected.error());
     return {};
   }
 
   Result<void> move(const Pieces& outgoing, const Pieces& incoming) override {
-    BATON_TRY(roll().agree());
-    const int own = roll().place().rank;
+    BATON_TRY(lockstep().agree());
+    const int own = lockstep().place().rank;
     BATON_TRY(copy_piece(outgoing[own], incoming[own]));
 
     const auto receipts = buffers_of(incoming);
@@ -96,15 +98,15 @@ class GlooCarrier final : public Carrier {
     const auto peer = fmt::format("rank {}", awaited);
     auto symptom = moved.is_err() ? moved.error().context("cannot reach " + peer)
                                   : Error(ErrorKind::closed, "it was interrupted");
-    if (roll().patience().is_spent()) symptom = roll().patience().timed_out(peer);
-    auto cause = roll().explain(symptom);
+    if (lockstep().limit().has_expired()) symptom = lockstep().limit().timed_out(peer);
+    auto cause = lockstep().explain(symptom);
     close_pairs();
     return cause;
   }
 
  private:
   /// Closing a pair resets its connection, and Gloo ends a process whose connection is reset before
-  /// it has taken it up. So an alarm closes only a pair that is stuck; the rest end gently later.
+  /// it has taken it up. So an abort closes only a pair that is stuck; the rest end gently later.
   Result<void> connect_pairs(const std::vector<std::string>& addresses) {
     constexpr std::chrono::milliseconds kStuckAfter{100};
     std::atomic<int> awaited = -1;
@@ -130,17 +132,17 @@ class GlooCarrier final : public Carrier {
     return {};
   }
 
-  /// Runs `work`, which `abort` ends from another thread if the alarm rings.
+  /// Runs `work`, which `abort` ends from another thread if the abort signal comes.
   Result<void> call_gloo(std::function<void()> abort, FunctionRef<void()> work) {
     const WithoutSigpipe guard;
     Result<void> outcome;
-    alarm_.set(std::move(abort));
+    abort_signal_.set(std::move(abort));
     try {
       work();
     } catch (const std::exception& error) {
       outcome = Error(ErrorKind::system, fmt::format("Gloo has failed: {}", error.what()));
     }
-    alarm_.set({});
+    abort_signal_.set({});
     return outcome;
   }
 
@@ -156,7 +158,7 @@ class GlooCarrier final : public Carrier {
 
   [[nodiscard]] std::chrono::milliseconds time_left() const {
     // Never zero, which to Gloo means for ever.
-    return std::chrono::ceil<std::chrono::milliseconds>(roll().patience().left()) +
+    return std::chrono::ceil<std::chrono::milliseconds>(lockstep().limit().left()) +
            std::chrono::milliseconds(1);
   }
 
@@ -164,7 +166,7 @@ class GlooCarrier final : public Carrier {
     for (const int rank : others_) context_->getPair(rank)->close();
   }
 
-  Alarm& alarm_;
+  AbortSignal& abort_signal_;
   std::vector<int> others_;
   std::shared_ptr<gloo::transport::Context> context_;
   std::uint64_t next_slot_ = 0;
@@ -174,11 +176,12 @@ class GlooCarrier final : public Carrier {
 
 Result<void> check_gloo() { return {}; }
 
-Result<std::unique_ptr<Carrier>> make_gloo_carrier(const Node& node, Roll& roll,
-                                                   const std::string& host, Alarm& alarm) {
-  auto carrier = std::make_unique<GlooCarrier>(node, roll, alarm);
-  BATON_TRY(carrier->connect(host));
-  return std::unique_ptr<Carrier>(std::move(carrier));
+Result<std::unique_ptr<Backend>> make_gloo_backend(const Node& node, Lockstep& lockstep,
+                                                   const std::string& host,
+                                                   AbortSignal& abort_signal) {
+  auto backend = std::make_unique<GlooBackend>(node, lockstep, abort_signal);
+  BATON_TRY(backend->connect(host));
+  return std::unique_ptr<Backend>(std::move(backend));
 }
 
 }  // namespace baton::detail::collectives

@@ -1,4 +1,4 @@
-#include "patterns/src/collectives/wire.hpp"
+#include "patterns/src/collectives/tcp_connection.hpp"
 
 #include <netinet/in.h>
 #include <netinet/tcp.h>
@@ -38,15 +38,15 @@ Result<std::string> local_host_for(const HostPort& endpoint) {
   return BATON_TRY(IpAddress::of(socket)).in_numbers().host;
 }
 
-Result<Wire> Wire::connect(const HostPort& endpoint) {
+Result<TcpConnection> TcpConnection::connect(const HostPort& endpoint) {
   const auto address = BATON_TRY(first_address_of(endpoint));
   auto socket = BATON_TRY(address.open_socket());
   // Whatever goes wrong here goes wrong again in `flush`.
   std::ignore = ::connect(socket.get(), address.get(), address.size);
-  return Wire(std::move(socket));
+  return TcpConnection(std::move(socket));
 }
 
-Wire::Wire(Fd socket) : socket_(std::move(socket)) {
+TcpConnection::TcpConnection(Fd socket) : socket_(std::move(socket)) {
   set_option(socket_, IPPROTO_TCP, TCP_NODELAY, 1);
   // A host that has been silent for 30 s counts as dead.
   set_option(socket_, SOL_SOCKET, SO_KEEPALIVE, 1);
@@ -55,12 +55,12 @@ Wire::Wire(Fd socket) : socket_(std::move(socket)) {
   set_option(socket_, IPPROTO_TCP, TCP_USER_TIMEOUT, 30'000);
 }
 
-void Wire::send(std::string_view text) {
+void TcpConnection::send(std::string_view text) {
   const std::uint32_t size = htonl(static_cast<std::uint32_t>(text.size()));
   unsent_.append(reinterpret_cast<const char*>(&size), sizeof size).append(text);
 }
 
-Result<bool> Wire::flush() {
+Result<bool> TcpConnection::flush() {
   while (!unsent_.empty()) {
     const auto sent = ::send(fd(), unsent_.data(), unsent_.size(), MSG_NOSIGNAL);
     if (sent < 0 && errno == EAGAIN) return false;
@@ -70,7 +70,7 @@ Result<bool> Wire::flush() {
   return true;
 }
 
-Result<std::optional<std::string>> Wire::receive() {
+Result<std::optional<std::string>> TcpConnection::receive() {
   while (true) {
     if (std::uint32_t size = 0; unread_.size() >= sizeof size) {
       std::memcpy(&size, unread_.data(), sizeof size);
@@ -92,19 +92,19 @@ Result<std::optional<std::string>> Wire::receive() {
   }
 }
 
-void Wire::hang_up() const noexcept { ::shutdown(fd(), SHUT_RDWR); }
+void TcpConnection::shut_down() const noexcept { ::shutdown(fd(), SHUT_RDWR); }
 
-Result<Reception> Reception::open(const HostPort& endpoint) {
+Result<TcpListener> TcpListener::open(const HostPort& endpoint) {
   const auto address = BATON_TRY(first_address_of(endpoint));
   auto socket = BATON_TRY(address.open_socket());
   if (const int code = start_listening(socket, address); code != 0) {
     return system_error("listen at " + printable(endpoint.to_text()), code);
   }
   auto bound = BATON_TRY(IpAddress::of(socket)).in_numbers();
-  return Reception(std::move(socket), std::move(bound));
+  return TcpListener(std::move(socket), std::move(bound));
 }
 
-Result<std::vector<Reception::Caller>> Reception::admit() {
+Result<std::vector<TcpListener::Accepted>> TcpListener::admit() {
   for (std::size_t count = 0; count < kMaxSilent; ++count) {
     bool is_full = false;
     auto socket = Fd::open("let a rank in", [&] {
@@ -117,14 +117,14 @@ Result<std::vector<Reception::Caller>> Reception::admit() {
     if (socket.is_err()) break;
     silent_.emplace_back(*std::move(socket));
   }
-  std::vector<Caller> callers;
-  for (Wire& wire : std::exchange(silent_, {})) {
-    auto greeting = wire.receive();
+  std::vector<Accepted> callers;
+  for (TcpConnection& connection : std::exchange(silent_, {})) {
+    auto greeting = connection.receive();
     if (greeting.is_err()) continue;
     if (*greeting) {
-      callers.push_back({std::move(wire), **std::move(greeting)});
+      callers.push_back({std::move(connection), **std::move(greeting)});
     } else {
-      silent_.push_back(std::move(wire));
+      silent_.push_back(std::move(connection));
     }
   }
   return callers;

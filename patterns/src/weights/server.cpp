@@ -1,4 +1,4 @@
-#include "patterns/src/weights/keeper.hpp"
+#include "patterns/src/weights/server.hpp"
 
 #include <fmt/core.h>
 
@@ -50,20 +50,20 @@ void add_lag(PolicyLag& total, const PolicyLag& more) {
 
 }  // namespace
 
-Result<std::uint64_t> WeightsKeeper::handle(Publish request, Context& context) {
+Result<std::uint64_t> WeightsServer::handle(Publish request, Context& context) {
   WeightsVersion& version = request.version;
   if (version.tensors.empty()) {
     return Error(ErrorKind::invalid_argument, "a version of weights needs at least one tensor");
   }
   version.number = latest_ + 1;
-  version.tensors = BATON_TRY(pooled(version.tensors, context.node(), request.patience));
+  version.tensors = BATON_TRY(pooled(version.tensors, context.node(), request.timeout));
   // One from this process has not been encoded yet, and past a limit would reach no other.
   BATON_TRY(Value::from(version));
   BATON_TRY(versions_.sender.send(std::move(version)));
   return ++latest_;
 }
 
-Result<PolicyLag> WeightsKeeper::handle(const MeasureLag& request) {
+Result<PolicyLag> WeightsServer::handle(const MeasureLag& request) {
   PolicyLag lag{.count = request.numbers.size()};
   for (const std::uint64_t number : request.numbers) {
     if (number > latest_) {
