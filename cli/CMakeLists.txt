@@ -1,6 +1,5 @@
 # The `baton` command.
 add_executable(baton_cli
-  src/checkup.cpp
   src/credentials.cpp
   src/deadlocks.cpp
   src/doctor.cpp
@@ -9,6 +8,7 @@ add_executable(baton_cli
   src/format_metrics.cpp
   src/format_text.cpp
   src/holdings.cpp
+  src/machine_checks.cpp
   src/main.cpp
   src/metrics.cpp
   src/output.cpp

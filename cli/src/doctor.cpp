@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <array>
 
-#include "cli/src/checkup.hpp"
 #include "cli/src/commands.hpp"
+#include "cli/src/machine_checks.hpp"
 #include "cli/src/output.hpp"
 
 namespace baton::cli {

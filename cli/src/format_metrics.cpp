@@ -73,10 +73,10 @@ constexpr std::array<StatMetric, 13> kStatMetrics{{
 void expose(Exposition& out, const Overview::Node& node) {
   const auto labels = node_labels(node.node, node.process.pid);
   const auto named = labels + ',' + label("name", node.process.name);
-  out.add("node_up", "Whether the node answered.", named, node.state == Sighting::State::running);
+  out.add("node_up", "Whether the node answered.", named, node.state == NodeStatus::State::running);
   out.add("node_stopped", "Whether a signal or a debugger has stopped it.", named,
-          node.state == Sighting::State::stopped);
-  if (node.state != Sighting::State::running) return;
+          node.state == NodeStatus::State::stopped);
+  if (node.state != NodeStatus::State::running) return;
 
   for (const auto& [counter, name, help] : kStatMetrics) {
     out.add(name, help, labels, node.snapshot.counter(counter));

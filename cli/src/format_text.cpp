@@ -67,7 +67,7 @@ std::string party_text(const Overview::Party& party) {
 }
 
 auto urgency(const Overview::Node& node) {
-  return std::tuple(node.state != Sighting::State::running, node.rate.value_or(0));
+  return std::tuple(node.state != NodeStatus::State::running, node.rate.value_or(0));
 }
 
 auto urgency(const Overview::Mailbox& mailbox) {
@@ -98,7 +98,7 @@ Table alert_table(const Overview& overview) {
   }
   for (const auto& node : overview.nodes) {
     const auto who = actor_text(node.process.name, node.process.pid);
-    if (node.state != Sighting::State::running) {
+    if (node.state != NodeStatus::State::running) {
       table.add({std::string(to_string(node.state)), who + ": " + node.fault});
     } else if (node.snapshot.omitted != 0) {
       table.add({"partial", fmt::format("{}: {} entries did not fit in its answer", who,

@@ -18,7 +18,7 @@ std::vector<Overview::Holding> find_holdings(const std::vector<Overview::Node>& 
     return {id, found->second->process.pid, found->second->process.name};
   };
   const auto has_answered = [&](NodeId id) {
-    return by_id.contains(id) && by_id.at(id)->state == Sighting::State::running;
+    return by_id.contains(id) && by_id.at(id)->state == NodeStatus::State::running;
   };
 
   std::map<std::tuple<NodeId, NodeId, std::string>, Overview::Holding> all;

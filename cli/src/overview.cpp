@@ -32,7 +32,7 @@ class Baseline {
  public:
   explicit Baseline(const Overview& earlier) {
     for (const auto& node : earlier.nodes) {
-      if (node.state == Sighting::State::running) times_[node.node] = node.snapshot.time;
+      if (node.state == NodeStatus::State::running) times_[node.node] = node.snapshot.time;
     }
     for (const auto& one : earlier.mailboxes) taken_[{one.node, one.number}] = one.taken;
   }
@@ -77,14 +77,14 @@ std::optional<Seconds> Overview::Mailbox::occupied_for() const {
   return age;
 }
 
-Overview Overview::of(std::vector<Sighting> sightings, const Overview& earlier) {
+Overview Overview::of(std::vector<NodeStatus> statuses, const Overview& earlier) {
   std::map<NodeId, pid_t> pids;
-  for (const Sighting& sighting : sightings) pids[sighting.node] = sighting.process.pid;
+  for (const NodeStatus& status : statuses) pids[status.node] = status.process.pid;
   const Baseline baseline(earlier);
 
   Overview overview;
-  for (Sighting& sighting : sightings) {
-    add_mailboxes(overview.nodes.emplace_back(Node{std::move(sighting)}), pids, baseline,
+  for (NodeStatus& status : statuses) {
+    add_mailboxes(overview.nodes.emplace_back(Node{std::move(status)}), pids, baseline,
                   overview.mailboxes);
   }
   overview.deadlocks = find_deadlocks(overview.mailboxes);

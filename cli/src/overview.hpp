@@ -17,7 +17,7 @@ struct Overview {
     pid_t pid = 0;  ///< The target's, or zero if its node is not in the survey.
   };
 
-  struct Node : Sighting {
+  struct Node : NodeStatus {
     std::optional<double> rate;            ///< Of its actors together.
     std::vector<Awaited> waiting_threads;  ///< Those that run no actor.
   };
@@ -69,7 +69,7 @@ struct Overview {
   std::vector<Holding> holdings;  ///< The largest first.
 
   /// There are rates for what is in `earlier` too.
-  static Overview of(std::vector<Sighting> sightings, const Overview& earlier);
+  static Overview of(std::vector<NodeStatus> statuses, const Overview& earlier);
 };
 
 std::string_view to_string(Overview::Mailbox::State state);

@@ -20,7 +20,7 @@ using detail::Socket;
 constexpr std::size_t kCallsAtOnce = 200;
 
 struct Call {
-  Sighting sighting;
+  NodeStatus status;
   Socket socket;  // Not open if the outcome is known already.
 };
 
@@ -31,15 +31,15 @@ pid_t pid_behind(const Socket& socket) {
   return credentials.pid;
 }
 
-void note_silence(Sighting& sighting) {
-  const char state = Process::read(sighting.process.pid).state;
+void note_silence(NodeStatus& status) {
+  const char state = Process::read(status.process.pid).state;
   if (state == 'T' || state == 't') {
-    sighting.state = Sighting::State::stopped;
-    sighting.fault = state == 't' ? "a debugger holds it"
-                                  : fmt::format("`kill -CONT {}` resumes it", sighting.process.pid);
+    status.state = NodeStatus::State::stopped;
+    status.fault = state == 't' ? "a debugger holds it"
+                                : fmt::format("`kill -CONT {}` resumes it", status.process.pid);
   } else {
-    sighting.state = Sighting::State::silent;
-    sighting.fault = "it may be frozen, out of descriptors, or slower than --timeout";
+    status.state = NodeStatus::State::silent;
+    status.fault = "it may be frozen, out of descriptors, or slower than --timeout";
   }
 }
 
@@ -49,8 +49,8 @@ std::optional<Call> place_call(const InspectAddress& address, const Scope& scope
   const auto is_wanted = [&](const Process& process) {
     return scope.pids.empty() || process.is_among(scope.pids);
   };
-  Call call{.sighting = {.node = address.node}};
-  Process& process = call.sighting.process;
+  Call call{.status = {.node = address.node}};
+  Process& process = call.status.process;
   if (address.pid_namespace == kOwnNamespace) {
     process = Process::read(address.pid);
     if (!is_wanted(process)) return std::nullopt;
@@ -70,40 +70,40 @@ std::optional<Call> place_call(const InspectAddress& address, const Scope& scope
   }
   if (!is_wanted(process)) return std::nullopt;
   if (process.state == 'T') call.socket = {};
-  call.sighting.command = process.command();
+  call.status.command = process.command();
   return call;
 }
 
 /// False for a node that has ended meanwhile.
 bool await_outcome(Call& call, detail::Deadline deadline) {
   if (!call.socket.fd()) {
-    note_silence(call.sighting);
+    note_silence(call.status);
     return true;
   }
   auto answer = detail::InspectServer::await_answer(call.socket, deadline);
   if (answer.is_ok()) {
-    call.sighting.snapshot = *std::move(answer);
+    call.status.snapshot = *std::move(answer);
   } else if (answer.error().kind() == ErrorKind::closed) {
     return false;
   } else if (answer.error().kind() == ErrorKind::timed_out) {
-    note_silence(call.sighting);
+    note_silence(call.status);
   } else {
-    call.sighting.state = Sighting::State::unreadable;
-    call.sighting.fault = answer.error().message();
+    call.status.state = NodeStatus::State::unreadable;
+    call.status.fault = answer.error().message();
   }
   return true;
 }
 
 }  // namespace
 
-std::string_view to_string(Sighting::State state) {
+std::string_view to_string(NodeStatus::State state) {
   constexpr std::array kNames{"running", "stopped", "silent", "unreadable"};
   return kNames.at(static_cast<std::size_t>(state));
 }
 
-std::vector<Sighting> survey(const Scope& scope) {
-  const auto addresses = InspectAddress::list().unwrap();
-  std::vector<Sighting> sightings;
+std::vector<NodeStatus> survey(const Scope& scope) {
+  const auto addresses = PeepholeAddress::list().unwrap();
+  std::vector<NodeStatus> statuses;
   for (auto next = addresses.begin(); next != addresses.end();) {
     std::vector<Call> calls;
     for (; next != addresses.end() && calls.size() < kCallsAtOnce; ++next) {
@@ -111,12 +111,12 @@ std::vector<Sighting> survey(const Scope& scope) {
     }
     const auto deadline = detail::Clock::now() + Timeout(Seconds(scope.timeout_seconds)).length();
     for (Call& call : calls) {
-      if (await_outcome(call, deadline)) sightings.push_back(std::move(call.sighting));
+      if (await_outcome(call, deadline)) statuses.push_back(std::move(call.status));
     }
   }
-  std::ranges::sort(sightings, {},
-                    [](const Sighting& one) { return std::pair(one.process.pid, one.node); });
-  return sightings;
+  std::ranges::sort(statuses, {},
+                    [](const NodeStatus& one) { return std::pair(one.process.pid, one.node); });
+  return statuses;
 }
 
 }  // namespace baton::cli

@@ -20,7 +20,7 @@ struct Scope {
   double timeout_seconds = 2;
 };
 
-struct Sighting {
+struct NodeStatus {
   enum class State : std::uint8_t {
     running,
     stopped,     ///< By a signal or a debugger.
@@ -36,10 +36,10 @@ struct Sighting {
   Snapshot snapshot;  ///< Empty unless it is running.
 };
 
-std::string_view to_string(Sighting::State state);
+std::string_view to_string(NodeStatus::State state);
 
 /// Asks this user's nodes all at once, and gives them in the order of their processes' ids. No node
 /// outside `scope` is called, unless it is in another PID namespace. Throws if /proc is missing.
-std::vector<Sighting> survey(const Scope& scope);
+std::vector<NodeStatus> survey(const Scope& scope);
 
 }  // namespace baton::cli

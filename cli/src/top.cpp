@@ -33,24 +33,24 @@ void stream_frames(const TopOptions& options) {
 }
 
 /// Empty if the user quits first, who must not have to wait for a node that is silent.
-std::optional<std::vector<Sighting>> survey_unless_quit(const Scope& scope, Screen& screen) {
+std::optional<std::vector<NodeStatus>> survey_unless_quit(const Scope& scope, Screen& screen) {
   constexpr std::chrono::milliseconds kLookAtKeys{50};
-  std::packaged_task<std::vector<Sighting>()> task([scope] { return survey(scope); });
-  auto sightings = task.get_future();
+  std::packaged_task<std::vector<NodeStatus>()> task([scope] { return survey(scope); });
+  auto statuses = task.get_future();
   std::thread(std::move(task)).detach();
-  while (sightings.wait_for(kLookAtKeys) != std::future_status::ready) {
+  while (statuses.wait_for(kLookAtKeys) != std::future_status::ready) {
     if (screen.wait_until(detail::Clock::now()) == Screen::Event::quit) return std::nullopt;
   }
-  return sightings.get();
+  return statuses.get();
 }
 
 void draw_frames(const TopOptions& options) {
   Screen screen;
   Overview overview;
   for (std::int64_t frame = 0; frame < options.count; ++frame) {
-    auto sightings = survey_unless_quit(options.scope, screen);
-    if (!sightings) return;
-    overview = Overview::of(*std::move(sightings), overview);
+    auto statuses = survey_unless_quit(options.scope, screen);
+    if (!statuses) return;
+    overview = Overview::of(*std::move(statuses), overview);
     const auto due = detail::Clock::now() + Timeout(Seconds(options.interval_seconds)).length();
     auto event = Screen::Event::redraw;
     while (event == Screen::Event::redraw) {

@@ -69,20 +69,21 @@ Sizes even_sizes(std::int64_t extent, std::int64_t count) {
 
 /// The inputs of a gather, checked.
 template <class Kind>
-struct Joint {
-  static Result<Joint> of(const std::vector<Kind>& inputs, int dim) {
+struct Concatenation {
+  static Result<Concatenation> of(const std::vector<Kind>& inputs, int dim) {
     BATON_TRY(check_count(inputs.size(), "input"));
-    Joint joint{.parts = inputs};
+    Concatenation joined{.parts = inputs};
     if (std::ranges::all_of(inputs, [](const Kind& input) { return input.rank() == 0; })) {
-      for (Kind& part : joint.parts) part = BATON_TRY(part.reshape({1}));
+      for (Kind& part : joined.parts) part = BATON_TRY(part.reshape({1}));
     }
-    const Kind& first = joint.parts.front();
-    joint.axis = BATON_TRY(axis_of(first, "input 0", dim));
-    for (const Kind& part : joint.parts) {
-      BATON_TRY(check_alike(part, nth("input", joint.sizes.size()), first, "input 0", joint.axis));
-      joint.sizes.push_back(part.shape()[joint.axis]);
+    const Kind& first = joined.parts.front();
+    joined.axis = BATON_TRY(axis_of(first, "input 0", dim));
+    for (const Kind& part : joined.parts) {
+      BATON_TRY(
+          check_alike(part, nth("input", joined.sizes.size()), first, "input 0", joined.axis));
+      joined.sizes.push_back(part.shape()[joined.axis]);
     }
-    return joint;
+    return joined;
   }
 
   /// An order in memory that every part has, or else row-major.
@@ -165,25 +166,25 @@ Result<void> scatter_into(detail::Input tensor, std::span<TensorMut> outputs, in
 
 template <detail::Importable Kind>
 Result<TensorMut> gather(const std::vector<Kind>& inputs, Device device, int dim) {
-  const auto joint = BATON_TRY(detail::Joint<Kind>::of(inputs, dim));
+  const auto joined = BATON_TRY(detail::Concatenation<Kind>::of(inputs, dim));
   // An empty tensor may have no pool.
-  const auto filled = std::ranges::find_if(joint.parts, &Kind::numel);
-  const Kind& source = filled != joint.parts.end() ? *filled : joint.parts.front();
+  const auto filled = std::ranges::find_if(joined.parts, &Kind::numel);
+  const Kind& source = filled != joined.parts.end() ? *filled : joined.parts.front();
   detail::Sizes shape(source.shape().begin(), source.shape().end());
-  shape[joint.axis] = BATON_TRY(detail::total_of(joint.sizes, "input extent"));
-  auto whole = BATON_TRY(detail::allocate_from(source, shape, joint.order(), device));
-  BATON_TRY(joint.write_to(whole));
+  shape[joined.axis] = BATON_TRY(detail::total_of(joined.sizes, "input extent"));
+  auto whole = BATON_TRY(detail::allocate_from(source, shape, joined.order(), device));
+  BATON_TRY(joined.write_to(whole));
   return whole;
 }
 
 template <detail::Importable Kind>
 Result<void> gather_into(const std::vector<Kind>& inputs, detail::Output output, int dim) {
-  const auto joint = BATON_TRY(detail::Joint<Kind>::of(inputs, dim));
-  BATON_TRY(
-      detail::check_alike(output.tensor, "the output", joint.parts.front(), "input 0", joint.axis));
-  BATON_TRY(detail::check_total(joint.sizes, "input extent", output.tensor, joint.axis));
+  const auto joined = BATON_TRY(detail::Concatenation<Kind>::of(inputs, dim));
+  BATON_TRY(detail::check_alike(output.tensor, "the output", joined.parts.front(), "input 0",
+                                joined.axis));
+  BATON_TRY(detail::check_total(joined.sizes, "input extent", output.tensor, joined.axis));
   BATON_TRY(detail::check_writable(output.tensor));
-  return joint.write_to(output.tensor);
+  return joined.write_to(output.tensor);
 }
 
 // NOLINTBEGIN(bugprone-macro-parentheses): `Kind` is a type.

@@ -12,10 +12,10 @@ namespace baton::detail {
 namespace {
 
 /// One GPU's buffers that no copy has taken, oldest first. Work on them may be pending.
-class Shelf {
+class FreeList {
  public:
-  static Shelf& of(Device device) {
-    static auto& immortal = *std::make_unique<std::array<Shelf, kMaxGpus>>().release();
+  static FreeList& of(Device device) {
+    static auto& immortal = *std::make_unique<std::array<FreeList, kMaxGpus>>().release();
     return immortal[device.index];
   }
 
@@ -64,17 +64,17 @@ Result<std::shared_ptr<Segment>> make_scratch_segment(const Gpu& gpu) {
 
 }  // namespace
 
-void Scratch::free_idle(Device device) { Shelf::of(device).take_idle(); }
+void Scratch::free_idle(Device device) { FreeList::of(device).take_idle(); }
 
 Result<std::unique_ptr<Scratch>> Scratch::take(const gpu::Stream& stream) {
-  Shelf& shelf = Shelf::of(stream.device());
-  auto buffer = shelf.take(stream);
+  FreeList& free_list = FreeList::of(stream.device());
+  auto buffer = free_list.take(stream);
   if (!buffer) {
     const auto event = BATON_TRY(gpu::Event::create(stream.device()));
     auto segment = BATON_TRY(make_scratch_segment(StreamAccess::state(stream).gpu));
     buffer = Buffer{std::move(segment), event};
   } else if (auto waited = stream.wait(buffer->last_use); waited.is_err()) {
-    shelf.put(std::move(*buffer));
+    free_list.put(std::move(*buffer));
     return waited.error();
   }
   return std::make_unique<Scratch>(std::move(*buffer), stream);
@@ -83,7 +83,7 @@ Result<std::unique_ptr<Scratch>> Scratch::take(const gpu::Stream& stream) {
 Scratch::~Scratch() {
   if (buffer_.last_use.record(stream_).is_ok()) {
     buffer_.last_stream = stream_.handle();
-    Shelf::of(stream_.device()).put(std::move(buffer_));
+    FreeList::of(stream_.device()).put(std::move(buffer_));
   } else {
     keep_until_done(stream_, std::move(buffer_.segment));
   }

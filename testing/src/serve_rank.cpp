@@ -18,8 +18,8 @@
 #include "baton/testing.hpp"
 #include "testing/src/checked_node.hpp"
 #include "testing/src/code_address.hpp"
+#include "testing/src/coordinator.hpp"
 #include "testing/src/stacks.hpp"
-#include "testing/src/switchboard.hpp"
 
 namespace baton::detail {
 namespace {
@@ -32,39 +32,39 @@ std::atomic<bool> hosts_ranks{false};
 /// Sends GoogleTest's results to the test: a whole process's, or one thread's.
 class Forwarding final : public ::testing::ScopedFakeTestPartResultReporter {
  public:
-  Forwarding(const Line& line, Placement placement)
+  Forwarding(const RankSocket& socket, Placement placement)
       : ScopedFakeTestPartResultReporter(placement == Placement::processes
                                              ? INTERCEPT_ALL_THREADS
                                              : INTERCEPT_ONLY_CURRENT_THREAD,
                                          nullptr),
-        line_(line) {}
+        socket_(socket) {}
 
   void ReportTestPartResult(const TestPartResult& result) override {
     if (result.passed()) return;
     static_cast<void>(std::fflush(nullptr));  // This process is about to be killed.
-    line_.send({.kind = Note::Kind::finding,
-                .severity = result.type(),
-                .line = result.line_number(),
-                .file = result.file_name() != nullptr ? result.file_name() : "",
-                .text = result.message()});
+    socket_.send({.kind = RankMessage::Kind::finding,
+                  .severity = result.type(),
+                  .line = result.line_number(),
+                  .file = result.file_name() != nullptr ? result.file_name() : "",
+                  .text = result.message()});
   }
 
  private:
-  const Line& line_;
+  const RankSocket& socket_;
 };
 
 }  // namespace
 
 /// One run of a body, on a thread of its own, which leaves the rank free to listen to the test.
-class Turn {
+class BodyThread {
  public:
-  Turn(const Line& line, Note order)
-      : line_(line), order_(std::move(order)), thread_([this] { run(); }) {}
-  Turn(const Turn&) = delete;
-  Turn& operator=(const Turn&) = delete;
+  BodyThread(const RankSocket& socket, RankMessage order)
+      : socket_(socket), order_(std::move(order)), thread_([this] { run(); }) {}
+  BodyThread(const BodyThread&) = delete;
+  BodyThread& operator=(const BodyThread&) = delete;
 
   /// Fails the body's waits, if it is still running, and waits for it.
-  ~Turn() {
+  ~BodyThread() {
     std::unique_lock lock(mutex_);
     interrupted_ = true;
     const auto core = core_;
@@ -88,35 +88,36 @@ class Turn {
     ::pthread_setname_np(::pthread_self(), fmt::format("rank {}", order_.job.rank).c_str());
     this_thread.interrupted = &interrupted_;
     {
-      const Forwarding forwarding(line_, options.placement);
+      const Forwarding forwarding(socket_, options.placement);
       guarded([&] {
         CheckedNode node;
         node.set_timeout(options.leak_timeout);
         guarded([&] { run_body(start(node)); });
         static_cast<void>(std::fflush(nullptr));
-        line_.send({.kind = Note::Kind::returned});
+        socket_.send({.kind = RankMessage::Kind::returned});
         if (await_clean_up() && options.check_leaks) check_leaks(node);
       });
     }
     over_ = true;
-    line_.send({.kind = Note::Kind::clean});
+    socket_.send({.kind = RankMessage::Kind::clean});
   }
 
   Node& start(CheckedNode& checked) {
-    Node& node = checked.start({.threads = order_.job.options.threads,
-                                .pool_bytes = order_.job.options.pool_bytes,
-                                .on_log = [this](LogLevel /*level*/, std::string_view text) {
-                                  line_.send({.kind = Note::Kind::log, .text = std::string(text)});
-                                }});
+    Node& node =
+        checked.start({.threads = order_.job.options.threads,
+                       .pool_bytes = order_.job.options.pool_bytes,
+                       .on_log = [this](LogLevel /*level*/, std::string_view text) {
+                         socket_.send({.kind = RankMessage::Kind::log, .text = std::string(text)});
+                       }});
     const std::scoped_lock lock(mutex_);
     core_ = NodeAccess::core(node).share();
     return node;
   }
 
   void run_body(Node& node) {
-    const Note::Job& job = order_.job;
+    const RankMessage::Job& job = order_.job;
     testing::Rank rank(job.rank, job.options.size, node,
-                       join_hub(node, std::move(order_.socket), job.switchboard).unwrap());
+                       join_coordinator(node, std::move(order_.socket), job.coordinator).unwrap());
     const auto body = CodeAddress{order_.file, job.body}.resolve();
     if (!body) {
       throw Error(ErrorKind::not_found, fmt::format("the body is in {}, which a rank does not load",
@@ -127,7 +128,7 @@ class Turn {
 
   /// False if the run has been given up instead.
   bool await_clean_up() {
-    order_.socket = {};  // If the node did not start, the hub is still waiting to greet it.
+    order_.socket = {};  // If the node did not start, the test is still waiting to greet it.
     std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return may_clean_up_ || interrupted_; });
     core_.reset();
@@ -152,13 +153,13 @@ class Turn {
   }
 
   void fail(std::string text) {
-    line_.send({.kind = Note::Kind::finding,
-                .severity = TestPartResult::kFatalFailure,
-                .text = std::move(text)});
+    socket_.send({.kind = RankMessage::Kind::finding,
+                  .severity = TestPartResult::kFatalFailure,
+                  .text = std::move(text)});
   }
 
-  const Line& line_;
-  Note order_;
+  const RankSocket& socket_;
+  RankMessage order_;
   std::mutex mutex_;
   std::condition_variable changed_;
   std::shared_ptr<Core> core_;  // Only while the body may be waiting on it.
@@ -168,19 +169,21 @@ class Turn {
   std::thread thread_;
 };
 
-void serve_rank(const Line& line, Placement placement) {
-  std::optional<Turn> turn;
-  for (auto received = line.receive(kNever); received.is_ok(); received = line.receive(kNever)) {
-    Note& note = **received;
-    if (note.kind == Note::Kind::run)
-      turn.emplace(line, std::move(note));
-    else if (note.kind == Note::Kind::clean_up)
-      turn->clean_up();
+void serve_rank(const RankSocket& socket, Placement placement) {
+  std::optional<BodyThread> body_thread;
+  for (auto received = socket.receive(kNever); received.is_ok();
+       received = socket.receive(kNever)) {
+    RankMessage& message = **received;
+    if (message.kind == RankMessage::Kind::run)
+      body_thread.emplace(socket, std::move(message));
+    else if (message.kind == RankMessage::Kind::clean_up)
+      body_thread->clean_up();
     else
-      line.send({.kind = Note::Kind::stacks, .text = stacks_of_other_threads()});
+      socket.send({.kind = RankMessage::Kind::stacks, .text = stacks_of_other_threads()});
   }
   // The test's process has died, and nobody is left to kill this one.
-  if (placement == Placement::processes && turn && !turn->is_over()) ::_exit(EXIT_FAILURE);
+  if (placement == Placement::processes && body_thread && !body_thread->is_over())
+    ::_exit(EXIT_FAILURE);
 }
 
 bool main_hosts_ranks() { return hosts_ranks; }
@@ -200,7 +203,7 @@ std::optional<int> host_rank(int argc, char** argv) {
     return EXIT_FAILURE;
   }
   ::testing::InitGoogleTest(&argc, argv);
-  serve_rank(Line(Socket(*std::move(fd))), Placement::processes);
+  serve_rank(RankSocket(Socket(*std::move(fd))), Placement::processes);
   return EXIT_SUCCESS;
 }
 

@@ -11,9 +11,9 @@
 namespace baton {
 namespace detail {
 
-class Crew;
-class Switchboard;
-class Turn;
+class RankWorkers;
+class RankCoordinator;
+class BodyThread;
 
 }  // namespace detail
 
@@ -75,9 +75,9 @@ class Rank {
   }
 
  private:
-  friend detail::Turn;
-  Rank(int number, int size, Node& node, ActorRef<detail::Switchboard> switchboard)
-      : number_(number), size_(size), node_(node), switchboard_(std::move(switchboard)) {}
+  friend detail::BodyThread;
+  Rank(int number, int size, Node& node, ActorRef<detail::RankCoordinator> coordinator)
+      : number_(number), size_(size), node_(node), coordinator_(std::move(coordinator)) {}
 
   void post(int to, Value message) const;
   [[nodiscard]] Value take(int from) const;
@@ -86,7 +86,7 @@ class Rank {
   int number_;
   int size_;
   Node& node_;
-  ActorRef<detail::Switchboard> switchboard_;
+  ActorRef<detail::RankCoordinator> coordinator_;
 };
 
 /// A function, or a lambda that captures nothing: it may run in another process.
@@ -112,7 +112,7 @@ class Ranks {
 
  private:
   RankOptions options_;
-  std::unique_ptr<detail::Crew> crew_;
+  std::unique_ptr<detail::RankWorkers> workers_;
 };
 
 /// Starts ranks, runs `body` once as `Ranks::run` does, and stops them.

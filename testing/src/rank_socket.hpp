@@ -11,7 +11,7 @@
 namespace baton::detail {
 
 /// What a test and one of its ranks tell each other. Both run one program, so it travels as bytes.
-struct Note {
+struct RankMessage {
   static constexpr std::size_t kMaxTextBytes = 64 * 1024;
 
   enum class Kind : std::uint8_t {
@@ -31,7 +31,7 @@ struct Note {
     int rank = 0;
     testing::RankOptions options;
     std::uintptr_t body = 0;  ///< An offset in its module.
-    ActorId switchboard;
+    ActorId coordinator;
   };
 
   Kind kind = Kind::run;
@@ -45,17 +45,17 @@ struct Note {
 
 /// One end of the socket between a test and a rank. It needs no node, so it works when the rank's
 /// is stuck. Any thread may send.
-class Line {
+class RankSocket {
  public:
-  explicit Line(Socket socket) : socket_(std::move(socket)) {}
+  explicit RankSocket(Socket socket) : socket_(std::move(socket)) {}
 
-  /// Waits for room. The note is lost if the other end is gone, which `receive` tells.
-  void send(const Note& note) const;
+  /// Waits for room. The message is lost if the other end is gone, which `receive` tells.
+  void send(const RankMessage& message) const;
 
-  /// Empty if `deadline` passes first, and `closed` after the last note.
-  [[nodiscard]] Result<std::optional<Note>> receive(Deadline deadline) const;
+  /// Empty if `deadline` passes first, and `closed` after the last message.
+  [[nodiscard]] Result<std::optional<RankMessage>> receive(Deadline deadline) const;
 
-  [[nodiscard]] const Socket& socket() const noexcept { return socket_; }
+  [[nodiscard]] const Socket& get() const noexcept { return socket_; }
 
  private:
   Socket socket_;

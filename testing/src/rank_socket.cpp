@@ -1,4 +1,4 @@
-#include "testing/src/line.hpp"
+#include "testing/src/rank_socket.hpp"
 
 #include <climits>
 #include <cstring>
@@ -10,8 +10,8 @@ namespace {
 
 /// The file's name and the text follow it.
 struct Header {
-  Note::Kind kind{};
-  Note::Job job;
+  RankMessage::Kind kind{};
+  RankMessage::Job job;
   int severity = 0;
   int line = 0;
   std::size_t file_bytes = 0;
@@ -20,12 +20,12 @@ static_assert(std::is_trivially_copyable_v<Header>);
 
 }  // namespace
 
-void Line::send(const Note& note) const {
-  const auto file = note.file.substr(0, PATH_MAX);
-  const Header header{note.kind, note.job, note.severity, note.line, file.size()};
+void RankSocket::send(const RankMessage& message) const {
+  const auto file = message.file.substr(0, PATH_MAX);
+  const Header header{message.kind, message.job, message.severity, message.line, file.size()};
   const auto bytes = std::string(reinterpret_cast<const char*>(&header), sizeof(header)) + file +
-                     note.text.substr(0, Note::kMaxTextBytes);
-  const int descriptor = note.socket.fd().get();
+                     message.text.substr(0, RankMessage::kMaxTextBytes);
+  const int descriptor = message.socket.fd().get();
   while (true) {
     const auto sent =
         socket_.send(std::as_bytes(std::span(bytes)), {&descriptor, descriptor < 0 ? 0U : 1U});
@@ -34,8 +34,8 @@ void Line::send(const Note& note) const {
   }
 }
 
-Result<std::optional<Note>> Line::receive(Deadline deadline) const {
-  std::string bytes(sizeof(Header) + PATH_MAX + Note::kMaxTextBytes, '\0');
+Result<std::optional<RankMessage>> RankSocket::receive(Deadline deadline) const {
+  std::string bytes(sizeof(Header) + PATH_MAX + RankMessage::kMaxTextBytes, '\0');
   std::optional<Socket::Datagram> datagram;
   while (true) {
     datagram = BATON_TRY(socket_.peek(std::as_writable_bytes(std::span(bytes))));
@@ -50,14 +50,14 @@ Result<std::optional<Note>> Line::receive(Deadline deadline) const {
   if (header.file_bytes > PATH_MAX || text_at > datagram->size) {
     return Error(ErrorKind::malformed, "something else has written to a rank's socket");
   }
-  Note note{.kind = header.kind,
-            .job = header.job,
-            .severity = header.severity,
-            .line = header.line,
-            .file = bytes.substr(sizeof(header), header.file_bytes),
-            .text = bytes.substr(text_at, datagram->size - text_at)};
-  if (!datagram->descriptors.empty()) note.socket = Socket(std::move(datagram->descriptors[0]));
-  return note;
+  RankMessage message{.kind = header.kind,
+                      .job = header.job,
+                      .severity = header.severity,
+                      .line = header.line,
+                      .file = bytes.substr(sizeof(header), header.file_bytes),
+                      .text = bytes.substr(text_at, datagram->size - text_at)};
+  if (!datagram->descriptors.empty()) message.socket = Socket(std::move(datagram->descriptors[0]));
+  return message;
 }
 
 }  // namespace baton::detail

@@ -1,4 +1,4 @@
-#include "cli/src/checkup.hpp"
+#include "cli/src/machine_checks.hpp"
 
 #include <fmt/core.h>
 #include <sys/resource.h>
@@ -122,7 +122,7 @@ Result<std::string> use_pool(const Node& node) {
 Finding check_inspection() {
   try {
     const auto own = survey({.pids = {::getpid()}, .timeout_seconds = 30});
-    if (own.size() == 1 && own.front().state == Sighting::State::running) {
+    if (own.size() == 1 && own.front().state == NodeStatus::State::running) {
       return {"inspection", Grade::ok, "this user's nodes can be found, and answer"};
     }
     return {"inspection", Grade::limited, "a node that runs here cannot be inspected",

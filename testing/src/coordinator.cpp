@@ -1,4 +1,4 @@
-#include "testing/src/switchboard.hpp"
+#include "testing/src/coordinator.hpp"
 
 #include <fmt/core.h>
 
@@ -51,11 +51,11 @@ void check_rank(int rank, int size) {
 
 }  // namespace
 
-class Switchboard {
+class RankCoordinator {
  public:
   using Accepts = Messages<PostMessage, TakeMessage, FetchArgument, ReachBarrier, RankReturned>;
 
-  Switchboard(int size, Value argument) : size_(size), argument_(std::move(argument)) {}
+  RankCoordinator(int size, Value argument) : size_(size), argument_(std::move(argument)) {}
 
   Result<void> handle(PostMessage post) {
     Route& route = routes_[{post.from, post.to}];
@@ -131,49 +131,52 @@ class Switchboard {
   std::set<int> returned_;
 };
 
-Result<Hub> Hub::start(int size, Value argument) {
+Result<CoordinatorNode> CoordinatorNode::start(int size, Value argument) {
   auto node = BATON_TRY(Node::start({.threads = 1}));
-  auto switchboard = BATON_TRY(node.spawn<Switchboard>(size, std::move(argument)));
-  return Hub(std::move(node), std::move(switchboard));
+  auto coordinator = BATON_TRY(node.spawn<RankCoordinator>(size, std::move(argument)));
+  return CoordinatorNode(std::move(node), std::move(coordinator));
 }
 
-Result<void> Hub::admit(Socket socket, Deadline deadline) const {
+Result<void> CoordinatorNode::admit(Socket socket, Deadline deadline) const {
   Core& core = NodeAccess::core(node_);
   auto link = BATON_TRY(Link::greet(core.transport(), std::move(socket), deadline));
   BATON_TRY(core.remotes().adopt(std::move(link)));
   return {};
 }
 
-void Hub::announce_return(int rank) const { switchboard_.tell(RankReturned{rank}).unwrap(); }
+void CoordinatorNode::announce_return(int rank) const {
+  coordinator_.tell(RankReturned{rank}).unwrap();
+}
 
-Result<ActorRef<Switchboard>> join_hub(const Node& node, Socket socket, ActorId switchboard) {
+Result<ActorRef<RankCoordinator>> join_coordinator(const Node& node, Socket socket,
+                                                   ActorId coordinator) {
   Core& core = NodeAccess::core(node);
   auto link = BATON_TRY(Link::await_hello(core.transport(), socket));
-  const auto hub = link->peer();
+  const auto peer = link->peer();
   BATON_TRY(core.remotes().adopt(std::move(link)));
-  const auto proxy = core.remotes().proxy(hub, {.id = switchboard, .name = "the other ranks"});
-  return RefAccess::make<ActorRef<Switchboard>>(proxy->strong_ref());
+  const auto proxy = core.remotes().proxy(peer, {.id = coordinator, .name = "the other ranks"});
+  return RefAccess::make<ActorRef<RankCoordinator>>(proxy->pin());
 }
 
 }  // namespace baton::detail
 
 namespace baton::testing {
 
-void Rank::barrier() const { switchboard_.ask(detail::ReachBarrier{}).get().unwrap(); }
+void Rank::barrier() const { coordinator_.ask(detail::ReachBarrier{}).get().unwrap(); }
 
 void Rank::post(int to, Value message) const {
   detail::check_rank(to, size_);
   // An ask, so that the message is there before this rank can be announced to have returned.
-  switchboard_.ask(detail::PostMessage{number_, to, std::move(message)}).get().unwrap();
+  coordinator_.ask(detail::PostMessage{number_, to, std::move(message)}).get().unwrap();
 }
 
 Value Rank::take(int from) const {
   detail::check_rank(from, size_);
-  return switchboard_.ask(detail::TakeMessage{from, number_}).get().unwrap();
+  return coordinator_.ask(detail::TakeMessage{from, number_}).get().unwrap();
 }
 
 Value Rank::fetch_argument() const {
-  return switchboard_.ask(detail::FetchArgument{}).get().unwrap();
+  return coordinator_.ask(detail::FetchArgument{}).get().unwrap();
 }
 
 }  // namespace baton::testing
