@@ -210,7 +210,9 @@ async def until_sent(outgoing: _core.Outgoing) -> None:
         await until_done(offer, outgoing.ring_on_room)
 
 
-async def until_returned(call: Callable[[], T]) -> T:
+def in_daemon_thread(
+    call: Callable[[], T], loop: asyncio.AbstractEventLoop | None = None
+) -> asyncio.Future[T]:
     """For what rings no doorbell. Its thread, unlike an executor's, does not hold up an exit."""
     import asyncio
     import concurrent.futures
@@ -224,4 +226,4 @@ async def until_returned(call: Callable[[], T]) -> T:
 
     outcome: concurrent.futures.Future[T] = concurrent.futures.Future()
     threading.Thread(target=run, args=(outcome,), daemon=True).start()
-    return await asyncio.wrap_future(outcome)
+    return asyncio.wrap_future(outcome, loop=loop)

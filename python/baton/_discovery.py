@@ -11,7 +11,7 @@ from typing import Any
 from baton import _core
 from baton._actor import handlers_of, wire_name
 from baton._arguments import deadline_after, os_bytes_of, text_of
-from baton._async_waits import until_returned
+from baton._async_waits import in_daemon_thread
 from baton._errors import ClosedError, TimedOutError
 from baton._references import Closing
 from baton._refs import ActorRef, pin_of
@@ -71,8 +71,8 @@ async def lookup_async(address: str, name: str, timeout: float | None = None) ->
     deadline = deadline_after(timeout)
     while (left := deadline - time.monotonic()) > _LONGEST_ATTEMPT:
         with contextlib.suppress(TimedOutError):
-            return await until_returned(lambda: lookup(address, name, _LONGEST_ATTEMPT))
-    return await until_returned(lambda: lookup(address, name, left))
+            return await in_daemon_thread(lambda: lookup(address, name, _LONGEST_ATTEMPT))
+    return await in_daemon_thread(lambda: lookup(address, name, left))
 
 
 class TensorExport(Closing):

@@ -9,6 +9,8 @@ import time
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from baton._async_waits import in_daemon_thread
+
 if TYPE_CHECKING:
     import asyncio
 
@@ -44,17 +46,7 @@ def _is_awaited(thread: threading.Thread, given_up: set[threading.Thread]) -> bo
 
 def let_loop_use_threads_at_exit(loop: asyncio.AbstractEventLoop) -> None:
     """Python closes every executor before the actors wind down, and `to_thread` needs one."""
-    import asyncio
-    from concurrent.futures import Future
-
     usual = loop.run_in_executor
-
-    def run(future: Future[Any], function: Callable[..., Any], args: Any) -> None:
-        if future.set_running_or_notify_cancel():
-            try:
-                future.set_result(function(*args))
-            except BaseException as error:
-                future.set_exception(error)
 
     def run_in_executor(executor: Any, function: Callable[..., Any], *args: Any) -> Any:
         try:
@@ -62,9 +54,7 @@ def let_loop_use_threads_at_exit(loop: asyncio.AbstractEventLoop) -> None:
         except RuntimeError:
             if executor is not None or not threading._SHUTTING_DOWN:  # type: ignore[attr-defined]
                 raise
-        future: Future[Any] = Future()
-        threading.Thread(target=run, args=(future, function, args), daemon=True).start()
         vars(loop)["has_own_threads"] = True
-        return asyncio.wrap_future(future, loop=loop)
+        return in_daemon_thread(lambda: function(*args), loop)
 
     vars(loop)["run_in_executor"] = run_in_executor

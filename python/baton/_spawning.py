@@ -13,7 +13,7 @@ from baton import _by_value, _core, _main_module
 from baton._actor import Actor, handlers_of
 from baton._arguments import os_bytes_of, text_of
 from baton._arrays import Moved
-from baton._async_waits import until_returned
+from baton._async_waits import in_daemon_thread
 from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._options import SpawnOptions, check_keywords, checked, native_options
 from baton._refs import ActorRef
@@ -149,7 +149,7 @@ async def spawn_async(
 
     If it is cancelled, the actor is still constructed, and then ends for want of a ref.
     """
-    return await until_returned(lambda: spawn(cls, *args, options=options, **kwargs))
+    return await in_daemon_thread(lambda: spawn(cls, *args, options=options, **kwargs))
 
 
 def spawn_command(
