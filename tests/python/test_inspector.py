@@ -1,5 +1,6 @@
 """The `baton` command, on Python's nodes. It is shown only this process and its descendants."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -266,6 +267,28 @@ def test_metrics_are_served_on_loopback_past_clients_that_stall_or_send_garbage(
 
             again = watching("metrics", "--listen", str(address[1]))
             assert b"in use" in subprocess.run(again, capture_output=True, timeout=PATIENCE).stderr
+        finally:
+            server.kill()
+
+
+@pytest.mark.parametrize(("header", "count"), [(b"a" * 999, 20), (b"a", 1)], ids=["long", "slow"])
+def test_metrics_client_is_dropped_if_its_whole_request_is_too_long_or_too_slow(header, count):
+    with subprocess.Popen(watching("metrics", "--listen", "0"), stdout=subprocess.PIPE) as server:
+        try:
+            port = int(re.search(rb":(\d+)/metrics", server.stdout.readline())[1])
+            with (
+                socket.create_connection(("127.0.0.1", port), PATIENCE) as client,
+                contextlib.suppress(ConnectionError),
+            ):
+                headers = b"Filler: %s\r\n" % header * count
+                client.sendall(b"GET /metrics HTTP/1.1\r\n" + headers + b"\r\n" * (count > 1))
+                for _ in range(int(PATIENCE)):
+                    if select.select([client], [], [], 1)[0]:
+                        break
+                    client.sendall(headers)
+                else:
+                    pytest.fail("the server is still reading the request")
+                assert b"200 OK" not in client.recv(100)
         finally:
             server.kill()
 
