@@ -27,7 +27,7 @@ target_compile_definitions(baton_cli PRIVATE BATON_VERSION="${PROJECT_VERSION}")
 # Optimising CLI11 takes longer than all the time that it would ever save.
 target_compile_options(baton_cli PRIVATE -O0)
 target_link_libraries(baton_cli PRIVATE
-  baton::actors CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
+  baton::actors CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json PkgConfig::cpp-httplib)
 
 if(BATON_INSTALL)
   install(TARGETS baton_cli)

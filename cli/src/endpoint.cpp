@@ -1,14 +1,15 @@
 #include "cli/src/endpoint.hpp"
 
 #include <fmt/core.h>
+#include <httplib.h>
 #include <poll.h>
-#include <sys/socket.h>
 
-#include <array>
 #include <thread>
+#include <utility>
 
 #include "baton/detail/ip.hpp"
 #include "baton/time.hpp"
+#include "cli/src/output.hpp"
 
 namespace baton::cli {
 namespace {
@@ -35,83 +36,94 @@ detail::IpAddress resolve(std::string_view address) {
   return found->front();
 }
 
-bool await_ready(const Fd& socket, short events, detail::Deadline deadline) {
-  const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - detail::Clock::now());
-  pollfd entry{.fd = socket.get(), .events = events};
-  return left.count() > 0 && ::poll(&entry, 1, static_cast<int>(left.count())) > 0;
-}
+/// Limits a whole request and a whole answer. httplib's own limits are for each read and each
+/// header, so a client that sent a little at a time could keep a thread for good.
+class LimitedStream final : public httplib::Stream {
+ public:
+  explicit LimitedStream(int socket) : socket_(socket) {}
 
-/// Up to the empty line after the headers. Empty if that comes too late or too far on.
-std::string read_request(const Fd& client) {
-  const auto deadline = detail::Clock::now() + kTimeToAsk;
-  std::string request;
-  std::array<char, 1024> piece{};
-  while (request.find("\r\n\r\n") == std::string::npos) {
-    if (request.size() > kMostRequestBytes || !await_ready(client, POLLIN, deadline)) return "";
-    const auto size = ::recv(client.get(), piece.data(), piece.size(), 0);
-    if (size <= 0) return "";
-    request.append(piece.data(), size);
-  }
-  return request;
-}
+  [[nodiscard]] int socket() const override { return socket_; }
+  [[nodiscard]] bool is_readable() const override { return await_ready(POLLIN); }
+  [[nodiscard]] bool is_writable() const override { return await_ready(POLLOUT); }
+  void get_remote_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
+  void get_local_ip_and_port(std::string& /*ip*/, int& /*port*/) const override {}
 
-void respond(const Fd& client, std::string_view status, std::string_view body) {
-  const auto response = fmt::format(
-      "HTTP/1.1 {}\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-      "X-Content-Type-Options: nosniff\r\nContent-Length: {}\r\nConnection: close\r\n\r\n{}",
-      status, body.size(), body);
-  const auto deadline = detail::Clock::now() + kTimeToRead;
-  for (std::string_view left = response; !left.empty() && await_ready(client, POLLOUT, deadline);) {
-    const auto size = ::send(client.get(), left.data(), left.size(), MSG_NOSIGNAL);
-    if (size <= 0) return;
-    left.remove_prefix(size);
+  ssize_t read(char* data, std::size_t size) override {
+    bytes_asked_ += size;
+    if (bytes_asked_ > kMostRequestBytes || !is_readable()) return -1;
+    return ::recv(socket_, data, size, MSG_DONTWAIT);
   }
-}
 
-void serve_client(const Fd& client, const Endpoint::Render& render) {
-  const auto request = read_request(client);
-  if (request.empty()) return;
-  if (!request.starts_with("GET /metrics ") && !request.starts_with("GET /metrics?")) {
-    return respond(client, "404 Not Found", "There is only GET /metrics.\n");
+  ssize_t write(const char* data, std::size_t size) override {
+    if (!std::exchange(is_answering_, true)) deadline_ = detail::Clock::now() + kTimeToRead;
+    return is_writable() ? ::send(socket_, data, size, MSG_DONTWAIT | MSG_NOSIGNAL) : -1;
   }
-  try {
-    respond(client, "200 OK", render());
-  } catch (const std::exception& error) {
-    respond(client, "500 Internal Server Error", fmt::format("{}\n", error.what()));
+
+ private:
+  [[nodiscard]] bool await_ready(short events) const {
+    const auto left = ceil<std::chrono::milliseconds>(deadline_ - detail::Clock::now());
+    pollfd entry{.fd = socket_, .events = events};
+    return left.count() > 0 && ::poll(&entry, 1, static_cast<int>(left.count())) > 0;
   }
-}
+
+  int socket_;
+  std::size_t bytes_asked_ = 0;
+  bool is_answering_ = false;
+  detail::Deadline deadline_ = detail::Clock::now() + kTimeToAsk;
+};
+
+class MetricsServer final : public httplib::Server {
+ public:
+  explicit MetricsServer(const std::function<std::string()>& render) {
+    set_default_headers({{"X-Content-Type-Options", "nosniff"}});
+    Get("/metrics", [render](const httplib::Request& /*request*/, httplib::Response& response) {
+      try {
+        response.set_content(render(), "text/plain; version=0.0.4; charset=utf-8");
+      } catch (const std::exception& error) {
+        response.status = 500;
+        response.set_content(fmt::format("{}\n", error.what()), "text/plain");
+      }
+    });
+  }
+
+  [[noreturn]] void take_clients(const Fd& listener) {
+    // Without headers, no client can have the answer compressed, or repeated in many ranges.
+    const auto ignore_headers = [](httplib::Request& request) {
+      request.headers.clear();
+      request.ranges.clear();
+    };
+    while (true) {
+      pollfd entry{.fd = listener.get(), .events = POLLIN};
+      ::poll(&entry, 1, -1);
+      const auto client = Fd::open("accept a client", [&] {
+        return ::accept4(listener.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
+      });
+      if (client.is_err()) {
+        std::this_thread::sleep_for(kPauseAfterFailure);
+        continue;
+      }
+      LimitedStream stream(client->get());
+      bool is_closed = false;
+      process_request(stream, /*close_connection=*/true, is_closed, ignore_headers);
+    }
+  }
+};
 
 }  // namespace
 
-Endpoint::Endpoint(std::string_view address) {
+void serve_metrics(std::string_view address, const std::function<std::string()>& render) {
   const auto place = resolve(address);
-  listener_ = place.open_socket().unwrap();
-  if (const int code = detail::start_listening(listener_, place); code != 0) {
+  const auto listener = place.open_socket().unwrap();
+  if (const int code = detail::start_listening(listener, place); code != 0) {
     throw detail::system_error("listen at " + detail::in_quotes(address), code);
   }
-}
-
-std::string Endpoint::url() const {
-  return fmt::format("http://{}/metrics", detail::IpAddress::of(listener_)->in_numbers().to_text());
-}
-
-void Endpoint::serve(const Render& render) const {
+  const auto bound = detail::IpAddress::of(listener)->in_numbers();
+  print(fmt::format("Serving http://{}/metrics\n", bound.to_text()));
+  MetricsServer server(render);
   for (int count = 1; count < kClientsAtOnce; ++count) {
-    std::thread([&] { take_clients(render); }).detach();
+    std::thread([&] { server.take_clients(listener); }).detach();
   }
-  take_clients(render);
-}
-
-void Endpoint::take_clients(const Render& render) const {
-  while (true) {
-    pollfd entry{.fd = listener_.get(), .events = POLLIN};
-    ::poll(&entry, 1, -1);
-    const auto client = Fd::open("accept a client", [&] {
-      return ::accept4(listener_.get(), nullptr, nullptr, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    });
-    client.is_ok() ? serve_client(*client, render)
-                   : std::this_thread::sleep_for(kPauseAfterFailure);
-  }
+  server.take_clients(listener);
 }
 
 }  // namespace baton::cli

@@ -1,5 +1,3 @@
-#include <fmt/core.h>
-
 #include <memory>
 
 #include "cli/src/commands.hpp"
@@ -20,9 +18,7 @@ void add_metrics(CLI::App& app) {
   command->callback([scope, address] {
     const auto render = [&] { return as_metrics(Overview::of(survey(*scope), {})); };
     if (address->empty()) return print(render());
-    const Endpoint endpoint(address->as<std::string>());
-    print(fmt::format("Serving {}\n", endpoint.url()));
-    endpoint.serve(render);
+    serve_metrics(address->as<std::string>(), render);
   });
 }
 

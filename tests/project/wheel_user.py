@@ -10,7 +10,9 @@ from pathlib import Path
 
 import baton
 
-BUNDLED = ("caf", "capnp", "crypto", "fmt", "kj", "ssl")
+# cpp-httplib needs these.
+BROTLI = ("brotlicommon", "brotlidec", "brotlienc")
+BUNDLED = ("caf", "capnp", "cpp", "crypto", "fmt", "kj", "ssl", *BROTLI)
 # Python loads the system's own copy of these for its own modules.
 OPENSSL = ("crypto", "ssl")
 # Gloo and what it needs, in a build that has found it.
@@ -37,7 +39,7 @@ def check_contents():
 
     notices = " ".join(Path(file).name for file in files if "/licenses/" in file)
     compiled_in = ("cli11", "dlpack", "expected", "hwy", "json", "nanobind", "robin-map")
-    for name in (*bundled - {"crypto", "kj"}, *compiled_in):
+    for name in (*bundled - {"crypto", "kj", *BROTLI}, "brotli", *compiled_in):
         assert name in notices, f"the wheel has no notice for {name}"
 
 
