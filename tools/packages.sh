@@ -15,17 +15,18 @@ need() {
 
 need_for_build() {
   from_debian g++ cmake ninja-build ccache pkg-config libcaf-dev capnproto libcapnp-dev libfmt-dev \
-    libexpected-dev libdlpack-dev libssl-dev nlohmann-json3-dev libcli11-dev libhwy-dev libgloo-dev
+    libexpected-dev libdlpack-dev libssl-dev nlohmann-json3-dev libcli11-dev libhwy-dev \
+    libgloo-dev libcpp-httplib-dev
 }
 
 need_for_library() {
   need build
-  from_debian libgtest-dev libgmock-dev
+  from_debian libgtest-dev libgmock-dev libdw-dev
 }
 
 need_for_test() {
   need library wheel
-  from_debian librapidcheck-dev libcpp-httplib-dev spin git iproute2 mold openssl
+  from_debian librapidcheck-dev spin git iproute2 mold openssl
   from_pypi test
 }
 
@@ -66,7 +67,7 @@ need_for_python_examples() {
 
 need_for_gpu_bundle() {
   need library
-  from_debian librapidcheck-dev libcpp-httplib-dev spin git patchelf
+  from_debian librapidcheck-dev spin git patchelf
 }
 
 need_for_wheel() {

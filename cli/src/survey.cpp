@@ -102,7 +102,7 @@ std::string_view to_string(NodeStatus::State state) {
 }
 
 std::vector<NodeStatus> survey(const Scope& scope) {
-  const auto addresses = PeepholeAddress::list().unwrap();
+  const auto addresses = InspectAddress::list().unwrap();
   std::vector<NodeStatus> statuses;
   for (auto next = addresses.begin(); next != addresses.end();) {
     std::vector<Call> calls;

@@ -14,7 +14,8 @@
 #include "actors/src/binding/binding.hpp"
 #include "python/src/node.hpp"
 
-// Notifier handlers run most of this. baton/multiprocessing/_lifeline.py describes the lifelines.
+// Notifier handlers run most of this. baton/multiprocessing/_parent_pipe.py describes the
+// lifelines.
 
 namespace baton::python {
 namespace {

@@ -7,7 +7,7 @@ $Cxx.namespace("baton::schema");
 using import "hosts.capnp".Notice;
 using import "value.capnp".Value;
 
-const protocolVersion :UInt32 = 3;
+const protocolVersion :UInt32 = 4;
 
 struct Packet {
   # What crosses a socket, with descriptors beside it. All else crosses a ring, as a Frame.

@@ -155,7 +155,7 @@ Result<ActorRef<RankCoordinator>> join_coordinator(const Node& node, Socket sock
   const auto peer = link->peer();
   BATON_TRY(core.remotes().adopt(std::move(link)));
   const auto proxy = core.remotes().proxy(peer, {.id = coordinator, .name = "the other ranks"});
-  return RefAccess::make<ActorRef<RankCoordinator>>(proxy->pin());
+  return RefAccess::make<ActorRef<RankCoordinator>>(proxy->strong_ref());
 }
 
 }  // namespace baton::detail

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "baton/testing/ranks.hpp"
-#include "transport/src/socket.hpp"
+#include "transport/src/os/socket.hpp"
 
 namespace baton::detail {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 #include <cerrno>
 
-#include "actors/src/child.hpp"
+#include "actors/src/remote/child_process.hpp"
 #include "baton/detail/thread.hpp"
 #include "testing/src/serve_rank.hpp"
 
@@ -40,11 +40,11 @@ Result<RankWorkers::Worker> RankWorkers::start_worker(testing::Placement placeme
   Worker worker{.socket = RankSocket(std::move(ends.first))};
   if (placement == testing::Placement::processes) {
     // Run anew, since a fork would inherit the locks of threads that it does not have.
-    const Child::Program program{
+    const ChildProcess::Program program{
         .path = "/proc/self/exe",
         .arguments = {program_invocation_name},
         .environment = {{kRankVariable, std::to_string(ends.second.fd().get())}}};
-    worker.process = BATON_TRY(Child::start(program, ends.second));
+    worker.process = BATON_TRY(ChildProcess::start(program, ends.second));
     return worker;
   }
   std::packaged_task<void()> serve([socket = RankSocket(std::move(ends.second))]() mutable {

@@ -12,7 +12,7 @@
 
 namespace baton::detail {
 
-class Child;
+class ChildProcess;
 
 /// The processes or threads of a `testing::Ranks`, and the test's socket to each.
 class RankWorkers {
@@ -46,7 +46,7 @@ class RankWorkers {
   struct Worker {
     RankSocket socket;
     bool is_reaped = false;
-    std::shared_ptr<Child> process;
+    std::shared_ptr<ChildProcess> process;
     std::thread thread;
     std::future<void> thread_ended;
   };

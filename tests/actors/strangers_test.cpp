@@ -10,6 +10,7 @@
 #include <fstream>
 
 #include "actors/src/hosts/tls_listener.hpp"
+#include "actors/src/node/core.hpp"
 #include "tests/actors/cast.hpp"
 
 namespace {
@@ -163,7 +164,7 @@ TEST_F(Strangers, OfAnotherProtocolVersionAreRefusedWithBothNamed) {
   const auto network = detail::hosts::NetworkThread::create().unwrap();
   const auto credentials = tls::Credentials::load(cluster_.folder()).unwrap();
   detail::hosts::TlsListener newer(
-      {.core = detail::NodeAccess::core(node()),
+      {.runtime = detail::NodeAccess::core(node()),
        .network = *network,
        .credentials = credentials,
        .own = {.version = 99, .node = 1},
@@ -171,7 +172,7 @@ TEST_F(Strangers, OfAnotherProtocolVersionAreRefusedWithBothNamed) {
   newer.add(tls::listen(address_).unwrap());
   network->start().unwrap();
   EXPECT_TRUE(fails_with(ask_with(cluster_.options()), ErrorKind::refused,
-                         "speaks protocol version 99 and this node version 3"));
+                         "speaks protocol version 99 and this node version 4"));
   network->timers().soon([&] {
     newer.close();
     network->quit();

@@ -220,10 +220,10 @@ class BehindABusyGpu final : public detail::Mailbox {
  public:
   using Mailbox::Mailbox;
 
-  Result<bool> try_send(detail::EnvelopeOffer letter) override {
-    if (!letter->gpu_wait) letter->gpu_wait = std::make_unique<Countdown>();
-    if (letter->awaits_gpu()) return false;
-    taken.push_back(static_cast<Number>(letter->type()));
+  Result<bool> try_send(detail::EnvelopeOffer offered) override {
+    if (!offered->gpu_wait) offered->gpu_wait = std::make_unique<Countdown>();
+    if (offered->awaits_gpu()) return false;
+    taken.push_back(static_cast<Number>(offered->type()));
     return true;
   }
 
@@ -232,6 +232,7 @@ class BehindABusyGpu final : public detail::Mailbox {
  private:
   struct Countdown final : detail::GpuWait {
     bool is_pending() override { return ++attempts < 3; }
+    [[nodiscard]] Error not_ready_error() const override { return Error("the GPU is busy"); }
     int attempts = 0;
   };
 
@@ -241,10 +242,10 @@ class BehindABusyGpu final : public detail::Mailbox {
 
 TEST_F(ChannelTest, FeedThatWaitsForAGpuIsNotStarvedByNewerMessages) {
   namespace channels = detail::channels;
-  const auto core = detail::NodeAccess::core(node()).share();
-  const auto history = std::make_shared<channels::History>(core, 1);
+  detail::Messaging& messaging = detail::NodeAccess::core(node()).messaging();
+  const auto history = std::make_shared<channels::History>(messaging, 1);
   const auto strong_refs = channels::Hub::create(channels::Kind::watch, history, 1).unwrap();
-  const auto subscriber = std::make_shared<BehindABusyGpu>(core, detail::Profile{});
+  const auto subscriber = std::make_shared<BehindABusyGpu>(messaging, detail::Profile{});
   detail::TypedEnvelope<channels::Subscription> wanted(
       {detail::RefAccess::make<AnyRef>(subscriber->open().unwrap()), 0});
   detail::send(strong_refs.hub, wanted, kPatience).unwrap();

@@ -51,8 +51,10 @@ bool run_bridge(const std::uint8_t* data, std::size_t size) {
   const auto node = detail::NodeAccess::make(core, true);
   const auto network = hosts::NetworkThread::create().unwrap();
   std::span<const std::byte> script;
+  detail::BlockedSendLog staging_log;
   const auto bridge = std::make_shared<hosts::Bridge>(
-      hosts::Bridge::Parts{.core = core,
+      hosts::Bridge::Parts{.node = {*core, core->messaging(), core->pools(), core->remotes(),
+                                    core->directory(), staging_log},
                            .network = network,
                            .stream = std::make_unique<ScriptedStream>(script),
                            .peer = *greeting,
@@ -61,7 +63,7 @@ bool run_bridge(const std::uint8_t* data, std::size_t size) {
   {
     using Question = std::pair<AnyRef, Tensor>;
     auto large = node.tensor<std::uint8_t>({hosts::Record::kMaxInlineBytes + 1}).unwrap().freeze();
-    detail::Parcel<Question> question({node.spawn<Echo>().unwrap(), std::move(large)});
+    detail::TypedEnvelope<Question> question({node.spawn<Echo>().unwrap(), std::move(large)});
     const auto reply =
         detail::request(bridge->directory()->strong_ref(), question, detail::kNoWait, false);
     bridge->pump();

@@ -129,7 +129,7 @@ inline watch() {
   fi
 }
 
-/* ---- ReplySlot::complete, with Signal::notify ---- */
+/* ---- ReplySlot::complete, with Notifier::notify ---- */
 
 #define may_complete(waiter) has(ON_A_SIGNAL & ~ready, waiter)
 

@@ -87,7 +87,7 @@ bool adoption_due;  /* The timer that Remotes::adopt sets. */
 /* ---- Each waiter ---- */
 
 byte ready;       /* Its ReplySlot is complete. */
-byte subscribed;  /* To the Signal of that slot. */
+byte subscribed;  /* To the Notifier of that slot. */
 byte alerted;     /* Its actor has been killed, cut, asked to recheck or given room to send. */
 byte registered;  /* Its actor knows where it sleeps. */
 bool event_set;   /* The eventfd that the reader polls beside its descriptor. */

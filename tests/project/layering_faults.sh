@@ -33,4 +33,34 @@ tensor/include/baton/a.hpp fmt/core.h a public header may not include what is pr
 actors/src/a.cpp ../b.hpp name it from the root
 transport/src/a.cpp cuda.h only gpu knows CUDA
 actors/src/a.hpp caf/all.hpp only sources of actors know CAF
+actors/src/runtime/a.cpp actors/src/mailbox/b.hpp a layer may not include one above it
+transport/src/memory/a.hpp transport/src/ledger/b.hpp a layer may not include one above it
+actors/src/spawn/a.hpp actors/src/node/core.hpp a part takes what it needs
+python/src/a.cpp actors/src/node/core.hpp the binding reaches the core through
 CASES
+
+# expect_fault CAUSE
+expect_fault() {
+  if said=$("$layering" "$tree") || [[ $said != *"$1"* ]]; then
+    echo "the tree should give \"$1\", but gives: $said"
+    exit 1
+  fi
+}
+
+# ring NAME...: each module's source includes the next one's header. A source may have a suffix.
+ring() {
+  local name last=${*: -1}
+  for name; do
+    touch "$tree/actors/src/mailbox/$name.hpp"
+    echo "#include \"actors/src/mailbox/$name.hpp\"" >"$tree/actors/src/mailbox/${last}_part.cpp"
+    last=$name
+  done
+}
+
+mkdir -p "$tree/actors/src/mailbox"
+ring a b c d
+"$layering" "$tree"
+ring a b c d e
+expect_fault "an include cycle has more than 4 modules"
+touch "$tree/transport/src/loose.hpp"
+expect_fault "transport/src/loose.hpp: it is in no layer"

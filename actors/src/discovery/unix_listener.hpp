@@ -9,7 +9,6 @@
 #include <string_view>
 #include <vector>
 
-#include "actors/src/runtime/log.hpp"
 #include "actors/src/runtime/runtime.hpp"
 #include "actors/src/runtime/service_thread.hpp"
 #include "actors/src/runtime/timers.hpp"

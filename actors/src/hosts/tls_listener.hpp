@@ -5,12 +5,8 @@
 #include <memory>
 
 #include "actors/src/hosts/handshake.hpp"
-#include "actors/src/runtime/log.hpp"
+#include "actors/src/runtime/runtime.hpp"
 #include "transport/src/tls/tcp.hpp"
-
-namespace baton::detail {
-class Runtime;
-}  // namespace baton::detail
 
 namespace baton::detail::hosts {
 

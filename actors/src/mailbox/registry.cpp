@@ -1,6 +1,6 @@
 #include "actors/src/mailbox/registry.hpp"
 
-#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/target.hpp"
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail {
