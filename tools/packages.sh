@@ -49,6 +49,11 @@ need_for_lint() {
   from_pypi lint
 }
 
+need_for_docs() {
+  from_debian doxygen
+  from_pypi docs
+}
+
 need_for_bench() {
   need build
   from_debian libiceoryx-posh-dev iceoryx libopenmpi-dev openmpi-bin iproute2
