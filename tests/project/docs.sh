@@ -46,9 +46,10 @@ while read -r name; do
   expect "there is no test $name" grep -rqw --include '*.cpp' --include CMakeLists.txt "$name" tests
 done < <(grep -ohP '\b([A-Z][a-z]*){4,}(?<=[a-z])(?=`)' docs/{guarantees,contributing}.md)
 
+# The site has an entry for each header and Python name, and this page must lead to it.
 while read -r header; do
-  expect "docs/reference.md lacks <$header>" grep -qF "<$header>" docs/reference.md
-done < <(find ./*/include -name detail -prune -o -name '*.hpp' -printf '%P\n')
+  expect "docs/reference.md has no link to $header" grep -qF "](.$header)" docs/reference.md
+done < <(find ./*/include -name detail -prune -o -name '*.hpp' -print)
 
 while read -r name; do
   expect "docs/reference.md lacks baton.$name" grep -qF "\`$name\`" docs/reference.md
