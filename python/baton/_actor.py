@@ -39,6 +39,14 @@ class Actor:
     What a method returns is the reply. An exception under `ask` fails that request alone; under
     `tell`, or in a hook or a timer, it ends the actor. An `async def` method runs to its end on
     the actor's own event loop before the next message. All of it runs on one thread.
+
+    >>> class Counter(baton.Actor):
+    ...     def __init__(self, total=0):
+    ...         self.total = total
+    ...
+    ...     def add(self, more):
+    ...         self.total += more
+    ...         return self.total
     """
 
     def on_start(self) -> Any:

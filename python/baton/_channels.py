@@ -295,6 +295,12 @@ def channel(capacity: int, *, overflow: Overflow = "wait") -> tuple[Sender[Any],
     """A queue that holds `capacity` items from each sending process.
 
     When it is full a sender waits, is refused with `FullError`, or displaces the oldest item.
+
+    >>> sender, receiver = baton.channel(16)
+    >>> sender.send("step")
+    >>> sender.close()
+    >>> list(receiver)  # Until no sender is left.
+    ['step']
     """
     return _core.open_channel(
         count_of("capacity", capacity), number_of("overflow", overflow, OVERFLOW)

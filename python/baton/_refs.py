@@ -147,6 +147,11 @@ class ActorRef(AnyRef, Generic[A], wraps=(_core.Pin, "")):
 
     Every public attribute is one of the actor's methods, so all else is a function, such as
     `baton.stop(ref)`. An actor ends, once it has nothing left to do, when no process has a ref.
+
+    >>> counter = baton.spawn(Counter)
+    >>> counter.add.tell(2)  # Wants no reply.
+    >>> counter.add.ask(3).get(timeout=30)
+    5
     """
 
     def __init__(self, handle: _core.Pin, cls: type | None = None, owner: object = None, /) -> None:

@@ -138,6 +138,10 @@ def spawn(
     thread of this process instead, and the very objects that were passed.
 
     Waits until the actor is constructed. If that raises, so does this, with the traceback.
+
+    >>> counter = baton.spawn(Counter, total=10)  # Counter is the example of baton.Actor.
+    >>> counter.add.ask(1).get()
+    11
     """
     return ActorRef(plan_actor(cls, args, kwargs, checked(options)).spawn(), cls)
 

@@ -36,6 +36,11 @@ class Supervisor(AnyRef):
     which waits for that, or when it and the refs that it has given are all dropped. An exception
     that leaves the block stops it instead, and soon kills it.
 
+    >>> with baton.Supervisor(max_restarts=3) as supervisor:
+    ...     counter = supervisor.spawn(Counter, total=10)  # A restart makes another such Counter.
+    ...     counter.add.ask(1).get()
+    11
+
     Args:
         name: For errors and the log.
         strategy: Which children restart with one that has to: none, all, or those after it.

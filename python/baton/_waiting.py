@@ -55,6 +55,11 @@ def wait(
 
     `done` has `count` at most, and fewer after `timeout` seconds, which raises nothing. `pending`
     has the rest, ready or not. Both keep the order given. A future that has failed is ready.
+
+    >>> counter = baton.spawn(Counter)
+    >>> done, pending = baton.wait([counter.add.ask(1), counter.add.ask(1)], count=2)
+    >>> [future.get() for future in done]
+    [1, 2]
     """
     if isinstance(futures, Future):
         raise TypeMismatchError("baton.wait takes a list of futures: for one, use its `get`")

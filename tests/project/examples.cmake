@@ -31,14 +31,7 @@ function(baton_extract_examples page language extension out)
   set(${out} "${files}" PARENT_SCOPE)
 endfunction()
 
-function(baton_add_cpp_example example)
-  # GCC's build runs them all, except for coroutine handlers, which GCC 12 cannot compile.
-  file(STRINGS "${example}" has_coroutines REGEX "<baton/task.hpp>")
-  if(BATON_SANITIZE AND NOT has_coroutines)
-    return()
-  endif()
-
-  cmake_path(GET example STEM name)
+function(baton_add_cpp_program name example)
   set(BATON_UNITY OFF)
   add_executable(docs_${name} "${example}")
   baton_configure(docs_${name})
@@ -57,12 +50,36 @@ function(baton_add_cpp_example example)
   endif()
 endfunction()
 
+function(baton_add_cpp_example example)
+  # GCC's build runs them all, except for coroutine handlers, which GCC 12 cannot compile.
+  file(STRINGS "${example}" has_coroutines REGEX "<baton/task.hpp>")
+  if(BATON_SANITIZE AND NOT has_coroutines)
+    return()
+  endif()
+
+  cmake_path(GET example STEM name)
+  baton_add_cpp_program(${name} "${example}")
+endfunction()
+
 function(baton_add_python_example example)
   cmake_path(GET example STEM name)
   baton_add_python_test(Docs.PythonExampleRuns/${name} "${example}")
   set_tests_properties(Docs.PythonExampleRuns/${name} PROPERTIES
     SKIP_REGULAR_EXPRESSION "No module named '(torch|paddle)'")
 endfunction()
+
+# The examples in the public headers' comments are fragments, and make one program together.
+file(GLOB_RECURSE headers CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/actors/include/*.hpp"
+  "${PROJECT_SOURCE_DIR}/gpu/include/*.hpp" "${PROJECT_SOURCE_DIR}/patterns/include/*.hpp"
+  "${PROJECT_SOURCE_DIR}/serialization/include/*.hpp" "${PROJECT_SOURCE_DIR}/tensor/include/*.hpp"
+  "${PROJECT_SOURCE_DIR}/testing/include/*.hpp")
+list(FILTER headers EXCLUDE REGEX /detail/)
+if(NOT BATON_SANITIZE)
+  set(extract "${CMAKE_CURRENT_SOURCE_DIR}/header_examples.awk")
+  add_custom_command(OUTPUT headers.cpp DEPENDS "${extract}" ${headers} VERBATIM
+    COMMAND awk -f "${extract}" ${headers} > headers.cpp)
+  baton_add_cpp_program(headers "${CMAKE_CURRENT_BINARY_DIR}/headers.cpp")
+endif()
 
 file(GLOB pages CONFIGURE_DEPENDS
   "${PROJECT_SOURCE_DIR}/README.md" "${PROJECT_SOURCE_DIR}/docs/*.md")

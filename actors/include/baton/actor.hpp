@@ -12,12 +12,11 @@
 // `Result`, whose error fails that request alone. An exception ends the actor, never the process.
 //
 // It may have any of these hooks:
-//
-//     on_start()                   // First. It may return a `Result<void>`.
-//     on_stop(const Reason&)       // Last, for any reason, unless the process dies.
-//     on_down(Down)                // An actor that it monitors has ended.
-//     on_stalled(Stalled)          // One that it monitors in another process has stalled.
-//     on_undelivered(Undelivered)  // A `Context::tell` has failed.
+// - `on_start()` runs first, and may return a `Result<void>`.
+// - `on_stop(const Reason&)` runs last, for any reason, unless the process dies.
+// - `on_down(Down)`: an actor that it monitors has ended.
+// - `on_stalled(Stalled)`: an actor that it monitors in another process has stalled.
+// - `on_undelivered(Undelivered)`: a `Context::tell` has failed.
 //
 // Each handler and hook may take a `Context&` as its last parameter.
 

@@ -11,6 +11,12 @@
 
 // A bounded queue from many senders to one receiver, in any threads and processes. Both ends can
 // travel in messages and outlive their node. In a forked child every call fails with `closed`.
+//
+//     auto [sender, receiver] = node.channel<int>(16).unwrap();
+//     std::jthread producer([sender = std::move(sender)] { sender.send(7).unwrap(); });
+//     int sum = 0;
+//     while (auto item = receiver.next().unwrap()) sum += *item;  // Until no sender is left.
+//     assert(sum == 7);
 
 namespace baton {
 
@@ -60,9 +66,8 @@ class Receiver {
   }
 
   /// Waits up to `timeout` for a message. It fails with:
-  /// - `closed` once every sender is gone and all that they sent has been received. If one was
-  /// lost,
-  ///   as with its process, the error `is_cut_off` and names it;
+  /// - `closed` once every sender is gone and all that they sent has been received. If one
+  ///   was lost, as with its process, the error `is_cut_off` and names it;
   /// - `timed_out`, or `would_block` in a handler on a shared worker;
   /// - `type_mismatch` for a message from another program that is no `T`, which is then skipped.
   Result<T> recv(Timeout timeout = Timeout::never()) { return end_.receive<T>(timeout); }

@@ -37,6 +37,11 @@ void answer(Responder& responder, T value) {
 /// A reply that has been asked for. Dropping it discards the reply, but a failure that nobody
 /// reads is logged. A handler that returns one answers its own request with whatever it comes to
 /// hold, and passes its deadline on to it.
+///
+///     auto counter = node.spawn<Counter>().unwrap();
+///     baton::Future<int> reply = counter.ask(2);  // The counter works while this thread goes on.
+///     baton::Result<int> total = reply.get(std::chrono::seconds(30));
+///     assert(total.unwrap() == 2);
 template <class T>
 class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]] Future {
  public:

@@ -40,7 +40,13 @@ struct NodeAccess;
 
 /// A pool of shared memory, the threads that run actors, and links to other nodes. Every member is
 /// safe to call from any thread, and fails with `closed` after `shutdown` and in a forked child.
-/// A process may have several. Tensors and refs may outlive it.
+/// A process may have several. Tensors and refs may outlive it. With the `Counter` of
+/// <baton/actor.hpp>, which the other examples use too:
+///
+///     auto node = baton::Node::start({.threads = 2}).unwrap();
+///     auto counter = node.spawn<Counter>().unwrap();
+///     counter.tell(1).unwrap();
+///     node.shutdown();  // The counter handles its message first.
 class Node {
  public:
   /// Fails with `invalid_argument` for options that are out of range, and with `exhausted` if the
@@ -105,6 +111,9 @@ class Node {
 
   /// Constructs an `A` from `args` and runs it in this node. What the constructor throws becomes
   /// the error, and options that are out of range are an `invalid_argument`.
+  ///
+  ///     auto counter = node.spawn<Counter>({.name = "steps", .mailbox = 16}).unwrap();
+  ///     assert(counter.name() == "steps");
   template <class A, class... Args>
   Result<ActorRef<A>> spawn(const SpawnOptions& options, Args&&... args) const {
     return as<ActorRef<A>>(detail::spawn_here(
@@ -122,6 +131,10 @@ class Node {
   /// The program's `main` must call `host<A>`, and `args` (at most 8) must be messages. Waits until
   /// the actor is constructed, so it fails with `would_block` in a handler on a shared worker,
   /// `timed_out` after `start_timeout`, and `closed`, naming the cause, if the process ends first.
+  ///
+  ///     auto counter = node.spawn_process<Counter>().unwrap();
+  ///     counter.kill();  // Ends its process, and not this one.
+  ///     assert(counter.join().unwrap().cause == baton::Cause::killed);
   template <class A, class... Args>
   Result<ActorRef<A>> spawn_process(const SpawnOptions& options, Args&&... args) const {
     static_assert(detail::ConstructibleFromWire<A, sizeof...(Args)>,
@@ -148,10 +161,9 @@ class Node {
   /// Completes when the actor ends, or at once if it has. This does not keep the actor running.
   Future<Down> monitor(const AnyRef& actor) const;
 
-  // <baton/channel.hpp>, <baton/oneshot.hpp>, <baton/watch.hpp> and <baton/broadcast.hpp> describe
-  // these. Each gives a `sender` and a `receiver`, which can travel in messages. A capacity is from
-  // 1 to `SpawnOptions::kMaxMailbox`, or else an `invalid_argument`.
-
+  /// <baton/channel.hpp>, <baton/oneshot.hpp>, <baton/watch.hpp> and <baton/broadcast.hpp> describe
+  /// these four. Each gives a `sender` and a `receiver`, which can travel in messages. A capacity
+  /// is from 1 to `SpawnOptions::kMaxMailbox`, or else an `invalid_argument`.
   template <class T>
   Result<Channel<T>> channel(std::uint32_t capacity, Overflow overflow = Overflow::wait) const;
   template <class T>

@@ -98,9 +98,8 @@ struct SpawnOptions {
   /// Gives the actor a thread of its own, on which it may block.
   bool dedicated_thread = false;
 
-  // The rest concern an actor in a process of its own.
-
-  /// The program to run, whose `main` calls `host`. If empty, this one.
+  /// The program to run, whose `main` calls `host`. If empty, this one. This option and those
+  /// below concern an actor in a process of its own.
   std::string executable;
   /// Added to this process's environment.
   std::map<std::string, std::string> environment;

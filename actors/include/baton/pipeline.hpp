@@ -11,19 +11,25 @@
 #include "baton/stage.hpp"
 
 // A stream of items through three kinds of plain struct:
-//
-//     std::optional<T> produce();  // A producer. Empty ends the stream.
-//     U relay(T);                  // A relay. An optional U filters.
-//     void consume(T);             // A consumer, which may also have `R finish()`.
+// - A producer has `std::optional<T> produce()`. An empty result ends the stream.
+// - A relay has `U relay(T)`. An optional `U` filters.
+// - A consumer has `void consume(T)`, and may also have `R finish()`.
 //
 // Each of these may block, may take a `Context&` as its last parameter, and may return a `Result`,
 // whose error fails the pipeline.
 //
-//     auto running = baton::Pipeline(node)
-//                        .producer<Camera>({.own_process = true}, "/dev/video0")
-//                        .relay<Resizer>({.replicas = 4}, 84, 84)
-//                        .consumer<Recorder>()
-//                        .start();
+//     struct Countdown {
+//       std::optional<int> produce() { return left > 0 ? std::optional(left--) : std::nullopt; }
+//       int left = 3;
+//     };
+//     struct Sum {
+//       void consume(int item) { sum += item; }
+//       int finish() { return sum; }
+//       int sum = 0;
+//     };
+//
+//     auto running = baton::Pipeline(node).producer<Countdown>().consumer<Sum>().start().unwrap();
+//     assert(running.join().unwrap() == 6);
 
 namespace baton {
 
@@ -78,7 +84,6 @@ class RunningPipeline {
   detail::pipeline::Run run_;
 };
 
-// What a `Pipeline` becomes as stages are added. In each, `Ts` are the types of the items so far.
 namespace detail::pipeline {
 
 /// After a consumer.
@@ -211,7 +216,8 @@ class [[nodiscard("a pipeline needs a consumer")]] Producing : public Flowing<Ts
 
 /// Builds a pipeline in one expression: producers, then `lossless` if it is wanted, relays if there
 /// are any, consumers, and `start`. A stage that does not take what the one before it gives fails
-/// to compile. Nothing else can fail before `start`.
+/// to compile. Nothing else can fail before `start`. As stages are added it becomes a `Producing`,
+/// a `Flowing` and a `Complete`, whose `Ts` are the types of the items so far.
 class [[nodiscard("a pipeline needs a producer and a consumer")]] Pipeline {
  public:
   explicit Pipeline(const Node& node, PipelineOptions options = {});

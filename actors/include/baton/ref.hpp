@@ -64,6 +64,11 @@ class AnyRef {
 };
 
 /// A ref to an `A`, which takes the messages in `A::Accepts`.
+///
+///     baton::ActorRef<Counter> counter = node.spawn<Counter>().unwrap();
+///     counter.tell(2).unwrap();                   // Wants no reply.
+///     int total = counter.ask(3).get().unwrap();  // Waits for the reply.
+///     assert(total == 5);
 template <class A>
 class ActorRef : public AnyRef {
  public:

@@ -77,6 +77,11 @@ inline constexpr bool kNoChildOptions<First, Rest...> = false;
 /// has the children finish their work, as `Node::shutdown` does, `stop` and `kill` do the same to
 /// each child, and then it ends. A strategy other than `one_for_one` stops them from the last to
 /// the first.
+///
+///     auto supervisor = baton::Supervisor::start(node, {.max_restarts = 3}).unwrap();
+///     auto counter = supervisor.spawn_process<Counter>().unwrap();
+///     counter.kill();  // As a crash would. A new counter starts behind the same ref.
+///     while (counter.ask(1).get().is_err()) continue;  // The old one may take an ask with it.
 class Supervisor : public AnyRef {
  public:
   /// Fails with `invalid_argument` for options that are out of range, and `closed` if `node` is.

@@ -105,10 +105,9 @@ class Group {
   /// Ranks may have different numbers of entries. An index out of range is an `invalid_argument`.
   Result<SparseTensor> all_reduce_sparse(const SparseTensor& tensor) const;
 
-  // Each of these returns at once, and the operation runs in its turn on the group's thread, even
-  // if the future is dropped. Until it is over, write none of its tensors and do not read its
-  // output.
-
+  /// Each `start_` function returns at once, and the operation runs in its turn on the group's
+  /// thread, even if the future is dropped. Until it is over, write none of its tensors and do not
+  /// read its output.
   Future<void> start_barrier() const;
   Future<void> start_broadcast(const SharedTensor& tensor, int root) const;
   Future<void> start_all_reduce(const SharedTensor& tensor,

@@ -37,6 +37,9 @@ def empty(
     It is a PyTorch tensor for a PyTorch `dtype`, and then may be on a CUDA `device`; otherwise it
     is a NumPy array. Waits up to `timeout` seconds for room in the pool, then raises
     `TimedOutError`. A size that can never fit raises `ExhaustedError` at once.
+
+    >>> frame = baton.empty((84, 84), "uint8")
+    >>> frame[:] = 0
     """
     try:
         extents: tuple[int, ...] = (operator.index(cast(SupportsIndex, shape)),)
@@ -72,6 +75,9 @@ def freeze(value: T, *, timeout: float | None = None) -> T:
     An array in Baton's memory is frozen itself if nothing else can reach its elements. Any other is
     copied once, and so is each array in a container; `timeout` is then as for `empty`. A library
     that writes to the result all the same, as PyTorch does, writes to a copy for that holder alone.
+
+    >>> baton.freeze(baton.empty(4)).flags.writeable
+    False
     """
     views = _library_of(value)
     if (
@@ -188,5 +194,11 @@ def move(array: T) -> Moved[T]:
     lost its elements. A send that fails leaves it as it was. It is copied once unless it is in
     Baton's memory and nothing else can reach its elements. Raises `InvalidArgumentError`, here and
     at the send, if another view of it lives or it is shared.
+
+    >>> sender, receiver = baton.channel(1)
+    >>> frame = baton.empty((1024, 1024), "float32")
+    >>> sender.send(baton.move(frame))
+    >>> frame.flags.writeable, receiver.recv().flags.writeable
+    (False, True)
     """
     return Moved(array)

@@ -10,6 +10,9 @@
 #include "baton/detail/tensor_codecs.hpp"
 #include "baton/detail/variant_codecs.hpp"
 
+// Processes know a message type by its wire name, such as `Step` or `list<f32>`, which
+// `wire_name<T>()` gives.
+
 /// Makes a struct a message whose wire name is `Type` as written. It goes after the struct, in the
 /// same namespace, and lists its public fields, up to 64. One that is missing fails to compile,
 /// unless it is listed in `BATON_LEFT_OUT`. A struct of the same name in another namespace is
@@ -50,8 +53,6 @@
 
 namespace baton {
 
-/// `wire_name<T>()`: the name by which processes know a message type, such as "Step" or
-/// "list<f32>".
 using detail::wire_name;
 
 }  // namespace baton

@@ -12,6 +12,12 @@
 // The three kinds of tensor. baton/detail/tensor_base.hpp has the members that all three share:
 // `dtype`, `shape`, `strides`, `numel`, `nbytes`, `device`, `same_storage`, `clone` and the like.
 // Default-constructed or moved from, each is an `f32[0]` that holds no memory.
+//
+//     baton::TensorMut image = node.tensor<float>({2, 3}).unwrap();  // One owner, who may write.
+//     std::ranges::fill(image.span<float>().unwrap(), 1.0F);
+//     baton::Tensor frozen = std::move(image).freeze();  // Any number of readers.
+//     baton::Tensor row = frozen.select(0, 1).unwrap();  // A view, not a copy.
+//     assert(row.numel() == 3 && row.same_storage(frozen));
 
 namespace baton {
 
