@@ -4,6 +4,9 @@ include(GoogleTest)
 # The default for every test. Unlike a TIMEOUT property, it gives way to `ctest --timeout`.
 file(WRITE "${PROJECT_BINARY_DIR}/CTestConfiguration.ini" "TimeOut: 120\n")
 
+# The programs whose tests have the label `concurrency`, which `./dev races` runs.
+add_custom_target(concurrency_tests)
+
 # Declares the test program <name>_test: baton_add_test(name SOURCES ... LIBRARIES ...).
 # PREFIX goes before the names of its tests, where another program has the same ones.
 function(baton_add_test name)
@@ -14,6 +17,9 @@ function(baton_add_test name)
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock)
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST TEST_PREFIX "${arg_PREFIX}"
                        PROPERTIES ${arg_PROPERTIES})
+  if("concurrency" IN_LIST arg_PROPERTIES)
+    add_dependencies(concurrency_tests ${name}_test)
+  endif()
 endfunction()
 
 # A test whose ENVIRONMENT_MODIFICATION is this finds the simulated driver in place of NVIDIA's. Its

@@ -16,7 +16,8 @@ baton_add_test(actors
     sharing_test.cpp
     strangers_test.cpp
     waking_test.cpp
-  LIBRARIES baton_test_support baton_schema)
+  LIBRARIES baton_test_support baton_schema
+  PROPERTIES LABELS concurrency)
 
 include(BatonCompileFail)
 baton_add_compile_fail_test(ActorMisuse SOURCE misuse.cpp LIBRARIES baton::baton

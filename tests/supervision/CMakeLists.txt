@@ -2,9 +2,16 @@ include(BatonCompileFail)
 
 baton_add_test(supervisor
   SOURCES endurance_test.cpp manual_clock_test.cpp supervisor_test.cpp
-  LIBRARIES baton::testing baton_test_support)
-baton_add_test(monitoring SOURCES monitoring_test.cpp LIBRARIES baton::testing baton_test_support)
-baton_add_test(restart SOURCES restart_test.cpp LIBRARIES baton::testing baton_test_support)
+  LIBRARIES baton::testing baton_test_support
+  PROPERTIES LABELS concurrency)
+baton_add_test(monitoring
+  SOURCES monitoring_test.cpp
+  LIBRARIES baton::testing baton_test_support
+  PROPERTIES LABELS concurrency)
+baton_add_test(restart
+  SOURCES restart_test.cpp
+  LIBRARIES baton::testing baton_test_support
+  PROPERTIES LABELS concurrency)
 
 # Discovered tests exist only once CTest runs, so their properties are set by a script.
 file(CONFIGURE OUTPUT exact_heap.cmake CONTENT [[
