@@ -1,6 +1,5 @@
 baton_add_library(actors
   src/runtime/caf_actor.cpp
-  src/runtime/cpu_load.cpp
   src/runtime/dedicated_threads.cpp
   src/runtime/log.cpp
   src/runtime/lost_messages.cpp
@@ -81,7 +80,6 @@ baton_add_library(actors
   src/hosts/bridge_in.cpp
   src/hosts/bridge_table.cpp
   src/hosts/exported_target.cpp
-  src/hosts/greeting.cpp
   src/hosts/handshake.cpp
   src/hosts/imported_target.cpp
   src/hosts/network_thread.cpp
@@ -97,11 +95,10 @@ baton_add_library(actors
   src/hangs/probes.cpp
   src/hangs/stalls.cpp
   src/wind_down/assessment.cpp
-  src/wind_down/backlog_marks.cpp
-  src/wind_down/process_tree.cpp
   src/wind_down/scope.cpp
   src/wind_down/stop_hooks.cpp
   src/wind_down/stop_order.cpp
+  src/wind_down/survey.cpp
   src/wind_down/surveyor.cpp
   src/wind_down/wind_down.cpp
   src/inspection/inspect_address.cpp

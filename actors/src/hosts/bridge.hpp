@@ -8,7 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "actors/src/hosts/greeting.hpp"
+#include "actors/src/hosts/handshake.hpp"
 #include "actors/src/hosts/network_thread.hpp"
 #include "actors/src/hosts/node_parts.hpp"
 #include "actors/src/hosts/receive_queue.hpp"

@@ -1,14 +1,34 @@
 #pragma once
 
+#include <array>
 #include <chrono>
+#include <cstddef>
 #include <memory>
+#include <span>
 #include <string>
 
-#include "actors/src/hosts/greeting.hpp"
 #include "actors/src/hosts/network_thread.hpp"
+#include "baton/result.hpp"
+#include "transport/src/peer/packet.hpp"
 #include "transport/src/tls/stream.hpp"
 
 namespace baton::detail::hosts {
+
+/// What each end says first. `Greeting` in hosts.capnp describes the fields.
+struct Greeting {
+  using Bytes = std::array<std::byte, 256>;
+
+  static constexpr std::chrono::milliseconds kLeastLostAfter{100};
+
+  /// `malformed` for what is no greeting. `refused`, with both versions, for another protocol's.
+  static Result<Greeting> from_bytes(const Bytes& bytes);
+  [[nodiscard]] Bytes to_bytes() const;
+
+  std::uint32_t version = Packet::kVersion;
+  NodeId node = 0;
+  std::uint64_t pool_bytes = 0;
+  std::chrono::nanoseconds lost_after = kLeastLostAfter;
+};
 
 /// A connection on which both ends have shown their credentials, and the other has greeted.
 struct TlsPeer {

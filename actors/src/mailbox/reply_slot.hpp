@@ -7,14 +7,39 @@
 #include <optional>
 
 #include "actors/src/mailbox/ask_deadline.hpp"
-#include "actors/src/mailbox/open_reply.hpp"
 #include "actors/src/mailbox/target.hpp"
 #include "actors/src/mailbox/waits.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/runtime/timers.hpp"
 #include "actors/src/runtime/unread_failures.hpp"
 #include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail {
+
+/// Counts a reply as unfinished work of an actor. Let go of it, on any thread, once the reply is on
+/// its way.
+class OpenReply {
+ public:
+  OpenReply() = default;
+  /// On the thread of `actor`, which may be null.
+  OpenReply(RunningActor* actor, RunningActor::Owed kind) : kind_(kind) {
+    if (actor != nullptr && actor->begin_owing(kind))
+      actor_ = {actor->target().shared_from_this(), actor};
+  }
+  OpenReply(OpenReply&&) noexcept = default;
+  OpenReply& operator=(OpenReply other) noexcept {
+    actor_.swap(other.actor_);
+    std::swap(kind_, other.kind_);
+    return *this;
+  }
+  ~OpenReply() {
+    if (actor_) actor_->end_owing(kind_);
+  }
+
+ private:
+  std::shared_ptr<RunningActor> actor_;
+  RunningActor::Owed kind_{};
+};
 
 /// The state behind a `Future`. The first of the reply, a failure and the deadline completes it.
 class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<ReplySlot> {

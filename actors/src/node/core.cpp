@@ -6,7 +6,7 @@
 #include <algorithm>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/hosts/greeting.hpp"
+#include "actors/src/hosts/handshake.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wind_down/stop_hooks.hpp"
 #include "actors/src/wind_down/wind_down.hpp"

@@ -10,7 +10,6 @@
 #include <thread>
 #include <vector>
 
-#include "actors/src/runtime/cpu_load.hpp"
 #include "actors/src/runtime/poller.hpp"
 #include "actors/src/runtime/spin.hpp"
 #include "actors/src/runtime/user_threads.hpp"

@@ -1,12 +1,17 @@
 #include "actors/src/runtime/spin.hpp"
 
+#include <fcntl.h>
 #include <sched.h>
+#include <sys/sysinfo.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <chrono>
+#include <string_view>
 #include <utility>
 
-#include "actors/src/runtime/cpu_load.hpp"
 #include "baton/time.hpp"
 #include "transport/src/os/processor.hpp"
 
@@ -76,6 +81,25 @@ bool spin_until(FunctionRef<bool()> attempt, const CpuLoad* cpu_load, Haste hast
   history.failures = std::min(history.failures + 1, kMostFailures);
   history.skips = (1 << history.failures) / 4;
   return attempt();
+}
+
+CpuLoad::CpuLoad()
+    : load_(Fd::open("read the load", [] { return ::open("/proc/loadavg", O_RDONLY | O_CLOEXEC); })
+                .unwrap_or({})),
+      online_(static_cast<unsigned>(::get_nprocs())) {}
+
+bool CpuLoad::are_oversubscribed() const noexcept {
+  std::array<char, 96> buffer{};
+  const auto size = ::pread(load_.get(), buffer.data(), buffer.size(), 0);
+  if (size <= 0) return false;
+
+  // "0.52 0.58 0.59 3/176 27306": three threads can run now.
+  std::string_view text(buffer.data(), static_cast<std::size_t>(size));
+  text = text.substr(0, text.find('/'));
+  text.remove_prefix(text.rfind(' ') + 1);
+  unsigned runnable = 0;
+  std::from_chars(text.data(), text.data() + text.size(), runnable);
+  return runnable > online_;
 }
 
 }  // namespace baton::detail

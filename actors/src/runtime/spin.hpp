@@ -2,11 +2,23 @@
 
 #include <cstdint>
 
+#include "baton/detail/fd.hpp"
 #include "baton/detail/function_ref.hpp"
 
 namespace baton::detail {
 
-class CpuLoad;
+/// Tells a spinning thread how the machine's other cores are doing.
+class CpuLoad {
+ public:
+  CpuLoad();
+
+  /// Whether more threads can run than there are cores; false if that is unknown. A system call.
+  [[nodiscard]] bool are_oversubscribed() const noexcept;
+
+ private:
+  Fd load_;
+  unsigned online_;
+};
 
 /// A patient thread does not take turns on a core with others: it sleeps instead.
 enum class Haste : std::uint8_t { eager, patient };

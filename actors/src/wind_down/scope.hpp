@@ -4,7 +4,7 @@
 #include <set>
 #include <vector>
 
-#include "actors/src/wind_down/process_tree.hpp"
+#include "actors/src/wind_down/survey.hpp"
 
 namespace baton::detail {
 

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "actors/src/mailbox/registry.hpp"
-#include "actors/src/wind_down/process_tree.hpp"
+#include "actors/src/wind_down/survey.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 

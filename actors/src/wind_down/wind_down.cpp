@@ -8,7 +8,7 @@
 
 #include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/runtime/this_thread.hpp"
-#include "actors/src/wind_down/backlog_marks.hpp"
+#include "actors/src/wind_down/assessment.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {

@@ -1,4 +1,4 @@
-#include "actors/src/wind_down/process_tree.hpp"
+#include "actors/src/wind_down/survey.hpp"
 
 #include <algorithm>
 
