@@ -25,11 +25,11 @@ baton_add_library(serialization
   src/numbers.cpp
   src/reader.cpp
   src/record.cpp
-  src/safetensors_file.cpp
-  src/safetensors_header.cpp
-  src/safetensors_json.cpp
-  src/safetensors_reader.cpp
-  src/safetensors_writer.cpp
+  src/safetensors/file.cpp
+  src/safetensors/header.cpp
+  src/safetensors/json.cpp
+  src/safetensors/reader.cpp
+  src/safetensors/writer.cpp
   src/scalar_codecs.cpp
   src/tensor_codecs.cpp
   src/value.cpp

@@ -11,7 +11,7 @@
 #include "actors/src/spawn/spawn.hpp"
 #include "gpu/src/event_state.hpp"
 #include "gpu/src/memory_ticket.hpp"
-#include "serialization/src/safetensors_header.hpp"
+#include "serialization/src/safetensors/header.hpp"
 #include "tests/fuzz/targets.hpp"
 #include "transport/src/peer/packet.hpp"
 

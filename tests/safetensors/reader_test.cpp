@@ -3,8 +3,8 @@
 
 #include <baton/safetensors.hpp>
 
-#include "serialization/src/safetensors_header.hpp"
-#include "serialization/src/safetensors_json.hpp"
+#include "serialization/src/safetensors/header.hpp"
+#include "serialization/src/safetensors/json.hpp"
 #include "tests/safetensors/in_folder.hpp"
 #include "tests/support/fails_with.hpp"
 

@@ -7,7 +7,7 @@
 #include <baton/safetensors.hpp>
 #include <csignal>
 
-#include "serialization/src/safetensors_file.hpp"
+#include "serialization/src/safetensors/file.hpp"
 #include "tests/safetensors/in_folder.hpp"
 #include "tests/support/fails_with.hpp"
 #include "tests/support/process.hpp"

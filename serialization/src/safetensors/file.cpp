@@ -1,4 +1,4 @@
-#include "serialization/src/safetensors_file.hpp"
+#include "serialization/src/safetensors/file.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>

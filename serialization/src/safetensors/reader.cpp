@@ -5,8 +5,8 @@
 
 #include "baton/detail/text.hpp"
 #include "baton/safetensors.hpp"
-#include "serialization/src/safetensors_file.hpp"
-#include "serialization/src/safetensors_header.hpp"
+#include "serialization/src/safetensors/file.hpp"
+#include "serialization/src/safetensors/header.hpp"
 #include "tensor/src/device_storage.hpp"
 
 namespace baton {

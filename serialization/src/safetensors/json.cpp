@@ -1,4 +1,4 @@
-#include "serialization/src/safetensors_json.hpp"
+#include "serialization/src/safetensors/json.hpp"
 
 #include <fmt/core.h>
 
@@ -11,7 +11,7 @@
 #include <utility>
 
 #include "baton/detail/text.hpp"
-#include "serialization/src/safetensors_header.hpp"
+#include "serialization/src/safetensors/header.hpp"
 
 namespace baton::detail::safetensors {
 namespace {
