@@ -83,10 +83,6 @@ void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, 
   if (has_strides) write_dims(tensor.initStrides(rank), layout.strides());
 }
 
-void write_tensor(const Writer& writer, const TensorBase& tensor, Rights rights) {
-  write_tensor(writer, TensorAccess::storage(tensor).get(), TensorAccess::layout(tensor), rights);
-}
-
 /// Has room for one too many, which `Layout` then refuses.
 using Dims = std::array<std::int64_t, kMaxRank + 1>;
 
@@ -113,18 +109,14 @@ Result<Layout> read_layout(const TensorReader& tensor, const Storage* storage) {
   return layout;
 }
 
-std::string_view describe(Rights rights) {
-  if (rights == Rights::frozen) return "Tensor";
-  return rights == Rights::unique ? "TensorMut" : "SharedTensor";
-}
-
 [[gnu::cold]] Error wrong_rights(const Reader& reader, Rights wanted, Rights sent) {
   if (sent > Rights::shared) {
     return reader.error(ErrorKind::malformed,
                         fmt::format("{} is no tensor's access", static_cast<int>(sent)));
   }
-  return reader.error(ErrorKind::type_mismatch,
-                      fmt::format("expected a {}, found a {}", describe(wanted), describe(sent)));
+  return reader.error(
+      ErrorKind::type_mismatch,
+      fmt::format("expected a {}, found a {}", tensor_kind_name(wanted), tensor_kind_name(sent)));
 }
 
 [[gnu::cold]] Error no_such_storage(const Reader& reader, std::size_t index) {
@@ -144,23 +136,35 @@ Result<Storage*> find_storage(const Reader& reader, const TensorReader& tensor) 
   return no_such_storage(reader, index);
 }
 
-template <class Kind>
-Result<Kind> read_tensor(const Reader& reader, Rights wanted) {
+}  // namespace
+
+std::string_view tensor_kind_name(Rights rights) noexcept {
+  if (rights == Rights::frozen) return "Tensor";
+  return rights == Rights::unique ? "TensorMut" : "SharedTensor";
+}
+
+template <class Kind, Rights kRights>
+void TensorCodec<Kind, kRights>::write(const Writer& writer, const Kind& tensor) {
+  write_tensor(writer, TensorAccess::storage(tensor).get(), TensorAccess::layout(tensor), kRights);
+}
+
+template <class Kind, Rights kRights>
+Result<Kind> TensorCodec<Kind, kRights>::read(const Reader& reader) {
   const auto& value = WireAccess::value(reader);
   if (!value.isTensor()) {
     const auto inner = under_label(reader);
-    return inner ? read_tensor<Kind>(*inner, wanted) : reader.mismatch("a tensor");
+    return inner ? read(*inner) : reader.mismatch("a tensor");
   }
   const auto tensor = value.getTensor();
   const auto sent = static_cast<Rights>(tensor.getAccess());
-  if (sent != wanted && sent != Rights::unique) return wrong_rights(reader, wanted, sent);
+  if (sent != kRights && sent != Rights::unique) return wrong_rights(reader, kRights, sent);
 
   Storage* storage = BATON_TRY(find_storage(reader, tensor));
   auto layout = read_layout(tensor, storage);
   if (layout.is_err()) return reader.error(ErrorKind::malformed, layout.error().message());
   if (storage == nullptr) return TensorAccess::make<Kind>({}, std::move(*layout));
 
-  if (wanted == Rights::unique && layout->may_overlap()) {
+  if (kUnique && layout->may_overlap()) {
     return reader.error(ErrorKind::type_mismatch, "cannot be a TensorMut: its elements overlap");
   }
   if (auto* on_device = DeviceStorage::from(storage)) [[unlikely]] {
@@ -171,31 +175,9 @@ Result<Kind> read_tensor(const Reader& reader, Rights wanted) {
   return TensorAccess::make<Kind>(StorageRef(*storage), std::move(*layout));
 }
 
-}  // namespace
-
-void Codec<Tensor>::write(const Writer& writer, const Tensor& tensor) {
-  write_tensor(writer, tensor, Rights::frozen);
-}
-
-void Codec<TensorMut>::write(const Writer& writer, const TensorMut& tensor) {
-  write_tensor(writer, tensor, Rights::unique);
-}
-
-void Codec<SharedTensor>::write(const Writer& writer, const SharedTensor& tensor) {
-  write_tensor(writer, tensor, Rights::shared);
-}
-
-Result<Tensor> Codec<Tensor>::read(const Reader& reader) {
-  return read_tensor<Tensor>(reader, Rights::frozen);
-}
-
-Result<TensorMut> Codec<TensorMut>::read(const Reader& reader) {
-  return read_tensor<TensorMut>(reader, Rights::unique);
-}
-
-Result<SharedTensor> Codec<SharedTensor>::read(const Reader& reader) {
-  return read_tensor<SharedTensor>(reader, Rights::shared);
-}
+template struct TensorCodec<Tensor, Rights::frozen>;
+template struct TensorCodec<TensorMut, Rights::unique>;
+template struct TensorCodec<SharedTensor, Rights::shared>;
 
 Rights rights_of(const Reader& reader) {
   return static_cast<Rights>(WireAccess::value(reader).getTensor().getAccess());

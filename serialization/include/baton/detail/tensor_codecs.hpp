@@ -1,7 +1,7 @@
 #pragma once
 
-#include <cstdint>
 #include <string>
+#include <string_view>
 
 #include "baton/detail/codec.hpp"
 #include "baton/tensor.hpp"
@@ -10,34 +10,25 @@
 
 namespace baton::detail {
 
-/// Read from a `Tensor` or a `TensorMut`.
-template <>
-struct Codec<Tensor> {
-  static constexpr bool kUnique = false;
+/// The wire name of the kind of tensor that has `rights`.
+std::string_view tensor_kind_name(Rights rights) noexcept;
 
-  static std::string name() { return "Tensor"; }
-  static void write(const Writer& writer, const Tensor& tensor);
-  static Result<Tensor> read(const Reader& reader);
+/// Each kind is read from its own kind or from a `TensorMut`. A `TensorMut` is read only while the
+/// table has the one handle to its storage.
+template <class Kind, Rights kRights>
+struct TensorCodec {
+  static constexpr bool kUnique = kRights == Rights::unique;
+
+  static std::string name() { return std::string(tensor_kind_name(kRights)); }
+  static void write(const Writer& writer, const Kind& tensor);
+  static Result<Kind> read(const Reader& reader);
 };
 
-/// Read from a `TensorMut`, and only while the table has the one handle to its storage.
 template <>
-struct Codec<TensorMut> {
-  static constexpr bool kUnique = true;
-
-  static std::string name() { return "TensorMut"; }
-  static void write(const Writer& writer, const TensorMut& tensor);
-  static Result<TensorMut> read(const Reader& reader);
-};
-
-/// Read from a `SharedTensor` or a `TensorMut`.
+struct Codec<Tensor> : TensorCodec<Tensor, Rights::frozen> {};
 template <>
-struct Codec<SharedTensor> {
-  static constexpr bool kUnique = false;
-
-  static std::string name() { return "SharedTensor"; }
-  static void write(const Writer& writer, const SharedTensor& tensor);
-  static Result<SharedTensor> read(const Reader& reader);
-};
+struct Codec<TensorMut> : TensorCodec<TensorMut, Rights::unique> {};
+template <>
+struct Codec<SharedTensor> : TensorCodec<SharedTensor, Rights::shared> {};
 
 }  // namespace baton::detail
