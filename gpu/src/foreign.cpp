@@ -4,7 +4,6 @@
 
 #include "gpu/src/driver.hpp"
 #include "gpu/src/foreign_storage.hpp"
-#include "tensor/src/foreign.hpp"
 
 namespace baton {
 namespace detail {
@@ -26,8 +25,10 @@ Result<void> check_is_on(const Gpu& gpu, std::span<const std::byte> bytes) {
   return {};
 }
 
-Result<StorageRef> wrap(Device device, std::span<std::byte> bytes,
-                        std::shared_ptr<const void> owner) {
+}  // namespace
+
+Result<StorageRef> wrap_gpu_memory(Device device, std::span<std::byte> bytes,
+                                   std::shared_ptr<const void> owner) {
   const Gpu& gpu = *BATON_TRY(Gpu::open(device));
   if (bytes.empty()) return make_vacancy(device, {});
   BATON_TRY(check_is_on(gpu, bytes));
@@ -36,18 +37,6 @@ Result<StorageRef> wrap(Device device, std::span<std::byte> bytes,
   BATON_TRY(storage->use_on(BATON_TRY(gpu::Stream::current(device)), true));
   return StorageRef(*storage.release());
 }
-
-}  // namespace
-
-template <class Kind, class Managed>
-Result<Kind> import_gpu_dlpack(Managed* pointer) {
-  return import_dlpack<Kind>(pointer, wrap);
-}
-
-template Result<Tensor> import_gpu_dlpack(DLManagedTensor*);
-template Result<Tensor> import_gpu_dlpack(DLManagedTensorVersioned*);
-template Result<SharedTensor> import_gpu_dlpack(DLManagedTensor*);
-template Result<SharedTensor> import_gpu_dlpack(DLManagedTensorVersioned*);
 
 }  // namespace detail
 

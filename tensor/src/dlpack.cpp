@@ -199,11 +199,6 @@ Result<Layout> place_within(const Storage& storage, const std::byte* start, cons
 }
 
 template <class Kind, class Managed>
-Result<Kind> import_dlpack(Managed* pointer) {
-  return import_dlpack<Kind>(pointer, nullptr);
-}
-
-template <class Kind, class Managed>
 Result<Kind> import_dlpack(Managed* pointer, WrapGpuMemory wrap) {
   if (pointer == nullptr) return invalid_import("is null");
   Owned<Managed> owned(pointer);
@@ -252,10 +247,6 @@ DLManagedTensorVersioned* TensorBase::export_versioned(Access access) const {
   return dlpack::opaque(make_export(*this, use(access), access == Access::read_only).versioned);
 }
 
-template Result<Tensor> import_dlpack(DLManagedTensor*);
-template Result<Tensor> import_dlpack(DLManagedTensorVersioned*);
-template Result<SharedTensor> import_dlpack(DLManagedTensor*);
-template Result<SharedTensor> import_dlpack(DLManagedTensorVersioned*);
 template Result<Tensor> import_dlpack(DLManagedTensor*, WrapGpuMemory);
 template Result<Tensor> import_dlpack(DLManagedTensorVersioned*, WrapGpuMemory);
 template Result<SharedTensor> import_dlpack(DLManagedTensor*, WrapGpuMemory);

@@ -1,6 +1,8 @@
 #pragma once
 
 #include <concepts>
+#include <memory>
+#include <span>
 
 #include "baton/result.hpp"
 #include "baton/tensor.hpp"
@@ -11,8 +13,13 @@ namespace detail {
 template <class Kind>
 concept Importable = std::same_as<Kind, Tensor> || std::same_as<Kind, SharedTensor>;
 
+/// A storage for `bytes` of `device`, which may be none. It holds `owner` while it needs them.
+using WrapGpuMemory = Result<StorageRef> (*)(Device device, std::span<std::byte> bytes,
+                                             std::shared_ptr<const void> owner);
+
+/// Without `wrap` it refuses GPU memory.
 template <class Kind, class Managed>
-Result<Kind> import_dlpack(Managed* pointer);
+Result<Kind> import_dlpack(Managed* pointer, WrapGpuMemory wrap = nullptr);
 
 }  // namespace detail
 

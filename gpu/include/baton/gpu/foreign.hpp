@@ -18,8 +18,8 @@ namespace detail {
 
 struct IpcExportState;
 
-template <class Kind, class Managed>
-Result<Kind> import_gpu_dlpack(Managed* pointer);
+Result<StorageRef> wrap_gpu_memory(Device device, std::span<std::byte> bytes,
+                                   std::shared_ptr<const void> owner);
 
 template <class Kind>
 Result<Kind> import_ipc(std::span<const std::byte> bytes);
@@ -44,12 +44,12 @@ Result<TensorMut> allocate(Shape shape, Device device) {
 /// and the streams that used the tensor have done their work. If that work fails, it never is.
 template <detail::Importable Kind = Tensor>
 Result<Kind> from_dlpack(DLManagedTensor* managed) {
-  return detail::import_gpu_dlpack<Kind>(managed);
+  return detail::import_dlpack<Kind>(managed, detail::wrap_gpu_memory);
 }
 
 template <detail::Importable Kind = Tensor>
 Result<Kind> from_dlpack(DLManagedTensorVersioned* managed) {
-  return detail::import_gpu_dlpack<Kind>(managed);
+  return detail::import_dlpack<Kind>(managed, detail::wrap_gpu_memory);
 }
 
 /// Holds a tensor that other processes may open by its classic CUDA IPC handle. Nothing counts
