@@ -71,30 +71,6 @@ Result<std::vector<Kind>> TensorBase::views(Result<std::vector<Layout>> layouts)
   return pieces;
 }
 
-Result<TensorMut> TensorBase::take_if_sole() {
-  if (numel() != 0 && !storage_->is_sole()) {
-    return Error(ErrorKind::invalid_argument,
-                 "the tensor's memory may have another holder; drop the other handles, or call "
-                 "into_mut() for a copy");
-  }
-  if (layout_.may_overlap()) {
-    return Error(ErrorKind::invalid_argument,
-                 fmt::format("with strides {} the tensor's elements may overlap; call into_mut() "
-                             "for a copy",
-                             to_string(strides())));
-  }
-  return TensorAccess::convert<TensorMut>(*this);
-}
-
-Result<TensorMut> TensorBase::take_or_clone() {
-  if ((numel() == 0 || storage_->is_sole()) && !layout_.may_overlap()) {
-    return TensorAccess::convert<TensorMut>(*this);
-  }
-  auto copy = clone();
-  if (copy) *this = {};
-  return copy;
-}
-
 Error TensorBase::no_span_of(DType wanted) const {
   if (wanted != dtype()) return wrong_dtype(dtype(), wanted);
   if (!is_on_host()) return not_on_host(device());
@@ -132,12 +108,28 @@ Result<Kind> CopyableTensor<Kind, kWritable>::to(Device device) const {
 
 template <class Kind, bool kWritable>
 Result<TensorMut> CopyableTensor<Kind, kWritable>::try_into_mut() && {
-  return take_if_sole();
+  if (numel() != 0 && !TensorAccess::storage(*this)->is_sole()) {
+    return Error(ErrorKind::invalid_argument,
+                 "the tensor's memory may have another holder; drop the other handles, or call "
+                 "into_mut() for a copy");
+  }
+  if (layout().may_overlap()) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("with strides {} the tensor's elements may overlap; call into_mut() "
+                             "for a copy",
+                             to_string(strides())));
+  }
+  return TensorAccess::convert<TensorMut>(*this);
 }
 
 template <class Kind, bool kWritable>
 Result<TensorMut> CopyableTensor<Kind, kWritable>::into_mut() && {
-  return take_or_clone();
+  if ((numel() == 0 || TensorAccess::storage(*this)->is_sole()) && !layout().may_overlap()) {
+    return TensorAccess::convert<TensorMut>(*this);
+  }
+  auto copy = clone();
+  if (copy) *this = {};
+  return copy;
 }
 
 template Result<Tensor> TensorBase::view(Result<Layout>) const;

@@ -23,7 +23,6 @@ namespace baton::detail {
 /// always contiguous, at offset 0.
 class Layout {
  public:
-  static constexpr std::size_t kMaxRank = baton::kMaxRank;
   static constexpr std::size_t kInlineRank = 5;
   static constexpr std::int64_t kMaxChunks = 1 << 20;
 

@@ -109,11 +109,6 @@ class TensorBase {
   template <class Kind>
   [[nodiscard]] Result<std::vector<Kind>> views(Result<std::vector<Layout>> layouts) const;
 
-  /// Moves the storage into a `TensorMut`, unless another handle or index can reach an element.
-  Result<TensorMut> take_if_sole();
-  /// The same, but copies instead of failing.
-  Result<TensorMut> take_or_clone();
-
   [[nodiscard]] Result<TensorMut> copy_to(Device device, Source source) const;
 
   [[nodiscard]] DLManagedTensor* export_legacy(Access access) const;
