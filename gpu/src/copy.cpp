@@ -144,10 +144,8 @@ void transfer_on_host(Operation operation, const Side& from, const Side& to) {
 Result<void> check_and_transfer(Operation operation, Input input, const TensorBase& to) {
   const TensorBase& from = input.tensor;
   if (from.dtype() != to.dtype() || from.shape() != to.shape()) {
-    return Error(
-        ErrorKind::type_mismatch,
-        fmt::format("{}{} does not fit {}{}", to_string(from.dtype()), to_string(from.shape()),
-                    to_string(to.dtype()), to_string(to.shape())));
+    return Error(ErrorKind::type_mismatch,
+                 describe_type(from) + " does not fit " + describe_type(to));
   }
   BATON_TRY(check_writable(to));
   return transfer(operation, from, to, input.source);

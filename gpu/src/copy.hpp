@@ -10,9 +10,6 @@ namespace baton::detail {
 /// stream's GPU, and the other there too or in pinned memory. It waits for nothing.
 Result<void> copy_storage(Storage& from, Storage& to, const gpu::Stream& stream);
 
-/// Fails if two indices may name one element.
-Result<void> check_writable(const TensorBase& tensor);
-
 /// As `gpu::copy` and `gpu::add`, but it trusts its arguments and counts nothing.
 Result<void> transfer(Operation operation, const TensorBase& from, const TensorBase& to,
                       Source source);

@@ -37,9 +37,8 @@ Result<void> check_alike(const TensorBase& tensor, std::string_view name, const 
   if (is_alike) return {};
   return Error(
       ErrorKind::type_mismatch,
-      fmt::format("{} is {}{}, but {} is {}{}{}", name, to_string(tensor.dtype()),
-                  to_string(tensor.shape()), model_name, to_string(model.dtype()),
-                  to_string(model.shape()),
+      fmt::format("{} is {}, but {} is {}{}", name, describe_type(tensor), model_name,
+                  describe_type(model),
                   free_dim ? fmt::format("; only dimension {} may differ", *free_dim) : ""));
 }
 

@@ -5,7 +5,6 @@
 #include <numeric>
 
 #include "baton/detail/alias.hpp"
-#include "gpu/src/copy.hpp"
 #include "gpu/src/parts.hpp"
 #include "gpu/src/walk.hpp"
 

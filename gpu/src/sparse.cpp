@@ -17,8 +17,8 @@ Result<void> check_each(const std::vector<SparseTensor>& tensors, std::string_vi
 }
 
 std::string type_of(const SparseTensor& tensor) {
-  return fmt::format("{}{} with {} sparse dimensions", to_string(tensor.values.dtype()),
-                     to_string(Shape(tensor.shape)), tensor.indices.shape()[0]);
+  return fmt::format("{} with {} sparse dimensions",
+                     describe_type(tensor.values.dtype(), tensor.shape), tensor.indices.shape()[0]);
 }
 
 Result<void> check_sparse_addends(const std::vector<SparseTensor>& inputs) {

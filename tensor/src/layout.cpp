@@ -49,13 +49,22 @@ bool has_elements(Shape shape) noexcept { return std::ranges::find(shape, 0) == 
 
 [[gnu::cold]] Error out_of_bounds(DType dtype, Shape shape, Shape strides, std::int64_t offset,
                                   std::uint64_t storage_bytes) {
-  return {
-      ErrorKind::invalid_argument,
-      fmt::format("{}{} with strides {} at offset {} reaches outside its storage of {} bytes",
-                  to_string(dtype), to_string(shape), to_string(strides), offset, storage_bytes)};
+  return {ErrorKind::invalid_argument,
+          fmt::format("{} with strides {} at offset {} reaches outside its storage of {} bytes",
+                      describe_type(dtype, shape), to_string(strides), offset, storage_bytes)};
 }
 
 }  // namespace
+
+std::string describe_type(DType dtype, Shape shape) {
+  return std::string(to_string(dtype)) + to_string(shape);
+}
+
+std::vector<std::int64_t> shape_of_rows(std::int64_t count, Shape row) {
+  std::vector<std::int64_t> shape = {count};
+  shape.insert(shape.end(), row.begin(), row.end());
+  return shape;
+}
 
 bool Layout::is_representable(DType dtype, Shape shape) noexcept {
   auto bytes = static_cast<std::int64_t>(size_of(dtype));
@@ -75,8 +84,7 @@ Error Layout::unrepresentable(DType dtype, Shape shape) {
     if (std::ranges::any_of(shape, [](std::int64_t extent) { return extent < 0; })) {
       return fmt::format("shape {} has a negative extent", to_string(shape));
     }
-    return fmt::format("{}{} is too large: the limit is 2^63 - 1 bytes", to_string(dtype),
-                       to_string(shape));
+    return fmt::format("{} is too large: the limit is 2^63 - 1 bytes", describe_type(dtype, shape));
   };
   return {ErrorKind::invalid_argument, cause()};
 }

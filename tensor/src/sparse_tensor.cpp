@@ -16,11 +16,11 @@ Result<void> SparseTensor::check() const {
   }
   if (indices.dtype() != DType::i64 || indices.rank() != 2 ||
       indices.shape()[0] > std::ssize(shape)) {
-    return refuse(fmt::format("needs indices of i64[s, n] with s up to {}, not {}{}", shape.size(),
-                              to_string(indices.dtype()), to_string(indices.shape())));
+    return refuse(fmt::format("needs indices of i64[s, n] with s up to {}, not {}", shape.size(),
+                              describe_type(indices)));
   }
-  std::vector<std::int64_t> wanted(shape.begin() + indices.shape()[0], shape.end());
-  wanted.insert(wanted.begin(), indices.shape()[1]);
+  const auto wanted =
+      detail::shape_of_rows(indices.shape()[1], std::span(shape).subspan(indices.shape()[0]));
   if (values.shape() != Shape(wanted)) {
     return refuse(fmt::format("with indices of shape {} needs values of shape {}, not {}",
                               to_string(indices.shape()), to_string(Shape(wanted)),

@@ -86,8 +86,7 @@ bool are_alike_as(const T& left, const T& right) {
 
 Result<TensorMut> stack_tensors(Column column, const Node& node, std::optional<Device> device) {
   const TensorBase& first = *tensor_in(*column.front());
-  std::vector<std::int64_t> shape{std::ssize(column)};
-  shape.insert(shape.end(), first.shape().begin(), first.shape().end());
+  const auto shape = shape_of_rows(std::ssize(column), first.shape());
   auto batch =
       BATON_TRY(node.tensor(first.dtype(), shape, device.value_or(first.device()))).share();
   for (std::int64_t index = 0; const Value* source : column) {

@@ -14,27 +14,22 @@ constexpr std::array<std::string_view, 9> kOperationNames = {
     "barrier", "broadcast", "all_reduce",     "reduce",    "all_gather",
     "gather",  "scatter",   "reduce_scatter", "all_to_all"};
 
-std::string describe_tensor(const TensorBase& tensor) {
-  return describe_type(tensor.dtype(), tensor.shape());
-}
-
 Result<void> check_whole(const TensorBase& whole, const TensorBase& part, int size) {
-  std::vector<std::int64_t> stacked(part.shape().begin(), part.shape().end());
-  auto joined = stacked;
-  stacked.insert(stacked.begin(), size);
+  const auto stacked = shape_of_rows(size, part.shape());
+  std::vector<std::int64_t> joined(part.shape().begin(), part.shape().end());
   if (joined.empty() || __builtin_mul_overflow(joined[0], size, joined.data())) joined = stacked;
   const bool fits = whole.shape() == Shape(stacked) || whole.shape() == Shape(joined);
   if (fits && whole.dtype() == part.dtype()) return {};
   return Error(ErrorKind::type_mismatch,
                fmt::format("{} parts of {} make a whole of {} or {}, not {}", size,
-                           describe_tensor(part), describe_type(part.dtype(), stacked),
-                           describe_type(part.dtype(), joined), describe_tensor(whole)));
+                           describe_type(part), describe_type(part.dtype(), stacked),
+                           describe_type(part.dtype(), joined), describe_type(whole)));
 }
 
 Result<void> check_all_to_all(const TensorBase& input, const TensorBase& output, int size) {
   if (input.dtype() != output.dtype() || input.shape() != output.shape()) {
     return Error(ErrorKind::type_mismatch,
-                 "the output has to be like the input, not " + describe_tensor(output));
+                 "the output has to be like the input, not " + describe_type(output));
   }
   if (input.rank() != 0 && input.shape()[0] % size == 0) return {};
   return Error(ErrorKind::invalid_argument,
@@ -48,10 +43,6 @@ Result<gpu::Event> mark_stream(Device device) {
 }
 
 }  // namespace
-
-std::string describe_type(DType dtype, Shape shape) {
-  return std::string(to_string(dtype)) + to_string(shape);
-}
 
 Request Request::of(Operation operation, const TensorBase& input, const TensorBase& output,
                     int root, Reduction reduction) {
@@ -98,7 +89,7 @@ std::string Request::describe() const {
   std::string call(kOperationNames.at(static_cast<int>(operation)));
   if (operation == Operation::barrier || flaw) return call;
   const bool gives_part = operation == Operation::scatter || operation == Operation::reduce_scatter;
-  call.append("(").append(describe_tensor(gives_part ? output : input));
+  call.append("(").append(describe_type(gives_part ? output : input));
   if (reduces()) call.append(", ").append(name_of(reduction));
   if (has_root()) call.append(", root ").append(std::to_string(root));
   return call.append(")");
@@ -112,11 +103,7 @@ Result<void> Request::check(Place place) const {
   }
   if (reduces()) BATON_TRY(check_foldable(input.dtype(), reduction));
   const bool writes = writes_output(place.rank);
-  if (writes && TensorAccess::layout(output).may_overlap()) {
-    return Error(ErrorKind::invalid_argument,
-                 fmt::format("with strides {} the elements to be written may overlap",
-                             to_string(output.strides())));
-  }
+  if (writes) BATON_TRY(check_writable(output));
   if (!writes || !reads_input(place.rank)) return {};
   using enum Operation;
   if (operation == all_gather || operation == gather) return check_whole(output, input, place.size);

@@ -24,9 +24,6 @@ enum class Operation : std::uint8_t {
   all_to_all = 8,
 };
 
-/// "f32[2, 3]"
-std::string describe_type(DType dtype, Shape shape);
-
 /// One rank's call of an operation. One that works in place has the same input and output.
 struct Request {
   static Request of(Operation operation, const TensorBase& input, const TensorBase& output,

@@ -14,12 +14,6 @@ const TensorBase& base_of(const HeldTensor& tensor) {
   return std::visit([](const auto& held) -> const TensorBase& { return held; }, tensor);
 }
 
-std::vector<std::int64_t> shape_of_rows(std::uint64_t count, Shape row) {
-  std::vector<std::int64_t> shape = {static_cast<std::int64_t>(count)};
-  shape.insert(shape.end(), row.begin(), row.end());
-  return shape;
-}
-
 Shape shape_of_a_row(const TensorBase& rows) { return rows.shape().subspan(1); }
 
 /// `leaf` as a tensor whose first dimension counts records.
@@ -43,7 +37,7 @@ Error unlike_the_first(const std::string& path, std::string_view what) {
 }
 
 std::string describe_a_row(const TensorBase& rows) {
-  return fmt::format("{}{}", to_string(rows.dtype()), to_string(shape_of_a_row(rows)));
+  return describe_type(rows.dtype(), shape_of_a_row(rows));
 }
 
 }  // namespace

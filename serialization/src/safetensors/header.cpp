@@ -75,10 +75,9 @@ Result<void> check_size(const Claim& claim, DType dtype) {
                                         claim.begin, claim.end));
   }
   if (claim.end - claim.begin == layout->nbytes()) return {};
-  return malformed(claim,
-                   fmt::format("{}{} takes {} bytes, but its data_offsets [{}, {}] span {}",
-                               to_string(dtype), to_string(Shape(claim.shape)), layout->nbytes(),
-                               claim.begin, claim.end, claim.end - claim.begin));
+  return malformed(claim, fmt::format("{} takes {} bytes, but its data_offsets [{}, {}] span {}",
+                                      describe_type(dtype, claim.shape), layout->nbytes(),
+                                      claim.begin, claim.end, claim.end - claim.begin));
 }
 
 /// Fails unless `claim` starts where the entries of `header` end.
@@ -252,11 +251,10 @@ Result<std::size_t> find_entry(const Header& header, std::string_view name) {
 }
 
 Result<void> check_matches(const SafetensorsEntry& entry, const TensorBase& tensor) {
-  const Shape shape(entry.shape);
-  if (tensor.dtype() == entry.dtype && tensor.shape() == shape) return {};
+  if (tensor.dtype() == entry.dtype && tensor.shape() == Shape(entry.shape)) return {};
   return Error(ErrorKind::type_mismatch,
-               fmt::format("the header says {}{}, not {}{}", to_string(entry.dtype),
-                           to_string(shape), to_string(tensor.dtype()), to_string(tensor.shape())));
+               fmt::format("the header says {}, not {}", describe_type(entry.dtype, entry.shape),
+                           describe_type(tensor)));
 }
 
 std::string tensor_label(std::string_view name) { return "tensor " + detail::in_quotes(name); }

@@ -22,6 +22,9 @@ struct Output {
   const TensorBase& tensor;
 };
 
+/// Fails if two indices may name one element.
+Result<void> check_writable(const TensorBase& tensor);
+
 }  // namespace detail
 
 namespace gpu {

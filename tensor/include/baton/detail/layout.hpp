@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -135,5 +136,11 @@ class Layout {
   Fixed fixed_;
   std::unique_ptr<SpilledDims> spilled_;
 };
+
+/// "f32[2, 3]".
+std::string describe_type(DType dtype, Shape shape);
+
+/// The shape of `count` tensors of the shape `row`, stacked.
+std::vector<std::int64_t> shape_of_rows(std::int64_t count, Shape row);
 
 }  // namespace baton::detail

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <iosfwd>
 #include <span>
+#include <string>
 #include <utility>
 #include <vector>
 
@@ -125,6 +126,10 @@ class TensorBase {
   StorageRef storage_;
   Layout layout_;
 };
+
+inline std::string describe_type(const TensorBase& tensor) {
+  return describe_type(tensor.dtype(), tensor.shape());
+}
 
 /// Writes the dtype, the shape and any GPU: "f32[2, 3]", "f32[2, 3] on cuda:0".
 std::ostream& operator<<(std::ostream& out, const TensorBase& tensor);
