@@ -6,17 +6,14 @@
 #include <array>
 #include <map>
 
+#include "baton/detail/text.hpp"
+
 namespace baton::cli {
 namespace {
 
+using detail::enumerator_name;
 using Kind = Snapshot::Mailbox::Kind;
 using State = Overview::Mailbox::State;
-
-/// A later release may send a number that this one has no name for.
-std::string_view name_in(std::span<const char* const> names, auto value) {
-  const auto index = static_cast<std::size_t>(value);
-  return index < names.size() ? names[index] : "unknown";
-}
 
 State state_of(const Overview::Mailbox& mailbox, std::chrono::nanoseconds stall_after) {
   if (mailbox.kind == Kind::supervised && mailbox.waits.empty()) return State::restarting;
@@ -96,17 +93,17 @@ Overview Overview::of(std::vector<NodeStatus> statuses, const Overview& earlier)
 }
 
 std::string_view to_string(State state) {
-  return name_in(std::array{"idle", "ready", "busy", "waiting", "blocked", "restarting", "stalled",
-                            "deadlocked"},
-                 state);
+  return enumerator_name(std::array{"idle", "ready", "busy", "waiting", "blocked", "restarting",
+                                    "stalled", "deadlocked"},
+                         state);
 }
 
 std::string_view to_string(Kind kind) {
-  return name_in(std::array{"internal", "actor", "supervised", "channel"}, kind);
+  return enumerator_name(std::array{"internal", "actor", "supervised", "channel"}, kind);
 }
 
 std::string_view to_string(Wait::Kind kind) {
-  return name_in(std::array{"room", "reply", "end", "memory", "forward", "item"}, kind);
+  return enumerator_name(std::array{"room", "reply", "end", "memory", "forward", "item"}, kind);
 }
 
 std::string node_text(NodeId node) { return fmt::format("{:x}", node); }

@@ -10,6 +10,7 @@
 #include <cstdio>
 #include <string>
 
+#include "baton/detail/text.hpp"
 #include "cli/src/output.hpp"
 
 namespace baton::cli {
@@ -69,8 +70,7 @@ std::size_t Screen::height() {
 void Screen::draw(std::string_view text) {
   std::string frame = kToTop;
   for (auto left = height(); left != 0 && !text.empty(); --left) {
-    const auto line = text.substr(0, text.find('\n'));
-    text.remove_prefix(std::min(line.size() + 1, text.size()));
+    const auto line = detail::take_word(text, '\n');
     // A line break after the last line would scroll.
     frame.append(kClearLine).append(line).append(left > 1 ? "\n" : "");
   }

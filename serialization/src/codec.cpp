@@ -1,6 +1,6 @@
 #include "baton/detail/codec.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -14,19 +14,6 @@
 #include "serialization/src/wire.hpp"
 
 namespace baton::detail {
-namespace {
-
-template <class Names>
-std::string join(const Names& names, std::string_view separator) {
-  std::string joined;
-  for (const std::string& name : names) {
-    if (&name != std::data(names)) joined += separator;
-    joined += name;
-  }
-  return joined;
-}
-
-}  // namespace
 
 Error decoding_error() {
   try {
@@ -64,7 +51,7 @@ Result<void> transcode(FunctionRef<void(Writer)> write, FunctionRef<void()> rele
 }
 
 std::string generic_name(std::string_view generic, std::initializer_list<std::string> parameters) {
-  return fmt::format("{}<{}>", generic, join(parameters, ","));
+  return fmt::format("{}<{}>", generic, fmt::join(parameters, ","));
 }
 
 AlternativeNames::AlternativeNames(const std::vector<std::string>& scoped_names) {
@@ -94,9 +81,10 @@ Result<std::size_t> AlternativeNames::find(const Choice& choice) const {
   const bool is_namesake =
       std::ranges::count(names_, without_scopes(choice.name), without_scopes) != 0;
   const auto shown = is_namesake ? as_qualified : without_scopes;
-  return choice.value.error(ErrorKind::type_mismatch,
-                            fmt::format("expected {}, found {}", shown(join(names_, " or ")),
-                                        in_quotes(shown(choice.name))));
+  return choice.value.error(
+      ErrorKind::type_mismatch,
+      fmt::format("expected {}, found {}", shown(fmt::to_string(fmt::join(names_, " or "))),
+                  in_quotes(shown(choice.name))));
 }
 
 Result<Items> decode_arguments(const Reader& reader) {
@@ -108,15 +96,15 @@ Result<Items> decode_arguments(const Reader& reader) {
 }
 
 Error wrong_argument_count(std::size_t count, std::uint32_t accepted) {
-  std::vector<std::string> counts;
+  std::vector<std::size_t> counts;
   for (std::size_t n = 0; n <= kMaxArguments; ++n) {
-    if ((accepted >> n & 1U) != 0) counts.push_back(std::to_string(n));
+    if ((accepted >> n & 1U) != 0) counts.push_back(n);
   }
   if (counts.empty()) {
     return {ErrorKind::type_mismatch, "the actor has no constructor that takes only messages"};
   }
   return {ErrorKind::type_mismatch,
-          fmt::format("the actor takes {} argument{}, but was given {}", join(counts, " or "),
+          fmt::format("the actor takes {} argument{}, but was given {}", fmt::join(counts, " or "),
                       accepted == 0b10 ? "" : "s", count)};
 }
 

@@ -54,8 +54,7 @@ Result<std::optional<std::uint64_t>> Enumerators::read(const Reader& reader) con
   const bool are_flags = names.find('|') != std::string_view::npos;
   std::uint64_t number = 0;
   do {
-    const std::string_view name = names.substr(0, names.find('|'));
-    names.remove_prefix(std::min(names.size(), name.size() + 1));
+    const std::string_view name = take_word(names, '|');
     const Enumerator* named = find(name);
     if (named == nullptr || (are_flags && !std::has_single_bit(named->number))) {
       return reader.error(ErrorKind::type_mismatch,

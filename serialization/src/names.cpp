@@ -38,12 +38,15 @@ std::string_view take_scope(std::string_view& name) noexcept {
 
 }  // namespace
 
+std::string demangled(const char* mangled) {
+  const std::unique_ptr<char, void (*)(void*)> plain(
+      abi::__cxa_demangle(mangled, nullptr, nullptr, nullptr), &std::free);
+  return plain ? plain.get() : mangled;
+}
+
 std::string type_name(const std::type_info& type) {
   constexpr std::string_view kAnonymous = "(anonymous namespace)::";
-  int status = 0;
-  const std::unique_ptr<char, void (*)(void*)> demangled(
-      abi::__cxa_demangle(type.name(), nullptr, nullptr, &status), &std::free);
-  std::string name = demangled ? demangled.get() : type.name();
+  std::string name = demangled(type.name());
   for (auto at = name.find(kAnonymous); at != std::string::npos; at = name.find(kAnonymous, at)) {
     name.erase(at, kAnonymous.size());
   }

@@ -34,11 +34,7 @@ RecordType::RecordType(std::string_view name, std::string_view fields)
   }
 }
 
-std::string_view take_name(std::string_view& names) noexcept {
-  const auto name = names.substr(0, names.find('\0'));
-  names.remove_prefix(std::min(names.size(), name.size() + 1));
-  return name;
-}
+std::string_view take_name(std::string_view& names) noexcept { return take_word(names, '\0'); }
 
 Result<Fields> Fields::match(const Reader& reader, const RecordType& type) {
   const auto items = reader.record(type.wire_name());

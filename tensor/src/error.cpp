@@ -6,6 +6,8 @@
 #include <ostream>
 #include <utility>
 
+#include "baton/detail/text.hpp"
+
 namespace baton {
 
 std::string_view to_string(ErrorKind kind) noexcept {
@@ -13,8 +15,7 @@ std::string_view to_string(ErrorKind kind) noexcept {
       "failed", "invalid_argument", "type_mismatch", "malformed",   "not_found", "exhausted",
       "full",   "timed_out",        "closed",        "would_block", "refused",   "unsupported",
       "system"};
-  const auto index = static_cast<std::size_t>(kind);
-  return index < kNames.size() ? kNames.at(index) : "unknown";
+  return detail::enumerator_name(kNames, kind);
 }
 
 Error::Error(ErrorKind kind, std::string message)

@@ -1,6 +1,5 @@
 #include "testing/src/stacks.hpp"
 
-#include <cxxabi.h>
 #include <elfutils/libdwfl.h>
 #include <execinfo.h>
 #include <fmt/core.h>
@@ -11,12 +10,12 @@
 #include <atomic>
 #include <cerrno>
 #include <csignal>
-#include <cstdlib>
 #include <memory>
 #include <mutex>
 #include <span>
 #include <vector>
 
+#include "baton/detail/names.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/testing.hpp"
 #include "testing/src/code_address.hpp"
@@ -108,20 +107,14 @@ std::vector<Stack> distinct_stacks() {
   return stacks;
 }
 
-std::string demangled(const std::string& name) {
-  if (!name.starts_with("_Z")) return name;
-  const std::unique_ptr<char, void (*)(void*)> plain(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  return plain ? plain.get() : name;
-}
-
 /// "function (module+0x1f00)". The function is "??" if the module has been stripped.
 std::string describe_code(Dwfl* modules, const void* code) {
   const auto address = CodeAddress::of(code);
   if (!address) return fmt::format("?? ({})", code);
   const auto number = reinterpret_cast<Dwarf_Addr>(code);
   const char* symbol = ::dwfl_module_addrname(::dwfl_addrmodule(modules, number), number);
-  auto name = symbol == nullptr ? "??" : demangled(symbol);
+  std::string name = symbol == nullptr ? "??" : symbol;
+  if (name.starts_with("_Z")) name = demangled(symbol);
   if (name.size() > kMaxNameBytes) name.replace(kMaxNameBytes, std::string::npos, "...");
   const auto file = address->module.substr(address->module.rfind('/') + 1);
   return fmt::format("{} ({}+{:#x})", name, file.empty() ? program_invocation_short_name : file,

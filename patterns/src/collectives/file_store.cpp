@@ -10,8 +10,8 @@
 #include <optional>
 
 #include "baton/detail/text.hpp"
+#include "patterns/src/collectives/nonce.hpp"
 #include "patterns/src/collectives/store.hpp"
-#include "patterns/src/collectives/words.hpp"
 
 namespace baton::detail::collectives {
 namespace {

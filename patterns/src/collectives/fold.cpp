@@ -7,6 +7,7 @@
 #include <concepts>
 
 #include "baton/detail/float8.hpp"
+#include "baton/detail/text.hpp"
 
 namespace baton::detail::collectives {
 namespace {
@@ -90,8 +91,7 @@ Fold simplify(Fold job) {
 }  // namespace
 
 std::string_view name_of(Reduction reduction) {
-  const auto number = static_cast<std::size_t>(reduction);
-  return number < kReductionNames.size() ? kReductionNames.at(number) : "unknown";
+  return enumerator_name(kReductionNames, reduction);
 }
 
 Result<void> check_foldable(DType dtype, Reduction reduction) {

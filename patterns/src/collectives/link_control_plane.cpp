@@ -4,9 +4,9 @@
 #include <map>
 #include <optional>
 
+#include "baton/detail/text.hpp"
 #include "baton/discovery.hpp"
 #include "patterns/src/collectives/control_plane.hpp"
-#include "patterns/src/collectives/words.hpp"
 
 namespace baton::detail::collectives {
 namespace {

@@ -7,7 +7,7 @@
 
 #include "baton/detail/parse_number.hpp"
 #include "baton/detail/text.hpp"
-#include "patterns/src/collectives/words.hpp"
+#include "patterns/src/collectives/nonce.hpp"
 
 namespace baton::detail::collectives {
 namespace {

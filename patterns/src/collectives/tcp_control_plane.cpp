@@ -5,10 +5,11 @@
 #include <thread>
 
 #include "baton/detail/parse_number.hpp"
+#include "baton/detail/text.hpp"
 #include "baton/detail/thread.hpp"
 #include "patterns/src/collectives/control_plane.hpp"
+#include "patterns/src/collectives/nonce.hpp"
 #include "patterns/src/collectives/tcp_connection.hpp"
-#include "patterns/src/collectives/words.hpp"
 
 namespace baton::detail::collectives {
 namespace {

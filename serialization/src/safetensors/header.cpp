@@ -1,6 +1,6 @@
 #include "serialization/src/safetensors/header.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
@@ -172,11 +172,6 @@ Error past_limit(std::string_view what, std::uint64_t count, std::uint64_t limit
           fmt::format("{} {} are more than the limit of {}", count, what, limit)};
 }
 
-void add_item(std::string& list, std::string_view item) {
-  if (!list.empty()) list += ',';
-  list += item;
-}
-
 }  // namespace
 
 Result<Header> parse_header(std::string_view json, std::uint64_t data_bytes) {
@@ -216,26 +211,24 @@ Result<Header> plan_header(std::vector<SafetensorsEntry> entries, SafetensorsMet
 }
 
 Result<std::string> encode_header(const Header& header) {
-  std::string members;
+  std::vector<std::string> members;
   if (header.metadata) {
-    std::string pairs;
+    std::vector<std::string> pairs;
     for (const auto& [key, value] : *header.metadata) {
-      add_item(pairs, BATON_TRY(json_string(key)));
-      pairs += ':';
-      pairs += BATON_TRY(json_string(value));
+      pairs.push_back(BATON_TRY(json_string(key)) + ':');
+      pairs.back() += BATON_TRY(json_string(value));
     }
-    add_item(members, fmt::format(R"("{}":{{{}}})", kMetadataKey, pairs));
+    members.push_back(fmt::format(R"("{}":{{{}}})", kMetadataKey, fmt::join(pairs, ",")));
   }
   for (std::size_t index = 0; index < header.entries.size(); ++index) {
     const SafetensorsEntry& entry = header.entries[index];
-    std::string shape;
-    for (const std::int64_t extent : entry.shape) add_item(shape, std::to_string(extent));
-    add_item(members, BATON_TRY(json_string(entry.name)));
-    members += fmt::format(R"(:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
-                           std::ranges::find(kSpellings, entry.dtype, &Spelling::dtype)->name,
-                           shape, header.offsets[index], header.offsets[index + 1]);
+    const auto name = BATON_TRY(json_string(entry.name));
+    members.push_back(
+        fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", name,
+                    std::ranges::find(kSpellings, entry.dtype, &Spelling::dtype)->name,
+                    fmt::join(entry.shape, ","), header.offsets[index], header.offsets[index + 1]));
   }
-  std::string json = fmt::format("{{{}}}", members);
+  std::string json = fmt::format("{{{}}}", fmt::join(members, ","));
   json.resize((json.size() + 7) / 8 * 8, ' ');
   if (json.size() > kMaxJsonBytes) return past_limit("header bytes", json.size(), kMaxJsonBytes);
   return json;

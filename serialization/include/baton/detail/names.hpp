@@ -13,6 +13,9 @@
 
 namespace baton::detail {
 
+/// `mangled` as it is in the source, or unchanged if it is no mangled name.
+std::string demangled(const char* mangled);
+
 /// "app::Summer", without the anonymous namespace. GCC and Clang give the same.
 std::string type_name(const std::type_info& type);
 

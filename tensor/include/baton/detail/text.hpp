@@ -17,6 +17,20 @@ std::string printable(std::string_view text);
 /// As `printable` for each line. All but the first are indented, so none passes for a new entry.
 std::string printable_lines(std::string_view text);
 
+/// The name of `value` among `names`. A later release may send a number that is "unknown" here.
+template <class Names, class Enum>
+constexpr std::string_view enumerator_name(const Names& names, Enum value) noexcept {
+  const auto index = static_cast<std::size_t>(value);
+  return index < names.size() ? names[index] : "unknown";
+}
+
+/// Removes from `text` what is before the first `separator`, and that, and returns the former.
+constexpr std::string_view take_word(std::string_view& text, char separator = ' ') noexcept {
+  const auto word = text.substr(0, text.find(separator));
+  text.remove_prefix(word.size() < text.size() ? word.size() + 1 : word.size());
+  return word;
+}
+
 /// A size for people: "512 B", "1.5 MiB".
 std::string format_bytes(std::uint64_t bytes);
 
