@@ -121,23 +121,19 @@ class Completions {
   bool stopped_ = false;
 };
 
-bool add(std::shared_ptr<Fence> fence, std::function<void(bool)> then) {
+}  // namespace
+
+bool after_fence(std::shared_ptr<Fence> fence, std::function<void(bool)> then) {
   auto* completions = Completions::get();
   return completions != nullptr && completions->add({std::move(fence), std::move(then)});
 }
 
-}  // namespace
-
-void after_fence(std::shared_ptr<Fence> fence, std::function<void(bool)> then) {
-  add(std::move(fence), std::move(then));
-}
-
 void run_later(std::function<void()> chore) {
-  add(nullptr, [run = std::move(chore)](bool /*passed*/) { run(); });
+  after_fence(nullptr, [run = std::move(chore)](bool /*passed*/) { run(); });
 }
 
 void keep_until(std::shared_ptr<Fence> fence, std::shared_ptr<const void> owner) {
-  add(std::move(fence), [kept = std::move(owner)](bool passed) {
+  after_fence(std::move(fence), [kept = std::move(owner)](bool passed) {
     if (!passed) keep_for_good(kept);
   });
 }
@@ -155,7 +151,8 @@ void keep_until_done(const gpu::Stream& stream, std::shared_ptr<const void> owne
 void await_chores() {
   if (is_completion_thread) return;
   const auto done = std::make_shared<std::promise<void>>();
-  if (add(nullptr, [done](bool /*passed*/) { done->set_value(); })) done->get_future().wait();
+  if (after_fence(nullptr, [done](bool /*passed*/) { done->set_value(); }))
+    done->get_future().wait();
 }
 
 }  // namespace baton::detail

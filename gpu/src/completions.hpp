@@ -12,7 +12,8 @@
 namespace baton::detail {
 
 /// Has that thread call `then`, and destroy it, once `fence` is passed or, with false, has failed.
-void after_fence(std::shared_ptr<Fence> fence, std::function<void(bool passed)> then);
+/// A null `fence` is passed. Returns false if no thread will come to it for now.
+bool after_fence(std::shared_ptr<Fence> fence, std::function<void(bool passed)> then);
 
 /// Has that thread call `chore`, and destroy it. Chores run in order.
 void run_later(std::function<void()> chore);

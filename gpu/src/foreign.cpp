@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include "gpu/src/driver.hpp"
-#include "gpu/src/foreign_storage.hpp"
+#include "gpu/src/unpooled_storage.hpp"
 
 namespace baton {
 namespace detail {
@@ -32,7 +32,7 @@ Result<StorageRef> wrap_gpu_memory(Device device, std::span<std::byte> bytes,
   const Gpu& gpu = *BATON_TRY(Gpu::open(device));
   if (bytes.empty()) return make_vacancy(device, {});
   BATON_TRY(check_is_on(gpu, bytes));
-  auto storage = std::make_unique<ForeignGpuStorage>(device, bytes, std::move(owner));
+  auto storage = std::make_unique<UnpooledStorage>(device, bytes, std::move(owner));
   // As a writer, even for a `Tensor`: what fills it may still be on that stream.
   BATON_TRY(storage->use_on(BATON_TRY(gpu::Stream::current(device)), true));
   return StorageRef(*storage.release());

@@ -2,6 +2,7 @@
 
 #include "gpu/src/gpu_storage.hpp"
 #include "gpu/src/segment.hpp"
+#include "gpu/src/unpooled_storage.hpp"
 
 namespace baton::detail {
 namespace {
@@ -23,22 +24,6 @@ class Vacancy final : public GpuStorage {
   std::weak_ptr<Pool> pool_;
 };
 
-class HeapStorage final : public GpuStorage {
- public:
-  HeapStorage(std::shared_ptr<Segment> segment, std::uint64_t size, Device device) noexcept
-      : segment_(std::move(segment)) {
-    assign(segment_->data(), size, device);
-  }
-
-  [[nodiscard]] std::shared_ptr<Pool> pool() const override { return gpu_heap(); }
-
- private:
-  [[nodiscard]] bool is_exclusive() noexcept override { return true; }
-  [[nodiscard]] bool is_slow_to_destroy() const noexcept override { return true; }
-
-  std::shared_ptr<Segment> segment_;
-};
-
 class GpuHeap final : public Pool {
  public:
   Result<StorageRef> allocate(std::uint64_t size, Device device) override {
@@ -46,7 +31,10 @@ class GpuHeap final : public Pool {
     const Gpu& gpu = *BATON_TRY(Gpu::open(device));
     if (size == 0) return make_vacancy(device, {});
     auto segment = BATON_TRY(ClassicSegment::create(gpu, size));
-    return StorageRef(*std::make_unique<HeapStorage>(std::move(segment), size, device).release());
+    const std::span bytes(segment->data(), size);
+    auto storage =
+        std::make_unique<UnpooledStorage>(device, bytes, std::move(segment), /*exclusive=*/true);
+    return StorageRef(*storage.release());
   }
 
   void count_copy(std::uint64_t /*bytes*/) noexcept override {}

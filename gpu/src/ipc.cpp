@@ -5,8 +5,8 @@
 #include <mutex>
 
 #include "baton/gpu/foreign.hpp"
-#include "gpu/src/foreign_storage.hpp"
 #include "gpu/src/memory_ticket.hpp"
+#include "gpu/src/unpooled_storage.hpp"
 #include "tensor/src/foreign.hpp"
 
 namespace baton {
@@ -69,12 +69,12 @@ class OwnExports {
 };
 
 /// It keeps its ticket to pass on, because the driver exports nothing that it has opened.
-class ImportedStorage final : public ForeignGpuStorage {
+class ImportedStorage final : public UnpooledStorage {
  public:
   ImportedStorage(Device device, const std::shared_ptr<Segment>& segment,
                   const MemoryTicket& ticket)
-      : ForeignGpuStorage(device, {segment->data() + ticket.start, ticket.layout.storage_bytes()},
-                          segment),
+      : UnpooledStorage(device, {segment->data() + ticket.start, ticket.layout.storage_bytes()},
+                        segment),
         allocation_(ticket.allocation),
         base_(to_pointer(segment->data())) {}
 

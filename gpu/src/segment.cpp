@@ -122,11 +122,6 @@ Result<std::shared_ptr<ClassicSegment>> ClassicSegment::open(const Gpu& gpu,
   return segment;
 }
 
-ClassicSegment::ClassicSegment(const Gpu& gpu, cu::Pointer pointer, Origin origin) noexcept
-    : Segment(gpu), origin_(origin) {
-  pointer_ = pointer;
-}
-
 ClassicSegment::~ClassicSegment() {
   if (Driver::is_forked()) return;
   const ContextScope scope(gpu_);
@@ -140,10 +135,6 @@ Result<std::shared_ptr<PinnedSegment>> PinnedSegment::pin(const Gpu& gpu, std::b
   BATON_TRY(check(driver().register_host(data, size, cu::kRegisterPortable),
                   fmt::format("pin {} of host memory", format_bytes(size))));
   return std::make_shared<PinnedSegment>(gpu, data);
-}
-
-PinnedSegment::PinnedSegment(const Gpu& gpu, std::byte* data) noexcept : Segment(gpu) {
-  pointer_ = to_pointer(data);
 }
 
 PinnedSegment::~PinnedSegment() {

@@ -19,10 +19,11 @@ class Segment {
   [[nodiscard]] std::byte* data() const noexcept { return to_address(pointer_); }
 
  protected:
-  explicit Segment(const Gpu& gpu) noexcept : gpu_(gpu) {}
+  explicit Segment(const Gpu& gpu, cu::Pointer pointer = 0) noexcept
+      : gpu_(gpu), pointer_(pointer) {}
 
   const Gpu& gpu_;
-  cu::Pointer pointer_ = 0;
+  cu::Pointer pointer_;
 };
 
 /// Memory that lives for as long as any process maps it or has its descriptor.
@@ -73,7 +74,8 @@ class ClassicSegment final : public Segment {
   /// The ticket may be this process's own. Fails if its maker has died.
   static Result<std::shared_ptr<ClassicSegment>> open(const Gpu& gpu, const ClassicTicket& ticket);
 
-  ClassicSegment(const Gpu& gpu, cu::Pointer pointer, Origin origin) noexcept;
+  ClassicSegment(const Gpu& gpu, cu::Pointer pointer, Origin origin) noexcept
+      : Segment(gpu, pointer), origin_(origin) {}
   ~ClassicSegment() override;
 
  private:
@@ -87,7 +89,7 @@ class PinnedSegment final : public Segment {
   static Result<std::shared_ptr<PinnedSegment>> pin(const Gpu& gpu, std::byte* data,
                                                     std::uint64_t size);
 
-  PinnedSegment(const Gpu& gpu, std::byte* data) noexcept;
+  PinnedSegment(const Gpu& gpu, std::byte* data) noexcept : Segment(gpu, to_pointer(data)) {}
   ~PinnedSegment() override;
 };
 
