@@ -29,8 +29,13 @@ bool holds_tensor_mut(const Value& value, std::size_t depth) {
   return value.get_if<TensorMut>() != nullptr;
 }
 
-/// What `value` holds under the labels that Python has given it, if any.
-const Value& without_labels(const Value& value) {
+Error no_element(std::size_t index, std::size_t size) {
+  return {ErrorKind::not_found, fmt::format("there is no element {} among {}", index, size)};
+}
+
+}  // namespace
+
+const Value& detail::without_labels(const Value& value) {
   const Value* held = &value;
   while (const auto* label = held->get_if<Value::Alternative>()) {
     if (!label->value || !label->name.starts_with('#')) break;
@@ -38,12 +43,6 @@ const Value& without_labels(const Value& value) {
   }
   return *held;
 }
-
-Error no_element(std::size_t index, std::size_t size) {
-  return {ErrorKind::not_found, fmt::format("there is no element {} among {}", index, size)};
-}
-
-}  // namespace
 
 std::size_t Value::Numbers::size() const noexcept { return bytes_.size() / size_of(type_); }
 
@@ -64,7 +63,7 @@ Value& Value::operator=(Value&& other) noexcept {
 }
 
 const Value* Value::find(std::string_view name) const noexcept {
-  const Value& whole = without_labels(*this);
+  const Value& whole = detail::without_labels(*this);
   if (const auto* record = whole.get_if<Record>()) {
     for (const auto& [field, value] : record->fields) {
       if (field == name) return &value;
@@ -93,7 +92,7 @@ Value& Value::operator[](std::string_view name) {
 }
 
 const Value& Value::operator[](std::size_t index) const {
-  const auto* list = without_labels(*this).get_if<List>();
+  const auto* list = detail::without_labels(*this).get_if<List>();
   if (list == nullptr) throw Error(ErrorKind::not_found, "the value is not a Value::List");
   if (index >= list->size()) throw no_element(index, list->size());
   return (*list)[index];

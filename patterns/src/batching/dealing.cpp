@@ -32,11 +32,6 @@ bool is_python_tuple(const Part& part) {
   return label != nullptr && label->name == nesting::kTupleLabel;
 }
 
-Value& without_labels(Value& value) {
-  const auto* const label = nesting::label_in(value);
-  return label != nullptr ? without_labels(*label->value) : value;
-}
-
 bool is_next_row(const TensorBase& first, const TensorBase& second) {
   return first.same_storage(second) && first.dtype() == second.dtype() &&
          first.shape() == second.shape() && second.offset() == first.offset() + first.numel();

@@ -181,7 +181,7 @@ Result<std::unique_ptr<Backend>> make_gloo_backend(const Node& node, Lockstep& l
                                                    AbortSignal& abort_signal) {
   auto backend = std::make_unique<GlooBackend>(node, lockstep, abort_signal);
   BATON_TRY(backend->connect(host));
-  return std::unique_ptr<Backend>(std::move(backend));
+  return backend;
 }
 
 }  // namespace baton::detail::collectives

@@ -155,7 +155,7 @@ Result<std::unique_ptr<ControlPlane>> open_link_control_plane(const Node& node,
   auto control = std::make_unique<LinkControlPlane>(
       node, BATON_TRY(node.spawn<RankMonitor>(options, std::move(inbox))));
   BATON_TRY(control->listen(address));
-  return std::unique_ptr<ControlPlane>(std::move(control));
+  return control;
 }
 
 }  // namespace baton::detail::collectives

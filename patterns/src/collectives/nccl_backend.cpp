@@ -85,7 +85,7 @@ Result<std::unique_ptr<Backend>> make_nccl_backend(const Node& node, Lockstep& l
   auto backend = std::make_unique<NcclBackend>(
       node, lockstep, BATON_TRY(Communicator::begin(device, ids[0], rank, size)));
   BATON_TRY(backend->finish({}));
-  return std::unique_ptr<Backend>(std::move(backend));
+  return backend;
 }
 
 }  // namespace baton::detail::collectives

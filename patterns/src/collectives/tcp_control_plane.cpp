@@ -168,8 +168,8 @@ Result<std::unique_ptr<ControlPlane>> open_tcp_control_plane(
     const Node& node, const std::string& host, Sender<ControlMessage> inbox,
     std::shared_ptr<AbortSignal> abort_signal) {
   auto listener = BATON_TRY(TcpListener::open({host, 0}));
-  return std::unique_ptr<ControlPlane>(std::make_unique<TcpControlPlane>(
-      node, std::move(listener), std::move(inbox), std::move(abort_signal)));
+  return std::make_unique<TcpControlPlane>(node, std::move(listener), std::move(inbox),
+                                           std::move(abort_signal));
 }
 
 }  // namespace baton::detail::collectives

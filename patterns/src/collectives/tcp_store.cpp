@@ -102,11 +102,8 @@ class StoreClient final : public Store {
 }  // namespace
 
 Result<std::unique_ptr<Store>> open_tcp_store(HostPort endpoint, Place place) {
-  if (place.rank != 0) {
-    return std::unique_ptr<Store>(std::make_unique<StoreClient>(std::move(endpoint)));
-  }
-  auto listener = BATON_TRY(TcpListener::open(endpoint));
-  return std::unique_ptr<Store>(std::make_unique<StoreServer>(std::move(listener)));
+  if (place.rank != 0) return std::make_unique<StoreClient>(std::move(endpoint));
+  return std::make_unique<StoreServer>(BATON_TRY(TcpListener::open(endpoint)));
 }
 
 }  // namespace baton::detail::collectives

@@ -30,6 +30,9 @@ struct Codec<Value> {
   static Result<Value> read(const Reader& reader);
 };
 
+/// What `value` holds under the labels that Python has given it, if any.
+const Value& without_labels(const Value& value);
+
 template <class T, class... Ts>
 concept OneOf = (std::same_as<T, Ts> || ...);
 
