@@ -75,7 +75,7 @@ Result<gpu::Event> EventAccess::import(std::span<const std::byte> bytes, Storage
   const ContextScope scope(gpu);
   cu::Event handle = nullptr;
   BATON_TRY(check(driver().open_event(&handle, ticket.handle), "open another process's event"));
-  auto state = std::make_shared<EventState>(gpu, handle, gpu::EventKind::interprocess);
+  auto state = std::make_shared<EventState>(gpu, handle);
   state->ticket = ticket;
   state->anchor = std::move(anchor);
   return make(std::move(state));
@@ -104,7 +104,7 @@ Result<Event> Event::create(Device device, EventKind kind) {
   const ContextScope scope(gpu);
   cu::Event handle = nullptr;
   BATON_TRY(check(driver().create_event(&handle, detail::flags_for(kind)), "create an event"));
-  auto state = std::make_shared<detail::EventState>(gpu, handle, kind);
+  auto state = std::make_shared<detail::EventState>(gpu, handle);
   if (kind == EventKind::interprocess) {
     detail::EventTicket ticket{.process = driver().process(), .uuid = gpu.uuid};
     BATON_TRY(check(driver().export_event(&ticket.handle, handle), "export an event"));

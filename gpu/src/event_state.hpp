@@ -23,15 +23,13 @@ struct EventTicket {
 };
 
 struct EventState {
-  EventState(const Gpu& on, cu::Event event, gpu::EventKind of_kind) noexcept
-      : gpu(on), handle(event), kind(of_kind) {}
+  EventState(const Gpu& on, cu::Event event) noexcept : gpu(on), handle(event) {}
   EventState(const EventState&) = delete;
   EventState& operator=(const EventState&) = delete;
   ~EventState();
 
   const Gpu& gpu;
   cu::Event handle;
-  gpu::EventKind kind;
   std::optional<EventTicket> ticket;  ///< Of an interprocess event.
   StorageRef anchor;                  ///< An `EventAnchor`, or the one that came with an import.
 };

@@ -139,19 +139,6 @@ Result<gpu::IpcExport> IpcExportState::make(const TensorBase& tensor, bool is_wr
   return gpu::IpcExport(std::make_shared<IpcExportState>(storage, std::move(ticket)));
 }
 
-template <class Kind>
-Result<Kind> import_ipc(std::span<const std::byte> bytes) {
-  const auto ticket = BATON_TRY(MemoryTicket::from_bytes(bytes));
-  if (std::same_as<Kind, SharedTensor> && !ticket.is_writable) {
-    return Error(ErrorKind::invalid_argument, "the export is read-only; import it as a Tensor");
-  }
-  auto [storage, layout] = BATON_TRY(open(ticket));
-  return TensorAccess::make<Kind>(std::move(storage), std::move(layout));
-}
-
-template Result<Tensor> import_ipc(std::span<const std::byte>);
-template Result<SharedTensor> import_ipc(std::span<const std::byte>);
-
 }  // namespace detail
 
 namespace gpu {
@@ -174,6 +161,19 @@ Result<IpcExport> export_ipc(const Tensor& tensor, Timeout timeout) {
 Result<IpcExport> export_ipc(const SharedTensor& tensor, Timeout timeout) {
   return detail::IpcExportState::make(tensor, true, timeout);
 }
+
+template <detail::Importable Kind>
+Result<Kind> import_ipc(std::span<const std::byte> bytes) {
+  const auto ticket = BATON_TRY(detail::MemoryTicket::from_bytes(bytes));
+  if (std::same_as<Kind, SharedTensor> && !ticket.is_writable) {
+    return Error(ErrorKind::invalid_argument, "the export is read-only; import it as a Tensor");
+  }
+  auto [storage, layout] = BATON_TRY(detail::open(ticket));
+  return detail::TensorAccess::make<Kind>(std::move(storage), std::move(layout));
+}
+
+template Result<Tensor> import_ipc(std::span<const std::byte>);
+template Result<SharedTensor> import_ipc(std::span<const std::byte>);
 
 }  // namespace gpu
 }  // namespace baton

@@ -21,9 +21,6 @@ struct IpcExportState;
 Result<StorageRef> wrap_gpu_memory(Device device, std::span<std::byte> bytes,
                                    std::shared_ptr<const void> owner);
 
-template <class Kind>
-Result<Kind> import_ipc(std::span<const std::byte> bytes);
-
 }  // namespace detail
 
 namespace gpu {
@@ -88,9 +85,7 @@ Result<IpcExport> export_ipc(const SharedTensor& tensor, Timeout timeout = Timeo
 /// other bytes, with `unsupported` if this process cannot see its GPU, and with `invalid_argument`
 /// for a `Tensor` as a `SharedTensor`.
 template <detail::Importable Kind = Tensor>
-Result<Kind> import_ipc(std::span<const std::byte> bytes) {
-  return detail::import_ipc<Kind>(bytes);
-}
+Result<Kind> import_ipc(std::span<const std::byte> bytes);
 
 }  // namespace gpu
 }  // namespace baton
