@@ -9,7 +9,6 @@
 
 #include "baton/baton.hpp"
 #include "baton/gpu/device.hpp"
-#include "baton/gpu_pool.hpp"
 #include "cli/src/survey.hpp"
 #include "gpu/src/driver.hpp"
 #include "transport/src/memory/link_memory.hpp"

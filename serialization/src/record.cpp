@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "baton/detail/names.hpp"
 #include "baton/detail/text.hpp"
 

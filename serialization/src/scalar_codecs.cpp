@@ -6,7 +6,6 @@
 #include <cstring>
 #include <limits>
 #include <numeric>
-#include <utility>
 
 #include "baton/detail/enum_codec.hpp"
 #include "baton/detail/made_once.hpp"

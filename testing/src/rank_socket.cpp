@@ -3,7 +3,6 @@
 #include <climits>
 #include <cstring>
 #include <thread>
-#include <vector>
 
 namespace baton::detail {
 namespace {

@@ -12,7 +12,6 @@
 #include <thread>
 #include <vector>
 
-#include "baton/detail/codec.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/detail/text.hpp"
 

@@ -1,6 +1,5 @@
 #include "patterns/src/collectives/backend.hpp"
 
-#include <algorithm>
 #include <cstring>
 
 #include "baton/detail/alias.hpp"

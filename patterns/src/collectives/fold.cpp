@@ -4,7 +4,6 @@
 
 #include <array>
 #include <cmath>
-#include <concepts>
 
 #include "baton/detail/float8.hpp"
 #include "baton/detail/text.hpp"

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <string_view>
-
 #include "baton/detail/codec.hpp"
 #include "baton/detail/container_codecs.hpp"
 #include "baton/detail/enum_codec.hpp"

@@ -9,7 +9,6 @@
 #include <utility>
 #include <vector>
 
-#include "baton/detail/small_vector.hpp"
 #include "baton/dtype.hpp"
 #include "baton/result.hpp"
 #include "baton/shape.hpp"
