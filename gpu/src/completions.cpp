@@ -151,8 +151,9 @@ void keep_until_done(const gpu::Stream& stream, std::shared_ptr<const void> owne
 void await_chores() {
   if (is_completion_thread) return;
   const auto done = std::make_shared<std::promise<void>>();
-  if (after_fence(nullptr, [done](bool /*passed*/) { done->set_value(); }))
+  if (after_fence(nullptr, [done](bool /*passed*/) { done->set_value(); })) {
     done->get_future().wait();
+  }
 }
 
 }  // namespace baton::detail
