@@ -27,7 +27,7 @@ void bind_supervisor(nb::module_& module) {
   using Handle = Owned<Supervisor>;
   const auto arg = nb::arg();
   const auto or_none = nb::arg().none();
-  nb::class_<Handle>(module, "Supervisor actor")
+  nb::class_<Handle>(module, "Overseer")
       .def(
           "__init__",
           [](Handle* self, std::string name, int strategy, std::uint32_t max_restarts,
@@ -41,7 +41,7 @@ void bind_supervisor(nb::module_& module) {
                                  on_restart));
           },
           arg, arg, arg, or_none, or_none, or_none, or_none, or_none)
-      .def("strong ref", [](const Handle& self) { return StrongRefHandle(*self.get()); })
+      .def("pin", [](const Handle& self) { return StrongRefHandle(*self.get()); })
       .def("restart",
            [](const Handle& self, const StrongRefHandle& child) {
              auto done = self.get()->restart(child.ref());
