@@ -7,7 +7,6 @@ find_package(nanobind CONFIG REQUIRED)
 nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/actor.cpp
   src/batching.cpp
-  src/carried.cpp
   src/channels.cpp
   src/copied_pages.cpp
   src/discovery.cpp
@@ -44,7 +43,6 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/payload_repeats.cpp
   src/payload_table.cpp
   src/tensor_dlpack.cpp
-  src/tensor_exchange.cpp
   src/tensor_gpu.cpp
   src/tensor_holding.cpp
   src/tensor_numpy.cpp
@@ -63,7 +61,6 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/termination.cpp
   src/waits.cpp
   src/weights.cpp
-  src/weights_version.cpp
 )
 baton_configure(baton_python)
 target_compile_definitions(baton_python PRIVATE BATON_VERSION="${PROJECT_VERSION}")

@@ -2,7 +2,9 @@
 
 #include <nanobind/nanobind.h>
 
+#include <memory>
 #include <string>
+#include <vector>
 
 #include "baton/value.hpp"
 
@@ -20,26 +22,26 @@ struct Carried {
   nb::object (*read)(const Value& value);
 };
 
-void add_carried(Carried carried);
+/// Never destroyed, because actors may still be decoding while the process exits.
+inline std::vector<Carried>& carried_types() {
+  static auto* const kTypes = std::make_unique<std::vector<Carried>>().release();
+  return *kTypes;
+}
 
 /// Binds `T`, a copyable message that is sent as a record of its wire name. It arrives as the
 /// subclass of `Reference` that `wraps=(_core.NAME, "")`.
 template <Message T>
 nb::class_<T> carry(nb::module_& module, const char* name) {
   nb::class_<T> type(module, name);
-  add_carried({.wire_name = wire_name<T>(),
-               .type = type,
-               .write =
-                   [](const detail::Writer& writer, nb::handle handle) {
-                     detail::Codec<T>::write(writer, nb::cast<const T&>(handle));
-                   },
-               .read = [](const Value& value) { return nb::cast(value.to<T>().unwrap()); }});
+  carried_types().push_back(
+      {.wire_name = wire_name<T>(),
+       .type = type,
+       .write =
+           [](const detail::Writer& writer, nb::handle handle) {
+             detail::Codec<T>::write(writer, nb::cast<const T&>(handle));
+           },
+       .read = [](const Value& value) { return nb::cast(value.to<T>().unwrap()); }});
   return type;
 }
-
-void write_carried(const detail::Writer& writer, nb::handle handle);
-
-/// An invalid object unless `value` is the record of a type that is carried.
-nb::object read_carried(const Value& value);
 
 }  // namespace baton::python

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 
+#include <algorithm>
 #include <sstream>
 
 #include "actors/src/binding/binding.hpp"
@@ -51,6 +52,21 @@ nb::object read_place(const detail::Reader& reader) {
   const auto strong_ref = detail::read_strong_ref(place[0]);
   if (strong_ref.is_err()) return {};
   return read_receiver<Cursor>(reader, *strong_ref, {Kind::watch, Kind::broadcast});
+}
+
+void write_carried(const detail::Writer& writer, nb::handle handle) {
+  for (const Carried& carried : carried_types()) {
+    if (handle.type().is(carried.type)) return carried.write(writer, handle);
+  }
+  writer.fail({ErrorKind::closed, "what has been closed cannot be sent"});
+}
+
+/// An invalid object unless `value` is the record of a type that is carried.
+nb::object read_carried(const Value& value) {
+  const auto* record = value.get_if<Value::Record>();
+  if (record == nullptr) return {};
+  const auto found = std::ranges::find(carried_types(), record->name, &Carried::wire_name);
+  return found == carried_types().end() ? nb::object() : found->read(value);
 }
 
 const detail::Profile& profile_in(const StrongRefHandle& handle) {

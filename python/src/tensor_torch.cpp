@@ -10,7 +10,6 @@
 
 #include "python/src/gil.hpp"
 #include "python/src/tensor_dlpack.hpp"
-#include "python/src/tensor_exchange.hpp"
 
 namespace baton::python {
 namespace {

@@ -7,15 +7,106 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
+#include <algorithm>
+#include <cstring>
+#include <unordered_map>
+
 #include "python/src/bindings.hpp"
 #include "python/src/carried.hpp"
+#include "python/src/errors.hpp"
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/payload_arrays.hpp"
-#include "python/src/weights_version.hpp"
+#include "python/src/tensor_torch.hpp"
 
 namespace baton::python {
 namespace {
+
+using detail::TensorAccess;
+
+bool has_same_steps(const Layout& first, const Layout& second) {
+  for (std::size_t dim = 0; dim < first.rank(); ++dim) {
+    if (first.shape()[dim] > 1 && first.strides()[dim] != second.strides()[dim]) return false;
+  }
+  return true;
+}
+
+/// Whether `array` is the very bytes of a block that begin at `start`, and nobody has written to
+/// it.
+bool is_unwritten_view_of(const Array& array, const std::byte* start) {
+  const StorageRef found = Holding::find(array.extent.start, array.extent.bytes());
+  if (!found) return false;
+  const Holding& held = Holding::from(found);
+  const std::byte* const in_block =
+      held.block()->data() + held.start_in_block() + (array.extent.start - held.address());
+  return in_block == start && held.rights() == Rights::frozen && held.can_lend(array.extent);
+}
+
+bool has_same_bits(const Array& array, const Tensor& tensor) {
+  const Layout& layout = TensorAccess::layout(tensor);
+  if (array.layout.dtype() != layout.dtype() || array.layout.shape() != layout.shape())
+    return false;
+  if (layout.numel() == 0) return true;
+  if (array.device != tensor.device() || !has_same_steps(array.layout, layout)) return false;
+  const std::byte* const start =
+      TensorAccess::storage(tensor)->data() +
+      ((layout.offset() - array.layout.offset()) * layout.element_size());
+  if (is_unwritten_view_of(array, start)) return true;
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  const auto* const own = reinterpret_cast<const std::byte*>(array.extent.start);
+  return array.device == cpu() && std::memcmp(own, start, array.extent.bytes()) == 0;
+}
+
+/// A version of weights as Python has it, which stays good in a forked child. It needs the GIL.
+class HeldVersion {
+ public:
+  // NOLINTNEXTLINE(google-explicit-constructor)
+  HeldVersion(WeightsVersion version) : version_(std::move(version)) {
+    for (const auto& [name, tensor] : version_.tensors) {
+      const StorageRef& block = TensorAccess::storage(tensor);
+      if (block && block->is_block() && !holdings_.contains(block.get())) {
+        holdings_.emplace(block.get(), Holding::without_arrays(block));
+      }
+    }
+  }
+
+  [[nodiscard]] std::uint64_t number() const noexcept { return version_.number; }
+
+  /// With the blocks as this process holds them.
+  [[nodiscard]] WeightsVersion get() const {
+    WeightsVersion version = version_;
+    for (auto& [name, tensor] : version.tensors) {
+      const auto held = holdings_.find(TensorAccess::storage(tensor).get());
+      if (held == holdings_.end()) continue;
+      tensor = TensorAccess::make<Tensor>(Holding::from(held->second).block(),
+                                          TensorAccess::layout(tensor));
+    }
+    return version;
+  }
+
+  [[nodiscard]] nb::object arrays(bool as_torch) const {
+    Value::Map arrays;
+    for (auto& [name, tensor] : get().tensors) arrays.emplace_back(name, std::move(tensor));
+    return decode(std::move(arrays), {.as_torch = as_torch});
+  }
+
+  /// True only if `state` has the same names, and under each a PyTorch tensor with the same bits.
+  [[nodiscard]] bool is_in(const nb::dict& state) const {
+    const auto is_there = [&](const auto& entry) {
+      const nb::object object =
+          state.get(nb::str(entry.first.data(), entry.first.size()), nb::none());
+      const auto read =
+          is_torch(object) ? read_torch(object, false, Timeout::never()) : std::nullopt;
+      return read && has_same_bits(read->array, entry.second);
+    };
+    return state.size() == version_.tensors.size() &&
+           std::ranges::all_of(version_.tensors, is_there);
+  }
+
+ private:
+  WeightsVersion version_;
+  std::unordered_map<const detail::Storage*, StorageRef> holdings_;
+};
 
 /// Sends a request without the GIL, since that may wait for a GPU.
 template <class Ask>
@@ -48,9 +139,22 @@ HeldVersion await_version(WeightsReader& self, std::uint64_t number, nb::handle 
   return std::move(version).unwrap();
 }
 
-std::string path_in(const nb::bytes& path) { return {path.c_str(), path.size()}; }
-
 }  // namespace
+}  // namespace baton::python
+
+template <>
+struct baton::detail::Codec<baton::python::HeldVersion> {
+  static constexpr bool kUnique = false;
+  static std::string name() { return wire_name<WeightsVersion>(); }
+  static void write(const Writer& writer, const python::HeldVersion& version) {
+    Codec<WeightsVersion>::write(writer, version.get());
+  }
+  static Result<python::HeldVersion> read(const Reader& reader) {
+    return python::HeldVersion(BATON_TRY(Codec<WeightsVersion>::read(reader)));
+  }
+};
+
+namespace baton::python {
 
 void bind_weights(nb::module_& module) {
   const auto or_none = nb::arg().none();
@@ -63,7 +167,7 @@ void bind_weights(nb::module_& module) {
       .def("arrays", &HeldVersion::arrays)
       .def("is_in", &HeldVersion::is_in)
       .def("save", [](const HeldVersion& self, const nb::bytes& path) {
-        const std::string to = path_in(path);
+        const std::string to = from_bytes(path);
         const WeightsVersion version = self.get();
         without_gil([&] { return save_weights(to, version); }).unwrap();
       });
@@ -100,7 +204,7 @@ void bind_weights(nb::module_& module) {
   });
   module.def("load_weights", [](const nb::bytes& path, int device) {
     const Node node = this_node();
-    const std::string from = path_in(path);
+    const std::string from = from_bytes(path);
     return HeldVersion(
         without_gil([&] { return load_weights(from, node, {{"", device_at(device)}}); }).unwrap());
   });
