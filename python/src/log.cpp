@@ -12,6 +12,7 @@
 #include "baton/detail/blocked_signals.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/imports.hpp"
 
 namespace baton::python {
 namespace {
@@ -37,7 +38,7 @@ Lines*& lines() {
 void write(const std::vector<std::pair<LogLevel, std::string>>& batch) {
   const WithGil gil;
   try {
-    const nb::object log = nb::module_::import_("baton._node").attr("log");
+    const nb::object log = from_python("baton._node", "log");
     for (const auto& line : batch) {
       or_park([&] { log(static_cast<int>(line.first), to_str(line.second)); });
     }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <charconv>
-#include <memory>
 #include <utility>
 
 #include "patterns/src/nesting.hpp"
@@ -63,15 +62,6 @@ std::string ArrayTag::name() const {
   text += ':';
   text += form;
   return text;
-}
-
-/// No guarded static: importing lets go of the GIL, and a thread at the guard would keep it.
-const Forms& Forms::get() {
-  static const Forms* loaded = nullptr;
-  if (loaded == nullptr) [[unlikely]] {
-    loaded = std::make_unique<Forms>().release();
-  }
-  return *loaded;
 }
 
 }  // namespace baton::python

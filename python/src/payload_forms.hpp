@@ -9,6 +9,7 @@
 
 #include "baton/value.hpp"
 #include "patterns/src/nesting.hpp"
+#include "python/src/imports.hpp"
 
 // What encoding and decoding agree on: the variants in which Python's own types travel, and the
 // functions of baton/_arrays/forms.py. C++ reads through a variant whose name begins with '#'.
@@ -63,7 +64,7 @@ struct ArrayTag {
 enum class Form : std::uint8_t { capsule, record, variant, move, object, stand_in };
 
 struct Forms {
-  static const Forms& get();
+  static const Forms& get() { return imported<Forms>(); }
 
   nb::module_ module = nb::module_::import_("baton._arrays.forms");
   nb::object take_apart = module.attr("take_apart");

@@ -4,6 +4,7 @@
 
 #include "python/src/bindings.hpp"
 #include "python/src/blueprint.hpp"
+#include "python/src/imports.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/references.hpp"
 
@@ -155,9 +156,8 @@ class Consumer final : public pipeline::Consumer, public Role {
 
 nb::object to_stage(const Stage& stage) {
   const nb::object stats = stage.stats ? to_python(*stage.stats) : nb::object(nb::none());
-  return nb::module_::import_("baton._pipeline")
-      .attr("stage_of")(static_cast<int>(stage.role), StrongRefHandle(stage.ref), stage.pid,
-                        stage.restarts, stats);
+  return from_python("baton._pipeline", "stage_of")(
+      static_cast<int>(stage.role), StrongRefHandle(stage.ref), stage.pid, stage.restarts, stats);
 }
 
 template <class Event>

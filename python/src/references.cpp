@@ -13,6 +13,7 @@
 #include "python/src/errors.hpp"
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/imports.hpp"
 
 namespace baton::python {
 namespace {
@@ -21,9 +22,9 @@ using detail::channels::Cursor;
 using detail::channels::Kind;
 using detail::channels::Reading;
 
-nb::object from_python(const char* module, const char* name) {
-  return nb::module_::import_(module).attr(name);
-}
+struct Wrappers {
+  nb::object base = from_python("baton._references", "Reference");
+};
 
 bool is_end(const detail::StrongRefPtr& strong_ref, std::string (*name_of)(Kind), Kind kind) {
   const detail::Profile& profile = strong_ref->target()->profile();
@@ -158,12 +159,8 @@ nb::object to_python(const Down& down) {
 }
 
 std::optional<Value> encode_reference(nb::handle object) {
-  // No static with an initialiser: importing lets go of the GIL, and would do so under its guard.
-  static PyObject* base = nullptr;
-  if (base == nullptr) base = from_python("baton._references", "Reference").release().ptr();
-  if (PyType_IsSubtype(Py_TYPE(object.ptr()), reinterpret_cast<PyTypeObject*>(base)) == 0) {
-    return std::nullopt;
-  }
+  auto* const base = reinterpret_cast<PyTypeObject*>(imported<Wrappers>().base.ptr());
+  if (PyType_IsSubtype(Py_TYPE(object.ptr()), base) == 0) return std::nullopt;
   const nb::object handle = object.attr("_handle");
   return detail::transcode<Value>(
              [&](const detail::Writer& writer) { write_handle(writer, handle); })

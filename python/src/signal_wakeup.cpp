@@ -9,6 +9,7 @@
 #include "baton/detail/immortal.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/imports.hpp"
 
 namespace baton::python {
 namespace {
@@ -28,7 +29,7 @@ void run_signal_handlers(detail::Actor& actor) {
 }  // namespace
 
 SignalWakeup::SignalWakeup(detail::Actor& actor) {
-  const nb::object reading_end = nb::module_::import_("baton._host").attr("open_signal_pipe")();
+  const nb::object reading_end = from_python("baton._host", "open_signal_pipe")();
   if (reading_end.is_none()) return;
   auto opened = detail::Fd::open(
       "wait for signals", [&] { return ::fcntl(nb::cast<int>(reading_end), F_DUPFD_CLOEXEC, 0); });

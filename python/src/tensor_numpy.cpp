@@ -2,8 +2,9 @@
 
 #include <algorithm>
 #include <cstring>
-#include <memory>
 #include <utility>
+
+#include "python/src/imports.hpp"
 
 namespace baton::python {
 namespace {
@@ -56,19 +57,12 @@ struct Numpy {
   nb::object ndarray = module.attr("ndarray");
   nb::object code_of = module.attr("code_of");
   nb::tuple dtypes = module.attr("DTYPES");
-  nb::object array_struct = nb::steal(PyUnicode_InternFromString("__array_struct__"));
-  nb::object dtype = nb::steal(PyUnicode_InternFromString("dtype"));
-  nb::object base = nb::steal(PyUnicode_InternFromString("base"));
+  nb::object array_struct = interned("__array_struct__");
+  nb::object dtype = interned("dtype");
+  nb::object base = interned("base");
 };
 
-/// No guarded static: importing lets go of the GIL, and a thread at the guard would keep it.
-const Numpy& numpy() {
-  static const Numpy* loaded = nullptr;
-  if (loaded == nullptr) [[unlikely]] {
-    loaded = std::make_unique<Numpy>().release();
-  }
-  return *loaded;
-}
+const Numpy& numpy() { return imported<Numpy>(); }
 
 nb::handle to_numpy(DType dtype) {
   return PyTuple_GET_ITEM(numpy().dtypes.ptr(), static_cast<Py_ssize_t>(dtype));

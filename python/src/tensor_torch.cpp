@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "python/src/gil.hpp"
+#include "python/src/imports.hpp"
 #include "python/src/tensor_dlpack.hpp"
 
 namespace baton::python {
@@ -19,8 +20,6 @@ constexpr std::string_view kStorageForm = "torch.storage";
 /// By whether it is a `Parameter`, and whether it requires a gradient.
 constexpr std::array<std::array<std::string_view, 2>, 2> kTensorForms = {
     {{kPlainForm, "torch.grad"}, {"torch.Parameter", "torch.Parameter.grad"}}};
-
-nb::object interned(const char* name) { return nb::steal(PyUnicode_InternFromString(name)); }
 
 /// An attribute or a method without arguments, looked up once.
 class Getter {
@@ -59,7 +58,7 @@ struct Torch {
   std::optional<Exchange> exchange = Exchange::of(tensor);
   bool can_swap = nb::cast<bool>(rest.attr("CAN_SWAP"));
   nb::module_ files = nb::module_::import_("baton._arrays.torch_files");
-  nb::object move_views = nb::module_::import_("baton._arrays.torch_views").attr("move");
+  nb::object move_views = from_python("baton._arrays.torch_views", "move");
   nb::dict found_views;
   bool loses_weak_references = nb::cast<bool>(rest.attr("LOSES_WEAK_REFERENCES"));
 
@@ -84,18 +83,7 @@ struct Torch {
   Getter is_resizable{base, "resizable"};
 };
 
-const Torch*& loaded() {
-  static const Torch* torch = nullptr;
-  return torch;
-}
-
-/// No guarded static: importing lets go of the GIL, and a thread at the guard would keep it.
-const Torch& torch() {
-  if (loaded() == nullptr) [[unlikely]] {
-    loaded() = std::make_unique<Torch>().release();
-  }
-  return *loaded();
-}
+const Torch& torch() { return imported<Torch>(); }
 
 Address current_stream(Device device) {
   return device == cpu() ? 0 : nb::cast<Address>(torch().rest.attr("stream_of")(device.index));
@@ -205,7 +193,7 @@ bool is_shared_by_torch(nb::handle storage, Device device) {
 bool share_in_place(nb::object& storage, nb::handle tensor, Extent& extent, Device device,
                     Timeout timeout) {
   while (in_transit().contains(storage.ptr())) {
-    nb::module_::import_("time").attr("sleep")(0.001);
+    from_python("time", "sleep")(0.001);
     if (!tensor.is_none()) storage = torch().storage_of(tensor);
     extent = extent_of(storage);
   }
@@ -338,7 +326,7 @@ nb::object make_tensor(const View& view) {
 
 bool is_torch(nb::handle object) {
   const nb::handle type = object.type();
-  if (loaded() == nullptr) {
+  if (if_imported<Torch> == nullptr) {
     std::string_view name = Py_TYPE(object.ptr())->tp_name;
     name.remove_prefix(name.rfind('.') + 1);  // A storage's has its module in front.
     if (name != "Tensor" && name != "Parameter" && name != "UntypedStorage") return false;
@@ -356,7 +344,7 @@ std::optional<TorchArray> read_torch(nb::handle object, bool share, Timeout time
 }
 
 TorchViewSearch::~TorchViewSearch() {
-  if (loaded() != nullptr && !loaded()->can_swap) PyDict_Clear(loaded()->found_views.ptr());
+  if (if_imported<Torch> != nullptr && !torch().can_swap) PyDict_Clear(torch().found_views.ptr());
 }
 
 nb::object make_torch(const View& view, std::string_view form) {

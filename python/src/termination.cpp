@@ -12,6 +12,7 @@
 #include <utility>
 
 #include "actors/src/binding/binding.hpp"
+#include "python/src/imports.hpp"
 #include "python/src/node.hpp"
 
 // Notifier handlers run most of this. baton/multiprocessing/_parent_pipe.py describes the
@@ -69,7 +70,7 @@ void end_by_sigterm() {
 
 bool is_in_logging() noexcept {
   try {
-    return nanobind::module_::import_("baton._logging_locks").attr("is_in_logging")().is(Py_True);
+    return from_python("baton._logging_locks", "is_in_logging")().is(Py_True);
   } catch (const nanobind::python_error&) {
     return false;
   }
@@ -168,7 +169,7 @@ void tell_actors_of_sigterm(bool is_supervised) {
     detail::prepare_last_wind_down(
         core.surveyor(), {.stop_program = stop_main_thread, .die = tell_children_and_die});
   }
-  nanobind::module_::import_("baton._sigterm").attr("watch")();
+  from_python("baton._sigterm", "watch")();
 }
 
 void bind_termination(nanobind::module_& module) {
