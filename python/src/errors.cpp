@@ -45,9 +45,9 @@ Error to_error(nb::handle exception) {
   return {static_cast<ErrorKind>(nb::cast<int>(described[0])), nb::cast<std::string>(described[1])};
 }
 
-nb::str to_str(std::string_view text) {
+nb::str to_str(std::string_view text, const char* handler) {
   // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed.
-  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "replace");
+  PyObject* decoded = PyUnicode_DecodeUTF8(text.data(), std::ssize(text), handler);
   if (decoded == nullptr) throw nb::python_error();
   return nb::steal<nb::str>(decoded);
 }

@@ -20,8 +20,9 @@ void translate_errors();
 nb::object to_exception(const Error& error);
 Error to_error(nb::handle exception);
 
-/// Text from the core, in which a name or a clipped message may not be UTF-8.
-nb::str to_str(std::string_view text);
+/// Text from the core, in which a name or a clipped message may not be UTF-8. `handler` is
+/// Python's name for what becomes of such bytes.
+nb::str to_str(std::string_view text, const char* handler = "replace");
 
 /// A path or the like, as `os.fsencode` gave it.
 inline std::string from_bytes(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }

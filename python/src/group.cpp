@@ -60,10 +60,9 @@ Array read_operand(nb::handle object) {
 
 /// The memory of `array` itself. Unless that is a block, the caller has to keep it.
 SharedTensor tensor_over(Array array, bool is_written) {
-  const StorageRef found = Holding::find(array.extent.start, array.extent.bytes());
+  const StorageRef found = Holding::find(array.extent);
   const Holding* held = found && array.layout.numel() != 0 ? &Holding::from(found) : nullptr;
-  const bool is_locked = held != nullptr && (held->is_moved || held->rights() == Rights::frozen);
-  if (is_written && (array.is_read_only || is_locked)) {
+  if (is_written && (array.is_read_only || (held != nullptr && held->is_read_only()))) {
     throw Error(ErrorKind::invalid_argument, "the array to be written is read-only: pass a copy");
   }
   if (held != nullptr && held->can_lend(array.extent)) {
@@ -84,8 +83,7 @@ SharedTensor add_operand(collectives::Request& request, nb::handle object, bool 
 
 /// What has a fork leave `object` in its block while an operation writes to that, or `None`.
 nb::object use_of(nb::handle object) {
-  const Extent extent = read_operand(object).extent;
-  StorageRef found = Holding::find(extent.start, extent.bytes());
+  StorageRef found = Holding::find(read_operand(object).extent);
   return found ? nb::cast(Holding::InUse(std::move(found))) : nb::none();
 }
 

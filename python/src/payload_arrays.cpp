@@ -13,8 +13,6 @@
 
 namespace baton::python {
 
-using detail::TensorAccess;
-
 void OutgoingArrays::add(Value& slot, Array array, std::string_view form, nb::handle object,
                          nb::handle described) {
   ArrayTag tag{.is_read_only = array.is_read_only, .form = std::string(form)};
@@ -28,7 +26,7 @@ bool OutgoingArrays::can_be_aligned() {
   for (Leaf& leaf : leaves_) {
     if (leaf.layout.numel() != 0) arrays.push_back(&leaf);
     if (leaf.is_aligned()) continue;
-    const StorageRef found = Holding::find(leaf.extent.start, leaf.extent.bytes());
+    const StorageRef found = Holding::find(leaf.extent);
     const bool is_shared = found && Holding::from(found).rights() == Rights::shared;
     if (is_shared || leaf.device != cpu()) return false;
   }
@@ -101,7 +99,7 @@ bool OutgoingArrays::lend(Leaf& leaf, Purpose purpose, bool fan_out) {
     grant(alone, purpose, fan_out);
     return true;
   }
-  const StorageRef found = Holding::find(leaf.extent.start, leaf.extent.bytes());
+  const StorageRef found = Holding::find(leaf.extent);
   if (!found) return false;
   Holding& held = Holding::from(found);
   if (held.is_moved) {
@@ -153,18 +151,11 @@ void OutgoingArrays::grant(std::span<Array* const> views, Purpose purpose, bool 
 }
 
 void OutgoingArrays::fill_slot(Leaf& leaf) {
-  Value* slot = leaf.slot;
-  if (!leaf.tag.is_plain()) {
-    *slot = Value::Alternative{leaf.tag.name(), std::make_unique<Value>()};
-    slot = slot->get_if<Value::Alternative>()->value.get();
-  }
-  auto tensor = TensorAccess::make<Tensor>(std::move(leaf.block), std::move(leaf.layout));
-  if (leaf.rights == Rights::unique) {
-    *slot = TensorAccess::convert<TensorMut>(tensor);
-  } else if (leaf.rights == Rights::shared) {
-    *slot = TensorAccess::convert<SharedTensor>(tensor);
+  Value tensor = tensor_with(leaf.rights, std::move(leaf.block), std::move(leaf.layout));
+  if (leaf.tag.is_plain()) {
+    *leaf.slot = std::move(tensor);
   } else {
-    *slot = std::move(tensor);
+    *leaf.slot = Value::Alternative{leaf.tag.name(), std::make_unique<Value>(std::move(tensor))};
   }
 }
 

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "python/src/errors.hpp"
 #include "python/src/payload.hpp"
 #include "python/src/payload_forms.hpp"
 #include "python/src/payload_incoming.hpp"
@@ -17,16 +18,7 @@
 namespace baton::python {
 namespace {
 
-nb::object checked(PyObject* made) {
-  if (made == nullptr) throw nb::python_error();
-  return nb::steal(made);
-}
-
-nb::object to_text(std::string_view text) {
-  const auto size = static_cast<Py_ssize_t>(text.size());
-  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
-  return checked(PyUnicode_DecodeUTF8(text.data(), size, "surrogateescape"));
-}
+nb::str to_text(std::string_view text) { return to_str(text, "surrogateescape"); }
 
 Error malformed(std::string_view what) {
   return {ErrorKind::malformed, std::string("the message has a damaged ").append(what)};
@@ -162,22 +154,16 @@ class Decoder {
   }
 
   /// An invalid object if `value` is no tensor.
-  nb::object take_array(Value& value, const ArrayTag& tag) {
-    if (auto* tensor = value.get_if<TensorMut>()) return take_array(*tensor, Rights::unique, tag);
-    if (auto* tensor = value.get_if<Tensor>()) return take_array(*tensor, Rights::frozen, tag);
-    if (auto* tensor = value.get_if<SharedTensor>())
-      return take_array(*tensor, Rights::shared, tag);
-    return {};
-  }
-
-  nb::object take_array(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
-    if (tag.identity == 0) return make_in_form(tensor, rights, tag);
+  nb::object take_array(const Value& value, const ArrayTag& tag) {
+    const AnyTensor* const tensor = detail::nesting::tensor_in(value);
+    if (tensor == nullptr) return {};
+    if (tag.identity == 0) return make_in_form(*tensor, rights_in(value), tag);
     nb::object& array = repeated_[tag.identity];
-    if (!array.is_valid()) array = make_in_form(tensor, rights, tag);
+    if (!array.is_valid()) array = make_in_form(*tensor, rights_in(value), tag);
     return array;
   }
 
-  nb::object make_in_form(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
+  nb::object make_in_form(const AnyTensor& tensor, Rights rights, const ArrayTag& tag) {
     if (!tag.form.starts_with(kStandInPrefix)) return make_array(tensor, rights, tag);
     ArrayTag bare = tag;
     bare.form.clear();
@@ -185,7 +171,7 @@ class Decoder {
                                       options_.unpickle);
   }
 
-  nb::object make_array(detail::TensorBase& tensor, Rights rights, const ArrayTag& tag) {
+  nb::object make_array(const AnyTensor& tensor, Rights rights, const ArrayTag& tag) {
     if (!tag.shared_file.empty()) {
       if (auto shared = open_shared_file(tag, detail::TensorAccess::layout(tensor))) return shared;
       if (rights == Rights::unique) rights = Rights::shared;  // It takes the file's place.

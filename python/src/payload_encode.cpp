@@ -16,8 +16,6 @@
 namespace baton::python {
 namespace {
 
-using detail::TensorAccess;
-
 /// Both leave room for what the message is wrapped in. Past either it is pickled.
 constexpr std::size_t kMaxDepth = detail::kMaxNesting - 16;
 constexpr std::size_t kMaxBytes = detail::kMaxMessageBytes / 8 * 7;
@@ -115,12 +113,9 @@ class Encoder {
     }
     if (pickle.size() <= kInlineBytes) {
       items[0] = bytes_of(pickle);
-      return;
+    } else {
+      items[0] = tensor_of_bytes({pickle.c_str(), pickle.size()}, options_.timeout);
     }
-    const auto start = reinterpret_cast<Address>(pickle.c_str());
-    Array bytes = Array::of_bytes({start, start + pickle.size()}, cpu());
-    items[0] = TensorAccess::make<Tensor>(copy_of(bytes.extent, cpu(), 0, options_.timeout),
-                                          std::move(bytes.layout));
   }
 
   OutgoingArrays arrays;

@@ -19,6 +19,13 @@ std::string_view take_field(std::string_view& rest) {
 
 }  // namespace
 
+Value tensor_with(Rights rights, StorageRef block, Layout layout) {
+  auto tensor = detail::TensorAccess::make<Tensor>(std::move(block), std::move(layout));
+  if (rights == Rights::unique) return detail::TensorAccess::convert<TensorMut>(tensor);
+  if (rights == Rights::shared) return detail::TensorAccess::convert<SharedTensor>(tensor);
+  return tensor;
+}
+
 void drop_labels_of_instances(Value& payload) {
   const auto drop = [](const detail::nesting::Part& part) -> Result<void> {
     while (auto* const label = detail::nesting::label_in(part.value)) {

@@ -10,13 +10,12 @@
 #include "baton/value.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/imports.hpp"
+#include "python/src/tensor_snapshot.hpp"
 
 // What encoding and decoding agree on: the variants in which Python's own types travel, and the
 // functions of baton/_arrays/forms.py. C++ reads through a variant whose name begins with '#'.
 
 namespace baton::python {
-
-namespace nb = nanobind;
 
 inline constexpr std::string_view kTupleTag = detail::nesting::kTupleLabel;
 /// Holds a list: the pickle, as bytes or a tensor, and then the arrays and refs that it names.
@@ -33,6 +32,14 @@ inline constexpr std::string_view kStandInPrefix = "numpy:";
 inline bool is_pickled(const Value& payload) {
   const auto* variant = payload.get_if<Value::Alternative>();
   return variant != nullptr && variant->name == kPickleTag;
+}
+
+/// The kind of tensor that has `rights`.
+Value tensor_with(Rights rights, StorageRef block, Layout layout);
+
+inline Rights rights_in(const Value& tensor) {
+  if (tensor.get_if<TensorMut>() != nullptr) return Rights::unique;
+  return tensor.get_if<SharedTensor>() != nullptr ? Rights::shared : Rights::frozen;
 }
 
 /// Drops the labels that say which containers are one object, and which fields an object stores.

@@ -34,18 +34,6 @@ struct BlockWithRights {
   Rights rights = Rights::frozen;
 };
 
-Rights rights_in(const Value& tensor) {
-  if (tensor.get_if<TensorMut>() != nullptr) return Rights::unique;
-  return tensor.get_if<SharedTensor>() != nullptr ? Rights::shared : Rights::frozen;
-}
-
-Value view_of_block(const BlockWithRights& block, Layout layout) {
-  auto tensor = TensorAccess::make<Tensor>(block.storage, std::move(layout));
-  if (block.rights == Rights::unique) return TensorAccess::convert<TensorMut>(tensor);
-  if (block.rights == Rights::shared) return TensorAccess::convert<SharedTensor>(tensor);
-  return tensor;
-}
-
 class TableWriter {
  public:
   void add(Value& item) {
@@ -68,10 +56,7 @@ class TableWriter {
   }
 
   Value::List finish(Timeout timeout) && {
-    const auto start = reinterpret_cast<Address>(table_.data());
-    Array bytes = Array::of_bytes({start, start + table_.size()}, cpu());
-    parts_.front() =
-        view_of_block({copy_of(bytes.extent, cpu(), 0, timeout)}, std::move(bytes.layout));
+    parts_.front() = tensor_of_bytes(table_, timeout);
     return std::move(parts_);
   }
 
@@ -104,7 +89,8 @@ class TableWriter {
       put_run(std::span<const std::byte>(block.storage->data(), size));
     } else {
       put(RowKind::block_in_part);
-      parts_.push_back(view_of_block(block, Array::of_bytes({0, size}, cpu()).layout));
+      parts_.push_back(
+          tensor_with(block.rights, block.storage, Array::of_bytes({0, size}, cpu()).layout));
     }
   }
 
@@ -140,8 +126,8 @@ class TableReader {
     const Dims shape = get_dims();
     const Dims strides = get_dims();
     const std::uint64_t size = block.storage ? block.storage->size() : 0;
-    Value array =
-        view_of_block(block, Layout::strided(dtype, shape, strides, offset, size).unwrap());
+    Value array = tensor_with(block.rights, block.storage,
+                              Layout::strided(dtype, shape, strides, offset, size).unwrap());
     if (label.empty()) return array;
     return Value::Alternative{{reinterpret_cast<const char*>(label.data()), label.size()},
                               std::make_unique<Value>(std::move(array))};

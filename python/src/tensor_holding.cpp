@@ -215,13 +215,13 @@ StorageRef Holding::freeze() {
   return StorageRef(*this);
 }
 
-StorageRef Holding::find(Address start, std::uint64_t bytes) {
+StorageRef Holding::find(Extent bytes) {
   Index& all = index();
   const std::scoped_lock lock(all.mutex);
-  auto after = all.entries.upper_bound(start);
+  auto after = all.entries.upper_bound(bytes.start);
   if (after == all.entries.begin()) return {};
   const Holding& nearest = *std::prev(after)->second;
-  if (start + bytes > nearest.address() + nearest.size()) return {};
+  if (bytes.end > nearest.address() + nearest.size()) return {};
 
   // A block that has come back is held anew, beside what was left when it went.
   Holding* found = nullptr;

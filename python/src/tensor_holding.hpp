@@ -86,7 +86,7 @@ class Holding final : public detail::Storage {
 
   /// The holding that has all of these bytes. None if there are several, as for two pieces of one
   /// C++ tensor on a GPU: one piece's rights must not be taken for the other's.
-  static StorageRef find(Address start, std::uint64_t bytes);
+  static StorageRef find(Extent bytes);
 
   static Holding& from(const StorageRef& handle) noexcept { return static_cast<Holding&>(*handle); }
 
@@ -100,6 +100,7 @@ class Holding final : public detail::Storage {
   [[nodiscard]] const StorageRef& block() const noexcept { return block_; }
   [[nodiscard]] std::uint64_t start_in_block() const noexcept { return start_in_block_; }
   [[nodiscard]] Rights rights() const noexcept { return rights_; }
+  [[nodiscard]] bool is_read_only() const noexcept { return is_moved || rights_ == Rights::frozen; }
 
   /// Whether a write here is a write to a block that can be lent.
   [[nodiscard]] bool writes_to_block() const noexcept;

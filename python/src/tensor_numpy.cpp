@@ -69,9 +69,7 @@ nb::handle to_numpy(DType dtype) {
 }
 
 std::optional<DType> from_numpy(nb::handle dtype) {
-  for (int code = static_cast<int>(DType::c128); code >= 0; --code) {
-    if (dtype.is(to_numpy(static_cast<DType>(code)))) return static_cast<DType>(code);
-  }
+  if (const auto known = find_dtype(numpy().dtypes, dtype)) return known;
   const nb::object code = numpy().code_of(dtype);
   if (code.is_none()) return std::nullopt;
   return static_cast<DType>(nb::cast<int>(code));

@@ -254,4 +254,11 @@ StorageRef copy_of(Extent extent, Device device, Address stream, Timeout timeout
   return std::move(array.block);
 }
 
+Tensor tensor_of_bytes(std::string_view bytes, Timeout timeout) {
+  const auto start = reinterpret_cast<Address>(bytes.data());
+  Array array = Array::of_bytes({start, start + bytes.size()}, cpu());
+  return TensorAccess::make<Tensor>(copy_of(array.extent, cpu(), 0, timeout),
+                                    std::move(array.layout));
+}
+
 }  // namespace baton::python

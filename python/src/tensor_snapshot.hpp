@@ -2,9 +2,11 @@
 
 #include <cstdint>
 #include <span>
+#include <string_view>
 
 #include "baton/detail/function_ref.hpp"
 #include "baton/detail/layout.hpp"
+#include "baton/tensor.hpp"
 #include "baton/time.hpp"
 #include "python/src/tensor_holding.hpp"
 
@@ -65,5 +67,8 @@ void take_dense_copies(std::span<Array*> arrays, Timeout timeout);
 
 /// A copy of one run of bytes.
 StorageRef copy_of(Extent extent, Device device, Address stream, Timeout timeout);
+
+/// The same of bytes on the host, for a message to carry.
+Tensor tensor_of_bytes(std::string_view bytes, Timeout timeout);
 
 }  // namespace baton::python

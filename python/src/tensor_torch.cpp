@@ -197,7 +197,7 @@ bool share_in_place(nb::object& storage, nb::handle tensor, Extent& extent, Devi
     if (!tensor.is_none()) storage = torch().storage_of(tensor);
     extent = extent_of(storage);
   }
-  if (const StorageRef found = Holding::find(extent.start, extent.bytes())) {
+  if (const StorageRef found = Holding::find(extent)) {
     Holding& held = Holding::from(found);
     if (held.rights() != Rights::unique || held.is_moved) return true;
     if (held.try_share()) {
@@ -223,14 +223,6 @@ bool share_in_place(nb::object& storage, nb::handle tensor, Extent& extent, Devi
     extent = extent_of(storage);
   }
   return true;
-}
-
-std::optional<DType> dtype_of_tensor(nb::handle tensor) {
-  const nb::object dtype = torch().dtype(tensor);
-  for (int code = static_cast<int>(DType::c128); code >= 0; --code) {
-    if (dtype.is(PyTuple_GET_ITEM(torch().dtypes.ptr(), code))) return static_cast<DType>(code);
-  }
-  return std::nullopt;
 }
 
 bool has_attributes(nb::handle object) {
@@ -276,7 +268,7 @@ std::optional<Array> elements_of(nb::handle tensor, DType dtype) {
 
 std::optional<TorchArray> read_tensor(nb::handle tensor, bool share, Timeout timeout) {
   const Torch& pytorch = torch();
-  const auto dtype = dtype_of_tensor(tensor);
+  const auto dtype = find_dtype(pytorch.dtypes, pytorch.dtype(tensor));
   if (!dtype || !is_ordinary(tensor, *dtype)) return std::nullopt;
   const bool requires_grad = pytorch.requires_grad.is_true(tensor);
   if (requires_grad) pytorch.rest.attr("check_leaf")(tensor);
@@ -362,9 +354,7 @@ void bind_torch(nb::module_& module) {
       [](nb::object storage, nb::handle tensor, nb::handle timeout) {
         const TorchViewSearch search;
         // A send leaves a frozen one as it is, but here the program has asked for it to be shared.
-        const Extent extent = extent_of(storage);
-        if (const auto found = Holding::find(extent.start, extent.bytes()))
-          Holding::from(found).thaw();
+        if (const auto found = Holding::find(extent_of(storage))) Holding::from(found).thaw();
         read_storage(std::move(storage), tensor, true, timeout_of(timeout));
       },
       nb::arg(), nb::arg().none(), nb::arg().none());

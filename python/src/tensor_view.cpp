@@ -24,9 +24,8 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
     return -1;
   }
   const Holding& held = view.held();
-  const bool is_read_only = held.is_moved || held.rights() == Rights::frozen;
   return PyBuffer_FillInfo(buffer, self, held.data(), static_cast<Py_ssize_t>(held.size()),
-                           is_read_only ? 1 : 0, flags);
+                           held.is_read_only() ? 1 : 0, flags);
 }
 
 View empty_view(int dtype, nb::handle shape, int device, Address stream, nb::handle timeout) {
@@ -47,13 +46,13 @@ View zeros_on_heap(std::uint64_t bytes) {
 }
 
 std::optional<View> find_block(Address start, std::uint64_t bytes) {
-  StorageRef holding = Holding::find(start, bytes);
+  StorageRef holding = Holding::find({start, start + bytes});
   if (!holding) return std::nullopt;
   return View::whole(std::move(holding));
 }
 
 bool is_held_once(Address start) {
-  StorageRef holding = Holding::find(start, 1);
+  StorageRef holding = Holding::find({start, start + 1});
   return holding && Holding::has_one_other(std::move(holding));
 }
 

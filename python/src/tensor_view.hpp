@@ -2,6 +2,8 @@
 
 #include <nanobind/nanobind.h>
 
+#include <optional>
+
 #include "baton/detail/small_vector.hpp"
 #include "python/src/tensor_snapshot.hpp"
 
@@ -34,6 +36,14 @@ using Dims = detail::SmallVector<std::int64_t, Layout::kInlineRank>;
 
 Dims to_dims(nb::handle tuple);
 nb::tuple to_tuple(Shape dims, std::int64_t factor = 1);
+
+/// The dtype that `dtype` is in `dtypes`, a library's own objects in the order of Baton's numbers.
+inline std::optional<DType> find_dtype(const nb::tuple& dtypes, nb::handle dtype) {
+  for (int code = static_cast<int>(DType::c128); code >= 0; --code) {
+    if (dtype.is(PyTuple_GET_ITEM(dtypes.ptr(), code))) return static_cast<DType>(code);
+  }
+  return std::nullopt;
+}
 
 void bind_view(nb::module_& module);
 

@@ -34,7 +34,7 @@ bool has_same_steps(const Layout& first, const Layout& second) {
 /// Whether `array` is the very bytes of a block that begin at `start`, and nobody has written to
 /// it.
 bool is_unwritten_view_of(const Array& array, const std::byte* start) {
-  const StorageRef found = Holding::find(array.extent.start, array.extent.bytes());
+  const StorageRef found = Holding::find(array.extent);
   if (!found) return false;
   const Holding& held = Holding::from(found);
   const std::byte* const in_block =
