@@ -1,5 +1,6 @@
 #include "python/src/batching.hpp"
 
+#include <fmt/core.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -21,13 +22,10 @@ namespace {
 using detail::batching::Callers;
 
 Error has_to_be_pickled(std::string_view what, std::string_view more = {}) {
-  return {
-      ErrorKind::invalid_argument,
-      std::string(what)
-          .append(
-              ": it holds an object that has to be pickled: use arrays, numbers and strings, in "
-              "dicts, lists, tuples and dataclasses")
-          .append(more)};
+  return {ErrorKind::invalid_argument,
+          fmt::format("{}: it holds an object that has to be pickled: use arrays, numbers and "
+                      "strings, in dicts, lists, tuples and dataclasses{}",
+                      what, more)};
 }
 
 /// A batch is new memory, so only an array's library matters. The rest of its tag would keep alike

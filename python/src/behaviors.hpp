@@ -1,6 +1,6 @@
 #pragma once
 
-#include <cstdint>
+#include <functional>
 #include <memory>
 
 #include "baton/detail/behavior.hpp"
@@ -38,5 +38,15 @@ auto attempt(Body body) -> Result<decltype(body())> {
 /// Runs `body` with the GIL. What Python raises is logged with its traceback, and thrown as an
 /// error of one line, which ends the actor that called.
 void run_or_fail(detail::FunctionRef<void()> body);
+
+/// What calls `callback` with each event, as `run_or_fail` does. Empty for `None`.
+template <class Event>
+std::function<void(const Event&)> callback_of(nb::handle callback,
+                                              nb::object (*convert)(const Event&)) {
+  if (callback.is_none()) return nullptr;
+  return [held = Held(callback), convert](const Event& event) {
+    run_or_fail([&] { call(held.get(), convert(event)); });
+  };
+}
 
 }  // namespace baton::python

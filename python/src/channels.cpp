@@ -20,9 +20,13 @@ using detail::channels::Patience;
 using detail::channels::Reading;
 using detail::channels::Writing;
 
-template <class Receiver>
-nb::tuple wrap_both(Kind kind, Result<std::pair<Writing, Receiver>> opened) {
-  auto ends = std::move(opened).unwrap();
+/// `setting` is what else `Receiver::open` takes: a queue's overflow, or a history's first value.
+template <class Receiver, class Setting>
+nb::tuple open_ends(Kind kind, std::uint32_t capacity, Setting setting) {
+  const Node node = this_node();
+  auto ends =
+      Receiver::open(detail::NodeAccess::core(node).messaging(), kind, capacity, std::move(setting))
+          .unwrap();
   const auto sender =
       detail::transcode<AnyRef>([&](const detail::Writer& writer) { ends.first.write(writer); });
   return nb::make_tuple(
@@ -30,20 +34,10 @@ nb::tuple wrap_both(Kind kind, Result<std::pair<Writing, Receiver>> opened) {
       wrap(nb::cast(std::move(ends.second)), detail::channels::sender_name(kind)));
 }
 
-nb::tuple open_queue(Kind kind, std::uint32_t capacity, Overflow overflow) {
-  return wrap_both(kind, Reading::open(detail::NodeAccess::core(this_node()).messaging(), kind,
-                                       capacity, overflow));
-}
-
-nb::tuple open_history(Kind kind, std::uint32_t capacity, detail::EnvelopePtr initial) {
-  return wrap_both(kind, Cursor::open(detail::NodeAccess::core(this_node()).messaging(), kind,
-                                      capacity, std::move(initial)));
-}
-
 nb::tuple open_watch(nb::handle initial) {
   auto [value, moves] = encode(initial, {.fan_out = true});
-  auto ends = open_history(Kind::watch, 1,
-                           std::make_unique<detail::TypedEnvelope<Value>>(std::move(value)));
+  auto ends = open_ends<Cursor>(Kind::watch, 1,
+                                std::make_unique<detail::TypedEnvelope<Value>>(std::move(value)));
   moves.commit();
   return ends;
 }
@@ -143,12 +137,12 @@ detail::NodeRecord& own_record() {
 void bind_channels(nb::module_& module) {
   const auto or_none = nb::arg().none();
   module.def("open_channel", [](std::uint32_t capacity, int overflow) {
-    return open_queue(Kind::channel, capacity, static_cast<Overflow>(overflow));
+    return open_ends<Reading>(Kind::channel, capacity, static_cast<Overflow>(overflow));
   });
-  module.def("open_oneshot", [] { return open_queue(Kind::oneshot, 1, Overflow::wait); });
+  module.def("open_oneshot", [] { return open_ends<Reading>(Kind::oneshot, 1, Overflow::wait); });
   module.def("open_watch", open_watch, or_none);
   module.def("open_broadcast", [](std::uint32_t capacity) {
-    return open_history(Kind::broadcast, capacity, nullptr);
+    return open_ends<Cursor>(Kind::broadcast, capacity, nullptr);
   });
 
   module.def("is_closed", [](const StrongRefHandle& sender) {

@@ -4,7 +4,6 @@
 #include <bit>
 #include <concepts>
 #include <string>
-#include <variant>
 
 namespace baton::python {
 namespace {

@@ -1,7 +1,5 @@
 // Python objects as the roles of a pipeline, and what `baton.RunningPipeline` wraps.
 
-#include <nanobind/stl/vector.h>
-
 #include "python/src/bindings.hpp"
 #include "python/src/blueprint.hpp"
 #include "python/src/imports.hpp"
@@ -158,15 +156,6 @@ nb::object to_stage(const Stage& stage) {
   const nb::object stats = stage.stats ? to_python(*stage.stats) : nb::object(nb::none());
   return from_python("baton._pipeline", "stage_of")(
       static_cast<int>(stage.role), StrongRefHandle(stage.ref), stage.pid, stage.restarts, stats);
-}
-
-template <class Event>
-std::function<void(const Event&)> callback_of(nb::handle callback,
-                                              nb::object (*convert)(const Event&)) {
-  if (callback.is_none()) return nullptr;
-  return [held = Held(callback), convert](const Event& event) {
-    run_or_fail([&] { call(held.get(), convert(event)); });
-  };
 }
 
 using RunHandle = Owned<pipeline::Run>;

@@ -12,42 +12,37 @@
 namespace baton::python {
 namespace {
 
-std::shared_ptr<Supervisor> start_supervisor(SupervisorOptions options, nb::handle on_restart) {
-  if (!on_restart.is_none()) {
-    options.on_restart = [callback = Held(on_restart)](const Down& down) {
-      run_or_fail([&] { call(callback.get(), to_python(down)); });
-    };
-  }
-  return std::make_shared<Supervisor>(Supervisor::start(this_node(), std::move(options)).unwrap());
+using Overseer = Owned<Supervisor>;
+
+void start_supervisor(Overseer* self, std::string name, int strategy, std::uint32_t max_restarts,
+                      nb::handle restart_period, nb::handle min_backoff, nb::handle max_backoff,
+                      nb::handle stop_timeout, nb::handle on_restart) {
+  SupervisorOptions options{std::move(name),
+                            static_cast<Strategy>(strategy),
+                            max_restarts,
+                            timeout_of(restart_period),
+                            timeout_of(min_backoff),
+                            timeout_of(max_backoff),
+                            timeout_of(stop_timeout)};
+  options.on_restart = callback_of<Down>(on_restart, to_python);
+  auto started = Supervisor::start(this_node(), std::move(options)).unwrap();
+  std::construct_at(self, std::make_shared<Supervisor>(std::move(started)));
 }
 
 }  // namespace
 
 void bind_supervisor(nb::module_& module) {
-  using Handle = Owned<Supervisor>;
   const auto arg = nb::arg();
   const auto or_none = nb::arg().none();
-  nb::class_<Handle>(module, "Overseer")
-      .def(
-          "__init__",
-          [](Handle* self, std::string name, int strategy, std::uint32_t max_restarts,
-             nb::handle restart_period, nb::handle min_backoff, nb::handle max_backoff,
-             nb::handle stop_timeout, nb::handle on_restart) {
-            std::construct_at(
-                self,
-                start_supervisor({std::move(name), static_cast<Strategy>(strategy), max_restarts,
-                                  timeout_of(restart_period), timeout_of(min_backoff),
-                                  timeout_of(max_backoff), timeout_of(stop_timeout)},
-                                 on_restart));
-          },
-          arg, arg, arg, or_none, or_none, or_none, or_none, or_none)
-      .def("pin", [](const Handle& self) { return StrongRefHandle(*self.get()); })
+  nb::class_<Overseer>(module, "Overseer")
+      .def("__init__", start_supervisor, arg, arg, arg, or_none, or_none, or_none, or_none, or_none)
+      .def("pin", [](const Overseer& self) { return StrongRefHandle(*self.get()); })
       .def("restart",
-           [](const Handle& self, const StrongRefHandle& child) {
+           [](const Overseer& self, const StrongRefHandle& child) {
              auto done = self.get()->restart(child.ref());
              return Slot(detail::FutureAccess::slot(done));
            })
-      .def("adopt", [](const Handle& self, BlueprintHandle& handle, int restart) {
+      .def("adopt", [](const Overseer& self, BlueprintHandle& handle, int restart) {
         auto strong_ref =
             wait_aside([supervisor = self.get(), blueprint = std::move(handle.blueprint), restart] {
               return detail::SupervisorAccess::adopt(

@@ -5,7 +5,6 @@
 #include <atomic>
 #include <memory>
 #include <stdexcept>
-#include <utility>
 
 #include "actors/src/binding/binding.hpp"
 #include "python/src/node.hpp"
