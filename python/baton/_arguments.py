@@ -5,15 +5,15 @@ import os
 import re
 import sys
 import time
-from collections.abc import Sequence
 from typing import Any
 
 from baton._arrays.libraries import HOST
 from baton._errors import InvalidArgumentError, TypeMismatchError
 
 
-def number_of(name: str, choice: str, choices: Sequence[str]) -> int:
-    """The number by which C++ knows `choice`."""
+def number_of(name: str, choice: str, literal: Any) -> int:
+    """The number by which C++ knows `choice`: its place in the type `literal`."""
+    choices: tuple[str, ...] = literal.__args__
     if choice not in choices:
         raise InvalidArgumentError(f"{name} is one of {', '.join(choices)}, not {choice!r}")
     return choices.index(choice)

@@ -21,7 +21,6 @@ T = TypeVar("T")
 S = TypeVar("S", bound="AnySender[Any]")
 
 Overflow = Literal["wait", "refuse", "drop_oldest"]
-OVERFLOW = ("wait", "refuse", "drop_oldest")
 
 has_had_senders = False
 
@@ -303,7 +302,7 @@ def channel(capacity: int, *, overflow: Overflow = "wait") -> tuple[Sender[Any],
     ['step']
     """
     return _core.open_channel(
-        count_of("capacity", capacity), number_of("overflow", overflow, OVERFLOW)
+        count_of("capacity", capacity), number_of("overflow", overflow, Overflow)
     )
 
 

@@ -16,8 +16,6 @@ from baton._future import Future
 
 Backend = Literal["shared_memory", "gloo", "nccl"]
 Reduction = Literal["sum", "product", "min", "max", "mean"]
-_BACKENDS = ("shared_memory", "gloo", "nccl")
-_REDUCTIONS = ("sum", "product", "min", "max", "mean")
 
 
 class _Operation(IntEnum):
@@ -57,7 +55,7 @@ def _arguments(
             written if source is target else _operand(source),
             written,
             count_of("the root", root, 31),
-            number_of("the reduction", reduction, _REDUCTIONS),
+            number_of("the reduction", reduction, Reduction),
         )
 
     return read
@@ -115,7 +113,7 @@ class Group:
             (b"" if isinstance(meeting, str) else b"file:") + os_bytes_of("a meeting", meeting),
             count_of("the rank", rank, 31),
             count_of("the size", size, 31),
-            number_of("the back end", backend, _BACKENDS),
+            number_of("the back end", backend, Backend),
             timeout,
             os_bytes_of("an address", address),
             None if device is None else device_index(device),

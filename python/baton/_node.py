@@ -13,7 +13,6 @@ from baton._errors import TypeMismatchError
 from baton._logging_locks import logging_unlocked
 
 GpuSharing = Literal["best", "classic", "staging"]
-GPU_SHARING = ("best", "classic", "staging")
 
 
 def configure(
@@ -61,7 +60,7 @@ def configure(
         stall_after,
         [count_of("a user id", user) for user in trusted_users],
         count_of("gpu_pool_bytes", gpu_pool_bytes, 64),
-        number_of("gpu_sharing", gpu_sharing, GPU_SHARING),
+        number_of("gpu_sharing", gpu_sharing, GpuSharing),
         bool(inspectable),
         os.fsencode(credentials),
         lost_after,

@@ -9,12 +9,11 @@ from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from baton._arguments import count_of, number_of, os_bytes_of, text_of
-from baton._channels import OVERFLOW, Overflow
+from baton._channels import Overflow
 from baton._errors import TypeMismatchError
-from baton._node import GPU_SHARING, GpuSharing
+from baton._node import GpuSharing
 
 Restart = Literal["on_failure", "always", "never"]
-RESTART = ("on_failure", "always", "never")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,7 +111,7 @@ def native_options(options: SpawnOptions, name: str, **environment: str) -> dict
     return {
         "name": text_of("a name", options.name) or name[:48],
         "mailbox": count_of("mailbox", options.mailbox),
-        "overflow": number_of("overflow", options.overflow, OVERFLOW),
+        "overflow": number_of("overflow", options.overflow, Overflow),
         "dedicated_thread": bool(options.dedicated_thread),
         "environment": [
             [os_bytes_of("each name and value of an environment", text) for text in entry]
@@ -121,7 +120,7 @@ def native_options(options: SpawnOptions, name: str, **environment: str) -> dict
         "threads": count_of("threads", options.threads),
         "pool_bytes": count_of("pool_bytes", options.pool_bytes, 64),
         "gpu_pool_bytes": count_of("gpu_pool_bytes", options.gpu_pool_bytes, 64),
-        "gpu_sharing": number_of("gpu_sharing", options.gpu_sharing, GPU_SHARING),
+        "gpu_sharing": number_of("gpu_sharing", options.gpu_sharing, GpuSharing),
         "start_timeout": options.start_timeout,
         "kill_when_stalled_for": options.kill_when_stalled_for,
     }

@@ -8,7 +8,7 @@ import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from baton import _core
 from baton._arguments import count_of, deadline_after
@@ -24,7 +24,7 @@ from baton._runner import STEPS
 from baton._spawning import Command, plan_class, plan_command
 
 Role = Literal["producer", "relay", "consumer"]
-_ROLES: tuple[Role, ...] = ("producer", "relay", "consumer")
+_ROLES: tuple[Role, ...] = get_args(Role)
 _PRODUCER, _RELAY, _CONSUMER = range(3)
 
 _RESULTS_PAUSE = 0.001

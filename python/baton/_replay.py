@@ -24,7 +24,6 @@ from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._references import Reference
 
 Sampling = Literal["fifo", "uniform", "prioritized"]
-SAMPLING = ("fifo", "uniform", "prioritized")
 
 
 class ReplayBatch(NamedTuple):
@@ -224,7 +223,7 @@ def replay(
     return Replay(
         _core.open_replay(
             count_of("capacity", capacity, 64),
-            number_of("sampling", sampling, SAMPLING),
+            number_of("sampling", sampling, Sampling),
             real_of("priority_exponent", priority_exponent),
             count_of("min_size", min_size, 64),
             real_of("samples_per_insert", samples_per_insert or 0),

@@ -14,18 +14,17 @@ from baton._errors import TimedOutError
 from baton._exit import FAILED_GRACE, expect_other_threads, is_failure
 from baton._future import Future
 from baton._logging_locks import logging_unlocked
-from baton._options import RESTART, ChildOptions, SpawnOptions, checked
+from baton._options import ChildOptions, Restart, SpawnOptions, checked
 from baton._refs import ActorRef, AnyRef, pin_of
 from baton._spawning import Command, plan_actor, plan_command
 
 A = TypeVar("A", bound=Actor)
 
 Strategy = Literal["one_for_one", "one_for_all", "rest_for_one"]
-_STRATEGY = ("one_for_one", "one_for_all", "rest_for_one")
 
 
 def _restart_of(options: SpawnOptions) -> int:
-    return number_of("restart", getattr(options, "restart", RESTART[0]), RESTART)
+    return number_of("restart", getattr(options, "restart", ChildOptions.restart), Restart)
 
 
 class Supervisor(AnyRef):
@@ -69,7 +68,7 @@ class Supervisor(AnyRef):
     ) -> None:
         self._overseer = _core.Overseer(
             text_of("a name", name),
-            number_of("strategy", strategy, _STRATEGY),
+            number_of("strategy", strategy, Strategy),
             count_of("max_restarts", max_restarts),
             restart_period,
             min_backoff,
