@@ -1,7 +1,5 @@
 """Ends the process's node with the process: in order, unless an exception is the cause."""
 
-from __future__ import annotations
-
 import atexit
 import contextlib
 import logging  # noqa: F401  # Before `_leave` is registered, so that it closes after the last line.

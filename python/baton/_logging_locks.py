@@ -1,7 +1,5 @@
 """Keeps a signal that came in the middle of a log line from blocking the log during an end."""
 
-from __future__ import annotations
-
 import contextlib
 import logging
 import sys

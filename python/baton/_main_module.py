@@ -1,7 +1,5 @@
 """The parent's main module in a spawned process, which runs it only once it needs a name of it."""
 
-from __future__ import annotations
-
 import importlib.machinery
 import importlib.util
 import os

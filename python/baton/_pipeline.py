@@ -227,7 +227,7 @@ class Pipeline:
         **kwargs: object,
     ) -> Pipeline:
         """Adds a stage whose `produce()` returns items until it returns None, or yields them."""
-        return self._add(_PRODUCER, role, args, kwargs, checked(options, StageOptions))
+        return self._add(_PRODUCER, role, args, kwargs, options)
 
     def relay(
         self,
@@ -238,7 +238,7 @@ class Pipeline:
         **kwargs: object,
     ) -> Pipeline:
         """Adds a stage whose `relay(item)` returns the item to pass on, or None for none."""
-        return self._add(_RELAY, role, args, kwargs, checked(options, StageOptions))
+        return self._add(_RELAY, role, args, kwargs, options)
 
     def consumer(
         self,
@@ -249,7 +249,7 @@ class Pipeline:
         **kwargs: object,
     ) -> Pipeline:
         """Adds a stage whose `consume(item)` gets every item, and whose `finish()` runs last."""
-        return self._add(_CONSUMER, role, args, kwargs, checked(options, StageOptions))
+        return self._add(_CONSUMER, role, args, kwargs, options)
 
     def start(self) -> RunningPipeline:
         """Constructs every stage, then lets the items flow. If one fails, the others are ended."""
@@ -268,8 +268,9 @@ class Pipeline:
         what: type | Program | Method,
         args: tuple[object, ...],
         kwargs: dict[str, object],
-        options: SpawnOptions,
+        options: SpawnOptions | None,
     ) -> Pipeline:
+        options = checked(options, StageOptions)
         if role < self._stages[-1].role if self._stages else role != _PRODUCER:
             raise InvalidArgumentError("add the producers first, then relays, then consumers")
         if isinstance(what, Method):

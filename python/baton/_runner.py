@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import logging
 import threading
 import traceback
 import weakref
@@ -82,8 +83,6 @@ def current() -> Runner:
 
 def report(exception: BaseException) -> str:
     """Logs the traceback of what ends an actor, and gives the one line that monitors are told."""
-    import logging
-
     name = _core.pin_self().name()
     logging.getLogger("baton").error('"%s" ends with an exception', name, exc_info=exception)
     # A handler of the log may keep the frames, whose senders and arrays have to go with the actor.

@@ -4,8 +4,6 @@ A native handler notes the signal and calls Python's. Setting a handler replaces
 function of `_signal` that `signal.signal` calls is wrapped, to put it back.
 """
 
-from __future__ import annotations
-
 import importlib
 import signal
 from typing import Any

@@ -77,9 +77,8 @@ def _named_arrays(state: Any) -> dict[str, Any]:
                 "leave it out, or put it in the metadata as text"
             )
     named = dict(state)
-    ndarrays = {
-        id(array): array for array in named.values() if is_ndarray(array)
-    }  # Tied ones once.
+    # By id, so that tied ones are converted once.
+    ndarrays = {id(array): array for array in named.values() if is_ndarray(array)}
     dense = {key: library("conversions").dense(array) for key, array in ndarrays.items()}
     return {name: dense.get(id(array), array) for name, array in named.items()}
 

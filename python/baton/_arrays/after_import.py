@@ -1,7 +1,5 @@
 """Calls that wait for a library, which takes seconds to import and which a program may not use."""
 
-from __future__ import annotations
-
 import sys
 from collections.abc import Callable, Sequence
 from importlib import import_module

@@ -1,7 +1,5 @@
 """Keeps the node running at an exit for as long as the standard library's children need it."""
 
-from __future__ import annotations
-
 import atexit
 import os
 import weakref

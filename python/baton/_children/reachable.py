@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import collections
+import dis
 import functools
 import gc
 import itertools
@@ -21,8 +22,6 @@ _OPAQUE_PACKAGES = frozenset(
 
 @functools.lru_cache(maxsize=1024)
 def _globals_read_by(code: CodeType) -> frozenset[str]:
-    import dis
-
     names = {step.argval for step in dis.get_instructions(code) if step.opname == "LOAD_GLOBAL"}
     inner = (_globals_read_by(each) for each in code.co_consts if isinstance(each, CodeType))
     return frozenset(names.union(*inner))

@@ -1,7 +1,5 @@
 """Teaches `multiprocessing` about handles, if and when the program imports it."""
 
-from __future__ import annotations
-
 import sys
 from typing import Any
 

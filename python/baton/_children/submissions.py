@@ -23,14 +23,6 @@ _MOST_OBJECTS_OF_A_MAP = 10_000
 _HOLDER = "a task or a queue's item that is yet to be pickled"
 
 
-def _holds_in(roots: list[object], most_objects: int) -> list[_core.SenderInTransit]:
-    holds = []
-    for handle in handles_in(roots, most_objects, enters_functions=False):
-        if hold := getattr(handle, "_hold", None):
-            holds += hold(_HOLDER)
-    return holds
-
-
 class _UntilPickled:
     """A pickler keeps all that it has met until it is done."""
 
@@ -59,7 +51,10 @@ class _Holding:
 
 
 def _holding(value: object, roots: list[object], most_objects: int, once: bool) -> object:
-    holds = _holds_in([value, *roots], most_objects)
+    holds = []
+    for handle in handles_in([value, *roots], most_objects, enters_functions=False):
+        if hold := getattr(handle, "_hold", None):
+            holds += hold(_HOLDER)
     return _Holding(value, holds, once) if holds else value
 
 
