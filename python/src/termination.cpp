@@ -15,7 +15,7 @@
 #include "python/src/imports.hpp"
 #include "python/src/node.hpp"
 
-// Notifier handlers run most of this. baton/multiprocessing/_parent_pipe.py describes the
+// Signal handlers run most of this. baton/multiprocessing/_parent_pipe.py describes the
 // lifelines.
 
 namespace baton::python {

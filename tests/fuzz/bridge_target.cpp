@@ -14,6 +14,7 @@ namespace {
 
 namespace hosts = detail::hosts;
 
+constexpr std::uint64_t kFirstRequest = 2;  // See `Session::next_request`.
 /// The handle of the actor that the victim has sent, in its first request and first transfer.
 constexpr std::uint64_t kEchoHandle = 2;
 
@@ -140,7 +141,7 @@ std::vector<Input> bridge_seeds() {
   const auto drain = [](detail::OutFrame& out) { out.root().initOrder().setActor(kEchoHandle); };
   const auto reply = [](detail::OutFrame& out) {
     write_cargo(out);
-    out.root().initReply().setRequest(1);
+    out.root().initReply().setRequest(kFirstRequest);
   };
   const auto lookup = [](detail::OutFrame& out) {
     detail::Codec<detail::LookupRequest>::write(out.payload(), {.name = "absent"});

@@ -185,7 +185,7 @@ std::vector<Input> snapshot_seeds() {
 
 }  // namespace
 
-const Target kChildConfig{"configuration", run_child_config, child_config_seeds};
+const Target kChildConfig{"child_config", run_child_config, child_config_seeds};
 const Target kExport{"export", run_export, export_seeds};
 const Target kPacket{"packet", run_packet, packet_seeds};
 const Target kSafetensors{"safetensors", run_safetensors, safetensors_seeds};

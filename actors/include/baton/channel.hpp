@@ -10,7 +10,7 @@
 #include "baton/detail/channel_ends.hpp"
 
 // A bounded queue from many senders to one receiver, in any threads and processes. Both ends can
-// travel in messages and outlive their node. In a forked child every call fails with `closed`.
+// travel in messages and outlive their node. <baton/fork.hpp> says what a forked child can use.
 //
 //     auto [sender, receiver] = node.channel<int>(16).unwrap();
 //     std::jthread producer([sender = std::move(sender)] { sender.send(7).unwrap(); });

@@ -9,7 +9,7 @@
 
 // One value that senders replace and receivers observe, in any threads and processes. Both ends can
 // be copied, travel in messages and outlive their node. It closes, for good, when either kind of
-// end is all gone. In a forked child every call fails with `closed`.
+// end is all gone. <baton/fork.hpp> says what a forked child can use.
 
 namespace baton {
 

@@ -71,7 +71,7 @@ class Batcher {
     return std::move(future);
   }
 
-  /// Runs every batch now. Call it in `on_stop` if `drain` is to leave no request unanswered.
+  /// Runs every batch now, as a `drain` does by itself.
   void flush(Context& context) { queue_.flush(context); }
 
  private:
