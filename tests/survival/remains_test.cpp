@@ -32,7 +32,10 @@ class MemoryWatch {
       std::error_code closed;
       const auto file = fs::read_symlink(entry, closed).string();
       if (file.starts_with("/memfd:baton-pool")) {
-        watches_.insert(::inotify_add_watch(events_.get(), entry.path().c_str(), IN_DELETE_SELF));
+        const int watch = ::inotify_add_watch(events_.get(), entry.path().c_str(), IN_DELETE_SELF);
+        // A descriptor that came in a packet may have been closed since it was listed.
+        EXPECT_TRUE(watch >= 0 || errno == ENOENT) << entry.path();
+        if (watch >= 0) watches_.insert(watch);
       } else if (file.starts_with('/') && !file.starts_with("/memfd:") && file != "/proc/loadavg") {
         const auto inherited = "/proc/self/fd" / entry.path().filename();
         EXPECT_EQ(file, fs::read_symlink(inherited, closed));
