@@ -26,7 +26,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/multiprocessing/locks/bind.cpp
   src/multiprocessing/locks/mutex.cpp
   src/multiprocessing/locks/process_mark.cpp
-  src/multiprocessing/locks/roster.cpp
+  src/multiprocessing/locks/process_table.cpp
   src/multiprocessing/locks/semaphore.cpp
   src/multiprocessing/locks/sleepers.cpp
   src/multiprocessing/member.cpp

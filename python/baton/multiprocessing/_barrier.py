@@ -20,7 +20,7 @@ _BROKEN, _RESETTING, _FILLING = -2, -1, 0
 
 # The shared memory: the state and the number of the round, why it broke, and the parties.
 _CAUSE_AT = 16
-_ROSTER_AT = _CAUSE_AT + SharedText.SIZE
+_PARTIES_AT = _CAUSE_AT + SharedText.SIZE
 _SPARE_ENTRIES = 64
 
 # Seconds.
@@ -39,7 +39,7 @@ class _BarrierCondition(Condition):
         self.cause = SharedText(region, _CAUSE_AT)
         # An entry counts its process's threads that wait, and notes the last round that they came
         # to: negated, once it has left in order.
-        self.parties = _core.Roster(region, _ROSTER_AT)
+        self.parties = _core.ProcessTable(region, _PARTIES_AT)
 
     def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
         if dead := self._lock._semlock.seize(None):
@@ -75,9 +75,9 @@ class _BarrierCondition(Condition):
         self.notify_all()
 
 
-def _leave(party: _core.RosterEntry) -> None:
+def _leave(party: _core.ProcessEntry) -> None:
     if _ending.failure() is None:
-        party.note = -abs(party.note)
+        party.round = -abs(party.round)
 
 
 _Standard: Any = synchronize.Barrier
@@ -89,7 +89,7 @@ class Barrier(synchronize.Barrier):
     def __init__(
         self, parties: int, action: Callable[[], object] | None, timeout: float | None
     ) -> None:
-        size = _ROSTER_AT + (max(parties, 0) + _SPARE_ENTRIES) * _core.Roster.ENTRY_SIZE
+        size = _PARTIES_AT + (max(parties, 0) + _SPARE_ENTRIES) * _core.ProcessTable.ENTRY_SIZE
         self.__setstate__((parties, action, timeout, Condition(), _core.Region(size)))
 
     def __getstate__(self) -> tuple[Any, ...]:
@@ -155,13 +155,13 @@ class Barrier(synchronize.Barrier):
 
     def _release(self) -> None:
         self._array[1] += 1
-        self._cond.parties.own().note = self._array[1]
+        self._cond.parties.own().round = self._array[1]
         _Standard._release(self)
 
     def _wait(self, timeout: float | None) -> None:
         own, last_round = self._cond.parties.own(), self._array[1]
-        was_in_last_round = abs(own.note) >= last_round
-        own.note = last_round + 1
+        was_in_last_round = abs(own.round) >= last_round
+        own.round = last_round + 1
         began, is_logged = time.monotonic(), False
         while self._array[0] == _FILLING:
             waited = time.monotonic() - began
@@ -174,7 +174,7 @@ class Barrier(synchronize.Barrier):
             if (missing := self._find_missing(last_round)) is None:
                 continue
             # One that was not there with it may belong to a new set of parties.
-            if missing.note > 0 and was_in_last_round:
+            if missing.round > 0 and was_in_last_round:
                 self._cond.break_for(f"{missing.describe()} died after the last round")
             elif not is_logged and waited >= _LOG_AFTER:
                 is_logged = True
@@ -186,11 +186,11 @@ class Barrier(synchronize.Barrier):
         if self._array[0] < _FILLING:
             raise threading.BrokenBarrierError
 
-    def _find_missing(self, last_round: int) -> _core.RosterEntry | None:
+    def _find_missing(self, last_round: int) -> _core.ProcessEntry | None:
         """A party of the last round that has ended, if too few are left. One that died is first."""
-        known = [party for party in self._cond.parties.named() if party.note != 0]
+        known = [party for party in self._cond.parties.named() if party.round != 0]
         ended = [party for party in known if party.has_ended()]
         if len(known) - len(ended) >= self._parties:
             return None
-        missing = [party for party in ended if abs(party.note) == last_round]
-        return max(missing, key=lambda party: party.note, default=None)
+        missing = [party for party in ended if abs(party.round) == last_round]
+        return max(missing, key=lambda party: party.round, default=None)

@@ -37,7 +37,7 @@ Packed = tuple[bytes, list[object]]
 # The job's number, the task's number in it, and the call.
 Task = tuple[int, int, Callable[..., object], Iterable[Any], dict[str, Any]]
 Job = tuple[Iterable[Task], Callable[[int], None] | None]
-# A slot's index, and its task's outcome, or None when its worker has ended.
+# A worker's index, and its task's outcome, or None when its process has ended.
 Report = tuple[int, Packed | None]
 
 
@@ -80,13 +80,13 @@ def _work(
 
 
 @dataclass
-class _WorkerSlot:
-    """A worker's place. Its queue outlasts the worker, so an untaken task goes to the next."""
+class _Worker:
+    """Its queue outlasts each of its processes, so an untaken task goes to the next."""
 
     index: int
     tasks: Queue[Packed | None] = field(default_factory=Queue)
     task: tuple[int, int] | None = None
-    has_worker: bool = False
+    has_process: bool = False
     failed_starts: int = 0
 
 
@@ -100,8 +100,8 @@ class PoolWorkers:
         self._make_process = make_process
         self._settings = settings
         self._reports: Queue[Report | None] = Queue()
-        self._idle: queue.SimpleQueue[_WorkerSlot | None] = queue.SimpleQueue()
-        self._slots: list[_WorkerSlot] = []
+        self._idle: queue.SimpleQueue[_Worker | None] = queue.SimpleQueue()
+        self._workers: list[_Worker] = []
         self._threads: list[threading.Thread] = []
         self._lock = threading.RLock()
         # For starting workers. `terminate` cannot take the other, under which a task may wait.
@@ -111,10 +111,10 @@ class PoolWorkers:
         self._is_sending = False
 
     def start(self, count: int) -> None:
-        self._slots = [_WorkerSlot(index) for index in range(count)]
-        for slot in self._slots:
-            self._start_worker(slot)
-            self._idle.put(slot)
+        self._workers = [_Worker(index) for index in range(count)]
+        for worker in self._workers:
+            self._start_process(worker)
+            self._idle.put(worker)
         for target in (self._dispatch, self._collect):
             self._threads.append(threading.Thread(target=target, daemon=True))
             self._threads[-1].start()
@@ -124,7 +124,7 @@ class PoolWorkers:
             self._is_ending = self._is_terminated = True
         self.jobs.put(None)
         self._idle.put(None)
-        is_busy = any(slot.task is not None for slot in self._slots)
+        is_busy = any(worker.task is not None for worker in self._workers)
         try:
             _ending.end(self.processes, 0, _TERMINATION, is_busy=is_busy)
         finally:
@@ -141,9 +141,9 @@ class PoolWorkers:
         for process in self.processes:
             process.join()
 
-    def _start_worker(self, slot: _WorkerSlot) -> None:
+    def _start_process(self, worker: _Worker) -> None:
         process = self._make_process(
-            target=_work, args=(slot.index, slot.tasks, self._reports, *self._settings)
+            target=_work, args=(worker.index, worker.tasks, self._reports, *self._settings)
         )
         process.daemon = True  # A class may override the property, to let workers have children.
         process.name = process.name.replace("Process", "PoolWorker")
@@ -151,9 +151,9 @@ class PoolWorkers:
             if self._is_terminated:
                 return
             process.start()
-            self.processes[slot.index : slot.index + 1] = [process]
-        slot.has_worker = True
-        threading.Thread(target=self._watch, args=(slot.index, process), daemon=True).start()
+            self.processes[worker.index : worker.index + 1] = [process]
+        worker.has_process = True
+        threading.Thread(target=self._watch, args=(worker.index, process), daemon=True).start()
 
     def _watch(self, index: int, process: BaseProcess) -> None:
         connection.wait([process.sentinel])
@@ -167,11 +167,11 @@ class PoolWorkers:
             if not self._dispatch_job(*job):
                 return
             del job
-        if all(self._idle.get() for _ in self._slots):
+        if all(self._idle.get() for _ in self._workers):
             with self._lock:
                 self._is_ending = True
-            for slot in self._slots:
-                slot.tasks.put(None)
+            for worker in self._workers:
+                worker.tasks.put(None)
             self._reports.put(None)
 
     def _dispatch_job(
@@ -181,66 +181,66 @@ class PoolWorkers:
         count = 0
         for job, number, *call in tasks:
             count += 1
-            if (slot := self._idle.get()) is None:
+            if (worker := self._idle.get()) is None:
                 return False
             self._is_sending = True
             try:
-                self._assign(slot, (job, number), _pickling.pack(call))
+                self._assign(worker, (job, number), _pickling.pack(call))
                 self._is_sending = False
             except Exception as error:
                 self._is_sending = False
-                self._settle(slot, (job, number), (False, error))
+                self._settle(worker, (job, number), (False, error))
         if set_length is not None:
             set_length(count)
         return True
 
-    def _assign(self, slot: _WorkerSlot, task: tuple[int, int], call: Packed) -> None:
+    def _assign(self, worker: _Worker, task: tuple[int, int], call: Packed) -> None:
         with self._lock:
             if self._is_ending:
                 return
-            if not slot.has_worker:
-                self._start_worker(slot)
-            slot.task = task
-            slot.tasks.put(call)
+            if not worker.has_process:
+                self._start_process(worker)
+            worker.task = task
+            worker.tasks.put(call)
 
     def _collect(self) -> None:
         for index, packed in iter(self._reports.get, None):
-            slot = self._slots[index]
+            worker = self._workers[index]
             if packed is None:
-                if (error := self._replace(slot)) is not None:
-                    self._settle(slot, slot.task, (False, error))
+                if (error := self._replace(worker)) is not None:
+                    self._settle(worker, worker.task, (False, error))
             else:
-                slot.failed_starts = 0
-                self._settle(slot, slot.task, _unpacked(packed))
+                worker.failed_starts = 0
+                self._settle(worker, worker.task, _unpacked(packed))
             del packed
 
-    def _replace(self, slot: _WorkerSlot) -> Exception | None:
+    def _replace(self, worker: _Worker) -> Exception | None:
         """Starts the next worker, and gives the error for a task that the last one has failed."""
         with self._lock:
             if self._is_ending:
                 return None
-            process = self.processes[slot.index]
+            process = self.processes[worker.index]
             process.join()
-            slot.has_worker = False
-            error: Exception = _exit_of(process, slot.index, f"the pool's worker {process.name}")
-            had_task = slot.task is not None and slot.tasks.empty()
-            slot.failed_starts = 0 if had_task else slot.failed_starts + 1
-            if slot.failed_starts < _MOST_FAILED_STARTS:
+            worker.has_process = False
+            error: Exception = _exit_of(process, worker.index, f"the pool's worker {process.name}")
+            had_task = worker.task is not None and worker.tasks.empty()
+            worker.failed_starts = 0 if had_task else worker.failed_starts + 1
+            if worker.failed_starts < _MOST_FAILED_STARTS:
                 try:
-                    self._start_worker(slot)
+                    self._start_process(worker)
                 except Exception as failure:
                     error = error if had_task else failure
-            if slot.task is None or (slot.has_worker and not had_task):
+            if worker.task is None or (worker.has_process and not had_task):
                 return None
             if not had_task:
-                slot.tasks.get()
+                worker.tasks.get()
             return error
 
     def _settle(
-        self, slot: _WorkerSlot, task: tuple[int, int] | None, outcome: tuple[bool, object]
+        self, worker: _Worker, task: tuple[int, int] | None, outcome: tuple[bool, object]
     ) -> None:
-        slot.task = None
-        self._idle.put(slot)
+        worker.task = None
+        self._idle.put(worker)
         if task is not None and (result := self.results.get(task[0])) is not None:
             try:
                 result._set(task[1], outcome)

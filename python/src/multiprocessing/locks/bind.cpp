@@ -83,31 +83,31 @@ void bind_semaphore(nb::module_& module) {
       .def("_get_value", &Semaphore::value);
 }
 
-void bind_roster(nb::module_& module) {
-  using Entry = Roster::Entry;
-  nb::class_<Entry>(module, "RosterEntry")
+void bind_process_table(nb::module_& module) {
+  using Entry = ProcessTable::Entry;
+  nb::class_<Entry>(module, "ProcessEntry")
       .def_prop_rw(
           "count", [](const Entry& entry) { return entry.count.load(); },
           [](Entry& entry, std::int64_t count) { entry.count = count; })
       .def_prop_rw(
-          "note", [](const Entry& entry) { return entry.note.load(); },
-          [](Entry& entry, std::int64_t note) { entry.note = note; })
+          "round", [](const Entry& entry) { return entry.round.load(); },
+          [](Entry& entry, std::int64_t round) { entry.round = round; })
       .def("has_ended", [](const Entry& entry) { return has_ended(entry.process); })
       .def("describe",
-           [](const Entry& entry) { return to_str(entry.card.describe(entry.process)); });
+           [](const Entry& entry) { return to_str(entry.name.describe(entry.process)); });
 
-  nb::class_<Roster> roster(module, "Roster");
-  roster.attr("ENTRY_SIZE") = sizeof(Entry);
-  roster
+  nb::class_<ProcessTable> table(module, "ProcessTable");
+  table.attr("ENTRY_SIZE") = sizeof(Entry);
+  table
       .def(
           "__init__",
-          [](Roster* self, const Region& region, std::size_t offset) {
+          [](ProcessTable* self, const Region& region, std::size_t offset) {
             std::construct_at(self, all_in<Entry>(region, offset));
           },
           nb::keep_alive<1, 2>())
-      .def("own", &Roster::own, nb::rv_policy::reference_internal)
+      .def("own", &ProcessTable::own, nb::rv_policy::reference_internal)
       .def("named",
-           [](nb::pointer_and_handle<Roster> self) {
+           [](nb::pointer_and_handle<ProcessTable> self) {
              nb::list named;
              for (Entry& entry : self.p->entries()) {
                if (entry.process == 0) continue;
@@ -115,7 +115,7 @@ void bind_roster(nb::module_& module) {
              }
              return named;
            })
-      .def("total", [](const Roster& self) {
+      .def("total", [](const ProcessTable& self) {
         std::int64_t total = 0;
         for (const Entry& entry : self.entries()) total += entry.count;
         return total;
@@ -127,7 +127,7 @@ void bind_roster(nb::module_& module) {
 void bind_locks(nb::module_& module) {
   bind_mutex(module);
   bind_semaphore(module);
-  bind_roster(module);
+  bind_process_table(module);
 }
 
 }  // namespace baton::python::mp

@@ -16,7 +16,7 @@ bool Mutex::seize(Timeout timeout, std::optional<std::string>& dead) {
   const auto take = [&] {
     if (take_from(0)) return true;
     if (holder == 0) return false;
-    auto name = card_of(holder).describe(holder);
+    auto name = name_of(holder).describe(holder);
     if (!take_from(std::exchange(holder, 0))) return false;
     dead = std::move(name);
     return true;
@@ -34,10 +34,10 @@ bool Mutex::take_again() {
 bool Mutex::take_from(ProcessMark holder) {
   const ProcessMark self = own_mark();
   if (shared_.holder != holder) return false;
-  // Before, so that it is there from the first instant. After, as another may share the card.
-  card_of(self).sign();
+  // Before, so that it is there from the first instant. After, as another may share the place.
+  name_of(self).write_own();
   if (!shared_.holder.compare_exchange_strong(holder, self)) return false;
-  card_of(self).sign();
+  name_of(self).write_own();
   depth_ = 1;
   thread_ = PyThread_get_thread_ident();
   if (!forfeited_.empty()) forfeited_.erase(thread_);
@@ -66,7 +66,7 @@ void Mutex::forfeit(unsigned releases) { forfeited_[PyThread_get_thread_ident()]
 void Mutex::check_poison() const {
   const ProcessMark holder = dead_holder();
   if (holder == 0) return;
-  const auto text = card_of(holder).describe(holder) +
+  const auto text = name_of(holder).describe(holder) +
                     " ended while it held the lock, so what that guards may be half changed: put "
                     "it right, and call the lock's clear_poison()";
   const nb::object type = nb::module_::import_("baton.multiprocessing").attr("PoisonedError");
@@ -89,8 +89,8 @@ ProcessMark Mutex::dead_holder() const {
   return holder != 0 && has_ended(holder) && shared_.holder == holder ? holder : 0;
 }
 
-NameCard& Mutex::card_of(ProcessMark process) const {
-  return shared_.cards[static_cast<std::uint32_t>(process) % shared_.cards.size()];
+SharedName& Mutex::name_of(ProcessMark process) const {
+  return shared_.names[static_cast<std::uint32_t>(process) % shared_.names.size()];
 }
 
 }  // namespace baton::python::mp

@@ -18,7 +18,7 @@ class Mutex {
   struct Shared {
     std::atomic<ProcessMark> holder;
     Sleepers sleepers;
-    std::array<NameCard, 15> cards;
+    std::array<SharedName, 15> names;
   };
 
   Mutex(Shared& shared, bool is_recursive) : shared_(shared), is_recursive_(is_recursive) {}
@@ -46,7 +46,7 @@ class Mutex {
   bool take_again();
   bool take_from(ProcessMark holder);
   [[nodiscard]] ProcessMark dead_holder() const;
-  [[nodiscard]] NameCard& card_of(ProcessMark process) const;
+  [[nodiscard]] SharedName& name_of(ProcessMark process) const;
 
   Shared& shared_;
   bool is_recursive_;

@@ -49,7 +49,7 @@ std::optional<ProcessStatus> status_in_proc(const std::string& folder) {
           static_cast<std::uint32_t>(detail::parse_number<std::uint64_t>(fields[22]).value_or(0))};
 }
 
-std::uint64_t seal_of(ProcessMark process, const ProcessName& name) {
+std::uint64_t checksum_of(ProcessMark process, const ProcessName& name) {
   return process ^ detail::wire_id(std::string_view(name.data(), name.size()));
 }
 
@@ -58,7 +58,7 @@ struct ThisProcess {
   ProcessMark mark = 0;
   bool is_in_proc = false;
   ProcessName name{};
-  std::uint64_t seal = 0;
+  std::uint64_t checksum = 0;
 };
 
 ThisProcess describe_this_process() {
@@ -77,7 +77,7 @@ ThisProcess describe_this_process() {
                                  .attr("name")
                                  .attr("encode")("utf-8", "replace"));
   std::string_view(name.c_str(), name.size()).copy(self.name.data(), self.name.size() - 1);
-  self.seal = seal_of(self.mark, self.name);
+  self.checksum = checksum_of(self.mark, self.name);
   return self;
 }
 
@@ -104,16 +104,16 @@ bool has_ended(ProcessMark process) {
   return status->is_zombie || (started != 0 && started != status->started);
 }
 
-void NameCard::sign() {
+void SharedName::write_own() {
   const ThisProcess& self = this_process();
-  if (seal_ == self.seal && name_ == self.name) return;
+  if (checksum_ == self.checksum && name_ == self.name) return;
   name_ = self.name;
-  seal_ = self.seal;
+  checksum_ = self.checksum;
 }
 
-std::string NameCard::describe(ProcessMark process) const {
+std::string SharedName::describe(ProcessMark process) const {
   const ProcessName name = name_;
-  if (seal_ != seal_of(process, name)) return fmt::format("process {}", process & kPidMask);
+  if (checksum_ != checksum_of(process, name)) return fmt::format("process {}", process & kPidMask);
   return fmt::format("process \"{}\" (pid {})",
                      std::string_view(name.data(), ::strnlen(name.data(), name.size())),
                      process & kPidMask);

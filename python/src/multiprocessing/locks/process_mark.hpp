@@ -19,16 +19,16 @@ ProcessMark own_mark();
 /// True of a zombie too. False if that cannot be told, as from another PID namespace.
 bool has_ended(ProcessMark process);
 
-/// A process's name. Writers need no lock: a card that is half written is nobody's.
-class NameCard {
+/// A process's name. Writers need no lock: a name that is half written is nobody's.
+class SharedName {
  public:
   /// Writes this process's name, unless it is there.
-  void sign();
-  /// `process "NAME" (pid N)`, or `process N` if this is not its card.
+  void write_own();
+  /// `process "NAME" (pid N)`, or `process N` if this is not its name.
   [[nodiscard]] std::string describe(ProcessMark process) const;
 
  private:
-  std::atomic<std::uint64_t> seal_;  // A hash of the mark and the name.
+  std::atomic<std::uint64_t> checksum_;  // A hash of the mark and the name.
   std::array<char, 56> name_;
 };
 

@@ -52,7 +52,7 @@ void Semaphore::report_dead_takers() {
   for (const auto& taker : takers_.entries()) {
     const ProcessMark process = taker.process;
     const bool is_dead = taker.count > 0 && process != 0 && has_ended(process);
-    if (is_dead) names += (names.empty() ? "" : " and ") + taker.card.describe(process);
+    if (is_dead) names += (names.empty() ? "" : " and ") + taker.name.describe(process);
     if (is_dead || taker.count < 0) lost += taker.count;
   }
   if (lost <= 0 || std::exchange(reported_, lost) == lost) return;

@@ -2,7 +2,7 @@
 
 #include <array>
 
-#include "python/src/multiprocessing/locks/roster.hpp"
+#include "python/src/multiprocessing/locks/process_table.hpp"
 #include "python/src/multiprocessing/locks/sleepers.hpp"
 
 namespace baton::python::mp {
@@ -15,7 +15,8 @@ class Semaphore {
   struct Shared {
     std::atomic<std::int64_t> added;  ///< To the first value.
     Sleepers sleepers;
-    std::array<Roster::Entry, 64> takers;  ///< What each has taken, less what it has released.
+    std::array<ProcessTable::Entry, 64>
+        takers;  ///< What each has taken, less what it has released.
   };
 
   Semaphore(Shared& shared, std::int64_t first, std::int64_t most)
@@ -31,7 +32,7 @@ class Semaphore {
   void report_dead_takers();
 
   Shared& shared_;
-  Roster takers_;
+  ProcessTable takers_;
   std::int64_t first_;
   std::int64_t most_;
   std::int64_t reported_ = 0;

@@ -8,17 +8,17 @@ namespace baton::python::mp {
 
 /// The processes that use a semaphore or a barrier, each with a count of its own, so that the
 /// others can tell what one that has died was holding. All of it needs the GIL.
-class Roster {
+class ProcessTable {
  public:
   /// In shared memory, and all zeros at first.
   struct Entry {
     std::atomic<ProcessMark> process;
     std::atomic<std::int64_t> count;
-    std::atomic<std::int64_t> note;  ///< The user's.
-    NameCard card;
+    std::atomic<std::int64_t> round;  ///< For a barrier.
+    SharedName name;
   };
 
-  explicit Roster(std::span<Entry> entries) : entries_(entries) {}
+  explicit ProcessTable(std::span<Entry> entries) : entries_(entries) {}
 
   /// This process's. If there is no room for it, the first, which names nobody.
   Entry& own() {
