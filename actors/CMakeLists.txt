@@ -71,6 +71,11 @@ baton_add_library(actors
   src/channels/reading.cpp
   src/channels/sender_holders.cpp
   src/channels/stream_mailbox.cpp
+  src/work_queue/broker.cpp
+  src/work_queue/client.cpp
+  src/work_queue/counters.cpp
+  src/work_queue/inbox.cpp
+  src/work_queue/offers.cpp
   src/discovery/call.cpp
   src/discovery/directory.cpp
   src/discovery/export_handle.cpp

@@ -109,8 +109,8 @@ class BatchCaller final : public detail::batching::Caller {
       envelope = std::make_unique<detail::TypedEnvelope<Call>>(
           Call{std::string(method_), std::move(request)});
     } else {
-      envelope =
-          std::make_unique<Labelled>(type_, std::move(request.get_if<Value::List>()->back()));
+      envelope = std::make_unique<detail::TypedEnvelope<Value>>(
+          std::move(request.get_if<Value::List>()->back()), type_);
     }
     envelope->sender = sender_;
     envelope->responder = std::move(responder_);

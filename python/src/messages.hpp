@@ -55,21 +55,4 @@ inline detail::Protocol protocol_of(const std::vector<std::string>& messages) {
   return protocol;
 }
 
-/// A value that goes as a message of any type.
-class Labelled final : public detail::Envelope {
- public:
-  Labelled(std::uint64_t type, Value value) : type_(type), parcel_(std::move(value)) {}
-
-  [[nodiscard]] std::uint64_t type() const override { return type_; }
-  void write(const detail::Writer& writer) override { parcel_.write(writer); }
-  void* object(const void* tag) noexcept override { return parcel_.object(tag); }
-  Result<void> consume(detail::FunctionRef<void(detail::Reader)> read) override {
-    return parcel_.consume(read);
-  }
-
- private:
-  std::uint64_t type_;
-  detail::TypedEnvelope<Value> parcel_;
-};
-
 }  // namespace baton::python

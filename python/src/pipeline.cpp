@@ -19,8 +19,8 @@ void send_to(std::size_t stage, const Route& route, Ticket ticket, Value value, 
   item.reserve(2);
   item.emplace_back(ticket);
   item.push_back(std::move(value));
-  detail::EnvelopePtr envelope =
-      std::make_unique<Labelled>(pipeline::kUntypedItem, Value(std::move(item)));
+  detail::EnvelopePtr envelope = std::make_unique<detail::TypedEnvelope<Value>>(
+      Value(std::move(item)), pipeline::kUntypedItem);
   route.post(stage, ticket, envelope, context);
 }
 

@@ -23,7 +23,7 @@ detail::EnvelopePtr enclose(Delivery form, std::string_view name, Value value) {
   if (form == Delivery::item)
     return std::make_unique<detail::TypedEnvelope<Value>>(std::move(value));
   if (form == Delivery::message) {
-    return std::make_unique<Labelled>(detail::wire_id(name), std::move(value));
+    return std::make_unique<detail::TypedEnvelope<Value>>(std::move(value), detail::wire_id(name));
   }
   return std::make_unique<detail::TypedEnvelope<Call>>(Call{std::string(name), std::move(value)});
 }

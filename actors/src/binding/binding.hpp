@@ -21,6 +21,10 @@
 #include "actors/src/channels/sender_holders.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 
+// Queues for many writers and readers, without the ends that close them.
+#include "actors/src/work_queue/broker.hpp"
+#include "actors/src/work_queue/client.hpp"
+
 // Reaching another process of this host, to redeem what it has pickled.
 #include "actors/src/discovery/call.hpp"
 #include "actors/src/remote/proxy.hpp"

@@ -77,7 +77,7 @@ class Launch:
         code: int = process._bootstrap(parent_sentinel=parent_sentinel)
         if code == 0:
             for queue in _queue_ends():
-                queue.leave_in_order()
+                queue.close_cleanly()
         _exit.leave_as_child()
         return code
 

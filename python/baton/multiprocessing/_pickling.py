@@ -19,12 +19,12 @@ def pack(obj: object) -> tuple[bytes, list[object]]:
 
 
 def _reduce_native(obj: _core.Inheritable) -> tuple[Any, ...]:
-    home = obj.ticket if isinstance(obj, _core.QueueEnd) else None
-    return _rebuild_native, (home, unloaded.watch(_core.Inheritable.lend([obj])))
+    broker = obj.ticket if isinstance(obj, _core.QueueEnd) else None
+    return _rebuild_native, (broker, unloaded.watch(_core.Inheritable.lend([obj])))
 
 
-def _rebuild_native(home: _core.Ticket | None, ticket: _core.Ticket) -> _core.Inheritable:
-    obj = _core.Region() if home is None else _core.QueueEnd(home)
+def _rebuild_native(broker: _core.Ticket | None, ticket: _core.Ticket) -> _core.Inheritable:
+    obj = _core.Region() if broker is None else _core.QueueEnd(broker)
     _core.Inheritable.adopt([obj], ticket)
     return obj
 

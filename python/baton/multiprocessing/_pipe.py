@@ -52,7 +52,7 @@ class Connection(_Standard):
         data, carried = _pickling.pack(obj)
         if carried and self._outgoing is not None:
             notice = _NOTICE + os.urandom(_NOTICE_BYTES - len(_NOTICE))
-            self._outgoing.put([notice, data, carried], 0, None)
+            self._outgoing.put([notice, data, carried], None)
             data = notice
         self.send_bytes(data)
 
@@ -118,13 +118,13 @@ def _find(incoming: _core.QueueEnd, wanted: bytes) -> list[Any]:
         if notice == wanted:
             return list(packed)
         # Its notice is yet to come from another writer, or its `send` was cut short.
-        incoming.put([notice, *packed], 0, None)
+        incoming.put([notice, *packed], None)
     raise OSError("the message names an object that is not in this pipe")
 
 
 def pair(duplex: bool) -> tuple[Connection, Connection]:
-    forth = _Direction(_core.QueueEnd(), Turns())
-    back = _Direction(_core.QueueEnd(), Turns()) if duplex else None
+    forth = _Direction(_core.QueueEnd(0), Turns())
+    back = _Direction(_core.QueueEnd(0), Turns()) if duplex else None
     first, second = multiprocessing.Pipe(duplex)
     with first, second:
         return (

@@ -28,7 +28,7 @@ def _give_up(error: ClosedError) -> NoReturn:
 class _Base(Generic[T]):
     def __init__(self, maxsize: int) -> None:
         self._maxsize = max(operator.index(maxsize), 0)
-        self._end: _core.QueueEnd | None = _core.QueueEnd()
+        self._end: _core.QueueEnd | None = _core.QueueEnd(self._maxsize)
 
     def __getstate__(self) -> dict[str, Any]:
         context.assert_spawning(self)
@@ -39,7 +39,7 @@ class _Base(Generic[T]):
 
     def _put(self, obj: T, timeout: float | None) -> None:
         try:
-            if not (self._end or self._refuse()).put(obj, self._maxsize, timeout):
+            if not (self._end or self._refuse()).put(obj, timeout):
                 raise Full
         except TimedOutError as error:
             raise Full(str(error)) from None

@@ -79,41 +79,55 @@ void bind_region(nb::module_& module) {
       .def("sleep_while", sleep_while, nb::arg(), nb::arg().none(), nb::arg().none());
 }
 
-/// Throws `timed_out` if the pool has no room in time.
-bool put(QueueEnd& queue, nb::handle object, std::uint64_t capacity, nb::handle seconds) {
+/// False for `timed_out`. Throws any other error.
+template <class T>
+bool in_time(const Result<T>& result) {
+  if (result.is_err() && result.error().kind() != ErrorKind::timed_out) {
+    throw_queue_error(result.error());
+  }
+  return result.is_ok();
+}
+
+/// False if the queue has no room in time. Throws `timed_out` if the pool has none.
+bool put(QueueEnd& queue, nb::handle object, nb::handle seconds) {
   const Timeout timeout = timeout_of(seconds);
-  const auto member = queue.member();
+  const auto client = queue.client();
   // So that offering a large object to a full queue costs nothing.
   const bool may_wait = timeout.length().count() != 0;
-  if (!may_wait && capacity != 0 && member->tally().size() >= capacity) return false;
+  if (!may_wait && client->counters().is_full()) return false;
   const auto deadline = deadline_after(timeout);
   auto [value, moves] =
       encode(object, {.share_torch = true, .timeout = may_wait ? timeout : Timeout(kGlance)});
   const Timeout left = timeout.is_never() ? timeout : Timeout(deadline - detail::Clock::now());
-  if (!member->put(std::move(value), capacity, left)) return false;
+  if (!in_time(client->reserve(left))) return false;
+  detail::TypedEnvelope<Value> item(std::move(value));
+  unwrap_queue_result(client->send_reserved(item, Timeout::never()));
   moves.commit();
   return true;
 }
 
 nb::object get(QueueEnd& queue, nb::handle seconds, nb::handle if_empty) {
   const Timeout timeout = timeout_of(seconds);
-  auto value = queue.member()->get(timeout);
-  return value ? decode(*std::move(value)) : nb::borrow(if_empty);
+  const auto item = queue.client()->take(timeout);
+  if (!in_time(item) || !*item) return nb::borrow(if_empty);
+  return decode(detail::open<Value>(**item).unwrap());
 }
 
 void bind_queue(nb::module_& module) {
   module.def("catch_up", [] { detail::NodeAccess::core(this_node()).remotes().catch_up(); });
   nb::class_<QueueEnd, Inheritable>(module, "QueueEnd")
-      .def(nb::init<>())
+      .def(nb::init<std::uint64_t>())
       .def(nb::init<Ticket>())
       .def_prop_ro("ticket", &QueueEnd::ticket)
-      .def("put", put, nb::arg().none(), nb::arg(), nb::arg().none())
+      .def("put", put, nb::arg().none(), nb::arg().none())
       .def("get", get, nb::arg().none(), nb::arg().none())
-      .def("size", [](QueueEnd& queue) { return queue.member()->tally().size(); })
-      .def("watch", [](QueueEnd& queue) { return queue.member()->watch(); })
-      .def("finish_task", [](QueueEnd& queue) { return queue.member()->finish_task(); })
-      .def("await_tasks", [](QueueEnd& queue) { return queue.member()->await_tasks(); })
-      .def("leave_in_order", &QueueEnd::leave_in_order);
+      .def("size", [](QueueEnd& queue) { return queue.client()->counters().size(); })
+      .def("watch", [](QueueEnd& queue) { return queue.client()->watch().unwrap(); })
+      .def("finish_task",
+           [](QueueEnd& queue) { return unwrap_queue_result(queue.client()->finish_task()); })
+      .def("await_tasks",
+           [](QueueEnd& queue) { return unwrap_queue_result(queue.client()->await_tasks()); })
+      .def("close_cleanly", &QueueEnd::close_cleanly);
 }
 
 }  // namespace

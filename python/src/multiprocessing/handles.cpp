@@ -7,7 +7,6 @@
 
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
-#include "python/src/multiprocessing/home.hpp"
 #include "python/src/node.hpp"
 
 namespace baton::python::mp {
@@ -60,35 +59,50 @@ std::span<std::byte> Region::bytes() const {
 
 Futex& Region::futex() const { return *reinterpret_cast<Futex*>(bytes().data()); }
 
-QueueEnd::QueueEnd() : home_(open_home(this_node()).unwrap()), ticket_(ticket_for(*home_)) {}
+QueueEnd::QueueEnd(std::uint64_t capacity)
+    : broker_(detail::RefAccess::make<AnyRef>(
+          detail::work_queue::open_broker(detail::NodeAccess::core(this_node()).messaging(),
+                                          capacity)
+              .unwrap())),
+      ticket_(ticket_for(*broker_)) {}
 
-Value QueueEnd::lend() const { return has_home() ? Value::from(*home_).unwrap() : Value(); }
+Value QueueEnd::lend() const { return has_broker() ? Value::from(*broker_).unwrap() : Value(); }
 
 void QueueEnd::adopt(Value loan) {
-  if (loan.is_none() || has_home()) return;
-  home_ = std::move(loan).to<AnyRef>().unwrap();
-  member_.reset();
+  if (loan.is_none() || has_broker()) return;
+  broker_ = std::move(loan).to<AnyRef>().unwrap();
+  client_.reset();
   generation_ = {};
 }
 
 std::vector<detail::StrongRefPtr> QueueEnd::strong_refs() const {
-  if (!home_) return {};
-  return {detail::RefAccess::strong_ref(*home_)};
+  if (!broker_) return {};
+  return {detail::RefAccess::strong_ref(*broker_)};
 }
 
-std::shared_ptr<Member> QueueEnd::member() {
-  if (!has_home()) [[unlikely]] {
+std::shared_ptr<detail::work_queue::Client> QueueEnd::client() {
+  if (!has_broker()) [[unlikely]] {
     adopt(collect(ticket_));
   }
-  if (!member_) [[unlikely]] {
-    auto joined = Member::join(*home_);
-    if (!member_) member_ = std::move(joined);  // Another thread may have been faster.
+  if (!client_) [[unlikely]] {
+    auto connected =
+        unwrap_queue_result(without_gil([&, broker = detail::RefAccess::strong_ref(*broker_)] {
+          return detail::work_queue::Client::connect(
+              broker, wait<detail::FunctionRef<Result<void>(Timeout)>>);
+        }));
+    unwrap_queue_result(connected->await_admission(Timeout::never()));
+    if (!client_) client_ = std::move(connected);  // Another thread may have been faster.
   }
-  return member_;
+  return client_;
 }
 
-void QueueEnd::leave_in_order() {
-  if (has_home() && member_) member_->leave_in_order();
+void QueueEnd::close_cleanly() {
+  if (has_broker() && client_) client_->close_cleanly();
+}
+
+void throw_queue_error(const Error& error) {
+  if (error.kind() != ErrorKind::closed || detail::is_cut_error(error)) throw error;
+  throw Error(ErrorKind::closed, "the queue has ended with the process that made it");
 }
 
 }  // namespace baton::python::mp

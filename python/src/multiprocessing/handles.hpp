@@ -7,9 +7,10 @@
 #include <optional>
 #include <vector>
 
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/fork.hpp"
-#include "python/src/multiprocessing/desk.hpp"
-#include "python/src/multiprocessing/member.hpp"
+#include "python/src/multiprocessing/futex.hpp"
+#include "python/src/multiprocessing/ticket_server.hpp"
 #include "python/src/tensor_holding.hpp"
 
 // What the objects of baton.multiprocessing are made of. All of it needs the GIL.
@@ -52,12 +53,12 @@ class Region final : public Inheritable {
   StorageRef holding_;
 };
 
-/// A queue, which this process joins when it first uses it.
+/// A queue, to which this process connects when it first uses it.
 class QueueEnd final : public Inheritable {
  public:
-  /// A new queue.
-  QueueEnd();
-  explicit QueueEnd(Ticket home) : ticket_(std::move(home)) {}
+  /// A new queue. A `capacity` of zero is no limit.
+  explicit QueueEnd(std::uint64_t capacity);
+  explicit QueueEnd(Ticket broker) : ticket_(std::move(broker)) {}
 
   [[nodiscard]] Value lend() const override;
   void adopt(Value loan) override;
@@ -65,16 +66,26 @@ class QueueEnd final : public Inheritable {
   [[nodiscard]] const Ticket& ticket() const noexcept { return ticket_; }
   /// What keeps the queue, for a fork to give. Empty if this process has only the ticket.
   [[nodiscard]] std::vector<detail::StrongRefPtr> strong_refs() const;
-  std::shared_ptr<Member> member();
-  void leave_in_order();
+  /// Its calls let go of the GIL to wait, and throw what a signal handler raises.
+  std::shared_ptr<detail::work_queue::Client> client();
+  void close_cleanly();
 
  private:
-  [[nodiscard]] bool has_home() const noexcept { return home_ && !generation_.inherited(); }
+  [[nodiscard]] bool has_broker() const noexcept { return broker_ && !generation_.inherited(); }
 
-  std::optional<AnyRef> home_;
+  std::optional<AnyRef> broker_;
   Ticket ticket_;
-  std::shared_ptr<Member> member_;
+  std::shared_ptr<detail::work_queue::Client> client_;
   detail::Generation generation_;
 };
+
+/// Throws `error`, which is from a queue, in the words of baton.multiprocessing.
+[[noreturn]] void throw_queue_error(const Error& error);
+
+template <class T>
+T unwrap_queue_result(Result<T> result) {
+  if (result.is_err()) throw_queue_error(result.error());
+  return std::move(result).unwrap();
+}
 
 }  // namespace baton::python::mp

@@ -208,6 +208,8 @@ class Envelope : public Mail {
     return std::move(credit);
   }
 
+  /// Unless it is zero, a C++ object goes under this type in the place of its own.
+  std::uint64_t chosen_type = 0;
   Responder responder;
   std::unique_ptr<GpuWait> gpu_wait;
   /// For a reply that describes a failure, as Python's exceptions do: what to log if it is unread.
@@ -233,9 +235,13 @@ inline constexpr char kTypeTag = 0;
 template <Message M>
 class TypedEnvelope final : public Envelope {
  public:
-  explicit TypedEnvelope(M&& content) : message(std::move(content)) {}
+  explicit TypedEnvelope(M&& content, std::uint64_t chosen = 0) : message(std::move(content)) {
+    chosen_type = chosen;
+  }
 
-  [[nodiscard]] std::uint64_t type() const override { return wire_id<M>(); }
+  [[nodiscard]] std::uint64_t type() const override {
+    return chosen_type != 0 ? chosen_type : wire_id<M>();
+  }
   void write(const Writer& writer) override { Codec<M>::write(writer, message); }
   void* object(const void* tag) noexcept override {
     // Encoding is what drops the fields that are left out, wherever the receiver is.
@@ -246,7 +252,7 @@ class TypedEnvelope final : public Envelope {
                      [&] { [[maybe_unused]] const M dropped = std::move(message); }, read);
   }
   EnvelopePtr move_to_heap() override {
-    auto moved = std::make_unique<TypedEnvelope>(std::move(message));
+    auto moved = std::make_unique<TypedEnvelope>(std::move(message), chosen_type);
     moved->responder = std::move(responder);
     moved->gpu_wait = std::move(gpu_wait);
     moved->failure = std::move(failure);

@@ -1,4 +1,4 @@
-#include "python/src/multiprocessing/desk.hpp"
+#include "python/src/multiprocessing/ticket_server.hpp"
 
 #include <fmt/core.h>
 
@@ -8,7 +8,6 @@
 #include "actors/src/binding/binding.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
-#include "python/src/multiprocessing/letters.hpp"
 #include "python/src/node.hpp"
 
 namespace baton::python::mp {
@@ -22,7 +21,7 @@ constexpr std::chrono::seconds kLongestCall{1};
 std::string address_of(std::uint64_t node) { return fmt::format("multiprocessing-{:x}", node); }
 
 detail::Profile profile_of(ActorId id) {
-  return {.id = id, .name = "desk", .capacity = SpawnOptions::kMaxMailbox};
+  return {.id = id, .name = "ticket server", .capacity = SpawnOptions::kMaxMailbox};
 }
 
 Error expired() {
@@ -32,9 +31,9 @@ Error expired() {
 }
 
 /// A request's type is the last number of a ticket. Deposits take theirs from the mailboxes' count.
-class Desk final : public detail::Mailbox {
+class TicketServer final : public detail::Mailbox {
  public:
-  explicit Desk(detail::Messaging& messaging) : Mailbox(messaging, profile_of({})) {}
+  explicit TicketServer(detail::Messaging& messaging) : Mailbox(messaging, profile_of({})) {}
 
   [[nodiscard]] Ticket ticket(std::uint64_t key) const {
     return {profile().id.node, profile().id.number, key};
@@ -104,31 +103,32 @@ class Desk final : public detail::Mailbox {
   Deposits kept_;
 };
 
-/// The desk of this process's last node. A ref keeps it in the registry, and is safe to drop in a
+/// The server of this process's last node. A ref keeps it in the registry, and is safe to drop in a
 /// forked child.
-detail::StrongRefPtr& last_desk() {
-  static detail::Immortal<detail::StrongRefPtr> desk(nullptr);
-  return desk.value;
+detail::StrongRefPtr& last_server() {
+  static detail::Immortal<detail::StrongRefPtr> server(nullptr);
+  return server.value;
 }
 
-Desk* open_desk() {
-  const detail::StrongRefPtr& desk = last_desk();
-  if (!desk || desk->inherited() || desk->target()->is_closed()) return nullptr;
-  return static_cast<Desk*>(desk->target().get());
+TicketServer* open_server() {
+  const detail::StrongRefPtr& server = last_server();
+  if (!server || server->inherited() || server->target()->is_closed()) return nullptr;
+  return static_cast<TicketServer*>(server->target().get());
 }
 
-Desk& this_desk() {
+TicketServer& this_server() {
   const Node node = this_node();
   detail::Core& core = detail::NodeAccess::core(node);
-  if (Desk* desk = open_desk(); desk != nullptr && &desk->runtime() == &core) return *desk;
+  if (TicketServer* server = open_server(); server != nullptr && &server->runtime() == &core)
+    return *server;
   node.listen(address_of(core.transport().self()->id())).unwrap();
-  last_desk() = std::make_shared<Desk>(core.messaging())->open().unwrap();
-  return *open_desk();
+  last_server() = std::make_shared<TicketServer>(core.messaging())->open().unwrap();
+  return *open_server();
 }
 
-Desk* issuer_of(const Ticket& ticket) {
-  Desk* desk = open_desk();
-  return desk != nullptr && desk->ticket(std::get<2>(ticket)) == ticket ? desk : nullptr;
+TicketServer* issuer_of(const Ticket& ticket) {
+  TicketServer* server = open_server();
+  return server != nullptr && server->ticket(std::get<2>(ticket)) == ticket ? server : nullptr;
 }
 
 std::shared_ptr<detail::Peer> reach(const Node& from, std::uint64_t node) {
@@ -153,30 +153,30 @@ std::shared_ptr<detail::Peer> reach(const Node& from, std::uint64_t node) {
 }  // namespace
 
 Ticket deposit(Value value, Collections collections) {
-  return this_desk().keep(std::move(value), collections);
+  return this_server().keep(std::move(value), collections);
 }
 
 bool is_deposited(const Ticket& ticket) {
-  Desk* const desk = issuer_of(ticket);
-  return desk != nullptr && desk->keeps(std::get<2>(ticket));
+  TicketServer* const server = issuer_of(ticket);
+  return server != nullptr && server->keeps(std::get<2>(ticket));
 }
 
 void discard(const Ticket& ticket) {
-  if (Desk* desk = issuer_of(ticket)) desk->discard(std::get<2>(ticket));
+  if (TicketServer* server = issuer_of(ticket)) server->discard(std::get<2>(ticket));
 }
 
-Ticket ticket_for(const AnyRef& mailbox) { return this_desk().ticket(mailbox.id().number); }
+Ticket ticket_for(const AnyRef& mailbox) { return this_server().ticket(mailbox.id().number); }
 
 Value collect(const Ticket& ticket) {
   const auto [issuer, number, key] = ticket;
-  if (Desk* desk = issuer_of(ticket)) return desk->hand_out(key).unwrap();
+  if (TicketServer* server = issuer_of(ticket)) return server->hand_out(key).unwrap();
   const Node node = this_node();
   detail::Core& core = detail::NodeAccess::core(node);
-  const auto desk =
+  const auto server =
       core.remotes().proxy(reach(node, issuer), profile_of({.node = issuer, .number = number}));
-  Note request(key);
+  detail::TypedEnvelope<Value> request({}, key);
   auto reply = detail::FutureAccess::future<Value>(without_gil(
-      [&] { return detail::request(desk->strong_ref(), request, Timeout::never(), true); }));
+      [&] { return detail::request(server->strong_ref(), request, Timeout::never(), true); }));
   auto value = wait(Timeout::never(), [&](Timeout slice) { return reply.get(slice); });
   if (value.is_err() && value.error().kind() == ErrorKind::closed) throw expired();
   return std::move(value).unwrap();

@@ -6,12 +6,12 @@
 #include "baton/node.hpp"
 #include "baton/value.hpp"
 
-// Each node's *desk* serves processes that have no link to it, but only a ticket: plain numbers,
-// which can travel in a pickle or through a fork. Call all of this with the GIL.
+// Each node's *ticket server* serves processes that have no link to it, but only a ticket: plain
+// numbers, which can travel in a pickle or through a fork. Call all of this with the GIL.
 
 namespace baton::python::mp {
 
-/// The node, the number of its desk, and what to ask for there.
+/// The node, the number of its ticket server, and what to ask for there.
 using Ticket = std::tuple<std::uint64_t, std::uint64_t, std::uint64_t>;
 
 /// How often a deposit can be collected. With `many`, it must hold nothing that has one owner.

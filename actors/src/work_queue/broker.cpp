@@ -1,0 +1,207 @@
+#include "actors/src/work_queue/broker.hpp"
+
+#include <algorithm>
+#include <optional>
+#include <vector>
+
+#include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/work_queue/offers.hpp"
+#include "actors/src/work_queue/protocol.hpp"
+#include "actors/src/work_queue/sequencer.hpp"
+
+namespace baton::detail::work_queue {
+namespace {
+
+/// How often a broker looks at its offers, while it has any out. Taking one sends it no word.
+constexpr std::chrono::milliseconds kTick{10};
+
+/// All of its state belongs to `attend`, which runs on one thread at a time.
+class Broker final : public Mailbox, public Waker {
+ public:
+  Broker(Messaging& messaging, Counters counters)
+      : Mailbox(messaging, {.name = "queue", .capacity = SpawnOptions::kMaxMailbox}),
+        counters_(std::move(counters)) {}
+
+  void wake() override { poke(); }
+
+  /// The queue's, and not its own mailbox's, which is emptied at once.
+  Traffic traffic() override {
+    const std::scoped_lock lock(counters_mutex_);
+    return counters_ ? Traffic{.queued = counters_->size(), .taken = counters_->taken()}
+                     : Traffic{};
+  }
+
+ private:
+  /// What the broker knows of one index in the counters.
+  struct ClientState {
+    std::unique_ptr<Offers> offers;  // Null while the index is free.
+    std::uint64_t arrived = 0;
+    std::uint64_t owed_at_first = 0;  // Its taken less done when this client got it.
+  };
+
+  void attend() override {
+    const auto keep = self();
+    // Once even without mail, for a poke brings none.
+    for (Popped popped; !popped.idle; popped = pop()) {
+      if (is_closed()) {
+        clear();
+        continue;
+      }
+      if (!popped.mail && !is_empty()) continue;
+      if (popped.mail) take_in(std::move(popped.mail));
+      dispatch(keep);
+    }
+  }
+
+  void on_unreferenced() override { finish({}); }
+
+  void finish(Reason reason) override {
+    const auto keep = self();
+    Mailbox::finish(std::move(reason));
+    poke();
+  }
+
+  void take_in(MailPtr mail) {
+    if (mail->envelope() == nullptr) return static_cast<ClosureMail&>(*mail).closure();
+    auto envelope = as_envelope(std::move(mail));
+    if (envelope->type() == kEnd) return end_stream(*envelope);
+    const auto stamp = envelope->type() / kStampUnit;
+    const auto type = envelope->type() % kStampUnit;
+    if (type == kChanged) return wake_clients(static_cast<Events>(stamp));
+    if (type == kConnect) {
+      auto admission = admit(*envelope);
+      if (admission.is_err()) return envelope->responder.fail(std::move(admission).error());
+      return answer(envelope->responder, *std::move(admission));
+    }
+    if (type >= clients_.size()) return;
+    ClientState& client = clients_[type];
+    ++client.arrived;
+    if (!client.offers) counters_->client(static_cast<std::uint32_t>(type)).put = client.arrived;
+    envelope->credit = {};
+    sequencer_.add(stamp, {.message = std::move(envelope)});
+  }
+
+  Result<Admission> admit(Envelope& request) {
+    const auto inbox = RefAccess::strong_ref(BATON_TRY(detail::open<AnyRef>(request)));
+    const auto free = std::ranges::find_if(clients_, [](const auto& one) { return !one.offers; });
+    const auto index = static_cast<std::uint32_t>(free - clients_.begin());
+    if (index == clients_.size()) {
+      BATON_TRY(counters_->add_client());
+      clients_.emplace_back();
+    }
+    ClientCounters& counts = counters_->client(index);
+    clients_[index].offers = std::make_unique<Offers>(inbox, counts);
+    clients_[index].owed_at_first = counts.taken() - counts.done;
+    // As mail, so that it comes after the client's last item.
+    caf_actor().monitor(inbox->target()->watchable(), [this, keep = self(), index] {
+      push_uncounted(std::make_unique<ClosureMail>([this, index] { release(index); }));
+    });
+    if (cut_) send_notice(inbox, kEnd, *cut_);
+    return Admission(RefAccess::make<AnyRef>(resurrect()), counters_->memory(), index);
+  }
+
+  void release(std::uint32_t index) {
+    ClientState& client = clients_[index];
+    ClientCounters& counts = counters_->client(index);
+    client.offers->recall(pending_);
+    if (sole_ == client.offers.get()) sole_ = nullptr;
+    client.offers.reset();
+
+    const auto owed =
+        static_cast<std::int64_t>(counts.taken() - counts.done - client.owed_at_first);
+    if (!counts.closes_cleanly.exchange(false) && owed > 0) {
+      counters_->header().abandoned += static_cast<std::uint64_t>(owed);
+      counts.done += static_cast<std::uint64_t>(owed);
+    }
+    counts.put = client.arrived;  // It may have died between counting an item and sending it.
+    counts.sent = client.arrived;
+    counts.want = 0;
+    counts.reads = false;
+    wake_clients(kAllEvents);
+  }
+
+  /// All that wait, since one alone might be stopped, or give up, and leave the others asleep.
+  void wake_clients(Events events) {
+    for (std::uint32_t index = 0; index < clients_.size(); ++index) {
+      std::atomic<Events>& awaited = counters_->client(index).awaited;
+      if (!clients_[index].offers || (awaited & events) == 0) continue;
+      awaited &= ~events;
+      send_notice(clients_[index].offers->inbox(), kWake);
+    }
+  }
+
+  void end_stream(Envelope& notice) {
+    cut_ = detail::open<std::string>(notice).unwrap_or("");
+    for (const ClientState& client : clients_) {
+      if (client.offers) send_notice(client.offers->inbox(), kEnd, *cut_);
+    }
+  }
+
+  void dispatch(const std::shared_ptr<Broker>& waker) {
+    sequencer_.release(
+        *counters_, static_cast<std::uint32_t>(clients_.size()),
+        [&](std::uint32_t index) { return clients_[index].arrived; }, pending_);
+    const bool is_tick = ticked_ && ticked_.exchange(false);
+    is_ticking_ &= !is_tick;
+    readers_.clear();
+    for (std::uint32_t index = 0; index < clients_.size(); ++index) {
+      Offers* const offers = clients_[index].offers.get();
+      if (offers == nullptr || !counters_->client(index).reads) continue;
+      offers->settle();
+      if (is_tick) offers->recall_if_idle(pending_);
+      readers_.push_back(offers);
+    }
+    Offers* const sole = readers_.size() == 1 ? readers_.front() : nullptr;
+    if (sole_ != nullptr && sole_ != sole) sole_->recall(pending_);
+    sole_ = sole;
+
+    bool any_out = false;
+    const auto first = turn_;
+    for (std::size_t count = 0; count < readers_.size(); ++count) {
+      Offers& offers = *readers_[(first + count) % readers_.size()];
+      const auto before = pending_.size();
+      offers.serve(pending_);
+      if (pending_.size() != before) turn_ = first + count + 1;
+      if (sole != nullptr) offers.send_ahead(pending_);
+      offers.flush(waker);
+      any_out |= !offers.empty();
+    }
+    if (!any_out || std::exchange(is_ticking_, true)) return;
+    runtime().timers().after(kTick, [waker] {
+      waker->ticked_ = true;
+      waker->poke();
+    });
+  }
+
+  void clear() {
+    sequencer_.clear();
+    pending_.clear();
+    clients_.clear();
+    std::optional<Counters> dropped;
+    const std::scoped_lock lock(counters_mutex_);
+    dropped.swap(counters_);
+  }
+
+  std::shared_ptr<Broker> self() { return std::static_pointer_cast<Broker>(shared_from_this()); }
+
+  std::mutex counters_mutex_;  // Only between `traffic` and `clear`.
+  std::optional<Counters> counters_;
+  Sequencer sequencer_;
+  Items pending_;
+  std::vector<ClientState> clients_;
+  std::vector<Offers*> readers_;
+  Offers* sole_ = nullptr;
+  std::optional<std::string> cut_;  // Set once every sender is gone.
+  std::size_t turn_ = 0;
+  bool is_ticking_ = false;
+  std::atomic<bool> ticked_{false};
+};
+
+}  // namespace
+
+Result<StrongRefPtr> open_broker(Messaging& messaging, std::uint64_t capacity) {
+  auto counters = BATON_TRY(Counters::create(messaging.hooks.node(), capacity));
+  return std::make_shared<Broker>(messaging, std::move(counters))->open();
+}
+
+}  // namespace baton::detail::work_queue

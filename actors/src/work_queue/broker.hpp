@@ -1,0 +1,20 @@
+#pragma once
+
+#include "actors/src/mailbox/messaging.hpp"
+
+namespace baton::detail::work_queue {
+
+/// Makes a queue for any number of writers and readers, and gives a ref to its *broker*: the
+/// mailbox that keeps each item until a reader has taken it. A `capacity` of zero is no limit.
+///
+///     Client --items--> Broker --offers--> Inbox, Client
+///         `------------ Counters ------------'
+///
+/// The broker *offers* an item by sending a copy, whose tensors are the same blocks, to a reader's
+/// inbox. An offer that is not taken is recalled, so a reader that dies, stops or loses interest
+/// keeps nothing from the others. A sole reader is sent offers ahead of its calls.
+///
+/// It runs on whichever thread brings it mail, so the program may be as busy as it likes.
+Result<StrongRefPtr> open_broker(Messaging& messaging, std::uint64_t capacity);
+
+}  // namespace baton::detail::work_queue
