@@ -74,6 +74,7 @@ baton_add_library(actors
   src/work_queue/broker.cpp
   src/work_queue/client.cpp
   src/work_queue/counters.cpp
+  src/work_queue/ends.cpp
   src/work_queue/inbox.cpp
   src/work_queue/offers.cpp
   src/discovery/call.cpp

@@ -1,7 +1,7 @@
 include(BatonCompileFail)
 
 baton_add_test(channels
-  SOURCES channel_test.cpp cut_off_test.cpp fan_out_test.cpp worker.cpp
+  SOURCES channel_test.cpp cut_off_test.cpp fan_out_test.cpp work_queue_test.cpp worker.cpp
   LIBRARIES baton::testing baton_test_support
   PROPERTIES LABELS concurrency)
 

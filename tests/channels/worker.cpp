@@ -26,6 +26,12 @@ Numbers drain(Receiver<Number>& receiver) {
   }
 }
 
+Numbers drain(const WorkReceiver<Number>& receiver) {
+  Numbers all;
+  while (const auto number = receiver.next(kPatience).unwrap()) all.push_back(*number);
+  return all;
+}
+
 Number Worker::handle(const Produce& order) {
   Number sent = 0;
   while (sent < order.count && order.to.send(order.from + sent, kPatience)) ++sent;
@@ -130,6 +136,25 @@ void Learner::on_start(Context& context) {
   context.stop();
 }
 
+Number QueueUser::fill(const Fill& order) {
+  Number sent = 0;
+  while (sent < order.count && order.to.send(order.from + sent, kPatience)) ++sent;
+  return sent;
+}
+
+Number QueueUser::handle(Keep ends) {
+  kept = std::move(ends);
+  for (Number taken = 0; kept.receiver && taken < kept.take; ++taken) {
+    static_cast<void>(kept.receiver->recv(kPatience).unwrap());
+  }
+  return ::getpid();
+}
+
+Keep QueueUser::handle(MakeQueue /*order*/, Context& context) {
+  auto [sender, receiver] = context.node().work_queue<Number>(1).unwrap();
+  return {.sender = std::move(sender), .receiver = std::move(receiver)};
+}
+
 ActorRef<Worker> ChannelTest::worker(Placement placement) {
   const SpawnOptions options{.dedicated_thread = true};
   return placement == Placement::thread ? node().spawn<Worker>(options).unwrap()
@@ -142,5 +167,6 @@ int main(int argc, char** argv) {
   using baton::test::Learner;
   using baton::test::Player;
   using baton::test::Worker;
-  return baton::testing::main<Worker, Player, Learner, baton::test::Stumbler>(argc, argv);
+  return baton::testing::main<Worker, Player, Learner, baton::test::Stumbler,
+                              baton::test::QueueUser>(argc, argv);
 }

@@ -9,6 +9,7 @@
 #include <baton/oneshot.hpp>
 #include <baton/testing.hpp>
 #include <baton/watch.hpp>
+#include <baton/work_queue.hpp>
 #include <chrono>
 #include <csignal>
 #include <cstdint>
@@ -52,6 +53,7 @@ Number first_of(const Tensor& tensor);
 bool is_readable(int fd, std::chrono::milliseconds patience);
 /// All up to the close. Throws if that does not come.
 Numbers drain(Receiver<Number>& receiver);
+Numbers drain(const WorkReceiver<Number>& receiver);
 
 /// Sends `count` numbers. The reply says how many it could.
 struct Produce {
@@ -227,6 +229,41 @@ struct Stumbler {
   void handle(Receiver<Number> gate) { drain(gate); }
 
   std::optional<Sender<Number>> own;
+};
+
+/// Sends `count` numbers. The reply says how many it could.
+struct Fill {
+  WorkSender<Number> to;
+  Number from;
+  Number count;
+};
+BATON_MESSAGE(Fill, to, from, count);
+
+/// Keeps these, having received `take` numbers. The reply is its process id.
+struct Keep {
+  std::optional<WorkSender<Number>> sender;
+  std::optional<WorkReceiver<Number>> receiver;
+  Number take = 1;
+};
+BATON_MESSAGE(Keep, sender, receiver, take);
+
+/// Replies with the ends of a new work queue for one item.
+struct MakeQueue {};
+BATON_MESSAGE(MakeQueue);
+
+/// The other side of a work queue. It blocks, so it needs a thread of its own.
+struct QueueUser {
+  using Accepts = Messages<Fill, Keep, MakeQueue, WorkReceiver<Number>, WorkReceiver<TensorMut>>;
+
+  static Number fill(const Fill& order);
+
+  Number handle(const Fill& order) { return fill(order); }
+  Number handle(Keep ends);
+  Keep handle(MakeQueue order, Context& context);
+  Numbers handle(const WorkReceiver<Number>& from) { return drain(from); }
+  TensorMut handle(const WorkReceiver<TensorMut>& from) { return from.recv(kPatience).unwrap(); }
+
+  Keep kept;
 };
 
 enum class Placement : std::uint8_t { thread, process };

@@ -6,6 +6,7 @@
 #include <baton/fork.hpp>
 #include <baton/oneshot.hpp>
 #include <baton/watch.hpp>
+#include <baton/work_queue.hpp>
 
 #include "tests/surface/surface.hpp"
 
@@ -83,6 +84,16 @@ TEST_F(Surface, Broadcasts) {
   send_in_a_handler(node(), sender);
   CHECK(second.recv().unwrap() == 9 && third.recv().unwrap() == 9);
   CHECK(fails(sender.wait_closed(0s), ErrorKind::timed_out) && !sender.is_closed());
+}
+
+TEST_F(Surface, WorkQueues) {
+  const baton::WorkQueue<int> queue = node().work_queue<int>(3).unwrap();
+  const baton::WorkSender<int>& sender = queue.sender;
+  const baton::WorkReceiver<int>& receiver = queue.receiver;
+  CHECK(sender.send(1, 60s) && sender.send(2) && sender.try_send(3));
+  CHECK(fails(sender.try_send(4), ErrorKind::full));
+  CHECK(receiver.recv(60s).unwrap() == 1 && receiver.next(60s).unwrap() == 2);
+  CHECK(receiver.try_recv().unwrap() == 3 && fails(receiver.try_recv(), ErrorKind::would_block));
 }
 
 }  // namespace surface

@@ -22,3 +22,4 @@
 #include "baton/tensor.hpp"
 #include "baton/value.hpp"
 #include "baton/watch.hpp"
+#include "baton/work_queue.hpp"

@@ -24,6 +24,8 @@ template <class T>
 struct Watch;
 template <class T>
 struct Broadcast;
+template <class T>
+struct WorkQueue;
 class TensorExport;
 
 /// Makes a new cluster's credentials in `folder`, for `HostOptions::credentials`. Only this user
@@ -172,6 +174,9 @@ class Node {
   Result<Watch<T>> watch(T initial) const;
   template <class T>
   Result<Broadcast<T>> broadcast(std::uint32_t capacity) const;
+  /// The same for <baton/work_queue.hpp>. `exhausted` if the pool has no room for its counters.
+  template <class T>
+  Result<WorkQueue<T>> work_queue(std::uint32_t capacity) const;
 
   // <baton/discovery.hpp> defines these.
 

@@ -6,18 +6,18 @@
 #include "serialization/src/frame.hpp"
 
 namespace baton::detail::channels {
+namespace {
 
-std::string sender_name(Kind kind) {
-  constexpr std::array kNames{"channel", "oneshot", "watch", "broadcast"};
-  return kNames.at(static_cast<std::size_t>(kind));
-}
+constexpr std::array kSenderNames{"channel", "oneshot", "watch", "broadcast", "work queue"};
+
+}  // namespace
+
+std::string sender_name(Kind kind) { return kSenderNames.at(static_cast<std::size_t>(kind)); }
 
 std::string receiver_name(Kind kind) { return sender_name(kind) + " receiver"; }
 
 bool is_sender(const Profile& profile) {
-  if (!profile.is_channel()) return false;
-  return std::ranges::any_of(std::array{Kind::channel, Kind::oneshot, Kind::watch, Kind::broadcast},
-                             [&](Kind kind) { return profile.name == sender_name(kind); });
+  return profile.is_channel() && std::ranges::count(kSenderNames, profile.name) != 0;
 }
 
 std::vector<StrongRefPtr> senders_in(FunctionRef<void(Writer)> write) {

@@ -13,7 +13,7 @@
 
 namespace baton::detail::channels {
 
-enum class Kind : std::uint8_t { channel, oneshot, watch, broadcast };
+enum class Kind : std::uint8_t { channel, oneshot, watch, broadcast, work_queue };
 
 /// How long a receiver waits. Empty for a `try_` call, which fails with `would_block` instead.
 using Patience = std::optional<Timeout>;
@@ -46,6 +46,7 @@ class Writing {
     return FutureAccess::future<Subscriber>(request_subscription());
   }
 
+  [[nodiscard]] const StrongRefPtr& strong_ref() const noexcept { return strong_ref_; }
   [[nodiscard]] bool is_closed() const;
   Result<void> await_close(Timeout timeout) const;
 
@@ -108,8 +109,8 @@ struct Access {
     return end.end_;
   }
 
-  template <class Ends, class Untyped>
-  static Result<Ends> wrap_both(Result<std::pair<Writing, Untyped>> opened) {
+  template <class Ends, class Sending, class Receiving>
+  static Result<Ends> wrap_both(Result<std::pair<Sending, Receiving>> opened) {
     auto [sender, receiver] = BATON_TRY(std::move(opened));
     return Ends{wrap<decltype(Ends::sender)>(std::move(sender)),
                 wrap<decltype(Ends::receiver)>(std::move(receiver))};
