@@ -123,10 +123,30 @@ TEST_P(PlacedWorkQueues, TensorIsNotCopied) {
 TEST_F(WorkQueues, KilledReaderLosesOnlyWhatItTook) {
   auto [sender, receiver] = node().work_queue<Number>(100).unwrap();
   QueueUser::fill({std::move(sender), 0, 100});
-  const auto user = queue_user(node());
-  // As the sole reader, it is sent offers ahead of its calls.
-  kill_queue_user(user, user.ask(Keep{.receiver = receiver, .take = 30}).get(kPatience).unwrap());
-  EXPECT_EQ(drain(receiver), numbers(30, 70));
+  // As the sole reader, each is sent offers ahead of its calls.
+  for (int round = 0; round < 3; ++round) {
+    const auto user = queue_user(node());
+    kill_queue_user(user, user.ask(Keep{.receiver = receiver, .take = 20}).get(kPatience).unwrap());
+  }
+  EXPECT_EQ(drain(receiver), numbers(60, 40));
+}
+
+TEST_F(WorkQueues, StoppedWriterKeepsNoRoomFromTheOthers) {
+  auto [sender, receiver] = node().work_queue<Number>(1).unwrap();
+  sender.send(1).unwrap();
+  const auto stopped = queue_user(node());
+  const auto pid = static_cast<pid_t>(stopped.ask(Keep{}).get(kPatience).unwrap());
+  // It has nearly always fallen asleep by the time that another process has started.
+  stopped.tell(Fill{sender, 0, 1}).unwrap();
+  const auto other = queue_user(node());
+  static_cast<void>(other.ask(Keep{}).get(kPatience).unwrap());
+  ASSERT_EQ(::kill(pid, SIGSTOP), 0);
+  siginfo_t info{};
+  ASSERT_EQ(::waitid(P_PID, static_cast<id_t>(pid), &info, WSTOPPED | WNOWAIT), 0);
+  other.tell(Fill{sender, 2, 20}).unwrap();
+  EXPECT_EQ(kind_of(sender.send(0, kBriefly)), ErrorKind::timed_out);
+  for (const Number number : numbers(1, 21)) EXPECT_EQ(receiver.recv(kPatience).unwrap(), number);
+  kill_queue_user(stopped, pid);
 }
 
 TEST_F(WorkQueues, KilledWriterCutsTheStreamOffAfterItsItems) {

@@ -12,7 +12,8 @@
 namespace baton::detail::work_queue {
 namespace {
 
-/// How often a broker looks at its offers, while it has any out. Taking one sends it no word.
+/// How often a broker looks for idle clients, while it has offers out or has woken a writer.
+/// Taking an offer sends it no word.
 constexpr std::chrono::milliseconds kTick{10};
 
 /// All of its state belongs to `attend`, which runs on one thread at a time.
@@ -67,7 +68,10 @@ class Broker final : public Mailbox, public Waker {
     if (envelope->type() == kEnd) return end_stream(*envelope);
     const auto stamp = envelope->type() / kStampUnit;
     const auto type = envelope->type() % kStampUnit;
-    if (type == kChanged) return wake_clients(static_cast<Events>(stamp));
+    if (type == kChanged) {
+      if ((stamp & kRoom) != 0) wake_one_writer();
+      return wake_clients(static_cast<Events>(stamp) & ~kRoom);
+    }
     if (type == kConnect) {
       auto admission = admit(*envelope);
       if (admission.is_err()) return envelope->responder.fail(std::move(admission).error());
@@ -120,14 +124,32 @@ class Broker final : public Mailbox, public Waker {
     wake_clients(kAllEvents);
   }
 
-  /// All that wait, since one alone might be stopped, or give up, and leave the others asleep.
+  /// False unless it was waiting for one of `events`.
+  bool wake_client(std::size_t index, Events events) {
+    std::atomic<Events>& awaited = counters_->client(static_cast<std::uint32_t>(index)).awaited;
+    if (!clients_[index].offers || (awaited & events) == 0) return false;
+    if ((awaited.fetch_and(~events) & events) == 0) return false;
+    send_notice(clients_[index].offers->inbox(), kWake);
+    return true;
+  }
+
   void wake_clients(Events events) {
-    for (std::uint32_t index = 0; index < clients_.size(); ++index) {
-      std::atomic<Events>& awaited = counters_->client(index).awaited;
-      if (!clients_[index].offers || (awaited & events) == 0) continue;
-      awaited &= ~events;
-      send_notice(clients_[index].offers->inbox(), kWake);
+    for (std::size_t at = 0; events != 0 && at < clients_.size(); ++at) wake_client(at, events);
+  }
+
+  /// In turn. The writer has to pass that on.
+  void wake_one_writer() {
+    for (std::size_t count = 0; count < clients_.size(); ++count) {
+      if (!wake_client(writers_turn_++ % clients_.size(), kRoom)) continue;
+      has_woken_writer_ = true;
+      return;
     }
+  }
+
+  /// A writer that is stopped keeps no room from the others.
+  void wake_writers_if_idle() {
+    const bool is_passed_on = (counters_->header().awaited & kRoom) != 0;
+    if (std::exchange(has_woken_writer_, false) && !is_passed_on) wake_clients(kRoom);
   }
 
   void end_stream(Envelope& notice) {
@@ -143,6 +165,7 @@ class Broker final : public Mailbox, public Waker {
         [&](std::uint32_t index) { return clients_[index].arrived; }, pending_);
     const bool is_tick = ticked_ && ticked_.exchange(false);
     is_ticking_ &= !is_tick;
+    if (is_tick) wake_writers_if_idle();
     readers_.clear();
     for (std::uint32_t index = 0; index < clients_.size(); ++index) {
       Offers* const offers = clients_[index].offers.get();
@@ -155,18 +178,18 @@ class Broker final : public Mailbox, public Waker {
     if (sole_ != nullptr && sole_ != sole) sole_->recall(pending_);
     sole_ = sole;
 
-    bool any_out = false;
-    const auto first = turn_;
+    bool needs_tick = has_woken_writer_;
+    const auto first = readers_turn_;
     for (std::size_t count = 0; count < readers_.size(); ++count) {
       Offers& offers = *readers_[(first + count) % readers_.size()];
       const auto before = pending_.size();
       offers.serve(pending_);
-      if (pending_.size() != before) turn_ = first + count + 1;
+      if (pending_.size() != before) readers_turn_ = first + count + 1;
       if (sole != nullptr) offers.send_ahead(pending_);
       offers.flush(waker);
-      any_out |= !offers.empty();
+      needs_tick |= !offers.empty();
     }
-    if (!any_out || std::exchange(is_ticking_, true)) return;
+    if (!needs_tick || std::exchange(is_ticking_, true)) return;
     runtime().timers().after(kTick, [waker] {
       waker->ticked_ = true;
       waker->poke();
@@ -192,7 +215,9 @@ class Broker final : public Mailbox, public Waker {
   std::vector<Offers*> readers_;
   Offers* sole_ = nullptr;
   std::optional<std::string> cut_;  // Set once every sender is gone.
-  std::size_t turn_ = 0;
+  std::size_t readers_turn_ = 0;
+  std::size_t writers_turn_ = 0;
+  bool has_woken_writer_ = false;  // Since the last tick.
   bool is_ticking_ = false;
   std::atomic<bool> ticked_{false};
 };

@@ -70,10 +70,22 @@ Result<void> Client::reserve(Timeout timeout) {
   BATON_TRY(check_open());
   if (try_reserve()) return {};
   if (timeout.length().count() == 0) return not_yet();
-  return await(timeout, [&](bool last) {
+  bool has_slept = false;
+  auto reserved = await(timeout, [&](bool last) {
     if (last) expect(kRoom);
+    has_slept |= last;
     return !inbox_->is_closed() && try_reserve();
   });
+  if (has_slept && !inbox_->is_closed()) pass_on_room();
+  return reserved;
+}
+
+/// The broker wakes one writer, and until that one has run, readers announce no more room.
+void Client::pass_on_room() {
+  const bool was_awaited = (own().awaited.fetch_and(~kRoom) & kRoom) != 0;
+  if (was_awaited) inbox_->changed().notify(runtime().futex());  // Another thread may ask again.
+  counters_->header().awaited |= kRoom;
+  if (!counters_->is_full()) announce(kRoom);
 }
 
 /// Writers count their item and then look, so two may both step back, and then try again.

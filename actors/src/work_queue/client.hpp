@@ -64,6 +64,7 @@ class Client {
   [[nodiscard]] Result<void> check_open() const;
   bool try_reserve();
   void unreserve();
+  void pass_on_room();
   Result<EnvelopePtr> await_offer(Timeout timeout);
 
   /// Until `check` says true, after which it is not called again.
