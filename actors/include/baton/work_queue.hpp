@@ -11,6 +11,11 @@
 // lives in the node that made it. Both ends are cheap to copy, are safe to use from any thread and
 // in a forked child, and can travel in messages.
 //
+//     auto [sender, receiver] = node.work_queue<int>(16).unwrap();
+//     sender.send(7).unwrap();
+//     const auto other = receiver;  // For another thread or process.
+//     assert(other.recv().unwrap() == 7 && receiver.try_recv().is_err());
+//
 // An end that has travelled connects to the queue at its first use, which may take a second past
 // any timeout. That fails with `exhausted` if 1,024 are connected, with `invalid_argument` on
 // another host, and with `would_block` on a shared worker until the queue has answered.
