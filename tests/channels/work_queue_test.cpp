@@ -145,7 +145,10 @@ TEST_F(WorkQueues, StoppedWriterKeepsNoRoomFromTheOthers) {
   ASSERT_EQ(::waitid(P_PID, static_cast<id_t>(pid), &info, WSTOPPED | WNOWAIT), 0);
   other.tell(Fill{sender, 2, 20}).unwrap();
   EXPECT_EQ(kind_of(sender.send(0, kBriefly)), ErrorKind::timed_out);
-  for (const Number number : numbers(1, 21)) EXPECT_EQ(receiver.recv(kPatience).unwrap(), number);
+  // Less patient than the writer, which looks for room once more when its time is up.
+  for (const Number number : numbers(1, 21)) {
+    EXPECT_EQ(receiver.recv(kPatience / 2).unwrap(), number);
+  }
   kill_queue_user(stopped, pid);
 }
 
