@@ -24,7 +24,8 @@ _ANY_CHANGE = 0
 
 # Seconds. A timeout of zero would also have a full mailbox refuse the message.
 _LEAST_TIMEOUT = 1e-6
-# Room in the pool rings no doorbell, so a send looks for it after pauses that grow between these.
+# A send looks for room in the pool after pauses that grow between these. It cannot be notified: an
+# attempt that fails frees the snapshots that it has made, and so would wake itself.
 _SHORTEST_PAUSE = 0.001
 _LONGEST_PAUSE = 0.02
 
@@ -33,13 +34,13 @@ class _LoopWaits:
     """The waits of one event loop."""
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
-        self.native = _core.Doorbell()
+        self.native = _core.ReadyFd()
         self.tokens = itertools.count(_ANY_CHANGE + 1)
         self.waiters: dict[int, dict[asyncio.Future[None], None]] = {}
-        loop.add_reader(self.native.fileno(), self._answer)
+        loop.add_reader(self.native.fileno(), self._wake_posted)
 
-    def _answer(self) -> None:
-        for token in self.native.answer():
+    def _wake_posted(self) -> None:
+        for token in self.native.take():
             self.wake(token)
 
     def wake(self, token: int) -> None:
@@ -99,7 +100,7 @@ def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
     select = selector.select
 
     def awaits_only(waits: _LoopWaits) -> bool:
-        # The loop has a descriptor of its own, beside the doorbell's and those of channels.
+        # The loop has a descriptor of its own, beside `waits.native` and those of channels.
         known = 2 + sum(token < _ANY_CHANGE for token in waits.waiters)
         known_of_loop = vars(_running_loop())
         has_threads = known_of_loop.get("_default_executor") or "has_own_threads" in known_of_loop
@@ -122,7 +123,7 @@ async def until_ready(slot: _core.Slot) -> None:
     if not slot.is_ready():
         waits = _loop_waits()
         token = next(waits.tokens)
-        slot.ring(waits.native, token)
+        slot.post_when_ready(waits.native, token)
         if not _core.in_actor():
             await waits.woken(token)
             return
@@ -143,7 +144,7 @@ async def until_readable(fd: int) -> None:
 
 
 async def until_done(
-    attempt: Callable[[], T], ring_on_change: Callable[[_core.Doorbell], None]
+    attempt: Callable[[], T], wake_on_change: Callable[[_core.ReadyFd], None]
 ) -> T:
     """Calls `attempt` after each change, until it does not raise `WouldBlockError`."""
     waits = None
@@ -152,12 +153,12 @@ async def until_done(
             return attempt()
         except WouldBlockError:
             pass
-        # A change before the doorbell is set rings nothing, so look once more before waiting.
+        # A change before `wake_on_change` wakes nothing, so look once more before waiting.
         if waits is None:
             waits = _loop_waits()
         else:
             await waits.woken(_ANY_CHANGE)
-        ring_on_change(waits.native)
+        wake_on_change(waits.native)
 
 
 async def until_pool_has_room(
@@ -207,13 +208,13 @@ async def until_sent(outgoing: _core.Outgoing) -> None:
     with listed_wait() as wait:
         if _core.in_actor():
             wait.for_room(outgoing)
-        await until_done(offer, outgoing.ring_on_room)
+        await until_done(offer, outgoing.wake_on_room)
 
 
 def in_daemon_thread(
     call: Callable[[], T], loop: asyncio.AbstractEventLoop | None = None
 ) -> asyncio.Future[T]:
-    """For what rings no doorbell. Its thread, unlike an executor's, does not hold up an exit."""
+    """For what posts to no `ReadyFd`. Its thread, unlike an executor's, does not hold up an exit."""
     import asyncio
     import concurrent.futures
 

@@ -39,7 +39,7 @@ class WatchReceiver(Reference[_core.Cursor], Generic[T], wraps=(_core.Cursor, "w
 
     async def changed_async(self) -> None:
         """As `changed`, for a coroutine."""
-        await until_done(self._try_changed, self._handle.ring_on_change)
+        await until_done(self._try_changed, self._handle.wake_on_change)
 
     def wait_for(self, predicate: Callable[[T], object], timeout: float | None = None) -> T:
         """The first value that `predicate` accepts, from the current one on. Fails as `changed`."""
@@ -92,7 +92,7 @@ class BroadcastReceiver(Reference[_core.Cursor], Stream[T], wraps=(_core.Cursor,
 
     async def recv_async(self) -> T:
         """As `recv`, for a coroutine. If it is cancelled, no item is lost."""
-        return await until_done(self.try_recv, self._handle.ring_on_change)
+        return await until_done(self.try_recv, self._handle.wake_on_change)
 
     def resubscribe(self) -> BroadcastReceiver[T]:
         """A receiver that starts after the last item to have reached this process."""

@@ -53,11 +53,11 @@ class Future(Generic[T]):
     to get, and passes its deadline on to it.
     """
 
-    __slots__ = ("_doorbell", "_lock", "_outcome", "_slot")
+    __slots__ = ("_lock", "_outcome", "_ready_fd", "_slot")
 
     def __init__(self, slot: _core.Slot, /) -> None:
         self._slot = slot
-        self._doorbell: _core.Doorbell | None = None  # The last that `wait` has had it ring.
+        self._ready_fd: _core.ReadyFd | None = None  # The last that `wait` has had it post to.
         self._lock = threading.Lock()
         self._outcome: tuple[bool, Any] | None = None
 

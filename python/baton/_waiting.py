@@ -17,35 +17,35 @@ from baton._future import Future
 
 T = TypeVar("T")
 
-# Seconds. A signal that comes just before `poll` does not ring the doorbell.
+# Seconds. A signal that comes just before `poll` does not ring the ready_fd.
 _LONGEST_SLEEP = 0.1
 
 _thread = threading.local()
 
 
-def _own_doorbell() -> _core.Doorbell:
+def _own_ready_fd() -> _core.ReadyFd:
     """One for each thread, because a future keeps every descriptor that it is to ring."""
     if getattr(_thread, "pid", None) != os.getpid():
-        _thread.doorbell, _thread.pid = _core.Doorbell(), os.getpid()
-    doorbell: _core.Doorbell = _thread.doorbell
-    return doorbell
+        _thread.ready_fd, _thread.pid = _core.ReadyFd(), os.getpid()
+    ready_fd: _core.ReadyFd = _thread.ready_fd
+    return ready_fd
 
 
 def _sleep_until_one(pending: list[Future[Any]], seconds: float) -> None:
     """May return early."""
-    doorbell = _own_doorbell()
+    ready_fd = _own_ready_fd()
     for future in pending:
-        if future._doorbell is not doorbell:
-            future._slot.ring(doorbell, 0)
-            future._doorbell = doorbell
+        if future._ready_fd is not ready_fd:
+            future._slot.post_when_ready(ready_fd, 0)
+            future._ready_fd = ready_fd
     if _core.in_actor():
-        has_rung = _core.sleep_until_readable(doorbell.fileno(), min(seconds, _LONGEST_SLEEP))
+        has_rung = _core.sleep_until_readable(ready_fd.fileno(), min(seconds, _LONGEST_SLEEP))
     else:
         poller = select.poll()
-        poller.register(doorbell.fileno(), select.POLLIN)
+        poller.register(ready_fd.fileno(), select.POLLIN)
         has_rung = bool(poller.poll(1000 * min(seconds, _LONGEST_SLEEP)))
     if has_rung:
-        doorbell.answer()
+        ready_fd.take()
 
 
 def wait(

@@ -203,7 +203,7 @@ class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, 
                 return self.wait_for(number)
             raise WouldBlockError
 
-        return await until_done(attempt, changes.ring_on_change)
+        return await until_done(attempt, changes.wake_on_change)
 
     def poll(self) -> WeightsVersion | None:
         """The latest version, unless this reader has given it before. It never waits."""

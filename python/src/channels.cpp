@@ -187,8 +187,8 @@ void bind_channels(nb::module_& module) {
       .def("has_changed", [](const Cursor& self) { return self.has_changed().unwrap(); })
       .def("at_end", &Cursor::at_end)
       .def("clone", [](const Cursor& self) { return self; })
-      .def("ring_on_change", [](const Cursor& self, const DoorbellHandle& handle) {
-        self.on_change(handle.doorbell).unwrap();
+      .def("wake_on_change", [](const Cursor& self, const ReadyFdHandle& handle) {
+        self.on_change(handle.native).unwrap();
       });
 }
 

@@ -40,18 +40,6 @@ nb::tuple failure(const Error& error) {
 
 }  // namespace
 
-void Doorbell::ring(std::uint64_t token) {
-  const std::scoped_lock lock(mutex_);
-  if (tokens_.empty()) event_.set();
-  tokens_.push_back(token);
-}
-
-std::vector<std::uint64_t> Doorbell::answer() {
-  const std::scoped_lock lock(mutex_);
-  event_.clear();
-  return std::exchange(tokens_, {});
-}
-
 struct Slot::Listeners {
   std::mutex mutex;
   std::vector<detail::UniqueFunction<void()>> calls;
@@ -110,10 +98,10 @@ void Slot::forward(detail::Responder responder, bool is_python) {
 }
 
 void bind_futures(nb::module_& module) {
-  nb::class_<DoorbellHandle>(module, "Doorbell")
+  nb::class_<ReadyFdHandle>(module, "ReadyFd")
       .def(nb::init<>())
-      .def("fileno", [](const DoorbellHandle& self) { return self.doorbell->fd(); })
-      .def("answer", [](const DoorbellHandle& self) { return self.doorbell->answer(); });
+      .def("fileno", [](const ReadyFdHandle& self) { return self.native->open().unwrap(); })
+      .def("take", [](const ReadyFdHandle& self) { return self.native->take(); });
 
   nb::class_<Slot>(module, "Slot")
       .def("is_ready", &Slot::is_ready)
@@ -121,8 +109,8 @@ void bind_futures(nb::module_& module) {
       .def("take", &Slot::take)
       .def("give_up", &Slot::give_up)
       .def("dismiss", &Slot::dismiss)
-      .def("ring", [](Slot& self, const DoorbellHandle& handle, std::uint64_t token) {
-        self.listen([doorbell = handle.doorbell, token] { doorbell->ring(token); });
+      .def("post_when_ready", [](Slot& self, const ReadyFdHandle& handle, std::uint64_t token) {
+        self.listen([fd = handle.native, token] { fd->post(token); });
       });
 }
 

@@ -4,11 +4,8 @@
 
 #include <cstdint>
 #include <memory>
-#include <mutex>
-#include <vector>
 
 #include "actors/src/binding/binding.hpp"
-#include "baton/detail/fd.hpp"
 
 // What `baton.Future` wraps, and how an event loop hears that a wait is over.
 
@@ -16,24 +13,10 @@ namespace baton::python {
 
 namespace nb = nanobind;
 
-/// A descriptor that any thread makes readable, with a token that says why. `wake` rings with 0.
-class Doorbell final : public detail::Waker {
- public:
-  void wake() override { ring(0); }
-  void ring(std::uint64_t token);
-  /// The tokens since the last call.
-  std::vector<std::uint64_t> answer();
-  [[nodiscard]] int fd() const noexcept { return event_.fd().get(); }
-
- private:
-  detail::EventFd event_ = detail::EventFd::create().unwrap();
-  std::mutex mutex_;
-  std::vector<std::uint64_t> tokens_;
-};
-
 /// Python's handle to one. The core must not share a Python object, whose release needs the GIL.
-struct DoorbellHandle {
-  std::shared_ptr<Doorbell> doorbell = std::make_shared<Doorbell>();
+struct ReadyFdHandle {
+  ReadyFdHandle() { native->open().unwrap(); }
+  std::shared_ptr<detail::ReadyFd> native = std::make_shared<detail::ReadyFd>();
 };
 
 /// A reply slot that many may listen to. Every member needs the GIL.

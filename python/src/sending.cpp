@@ -152,8 +152,8 @@ void bind_sending(nb::module_& module) {
             return Slot(self.expect_reply(timeout_of(timeout), method));
           },
           or_none, arg)
-      .def("ring_on_room", [](const Outgoing& self, const DoorbellHandle& handle) {
-        self.target().on_room(handle.doorbell);
+      .def("wake_on_room", [](const Outgoing& self, const ReadyFdHandle& handle) {
+        self.target().on_room(handle.native);
       });
 }
 

@@ -83,9 +83,8 @@ EnvelopePtr Queue::take_queued() {
 
 Result<int> Queue::fd() {
   std::unique_lock lock(state_mutex_);
-  if (!fd_) fd_ = BATON_TRY(EventFd::create());
+  const int number = BATON_TRY(fd_.open());
   has_fd_ = true;
-  const int number = fd_->fd().get();
   lock.unlock();
   update_fd();
   return number;
@@ -93,20 +92,17 @@ Result<int> Queue::fd() {
 
 void Queue::update_fd() {
   const std::scoped_lock lock(state_mutex_);
-  if (!fd_) return;
+  if (!has_fd_) return;
   expect_mail();
-  const bool readable = dry_ || !is_empty();
-  if (std::exchange(fd_is_set_, readable) == readable) return;
-  if (readable) return fd_->set();
-  fd_->clear();
+  if (dry_ || !is_empty()) return fd_.wake();
+  fd_.take();
 }
 
 void Queue::remove_reader() noexcept {
   if (--readers_ != 0) return;
   const std::scoped_lock lock(state_mutex_);
   has_fd_ = false;
-  fd_is_set_ = false;
-  fd_.reset();
+  fd_.close();
 }
 
 void Queue::shut() {

@@ -10,7 +10,7 @@
 #include "actors/src/channels/stream_mailbox.hpp"
 #include "actors/src/mailbox/pending_sends.hpp"
 #include "actors/src/mailbox/receiver_holders.hpp"
-#include "baton/detail/fd.hpp"
+#include "actors/src/runtime/ready_fd.hpp"
 
 namespace baton::detail::channels {
 
@@ -96,8 +96,7 @@ class Queue final : public StreamMailbox, public Waker {
   std::mutex state_mutex_;
   StrongRefPtr upstream_;
   StrongRefPtr destination_;
-  std::optional<EventFd> fd_;
-  bool fd_is_set_ = false;
+  ReadyFd fd_;
   std::atomic<bool> has_fd_{false};
   std::atomic<bool> moved_{false};
 
