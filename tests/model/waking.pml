@@ -423,7 +423,7 @@ proctype Reader(byte me) {
   od
 }
 
-/* A change that an actor's sleeping thread must see, then Actor::wake_thread. */
+/* A change that an actor's sleeping thread must see, then WaitState::wake_elsewhere. */
 proctype Alerter() {
   byte whom;
   do

@@ -7,7 +7,8 @@
  *   NEW_LINKS         1 if the node has yet to adopt the first of them
  *   FRAMES, JOBS, KILLS, ALERTS, SPURIOUS
  *                     the most frames, local sends, deaths of senders, calls of
- *                     Actor::wake_thread and futex waits that end for no reason in one history
+ *                     WaitState::wake_elsewhere and futex waits that end for no reason in one
+ *                     history
  */
 
 byte frames = FRAMES, jobs = JOBS, kills = KILLS, alerts = ALERTS, spurious = SPURIOUS;

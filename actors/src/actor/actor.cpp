@@ -324,7 +324,12 @@ void Actor::obey(Command command) {
 void Actor::wake() {
   may_have_room_ = true;
   poke();
-  if (sleeps_while_blocked_) runtime().futex().wake_all(~NodeFutex::kWorkers);
+  if (sleeps_while_blocked_) wake_thread();
+}
+
+void Actor::wake_thread() {
+  runtime().futex().wake_all(~NodeFutex::kWorkers);
+  wait_state_.wake_elsewhere();
 }
 
 bool Actor::has_local_work() {
@@ -336,7 +341,7 @@ void Actor::abort(Reason reason) {
   // The process exists for this actor alone, and its handler may never return.
   if (reason.cause == Cause::killed && profile().id.number == kHosted) ::kill(::getpid(), SIGKILL);
   request_end(std::move(reason), true);
-  if (!profile().on_worker) runtime().futex().wake_all(~NodeFutex::kWorkers);
+  if (!profile().on_worker) wake_thread();
 }
 
 void Actor::request_end(Reason reason, bool at_once) {

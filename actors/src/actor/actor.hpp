@@ -197,6 +197,8 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void on_unreferenced() override { poke(); }
   Status run(std::size_t budget) override;
   void run_alone();
+  /// Has a handler that sleeps check again, wherever it sleeps.
+  void wake_thread();
   Status turn(std::size_t turns);
   bool attend_to_alerts();
   [[nodiscard]] bool has_run_out();

@@ -1,14 +1,16 @@
 #include "actors/src/runtime/scheduler.hpp"
 
 #include <fmt/core.h>
-#include <poll.h>
 
 #include <caf/execution_unit.hpp>
 #include <caf/resumable.hpp>
+#include <optional>
 
+#include "actors/src/runtime/ready_fd.hpp"
 #include "actors/src/runtime/spin.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/thread.hpp"
+#include "transport/src/os/socket.hpp"
 
 namespace baton::detail {
 namespace {
@@ -16,13 +18,27 @@ namespace {
 /// How many messages an actor handles before others get a turn.
 constexpr std::size_t kThroughput = 64;
 
-constexpr std::chrono::milliseconds kLookEvery{50};
+/// While it exists, what wakes the calling thread's actor also calls `wake`.
+class SleepElsewhere final : public Waker {
+ public:
+  explicit SleepElsewhere(UniqueFunction<void()> wake) : wake_(std::move(wake)) {}
+  SleepElsewhere(const SleepElsewhere&) = delete;
+  SleepElsewhere& operator=(const SleepElsewhere&) = delete;
+  ~SleepElsewhere() override { state_.exchange_waker(outer_); }
 
-/// Killing an actor wakes its own node's futex, so on another node's it has to look for itself.
-Deadline latest_wake(const Scheduler& scheduler, Deadline deadline) {
+  void wake() override { wake_(); }
+
+ private:
+  UniqueFunction<void()> wake_;
+  WaitState& state_ = *this_thread.wait_state;
+  Waker* outer_ = state_.exchange_waker(this);
+};
+
+/// For a thread that is to sleep on `futex`. Empty unless it runs an actor of another node.
+std::optional<SleepElsewhere> register_if_foreign(const Scheduler& scheduler, NodeFutex& futex) {
   const RunningActor* actor = this_thread.actor;
-  if (actor == nullptr || &actor->scheduler() == &scheduler) return deadline;
-  return std::min(deadline, Clock::now() + kLookEvery);
+  if (actor == nullptr || &actor->scheduler() == &scheduler) return std::nullopt;
+  return std::make_optional<SleepElsewhere>([&futex] { futex.wake_all(~NodeFutex::kWorkers); });
 }
 
 constexpr std::string_view kWhyCut = "this actor is ending, and nothing is left to end the wait";
@@ -159,6 +175,7 @@ Scheduler::Woke Scheduler::wait(Notifier& notifier, Deadline deadline, Check che
 Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Notifier* notifier, Deadline deadline,
                                        Check check) {
   const bool is_worker = bit == NodeFutex::kWorkers;
+  const auto elsewhere = register_if_foreign(*this, futex_);
   SleepRecord sleep(is_worker ? nullptr : wait_state());
   while (true) {
     bool ready = false;
@@ -177,7 +194,7 @@ Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Notifier* notifier, 
       if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
       ready = sleep.check(check);
       if (!ready && !is_interrupted() && !sleep.is_cut())
-        sleeper.sleep(latest_wake(*this, deadline));
+        sleeper.sleep(deadline);
       ++awake_;
       if (is_worker) {
         --workers_asleep_;
@@ -197,6 +214,7 @@ Scheduler::Woke Scheduler::stand_by(Notifier& notifier, Deadline deadline, Check
   if (check(false)) return Woke::ready;
   if (this_thread.worker_of != nullptr) return Woke::would_block;
   if (manual_step_) return wait_manually(deadline, check);
+  const auto elsewhere = register_if_foreign(*this, futex_);
   SleepRecord sleep(wait_state());
   while (true) {
     const NodeFutex::Sleeper sleeper(futex_, NodeFutex::kBystanders);
@@ -206,24 +224,25 @@ Scheduler::Woke Scheduler::stand_by(Notifier& notifier, Deadline deadline, Check
     if (is_interrupted()) return sleep.end(Woke::interrupted);
     if (sleep.is_cut()) return sleep.end(Woke::cut);
     if (Clock::now() >= deadline) return sleep.end(Woke::timed_out);
-    sleeper.sleep(latest_wake(*this, deadline));
+    sleeper.sleep(deadline);
   }
 }
 
 Scheduler::Woke Scheduler::await_readable(int fd, Deadline deadline) {
-  using std::chrono::milliseconds;
-  const auto is_readable = [&](milliseconds within) {
-    pollfd watched{.fd = fd, .events = POLLIN, .revents = 0};
-    return ::poll(&watched, 1, static_cast<int>(within.count())) > 0;
-  };
+  constexpr std::chrono::milliseconds kRetryOpening{20};  // No event announces a free descriptor.
+  thread_local ReadyFd alert;
+  const SleepElsewhere elsewhere([to = &alert] { to->wake(); });
   SleepRecord sleep(wait_state());
-  while (!sleep.check([&](bool /*last*/) { return is_readable({}); })) {
-    if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
+  while (true) {
+    const int alert_fd = alert.open().unwrap_or(-1);
+    alert.take();
+    this_thread.actor->keep_sending();
+    if (sleep.check([&](bool /*last*/) { return poll_readable(fd, Deadline()); })) break;
     if (is_interrupted()) return sleep.end(Woke::interrupted);
     if (sleep.is_cut()) return sleep.end(Woke::cut);
-    const auto left = std::chrono::ceil<milliseconds>(deadline - Clock::now());
-    if (left.count() <= 0) return sleep.end(Woke::timed_out);
-    if (is_readable(std::min(left, kLookEvery))) break;
+    const auto now = Clock::now();
+    if (now >= deadline) return sleep.end(Woke::timed_out);
+    poll_readable(fd, alert_fd < 0 ? std::min(deadline, now + kRetryOpening) : deadline, alert_fd);
   }
   return sleep.end(Woke::ready);
 }

@@ -64,7 +64,7 @@ class Scheduler {
   Woke wait(Notifier& notifier, Deadline deadline, Check check, Haste haste = Haste::eager);
   /// The same without polling, for what is rare and may be long in coming.
   Woke stand_by(Notifier& notifier, Deadline deadline, Check check);
-  /// The same for a descriptor. The futex is not woken for this, so it looks up now and then.
+  /// The same for a descriptor. Only for a thread that is running one of this node's actors.
   Woke await_readable(int fd, Deadline deadline);
 
   /// For a node without threads: each wait calls `step` with its deadline until it is over, or

@@ -2,6 +2,10 @@
 
 #include <atomic>
 #include <cstdint>
+#include <mutex>
+#include <utility>
+
+#include "transport/src/memory/notifier.hpp"
 
 namespace baton::detail {
 
@@ -23,15 +27,33 @@ class WaitState {
   }
   [[nodiscard]] bool is_cut() const noexcept { return cut_at_ == wakes_; }
 
-  // For the wind-down, which then wakes the sleeper.
+  /// Says how to wake a thread that sleeps elsewhere than on its own node's futex, before the first
+  /// check of its wait. Gives the waker to put back afterwards.
+  Waker* exchange_waker(Waker* waker) {
+    const std::scoped_lock lock(mutex_);
+    return std::exchange(waker_, waker);
+  }
+  /// Call it after a change that the thread must see, and wake its own node's futex too.
+  void wake_elsewhere() {
+    const std::scoped_lock lock(mutex_);
+    if (waker_ != nullptr) waker_->wake();
+  }
+
+  // For the wind-down, which then wakes the node's futex.
 
   [[nodiscard]] bool is_asleep() const noexcept { return is_asleep_; }
   [[nodiscard]] std::uint64_t wakes() const noexcept { return wakes_; }
   /// A thread that has been woken looks asleep until it gets a core, so it is asked to say again.
-  void ask_to_recheck() noexcept { ++rechecks_; }
+  void ask_to_recheck() {
+    ++rechecks_;
+    wake_elsewhere();
+  }
   [[nodiscard]] bool has_rechecked() const noexcept { return rechecked_ == rechecks_; }
   /// Ends the present wait, and no later one.
-  void cut() noexcept { cut_at_ = wakes_.load(); }
+  void cut() {
+    cut_at_ = wakes_.load();
+    wake_elsewhere();
+  }
 
  private:
   std::atomic<std::uint64_t> wakes_{1};
@@ -39,6 +61,8 @@ class WaitState {
   std::atomic<std::uint32_t> rechecks_{0};
   std::atomic<std::uint32_t> rechecked_{0};
   std::atomic<bool> is_asleep_{false};
+  std::mutex mutex_;
+  Waker* waker_ = nullptr;
 };
 
 }  // namespace baton::detail

@@ -106,13 +106,18 @@ void Socket::pop() const noexcept {
   }
 }
 
-bool Socket::wait_readable(Deadline deadline) const noexcept {
-  pollfd entry{.fd = fd_.get(), .events = POLLIN};
+bool poll_readable(int fd, Deadline deadline, int other_fd) noexcept {
+  std::array entries{pollfd{.fd = fd, .events = POLLIN}, pollfd{.fd = other_fd, .events = POLLIN}};
   while (true) {
     const auto left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    if (::poll(&entry, 1, static_cast<int>(std::clamp<long>(left, 0, 60'000))) > 0) return true;
+    const auto timeout = static_cast<int>(std::clamp<long>(left, 0, 60'000));
+    if (::poll(entries.data(), other_fd < 0 ? 1 : 2, timeout) > 0) return true;
     if (left <= 0) return false;
   }
+}
+
+bool Socket::wait_readable(Deadline deadline) const noexcept {
+  return poll_readable(fd_.get(), deadline);
 }
 
 void Socket::refuse_more() const noexcept { ::shutdown(fd_.get(), SHUT_RD); }

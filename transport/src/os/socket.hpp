@@ -60,4 +60,7 @@ class Socket {
   Fd fd_;
 };
 
+/// Waits until either descriptor is readable or has hung up. False at `deadline`.
+bool poll_readable(int fd, Deadline deadline, int other_fd = -1) noexcept;
+
 }  // namespace baton::detail
