@@ -122,26 +122,28 @@ BehaviorPtr birth_of(const Blueprint& blueprint, detail::Responder spawner) {
 Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node& node) {
   // A slot needs its source, which does not exist until the actor may have answered.
   struct Spawner final : detail::ReplyPort {
-    void answer(std::uint64_t /*request*/, detail::EnvelopeOffer /*reply*/) override {
-      told.set_value({});
-    }
-    void fail(std::uint64_t /*request*/, Error error) override { told.set_value(std::move(error)); }
-    std::promise<Result<void>> told;
+    explicit Spawner(detail::Runtime& runtime) : told(runtime) {}
+    void answer(std::uint64_t /*request*/, detail::EnvelopeOffer /*reply*/) override { told({}); }
+    void fail(std::uint64_t /*request*/, Error error) override { told(std::move(error)); }
+    detail::Answer<Result<void>> told;
   };
-  const auto spawner = std::make_shared<Spawner>();
-  auto constructed = spawner->told.get_future();
+  const auto spawner = std::make_shared<Spawner>(detail::NodeAccess::core(node));
   SpawnOptions options = blueprint.options;
   options.dedicated_thread = true;
   auto strong_ref =
       BATON_TRY(detail::spawn_here(node, options, typeid(Birth), [&]() -> Result<BehaviorPtr> {
         return birth_of(blueprint, detail::Responder(spawner));
       }));
-  if (constructed.wait_for(options.start_timeout.length()) != std::future_status::ready) {
+  // As no actor: the spawner is at work all this while, and only `start_timeout` ends the wait.
+  const auto outer = std::exchange(detail::this_thread, {});
+  const auto woke = spawner->told.await(detail::Clock::now() + options.start_timeout.length());
+  detail::this_thread = outer;
+  if (woke != detail::Scheduler::Woke::ready) {
     detail::RefAccess::make<AnyRef>(strong_ref).kill();
     return Error(ErrorKind::timed_out,
                  detail::in_quotes(options.name) + " was not constructed within start_timeout");
   }
-  BATON_TRY(constructed.get());
+  BATON_TRY(spawner->told.take());
   return strong_ref;
 }
 

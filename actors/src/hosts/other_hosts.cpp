@@ -5,6 +5,7 @@
 #include <cstdlib>
 
 #include "actors/src/hosts/bridge_table.hpp"
+#include "actors/src/runtime/answer.hpp"
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail::hosts {
@@ -24,31 +25,17 @@ Result<tls::Credentials> load_credentials(const HostOptions& options) {
   return tls::Credentials::load(folder);
 }
 
-/// What the network thread tells a thread that has called.
-struct Answer {
-  Result<std::shared_ptr<Target>> directory = nullptr;
-  std::atomic<bool> is_set{false};
-  Notifier notifier;
-};
-
 /// As `BridgeTable::call`, for another thread.
 Result<std::shared_ptr<Target>> await_directory(Runtime& runtime, BridgeTable& bridge_table,
                                                 std::string_view address,
                                                 std::vector<IpAddress> endpoints,
                                                 Deadline deadline) {
-  const auto answer = std::make_shared<Answer>();
-  const auto tell = [answer,
-                     &futex = runtime.futex()](const Result<std::shared_ptr<Target>>& result) {
-    answer->directory = result;
-    answer->is_set = true;
-    answer->notifier.notify(futex);
-  };
+  const Answer<Result<std::shared_ptr<Target>>> answer(runtime);
   bridge_table.network().timers().soon([&bridge_table, name = std::string(address),
                                         all = std::move(endpoints),
-                                        tell] { bridge_table.call(name, all, tell); });
-  const auto woke = runtime.scheduler().stand_by(
-      answer->notifier, deadline, [&](bool /*last*/) { return answer->is_set.load(); });
-  if (woke == Scheduler::Woke::ready) return answer->directory;
+                                        answer] { bridge_table.call(name, all, answer); });
+  const auto woke = answer.await(deadline);
+  if (woke == Scheduler::Woke::ready) return answer.take();
   return wait_error(woke, "the host, which may be down or behind a firewall", "");
 }
 

@@ -2,11 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <future>
 #include <set>
 #include <thread>
 
 #include "actors/src/mailbox/registry.hpp"
+#include "actors/src/runtime/answer.hpp"
 #include "actors/src/wind_down/survey.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
@@ -20,13 +20,12 @@ constexpr std::chrono::milliseconds kBetweenStopHookSurveys{20};
 constexpr std::chrono::seconds kAfterStopHook{1};
 
 std::set<std::string> names_in_stop_hooks(Surveyor& surveyor) {
-  std::promise<Survey> promise;
-  auto survey = promise.get_future();
-  surveyor.start({.patience = kStopHookSurveyPatience},
-                 [to = std::move(promise)](Survey seen) mutable { to.set_value(std::move(seen)); });
+  const Answer<Survey> survey(surveyor.remotes().runtime());
+  surveyor.start({.patience = kStopHookSurveyPatience}, survey);
   std::set<std::string> names;
-  if (survey.wait_for(2 * kStopHookSurveyPatience) != std::future_status::ready) return names;
-  ProcessTree(survey.get()).for_each([&](const MailboxStatus& each) {
+  if (survey.await(Clock::now() + (2 * kStopHookSurveyPatience)) != Scheduler::Woke::ready)
+    return names;
+  ProcessTree(survey.take()).for_each([&](const MailboxStatus& each) {
     if (each.is_in_stop_hook) names.insert(in_quotes(each.name));
   });
   return names;

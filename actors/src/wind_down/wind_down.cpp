@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/runtime/answer.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wind_down/assessment.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
@@ -240,38 +241,29 @@ bool WindDown::run_round(std::set<ActorId>& stopping) {
 }
 
 bool WindDown::survey() {
-  struct Answer {
-    Survey survey;
-    std::atomic<bool> has_come{false};
-    Notifier notifier;
-  };
   is_abandoned_ = is_abandoned_ || plan_.is_abandoned();
   if (is_abandoned_) return false;
   if (plan_.tend) children_ = plan_.tend();
   request_.patience = kSurveyPatience;
   request_.is_for_all = !children_;
-  const auto answer = std::make_shared<Answer>();
-  surveyor_.start(std::exchange(request_, {}), [answer, &futex = runtime_.futex()](Survey survey) {
-    answer->survey = std::move(survey);
-    answer->has_come = true;
-    answer->notifier.notify(futex);
-  });
+  const Answer<Survey> answer(runtime_);
+  surveyor_.start(std::exchange(request_, {}), answer);
 
   // As no actor: a supervisor is at work all this while, and only `is_abandoned` interrupts it.
   const auto outer = std::exchange(this_thread, {});
-  const auto has_come = [&](bool /*last*/) { return answer->has_come.load(); };
-  while (!has_come(false) && !is_abandoned_) {
+  // In slices, because `is_abandoned` also tells a parent process that this one is still at work.
+  while (!answer.has_come() && !is_abandoned_) {
     if (runtime_.scheduler().is_manual()) {
       surveyor_.manual().serve(kLongestPause);
     } else {
-      runtime_.scheduler().stand_by(answer->notifier, Clock::now() + kLongestPause, has_come);
+      static_cast<void>(answer.await(Clock::now() + kLongestPause));
     }
     is_abandoned_ = plan_.is_abandoned();
   }
   this_thread = outer;
   if (is_abandoned_) return false;
 
-  tree_ = ProcessTree(std::move(answer->survey));
+  tree_ = ProcessTree(answer.take());
   if (children_) scope_ = Scope(tree_, plan_.supervisor, *children_);
   scope_.exclude(given_up_);
   if (!children_) return true;
