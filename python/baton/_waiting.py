@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import select
 import threading
 import time
 from collections.abc import Iterable
@@ -17,35 +16,26 @@ from baton._future import Future
 
 T = TypeVar("T")
 
-# Seconds. A signal that comes just before `poll` does not ring the ready_fd.
-_LONGEST_SLEEP = 0.1
-
+# Each thread has one `ReadyFd`, because a future keeps every descriptor that it is to post to.
 _thread = threading.local()
-
-
-def _own_ready_fd() -> _core.ReadyFd:
-    """One for each thread, because a future keeps every descriptor that it is to ring."""
-    if getattr(_thread, "pid", None) != os.getpid():
-        _thread.ready_fd, _thread.pid = _core.ReadyFd(), os.getpid()
-    ready_fd: _core.ReadyFd = _thread.ready_fd
-    return ready_fd
 
 
 def _sleep_until_one(pending: list[Future[Any]], seconds: float) -> None:
     """May return early."""
-    ready_fd = _own_ready_fd()
-    for future in pending:
-        if future._ready_fd is not ready_fd:
-            future._slot.post_when_ready(ready_fd, 0)
-            future._ready_fd = ready_fd
-    if _core.in_actor():
-        has_rung = _core.sleep_until_readable(ready_fd.fileno(), min(seconds, _LONGEST_SLEEP))
-    else:
-        poller = select.poll()
-        poller.register(ready_fd.fileno(), select.POLLIN)
-        has_rung = bool(poller.poll(1000 * min(seconds, _LONGEST_SLEEP)))
-    if has_rung:
+    # Taken out meanwhile, or a signal handler or a finalizer that waits too could empty it.
+    name = f"ready_fd_of_{os.getpid()}"
+    ready_fd = vars(_thread).pop(name, None) or _core.ReadyFd()
+    try:
+        for future in pending:
+            if future.is_ready():
+                return
+            if future._ready_fd is not ready_fd:
+                future._slot.post_when_ready(ready_fd, 0)
+                future._ready_fd = ready_fd
+        _core.sleep_until_readable(ready_fd.fileno(), seconds)
         ready_fd.take()
+    finally:
+        setattr(_thread, name, ready_fd)
 
 
 def wait(

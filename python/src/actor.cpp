@@ -227,19 +227,22 @@ void link(const StrongRefHandle& other) {
   target->obey({.order = Order::link, .other = actor.shared_from_this()});
 }
 
-/// For an actor's thread: a wait for a descriptor that only Baton makes readable, which a kill or a
-/// wind-down ends as it would any other. False after `timeout`.
-bool sleep_until_readable(int fd, nb::handle timeout) {
+/// A wait for a descriptor that only Baton makes readable, which may time out without raising. On an
+/// actor's thread, a kill or a wind-down ends it as it would any other.
+void sleep_until_readable(int fd, nb::handle timeout) {
   using Woke = detail::Scheduler::Woke;
-  detail::Scheduler& scheduler = this_actor().runtime().scheduler();
-  Woke woke{};
-  static_cast<void>(wait(timeout_of(timeout), [&](Timeout slice) -> Result<void> {
-    woke = scheduler.await_readable(fd, detail::Clock::now() + slice.length());
-    if (woke == Woke::timed_out) return Error(ErrorKind::timed_out, "");
-    return {};
-  }));
-  if (woke == Woke::ready || woke == Woke::timed_out) return woke == Woke::ready;
-  throw detail::wait_error(woke, "a reply or a message", "");
+  const auto await = [fd](detail::Deadline deadline) {
+    if (const detail::Actor* actor = detail::Actor::current()) {
+      return actor->runtime().scheduler().await_readable(fd, deadline);
+    }
+    return detail::poll_readable(fd, deadline) ? Woke::ready : Woke::timed_out;
+  };
+  const auto slept = wait(timeout_of(timeout), [&](Timeout slice) -> Result<void> {
+    const Woke woke = await(detail::Clock::now() + slice.length());
+    if (woke == Woke::ready) return {};
+    return detail::wait_error(woke, "a reply or a message", "");
+  });
+  if (slept.is_err() && slept.error().kind() != ErrorKind::timed_out) slept.unwrap();
 }
 
 void bind_context(nb::module_& module) {

@@ -17,6 +17,7 @@
 #include "actors/src/runtime/answer.hpp"
 #include "actors/src/runtime/ready_fd.hpp"
 #include "actors/src/runtime/spin.hpp"
+#include "transport/src/os/socket.hpp"
 
 // The ends of channels, and what becomes of a sender that an exception or a pickle has.
 #include "actors/src/channels/ends.hpp"

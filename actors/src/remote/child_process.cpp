@@ -8,7 +8,6 @@
 
 #include <csignal>
 #include <string_view>
-#include <thread>
 
 namespace baton::detail {
 namespace {
@@ -118,7 +117,9 @@ std::optional<Reason> ChildProcess::try_reap() { return collect(WNOHANG); }
 Reason ChildProcess::reap(std::chrono::milliseconds patience) {
   const auto deadline = Clock::now() + patience;
   while (!try_reap() && Clock::now() < deadline) {
-    std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    const auto notice = open_exit_notice().unwrap_or({});
+    // No event announces a free descriptor.
+    poll_readable(notice.get(), notice ? deadline : Clock::now() + std::chrono::milliseconds(1));
   }
   kill(Cause::killed);
   return *collect(0);
