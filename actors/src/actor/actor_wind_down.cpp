@@ -109,7 +109,7 @@ bool Actor::stays_for_replies() {
 }
 
 bool Actor::stays_for_promises() {
-  constexpr std::chrono::milliseconds kLookAgain{20};
+  constexpr std::chrono::milliseconds kLookAgain{20};  // No event announces a thread's death.
   if (!has_promises()) return false;
   if (winding_down_) return true;                    // The wind-down decides.
   if (!guard([&] { list_threads(); })) return true;  // It ends for that failure.

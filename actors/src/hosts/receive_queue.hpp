@@ -45,7 +45,8 @@ class ReceiveQueue {
   void on_chunk(const Record& record);
   Result<void> on_withdraw(std::uint64_t transfer, Error error);
 
-  /// Whether a frame waits for room, which no event announces: call `retry` soon.
+  /// Whether a frame waits for room: call `retry` soon. No one event tells of room in the pool and
+  /// of a mailbox that is no longer busy, and an attempt that fails frees blocks itself.
   [[nodiscard]] bool is_starved() const noexcept { return !starved_.empty(); }
   void retry();
 

@@ -141,6 +141,7 @@ void Core::shutdown(UniqueFunction<void()> on_survey) {
     other_hosts_.close();
     losses_.close();
     const auto start = Clock::now();
+    // No one event announces room in every ring and socket, and the end of the GPU's work.
     while (!remotes_.flush() &&
            Clock::now() - start < (remotes_.awaits_gpu() ? kLastGpuWork : kLastFlush)) {
       std::this_thread::sleep_for(Scheduler::kTick);
@@ -185,7 +186,7 @@ void Core::end_actors(const UniqueFunction<void()>& on_survey) {
   if (is_hurried()) await_stop_hooks(surveyor_, on_survey);
   spares_stop_hooks_ = false;
   if (surveyor) surveyor->abort({});
-  // In slices, because `hurry` may come meanwhile.
+  // In slices: `on_survey` is a heartbeat, which may `hurry`, and a manual clock must not leap.
   constexpr std::chrono::milliseconds kSlice{20};
   while (!await_end_of_actors(timers_.deadline_after(kSlice))) {
     if (timers_.now() < std::min(latest, kill_at_.load())) continue;

@@ -31,6 +31,7 @@ constexpr int kFailed = 1;
 constexpr std::chrono::milliseconds kOrphanGrace{500};
 /// How much of that it waits for a SIGTERM that is sent to each process in turn.
 constexpr std::chrono::milliseconds kSignalSpread{100};
+/// The last resort must work without a free descriptor, so no pidfd tells it of the parent's end.
 constexpr std::chrono::milliseconds kLookForParent{50};
 
 /// Holds the parent's spawn request for the main thread.

@@ -46,6 +46,7 @@ void await_stop_hooks(Surveyor& surveyor, const UniqueFunction<void()>& on_surve
       return;
     if (on_survey) on_survey();
     if (Clock::now() < runtime.kill_at()) {
+      // It looks, because `on_survey` is a heartbeat and may change what is waited for.
       std::this_thread::sleep_for(Scheduler::kTick);
       continue;
     }

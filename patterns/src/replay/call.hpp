@@ -18,7 +18,7 @@ class ReplayTurns;
 /// One call of a member of `Replay`, which may take several requests.
 class ReplayCall {
  public:
-  static constexpr std::chrono::milliseconds kTick{100};
+  static constexpr std::chrono::milliseconds kTick{100};  // For Python's signal handlers.
 
   /// While it waits, it calls any `on_tick` every `kTick`. That may throw, to give up.
   ReplayCall(const Replay& replay, Timeout timeout, std::function<void()> on_tick = {})

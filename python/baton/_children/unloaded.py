@@ -32,6 +32,7 @@ _AT_EXIT = 5.0
 # Seconds for which the exit code of a process that has ended without loading is waited for.
 _FOR_EXIT_CODE = 0.5
 
+# Seconds between looks. No event says that a pickle is no longer wanted.
 _PAUSE = 0.1
 _PAUSE_PER_PICKLE = 1e-4
 _MOST_FRAMES = 10

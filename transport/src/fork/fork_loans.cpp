@@ -92,6 +92,7 @@ class ForkLoans {
     return Lendable::from(*inherited_.blocks[index]);
   }
 
+  /// A forked child has no node yet, so nothing can notify it.
   bool persist(FunctionRef<bool()> attempt) const {
     while (!attempt()) {
       if (Clock::now() >= deadline_) return false;

@@ -109,6 +109,7 @@ Result<std::unique_ptr<Link>> Link::await_hello(Transport& transport, Socket& so
     static_cast<void>(socket.wait_readable(kNever));
     auto link = answer(transport, socket);
     if (link.is_ok() ? *link != nullptr : link.error().kind() != ErrorKind::full) return link;
+    // No event announces a free descriptor.
     std::this_thread::sleep_for(std::chrono::milliseconds(1));
   }
 }

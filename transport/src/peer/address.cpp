@@ -69,6 +69,7 @@ Result<Fd> open_socket() {
 
 /// Keeps another listener from taking a file that is bound, but not yet listening, for a stale one.
 /// The lock is only a courtesy: whoever keeps it, by being stopped perhaps, is not waited for.
+/// `flock` has no timeout, so this tries again and again.
 Fd lock_folder(const SocketAddress& address) {
   if (address.path.empty()) return {};
   const auto name = (std::filesystem::path(".") / address.path).parent_path();
