@@ -23,7 +23,7 @@ class TimerId(int):
     __slots__ = ()
 
 
-def _errand(callback: Callable[..., object], *args: object) -> Callable[[], object]:
+def _bind_callback(callback: Callable[..., object], *args: object) -> Callable[[], object]:
     if not callable(callback):
         raise TypeMismatchError(f"expected something to call, found {type(callback).__name__}")
     return lambda: current().complete(callback(*args))
@@ -75,7 +75,7 @@ class Context:
         """Calls `callback(future)` once it is ready. The actor handles messages meanwhile."""
         if not isinstance(future, Future):
             raise TypeMismatchError(f"expected a baton.Future, found {type(future).__name__}")
-        _core.then(future._slot, _errand(callback, future))
+        _core.then(future._slot, _bind_callback(callback, future))
 
     def defer(self) -> Promise:
         """Takes over the current request: the promise answers it, and not what is returned."""
@@ -83,14 +83,18 @@ class Context:
 
     def after(self, delay: float, callback: Callable[..., object], *args: object) -> TimerId:
         """Calls `callback(*args)` once, in `delay` seconds. The actor keeps running until then."""
-        return TimerId(_core.start_timer(real_of("delay", delay), False, _errand(callback, *args)))
+        return TimerId(
+            _core.start_timer(real_of("delay", delay), False, _bind_callback(callback, *args))
+        )
 
     def every(self, period: float, callback: Callable[..., object], *args: object) -> TimerId:
         """Calls `callback(*args)` every `period` seconds, skipping the ticks it is too busy for.
 
         This alone does not keep the actor running.
         """
-        return TimerId(_core.start_timer(real_of("period", period), True, _errand(callback, *args)))
+        return TimerId(
+            _core.start_timer(real_of("period", period), True, _bind_callback(callback, *args))
+        )
 
     def cancel(self, timer: TimerId) -> None:
         """The callback is not called after this, even if it is due."""

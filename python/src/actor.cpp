@@ -227,8 +227,8 @@ void link(const StrongRefHandle& other) {
   target->obey({.order = Order::link, .other = actor.shared_from_this()});
 }
 
-/// A wait for a descriptor that only Baton makes readable, which may time out without raising. On an
-/// actor's thread, a kill or a wind-down ends it as it would any other.
+/// A wait for a descriptor that only Baton makes readable, which may time out without raising. On
+/// an actor's thread, a kill or a wind-down ends it as it would any other.
 void sleep_until_readable(int fd, nb::handle timeout) {
   using Woke = detail::Scheduler::Woke;
   const auto await = [fd](detail::Deadline deadline) {

@@ -164,11 +164,11 @@ class Decoder {
   }
 
   nb::object make_in_form(const AnyTensor& tensor, Rights rights, const ArrayTag& tag) {
-    if (!tag.form.starts_with(kStandInPrefix)) return make_array(tensor, rights, tag);
+    if (!tag.form.starts_with(kSubstitutePrefix)) return make_array(tensor, rights, tag);
     ArrayTag bare = tag;
     bare.form.clear();
-    return Forms::get().from_stand_in(make_array(tensor, rights, bare), to_text(tag.form),
-                                      options_.unpickle);
+    return Forms::get().from_substitute(make_array(tensor, rights, bare), to_text(tag.form),
+                                        options_.unpickle);
   }
 
   nb::object make_array(const AnyTensor& tensor, Rights rights, const ArrayTag& tag) {

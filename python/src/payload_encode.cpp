@@ -124,7 +124,7 @@ class Encoder {
 
  private:
   /// The NumPy array that is sent for one of JAX's, or one whose dtype is not NumPy's own.
-  struct StandIn {
+  struct Substitute {
     nb::object original;
     nb::object array;
     std::string form;
@@ -239,12 +239,12 @@ class Encoder {
     return charge((3 * kValueBytes) + form.size() + (2 * rank * sizeof(std::int64_t)));
   }
 
-  bool put_stand_in(const StandIn& stand_in, Value& slot) {
-    auto array = read_ndarray(stand_in.array);
+  bool put_substitute(const Substitute& substitute, Value& slot) {
+    auto array = read_ndarray(substitute.array);
     if (!array) return false;
     // What stands in for another library's array is read-only whatever that one is.
-    array->is_read_only = array->is_read_only && is_ndarray(stand_in.original);
-    return put_array(slot, *std::move(array), stand_in.form, stand_in.array);
+    array->is_read_only = array->is_read_only && is_ndarray(substitute.original);
+    return put_array(slot, *std::move(array), substitute.form, substitute.array);
   }
 
   bool put_record(std::string name, nb::handle fields, Value& slot, std::size_t depth) {
@@ -255,8 +255,8 @@ class Encoder {
   }
 
   bool put_form(nb::handle object, Value& slot, std::size_t depth) {
-    if (const auto known = stand_ins_.find(object.ptr()); known != stand_ins_.end()) {
-      return put_stand_in(known->second, slot);
+    if (const auto known = substitutes_.find(object.ptr()); known != substitutes_.end()) {
+      return put_substitute(known->second, slot);
     }
     if (!labels_.is_valid()) labels_ = nb::dict();
     const nb::object found = Forms::get().take_apart(object, options_.share_torch, labels_);
@@ -276,10 +276,10 @@ class Encoder {
       auto array = read_capsule(content);
       return array && put_array(slot, *std::move(array), name, object, form);
     }
-    if (kind == Form::stand_in) {
-      StandIn& stand_in = stand_ins_[object.ptr()];
-      stand_in = {nb::borrow(object), content, std::move(name)};
-      return put_stand_in(stand_in, slot);
+    if (kind == Form::substitute) {
+      Substitute& substitute = substitutes_[object.ptr()];
+      substitute = {nb::borrow(object), content, std::move(name)};
+      return put_substitute(substitute, slot);
     }
     if (kind == Form::variant) return put(content, open(slot, name), depth + 1);
     return put_container(object, slot, depth, [&](Value& place, std::size_t level) {
@@ -292,7 +292,7 @@ class Encoder {
   std::size_t room_;
   MetContainers* found_;
   nb::object labels_;  // A dict, in which `take_apart` keeps what holds for one message.
-  std::unordered_map<PyObject*, StandIn> stand_ins_;
+  std::unordered_map<PyObject*, Substitute> substitutes_;
 };
 
 /// Puts the arrays beside a pickle into a table, if they are many.

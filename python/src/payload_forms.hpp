@@ -27,7 +27,7 @@ inline constexpr std::string_view kRepeatPrefix = "#same:";
 /// Then the fields of a dataclass that the object itself does not store.
 inline constexpr std::string_view kUnsetPrefix = "#unset:";
 /// Begins the form of an array that travels as a NumPy array, and is made from one on arrival.
-inline constexpr std::string_view kStandInPrefix = "numpy:";
+inline constexpr std::string_view kSubstitutePrefix = "numpy:";
 
 inline bool is_pickled(const Value& payload) {
   const auto* variant = payload.get_if<Value::Alternative>();
@@ -68,7 +68,7 @@ struct ArrayTag {
 };
 
 /// The first item of what `Forms::take_apart` gives.
-enum class Form : std::uint8_t { capsule, record, variant, move, object, stand_in };
+enum class Form : std::uint8_t { capsule, record, variant, move, object, substitute };
 
 struct Forms {
   static const Forms& get() { return imported<Forms>(); }
@@ -76,7 +76,7 @@ struct Forms {
   nb::module_ module = nb::module_::import_("baton._arrays.forms");
   nb::object take_apart = module.attr("take_apart");
   nb::object make_array = module.attr("make_array");
-  nb::object from_stand_in = module.attr("from_stand_in");
+  nb::object from_substitute = module.attr("from_substitute");
   nb::object make_record = module.attr("make_record");
   nb::object make_variant = module.attr("make_variant");
   nb::object wire_name_of = module.attr("wire_name_of");

@@ -13,7 +13,7 @@
 
 namespace baton::python {
 
-/// Whether it belongs to a channel. A supervised child's stand-in is not `is_actor` either, but it
+/// Whether it belongs to a channel. A supervised ref's target is not `is_actor` either, but it
 /// is `on_worker`, which no channel is.
 inline bool is_channel(const detail::Profile& profile) noexcept {
   return !profile.is_actor && !profile.on_worker;

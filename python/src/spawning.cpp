@@ -21,18 +21,18 @@ namespace {
 
 /// Constructs the Python object as the actor starts, so that `__init__` has the context and the
 /// thread that its methods will have, and from then on is that object's behavior.
-class Birth final : public detail::Behavior {
+class ConstructingBehavior final : public detail::Behavior {
  public:
   using MakeRunner = detail::UniqueFunction<nb::object()>;
 
   /// `spawner` is told the actor's ref, or why there is none. Without one, the first asker is.
-  Birth(MakeRunner make, detail::Responder spawner) noexcept
+  ConstructingBehavior(MakeRunner make, detail::Responder spawner) noexcept
       : make_(std::move(make)), spawner_(std::move(spawner)) {}
-  Birth(const Birth&) = delete;
-  Birth& operator=(const Birth&) = delete;
+  ConstructingBehavior(const ConstructingBehavior&) = delete;
+  ConstructingBehavior& operator=(const ConstructingBehavior&) = delete;
 
-  ~Birth() override {
-    born_.reset();
+  ~ConstructingBehavior() override {
+    constructed_.reset();
     if (thread_state_ == nullptr) return;
     or_park([&] { PyEval_RestoreThread(thread_state_); });
     gil_.reset();
@@ -40,11 +40,11 @@ class Birth final : public detail::Behavior {
 
   [[nodiscard]] const void* type() const noexcept override { return nullptr; }
   [[nodiscard]] std::string_view stop_hook() const noexcept override {
-    return born_ ? born_->stop_hook() : "";
+    return constructed_ ? constructed_->stop_hook() : "";
   }
   [[nodiscard]] bool lists_threads() const noexcept override { return true; }
   void list_threads() override {
-    if (born_) born_->list_threads();
+    if (constructed_) constructed_->list_threads();
   }
 
   Result<void> on_start(Context& context) override {
@@ -63,35 +63,35 @@ class Birth final : public detail::Behavior {
     }
     detail::answer(spawner_, detail::RefAccess::make<AnyRef>(
                                  detail::ContextAccess::actor(context).strong_ref_incarnation()));
-    return born_->on_start(context);
+    return constructed_->on_start(context);
   }
 
   Result<void> handle(detail::Envelope& envelope, Context& context) override {
-    if (born_) return born_->handle(envelope, context);
+    if (constructed_) return constructed_->handle(envelope, context);
     give_up(envelope.responder, context);
     return {};
   }
 
   [[nodiscard]] bool sets_messages_aside() const noexcept override {
-    return born_ && born_->sets_messages_aside();
+    return constructed_ && constructed_->sets_messages_aside();
   }
 
   void on_stop(const Reason& reason, Context& context) override {
-    if (born_) born_->on_stop(reason, context);
+    if (constructed_) constructed_->on_stop(reason, context);
   }
   void on_down(Down down, Context& context) override {
-    if (born_) born_->on_down(std::move(down), context);
+    if (constructed_) constructed_->on_down(std::move(down), context);
   }
   void on_stalled(Stalled stalled, Context& context) override {
-    if (born_) born_->on_stalled(std::move(stalled), context);
+    if (constructed_) constructed_->on_stalled(std::move(stalled), context);
   }
   bool on_undelivered(Undelivered& undelivered, Context& context) override {
-    return born_ && born_->on_undelivered(undelivered, context);
+    return constructed_ && constructed_->on_undelivered(undelivered, context);
   }
 
  private:
   Result<void> construct() {
-    born_ = BATON_TRY(attempt([&] {
+    constructed_ = BATON_TRY(attempt([&] {
       const auto runner = std::exchange(make_, nullptr)();
       const nb::object role = runner.attr("role");
       if (role.is_none()) return actor_behavior(Held(runner));
@@ -107,16 +107,16 @@ class Birth final : public detail::Behavior {
 
   MakeRunner make_;
   detail::Responder spawner_;
-  BehaviorPtr born_;
+  BehaviorPtr constructed_;
   std::optional<Error> failure_;
   std::optional<SignalWakeup> wakeup_;
   std::optional<WithGil> gil_;
   PyThreadState* thread_state_ = nullptr;
 };
 
-BehaviorPtr birth_of(const Blueprint& blueprint, detail::Responder spawner) {
-  return std::make_unique<Birth>([make = blueprint.make_runner] { return call(make.get()); },
-                                 std::move(spawner));
+BehaviorPtr constructing_behavior_of(const Blueprint& blueprint, detail::Responder spawner) {
+  return std::make_unique<ConstructingBehavior>(
+      [make = blueprint.make_runner] { return call(make.get()); }, std::move(spawner));
 }
 
 Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node& node) {
@@ -130,9 +130,9 @@ Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node&
   const auto spawner = std::make_shared<Spawner>(detail::NodeAccess::core(node));
   SpawnOptions options = blueprint.options;
   options.dedicated_thread = true;
-  auto strong_ref =
-      BATON_TRY(detail::spawn_here(node, options, typeid(Birth), [&]() -> Result<BehaviorPtr> {
-        return birth_of(blueprint, detail::Responder(spawner));
+  auto strong_ref = BATON_TRY(
+      detail::spawn_here(node, options, typeid(ConstructingBehavior), [&]() -> Result<BehaviorPtr> {
+        return constructing_behavior_of(blueprint, detail::Responder(spawner));
       }));
   // As no actor: the spawner is at work all this while, and only `start_timeout` ends the wait.
   const auto outer = std::exchange(detail::this_thread, {});
@@ -204,19 +204,20 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
   for (const auto& [name, messages] : types)
     hosted.push_back({name, protocol_of(messages), nullptr});
 
-  const auto make_birth = [&](const Node& node, const detail::Hosted& chosen,
-                              const detail::Reader& reader,
-                              detail::Responder& parent) -> Result<BehaviorPtr> {
+  const auto make_behavior = [&](const Node& node, const detail::Hosted& chosen,
+                                 const detail::Reader& reader,
+                                 detail::Responder& parent) -> Result<BehaviorPtr> {
     auto construct = [&core = detail::NodeAccess::core(node), make, index = &chosen - hosted.data(),
                       arguments = BATON_TRY(detail::decode<Value>(reader))]() mutable {
       adopt_node(core);
       return call(make, index, decode(std::move(arguments)));
     };
-    return BehaviorPtr(std::make_unique<Birth>(std::move(construct), std::move(parent)));
+    return BehaviorPtr(
+        std::make_unique<ConstructingBehavior>(std::move(construct), std::move(parent)));
   };
   return without_gil([&] {
     return detail::serve_parent({.types = hosted,
-                                 .make = make_birth,
+                                 .make = make_behavior,
                                  .on_this_thread = true,
                                  .listing = "baton.host(...)",
                                  .on_orphan_log = queue_log_line});
@@ -225,7 +226,7 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
 
 }  // namespace
 
-Result<BehaviorPtr> Blueprint::make() { return birth_of(*this, {}); }
+Result<BehaviorPtr> Blueprint::make() { return constructing_behavior_of(*this, {}); }
 
 void Blueprint::write_arguments(const detail::Writer& writer) const {
   detail::Codec<Value>::write(writer, arguments);

@@ -16,7 +16,7 @@
 #include "python/src/node.hpp"
 
 // Signal handlers run most of this. baton/multiprocessing/_parent_pipe.py describes the
-// lifelines.
+// parent pipes.
 
 namespace baton::python {
 namespace {
@@ -26,8 +26,8 @@ constexpr timespec kOrphansTime{.tv_sec = 0, .tv_nsec = 800'000'000};
 
 constexpr std::size_t kMostDescriptors = std::size_t{1} << 20;
 
-/// A bit for each descriptor that is a child's end of its lifeline.
-std::array<std::atomic<std::uint64_t>, kMostDescriptors / 64> lifelines;
+/// A bit for each descriptor that is a child's end of its parent pipe.
+std::array<std::atomic<std::uint64_t>, kMostDescriptors / 64> parent_pipes;
 
 enum class SignalState : std::uint8_t {
   none,
@@ -41,24 +41,24 @@ struct {
   timer_t killer{};
   std::atomic<bool> is_orphan{false};
   std::atomic<SignalState> handling{SignalState::none};
-  std::atomic<int> lifeline{-1};
+  std::atomic<int> parent_pipe{-1};
   std::atomic<std::time_t> pending_seconds{0};  // What an orphan has while a signal is pending.
   std::array<std::atomic<void (*)(int)>, NSIG> next_handlers{};
 } as_child;
 
-/// What a lifeline sends in place of SIGKILL. Its default action ends a child that is not ready.
+/// What a parent pipe sends in place of SIGKILL. Its default action ends a child that is not ready.
 int orphan_signal() { return SIGRTMAX - 3; }
 
-void set_lifelines_signal(int number) {
-  for (std::size_t word = 0; word < lifelines.size(); ++word) {
-    for (std::uint64_t bits = lifelines[word]; bits != 0; bits &= bits - 1) {
+void set_parent_pipes_signal(int number) {
+  for (std::size_t word = 0; word < parent_pipes.size(); ++word) {
+    for (std::uint64_t bits = parent_pipes[word]; bits != 0; bits &= bits - 1) {
       ::fcntl(static_cast<int>((64 * word) + std::countr_zero(bits)), F_SETSIG, number);
     }
   }
 }
 
 void tell_children_and_die() {
-  set_lifelines_signal(orphan_signal());
+  set_parent_pipes_signal(orphan_signal());
   static_cast<void>(std::signal(SIGTERM, SIG_DFL));
   ::kill(::getpid(), SIGTERM);
 }
@@ -86,10 +86,10 @@ int sleep_for_good(void* /*unused*/) {
 /// The signal has ended the program, so its next line must not run while the actors wind down.
 void stop_main_thread() { Py_AddPendingCall(sleep_for_good, nullptr); }
 
-void list_lifeline(std::size_t childs_end, bool is_open) {
+void list_parent_pipe(std::size_t childs_end, bool is_open) {
   if (childs_end >= kMostDescriptors) return;
   const auto bit = std::uint64_t{1} << (childs_end % 64);
-  is_open ? lifelines[childs_end / 64] |= bit : lifelines[childs_end / 64] &= ~bit;
+  is_open ? parent_pipes[childs_end / 64] |= bit : parent_pipes[childs_end / 64] &= ~bit;
 }
 
 /// An orphan lives for as long as it handles a signal, and until the next.
@@ -102,7 +102,7 @@ void decide_orphans_fate() {
     if (handling == SignalState::none) time.it_value = kOrphansTime;
     if (handling == SignalState::pending) time.it_value.tv_sec = as_child.pending_seconds;
     ::timer_settime(as_child.killer, 0, &time, nullptr);
-    set_lifelines_signal(handling != SignalState::none ? SIGKILL : orphan_signal());
+    set_parent_pipes_signal(handling != SignalState::none ? SIGKILL : orphan_signal());
   } while (handling != as_child.handling);
   if (handling == SignalState::none) return;
   for (const int number : {SIGINT, SIGTERM}) static_cast<void>(std::signal(number, SIG_DFL));
@@ -121,7 +121,7 @@ void show_pending_signal(int number) {
   auto none = SignalState::none;
   if (as_child.pid == ::getpid() &&
       as_child.handling.compare_exchange_strong(none, SignalState::pending)) {
-    ::fcntl(as_child.lifeline, F_SETFL, O_ASYNC | O_NONBLOCK);
+    ::fcntl(as_child.parent_pipe, F_SETFL, O_ASYNC | O_NONBLOCK);
     decide_orphans_fate();
   }
   if (number == SIGTERM) detail::PoolMemory::note_sigterm();
@@ -130,13 +130,13 @@ void show_pending_signal(int number) {
 }
 
 /// Goes in front of the native handler that `signal.signal` has just set.
-void show_when_pending(int number, int lifeline, double seconds) {
+void show_when_pending(int number, int parent_pipe, double seconds) {
   struct sigaction action{};
   if (::sigaction(number, nullptr, &action) != 0) return;
   if (action.sa_handler == SIG_DFL || action.sa_handler == SIG_IGN ||
       action.sa_handler == show_pending_signal)
     return;
-  as_child.lifeline = lifeline;
+  as_child.parent_pipe = parent_pipe;
   as_child.pending_seconds = static_cast<std::time_t>(seconds) + 1;
   as_child.next_handlers.at(number) = std::exchange(action.sa_handler, show_pending_signal);
   ::sigaction(number, &action, nullptr);
@@ -176,7 +176,7 @@ void bind_termination(nanobind::module_& module) {
   module.def("catch_sigterm", [] { detail::catch_sigterm(end_by_sigterm); });
   module.def("overhear_sigterm",
              [] { detail::overhear_sigterm(detail::PoolMemory::note_sigterm); });
-  module.def("list_lifeline", list_lifeline);
+  module.def("list_lifeline", list_parent_pipe);
   module.def("prepare_for_orphaning", prepare_for_orphaning);
   module.def("show_when_pending", show_when_pending);
   module.def("set_handling_signal", [](bool is_handling) {

@@ -193,8 +193,7 @@ Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Notifier* notifier, 
       if (!others_poll) poller_.drain(true);
       if (this_thread.actor != nullptr) this_thread.actor->keep_sending();
       ready = sleep.check(check);
-      if (!ready && !is_interrupted() && !sleep.is_cut())
-        sleeper.sleep(deadline);
+      if (!ready && !is_interrupted() && !sleep.is_cut()) sleeper.sleep(deadline);
       ++awake_;
       if (is_worker) {
         --workers_asleep_;

@@ -27,7 +27,7 @@ RECORD = 1  # the wire name, and the fields;
 VARIANT = 2  # the name, and the value;
 MOVE = 3  # the claim, and what is sent in its place;
 OBJECT = 4  # as VARIANT, for what stays one object if it is in the message twice;
-STAND_IN = 5  # the array's form, and the NumPy array that is sent for it.
+SUBSTITUTE = 5  # the array's form, and the NumPy array that is sent for it.
 
 Parts = tuple[int, Any, Any]
 # For one message, the labels that hold a definition, since that changes from one to the next.
@@ -160,7 +160,7 @@ def _ndarray(array: Any, _labels: Labels) -> Parts | None:
     conversions = library("conversions")
     if not conversions.is_of_ml_dtypes(array.dtype):
         return None
-    return STAND_IN, _ML_DTYPES, conversions.bits_of(array)
+    return SUBSTITUTE, _ML_DTYPES, conversions.bits_of(array)
 
 
 def _sparse(tensor: Any, _labels: Labels) -> Parts | None:
@@ -178,7 +178,7 @@ def _jax_array(array: Any, labels: Labels) -> Parts | None:
     if not jax_arrays.is_on_host(array):
         return _foreign_array(array, labels) if jax_arrays.suits_dlpack(array) else None
     bits = library("conversions").bits_of(sys.modules["numpy"].asarray(array))
-    return None if bits is None else (STAND_IN, _WEAK_JAX if array.weak_type else _JAX, bits)
+    return None if bits is None else (SUBSTITUTE, _WEAK_JAX if array.weak_type else _JAX, bits)
 
 
 def _paddle(tensor: Any, _labels: Labels) -> Parts | None:
@@ -199,7 +199,7 @@ _OWN: dict[type, Encoder] = {
 }
 
 
-def from_stand_in(array: Any, form: str, may_import: bool) -> object:
+def from_substitute(array: Any, form: str, may_import: bool) -> object:
     """The array for which a NumPy array was sent."""
     if form not in (_ML_DTYPES, _JAX, _WEAK_JAX):
         raise MalformedError(f"the message has an array of an unknown kind, {form!r}")
