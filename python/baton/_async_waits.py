@@ -214,7 +214,7 @@ async def until_sent(outgoing: _core.Outgoing) -> None:
 def in_daemon_thread(
     call: Callable[[], T], loop: asyncio.AbstractEventLoop | None = None
 ) -> asyncio.Future[T]:
-    """For what posts to no `ReadyFd`. Its thread, unlike an executor's, does not hold up an exit."""
+    """For what wakes no `ReadyFd`. Its thread, unlike an executor's, does not hold up an exit."""
     import asyncio
     import concurrent.futures
 

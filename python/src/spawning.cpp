@@ -125,7 +125,7 @@ Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node&
     explicit Spawner(detail::Runtime& runtime) : told(runtime) {}
     void answer(std::uint64_t /*request*/, detail::EnvelopeOffer /*reply*/) override { told({}); }
     void fail(std::uint64_t /*request*/, Error error) override { told(std::move(error)); }
-    detail::Answer<Result<void>> told;
+    detail::PendingAnswer<Result<void>> told;
   };
   const auto spawner = std::make_shared<Spawner>(detail::NodeAccess::core(node));
   SpawnOptions options = blueprint.options;

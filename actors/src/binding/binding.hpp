@@ -14,7 +14,7 @@
 
 // Futures, and waits that are made in slices so that the language can run its signal handlers.
 #include "actors/src/mailbox/reply_slot.hpp"
-#include "actors/src/runtime/answer.hpp"
+#include "actors/src/runtime/pending_answer.hpp"
 #include "actors/src/runtime/ready_fd.hpp"
 #include "actors/src/runtime/spin.hpp"
 #include "transport/src/os/socket.hpp"

@@ -5,7 +5,7 @@
 #include <cstdlib>
 
 #include "actors/src/hosts/bridge_table.hpp"
-#include "actors/src/runtime/answer.hpp"
+#include "actors/src/runtime/pending_answer.hpp"
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail::hosts {
@@ -30,7 +30,7 @@ Result<std::shared_ptr<Target>> await_directory(Runtime& runtime, BridgeTable& b
                                                 std::string_view address,
                                                 std::vector<IpAddress> endpoints,
                                                 Deadline deadline) {
-  const Answer<Result<std::shared_ptr<Target>>> answer(runtime);
+  const PendingAnswer<Result<std::shared_ptr<Target>>> answer(runtime);
   bridge_table.network().timers().soon([&bridge_table, name = std::string(address),
                                         all = std::move(endpoints),
                                         answer] { bridge_table.call(name, all, answer); });

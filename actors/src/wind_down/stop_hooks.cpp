@@ -6,7 +6,7 @@
 #include <thread>
 
 #include "actors/src/mailbox/registry.hpp"
-#include "actors/src/runtime/answer.hpp"
+#include "actors/src/runtime/pending_answer.hpp"
 #include "actors/src/wind_down/survey.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
@@ -20,7 +20,7 @@ constexpr std::chrono::milliseconds kBetweenStopHookSurveys{20};
 constexpr std::chrono::seconds kAfterStopHook{1};
 
 std::set<std::string> names_in_stop_hooks(Surveyor& surveyor) {
-  const Answer<Survey> survey(surveyor.remotes().runtime());
+  const PendingAnswer<Survey> survey(surveyor.remotes().runtime());
   surveyor.start({.patience = kStopHookSurveyPatience}, survey);
   std::set<std::string> names;
   if (survey.await(Clock::now() + (2 * kStopHookSurveyPatience)) != Scheduler::Woke::ready)

@@ -7,7 +7,7 @@
 #include <thread>
 
 #include "actors/src/mailbox/mailbox.hpp"
-#include "actors/src/runtime/answer.hpp"
+#include "actors/src/runtime/pending_answer.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wind_down/assessment.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
@@ -246,7 +246,7 @@ bool WindDown::survey() {
   if (plan_.tend) children_ = plan_.tend();
   request_.patience = kSurveyPatience;
   request_.is_for_all = !children_;
-  const Answer<Survey> answer(runtime_);
+  const PendingAnswer<Survey> answer(runtime_);
   surveyor_.start(std::exchange(request_, {}), answer);
 
   // As no actor: a supervisor is at work all this while, and only `is_abandoned` interrupts it.

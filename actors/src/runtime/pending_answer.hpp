@@ -11,9 +11,9 @@ namespace baton::detail {
 
 /// One value that a thread waits for and another gives. Copies share it, so the waiter may give up.
 template <class T>
-class Answer {
+class PendingAnswer {
  public:
-  explicit Answer(Runtime& runtime) : runtime_(&runtime) {}
+  explicit PendingAnswer(Runtime& runtime) : runtime_(&runtime) {}
 
   /// Gives it. Call it at most once.
   void operator()(T value) const {
