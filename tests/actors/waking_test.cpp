@@ -1,4 +1,5 @@
-// No frame goes unnoticed, whichever thread has read the one before it.
+// No frame goes unnoticed, whichever thread has read the one before it, and no handler
+// sleeps through what happens to its actor.
 
 #include <semaphore>
 
@@ -53,6 +54,77 @@ TEST_F(Waking, ThreadThatReadsAWakePacketAlongWithAnIntroductionLeavesTheLinkAtt
   const auto reply = far.ask(WhoAreYou{});
   EXPECT_TRUE(eventually([&] { return reply.is_ready(); }));
 }
+
+enum class SleepsIn : std::uint8_t { wait_of_other_node, stand_by_of_other_node, poll };
+
+/// A handler that sleeps for ever, and not on the futex of its own node.
+class SleepingElsewhere : public baton::testing::Test,
+                          public ::testing::WithParamInterface<SleepsIn> {
+ protected:
+  using Woke = detail::Scheduler::Woke;
+
+  /// Returns once the handler has run `prepare` and is asleep.
+  ActorRef<Script> start_sleeper(const Node& home, std::function<void(Context&)> prepare = {}) {
+    const auto play = [this, &core = detail::NodeAccess::core(home), prepare](Context& context) {
+      if (prepare) prepare(context);
+      woke_ = sleep(core.scheduler());
+    };
+    auto sleeper = home.spawn<Script>({.dedicated_thread = true}, play).unwrap();
+    sleeper.tell(Recall{}).unwrap();
+    auto& mailbox =
+        dynamic_cast<detail::Mailbox&>(*detail::RefAccess::strong_ref(sleeper)->target());
+    EXPECT_TRUE(eventually(
+        [&] { return mailbox.status(false).state == detail::MailboxStatus::State::waiting; }));
+    return sleeper;
+  }
+
+  std::atomic<Woke> woke_{Woke::ready};
+
+ private:
+  Woke sleep(detail::Scheduler& own) {
+    if (GetParam() == SleepsIn::poll) return own.await_readable(unset_.fd().get(), detail::kNever);
+    detail::Scheduler& other = detail::NodeAccess::core(other_).scheduler();
+    const auto never = [](bool /*last*/) { return false; };
+    return GetParam() == SleepsIn::wait_of_other_node
+               ? other.wait(silent_, detail::kNever, never)
+               : other.stand_by(silent_, detail::kNever, never);
+  }
+
+  Node other_ = Node::start().unwrap();
+  detail::Notifier silent_;
+  detail::EventFd unset_ = detail::EventFd::create().unwrap();
+};
+
+TEST_P(SleepingElsewhere, KillEndsTheWait) {
+  const auto sleeper = start_sleeper(node());
+  sleeper.kill();
+  EXPECT_EQ(sleeper.join(30s).unwrap().cause, Cause::killed);
+  EXPECT_EQ(woke_, Woke::interrupted);
+}
+
+TEST_P(SleepingElsewhere, WindDownCutsTheWait) {
+  std::optional home = Node::start({.stop_timeout = Timeout::never()}).unwrap();
+  const auto sleeper = start_sleeper(*home);
+  home.reset();
+  EXPECT_EQ(woke_, Woke::cut);
+}
+
+TEST_P(SleepingElsewhere, OutboxDrainsAsRoomComes) {
+  constexpr int kCount = 8;
+  const auto puppet = node().spawn<Puppet>({.mailbox = 1}).unwrap();
+  const Held held(node(), puppet);
+  const auto sleeper = start_sleeper(node(), [&](Context& context) {
+    for (int number = 0; number < kCount; ++number) context.tell(puppet, number);
+  });
+  held.open();
+  EXPECT_EQ(diary_of(puppet, kCount), numbers_below(kCount));
+  sleeper.kill();
+  sleeper.join(30s).unwrap();
+}
+
+INSTANTIATE_TEST_SUITE_P(Waking, SleepingElsewhere,
+                         ::testing::Values(SleepsIn::wait_of_other_node,
+                                           SleepsIn::stand_by_of_other_node, SleepsIn::poll));
 
 }  // namespace
 }  // namespace baton::test

@@ -304,3 +304,21 @@ def test_a_kill_ends_an_actors_wait_for_futures():
 def announce_and_wait(sender, other):
     sender.send("waiting")
     baton.wait([baton.monitor(other)])
+
+
+def test_wait_inside_a_signal_handler_takes_nothing_from_the_wait_that_it_interrupts():
+    actor, other = baton.spawn(Runs, options=HERE), baton.spawn(Runs, options=HERE)
+    never = baton.monitor(other)
+    ended = baton.monitor(actor)
+
+    def end_and_wait(number, frame):
+        baton.kill(actor)
+        ended.get()
+        baton.wait([never], timeout=0.01)
+
+    previous = signal.signal(signal.SIGALRM, end_and_wait)
+    try:
+        signal.setitimer(signal.ITIMER_REAL, 0.05)
+        assert baton.wait([ended]) == ([ended], [])
+    finally:
+        signal.signal(signal.SIGALRM, previous)
