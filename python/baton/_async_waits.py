@@ -190,7 +190,7 @@ async def until_pool_has_room(
 
 
 async def until_encoded(
-    to: _core.Pin, form: int, name: str, content: object, timeout: float | None
+    to: _core.StrongRef, form: int, name: str, content: object, timeout: float | None
 ) -> tuple[_core.Outgoing, float | None]:
     """The message, once the pool has room for its snapshots, and what is left of `timeout`."""
     return await until_pool_has_room(

@@ -54,7 +54,7 @@ def _note_first_sender() -> None:
     import_module("baton._children.submissions").adapt()
 
 
-class AnySender(Reference[_core.Pin], Closing, Generic[T]):
+class AnySender(Reference[_core.StrongRef], Closing, Generic[T]):
     """The sender of any kind of channel. The channel closes when no process has one.
 
     One that is sent stays good here too, so `close` it, or use `with`, when it has served.
@@ -62,7 +62,7 @@ class AnySender(Reference[_core.Pin], Closing, Generic[T]):
 
     __slots__ = ()
 
-    def __init__(self, handle: _core.Pin, /) -> None:
+    def __init__(self, handle: _core.StrongRef, /) -> None:
         self._handle = handle
         if not has_had_senders:
             _note_first_sender()
@@ -140,13 +140,13 @@ class AnySender(Reference[_core.Pin], Closing, Generic[T]):
         return type(self)(self._handle.clone())
 
 
-class Sender(AnySender[T], wraps=(_core.Pin, "channel")):
+class Sender(AnySender[T], wraps=(_core.StrongRef, "channel")):
     """The sender of a `channel`. Any thread may use it."""
 
     __slots__ = ()
 
 
-class OneshotSender(AnySender[T], wraps=(_core.Pin, "oneshot")):
+class OneshotSender(AnySender[T], wraps=(_core.StrongRef, "oneshot")):
     """The sender of a `oneshot`, which a send that succeeds uses up."""
 
     __slots__ = ()

@@ -11,7 +11,7 @@ from baton._channels import AnySender
 from baton._errors import TypeMismatchError
 from baton._future import Future, Promise
 from baton._references import ITEM
-from baton._refs import ActorRef, AnyRef, Method, pin_of
+from baton._refs import ActorRef, AnyRef, Method, strong_ref_of
 from baton._runner import current
 
 T = TypeVar("T")
@@ -43,7 +43,7 @@ class Context:
 
         For a supervised actor it is the ref that `Supervisor.spawn` gave, which outlasts restarts.
         """
-        return ActorRef(_core.pin_self(), current().cls)
+        return ActorRef(_core.ref_to_self(), current().cls)
 
     @property
     def deadline(self) -> float:
@@ -102,15 +102,15 @@ class Context:
 
     def monitor(self, other: AnyRef) -> None:
         """Has `on_down` called when `other` ends, and `on_stalled` whenever it stalls."""
-        _core.monitor(pin_of(other))
+        _core.monitor(strong_ref_of(other))
 
     def demonitor(self, other: AnyRef) -> None:
         """Undoes `monitor`."""
-        _core.demonitor(pin_of(other))
+        _core.demonitor(strong_ref_of(other))
 
     def link(self, other: AnyRef) -> None:
         """Ties two fates: when either actor ends for any cause but `normal`, so does the other."""
-        _core.link(pin_of(other))
+        _core.link(strong_ref_of(other))
 
     def stop(self) -> None:
         """Ends this actor when the current method returns."""

@@ -14,7 +14,7 @@ from baton._arguments import deadline_after, os_bytes_of, text_of
 from baton._async_waits import in_daemon_thread
 from baton._errors import ClosedError, TimedOutError
 from baton._references import Closing
-from baton._refs import ActorRef, pin_of
+from baton._refs import ActorRef, strong_ref_of
 
 # Seconds for which the thread of a cancelled lookup may go on.
 _LONGEST_ATTEMPT = 1.0
@@ -43,12 +43,12 @@ def expose(name: str, ref: ActorRef[Any], *, handles: Iterable[str | type] | Non
     A C++ lookup checks which messages the actor `handles`. A ref from `spawn` or `context()` knows
     them; for any other, list their wire names.
     """
-    pin = pin_of(ref)
+    strong = strong_ref_of(ref)
     if handles is None:
         cls = getattr(ref, "_cls", None)
         handles = handlers_of(cls) if cls else ()
     listed = [handles] if isinstance(handles, str) else handles
-    _core.expose(text_of("a name", name), pin, [*map(wire_name, listed)])
+    _core.expose(text_of("a name", name), strong, [*map(wire_name, listed)])
 
 
 def withdraw(name: str) -> None:

@@ -61,7 +61,7 @@ class WatchReceiver(Reference[_core.Cursor], Generic[T], wraps=(_core.Cursor, "w
         return WatchReceiver(self._handle.clone())
 
 
-class WatchSender(AnySender[T], wraps=(_core.Pin, "watch")):
+class WatchSender(AnySender[T], wraps=(_core.StrongRef, "watch")):
     """Replaces the value of a `watch`, and never waits for a receiver."""
 
     __slots__ = ()
@@ -102,7 +102,7 @@ class BroadcastReceiver(Reference[_core.Cursor], Stream[T], wraps=(_core.Cursor,
         return BroadcastReceiver(self._handle.clone())
 
 
-class BroadcastSender(AnySender[T], wraps=(_core.Pin, "broadcast")):
+class BroadcastSender(AnySender[T], wraps=(_core.StrongRef, "broadcast")):
     """Sends to every receiver of a `broadcast`, and never waits for one."""
 
     __slots__ = ()

@@ -55,7 +55,7 @@ class Stage:
 
 
 def stage_of(
-    role: int, handle: _core.Pin, pid: int, restarts: int, stats: dict[str, int] | None
+    role: int, handle: _core.StrongRef, pid: int, restarts: int, stats: dict[str, int] | None
 ) -> Stage:
     return Stage(_ROLES[role], ActorRef(handle), pid, restarts, stats)
 

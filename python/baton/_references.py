@@ -87,7 +87,7 @@ class Closing(ABC):
 
 def wrap(handle: object, kind: str = "") -> object:
     """The ref or the channel end for a native handle."""
-    if isinstance(handle, _core.Pin) and not handle.is_actor():
+    if isinstance(handle, _core.StrongRef) and not handle.is_actor():
         kind = handle.name()
     wrapper = _WRAPPERS.get((type(handle), kind)) or _WRAPPERS[type(handle), ""]
     return wrapper(handle)

@@ -26,7 +26,7 @@ class Method:
 
     def __init__(
         self,
-        handle: _core.Pin,
+        handle: _core.StrongRef,
         form: int,
         name: str,
         timeout: float | None,
@@ -127,7 +127,7 @@ def _method_of(ref: AnyRef, form: int, name: str, timeout: float | None) -> Meth
     return Method(ref._handle, form, name, timeout)
 
 
-class AnyRef(Reference[_core.Pin]):
+class AnyRef(Reference[_core.StrongRef]):
     """An actor or a supervisor: enough to watch it and to end it."""
 
     __slots__ = ()
@@ -142,7 +142,7 @@ class AnyRef(Reference[_core.Pin]):
         return f"<baton.{type(self).__name__} {self._handle.name()!r}>"
 
 
-class ActorRef(AnyRef, Generic[A], wraps=(_core.Pin, "")):
+class ActorRef(AnyRef, Generic[A], wraps=(_core.StrongRef, "")):
     """A ref to an actor, here or in another process. Any thread may use it, and it can be sent.
 
     Every public attribute is one of the actor's methods, so all else is a function, such as
@@ -154,7 +154,9 @@ class ActorRef(AnyRef, Generic[A], wraps=(_core.Pin, "")):
     5
     """
 
-    def __init__(self, handle: _core.Pin, cls: type | None = None, owner: object = None, /) -> None:
+    def __init__(
+        self, handle: _core.StrongRef, cls: type | None = None, owner: object = None, /
+    ) -> None:
         super().__init__(handle)
         self._cls = cls
         self._owner = owner
@@ -182,7 +184,7 @@ class WeakRef(Reference[_core.Weak], Generic[A], wraps=(_core.Weak, "")):
         return None if handle is None else ActorRef(handle)
 
 
-def pin_of(ref: AnyRef) -> _core.Pin:
+def strong_ref_of(ref: AnyRef) -> _core.StrongRef:
     if not isinstance(ref, AnyRef):
         raise TypeMismatchError(f"expected an ActorRef, found {type(ref).__name__}")
     return ref._handle
@@ -190,27 +192,27 @@ def pin_of(ref: AnyRef) -> _core.Pin:
 
 def id_of(ref: AnyRef) -> ActorId:
     """The actor's id, as in `Down.actor`."""
-    return pin_of(ref).id()
+    return strong_ref_of(ref).id()
 
 
 def name_of(ref: AnyRef) -> str:
     """The actor's name: its class's, unless its options gave another."""
-    return pin_of(ref).name()
+    return strong_ref_of(ref).name()
 
 
 def downgrade(ref: ActorRef[A]) -> WeakRef[A]:
     """A ref to the same actor that does not keep it running."""
-    return WeakRef(pin_of(ref).downgrade())
+    return WeakRef(strong_ref_of(ref).downgrade())
 
 
 def drain(ref: AnyRef) -> None:
     """Ends the actor once it has handled what is in its mailbox. This does not wait."""
-    pin_of(ref).drain()
+    strong_ref_of(ref).drain()
 
 
 def stop(ref: AnyRef) -> None:
     """Ends the actor after its current message. Asks left in its mailbox fail."""
-    pin_of(ref).stop()
+    strong_ref_of(ref).stop()
 
 
 def kill(ref: AnyRef) -> None:
@@ -218,14 +220,14 @@ def kill(ref: AnyRef) -> None:
 
     An actor's own process ends at once. In this process, what it waits for in Baton raises.
     """
-    pin_of(ref).kill()
+    strong_ref_of(ref).kill()
 
 
 def join(ref: AnyRef, timeout: float | None = None) -> Reason:
     """Waits until the actor has ended and its own process is gone, or raises `TimedOutError`."""
-    return pin_of(ref).join(timeout)
+    return strong_ref_of(ref).join(timeout)
 
 
 def monitor(ref: AnyRef) -> Future[Down]:
     """Completes when the actor ends, or at once if it has. It does not keep the actor running."""
-    return Future(pin_of(ref).monitor())
+    return Future(strong_ref_of(ref).monitor())

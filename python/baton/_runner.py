@@ -83,7 +83,7 @@ def current() -> Runner:
 
 def report(exception: BaseException) -> str:
     """Logs the traceback of what ends an actor, and gives the one line that monitors are told."""
-    name = _core.pin_self().name()
+    name = _core.ref_to_self().name()
     logging.getLogger("baton").error('"%s" ends with an exception', name, exc_info=exception)
     # A handler of the log may keep the frames, whose senders and arrays have to go with the actor.
     traceback.clear_frames(exception.__traceback__)

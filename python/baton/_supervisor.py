@@ -15,7 +15,7 @@ from baton._exit import FAILED_GRACE, expect_other_threads, is_failure
 from baton._future import Future
 from baton._logging_locks import logging_unlocked
 from baton._options import ChildOptions, Restart, SpawnOptions, checked
-from baton._refs import ActorRef, AnyRef, pin_of
+from baton._refs import ActorRef, AnyRef, strong_ref_of
 from baton._spawning import Command, plan_actor, plan_command
 
 A = TypeVar("A", bound=Actor)
@@ -52,7 +52,7 @@ class Supervisor(AnyRef):
             why it had ended. An exception fails the supervisor.
     """
 
-    __slots__ = ("_overseer",)
+    __slots__ = ("_supervisor",)
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Supervisor(AnyRef):
         stop_timeout: float | None = 30.0,
         on_restart: Callable[[Down], object] | None = None,
     ) -> None:
-        self._overseer = _core.Overseer(
+        self._supervisor = _core.SupervisorHandle(
             text_of("a name", name),
             number_of("strategy", strategy, Strategy),
             count_of("max_restarts", max_restarts),
@@ -76,7 +76,7 @@ class Supervisor(AnyRef):
             stop_timeout,
             on_restart,
         )
-        super().__init__(self._overseer.pin())
+        super().__init__(self._supervisor.strong_ref())
 
     def spawn(
         self, cls: type[A], /, *args: object, options: SpawnOptions | None = None, **kwargs: object
@@ -89,7 +89,7 @@ class Supervisor(AnyRef):
         """
         options = checked(options, ChildOptions)
         blueprint = plan_actor(cls, args, kwargs, options, is_repeated=True)
-        return ActorRef(self._overseer.adopt(blueprint, _restart_of(options)), cls, self)
+        return ActorRef(self._supervisor.adopt(blueprint, _restart_of(options)), cls, self)
 
     def spawn_command(
         self,
@@ -102,7 +102,7 @@ class Supervisor(AnyRef):
         """As `spawn`, for another program: see `baton.spawn_command`."""
         options = checked(options, ChildOptions)
         blueprint = plan_command(command, actor, args, options, is_repeated=True)
-        return ActorRef(self._overseer.adopt(blueprint, _restart_of(options)), None, self)
+        return ActorRef(self._supervisor.adopt(blueprint, _restart_of(options)), None, self)
 
     def restart(self, child: AnyRef) -> Future[None]:
         """Replaces a child gracefully, to run new code for one. It does not wait.
@@ -113,7 +113,7 @@ class Supervisor(AnyRef):
         The future is ready once the successor runs and `on_restart` has returned. If the start
         fails, so does the future, and that is then a failure of the child like any other.
         """
-        return Future(self._overseer.restart(pin_of(child)))
+        return Future(self._supervisor.restart(strong_ref_of(child)))
 
     def __enter__(self) -> Supervisor:
         return self

@@ -254,7 +254,7 @@ void bind_context(nb::module_& module) {
                            : std::chrono::duration<double>(left.length()).count();
   });
   module.def("sleep_until_readable", sleep_until_readable, arg, nb::arg().none());
-  module.def("pin_self", [] { return StrongRefHandle(this_actor().strong_ref_self(nullptr)); });
+  module.def("ref_to_self", [] { return StrongRefHandle(this_actor().strong_ref_self(nullptr)); });
   module.def("stop_self", [] { this_actor().obey({.order = detail::Command::Order::stop}); });
   module.def(
       "post",

@@ -188,7 +188,7 @@ void bind_references(nb::module_& module) {
         return strong_ref ? std::optional(StrongRefHandle(std::move(strong_ref))) : std::nullopt;
       });
 
-  nb::class_<StrongRefHandle>(module, "Pin")
+  nb::class_<StrongRefHandle>(module, "StrongRef")
       .def("id", [](const StrongRefHandle& self) { return to_python(profile_in(self).identity()); })
       .def("name", [](const StrongRefHandle& self) { return to_str(profile_in(self).name); })
       .def("is_actor", [](const StrongRefHandle& self) { return !is_channel(profile_in(self)); })

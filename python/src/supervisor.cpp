@@ -12,11 +12,11 @@
 namespace baton::python {
 namespace {
 
-using Overseer = Owned<Supervisor>;
+using SupervisorHandle = Owned<Supervisor>;
 
-void start_supervisor(Overseer* self, std::string name, int strategy, std::uint32_t max_restarts,
-                      nb::handle restart_period, nb::handle min_backoff, nb::handle max_backoff,
-                      nb::handle stop_timeout, nb::handle on_restart) {
+void start_supervisor(SupervisorHandle* self, std::string name, int strategy,
+                      std::uint32_t max_restarts, nb::handle restart_period, nb::handle min_backoff,
+                      nb::handle max_backoff, nb::handle stop_timeout, nb::handle on_restart) {
   SupervisorOptions options{std::move(name),
                             static_cast<Strategy>(strategy),
                             max_restarts,
@@ -34,15 +34,15 @@ void start_supervisor(Overseer* self, std::string name, int strategy, std::uint3
 void bind_supervisor(nb::module_& module) {
   const auto arg = nb::arg();
   const auto or_none = nb::arg().none();
-  nb::class_<Overseer>(module, "Overseer")
+  nb::class_<SupervisorHandle>(module, "SupervisorHandle")
       .def("__init__", start_supervisor, arg, arg, arg, or_none, or_none, or_none, or_none, or_none)
-      .def("pin", [](const Overseer& self) { return StrongRefHandle(*self.get()); })
+      .def("strong_ref", [](const SupervisorHandle& self) { return StrongRefHandle(*self.get()); })
       .def("restart",
-           [](const Overseer& self, const StrongRefHandle& child) {
+           [](const SupervisorHandle& self, const StrongRefHandle& child) {
              auto done = self.get()->restart(child.ref());
              return Slot(detail::FutureAccess::slot(done));
            })
-      .def("adopt", [](const Overseer& self, BlueprintHandle& handle, int restart) {
+      .def("adopt", [](const SupervisorHandle& self, BlueprintHandle& handle, int restart) {
         auto strong_ref =
             wait_aside([supervisor = self.get(), blueprint = std::move(handle.blueprint), restart] {
               return detail::SupervisorAccess::adopt(

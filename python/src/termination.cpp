@@ -176,7 +176,7 @@ void bind_termination(nanobind::module_& module) {
   module.def("catch_sigterm", [] { detail::catch_sigterm(end_by_sigterm); });
   module.def("overhear_sigterm",
              [] { detail::overhear_sigterm(detail::PoolMemory::note_sigterm); });
-  module.def("list_lifeline", list_parent_pipe);
+  module.def("list_parent_pipe", list_parent_pipe);
   module.def("prepare_for_orphaning", prepare_for_orphaning);
   module.def("show_when_pending", show_when_pending);
   module.def("set_handling_signal", [](bool is_handling) {

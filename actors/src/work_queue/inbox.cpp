@@ -17,7 +17,7 @@ void Inbox::disconnect() {
     const std::scoped_lock lock(offers_mutex_);
     client_ = nullptr;
     offers_ = {};
-    fd_.reset();
+    fd_.close();
     is_watched_ = false;
   }
   finish({});
@@ -37,7 +37,7 @@ void Inbox::attend() {
     // A want that is out of date was served, by an offer that has been recalled since.
     const bool is_due =
         has_offer() || (is_watched_ && (client_->want & ClientCounters::kLabel) != client_->label);
-    if (is_due && std::exchange(is_watched_, false)) fd_->set();
+    if (is_due && std::exchange(is_watched_, false)) fd_.wake();
   }
   changed_.notify(runtime().futex());
 }
@@ -47,7 +47,7 @@ void Inbox::finish(Reason reason) {
   Mailbox::finish(std::move(reason));
   // Under the lock, which is what a waiter checks under.
   const std::scoped_lock lock(offers_mutex_);
-  if (fd_) fd_->set();
+  fd_.wake();
   changed_.notify(runtime().futex());
 }
 
@@ -111,11 +111,12 @@ bool Inbox::withdraw() {
 
 Result<int> Inbox::watch(bool& is_news) {
   const std::scoped_lock lock(offers_mutex_);
-  if (!fd_) fd_ = BATON_TRY(EventFd::create());
+  const int fd = BATON_TRY(fd_.open());
   is_watched_ = !has_offer() && !is_closed();
-  is_watched_ ? fd_->clear() : fd_->set();
+  fd_.take();
+  if (!is_watched_) fd_.wake();
   is_news = is_watched_ && want();
-  return fd_->fd().get();
+  return fd;
 }
 
 }  // namespace baton::detail::work_queue

@@ -6,8 +6,8 @@
 #include <string>
 
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/runtime/ready_fd.hpp"
 #include "actors/src/work_queue/counters.hpp"
-#include "baton/detail/fd.hpp"
 
 namespace baton::detail::work_queue {
 
@@ -63,7 +63,7 @@ class Inbox final : public Mailbox {
   ClientCounters* client_ = nullptr;
   MailQueue offers_;
   int readers_ = 0;
-  std::optional<EventFd> fd_;
+  ReadyFd fd_;
   bool is_watched_ = false;
   std::string cut_;
   std::atomic<bool> has_stream_ended_{false};

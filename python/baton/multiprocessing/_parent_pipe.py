@@ -59,7 +59,7 @@ class ParentPipe:
             _open.add(self)
         fcntl.fcntl(self.childs_end, fcntl.F_SETSIG, signal.SIGKILL)
         fcntl.fcntl(self.childs_end, fcntl.F_SETFL, os.O_ASYNC)
-        _core.list_lifeline(self.childs_end, True)
+        _core.list_parent_pipe(self.childs_end, True)
         _core.catch_sigterm()
 
     @contextlib.contextmanager
@@ -82,7 +82,7 @@ class ParentPipe:
             if self not in _open:
                 return
             _open.remove(self)
-            _core.list_lifeline(self.childs_end, False)
+            _core.list_parent_pipe(self.childs_end, False)
             if not keep_childs_end:
                 os.close(self.childs_end)
             os.close(self._parents_end)
