@@ -1,26 +1,17 @@
 baton_add_library(actors
   src/runtime/caf_actor.cpp
-  src/runtime/dedicated_threads.cpp
-  src/runtime/log.cpp
-  src/runtime/lost_messages.cpp
-  src/runtime/poller.cpp
-  src/runtime/runtime.cpp
   src/runtime/scheduler.cpp
   src/runtime/service_thread.cpp
   src/runtime/spin.cpp
   src/runtime/thread.cpp
   src/runtime/timers.cpp
-  src/runtime/unread_failures.cpp
   src/runtime/user_threads.cpp
-  src/mailbox/ask_deadline.cpp
   src/mailbox/bound_override.cpp
   src/mailbox/credit.cpp
   src/mailbox/down.cpp
   src/mailbox/forwarder.cpp
   src/mailbox/lost_senders.cpp
-  src/mailbox/mail_queue.cpp
   src/mailbox/mailbox.cpp
-  src/mailbox/pending_sends.cpp
   src/mailbox/protocol.cpp
   src/mailbox/receiver_holders.cpp
   src/mailbox/registry.cpp
@@ -34,10 +25,8 @@ baton_add_library(actors
   src/actor/actor_wind_down.cpp
   src/actor/context.cpp
   src/actor/failing_senders.cpp
-  src/actor/outbox.cpp
   src/actor/sending.cpp
   src/actor/task_run.cpp
-  src/gpu/block_storage.cpp
   src/gpu/gpu_messages.cpp
   src/gpu/gpu_send.cpp
   src/gpu/gpus.cpp
@@ -56,9 +45,7 @@ baton_add_library(actors
   src/remote/connection_in.cpp
   src/remote/connection_out.cpp
   src/remote/connection_receipts.cpp
-  src/remote/kept_messages.cpp
   src/remote/manual_stepper.cpp
-  src/remote/peer_monitor.cpp
   src/remote/proxy.cpp
   src/remote/remotes.cpp
   src/remote/remotes_loss.cpp
@@ -91,7 +78,6 @@ baton_add_library(actors
   src/hosts/network_thread.cpp
   src/hosts/other_hosts.cpp
   src/hosts/receive_queue.cpp
-  src/hosts/record_reader.cpp
   src/hosts/ref_table.cpp
   src/hosts/send_queue.cpp
   src/hosts/staging.cpp
@@ -101,10 +87,8 @@ baton_add_library(actors
   src/hangs/probes.cpp
   src/hangs/stalls.cpp
   src/wind_down/assessment.cpp
-  src/wind_down/scope.cpp
   src/wind_down/stop_hooks.cpp
   src/wind_down/stop_order.cpp
-  src/wind_down/survey.cpp
   src/wind_down/surveyor.cpp
   src/wind_down/wind_down.cpp
   src/inspection/inspect_address.cpp

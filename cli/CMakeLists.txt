@@ -11,11 +11,9 @@ add_executable(baton_cli
   src/machine_checks.cpp
   src/main.cpp
   src/metrics.cpp
-  src/output.cpp
   src/overview.cpp
   src/process.cpp
   src/ps.cpp
-  src/scope_options.cpp
   src/screen.cpp
   src/survey.cpp
   src/table.cpp

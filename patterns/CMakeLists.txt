@@ -16,7 +16,6 @@ baton_add_library(patterns
   src/collectives/meeting.cpp
   src/collectives/member.cpp
   src/collectives/nccl_backend.cpp
-  src/collectives/place.cpp
   src/collectives/request.cpp
   src/collectives/runner.cpp
   src/collectives/shared_memory_backend.cpp
@@ -25,7 +24,6 @@ baton_add_library(patterns
   src/collectives/tcp_connection.cpp
   src/collectives/tcp_control_plane.cpp
   src/collectives/tcp_store.cpp
-  src/collectives/wait_limit.cpp
 
   src/replay/call.cpp
   src/replay/columns.cpp

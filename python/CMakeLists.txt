@@ -18,13 +18,10 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
   src/log.cpp
   src/module.cpp
   src/multiprocessing/bind.cpp
-  src/multiprocessing/futex.cpp
   src/multiprocessing/handles.cpp
   src/multiprocessing/locks/bind.cpp
   src/multiprocessing/locks/mutex.cpp
   src/multiprocessing/locks/process_mark.cpp
-  src/multiprocessing/locks/process_table.cpp
-  src/multiprocessing/locks/semaphore.cpp
   src/multiprocessing/locks/sleepers.cpp
   src/multiprocessing/ticket_server.cpp
   src/named_references.cpp

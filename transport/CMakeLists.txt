@@ -11,11 +11,8 @@ baton_add_library(transport
   src/memory/claims.cpp
   src/memory/journal.cpp
   src/memory/node_futex.cpp
-  src/memory/notifier.cpp
-  src/memory/page_set.cpp
   src/memory/pool_memory.cpp
   src/memory/ring.cpp
-  src/memory/slab.cpp
   src/peer/address.cpp
   src/peer/packet.cpp
   src/peer/peer.cpp
@@ -32,7 +29,6 @@ baton_add_library(transport
   src/link/link_writer.cpp
   src/fork/fork_loans.cpp
   src/fork/fork_peers.cpp
-  src/fork/forked_child.cpp
   src/tls/credentials.cpp
   src/tls/stream.cpp
   src/tls/tcp.cpp)

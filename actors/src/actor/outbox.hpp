@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <vector>
 
@@ -19,20 +20,63 @@ class Outbox {
 
   [[nodiscard]] bool empty() const noexcept { return queues_.empty(); }
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  [[nodiscard]] bool holds_for(const Target& target) const noexcept;
+  [[nodiscard]] bool holds_for(const Target& target) const noexcept {
+    return std::ranges::any_of(
+        queues_, [&](const Queue& queue) { return queue.to->target().get() == &target; });
+  }
 
   /// `from` is the actor that has it.
-  void add(const Mailbox& from, const StrongRefPtr& to, EnvelopePtr envelope);
+  void add(const Mailbox& from, const StrongRefPtr& to, EnvelopePtr envelope) {
+    auto queue = std::ranges::find(queues_, to, &Queue::to);
+    if (queue == queues_.end()) {
+      queue = queues_.insert(queue, {.to = to});
+      if (from.profile().counts_losses) {
+        queue->tells = from.runtime().losses().unsent_count(to->target()->profile().name);
+      }
+    }
+    if (!envelope->responder) queue->count_tell(1);
+    queue->mail.push(std::move(envelope));
+    ++size_;
+    queue->waiting.begin(Wait::Kind::room, *to->target(), Blocks::outbox);
+  }
 
   /// Sends what fits, with any lifts of `bound_override`, which may be null. `waker` is woken when
   /// more may.
   void flush(const std::shared_ptr<Waker>& waker, BoundOverride* bound_override,
-             OnFailure on_failure);
+             OnFailure on_failure) {
+    MailQueue spent;  // Destroyed last: a message's destructor may send, and so come back here.
+    for (Queue& queue : queues_) {
+      Target& target = *queue.to->target();
+      while (!queue.mail.empty()) {
+        const bool is_tell = !queue.mail.first().responder;
+        queue.mail.first().extra_room =
+            bound_override != nullptr ? bound_override->extra_room(target) : 0;
+        auto sent = queue.mail.send_next(target, waker);
+        if (!sent && !target.refuses(queue.mail.first())) break;
+        if (!sent) sent = {as_envelope(queue.mail.pop()), target.full_error()};
+        if (sent->error) on_failure(queue.to, std::move(sent->envelope), *std::move(sent->error));
+        --size_;
+        if (is_tell) queue.count_tell(-1);
+        queue.waiting.renew();
+        if (sent->envelope) spent.push(std::move(sent->envelope));
+      }
+    }
+    std::erase_if(queues_, [](const Queue& queue) { return queue.mail.empty(); });
+  }
+
   /// Has its wait for room looked into afresh, as the actor has nothing else to do now.
   void renew_wait() noexcept { queues_.front().waiting.renew(); }
 
   /// Gives each message to `on_failure` with `error`.
-  void abandon(const Error& error, OnFailure on_failure);
+  void abandon(const Error& error, OnFailure on_failure) {
+    size_ = 0;
+    for (Queue& queue : std::exchange(queues_, {})) {
+      while (auto envelope = as_envelope(queue.mail.pop())) {
+        if (!envelope->responder) queue.count_tell(-1);
+        on_failure(queue.to, std::move(envelope), error);
+      }
+    }
+  }
 
  private:
   struct Queue {

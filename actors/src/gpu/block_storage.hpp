@@ -30,7 +30,10 @@ class Lent : public GpuStorage {
   /// Only a block that is no token has one.
   [[nodiscard]] SlabView& view() const { return block().slab()->view<SlabView>(); }
 
-  [[nodiscard]] std::shared_ptr<Pool> pool() const final;
+  [[nodiscard]] std::shared_ptr<Pool> pool() const final {
+    auto pool = block().pool();
+    return pool == heap_pool() ? gpu_heap() : pool;
+  }
 
  protected:
   explicit Lent(Parts parts) noexcept : parts_(std::move(parts)) {}
@@ -54,7 +57,15 @@ class BlockStorage : public Lent {
     return StorageRef(*made.release());
   }
 
-  BlockStorage(StorageRef of_block, SlabView::Mapped mapped);
+  BlockStorage(StorageRef of_block, SlabView::Mapped mapped)
+      : Lent({.block = std::move(of_block),
+              .gpu = mapped.device == cpu()
+                         ? std::nullopt
+                         : std::optional(driver().gpus()[mapped.device.index].uuid)}),
+        segment_(std::move(mapped.segment)),
+        closes_(view().closes_with_last_tensor()) {
+    assign(mapped.data + block().offset(), block().size(), mapped.device);
+  }
 
   Result<void> pin(Device for_device) final { return view().pin(for_device); }
 

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 #include "baton/detail/envelope.hpp"
 #include "baton/detail/unique_function.hpp"
@@ -36,17 +37,69 @@ class MailQueue {
   /// The first, for a queue that has only messages.
   [[nodiscard]] Envelope& first() noexcept { return *head_->envelope(); }
   void clear() noexcept { *this = {}; }
-  void push(MailPtr mail) noexcept;
-  void push_front(MailPtr mail) noexcept;
+  void push(MailPtr mail) noexcept {
+    Mail* added = mail.release();
+    added->next = nullptr;
+    (head_ == nullptr ? head_ : tail_->next) = added;
+    tail_ = added;
+  }
+
+  void push_front(MailPtr mail) noexcept {
+    if (head_ == nullptr) tail_ = mail.get();
+    passed_ = nullptr;
+    mail->next = head_;
+    head_ = mail.release();
+  }
+
   /// Null when there is none.
-  MailPtr pop() noexcept;
-  MailPtr pop_counted() noexcept;
+  MailPtr pop() noexcept {
+    passed_ = nullptr;
+    return MailPtr(head_ == nullptr ? nullptr : std::exchange(head_, head_->next));
+  }
+
+  MailPtr pop_counted() noexcept {
+    if (head_ == nullptr || head_->counted) return pop();
+    passed_ = nullptr;
+    Mail* before = head_;
+    while (before->next != nullptr && !before->next->counted) before = before->next;
+    if (before->next == nullptr) return nullptr;
+    if (before->next == tail_) tail_ = before;
+    return MailPtr(std::exchange(before->next, before->next->next));
+  }
+
   /// The first from one of `senders`, which are sorted. Unless they are `new_senders`, the search
   /// goes on from where the last ended.
-  MailPtr pop_from(std::span<const SenderTag> senders, bool new_senders) noexcept;
-  [[nodiscard]] bool has_from(SenderTag sender) const noexcept;
+  MailPtr pop_from(std::span<const SenderTag> senders, bool new_senders) noexcept {
+    if (new_senders) passed_ = nullptr;
+    while (true) {
+      Mail*& link = passed_ == nullptr ? head_ : passed_->next;
+      if (link == nullptr) return nullptr;
+      if (std::ranges::binary_search(senders, link->sender)) {
+        if (link == tail_) tail_ = passed_;
+        return MailPtr(std::exchange(link, link->next));
+      }
+      link->credit.pass_over();
+      passed_ = link;
+    }
+  }
+
+  [[nodiscard]] bool has_from(SenderTag sender) const noexcept {
+    const Mail* mail = head_;
+    while (mail != nullptr && mail->sender != sender) mail = mail->next;
+    return mail != nullptr;
+  }
+
   /// Moves the asks from `sender` to the end of `asks`, and says how many there were.
-  std::uint32_t move_asks_from(SenderTag sender, MailQueue& asks) noexcept;
+  std::uint32_t move_asks_from(SenderTag sender, MailQueue& asks) noexcept {
+    std::uint32_t count = 0;
+    for (auto all = std::exchange(*this, {}); auto mail = all.pop();) {
+      const Envelope* envelope = mail->envelope();
+      const bool is_moved = mail->sender == sender && envelope != nullptr && envelope->responder;
+      (is_moved ? asks : *this).push(std::move(mail));
+      count += is_moved ? 1 : 0;
+    }
+    return count;
+  }
 
  private:
   Mail* head_ = nullptr;

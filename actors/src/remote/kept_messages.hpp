@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <deque>
 #include <vector>
@@ -32,15 +33,45 @@ class KeptMessages {
     std::uint32_t flow = 0;
   };
 
-  explicit KeptMessages(Receipts& receipts) noexcept;
+  explicit KeptMessages(Receipts& receipts) noexcept : receipts_(receipts) {
+    receipts_.sender_waiting = 1;
+  }
 
   /// The receipt for the next message, or 0 while all are in use.
-  [[nodiscard]] std::uint32_t next_receipt() noexcept;
+  [[nodiscard]] std::uint32_t next_receipt() noexcept {
+    if (free_.empty() && last_ == Receipts::kLast) return 0;
+    const auto receipt = free_.empty() ? last_ + 1 : free_.back();
+    receipts_.states[receipt] = Receipts::State::queued;
+    return receipt;
+  }
+
   /// For a message that has been sent with `next_receipt()`.
-  void add(Entry entry);
+  void add(Entry entry) {
+    if (free_.empty()) {
+      ++last_;
+    } else {
+      free_.pop_back();
+    }
+    entries_.push_back(std::move(entry));
+  }
 
   /// Gives up those that have been begun, and asks the child to announce the next.
-  [[nodiscard]] MailQueue take_begun();
+  [[nodiscard]] MailQueue take_begun() {
+    receipts_.sender_waiting = 1;  // First, so that what this look misses is announced.
+    MailQueue begun;
+    auto end = entries_.begin();
+    for (; end != entries_.end(); ++end) {
+      const Receipts::State state = receipts_.states[end->receipt];
+      if (state == Receipts::State::queued) break;
+      if (state == Receipts::State::set_aside) continue;
+      free_.push_back(end->receipt);
+      begun.push(std::move(end->envelope));
+    }
+    const auto is_spent = [](const Entry& entry) { return !entry.envelope; };
+    entries_.erase(std::ranges::remove_if(entries_.begin(), end, is_spent).begin(), end);
+    return begun;
+  }
+
   /// Once the child is dead: all the others, in the order of sending.
   [[nodiscard]] std::deque<Entry> take_rest() { return std::exchange(entries_, {}); }
 

@@ -8,6 +8,7 @@
 
 #include "actors/src/runtime/poll_budget.hpp"
 #include "baton/detail/function_ref.hpp"
+#include "transport/src/memory/ring.hpp"
 #include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail {
@@ -28,19 +29,54 @@ class Pollable {
 class Poller {
  public:
   /// May be called while polling.
-  void add(std::shared_ptr<Pollable> link);
+  void add(std::shared_ptr<Pollable> link) {
+    const std::scoped_lock lock(added_mutex_);
+    added_.push_back(std::move(link));
+    any_added_ = true;
+    any_ = true;
+  }
 
   /// Reads a batch from each ring that is due one, unless another thread is polling.
-  void try_poll();
+  void try_poll() {
+    if (!any_ || queueing_ != 0) return;
+    const std::unique_lock lock(mutex_, std::try_to_lock);
+    if (!lock) return;
+    polls_.store(polls() + 1, std::memory_order_relaxed);  // As in `polls`.
+    admit_added();
+    poll_budget_.poll(
+        [&](std::size_t link, std::size_t most) { return links_[link]->read_frames(most); },
+        [&](std::size_t link) { return links_[link]->has_frames(); }, [] { return Clock::now(); });
+  }
 
   /// Reads all that was published before the call. With `arm`, each peer's next frame wakes a
   /// thread. True if there was anything to read.
-  bool drain(bool arm);
+  bool drain(bool arm) {
+    bool found = false;
+    if (!any_) return found;
+    exclusively([&] {
+      for (const auto& link : links_) {
+        if (arm) link->arm();
+        found |= link->read_frames(Ring::kMaxFrames) != 0;
+      }
+      poll_budget_.reset(links_.size());
+    }) {
+      ++queueing_;
+      const std::scoped_lock lock(mutex_);
+      --queueing_;
+      admit_added();
+      read();
+    }
+
+    return found;
+  }
 
   /// Calls `read`, which may read from any link, while no other thread polls.
   void exclusively(FunctionRef<void()> read);
   /// Only from inside `exclusively`.
-  void remove(const Pollable& link);
+  void remove(const Pollable& link) {
+    std::erase_if(links_, [&](const auto& entry) { return entry.get() == &link; });
+    poll_budget_.reset(links_.size());
+  }
 
   /// Counts `try_poll`s.
   [[nodiscard]] std::uint64_t polls() const noexcept {
@@ -48,7 +84,13 @@ class Poller {
   }
 
  private:
-  void admit_added();
+  void admit_added() {
+    if (!any_added_) return;
+    const std::scoped_lock lock(added_mutex_);
+    any_added_ = false;
+    for (auto& link : std::exchange(added_, {})) links_.push_back(std::move(link));
+    poll_budget_.reset(links_.size());
+  }
 
   LightMutex mutex_;
   std::atomic<int> queueing_{0};  // Threads that wait for the lock, which a spinner would starve.

@@ -44,7 +44,13 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
   /// Has a shutdown, present or future, give up the work that is left. Children that have not gone
   /// after `grace` are killed. Any thread may call it.
-  void hurry(std::chrono::nanoseconds grace);
+  void hurry(std::chrono::nanoseconds grace) {
+    if (inherited()) return;
+    const auto time = timers_.deadline_after(grace);
+    for (auto set = kill_at_.load(); time < set && !kill_at_.compare_exchange_weak(set, time);) {
+    }
+  }
+
   /// Has a hurried shutdown wait for each `on_stop` that has begun, as `await_stop_hooks` says.
   void spare_stop_hooks(bool spares = true) noexcept { spares_stop_hooks_ = spares; }
   /// False again once it has waited.
@@ -56,7 +62,11 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
 
  protected:
   Runtime(NodeOptions options, std::shared_ptr<Transport> transport, Mode mode,
-          ServiceThread::Handler& handler);
+          ServiceThread::Handler& handler)
+      : options_(std::move(options)),
+        transport_(std::move(transport)),
+        timers_(transport_->epoll(), mode == Mode::manual),
+        service_(*transport_, timers_, scheduler_, handler) {}
 
   NodeOptions options_;
   std::shared_ptr<Transport> transport_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <optional>
 #include <set>
 #include <vector>
@@ -20,7 +21,25 @@ class Scope {
   /// All of them.
   Scope() = default;
   /// A supervisor's children, all that runs in their processes, and the channels that lead there.
-  Scope(const ProcessTree& tree, ActorId supervisor, const std::vector<SupervisedChild>& children);
+  Scope(const ProcessTree& tree, ActorId supervisor, const std::vector<SupervisedChild>& children)
+      : supervisor_(supervisor) {
+    std::set<std::uint64_t> branches;
+    for (const auto& [ref, incarnation] : children) {
+      mailboxes_.insert(ref);
+      if (!incarnation) continue;
+      mailboxes_.insert(*incarnation);
+      if (incarnation->node != supervisor.node) branches.insert(incarnation->node);
+    }
+    for (const NodeStatus& node : tree.nodes()) {
+      if (branches.contains(tree.branch_of(node.id))) nodes_.insert(node.id);
+    }
+    tree.for_each([&](const MailboxStatus& each) {
+      if (each.kind != MailboxStatus::Kind::plain) return;
+      if (std::ranges::any_of(each.awaits, [&](ActorId to) { return has(to); })) {
+        mailboxes_.insert(each.id);
+      }
+    });
+  }
 
   [[nodiscard]] bool is_all() const noexcept { return supervisor_.node == 0; }
   [[nodiscard]] ActorId supervisor() const noexcept { return supervisor_; }

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <algorithm>
 #include <chrono>
 #include <cstdint>
 #include <map>
 #include <string>
 #include <vector>
 
+#include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/mailbox/mailbox_status.hpp"
 #include "baton/down.hpp"
 #include "baton/message.hpp"
@@ -49,21 +51,47 @@ BATON_MESSAGE(SurveyRequest, patience, is_for_all, wind_down, recheck, lift, cut
 class ProcessTree {
  public:
   ProcessTree() = default;
-  explicit ProcessTree(Survey survey);
+  explicit ProcessTree(Survey survey) : nodes_(std::move(survey)) {
+    for (std::size_t index = 0; index < nodes_.size(); ++index) {
+      const NodeStatus& each = nodes_[index];
+      index_.emplace(each.id, index);
+      if (index == 0) continue;
+      branches_.emplace(each.id, each.parent == root().id ? each.id : branch_of(each.parent));
+    }
+  }
 
   [[nodiscard]] const Survey& nodes() const noexcept { return nodes_; }
   [[nodiscard]] const NodeStatus& root() const { return nodes_.front(); }
 
   /// Null for what is outside the tree, or has ended.
-  [[nodiscard]] const NodeStatus* node(std::uint64_t id) const;
-  [[nodiscard]] const MailboxStatus* find(ActorId id) const;
+  [[nodiscard]] const NodeStatus* node(std::uint64_t id) const {
+    const auto found = index_.find(id);
+    return found == index_.end() ? nullptr : &nodes_[found->second];
+  }
+
+  [[nodiscard]] const MailboxStatus* find(ActorId id) const {
+    const NodeStatus* home = node(id.node);
+    if (home == nullptr) return nullptr;
+    const auto found = std::ranges::lower_bound(home->mailboxes, id, {}, &MailboxStatus::id);
+    return found != home->mailboxes.end() && found->id == id ? &*found : nullptr;
+  }
 
   /// The child of the root that `node` is, or is below. Zero for any other.
-  [[nodiscard]] std::uint64_t branch_of(std::uint64_t node) const;
+  [[nodiscard]] std::uint64_t branch_of(std::uint64_t node) const {
+    const auto found = branches_.find(node);
+    return found == branches_.end() ? 0 : found->second;
+  }
+
   /// Whether `id` is still there, or the process that was spawned for it is.
-  [[nodiscard]] bool has(ActorId id) const;
+  [[nodiscard]] bool has(ActorId id) const {
+    return find(id) != nullptr || (id.number == Mailbox::kHosted && branch_of(id.node) != 0);
+  }
+
   /// Whether `id` has ended, and stands for its process, which has yet to exit.
-  [[nodiscard]] bool is_exiting(ActorId id) const;
+  [[nodiscard]] bool is_exiting(ActorId id) const {
+    const NodeStatus* home = node(id.node);
+    return home != nullptr && home->is_leaving && id.number == Mailbox::kHosted;
+  }
 
   void for_each(auto visit) const {
     for (const NodeStatus& node : nodes_) {

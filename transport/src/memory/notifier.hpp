@@ -1,7 +1,10 @@
 #pragma once
 
+#include <algorithm>
 #include <memory>
 #include <mutex>
+#include <tuple>
+#include <utility>
 #include <vector>
 #include "transport/src/memory/node_futex.hpp"
 
@@ -26,13 +29,30 @@ class Notifier {
   /// For a thread, after it has made a `NodeFutex::Sleeper`.
   void subscribe(NodeFutex::Mask bit) noexcept { sleeping_ |= bit; }
   /// Keeps `waker`, once, until the next `notify`.
-  void add(std::shared_ptr<Waker> waker);
+  void add(std::shared_ptr<Waker> waker) {
+    if (wakers_ == nullptr) {
+      auto made = std::make_unique<Wakers>();
+      if (Wakers* none = nullptr; wakers_.compare_exchange_strong(none, made.get()))
+        std::ignore = made.release();
+    }
+    auto& [mutex, all] = *wakers_;
+    const std::scoped_lock lock(mutex);
+    if (std::ranges::find(all, waker) == all.end()) all.push_back(std::move(waker));
+    has_wakers_ = true;
+  }
 
   /// Call after the change, which must be sequentially consistent or under the checker's lock. The
   /// wakers run on the calling thread.
   void notify(NodeFutex& futex) {
     if (sleeping_.load() != 0) futex.wake_all(sleeping_.exchange(0));
-    if (has_wakers_) wake_wakers();
+    if (has_wakers_) wake_wakers() {
+        auto& [mutex, all] = *wakers_;
+        std::unique_lock lock(mutex);
+        has_wakers_ = false;
+        const auto woken = std::exchange(all, {});
+        lock.unlock();
+        for (const auto& waker : woken) waker->wake();
+      }
   }
 
  private:

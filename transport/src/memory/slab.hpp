@@ -65,7 +65,15 @@ class SlabList {
   [[nodiscard]] bool lists(SlabId id) const noexcept { return id != 0 && ids_[slot_of(id)] == id; }
 
   /// For the owner. `serial` is a number above zero that it has not used yet. Zero if it is full.
-  SlabId enrol(std::uint64_t serial) noexcept;
+  SlabId enrol(std::uint64_t serial) noexcept {
+    for (std::uint64_t slot = 0; slot < kSlots; ++slot) {
+      const SlabId id = (serial * kSlots) + slot;
+      SlabId vacant = 0;
+      if (ids_[slot] == 0 && ids_[slot].compare_exchange_strong(vacant, id)) return id;
+    }
+    return 0;
+  }
+
   void remove(SlabId id) noexcept { ids_[slot_of(id)] = 0; }
 
  private:
@@ -77,8 +85,24 @@ class SlabList {
 class SlabTable {
  public:
   /// The slab with that id which is known already, or else `slab`.
-  std::shared_ptr<Slab> admit(std::shared_ptr<Slab> slab);
-  [[nodiscard]] std::vector<std::shared_ptr<Slab>> all();
+  std::shared_ptr<Slab> admit(std::shared_ptr<Slab> slab) {
+    const std::scoped_lock lock(mutex_);
+    auto& entry = by_slot_[SlabList::slot_of(slab->id())];
+    if (auto known = entry.lock(); known && known->id() >= slab->id()) {
+      return known->id() == slab->id() ? known : slab;
+    }
+    entry = slab;
+    return slab;
+  }
+
+  [[nodiscard]] std::vector<std::shared_ptr<Slab>> all() {
+    std::vector<std::shared_ptr<Slab>> slabs;
+    const std::scoped_lock lock(mutex_);
+    for (const auto& [slot, entry] : by_slot_) {
+      if (auto slab = entry.lock()) slabs.push_back(std::move(slab));
+    }
+    return slabs;
+  }
 
  private:
   std::mutex mutex_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <span>
 
 #include "python/src/multiprocessing/locks/process_mark.hpp"
@@ -23,7 +24,13 @@ class ProcessTable {
   /// This process's. If there is no room for it, the first, which names nobody.
   Entry& own() {
     if (process_ != own_mark()) [[unlikely]] {
-      enter();
+      enter() {
+        process_ = own_mark();
+        const auto known = std::ranges::find_if(
+            entries_, [&](const Entry& entry) { return entry.process == process_; });
+        own_ = known != entries_.end() ? &*known : &find_room();
+        own_->name.write_own();
+      }
     }
     return *own_;
   }
@@ -32,7 +39,21 @@ class ProcessTable {
 
  private:
   void enter();
-  Entry& find_room();
+  Entry& find_room() {
+    const auto named = entries_.subspan(1);
+    for (Entry& entry : named) {
+      if (ProcessMark none = 0; entry.process.compare_exchange_strong(none, process_)) return entry;
+    }
+    for (Entry& entry : named) {
+      ProcessMark former = entry.process;
+      if (entry.count > 0 || !has_ended(former)) continue;
+      if (!entry.process.compare_exchange_strong(former, process_)) continue;
+      entries_.front().count += entry.count.exchange(0);
+      entry.round = 0;
+      return entry;
+    }
+    return entries_.front();
+  }
 
   std::span<Entry> entries_;
   ProcessMark process_ = 0;
