@@ -30,7 +30,6 @@ baton_add_library(actors
   src/gpu/gpu_messages.cpp
   src/gpu/gpu_send.cpp
   src/gpu/gpus.cpp
-  src/gpu/in_pool.cpp
   src/gpu/received_storage.cpp
   src/gpu/slab_pool.cpp
   src/gpu/slab_view.cpp
@@ -70,7 +69,6 @@ baton_add_library(actors
   src/discovery/unix_listener.cpp
   src/hosts/bridge.cpp
   src/hosts/bridge_frame.cpp
-  src/hosts/bridge_in.cpp
   src/hosts/bridge_table.cpp
   src/hosts/exported_target.cpp
   src/hosts/handshake.cpp
@@ -115,7 +113,6 @@ baton_add_library(actors
   src/spawn/spawn_process.cpp
   src/pipeline/consumer.cpp
   src/pipeline/coordinator.cpp
-  src/pipeline/coordinator_start.cpp
   src/pipeline/member.cpp
   src/pipeline/pipeline.cpp
   src/pipeline/producer.cpp

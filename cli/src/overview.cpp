@@ -6,8 +6,6 @@
 #include <array>
 #include <map>
 
-#include "baton/detail/text.hpp"
-
 namespace baton::cli {
 namespace {
 

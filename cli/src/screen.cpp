@@ -10,7 +10,6 @@
 #include <cstdio>
 #include <string>
 
-#include "baton/detail/text.hpp"
 #include "cli/src/output.hpp"
 
 namespace baton::cli {

@@ -2,7 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <string_view>
 #include <type_traits>
 #include <utility>
 

@@ -104,8 +104,8 @@ Slot subscribe(const StrongRefHandle& sender) {
   return Slot(std::move(detail::FutureAccess::slot(future)));
 }
 
-/// A sender that is on its way to another process. It is listed with its channel, which it
-/// keeps open only after `keep_sendable`.
+/// A sender that is on its way to another process. It is listed with its channel, which it keeps
+/// open only after `keep_sendable`.
 class SenderInTransit {
  public:
   SenderInTransit(const StrongRefHandle& sender, std::string description)
@@ -118,8 +118,8 @@ class SenderInTransit {
   /// Lets `sender` be sent, though it is closed, for as long as this object lives.
   void keep_sendable(StrongRefHandle& sender) { hold_ = sender.hold(); }
   void cut_off(std::string_view why) const {
-    const auto strong_ref = strong_ref_.lock();
-    if (strong_ref) detail::channels::report_sender_undelivered(strong_ref, detail::printable(why));
+    const auto strong = strong_ref_.lock();
+    if (strong) detail::channels::report_sender_undelivered(strong, detail::printable(why));
   }
 
  private:
@@ -150,9 +150,9 @@ void bind_channels(nb::module_& module) {
   });
   module.def("leave_sender", [](const StrongRefHandle& sender, std::string_view what_happened) {
     if (sender.is_released()) return;
-    const auto& strong_ref = sender.unused_strong_ref();
-    if (what_happened.empty()) return detail::channels::note_dropped_sender(strong_ref);
-    detail::channels::report_lost_sender(strong_ref, detail::printable(what_happened));
+    const auto& strong = sender.unused_strong_ref();
+    if (what_happened.empty()) return detail::channels::note_dropped_sender(strong);
+    detail::channels::report_lost_sender(strong, detail::printable(what_happened));
   });
   module.def("note_closed_error", [](const std::string& text) {
     detail::Actor* actor = detail::Actor::current();

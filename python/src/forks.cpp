@@ -28,7 +28,7 @@ struct ForkGift {
 
   void let_go() const {
     for (const auto& entry : strong_refs) {
-      if (const auto strong_ref = entry.lock()) strong_ref->latest().exchange_fork_loan({});
+      if (const auto strong = entry.lock()) strong->latest().exchange_fork_loan({});
     }
   }
 };
@@ -50,7 +50,7 @@ ForkGift give_handles(const std::vector<nb::handle>& handles, std::string_view n
                       int certainty) {
   std::vector<detail::StrongRefPtr> strong_refs;
   for (const nb::handle handle : handles) {
-    for (auto& strong_ref : strong_refs_of(handle)) strong_refs.push_back(std::move(strong_ref));
+    for (auto& strong : strong_refs_of(handle)) strong_refs.push_back(std::move(strong));
   }
   ForkGift gift{
       {strong_refs.begin(), strong_refs.end()},

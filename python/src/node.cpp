@@ -3,7 +3,6 @@
 #include <nanobind/stl/vector.h>
 
 #include <future>
-#include <memory>
 #include <thread>
 
 #include "actors/src/binding/binding.hpp"

@@ -2,8 +2,6 @@
 
 #include <nanobind/stl/string.h>
 
-#include <utility>
-
 #include "python/src/gil.hpp"
 #include "python/src/named_references.hpp"
 #include "python/src/payload_arrays.hpp"

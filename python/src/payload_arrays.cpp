@@ -6,7 +6,6 @@
 #include <unordered_map>
 #include <utility>
 
-#include "baton/detail/small_vector.hpp"
 #include "python/src/tensor_gpu.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch_files.hpp"

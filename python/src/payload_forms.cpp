@@ -4,8 +4,6 @@
 #include <charconv>
 #include <utility>
 
-#include "patterns/src/nesting.hpp"
-
 namespace baton::python {
 namespace {
 

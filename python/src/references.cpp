@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <sstream>
 
-#include "actors/src/binding/binding.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/bindings.hpp"
@@ -26,33 +25,33 @@ struct Wrappers {
   nb::object base = from_python("baton._references", "Reference");
 };
 
-bool is_end(const detail::StrongRefPtr& strong_ref, std::string (*name_of)(Kind), Kind kind) {
-  const detail::Profile& profile = strong_ref->target()->profile();
+bool is_end(const detail::StrongRefPtr& strong, std::string (*name_of)(Kind), Kind kind) {
+  const detail::Profile& profile = strong->target()->profile();
   return is_channel(profile) && profile.name == name_of(kind);
 }
 
 template <class End>
-nb::object read_receiver(const detail::Reader& reader, const detail::StrongRefPtr& strong_ref,
+nb::object read_receiver(const detail::Reader& reader, const detail::StrongRefPtr& strong,
                          std::initializer_list<Kind> kinds) {
   for (const Kind kind : kinds) {
-    if (!is_end(strong_ref, detail::channels::receiver_name, kind)) continue;
+    if (!is_end(strong, detail::channels::receiver_name, kind)) continue;
     return wrap(nb::cast(End::read(reader, kind).unwrap()), detail::channels::sender_name(kind));
   }
   return {};
 }
 
 nb::object read_reference(const detail::Reader& reader) {
-  auto strong_ref = detail::read_strong_ref(reader);
-  if (strong_ref.is_err()) return wrap(nb::cast(WeakHandle{detail::read_target(reader).unwrap()}));
-  auto receiver = read_receiver<Reading>(reader, *strong_ref, {Kind::channel, Kind::oneshot});
-  return receiver ? std::move(receiver) : wrap(nb::cast(StrongRefHandle(*strong_ref)));
+  auto strong = detail::read_strong_ref(reader);
+  if (strong.is_err()) return wrap(nb::cast(WeakHandle{detail::read_target(reader).unwrap()}));
+  auto receiver = read_receiver<Reading>(reader, *strong, {Kind::channel, Kind::oneshot});
+  return receiver ? std::move(receiver) : wrap(nb::cast(StrongRefHandle(*strong)));
 }
 
 nb::object read_place(const detail::Reader& reader) {
   const auto place = reader.list(2).unwrap();
-  const auto strong_ref = detail::read_strong_ref(place[0]);
-  if (strong_ref.is_err()) return {};
-  return read_receiver<Cursor>(reader, *strong_ref, {Kind::watch, Kind::broadcast});
+  const auto strong = detail::read_strong_ref(place[0]);
+  if (strong.is_err()) return {};
+  return read_receiver<Cursor>(reader, *strong, {Kind::watch, Kind::broadcast});
 }
 
 void write_carried(const detail::Writer& writer, nb::handle handle) {
@@ -87,22 +86,22 @@ Slot monitor(const StrongRefHandle& self) {
 
 }  // namespace
 
-StrongRefHandle::StrongRefHandle(detail::StrongRefPtr strong_ref)
-    : strong_ref_(std::move(strong_ref)),
+StrongRefHandle::StrongRefHandle(detail::StrongRefPtr strong)
+    : strong_ref_(std::move(strong)),
       fans_out_(is_end(strong_ref_, detail::channels::sender_name, Kind::watch) ||
                 is_end(strong_ref_, detail::channels::sender_name, Kind::broadcast)) {}
 
 detail::StrongRefPtr StrongRefHandle::strong_ref() const {
-  auto strong_ref = unused_strong_ref();
-  if (!strong_ref->target()->inherited()) [[likely]] {
-    return strong_ref;
+  auto strong = unused_strong_ref();
+  if (!strong->target()->inherited()) [[likely]] {
+    return strong;
   }
-  if (!is_channel(strong_ref->target()->profile())) {
-    without_gil([&] { return strong_ref->replace(); }).unwrap();
-    return strong_ref;
+  if (!is_channel(strong->target()->profile())) {
+    without_gil([&] { return strong->replace(); }).unwrap();
+    return strong;
   }
   // For this sender alone, or its copies that the child knows nothing of would outlast its `close`.
-  auto own = without_gil([&] { return detail::replacement_for(*strong_ref); }).unwrap();
+  auto own = without_gil([&] { return detail::replacement_for(*strong); }).unwrap();
   if (strong_ref_) strong_ref_ = own;
   return own;
 }
@@ -184,8 +183,8 @@ nb::object decode_reference(Value& value) {
 void bind_references(nb::module_& module) {
   nb::class_<WeakHandle>(module, "Weak")
       .def("upgrade", [](const WeakHandle& self) -> std::optional<StrongRefHandle> {
-        auto strong_ref = detail::upgrade(self.target);
-        return strong_ref ? std::optional(StrongRefHandle(std::move(strong_ref))) : std::nullopt;
+        auto strong = detail::upgrade(self.target);
+        return strong ? std::optional(StrongRefHandle(std::move(strong))) : std::nullopt;
       });
 
   nb::class_<StrongRefHandle>(module, "StrongRef")

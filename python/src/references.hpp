@@ -13,8 +13,8 @@
 
 namespace baton::python {
 
-/// Whether it belongs to a channel. A supervised ref's target is not `is_actor` either, but it
-/// is `on_worker`, which no channel is.
+/// Whether it belongs to a channel. A supervised ref's target is not `is_actor` either, but it is
+/// `on_worker`, which no channel is.
 inline bool is_channel(const detail::Profile& profile) noexcept {
   return !profile.is_actor && !profile.on_worker;
 }
@@ -22,7 +22,7 @@ inline bool is_channel(const detail::Profile& profile) noexcept {
 /// A strong ref, or a channel's sender.
 class StrongRefHandle {
  public:
-  explicit StrongRefHandle(detail::StrongRefPtr strong_ref);
+  explicit StrongRefHandle(detail::StrongRefPtr strong);
   explicit StrongRefHandle(const AnyRef& ref)
       : StrongRefHandle(detail::RefAccess::strong_ref(ref)) {}
   StrongRefHandle(const StrongRefHandle&) = default;

@@ -2,8 +2,6 @@
 
 #include <nanobind/stl/string_view.h>
 
-#include "actors/src/binding/binding.hpp"
-#include "baton/detail/channel_ends.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"

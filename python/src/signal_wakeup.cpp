@@ -5,7 +5,6 @@
 
 #include <array>
 
-#include "actors/src/binding/binding.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/gil.hpp"

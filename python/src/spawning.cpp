@@ -130,7 +130,7 @@ Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node&
   const auto spawner = std::make_shared<Spawner>(detail::NodeAccess::core(node));
   SpawnOptions options = blueprint.options;
   options.dedicated_thread = true;
-  auto strong_ref = BATON_TRY(
+  auto strong = BATON_TRY(
       detail::spawn_here(node, options, typeid(ConstructingBehavior), [&]() -> Result<BehaviorPtr> {
         return constructing_behavior_of(blueprint, detail::Responder(spawner));
       }));
@@ -139,12 +139,12 @@ Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node&
   const auto woke = spawner->told.await(detail::Clock::now() + options.start_timeout.length());
   detail::this_thread = outer;
   if (woke != detail::Scheduler::Woke::ready) {
-    detail::RefAccess::make<AnyRef>(strong_ref).kill();
+    detail::RefAccess::make<AnyRef>(strong).kill();
     return Error(ErrorKind::timed_out,
                  detail::in_quotes(options.name) + " was not constructed within start_timeout");
   }
   BATON_TRY(spawner->told.take());
-  return strong_ref;
+  return strong;
 }
 
 /// `options` is a `baton.SpawnOptions`, as baton/_options.py has checked and numbered it.
@@ -188,11 +188,11 @@ BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
 }
 
 StrongRefHandle spawn(BlueprintHandle& handle) {
-  auto strong_ref = wait_aside([blueprint = std::move(handle.blueprint), node = this_node()] {
-                      return blueprint->launch(node);
-                    }).unwrap();
+  auto strong = wait_aside([blueprint = std::move(handle.blueprint), node = this_node()] {
+                  return blueprint->launch(node);
+                }).unwrap();
   handle.moves.commit();
-  return StrongRefHandle(std::move(strong_ref));
+  return StrongRefHandle(std::move(strong));
 }
 
 /// `types` has each one's name and the wire names that it handles. `make(index, arguments)` gives

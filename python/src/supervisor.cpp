@@ -43,14 +43,14 @@ void bind_supervisor(nb::module_& module) {
              return Slot(detail::FutureAccess::slot(done));
            })
       .def("adopt", [](const SupervisorHandle& self, BlueprintHandle& handle, int restart) {
-        auto strong_ref =
+        auto strong =
             wait_aside([supervisor = self.get(), blueprint = std::move(handle.blueprint), restart] {
               return detail::SupervisorAccess::adopt(
                   *supervisor, static_cast<Restart>(restart),
                   [blueprint](const Node& node) { return blueprint->launch(node); });
             }).unwrap();
         handle.moves.commit();
-        return StrongRefHandle(std::move(strong_ref));
+        return StrongRefHandle(std::move(strong));
       });
 }
 

@@ -3,7 +3,6 @@
 #include <bit>
 #include <memory>
 
-#include "baton/gpu/copy.hpp"
 #include "gpu/src/gpu_storage.hpp"
 #include "python/src/gil.hpp"
 

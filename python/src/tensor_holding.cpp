@@ -7,8 +7,6 @@
 #include <utility>
 #include <vector>
 
-#include "actors/src/binding/binding.hpp"
-
 namespace baton::python {
 namespace {
 

@@ -4,8 +4,6 @@
 #include <array>
 #include <utility>
 
-#include "actors/src/binding/binding.hpp"
-#include "baton/detail/small_vector.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/node.hpp"
 #include "python/src/tensor_gpu.hpp"

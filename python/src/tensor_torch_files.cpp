@@ -6,7 +6,6 @@
 #include <memory>
 #include <stdexcept>
 
-#include "actors/src/binding/binding.hpp"
 #include "python/src/node.hpp"
 
 namespace baton::python {

@@ -14,8 +14,8 @@
 namespace baton::python {
 
 /// What the tag of `object`, a tensor or a storage, says of its file: nothing if it is to arrive as
-/// a copy. This process keeps the file for as long as any process holds `snapshot`, which has
-/// to be a block of its pool.
+/// a copy. This process keeps the file for as long as any process holds `snapshot`, which has to be
+/// a block of its pool.
 std::string name_shared_file(nb::handle object, const StorageRef& snapshot);
 
 /// What was sent, in the file that `tag` names. An invalid object if no process has the file now.

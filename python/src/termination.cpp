@@ -15,8 +15,8 @@
 #include "python/src/imports.hpp"
 #include "python/src/node.hpp"
 
-// Signal handlers run most of this. baton/multiprocessing/_parent_pipe.py describes the
-// parent pipes.
+// Signal handlers run most of this. baton/multiprocessing/_parent_pipe.py describes the parent
+// pipes.
 
 namespace baton::python {
 namespace {

@@ -5,7 +5,6 @@
 // Clang 19 finds the string comparisons of version 0.9 ambiguous once they are written for `<=>`.
 // So the feature is hidden while kj/string.h is read, after the standard headers that need it.
 
-#include <cstring>
 #include <initializer_list>
 
 #if defined(__clang__)

@@ -3,9 +3,7 @@
 #include <fmt/core.h>
 
 #include <array>
-#include <cstring>
 
-#include "baton/detail/number.hpp"
 #include "serialization/src/numbers.hpp"
 #include "serialization/src/wire_access.hpp"
 

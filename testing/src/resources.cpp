@@ -10,7 +10,6 @@
 #include <set>
 #include <sstream>
 #include <thread>
-#include <vector>
 
 #include "baton/detail/immortal.hpp"
 #include "baton/detail/text.hpp"

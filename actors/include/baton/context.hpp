@@ -197,8 +197,8 @@ struct ContextAccess {
   /// for its promises, and names its clients in its place.
   static void mark_as_server(Context& context);
 
-  /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a
-  /// link and a wind-down cut that short, and they destroy `resume` before the actor.
+  /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a link
+  /// and a wind-down cut that short, and they destroy `resume` before the actor.
   static void suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
                       UniqueFunction<void()> resume);
 };

@@ -29,8 +29,7 @@ struct ExportKey {
 
 using Exportable = std::variant<Tensor, SharedTensor>;
 
-Result<void> expose(const Node& node, std::string_view name, StrongRefPtr strong_ref,
-                    Protocol offered);
+Result<void> expose(const Node& node, std::string_view name, StrongRefPtr strong, Protocol offered);
 Result<StrongRefPtr> lookup(const Node& node, std::string_view address, std::string_view name,
                             const Protocol& wanted, Timeout timeout);
 Result<TensorExport> export_tensor(const Node& node, Exportable tensor);

@@ -223,8 +223,8 @@ class Node {
   [[nodiscard]] detail::Messaging& messaging() const;
 
   template <class Ref>
-  static Result<Ref> as(Result<detail::StrongRefPtr> strong_ref) {
-    return detail::RefAccess::make<Ref>(BATON_TRY(std::move(strong_ref)));
+  static Result<Ref> as(Result<detail::StrongRefPtr> strong) {
+    return detail::RefAccess::make<Ref>(BATON_TRY(std::move(strong)));
   }
 
   template <class Ref, class... Args>
@@ -234,11 +234,11 @@ class Node {
                     !detail::holds_unique<std::remove_cvref_t<Args>>()) &&
                    ...),
                   "An argument that has one owner, such as a TensorMut, must be moved.");
-    auto strong_ref = detail::spawn_there(
+    auto strong = detail::spawn_there(
         *this, options, {std::move(command), std::move(type), detail::RefAccess::protocol<Ref>()},
         [&](detail::Writer writer) { detail::write_arguments(writer, args...); });
-    if (strong_ref.is_ok()) (detail::give_up(std::forward<Args>(args)), ...);
-    return as<Ref>(std::move(strong_ref));
+    if (strong.is_ok()) (detail::give_up(std::forward<Args>(args)), ...);
+    return as<Ref>(std::move(strong));
   }
 
   std::shared_ptr<detail::Core> core_;

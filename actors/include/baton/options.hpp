@@ -56,9 +56,9 @@ struct NodeOptions {
   /// and must be quick and not use the node. Without it, the node says nothing.
   std::function<void(LogLevel, std::string_view)> on_log;
 
-  /// An actor on this host that has messages from this node and finishes none of them for
-  /// this long is reported as stalled: to its monitors, in the log and in the stats. A wait that
-  /// is likely, but not proved, to be a deadlock is logged after this long too.
+  /// An actor on this host that has messages from this node and finishes none of them for this long
+  /// is reported as stalled: to its monitors, in the log and in the stats. A wait that is likely,
+  /// but not proved, to be a deadlock is logged after this long too.
   Timeout stall_after = std::chrono::seconds(10);
 
   /// Other users who may be peers. A peer can write to all of this node's shared memory.

@@ -52,7 +52,7 @@ class AnyRef {
   }
 
  protected:
-  explicit AnyRef(detail::StrongRefPtr strong_ref) noexcept : strong_ref_(std::move(strong_ref)) {}
+  explicit AnyRef(detail::StrongRefPtr strong) noexcept : strong_ref_(std::move(strong)) {}
   [[nodiscard]] const detail::StrongRefPtr& strong_ref() const noexcept { return strong_ref_; }
 
   template <class Reply, class M>
@@ -157,8 +157,8 @@ namespace detail {
 
 struct RefAccess {
   template <class Ref>
-  static Ref make(StrongRefPtr strong_ref) noexcept {
-    return Ref(std::move(strong_ref));
+  static Ref make(StrongRefPtr strong) noexcept {
+    return Ref(std::move(strong));
   }
   static const StrongRefPtr& strong_ref(const AnyRef& ref) noexcept { return ref.strong_ref_; }
 
@@ -218,9 +218,9 @@ class WeakRef {
   /// Empty once the actor is known to have ended or lost its last ref. For an actor in another
   /// process, the result keeps it running only if this node had a ref to it already.
   [[nodiscard]] std::optional<ActorRef<A>> upgrade() const {
-    auto strong_ref = detail::upgrade(target_);
-    if (!strong_ref) return std::nullopt;
-    return detail::RefAccess::make<ActorRef<A>>(std::move(strong_ref));
+    auto strong = detail::upgrade(target_);
+    if (!strong) return std::nullopt;
+    return detail::RefAccess::make<ActorRef<A>>(std::move(strong));
   }
 
  private:

@@ -7,9 +7,7 @@
 #include <csignal>
 #include <limits>
 
-#include "actors/src/mailbox/ask_deadline.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 

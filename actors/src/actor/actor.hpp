@@ -9,10 +9,7 @@
 #include "actors/src/actor/activity.hpp"
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/actor/outbox.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
-#include "actors/src/runtime/timers.hpp"
-#include "actors/src/runtime/wait_state.hpp"
 #include "baton/detail/behavior.hpp"
 
 namespace baton::detail {

@@ -5,8 +5,6 @@
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
 
-#include "actors/src/mailbox/reply_slot.hpp"
-
 namespace baton::detail {
 
 Actor::Plans& Actor::plans() {

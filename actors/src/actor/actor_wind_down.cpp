@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 namespace {

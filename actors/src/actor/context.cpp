@@ -3,7 +3,6 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
 
 namespace baton {
 namespace {

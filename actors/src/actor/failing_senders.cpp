@@ -9,8 +9,6 @@
 #include "actors/src/mailbox/lost_senders.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 
-#include "actors/src/runtime/this_thread.hpp"
-
 namespace baton::detail::channels {
 namespace {
 
@@ -48,7 +46,7 @@ void report_all_senders_lost(Messaging& messaging, std::span<const std::shared_p
                              std::string_view what_happened) {
   for (const auto& mailbox : messaging.registry.all()) {
     if (!is_sender(mailbox->profile()) || !mailbox->is_referenced()) continue;
-    if (const auto strong_ref = mailbox->upgrade()) report_loss(strong_ref, nullptr, what_happened);
+    if (const auto strong = mailbox->upgrade()) report_loss(strong, nullptr, what_happened);
   }
   for (const auto& proxy : proxies) {
     if (!is_sender(proxy->profile()) || !proxy->prepare_export(true).token) continue;
@@ -76,11 +74,10 @@ void SendersInHand::note(Runtime& runtime, Envelope& envelope) {
   auto& in_hand = record_of(runtime).in_hand;
   std::size_t count = 0;
   for (const auto& reference : envelope.references()) {
-    const auto* strong_ref = dynamic_cast<const StrongRef*>(reference.get());
-    if (strong_ref == nullptr || count == in_hand.size() ||
-        !is_sender(strong_ref->target()->profile()))
+    const auto* strong = dynamic_cast<const StrongRef*>(reference.get());
+    if (strong == nullptr || count == in_hand.size() || !is_sender(strong->target()->profile()))
       continue;
-    in_hand.at(count++) = in_hand_key(*strong_ref->target());
+    in_hand.at(count++) = in_hand_key(*strong->target());
     has_noted_ = true;
   }
 }

@@ -4,11 +4,8 @@
 #include <memory>
 #include <vector>
 
-#include "actors/src/mailbox/bound_override.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/mailbox/pending_sends.hpp"
-#include "actors/src/mailbox/waits.hpp"
-#include "actors/src/runtime/lost_messages.hpp"
 
 namespace baton::detail {
 

@@ -3,8 +3,6 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "baton/actor.hpp"
 #include "baton/detail/made_once.hpp"
 #include "baton/ref.hpp"
@@ -71,8 +69,8 @@ Result<void> send_by(Target& target, EnvelopeOffer offered, bool may_wait,
   return offered->awaits_gpu() ? offered->gpu_wait->not_ready_error() : target.full_error();
 }
 
-void order(const StrongRefPtr& strong_ref, Command::Order what) {
-  const auto target = usable(strong_ref);
+void order(const StrongRefPtr& strong, Command::Order what) {
+  const auto target = usable(strong);
   if (target.is_err()) return;
   (*target)->obey({.order = what});
   // A supervised actor that stops itself takes no more while the order goes round by its parent.
@@ -82,8 +80,8 @@ void order(const StrongRefPtr& strong_ref, Command::Order what) {
   }
 }
 
-const Profile& profile_of(const StrongRefPtr& strong_ref) {
-  return strong_ref ? strong_ref->target()->profile() : made_once([] { return Profile{}; });
+const Profile& profile_of(const StrongRefPtr& strong) {
+  return strong ? strong->target()->profile() : made_once([] { return Profile{}; });
 }
 
 }  // namespace
@@ -112,27 +110,26 @@ std::shared_ptr<ReplySlot> request(const StrongRefPtr& to, EnvelopeOffer offered
 
 std::shared_ptr<ReplySlot> failed_reply(Error error) { return ReplySlot::failed(std::move(error)); }
 
-std::shared_ptr<Target> downgrade(const StrongRefPtr& strong_ref) {
-  return strong_ref ? strong_ref->target() : nullptr;
+std::shared_ptr<Target> downgrade(const StrongRefPtr& strong) {
+  return strong ? strong->target() : nullptr;
 }
 
 StrongRefPtr upgrade(const std::shared_ptr<Target>& target) {
   if (!target) return nullptr;
   if (!target->inherited()) return target->upgrade();
-  auto strong_ref = target->messaging().hooks.replacement_for(*target, {}).unwrap_or(nullptr);
-  return strong_ref && !strong_ref->target()->is_closed() ? strong_ref : nullptr;
+  auto strong = target->messaging().hooks.replacement_for(*target, {}).unwrap_or(nullptr);
+  return strong && !strong->target()->is_closed() ? strong : nullptr;
 }
 
-void write_strong_ref(const Writer& writer, const StrongRefPtr& strong_ref) {
-  if (auto target = usable(strong_ref); target.is_err())
-    return writer.fail(std::move(target).error());
-  writer.reference(strong_ref);
+void write_strong_ref(const Writer& writer, const StrongRefPtr& strong) {
+  if (auto target = usable(strong); target.is_err()) return writer.fail(std::move(target).error());
+  writer.reference(strong);
 }
 
 Result<StrongRefPtr> read_strong_ref(const Reader& reader) {
-  auto strong_ref = std::dynamic_pointer_cast<StrongRef>(BATON_TRY(reader.reference()));
-  if (!strong_ref) return reader.error(ErrorKind::type_mismatch, "expected a ref, found a WeakRef");
-  return strong_ref;
+  auto strong = std::dynamic_pointer_cast<StrongRef>(BATON_TRY(reader.reference()));
+  if (!strong) return reader.error(ErrorKind::type_mismatch, "expected a ref, found a WeakRef");
+  return strong;
 }
 
 void write_target(const Writer& writer, const std::shared_ptr<Target>& target) {
@@ -146,8 +143,8 @@ void write_target(const Writer& writer, const std::shared_ptr<Target>& target) {
 Result<std::shared_ptr<Target>> read_target(const Reader& reader) {
   if (reader.kind() == WireKind::none) return nullptr;
   const auto attachment = BATON_TRY(reader.reference());
-  if (const auto* strong_ref = dynamic_cast<const StrongRef*>(attachment.get()))
-    return strong_ref->target();
+  if (const auto* strong = dynamic_cast<const StrongRef*>(attachment.get()))
+    return strong->target();
   return std::static_pointer_cast<Target>(attachment);
 }
 

@@ -1,7 +1,6 @@
 #include "baton/detail/task_run.hpp"
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
 
 namespace baton::detail {
 

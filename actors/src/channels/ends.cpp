@@ -2,15 +2,11 @@
 
 #include <fmt/core.h>
 
-#include <array>
-
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/passed_senders.hpp"
 #include "actors/src/mailbox/pending_sends.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
-#include "actors/src/runtime/this_thread.hpp"
-#include "baton/detail/made_once.hpp"
 
 namespace baton::detail::channels {
 namespace {
@@ -55,9 +51,9 @@ Error explain_refusal(Target& target) {
 }  // namespace
 
 Result<StrongRefPtr> read_end(const Reader& reader, const std::string& name) {
-  auto strong_ref = BATON_TRY(read_strong_ref(reader));
-  const Profile& profile = strong_ref->target()->profile();
-  if (!profile.is_actor && profile.name == name) return strong_ref;
+  auto strong = BATON_TRY(read_strong_ref(reader));
+  const Profile& profile = strong->target()->profile();
+  if (!profile.is_actor && profile.name == name) return strong;
   return reader.error(ErrorKind::type_mismatch, fmt::format("expected a {}, found a ref to {}",
                                                             name, detail::in_quotes(profile.name)));
 }

@@ -9,7 +9,6 @@
 
 #include "actors/src/channels/ends.hpp"
 #include "baton/detail/channel_cursor.hpp"
-#include "transport/src/memory/notifier.hpp"
 
 namespace baton::detail::channels {
 

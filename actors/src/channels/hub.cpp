@@ -1,7 +1,6 @@
 #include "actors/src/channels/hub.hpp"
 
 #include <algorithm>
-#include <optional>
 
 #include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"

@@ -3,7 +3,6 @@
 #include <atomic>
 #include <memory>
 #include <mutex>
-#include <optional>
 
 #include "actors/src/channels/ends.hpp"
 #include "actors/src/channels/sender_holders.hpp"

@@ -302,10 +302,10 @@ void Reading::write(const Writer& writer) const {
 }
 
 Result<Reading> Reading::read(const Reader& reader, Kind kind) {
-  auto strong_ref = BATON_TRY(read_end(reader, receiver_name(kind)));
-  const auto* lease = dynamic_cast<const Lease*>(BATON_TRY(usable(strong_ref)));
+  auto strong = BATON_TRY(read_end(reader, receiver_name(kind)));
+  const auto* lease = dynamic_cast<const Lease*>(BATON_TRY(usable(strong)));
   auto queue = lease != nullptr ? lease->queue() : nullptr;
-  return Reading(std::make_unique<State>(kind, std::move(queue), std::move(strong_ref)));
+  return Reading(std::make_unique<State>(kind, std::move(queue), std::move(strong)));
 }
 
 }  // namespace baton::detail::channels

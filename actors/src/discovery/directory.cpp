@@ -43,8 +43,8 @@ Directory::Directory(Messaging& messaging)
     : Mailbox(messaging, profile_at(messaging.runtime.id())),
       unix_listener_(std::make_shared<UnixListener>(messaging.runtime)) {}
 
-Directory::Entry::Entry(StrongRefPtr strong_ref, Protocol offered, UniqueFunction<void()> on_end)
-    : strong_ref_(std::move(strong_ref)),
+Directory::Entry::Entry(StrongRefPtr strong, Protocol offered, UniqueFunction<void()> on_end)
+    : strong_ref_(std::move(strong)),
       offered_(std::move(offered)),
       monitor_(strong_ref_->target()->runtime().monitors().monitor(
           strong_ref_->target()->watchable(), std::move(on_end))) {}
@@ -61,11 +61,11 @@ void Directory::Entry::answer(const Protocol& wanted, Responder& responder) cons
   detail::answer(responder, RefAccess::make<AnyRef>(strong_ref_));
 }
 
-Result<void> Directory::expose(std::string_view name, StrongRefPtr strong_ref, Protocol offered) {
+Result<void> Directory::expose(std::string_view name, StrongRefPtr strong, Protocol offered) {
   BATON_TRY(check_name(name));
-  Target& target = *BATON_TRY(usable(strong_ref));
+  Target& target = *BATON_TRY(usable(strong));
   const std::string key(name);
-  const auto entry = std::make_shared<const Entry>(std::move(strong_ref), std::move(offered),
+  const auto entry = std::make_shared<const Entry>(std::move(strong), std::move(offered),
                                                    [weak = weak_self(), key] {
                                                      if (const auto self = weak.lock())
                                                        self->remove_if_ended(key);

@@ -48,7 +48,7 @@ class Directory final : public Mailbox {
   explicit Directory(Messaging& messaging);
 
   Result<void> listen(std::string_view address) { return unix_listener_->listen(address); }
-  Result<void> expose(std::string_view name, StrongRefPtr strong_ref, Protocol offered);
+  Result<void> expose(std::string_view name, StrongRefPtr strong, Protocol offered);
   void withdraw(std::string_view name);
   Result<TensorExport> add_export(Exportable tensor);
   void remove_export(ExportKey key);
@@ -60,7 +60,7 @@ class Directory final : public Mailbox {
   /// An exposed actor, which is monitored for as long as this lives.
   class Entry {
    public:
-    Entry(StrongRefPtr strong_ref, Protocol offered, UniqueFunction<void()> on_end);
+    Entry(StrongRefPtr strong, Protocol offered, UniqueFunction<void()> on_end);
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
     ~Entry();

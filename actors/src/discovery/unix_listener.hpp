@@ -10,8 +10,6 @@
 #include <vector>
 
 #include "actors/src/runtime/runtime.hpp"
-#include "actors/src/runtime/service_thread.hpp"
-#include "actors/src/runtime/timers.hpp"
 #include "transport/src/peer/address.hpp"
 
 namespace baton::detail {

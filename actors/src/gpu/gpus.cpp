@@ -3,7 +3,6 @@
 #include "actors/src/gpu/slab_pool.hpp"
 #include "baton/detail/thread.hpp"
 #include "baton/gpu/stream.hpp"
-#include "transport/src/ledger/transport.hpp"
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail {

@@ -7,7 +7,6 @@
 
 #include "actors/src/gpu/block_storage.hpp"
 #include "gpu/src/completions.hpp"
-#include "transport/src/ledger/transport.hpp"
 #include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {
@@ -98,8 +97,8 @@ Result<std::optional<SlabPool::Spot>> SlabPool::find_spot(Transport& transport, 
   if (is_full(grown) && retire_empty_slabs()) {
     grown = grow(transport, bytes, false);
     if (is_full(grown) && caller == Caller::sender) return std::nullopt;
-    // The memory is the driver's again once this process and every holder have unmapped it,
-    // which no event announces.
+    // The memory is the driver's again once this process and every holder have unmapped it, which
+    // no event announces.
     for (const auto give_up = Clock::now() + kUnmapping;
          is_full(grown) && Clock::now() < give_up;) {
       lock.unlock();

@@ -8,9 +8,7 @@
 
 #include "actors/src/gpu/slab_view.hpp"
 #include "baton/gpu_pool.hpp"
-#include "transport/src/ledger/ledger.hpp"
 #include "transport/src/ledger/transport.hpp"
-#include "transport/src/memory/allocator.hpp"
 
 namespace baton::detail {
 

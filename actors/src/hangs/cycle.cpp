@@ -6,8 +6,6 @@
 #include <optional>
 #include <tuple>
 
-#include "baton/detail/text.hpp"
-
 namespace baton::detail {
 namespace {
 

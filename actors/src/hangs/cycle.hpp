@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "actors/src/mailbox/probe.hpp"
-#include "actors/src/mailbox/waits.hpp"
 #include "baton/message.hpp"
 
 // A cycle of waits as a probe collects it, and what follows from one. Each node on the way draws

@@ -7,7 +7,6 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
-#include "actors/src/memory/pools.hpp"
 
 namespace baton::detail {
 namespace {

@@ -8,7 +8,6 @@
 #include "actors/src/channels/queue.hpp"
 #include "actors/src/hangs/hangs.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
-#include "actors/src/memory/pools.hpp"
 #include "baton/future.hpp"
 
 namespace baton::detail {

@@ -8,7 +8,6 @@
 #include <vector>
 
 #include "actors/src/hangs/cycle.hpp"
-#include "actors/src/mailbox/probe.hpp"
 #include "actors/src/mailbox/target.hpp"
 
 namespace baton::detail {

@@ -5,11 +5,9 @@
 #include <mutex>
 #include <optional>
 #include <string>
-#include <unordered_map>
 #include <vector>
 
 #include "actors/src/hosts/handshake.hpp"
-#include "actors/src/hosts/network_thread.hpp"
 #include "actors/src/hosts/node_parts.hpp"
 #include "actors/src/hosts/receive_queue.hpp"
 #include "actors/src/hosts/record_reader.hpp"
@@ -49,7 +47,7 @@ class Bridge final : public Session, private RecordReader::Sink {
 
   [[nodiscard]] bool is_closed() override { return has_ended_; }
 
-  // bridge.cpp: the rest are for the network thread.
+  // The rest are for the network thread.
 
   /// Call it once, and `end` if it fails.
   Result<void> open();
@@ -92,7 +90,8 @@ class Bridge final : public Session, private RecordReader::Sink {
   void retry();
   [[nodiscard]] std::chrono::nanoseconds beat_interval() const;
 
-  // bridge_in.cpp: what is done with the frames that arrive.
+  // What is done with the frames that arrive. Their refs are taken in at once, in the order of the
+  // stream, however long their tensors take.
 
   Result<void> on_frame(const Record& record, std::span<const std::byte> frame,
                         std::span<const std::byte> tensors) override;

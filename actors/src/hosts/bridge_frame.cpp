@@ -7,7 +7,6 @@
 #include <limits>
 
 #include "actors/src/gpu/block_storage.hpp"
-#include "actors/src/runtime/runtime.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
 #include "gpu/src/event_state.hpp"
 

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "actors/src/discovery/directory.hpp"
 #include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail::hosts {

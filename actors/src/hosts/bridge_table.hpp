@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "actors/src/hosts/bridge.hpp"
-#include "actors/src/hosts/node_parts.hpp"
 #include "actors/src/hosts/tls_listener.hpp"
 
 namespace baton::detail::hosts {

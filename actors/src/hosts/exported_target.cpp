@@ -29,8 +29,8 @@ Result<bool> ExportedTarget::is_busy() const {
   return delivered_ != flow_.taken;
 }
 
-void ExportedTarget::hold(StrongRefPtr strong_ref) {
-  strong_ref_ = std::move(strong_ref);
+void ExportedTarget::hold(StrongRefPtr strong) {
+  strong_ref_ = std::move(strong);
   ++holds_;
 }
 

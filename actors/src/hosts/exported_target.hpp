@@ -10,8 +10,8 @@ namespace baton::detail::hosts {
 
 class Bridge;
 
-/// One target of this host, as one bridge knows it. It takes the other host's messages,
-/// reports their credit and the target's end, and keeps the target for the other host's refs.
+/// One target of this host, as one bridge knows it. It takes the other host's messages, reports
+/// their credit and the target's end, and keeps the target for the other host's refs.
 class ExportedTarget final : public Creditor,
                              public Waker,
                              public std::enable_shared_from_this<ExportedTarget> {
@@ -29,7 +29,7 @@ class ExportedTarget final : public Creditor,
   Result<bool> is_busy() const;
 
   /// A strong ref is leaving.
-  void hold(StrongRefPtr strong_ref);
+  void hold(StrongRefPtr strong);
 
   // These take effect in order, and wait here while a target in another process has no room.
 

@@ -1,7 +1,6 @@
 #include "actors/src/hosts/imported_target.hpp"
 
 #include "actors/src/hosts/bridge.hpp"
-#include "actors/src/wire/wire_envelope.hpp"
 
 namespace baton::detail::hosts {
 namespace {

@@ -1,6 +1,5 @@
 #include "actors/src/hosts/ref_table.hpp"
 
-#include "actors/src/discovery/directory.hpp"
 #include "actors/src/hosts/bridge.hpp"
 #include "actors/src/remote/proxy.hpp"
 #include "transport/src/os/shut_down.hpp"
@@ -32,19 +31,18 @@ void RefTable::export_refs(OutFrame& frame) {
 }
 
 void RefTable::export_ref(schema::Ref::Builder ref, const std::shared_ptr<Attachment>& attachment) {
-  auto strong_ref = std::dynamic_pointer_cast<StrongRef>(attachment);
-  const auto target =
-      strong_ref ? strong_ref->target() : std::static_pointer_cast<Target>(attachment);
+  auto strong = std::dynamic_pointer_cast<StrongRef>(attachment);
+  const auto target = strong ? strong->target() : std::static_pointer_cast<Target>(attachment);
   Profile profile = target->profile();
   profile.origin = profile.identity();
-  ref.setStrong(strong_ref != nullptr);
+  ref.setStrong(strong != nullptr);
 
   const auto* imported = dynamic_cast<const ImportedTarget*>(target.get());
   if (imported != nullptr && &imported->bridge() == &bridge_ && !imported->has_ended()) {
     profile.id = place_of(Home::receiver, imported->handle());
   } else if (const auto exported = exported_of(target)) {
     profile.id = place_of(Home::sender, exported->handle());
-    if (strong_ref) exported->hold(std::move(strong_ref));
+    if (strong) exported->hold(std::move(strong));
   } else {
     profile.id = place_of(Home::none);
     write_reason(ref.initEnded(), target->down().reason);

@@ -1,6 +1,5 @@
 #include "actors/src/hosts/staging.hpp"
 
-#include "actors/src/gpu/slab_pool.hpp"
 #include "gpu/src/completions.hpp"
 #include "gpu/src/copy.hpp"
 #include "gpu/src/gpu_storage.hpp"

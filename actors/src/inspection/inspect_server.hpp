@@ -4,7 +4,6 @@
 
 #include "actors/src/inspection/snapshot.hpp"
 #include "actors/src/runtime/runtime.hpp"
-#include "actors/src/runtime/service_thread.hpp"
 #include "transport/src/peer/address.hpp"
 
 namespace baton::detail {

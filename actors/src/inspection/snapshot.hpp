@@ -11,7 +11,6 @@
 #include "actors/src/mailbox/waits.hpp"
 #include "actors/src/memory/shares.hpp"
 #include "baton/result.hpp"
-#include "transport/src/os/ids.hpp"
 
 namespace baton::detail {
 

@@ -9,8 +9,6 @@
 
 #include "actors/src/mailbox/registry.hpp"
 #include "actors/src/mailbox/target.hpp"
-#include "actors/src/runtime/runtime.hpp"
-#include "transport/src/ledger/ledger.hpp"
 
 namespace baton::detail {
 

@@ -2,10 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-
 #include "actors/src/mailbox/stream_senders.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 namespace {
@@ -270,7 +267,7 @@ bool Mailbox::is_referenced_elsewhere() {
 }
 
 StrongRefPtr Mailbox::resurrect() {
-  if (auto strong_ref = upgrade()) return strong_ref;
+  if (auto strong = upgrade()) return strong;
   return reason() ? strong_ref() : strong_ref(new_token());
 }
 

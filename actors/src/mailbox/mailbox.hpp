@@ -8,10 +8,6 @@
 #include "actors/src/mailbox/mail_queue.hpp"
 #include "actors/src/mailbox/mailbox_status.hpp"
 #include "actors/src/mailbox/registry.hpp"
-#include "actors/src/mailbox/target.hpp"
-
-#include "transport/src/os/ids.hpp"
-#include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail {
 

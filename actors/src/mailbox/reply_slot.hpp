@@ -9,10 +9,6 @@
 #include "actors/src/mailbox/ask_deadline.hpp"
 #include "actors/src/mailbox/target.hpp"
 #include "actors/src/mailbox/waits.hpp"
-#include "actors/src/runtime/this_thread.hpp"
-#include "actors/src/runtime/timers.hpp"
-#include "actors/src/runtime/unread_failures.hpp"
-#include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail {
 

@@ -10,12 +10,10 @@
 
 #include "actors/src/mailbox/messaging.hpp"
 #include "actors/src/mailbox/replacement.hpp"
-#include "actors/src/runtime/caf_actor.hpp"
 #include "baton/detail/fork.hpp"
 #include "baton/detail/sending.hpp"
 #include "baton/down.hpp"
 #include "baton/options.hpp"
-#include "transport/src/memory/notifier.hpp"
 
 namespace baton::detail {
 

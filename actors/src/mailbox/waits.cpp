@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "actors/src/mailbox/target.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 
 namespace baton::detail {
 namespace {

@@ -4,8 +4,6 @@
 
 #include <fstream>
 
-#include "actors/src/gpu/slab_pool.hpp"
-
 #include "gpu/src/gpu_storage.hpp"
 
 namespace baton::detail {

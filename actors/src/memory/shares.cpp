@@ -4,7 +4,6 @@
 #include <map>
 
 #include "actors/src/gpu/slab_pool.hpp"
-#include "gpu/src/driver.hpp"
 #include "transport/src/ledger/loan_account.hpp"
 
 namespace baton::detail {

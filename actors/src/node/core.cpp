@@ -7,7 +7,6 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/hosts/handshake.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wind_down/stop_hooks.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "transport/src/fork/fork_loans.hpp"

@@ -2,10 +2,8 @@
 
 #include "actors/src/hangs/hangs.hpp"
 #include "actors/src/hangs/stalls.hpp"
-#include "actors/src/hosts/other_hosts.hpp"
 #include "actors/src/inspection/inspect_server.hpp"
 #include "actors/src/inspection/observe.hpp"
-#include "actors/src/mailbox/lost_senders.hpp"
 #include "actors/src/mailbox/receiver_holders.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/wind_down/surveyor.hpp"

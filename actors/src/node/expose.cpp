@@ -1,6 +1,5 @@
 // The listener's side of discovery.
 
-#include "actors/src/discovery/directory.hpp"
 #include "actors/src/node/core.hpp"
 #include "transport/src/tls/tcp.hpp"
 
@@ -20,10 +19,10 @@ Result<Exportable> in_a_pool(const Node& node, Exportable tensor) {
 
 }  // namespace
 
-Result<void> expose(const Node& node, std::string_view name, StrongRefPtr strong_ref,
+Result<void> expose(const Node& node, std::string_view name, StrongRefPtr strong,
                     Protocol offered) {
   return BATON_TRY(NodeAccess::core(node).directory().get())
-      ->expose(name, std::move(strong_ref), std::move(offered));
+      ->expose(name, std::move(strong), std::move(offered));
 }
 
 Result<TensorExport> export_tensor(const Node& node, Exportable tensor) {

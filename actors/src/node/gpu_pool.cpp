@@ -1,7 +1,6 @@
 #include "baton/gpu_pool.hpp"
 
 #include "actors/src/gpu/block_storage.hpp"
-#include "actors/src/gpu/slab_pool.hpp"
 #include "actors/src/node/core.hpp"
 #include "gpu/src/completions.hpp"
 #include "gpu/src/event_state.hpp"

@@ -5,11 +5,9 @@
 #include <cerrno>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "baton/fork.hpp"
 #include "serialization/src/frame.hpp"
 #include "transport/src/fork/fork_loans.hpp"
@@ -95,16 +93,16 @@ Result<std::shared_ptr<Target>> Core::proxy_for(const Target& inherited) {
 
 Result<StrongRefPtr> Core::replacement_for(const Target& inherited, StorageRef fork_loan) {
   const auto proxy = BATON_TRY(proxy_for(inherited));
-  auto strong_ref = proxy->strong_ref();
+  auto strong = proxy->strong_ref();
   const auto held = proxy->prepare_export(true);
-  if (held.ended || held.token) return strong_ref;
+  if (held.ended || held.token) return strong;
   static_cast<void>(proxy->watchable());  // If it has ended, word of that comes first.
   // The reply is a ref, whose arrival gives the proxy its token. The loan holds it until then.
   const auto reply = order_from_child(inherited, Command::Order::hold);
   if (reply->wait(kPatienceForToken).is_err()) {
     reply->on_ready([reply, kept = std::move(fork_loan)] {});
   }
-  return strong_ref;
+  return strong;
 }
 
 Result<std::vector<StrongRefPtr>> strong_refs_in(FunctionRef<void(Writer)> write) {
@@ -118,19 +116,19 @@ void give_to_next_fork(std::vector<StrongRefPtr> strong_refs,
                        const std::shared_ptr<ForkedChild>& child) {
   std::vector<StorageRef> tokens;
   std::vector<StrongRefPtr> lent;
-  for (auto& strong_ref : strong_refs) {
-    Target& target = *strong_ref->target();
+  for (auto& strong : strong_refs) {
+    Target& target = *strong->target();
     StorageRef token;
     if (target.inherited()) {  // It is passed on only if it was itself given.
-      token = strong_ref->latest().exchange_fork_loan({});
-      strong_ref->latest().exchange_fork_loan(token);
+      token = strong->latest().exchange_fork_loan({});
+      strong->latest().exchange_fork_loan(token);
     } else {
       token = target.prepare_export(true).token;
     }
     if (!token || Lendable::from(*token).inherited()) continue;
     if (channels::is_sender(target.profile())) describe_next_fork(child);
     tokens.push_back(std::move(token));
-    lent.push_back(std::move(strong_ref));
+    lent.push_back(std::move(strong));
   }
   auto take = [given = std::move(lent)](std::span<StorageRef> loans) -> Result<void> {
     for (std::size_t index = 0; index < loans.size(); ++index) {
@@ -144,8 +142,7 @@ void give_to_next_fork(std::vector<StrongRefPtr> strong_refs,
 Result<pid_t> fork_giving(std::initializer_list<FunctionRef<void(Writer)>> given) {
   std::vector<StrongRefPtr> strong_refs;
   for (const auto& write : given) {
-    for (auto& strong_ref : BATON_TRY(strong_refs_in(write)))
-      strong_refs.push_back(std::move(strong_ref));
+    for (auto& strong : BATON_TRY(strong_refs_in(write))) strong_refs.push_back(std::move(strong));
   }
   const auto child =
       std::make_shared<ForkedChild>(program_invocation_short_name, NodeRecord::Gift::certain);

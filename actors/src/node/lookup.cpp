@@ -5,11 +5,9 @@
 #include <algorithm>
 
 #include "actors/src/discovery/call.hpp"
-#include "actors/src/discovery/directory.hpp"
 #include "actors/src/discovery/export_handle.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "transport/src/tls/tcp.hpp"
 
 namespace baton::detail {
@@ -122,11 +120,11 @@ Result<StrongRefPtr> find_actor(Core& core, std::string_view address, std::strin
   BATON_TRY(Directory::check_name(name));
   auto search = BATON_TRY(Search::begin(core, timeout));
   while (true) {
-    auto strong_ref = ask_for_name(search, address, name, wanted);
-    if (strong_ref.is_ok()) return strong_ref;
-    if (strong_ref.error().kind() != ErrorKind::not_found && !was_cut_short(strong_ref.error()))
-      return strong_ref;
-    BATON_TRY(search.pause(strong_ref.error()));
+    auto strong = ask_for_name(search, address, name, wanted);
+    if (strong.is_ok()) return strong;
+    if (strong.error().kind() != ErrorKind::not_found && !was_cut_short(strong.error()))
+      return strong;
+    BATON_TRY(search.pause(strong.error()));
   }
 }
 
@@ -166,9 +164,9 @@ Result<EnvelopePtr> find_tensor(Core& core, std::span<const std::byte> bytes, Ti
 
 Result<StrongRefPtr> lookup(const Node& node, std::string_view address, std::string_view name,
                             const Protocol& wanted, Timeout timeout) {
-  auto strong_ref = find_actor(NodeAccess::core(node), address, name, wanted, timeout);
-  if (strong_ref.is_ok()) return strong_ref;
-  return strong_ref.error().context(
+  auto strong = find_actor(NodeAccess::core(node), address, name, wanted, timeout);
+  if (strong.is_ok()) return strong;
+  return strong.error().context(
       fmt::format("cannot look up {} at {}", in_quotes(name), in_quotes(address)));
 }
 

@@ -1,11 +1,11 @@
 #include "baton/node.hpp"
+#include "actors/src/gpu/block_storage.hpp"
 
 #include <fmt/core.h>
 
 #include <cstring>
 #include <exception>
 
-#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/immortal.hpp"
@@ -116,5 +116,13 @@ Node detail::handle_to(const Node& node) {
 }
 
 Stats Node::stats() const { return core().stats(); }
+
+bool is_in_pool(const AnyTensor& tensor) noexcept {
+  const auto& storage = detail::TensorAccess::storage(tensor);
+  if (const auto* lent = dynamic_cast<const detail::Lent*>(storage.get())) {
+    return !lent->block().inherited();
+  }
+  return tensor.numel() == 0 || detail::lendable_of(*storage) != nullptr;
+}
 
 }  // namespace baton

@@ -2,7 +2,6 @@
 #include <deque>
 #include <map>
 
-#include "actors/src/actor/actor.hpp"
 #include "actors/src/pipeline/member.hpp"
 
 namespace baton::detail::pipeline {

@@ -10,7 +10,6 @@
 #include <vector>
 
 #include "actors/src/pipeline/messages.hpp"
-#include "actors/src/runtime/unread_failures.hpp"
 #include "actors/src/supervision/restart_budget.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
@@ -69,7 +68,7 @@ class Coordinator {
     bool dismissed = false;
   };
 
-  // coordinator_start.cpp
+  // Starting the members, and introducing them.
   void lay_out(const std::vector<StagePlan>& stages);
   Result<void> launch(Context& context);
   Result<void> spawn(Slot& slot, Context& context);
@@ -79,7 +78,7 @@ class Coordinator {
   [[nodiscard]] std::span<Slot> consumers() { return level(slots_.back().level); }
   [[nodiscard]] Route route_to(std::size_t next);
 
-  // coordinator.cpp
+  // Recovering and ending.
   Result<void> recover(Slot& slot, const Down& down, Context& context);
   Result<void> restart(Slot& slot, const Error& death, Context& context);
 

@@ -4,8 +4,6 @@
 
 #include <algorithm>
 
-#include "actors/src/actor/actor.hpp"
-#include "baton/detail/text.hpp"
 #include "baton/node.hpp"
 
 namespace baton::detail::pipeline {

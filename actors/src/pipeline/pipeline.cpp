@@ -7,7 +7,6 @@
 
 #include "actors/src/node/core.hpp"
 #include "actors/src/pipeline/coordinator.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/text.hpp"
 
 namespace baton {

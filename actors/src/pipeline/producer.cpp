@@ -2,7 +2,6 @@
 // itself: the member, which runs the user's code; the keeper, which takes the coordinator's orders
 // and watches the next stage; and the box for receipts.
 
-#include "actors/src/actor/actor.hpp"
 #include "actors/src/pipeline/member.hpp"
 #include "actors/src/pipeline/window.hpp"
 

@@ -9,7 +9,6 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/pipeline/messages.hpp"
-#include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail::pipeline {
 

@@ -4,13 +4,11 @@
 #include <deque>
 #include <map>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <set>
 #include <thread>
 #include <vector>
 
-#include "actors/src/mailbox/target.hpp"
 #include "actors/src/memory/blocked_send_log.hpp"
 #include "actors/src/remote/kept_messages.hpp"
 #include "actors/src/wire/session.hpp"

@@ -20,8 +20,8 @@ Result<std::shared_ptr<Target>> find_target(Remotes& remotes, schema::Ref::Reade
 
 Result<void> replace_inherited(std::vector<std::shared_ptr<Attachment>>& references) {
   for (auto& reference : references) {
-    if (auto* strong_ref = dynamic_cast<StrongRef*>(reference.get())) {
-      BATON_TRY(strong_ref->replace());
+    if (auto* strong = dynamic_cast<StrongRef*>(reference.get())) {
+      BATON_TRY(strong->replace());
     } else if (const auto& target = static_cast<const Target&>(*reference); target.inherited()) {
       reference = BATON_TRY(target.messaging().hooks.proxy_for(target));
     }
@@ -77,13 +77,12 @@ void OutgoingFrame::export_refs() {
   OutTable& table = frame.table();
   auto refs = frame.root().initRefs(static_cast<unsigned>(table.references.size()));
   for (unsigned index = 0; const auto& attachment : table.references) {
-    const auto* strong_ref = dynamic_cast<const StrongRef*>(attachment.get());
-    Target& target =
-        strong_ref != nullptr ? *strong_ref->target() : static_cast<Target&>(*attachment);
-    auto [host, token, ended] = target.prepare_export(strong_ref != nullptr);
+    const auto* strong = dynamic_cast<const StrongRef*>(attachment.get());
+    Target& target = strong != nullptr ? *strong->target() : static_cast<Target&>(*attachment);
+    auto [host, token, ended] = target.prepare_export(strong != nullptr);
     auto ref = refs[index++];
     write_profile(ref, target.profile());
-    ref.setStrong(strong_ref != nullptr);
+    ref.setStrong(strong != nullptr);
     if (ended) write_reason(ref.initEnded(), *ended);
     if (token) {
       ref.setToken(static_cast<std::int32_t>(table.storages.size()));

@@ -15,8 +15,8 @@ class Remotes;
 /// A frame on its way out, with all that it lends.
 class OutgoingFrame {
  public:
-  /// Makes `envelope` the payload. `full` if it needs room in the pool and there is none now,
-  /// or has to wait for a GPU.
+  /// Makes `envelope` the payload. `full` if it needs room in the pool and there is none now, or
+  /// has to wait for a GPU.
   Result<void> pack(Gpus& gpus, Envelope& envelope, const std::weak_ptr<Peer>& to);
 
   /// After it has failed: what a pool had no room for, if anything.

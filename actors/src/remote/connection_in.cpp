@@ -3,13 +3,11 @@
 #include <algorithm>
 
 #include "actors/src/gpu/received_storage.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/remote/connection.hpp"
 #include "actors/src/remote/connection_frames.hpp"
 #include "actors/src/remote/remotes.hpp"
 #include "actors/src/wire/spare_memory.hpp"
-#include "actors/src/wire/wire_envelope.hpp"
 #include "baton/actor.hpp"
 #include "baton/future.hpp"
 #include "transport/src/os/crash_point.hpp"

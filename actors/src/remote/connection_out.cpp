@@ -6,8 +6,6 @@
 #include "actors/src/remote/connection.hpp"
 #include "actors/src/remote/connection_frames.hpp"
 #include "actors/src/remote/remotes.hpp"
-#include "actors/src/runtime/this_thread.hpp"
-#include "actors/src/wire/wire_envelope.hpp"
 
 namespace baton::detail {
 namespace {

@@ -8,7 +8,6 @@
 #include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/remote/connection.hpp"
 #include "actors/src/remote/connection_frames.hpp"
-#include "actors/src/wire/wire_envelope.hpp"
 
 namespace baton::detail {
 

@@ -4,8 +4,6 @@
 #include <unordered_map>
 
 #include "actors/src/mailbox/lost_senders.hpp"
-#include "actors/src/runtime/caf_actor.hpp"
-#include "transport/src/os/ids.hpp"
 
 namespace baton::detail {
 

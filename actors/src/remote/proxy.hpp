@@ -1,7 +1,6 @@
 #pragma once
 
 #include <atomic>
-#include <chrono>
 #include <memory>
 #include <mutex>
 #include <optional>
@@ -9,8 +8,6 @@
 #include "actors/src/mailbox/forwarder.hpp"
 #include "actors/src/remote/connection.hpp"
 #include "actors/src/remote/remotes.hpp"
-
-#include "actors/src/mailbox/target.hpp"
 
 namespace baton::detail {
 

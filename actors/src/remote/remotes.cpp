@@ -5,8 +5,6 @@
 #include <algorithm>
 
 #include "actors/src/actor/failing_senders.hpp"
-#include "actors/src/mailbox/lost_senders.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/memory/pools.hpp"
 #include "actors/src/remote/proxy.hpp"
 #include "transport/src/os/shut_down.hpp"

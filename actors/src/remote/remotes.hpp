@@ -12,11 +12,6 @@
 #include "actors/src/remote/child_process.hpp"
 #include "actors/src/remote/peer_monitor.hpp"
 
-#include "actors/src/mailbox/target.hpp"
-#include "actors/src/runtime/service_thread.hpp"
-#include "actors/src/runtime/timers.hpp"
-#include "transport/src/os/ids.hpp"
-
 namespace baton::detail {
 
 class Connection;

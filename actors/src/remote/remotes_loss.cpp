@@ -6,10 +6,7 @@
 
 #include <ranges>
 
-#include "actors/src/mailbox/lost_senders.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/remote/proxy.hpp"
-#include "actors/src/remote/remotes.hpp"
 #include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {

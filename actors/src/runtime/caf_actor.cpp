@@ -12,7 +12,6 @@
 #include <caf/system_messages.hpp>
 #include <map>
 #include <mutex>
-#include <vector>
 
 #include "actors/src/runtime/scheduler.hpp"
 

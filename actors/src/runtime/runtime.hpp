@@ -2,7 +2,6 @@
 
 #include "actors/src/runtime/caf_actor.hpp"
 #include "actors/src/runtime/dedicated_threads.hpp"
-#include "actors/src/runtime/log.hpp"
 #include "actors/src/runtime/lost_messages.hpp"
 #include "actors/src/runtime/scheduler.hpp"
 #include "actors/src/runtime/service_thread.hpp"

@@ -7,7 +7,6 @@
 #include <optional>
 
 #include "actors/src/runtime/ready_fd.hpp"
-#include "actors/src/runtime/spin.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/thread.hpp"
 #include "transport/src/os/socket.hpp"

@@ -15,9 +15,7 @@
 #include "actors/src/runtime/user_threads.hpp"
 #include "baton/detail/unique_function.hpp"
 #include "baton/result.hpp"
-#include "transport/src/memory/notifier.hpp"
 #include "transport/src/os/epoll.hpp"
-#include "transport/src/os/light_mutex.hpp"
 
 // NOLINTBEGIN(readability-identifier-naming)
 namespace caf {

@@ -3,7 +3,6 @@
 #include <memory>
 
 #include "actors/src/remote/remotes.hpp"
-#include "actors/src/runtime/service_thread.hpp"
 #include "baton/down.hpp"
 
 namespace baton::detail {

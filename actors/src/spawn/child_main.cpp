@@ -8,17 +8,13 @@
 #include <sys/prctl.h>
 #include <unistd.h>
 
-#include <algorithm>
 #include <cstdlib>
 #include <functional>
 #include <thread>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/remote/connection.hpp"
 #include "actors/src/signals/sigterm_watch.hpp"
 #include "actors/src/spawn/spawn.hpp"
-#include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/thread.hpp"
 

@@ -4,7 +4,6 @@
 
 #include <sstream>
 
-#include "actors/src/actor/actor.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/supervision/supervised_spawn.hpp"
 
@@ -72,8 +71,8 @@ Result<NewActor> NewActor::create(Messaging& messaging, SpawnOptions options,
                                                .on_worker = !options.dedicated_thread,
                                                .counts_losses = !is_internal},
                                        std::move(behavior));
-  auto strong_ref = BATON_TRY(actor->open());
-  return NewActor{std::move(actor), std::move(strong_ref)};
+  auto strong = BATON_TRY(actor->open());
+  return NewActor{std::move(actor), std::move(strong)};
 }
 
 Result<StrongRefPtr> spawn_here(const Node& node, const SpawnOptions& options,

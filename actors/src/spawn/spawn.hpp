@@ -4,7 +4,6 @@
 #include <string>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/mailbox/target.hpp"
 #include "baton/detail/spawning.hpp"
 
 // What a parent tells the process that it spawns: first how to start its node, in an environment
@@ -41,7 +40,7 @@ BATON_MESSAGE(SpawnRequest, type, protocol, name, mailbox, overflow, dedicated_t
 /// Constructs an actor and opens its mailbox. It runs once it is started.
 struct NewActor {
   std::shared_ptr<Actor> actor;
-  StrongRefPtr strong_ref;
+  StrongRefPtr strong;
 
   static Result<NewActor> create(Messaging& messaging, SpawnOptions options,
                                  const std::string& type, std::uint64_t number, bool is_internal,

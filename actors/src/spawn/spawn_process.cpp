@@ -4,14 +4,10 @@
 
 #include <cerrno>
 
-#include "actors/src/actor/actor.hpp"
-#include "actors/src/actor/failing_senders.hpp"
 #include "actors/src/channels/passed_senders.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/spawn/spawn.hpp"
 #include "actors/src/supervision/supervised_spawn.hpp"
 
@@ -155,12 +151,12 @@ Result<StrongRefPtr> start_child(Remotes& remotes, const SpawnOptions& options,
     return Error(ErrorKind::timed_out, "the actor was not constructed within start_timeout");
   }
 
-  auto strong_ref = RefAccess::strong_ref(*ref);
-  static_cast<void>(strong_ref->target()->watchable());
+  auto strong = RefAccess::strong_ref(*ref);
+  static_cast<void>(strong->target()->watchable());
   if (!options.kill_when_stalled_for.is_never()) {
-    kill_when_stalled(remotes, strong_ref->target(), options.kill_when_stalled_for.length());
+    kill_when_stalled(remotes, strong->target(), options.kill_when_stalled_for.length());
   }
-  return strong_ref;
+  return strong;
 }
 
 }  // namespace
@@ -183,11 +179,11 @@ Result<StrongRefPtr> spawn_there(const Node& node, const SpawnOptions& options,
     return Error(ErrorKind::invalid_argument,
                  "this process was spawned to host an actor: begin main with Baton's `host`");
   }
-  auto strong_ref = start_child(remotes, options, spec, write_arguments);
-  if (strong_ref.is_ok()) return strong_ref;
+  auto strong = start_child(remotes, options, spec, write_arguments);
+  if (strong.is_ok()) return strong;
   const auto& what = spec.command.empty() ? spec.type : spec.command.front();
-  return strong_ref.error().context("cannot spawn " +
-                                    in_quotes(options.name.empty() ? what : options.name));
+  return strong.error().context("cannot spawn " +
+                                in_quotes(options.name.empty() ? what : options.name));
 }
 
 }  // namespace baton::detail

@@ -6,9 +6,7 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/passed_senders.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/node/core.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/supervision/supervisor_actor.hpp"
 
 namespace baton {

@@ -6,7 +6,6 @@
 #include <ranges>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/supervision/unblocker.hpp"
 
 namespace baton::detail {

@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {
 

@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "actors/src/supervision/supervised_ref.hpp"
-#include "actors/src/wind_down/survey.hpp"
 #include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {

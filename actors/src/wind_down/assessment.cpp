@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <set>
 
-#include "actors/src/mailbox/mailbox.hpp"
-
 namespace baton::detail {
 namespace {
 

@@ -5,10 +5,7 @@
 #include <set>
 #include <thread>
 
-#include "actors/src/mailbox/registry.hpp"
 #include "actors/src/runtime/pending_answer.hpp"
-#include "actors/src/wind_down/survey.hpp"
-#include "actors/src/wind_down/surveyor.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 
 namespace baton::detail {

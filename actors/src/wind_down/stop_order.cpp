@@ -5,8 +5,6 @@
 #include <map>
 #include <set>
 
-#include "actors/src/mailbox/mailbox.hpp"
-
 namespace baton::detail {
 namespace {
 

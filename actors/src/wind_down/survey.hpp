@@ -4,11 +4,9 @@
 #include <chrono>
 #include <cstdint>
 #include <map>
-#include <string>
 #include <vector>
 
 #include "actors/src/mailbox/mailbox.hpp"
-#include "actors/src/mailbox/mailbox_status.hpp"
 #include "baton/down.hpp"
 #include "baton/message.hpp"
 

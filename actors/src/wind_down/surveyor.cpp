@@ -1,12 +1,9 @@
 #include "actors/src/wind_down/surveyor.hpp"
 
 #include <algorithm>
-#include <map>
 #include <mutex>
 
 #include "actors/src/actor/actor.hpp"
-#include "actors/src/mailbox/mailbox.hpp"
-#include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/remote/proxy.hpp"
 
 #include "baton/future.hpp"
@@ -17,8 +14,8 @@ namespace {
 /// Room for the requests that a stopped child leaves unread.
 constexpr std::uint32_t kSurveyorCapacity = 64;
 
-/// Lets `mailbox`, if it is an actor, send more to each full mailbox that
-/// it is waiting for. A handler that has piled up too much there has its wait cut instead.
+/// Lets `mailbox`, if it is an actor, send more to each full mailbox that it is waiting for. A
+/// handler that has piled up too much there has its wait cut instead.
 void lift_bounds(Mailbox& mailbox) {
   // An outbox has an end, but a handler may be in an endless loop.
   constexpr std::uint32_t kMostFromAHandler = 1U << 18;

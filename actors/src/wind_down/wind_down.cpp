@@ -6,11 +6,7 @@
 #include <map>
 #include <thread>
 
-#include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/runtime/pending_answer.hpp"
-#include "actors/src/runtime/this_thread.hpp"
-#include "actors/src/wind_down/assessment.hpp"
-#include "actors/src/wind_down/surveyor.hpp"
 
 namespace baton::detail {
 namespace {

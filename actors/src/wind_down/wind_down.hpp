@@ -6,7 +6,6 @@
 #include <set>
 #include <vector>
 
-#include "actors/src/mailbox/mailbox_status.hpp"
 #include "actors/src/wind_down/assessment.hpp"
 #include "actors/src/wind_down/stop_order.hpp"
 #include "actors/src/wind_down/surveyor.hpp"

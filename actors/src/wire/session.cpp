@@ -1,7 +1,5 @@
 #include "actors/src/wire/session.hpp"
 
-#include "actors/src/runtime/runtime.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
 
 namespace baton::detail {

@@ -2,7 +2,6 @@
 
 #include "actors/src/mailbox/target.hpp"
 #include "actors/src/wire/wire_deadlines.hpp"
-#include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail {
 

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "actors/src/mailbox/probe.hpp"
-#include "actors/src/mailbox/target.hpp"
 #include "actors/src/wire/spare_memory.hpp"
 
 namespace baton::detail {

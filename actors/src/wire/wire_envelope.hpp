@@ -1,7 +1,6 @@
 #pragma once
 
 #include <memory>
-#include <vector>
 
 #include "actors/src/mailbox/target.hpp"
 #include "baton/detail/envelope.hpp"

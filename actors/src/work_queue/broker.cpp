@@ -5,7 +5,6 @@
 #include <vector>
 
 #include "actors/src/mailbox/mailbox.hpp"
-#include "actors/src/work_queue/offers.hpp"
 #include "actors/src/work_queue/protocol.hpp"
 #include "actors/src/work_queue/sequencer.hpp"
 

@@ -5,7 +5,6 @@
 #include "actors/src/mailbox/reply_slot.hpp"
 #include "actors/src/work_queue/protocol.hpp"
 #include "baton/detail/immortal.hpp"
-#include "baton/detail/made_once.hpp"
 
 namespace baton::detail::work_queue {
 namespace {

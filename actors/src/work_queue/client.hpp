@@ -5,7 +5,6 @@
 #include <mutex>
 #include <optional>
 
-#include "actors/src/runtime/scheduler.hpp"
 #include "actors/src/work_queue/inbox.hpp"
 
 namespace baton::detail::work_queue {

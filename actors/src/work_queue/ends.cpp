@@ -4,7 +4,6 @@
 
 #include "actors/src/channels/stream_mailbox.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
-#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/work_queue/broker.hpp"
 #include "actors/src/work_queue/client.hpp"
 #include "actors/src/work_queue/protocol.hpp"

@@ -1,8 +1,6 @@
 #pragma once
 
-#include <memory>
 #include <mutex>
-#include <optional>
 #include <string>
 
 #include "actors/src/mailbox/mailbox.hpp"

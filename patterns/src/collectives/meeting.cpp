@@ -6,7 +6,6 @@
 #include <array>
 
 #include "baton/detail/parse_number.hpp"
-#include "baton/detail/text.hpp"
 #include "patterns/src/collectives/nonce.hpp"
 
 namespace baton::detail::collectives {

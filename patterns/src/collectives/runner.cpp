@@ -4,7 +4,6 @@
 #include <map>
 #include <mutex>
 
-#include "baton/actor.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/detail/node_handle.hpp"
 #include "patterns/src/collectives/member.hpp"

@@ -9,8 +9,6 @@
 #include <cstring>
 #include <tuple>
 
-#include "baton/detail/text.hpp"
-
 namespace baton::detail::collectives {
 namespace {
 

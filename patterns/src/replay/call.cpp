@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "baton/actor.hpp"
 #include "baton/detail/text.hpp"
 
 namespace baton::detail {

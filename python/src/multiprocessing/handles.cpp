@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <array>
 #include <unordered_set>
-#include <vector>
 
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"

@@ -67,9 +67,9 @@ class TicketServer final : public detail::Mailbox {
     }
     lock.unlock();
     const auto mailbox = messaging().registry.find(key);
-    auto strong_ref = mailbox ? mailbox->upgrade() : nullptr;
-    if (!strong_ref) return expired();
-    return Value::from(RefAccess::make<AnyRef>(std::move(strong_ref)));
+    auto strong = mailbox ? mailbox->upgrade() : nullptr;
+    if (!strong) return expired();
+    return Value::from(RefAccess::make<AnyRef>(std::move(strong)));
   }
 
  private:

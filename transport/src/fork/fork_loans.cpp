@@ -15,7 +15,6 @@
 #include "transport/src/fork/fork_peers.hpp"
 #include "transport/src/fork/forked_child.hpp"
 #include "transport/src/ledger/loan_account.hpp"
-#include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {
 namespace {

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 
-#include <unordered_map>
-
 #include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {

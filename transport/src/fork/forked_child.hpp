@@ -10,9 +10,6 @@
 #include <vector>
 
 #include "transport/src/ledger/transport.hpp"
-#include "transport/src/memory/node_record.hpp"
-#include "transport/src/os/ids.hpp"
-#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 

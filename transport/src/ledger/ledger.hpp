@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <deque>
 #include <memory>
-#include <mutex>
 #include <optional>
 #include <unordered_map>
 #include <vector>
@@ -16,7 +15,6 @@
 #include "transport/src/memory/allocator.hpp"
 #include "transport/src/memory/journal.hpp"
 #include "transport/src/memory/notifier.hpp"
-#include "transport/src/os/light_mutex.hpp"
 #include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "transport/src/ledger/ledger.hpp"
 #include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {

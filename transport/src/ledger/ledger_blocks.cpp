@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "transport/src/ledger/ledger.hpp"
 #include "transport/src/ledger/transport.hpp"
 #include "transport/src/os/crash_point.hpp"
 #include "transport/src/os/processor.hpp"

@@ -5,7 +5,6 @@
 // counting stops. The next allocation, drop or death starts it again, for which holders now have to
 // wake it.
 
-#include "transport/src/ledger/ledger.hpp"
 #include "transport/src/ledger/transport.hpp"
 
 namespace baton::detail {

@@ -10,7 +10,6 @@
 #include "baton/detail/function_ref.hpp"
 #include "transport/src/ledger/lendable.hpp"
 #include "transport/src/memory/journal.hpp"
-#include "transport/src/os/light_mutex.hpp"
 #include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {

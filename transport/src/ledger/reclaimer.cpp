@@ -8,7 +8,6 @@
 #include <chrono>
 
 #include "transport/src/ledger/ledger.hpp"
-#include "transport/src/peer/peer.hpp"
 
 namespace baton::detail {
 namespace {

@@ -9,7 +9,6 @@
 #include "transport/src/ledger/ledger.hpp"
 #include "transport/src/ledger/reclaimer.hpp"
 #include "transport/src/memory/copies.hpp"
-#include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {
 

@@ -5,7 +5,6 @@
 #include "transport/src/link/link_reader.hpp"
 #include "transport/src/link/link_writer.hpp"
 #include "transport/src/memory/link_memory.hpp"
-#include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {
 

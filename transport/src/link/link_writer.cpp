@@ -7,7 +7,6 @@
 
 #include "serialization/src/frame.hpp"
 #include "transport/src/ledger/transport.hpp"
-#include "transport/src/memory/journal.hpp"
 #include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {

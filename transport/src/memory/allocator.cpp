@@ -5,7 +5,6 @@
 #include <iterator>
 
 #include "baton/detail/storage.hpp"
-#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 namespace {

@@ -62,8 +62,8 @@ class JournalWriter : public JournalCursor {
   /// False when the journal is at its limit.
   [[nodiscard]] bool append(Record record);
 
-  /// Whether to wake the owner after an append: it waits for room, has fallen far
-  /// behind, or the record is `urgent`. True at most once until the owner reads again.
+  /// Whether to wake the owner after an append: it waits for room, has fallen far behind, or the
+  /// record is `urgent`. True at most once until the owner reads again.
   [[nodiscard]] bool should_wake_owner(bool urgent) noexcept;
 
   /// Starts fetching the cache line that the next append will write.

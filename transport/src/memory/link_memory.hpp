@@ -7,7 +7,6 @@
 #include "baton/result.hpp"
 #include "transport/src/memory/ring.hpp"
 #include "transport/src/memory/unsent_tells.hpp"
-#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 

@@ -13,7 +13,6 @@
 #include "transport/src/memory/page_set.hpp"
 #include "transport/src/memory/slab.hpp"
 #include "transport/src/memory/visible_gpus.hpp"
-#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 

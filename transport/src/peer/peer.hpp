@@ -7,7 +7,6 @@
 #include <vector>
 
 #include "transport/src/memory/claims.hpp"
-#include "transport/src/memory/pool_memory.hpp"
 #include "transport/src/os/epoll.hpp"
 #include "transport/src/os/light_mutex.hpp"
 #include "transport/src/peer/packet.hpp"
@@ -81,8 +80,8 @@ class PeerTable {
 
   [[nodiscard]] const std::shared_ptr<Peer>& self() const noexcept { return self_; }
 
-  /// The peer that `packet` presents, which must come with `extras` more descriptors. Those
-  /// are from index 2 on afterwards.
+  /// The peer that `packet` presents, which must come with `extras` more descriptors. Those are
+  /// from index 2 on afterwards.
   Result<std::shared_ptr<Peer>> admit(Packet& packet, std::size_t extras);
 
   /// Null when nothing refers to it.

@@ -20,7 +20,7 @@ using Patience = std::optional<Timeout>;
 
 class Writing {
  public:
-  explicit Writing(StrongRefPtr strong_ref) noexcept : strong_ref_(std::move(strong_ref)) {}
+  explicit Writing(StrongRefPtr strong) noexcept : strong_ref_(std::move(strong)) {}
   Writing(const Writing& other);
   Writing(Writing&& other) noexcept = default;
   Writing& operator=(const Writing& other) = default;

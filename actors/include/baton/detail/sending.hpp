@@ -27,11 +27,11 @@ std::shared_ptr<ReplySlot> request(const StrongRefPtr& to, EnvelopeOffer offered
 
 std::shared_ptr<ReplySlot> failed_reply(Error error);
 
-std::shared_ptr<Target> downgrade(const StrongRefPtr& strong_ref);
+std::shared_ptr<Target> downgrade(const StrongRefPtr& strong);
 /// Null once the target has ended or lost its last strong ref.
 StrongRefPtr upgrade(const std::shared_ptr<Target>& target);
 
-void write_strong_ref(const Writer& writer, const StrongRefPtr& strong_ref);
+void write_strong_ref(const Writer& writer, const StrongRefPtr& strong);
 Result<StrongRefPtr> read_strong_ref(const Reader& reader);
 void write_target(const Writer& writer, const std::shared_ptr<Target>& target);
 Result<std::shared_ptr<Target>> read_target(const Reader& reader);
