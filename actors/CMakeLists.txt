@@ -5,7 +5,6 @@ baton_add_library(actors
   src/runtime/spin.cpp
   src/runtime/thread.cpp
   src/runtime/timers.cpp
-  src/runtime/user_threads.cpp
   src/mailbox/bound_override.cpp
   src/mailbox/credit.cpp
   src/mailbox/down.cpp
@@ -13,7 +12,6 @@ baton_add_library(actors
   src/mailbox/lost_senders.cpp
   src/mailbox/mailbox.cpp
   src/mailbox/protocol.cpp
-  src/mailbox/receiver_holders.cpp
   src/mailbox/registry.cpp
   src/mailbox/reply_slot.cpp
   src/mailbox/stream_senders.cpp
@@ -33,7 +31,6 @@ baton_add_library(actors
   src/gpu/received_storage.cpp
   src/gpu/slab_pool.cpp
   src/gpu/slab_view.cpp
-  src/memory/blocked_send_log.cpp
   src/memory/pools.cpp
   src/memory/shares.cpp
   src/wire/session.cpp
@@ -44,7 +41,6 @@ baton_add_library(actors
   src/remote/connection_in.cpp
   src/remote/connection_out.cpp
   src/remote/connection_receipts.cpp
-  src/remote/manual_stepper.cpp
   src/remote/proxy.cpp
   src/remote/remotes.cpp
   src/remote/remotes_loss.cpp
@@ -79,7 +75,6 @@ baton_add_library(actors
   src/hosts/ref_table.cpp
   src/hosts/send_queue.cpp
   src/hosts/staging.cpp
-  src/hosts/tls_listener.cpp
   src/hangs/cycle.cpp
   src/hangs/hangs.cpp
   src/hangs/probes.cpp
@@ -116,8 +111,7 @@ baton_add_library(actors
   src/pipeline/member.cpp
   src/pipeline/pipeline.cpp
   src/pipeline/producer.cpp
-  src/pipeline/relay.cpp
-  src/pipeline/window.cpp)
+  src/pipeline/relay.cpp)
 target_link_libraries(baton_actors
   PUBLIC baton::transport baton::gpu
   PRIVATE CAF::core "$<BUILD_INTERFACE:baton_schema>")

@@ -6,6 +6,7 @@ baton_add_library(gpu
   src/device.cpp
   src/driver.cpp
   src/event.cpp
+  src/fence.cpp
   src/foreign.cpp
   src/gpu_heap.cpp
   src/gpu_storage.cpp

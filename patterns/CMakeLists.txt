@@ -1,5 +1,4 @@
-baton_add_library(patterns
-  src/nesting.cpp
+baton_add_library(patterns src/nesting.cpp
 
   src/batching/dealing.cpp
   src/batching/queue.cpp
@@ -29,7 +28,6 @@ baton_add_library(patterns
   src/replay/columns.cpp
   src/replay/leaves.cpp
   src/replay/replay.cpp
-  src/replay/selector.cpp
   src/replay/table.cpp
 
   src/weights/checkpoint.cpp

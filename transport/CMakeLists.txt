@@ -1,8 +1,6 @@
 baton_add_library(transport
-  src/os/epoll.cpp
   src/os/fd.cpp
   src/os/fork.cpp
-  src/os/ids.cpp
   src/os/ip.cpp
   src/os/light_mutex.cpp
   src/os/shared_memory.cpp
@@ -10,13 +8,11 @@ baton_add_library(transport
   src/memory/allocator.cpp
   src/memory/claims.cpp
   src/memory/journal.cpp
-  src/memory/node_futex.cpp
   src/memory/pool_memory.cpp
   src/memory/ring.cpp
   src/peer/address.cpp
   src/peer/packet.cpp
   src/peer/peer.cpp
-  src/peer/peer_socket.cpp
   src/ledger/ledger_accounts.cpp
   src/ledger/ledger_blocks.cpp
   src/ledger/ledger_pages.cpp

@@ -16,24 +16,24 @@ inline void add_scope_options(CLI::App& command, Scope& scope) {
       ->type_name("PID")
       ->delimiter(',')
       ->check(CLI::Range(1, std::numeric_limits<pid_t>::max()).description(""));
-  inline add_seconds_option(CLI::App & command, const std::string& names, double& seconds,
-                            double least, const std::string& description) {
-    static constexpr double kDay = 86'400;
-    const auto objection = [least](const std::string& text) -> std::string {
-      double given = 0;
-      // Unlike CLI::Range, this refuses NaN.
-      if (std::istringstream(text) >> given && given >= least && given <= kDay) return "";
-      return fmt::format("give a number of seconds from {} to {}", least, kDay);
-    };
-    command.add_option(names, seconds, description)
-        ->type_name("SECONDS")
-        ->capture_default_str()
-        ->check(objection);
-  }
+  add_seconds_option(command, "--timeout", scope.timeout_seconds, 0.01,
+                     "How long a node has to answer");
 }
 
 /// Adds an option for a number of seconds, from `least` to a day.
-void add_seconds_option(CLI::App& command, const std::string& names, double& seconds, double least,
-                        const std::string& description);
+inline void add_seconds_option(CLI::App& command, const std::string& names, double& seconds,
+                               double least, const std::string& description) {
+  static constexpr double kDay = 86'400;
+  const auto objection = [least](const std::string& text) -> std::string {
+    double given = 0;
+    // Unlike CLI::Range, this refuses NaN.
+    if (std::istringstream(text) >> given && given >= least && given <= kDay) return "";
+    return fmt::format("give a number of seconds from {} to {}", least, kDay);
+  };
+  command.add_option(names, seconds, description)
+      ->type_name("SECONDS")
+      ->capture_default_str()
+      ->check(objection);
+}
 
 }  // namespace baton::cli

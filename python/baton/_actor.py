@@ -6,8 +6,8 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from baton import _core
 from baton._arguments import text_of
+from baton._arrays.records import wire_name_of
 from baton._down import Down, Reason, Stalled
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError
 
@@ -66,7 +66,7 @@ class Actor:
 
 
 def wire_name(message: str | type) -> str:
-    name = _core.wire_name_of(message) if isinstance(message, type) else message
+    name = wire_name_of(message) if isinstance(message, type) else message
     if not isinstance(name, str) or not name:
         raise TypeMismatchError(f"expected a wire name or a dataclass, found {message!r}")
     return text_of("a wire name", name)

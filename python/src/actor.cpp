@@ -300,7 +300,6 @@ void run_or_fail(detail::FunctionRef<void()> body) {
 }
 
 void bind_actors(nb::module_& module) {
-  module.def("wire_name_of", wire_name_of);
   module.def("wire_id", [](std::string_view name) { return detail::wire_id(name); });
   nb::class_<Request>(module, "Request")
       .def("take", &Request::take)

@@ -12,6 +12,7 @@ void bind_discovery(nanobind::module_& module);
 void bind_forks(nanobind::module_& module);
 void bind_futures(nanobind::module_& module);
 void bind_groups(nanobind::module_& module);
+void bind_multiprocessing(nanobind::module_& module);
 void bind_node(nanobind::module_& module);
 void bind_pipelines(nanobind::module_& module);
 void bind_references(nanobind::module_& module);
@@ -21,5 +22,9 @@ void bind_spawning(nanobind::module_& module);
 void bind_supervisor(nanobind::module_& module);
 void bind_waits(nanobind::module_& module);
 void bind_weights(nanobind::module_& module);
+
+namespace mp {
+void bind_locks(nanobind::module_& module);
+}  // namespace mp
 
 }  // namespace baton::python

@@ -4,7 +4,6 @@
 
 #include "python/src/bindings.hpp"
 #include "python/src/errors.hpp"
-#include "python/src/multiprocessing/bind.hpp"
 #include "python/src/payload.hpp"
 
 NB_MODULE(_core, module) {        // NOLINT

@@ -37,12 +37,6 @@ void Moves::commit() {
   for (const nb::object& move : std::exchange(moves_, {})) move.attr("commit")();
 }
 
-std::optional<std::string> wire_name_of(nb::handle type) {
-  const nb::object name = Forms::get().wire_name_of(type);
-  if (name.is_none()) return std::nullopt;
-  return nb::cast<std::string>(name);
-}
-
 void bind_payload(nb::module_& module) {
   using namespace nb::literals;  // NOLINT(google-build-using-namespace)
   bind_view(module);

@@ -57,9 +57,6 @@ Payload encode(nb::handle object, const EncodeOptions& options = {});
 
 nb::object decode(Value value, const DecodeOptions& options = {});
 
-/// The name by which C++ knows `type`, a dataclass or a named tuple. Empty for any other type.
-std::optional<std::string> wire_name_of(nb::handle type);
-
 /// Adds arrays, `move`, `freeze` and the like to the extension module.
 void bind_payload(nb::module_& module);
 

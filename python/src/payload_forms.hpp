@@ -79,7 +79,6 @@ struct Forms {
   nb::object from_substitute = module.attr("from_substitute");
   nb::object make_record = module.attr("make_record");
   nb::object make_variant = module.attr("make_variant");
-  nb::object wire_name_of = module.attr("wire_name_of");
   nb::module_ pickling = nb::module_::import_("baton._arrays.pickling");
 };
 

@@ -54,11 +54,7 @@ class RecordReader {
       body_.clear();
       if (body_.capacity() > Record::kMaxChunkBytes) body_.shrink_to_fit();
     }
-    expect_header() {
-      part_ = Part::header;
-      rest_ = std::as_writable_bytes(std::span(&record_, 1));
-    }
-
+    expect_header();
     return {};
   }
 
@@ -70,15 +66,7 @@ class RecordReader {
         return malformed("a frame cannot have that size");
       }
       part_ = Part::frame;
-      // Memory grows with what has come, and not with what is claimed.
-      expect_more_of_frame() {
-        const std::size_t have = body_.size();
-        const std::size_t missing = record_.frame_bytes + record_.tensor_bytes - have;
-        body_.resize(have + std::min(missing, std::max<std::size_t>(have, Record::kMaxChunkBytes)));
-        rest_ = std::span(body_).subspan(have);
-        return missing != 0;
-      }
-
+      expect_more_of_frame();
     } else if (record_.tensor_bytes != 0) {
       if (record_.tensor_bytes > Record::kMaxChunkBytes) return malformed("a chunk is too large");
       part_ = Part::chunk;
@@ -90,8 +78,19 @@ class RecordReader {
   }
 
   /// False if the frame is whole.
-  bool expect_more_of_frame();
-  void expect_header() noexcept;
+  // Memory grows with what has come, and not with what is claimed.
+  bool expect_more_of_frame() {
+    const std::size_t have = body_.size();
+    const std::size_t missing = record_.frame_bytes + record_.tensor_bytes - have;
+    body_.resize(have + std::min(missing, std::max<std::size_t>(have, Record::kMaxChunkBytes)));
+    rest_ = std::span(body_).subspan(have);
+    return missing != 0;
+  }
+
+  void expect_header() noexcept {
+    part_ = Part::header;
+    rest_ = std::as_writable_bytes(std::span(&record_, 1));
+  }
 
   Part part_ = Part::header;
   Record record_;

@@ -7,6 +7,7 @@
 #include <unordered_set>
 #include <vector>
 
+#include "actors/src/mailbox/target.hpp"
 #include "actors/src/mailbox/waits.hpp"
 #include "actors/src/runtime/runtime.hpp"
 
@@ -52,10 +53,22 @@ class UnusedReceivers {
   /// Lists one for as long as it exists.
   class Entry {
    public:
-    explicit Entry(Target& lease);
+    explicit Entry(Target& lease)
+        : runtime_(lease.runtime().shared_from_this()),
+          list_(lease.messaging().unused_receivers),
+          lease_(lease.profile().identity()) {
+      if (runtime_->inherited()) return;
+      const std::scoped_lock lock(list_.mutex_);
+      list_.entries_.insert(this);
+    }
+
     Entry(const Entry&) = delete;
     Entry& operator=(const Entry&) = delete;
-    ~Entry();
+    ~Entry() {
+      if (runtime_->inherited()) return;
+      const std::scoped_lock lock(list_.mutex_);
+      list_.entries_.erase(this);
+    }
 
     void note_here() noexcept { party_.store(this_party(), std::memory_order_relaxed); }
 
@@ -69,7 +82,19 @@ class UnusedReceivers {
   };
 
   /// The leases of some that the party of `waiter` has.
-  [[nodiscard]] std::vector<ActorId> of(const ListedWait& waiter);
+  [[nodiscard]] std::vector<ActorId> of(const ListedWait& waiter) {
+    constexpr std::size_t kMostInAProbe = 128;
+    std::vector<ActorId> leases;
+    const std::scoped_lock lock(mutex_);
+    for (const Entry* entry : entries_) {
+      // A thread decodes a spawned actor's arguments before it runs that actor.
+      const Party holder = entry->party_.load(std::memory_order_relaxed);
+      if (holder != waiter.party && holder != waiter.thread) continue;
+      leases.push_back(entry->lease_);
+      if (leases.size() == kMostInAProbe) break;
+    }
+    return leases;
+  }
 
  private:
   std::mutex mutex_;

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <deque>
 #include <memory>
@@ -8,7 +9,9 @@
 #include <vector>
 
 #include "actors/src/actor/actor.hpp"
+#include "actors/src/pipeline/member.hpp"
 #include "actors/src/pipeline/messages.hpp"
+#include "transport/src/os/light_mutex.hpp"
 
 namespace baton::detail::pipeline {
 
@@ -31,25 +34,80 @@ class Window {
     std::uint32_t attempts = 0;  ///< How many backlogs have begun with this item.
   };
 
-  Window(const StageConfig& config, std::weak_ptr<Actor> producer);
+  Window(const StageConfig& config, std::weak_ptr<Actor> producer)
+      : number_(config.member),
+        depth_(config.depth),
+        producer_(std::move(producer)),
+        route_(std::make_shared<Route>(config.route)),
+        receipts_(config.consumers) {}
 
-  void open();
+  void open() {
+    std::unique_lock lock(mutex_);
+    parked_ = true;
+    wake_if_room(lock);
+  }
+
   /// Takes no more items, and says how many there were.
-  EndOfStream close();
+  EndOfStream close() {
+    const std::scoped_lock lock(mutex_);
+    closed_ = true;
+    return {.producer = number_, .length = next_};
+  }
+
   [[nodiscard]] bool is_closed() const noexcept { return closed_; }
   /// Lets go of the items.
-  void clear();
+  void clear() {
+    const std::scoped_lock lock(mutex_);
+    kept_.clear();
+  }
 
   /// Empty once closed. `kept` is null unless the pipeline is lossless.
-  std::optional<Place> enter(std::shared_ptr<const Kept> kept);
-  void acknowledge(Receipt receipt);
+  std::optional<Place> enter(std::shared_ptr<const Kept> kept) {
+    const std::scoped_lock lock(mutex_);
+    if (closed_) return std::nullopt;
+    if (kept) kept_.push_back(std::move(kept));
+    const auto ticket = ticket_of(number_, next_++);
+    parked_ = next_ - oldest_ >= depth_;
+    return Place{.ticket = ticket, .route = route_, .has_room = !parked_};
+  }
 
-  std::shared_ptr<const Route> route();
-  void reroute(Route route);
-  Backlog backlog();
+  void acknowledge(Receipt receipt) {
+    std::unique_lock lock(mutex_);
+    if (receipt.first >= receipts_.size()) return;
+    receipts_[receipt.first] = receipt.second;
+    const auto oldest = std::ranges::min(receipts_);
+    if (std::exchange(oldest_, oldest) == oldest) return;
+    attempts_ = 0;
+    while (kept_.size() > next_ - oldest_) kept_.pop_front();
+    wake_if_room(lock);
+  }
+
+  std::shared_ptr<const Route> route() {
+    const std::scoped_lock lock(mutex_);
+    return route_;
+  }
+
+  void reroute(Route route) {
+    const std::scoped_lock lock(mutex_);
+    route_ = std::make_shared<Route>(std::move(route));
+  }
+
+  Backlog backlog() {
+    const std::scoped_lock lock(mutex_);
+    if (!kept_.empty()) ++attempts_;
+    return {.first = ticket_of(number_, next_ - kept_.size()),
+            .items = {kept_.begin(), kept_.end()},
+            .route = route_,
+            .attempts = attempts_};
+  }
 
  private:
-  void wake_if_room(std::unique_lock<LightMutex>& lock);
+  void wake_if_room(std::unique_lock<LightMutex>& lock) {
+    if (!parked_ || next_ - oldest_ >= depth_) return;
+    parked_ = false;
+    lock.unlock();
+    if (const auto producer = producer_.lock()) resume(*producer);
+  }
 
   std::uint32_t number_;
   std::uint32_t depth_;

@@ -59,19 +59,19 @@ class Poller {
         found |= link->read_frames(Ring::kMaxFrames) != 0;
       }
       poll_budget_.reset(links_.size());
-    }) {
-      ++queueing_;
-      const std::scoped_lock lock(mutex_);
-      --queueing_;
-      admit_added();
-      read();
-    }
-
+    });
     return found;
   }
 
   /// Calls `read`, which may read from any link, while no other thread polls.
-  void exclusively(FunctionRef<void()> read);
+  void exclusively(FunctionRef<void()> read) {
+    ++queueing_;
+    const std::scoped_lock lock(mutex_);
+    --queueing_;
+    admit_added();
+    read();
+  }
+
   /// Only from inside `exclusively`.
   void remove(const Pollable& link) {
     std::erase_if(links_, [&](const auto& entry) { return entry.get() == &link; });

@@ -135,7 +135,7 @@ Result<Reason> run_spawn_request(Core& core, SpawnInbox& spawn_inbox, const Host
   if (!actor) return run_spawn_request(core, spawn_inbox, hosting);
   ::prctl(PR_SET_NAME, actor->profile().name.c_str());
   core.transport().self()->pool().record().set_name(actor->profile().name);
-  answer(request->responder, RefAccess::make<AnyRef>(std::move(created->strong_ref)));
+  answer(request->responder, RefAccess::make<AnyRef>(std::move(created->strong)));
   request.reset();
   // An order to leave may have come while there was no actor to take it.
   if (spawn_inbox.is_closed()) actor->abort({});

@@ -87,7 +87,7 @@ Result<StrongRefPtr> spawn_here(const Node& node, const SpawnOptions& options,
   if (lasting.is_ok()) created.actor->set_lasting_ref(*lasting);
   created.actor->start();
   if (lasting.is_err()) return lasting;
-  return std::move(created.strong_ref);
+  return std::move(created.strong);
 }
 
 }  // namespace baton::detail

@@ -1,5 +1,9 @@
 #pragma once
 
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
 #include <cstdint>
 #include <random>
 #include <span>
@@ -12,29 +16,100 @@ namespace baton::detail::replay {
 /// Which records a replay holds, and which of them are sampled. It knows them only by key.
 class Selector {
  public:
-  explicit Selector(const ReplayOptions& options);
+  explicit Selector(const ReplayOptions& options)
+      : capacity_(options.capacity),
+        sampling_(options.sampling),
+        exponent_(options.priority_exponent),
+        random_(options.seed ? *options.seed : std::random_device()()) {
+    if (sampling_ == Sampling::prioritized) weights_.emplace(capacity_);
+  }
 
   [[nodiscard]] std::uint64_t size() const noexcept { return end_ - oldest_; }
   [[nodiscard]] std::uint64_t oldest() const noexcept { return oldest_; }
   /// The next record's key.
   [[nodiscard]] std::uint64_t end() const noexcept { return end_; }
 
-  Result<void> check(std::span<const double> priorities, std::uint64_t count) const;
+  Result<void> check(std::span<const double> priorities, std::uint64_t count) const {
+    const auto refuse = [](std::string why) {
+      return Error(ErrorKind::invalid_argument, std::move(why));
+    };
+    if (!weights_) return refuse("only a replay whose sampling is prioritized takes priorities");
+    if (priorities.size() != count) {
+      return refuse(
+          fmt::format("there are {} priorities for {} records", priorities.size(), count));
+    }
+    for (const double priority : priorities) {
+      const bool is_in_range = priority >= 0 && priority <= InsertOptions::kMaxPriority;
+      if (!is_in_range)
+        return refuse(fmt::format("a priority is from 0 to 1e30, not {}", priority));
+    }
+    return {};
+  }
 
   /// Forgets as many of the oldest records as `count` new ones will take the rows of.
-  void make_room(std::uint64_t count);
-  void add(std::uint64_t count, std::span<const double> priorities);
+  void make_room(std::uint64_t count) {
+    if (size() + count > capacity_) forget_oldest(size() + count - capacity_);
+  }
+
+  void add(std::uint64_t count, std::span<const double> priorities) {
+    for (std::uint64_t index = 0; weights_ && index < count; ++index) {
+      set_priority(end_ + index, priorities.empty() ? highest_priority_ : priorities[index]);
+    }
+    end_ += count;
+  }
+
   Result<std::uint64_t> update(std::span<const std::uint64_t> keys,
-                               std::span<const double> priorities);
+                               std::span<const double> priorities) {
+    BATON_TRY(check(priorities, keys.size()));
+    if (!keys.empty() && std::ranges::max(keys) >= end_) {
+      return Error(ErrorKind::invalid_argument,
+                   fmt::format("no record has had the key {}", std::ranges::max(keys)));
+    }
+    std::uint64_t count = 0;
+    for (std::size_t index = 0; index < keys.size(); ++index) {
+      if (keys[index] < oldest_) continue;
+      set_priority(keys[index], priorities[index]);
+      ++count;
+    }
+    return count;
+  }
 
   /// A batch without its records.
-  ReplayBatch choose(std::uint64_t count);
-  void forget_oldest(std::uint64_t count);
+  ReplayBatch choose(std::uint64_t count) {
+    ReplayBatch batch;
+    const auto pick = [&](std::uint64_t age, double probability) {
+      batch.keys.push_back(oldest_ + age);
+      batch.probabilities.push_back(probability);
+    };
+    const double total = weights_ ? weights_->total() : 0;
+    for (std::uint64_t index = 0; index < count; ++index) {
+      if (sampling_ == Sampling::fifo) {
+        pick(index, 1);
+      } else if (total > 0) {
+        const auto row = weights_->find(std::uniform_real_distribution(0.0, total)(random_));
+        pick((row + capacity_ - (oldest_ % capacity_)) % capacity_, weights_->weight(row) / total);
+      } else {
+        pick(std::uniform_int_distribution<std::uint64_t>(0, size() - 1)(random_),
+             1 / static_cast<double>(size()));
+      }
+    }
+    return batch;
+  }
+
+  void forget_oldest(std::uint64_t count) {
+    for (; count != 0; --count, ++oldest_) {
+      if (weights_) weights_->set(oldest_ % capacity_, 0);
+    }
+  }
+
   /// Undoes that, for `fifo`.
   void recall(std::uint64_t count) noexcept { oldest_ -= count; }
 
  private:
-  void set_priority(std::uint64_t key, double priority);
+  void set_priority(std::uint64_t key, double priority) {
+    highest_priority_ = std::max(highest_priority_, priority);
+    weights_->set(key % capacity_, std::pow(priority, exponent_));
+  }
 
   std::uint64_t capacity_;
   Sampling sampling_;

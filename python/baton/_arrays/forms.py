@@ -17,8 +17,7 @@ from baton import _by_value, _core
 from baton._arrays import frameworks, record_state, records
 from baton._arrays.libraries import DTYPE_NAMES, derives_from, is_paddle, library
 from baton._arrays.ownership import Claim, Moved
-from baton._arrays.records import Record, Variant
-from baton._arrays.records import wire_name_of as wire_name_of
+from baton._arrays.records import Record, Variant, wire_name_of
 from baton._errors import MalformedError, NotFoundError
 
 # As `Form` in src/payload_forms.hpp. Each is followed by:

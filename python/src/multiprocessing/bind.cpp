@@ -2,10 +2,9 @@
 #include <nanobind/stl/vector.h>
 
 #include "actors/src/binding/binding.hpp"
+#include "python/src/bindings.hpp"
 #include "python/src/gil.hpp"
-#include "python/src/multiprocessing/bind.hpp"
 #include "python/src/multiprocessing/handles.hpp"
-#include "python/src/multiprocessing/locks/bind.hpp"
 #include "python/src/multiprocessing/locks/sleepers.hpp"
 #include "python/src/payload.hpp"
 

@@ -10,6 +10,9 @@
 #include <vector>
 
 #include "transport/src/ledger/transport.hpp"
+#include "transport/src/memory/node_record.hpp"
+#include "transport/src/os/ids.hpp"
+#include "transport/src/os/shared_memory.hpp"
 
 namespace baton::detail {
 
@@ -30,10 +33,9 @@ class ForkedChild {
     header_ = *std::move(header);
     transports_ = std::move(transports);
     PoolMemory::record_in(header_).set_name(name_);
-    set_gift(NodeRecord::Gift gift) {
-      if (is_prepared()) PoolMemory::record_in(header_).gift = gift;
-    }
+    set_gift(gift_);
   }
+
   [[nodiscard]] bool is_prepared() const noexcept { return header_.data() != nullptr; }
   /// In the parent, before anything can have reaped the child.
   void note_pid(pid_t pid) {
@@ -55,7 +57,9 @@ class ForkedChild {
   }
 
   /// In either process.
-  void set_gift(NodeRecord::Gift gift);
+  void set_gift(NodeRecord::Gift gift) {
+    if (is_prepared()) PoolMemory::record_in(header_).gift = gift;
+  }
 
  private:
   std::string name_;

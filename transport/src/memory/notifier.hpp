@@ -45,14 +45,7 @@ class Notifier {
   /// wakers run on the calling thread.
   void notify(NodeFutex& futex) {
     if (sleeping_.load() != 0) futex.wake_all(sleeping_.exchange(0));
-    if (has_wakers_) wake_wakers() {
-        auto& [mutex, all] = *wakers_;
-        std::unique_lock lock(mutex);
-        has_wakers_ = false;
-        const auto woken = std::exchange(all, {});
-        lock.unlock();
-        for (const auto& waker : woken) waker->wake();
-      }
+    if (has_wakers_) wake_wakers();
   }
 
  private:
@@ -61,7 +54,14 @@ class Notifier {
     std::vector<std::shared_ptr<Waker>> all;
   };
 
-  void wake_wakers();
+  void wake_wakers() {
+    auto& [mutex, all] = *wakers_;
+    std::unique_lock lock(mutex);
+    has_wakers_ = false;
+    const auto woken = std::exchange(all, {});
+    lock.unlock();
+    for (const auto& waker : woken) waker->wake();
+  }
 
   std::atomic<NodeFutex::Mask> sleeping_{0};
   std::atomic<bool> has_wakers_{false};

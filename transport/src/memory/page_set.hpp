@@ -54,12 +54,7 @@ class PageSet {
 
   void erase(ByteRange range) noexcept {
     for_each_word(range, [&](auto index, Word bits) {
-      if (index < words_.size()) set_word(std::uint64_t index, Word bits) {
-          if (words_[index] == bits) return;
-          bytes_ -= static_cast<std::uint64_t>(std::popcount(words_[index])) * page_size();
-          bytes_ += static_cast<std::uint64_t>(std::popcount(bits)) * page_size();
-          words_[index] = bits;
-        }
+      if (index < words_.size()) set_word(index, words_[index] & ~bits);
     });
   }
 
@@ -79,7 +74,13 @@ class PageSet {
   [[nodiscard]] ByteRange first_gap(ByteRange within) const noexcept { return run(within, false); }
 
  private:
-  void set_word(std::uint64_t index, Word bits) noexcept;
+  void set_word(std::uint64_t index, Word bits) noexcept {
+    if (words_[index] == bits) return;
+    bytes_ -= static_cast<std::uint64_t>(std::popcount(words_[index])) * page_size();
+    bytes_ += static_cast<std::uint64_t>(std::popcount(bits)) * page_size();
+    words_[index] = bits;
+  }
+
   [[nodiscard]] ByteRange run(ByteRange within, bool member) const noexcept {
     const auto end = within.end / page_size();
     const auto first = find(page_ceil(within.begin) / page_size(), end, member);

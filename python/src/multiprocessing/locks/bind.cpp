@@ -1,5 +1,4 @@
-#include "python/src/multiprocessing/locks/bind.hpp"
-
+#include "python/src/bindings.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/handles.hpp"

@@ -24,13 +24,7 @@ class ProcessTable {
   /// This process's. If there is no room for it, the first, which names nobody.
   Entry& own() {
     if (process_ != own_mark()) [[unlikely]] {
-      enter() {
-        process_ = own_mark();
-        const auto known = std::ranges::find_if(
-            entries_, [&](const Entry& entry) { return entry.process == process_; });
-        own_ = known != entries_.end() ? &*known : &find_room();
-        own_->name.write_own();
-      }
+      enter();
     }
     return *own_;
   }
@@ -38,7 +32,14 @@ class ProcessTable {
   [[nodiscard]] std::span<Entry> entries() const noexcept { return entries_; }
 
  private:
-  void enter();
+  void enter() {
+    process_ = own_mark();
+    const auto known = std::ranges::find_if(
+        entries_, [&](const Entry& entry) { return entry.process == process_; });
+    own_ = known != entries_.end() ? &*known : &find_room();
+    own_->name.write_own();
+  }
+
   Entry& find_room() {
     const auto named = entries_.subspan(1);
     for (Entry& entry : named) {
