@@ -6,7 +6,6 @@ baton_add_library(actors
   src/runtime/thread.cpp
   src/runtime/timers.cpp
   src/mailbox/bound_override.cpp
-  src/mailbox/credit.cpp
   src/mailbox/down.cpp
   src/mailbox/forwarder.cpp
   src/mailbox/lost_senders.cpp
@@ -52,7 +51,6 @@ baton_add_library(actors
   src/channels/queue.cpp
   src/channels/reading.cpp
   src/channels/sender_holders.cpp
-  src/channels/stream_mailbox.cpp
   src/work_queue/broker.cpp
   src/work_queue/client.cpp
   src/work_queue/counters.cpp

@@ -1,5 +1,6 @@
 # The `baton` command.
-add_executable(baton_cli src/credentials.cpp
+add_executable(baton_cli
+  src/credentials.cpp
   src/deadlocks.cpp
   src/doctor.cpp
   src/endpoint.cpp

@@ -6,14 +6,11 @@ baton_add_library(gpu
   src/device.cpp
   src/driver.cpp
   src/event.cpp
-  src/fence.cpp
   src/foreign.cpp
   src/gpu_heap.cpp
-  src/gpu_storage.cpp
   src/ipc.cpp
   src/launch.cpp
   src/memory_ticket.cpp
-  src/parts.cpp
   src/scatter_gather.cpp
   src/scratch.cpp
   src/segment.cpp

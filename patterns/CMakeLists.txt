@@ -1,4 +1,5 @@
-baton_add_library(patterns src/nesting.cpp
+baton_add_library(patterns
+  src/nesting.cpp
 
   src/batching/dealing.cpp
   src/batching/queue.cpp

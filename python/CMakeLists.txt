@@ -4,7 +4,8 @@ execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG REQUIRED)
 
-nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton src/actor.cpp
+nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton
+  src/actor.cpp
   src/batching.cpp
   src/channels.cpp
   src/copied_pages.cpp

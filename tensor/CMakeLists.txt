@@ -1,13 +1,11 @@
 baton_add_library(tensor
-  src/device.cpp
   src/dlpack.cpp
-  src/dtype.cpp
   src/error.cpp
   src/gather.cpp
   src/heap_pool.cpp
   src/layout.cpp
   src/layout_views.cpp
-  src/shape.cpp
+  src/to_string.cpp
   src/sparse_tensor.cpp
   src/tensor.cpp
   src/text.cpp)

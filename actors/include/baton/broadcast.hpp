@@ -110,14 +110,12 @@ namespace detail {
 template <class T>
 struct Codec<BroadcastSender<T>>
     : channels::Access::Codec<BroadcastSender<T>, channels::Kind::broadcast> {
-  static constexpr bool kUnique = false;
   static std::string name() { return generic_name("BroadcastSender", {scoped_name<T>()}); }
 };
 
 template <class T>
 struct Codec<BroadcastReceiver<T>>
     : channels::Access::Codec<BroadcastReceiver<T>, channels::Kind::broadcast> {
-  static constexpr bool kUnique = false;
   static std::string name() { return generic_name("BroadcastReceiver", {scoped_name<T>()}); }
 };
 

@@ -120,13 +120,11 @@ namespace detail {
 
 template <class T>
 struct Codec<Sender<T>> : channels::Access::Codec<Sender<T>, channels::Kind::channel> {
-  static constexpr bool kUnique = false;
   static std::string name() { return generic_name("Sender", {scoped_name<T>()}); }
 };
 
 template <class T>
-struct Codec<Receiver<T>> : channels::Access::Codec<Receiver<T>, channels::Kind::channel> {
-  static constexpr bool kUnique = true;
+struct Codec<Receiver<T>> : channels::Access::Codec<Receiver<T>, channels::Kind::channel, true> {
   static std::string name() { return generic_name("Receiver", {scoped_name<T>()}); }
 };
 

@@ -85,15 +85,13 @@ namespace detail {
 
 template <class T>
 struct Codec<OneshotSender<T>>
-    : channels::Access::Codec<OneshotSender<T>, channels::Kind::oneshot> {
-  static constexpr bool kUnique = true;
+    : channels::Access::Codec<OneshotSender<T>, channels::Kind::oneshot, true> {
   static std::string name() { return generic_name("OneshotSender", {scoped_name<T>()}); }
 };
 
 template <class T>
 struct Codec<OneshotReceiver<T>>
-    : channels::Access::Codec<OneshotReceiver<T>, channels::Kind::oneshot> {
-  static constexpr bool kUnique = true;
+    : channels::Access::Codec<OneshotReceiver<T>, channels::Kind::oneshot, true> {
   static std::string name() { return generic_name("OneshotReceiver", {scoped_name<T>()}); }
 };
 

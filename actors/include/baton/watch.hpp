@@ -101,13 +101,11 @@ namespace detail {
 
 template <class T>
 struct Codec<WatchSender<T>> : channels::Access::Codec<WatchSender<T>, channels::Kind::watch> {
-  static constexpr bool kUnique = false;
   static std::string name() { return generic_name("WatchSender", {scoped_name<T>()}); }
 };
 
 template <class T>
 struct Codec<WatchReceiver<T>> : channels::Access::Codec<WatchReceiver<T>, channels::Kind::watch> {
-  static constexpr bool kUnique = false;
   static std::string name() { return generic_name("WatchReceiver", {scoped_name<T>()}); }
 };
 

@@ -95,14 +95,12 @@ namespace detail {
 
 template <class T>
 struct Codec<WorkSender<T>> : channels::Access::Codec<WorkSender<T>, channels::Kind::work_queue> {
-  static constexpr bool kUnique = false;
   static std::string name() { return generic_name("WorkSender", {scoped_name<T>()}); }
 };
 
 template <class T>
 struct Codec<WorkReceiver<T>>
     : channels::Access::Codec<WorkReceiver<T>, channels::Kind::work_queue> {
-  static constexpr bool kUnique = false;
   static std::string name() { return generic_name("WorkReceiver", {scoped_name<T>()}); }
 };
 

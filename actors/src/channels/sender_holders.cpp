@@ -3,6 +3,7 @@
 #include <set>
 
 #include "actors/src/channels/queue.hpp"
+#include "actors/src/mailbox/lost_senders.hpp"
 
 namespace baton::detail::channels {
 namespace {

@@ -10,7 +10,7 @@
 #include "actors/src/hosts/handshake.hpp"
 #include "actors/src/hosts/node_parts.hpp"
 #include "actors/src/hosts/receive_queue.hpp"
-#include "actors/src/hosts/record_reader.hpp"
+#include "actors/src/hosts/record.hpp"
 #include "actors/src/hosts/ref_table.hpp"
 #include "actors/src/wire/session.hpp"
 

@@ -4,6 +4,7 @@
 
 #include "actors/src/pipeline/member.hpp"
 #include "actors/src/pipeline/window.hpp"
+#include "baton/node.hpp"
 
 namespace baton::detail::pipeline {
 namespace {

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/src/runtime/scheduler.hpp"
+#include "actors/src/runtime/timers.hpp"
 #include "baton/detail/thread.hpp"
 #include "transport/src/ledger/transport.hpp"
 

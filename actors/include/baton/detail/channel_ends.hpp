@@ -116,8 +116,9 @@ struct Access {
                 wrap<decltype(Ends::receiver)>(std::move(receiver))};
   }
 
-  template <class End, Kind kKind>
+  template <class End, Kind kKind, bool kIsUnique = false>
   struct Codec {
+    static constexpr bool kUnique = kIsUnique;
     static void write(const Writer& writer, const End& end) { end.end_.write(writer); }
     static Result<End> read(const Reader& reader) {
       return End(BATON_TRY(decltype(End::end_)::read(reader, kKind)));
