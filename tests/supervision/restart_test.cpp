@@ -18,7 +18,7 @@
 
 namespace baton::test {
 
-enum class Act : std::uint8_t { pid, inode, fail, die, tell_self };
+enum class Act : std::uint8_t { pid, inode, fail, die, tell_self, delay_exit };
 
 /// Keeps the actor busy until `gate` closes, and then has it do `then`.
 struct Hold {
@@ -42,6 +42,10 @@ struct Scribe {
   std::int64_t handle(Act act, Context& context) {
     if (act == Act::fail) throw std::runtime_error("out of luck");
     if (act == Act::die) ::kill(::getpid(), SIGKILL);
+    if (act == Act::delay_exit) {  // The main thread is the one that shuts the node down.
+      static_cast<void>(std::signal(SIGUSR1, [](int /*number*/) { ::sleep(1); }));
+      ::tgkill(::getpid(), ::getpid(), SIGUSR1);
+    }
     if (act == Act::tell_self) {
       context.tell(context.self<Scribe>(), Act::fail);
       for (int number = 0; number < kSelfTells; ++number)
@@ -564,6 +568,19 @@ TEST_F(Scribes, GracefulRestartIsRefusedForAStrangerAndForAChildThatHasEnded) {
                          "no child"));
   scribe.stop();
   EXPECT_TRUE(fails_with(supervisor_->restart(scribe).get(), ErrorKind::closed, "Scribe"));
+}
+
+TEST_F(Scribes, EndWaitsForTheMailThatAProcessHasYetToGiveBack) {
+  const auto scribe = supervised(true);
+  hold(scribe, Act::delay_exit);
+  scribe.tell(0).unwrap();
+  auto restarted = supervisor_->restart(scribe);
+  // Its answer shows that the supervisor has ordered the restart.
+  EXPECT_TRUE(supervisor_->restart(unsupervised(false)).get().is_err());
+  open();
+  supervisor_.reset();
+  EXPECT_THAT(read(4), Contains(0));
+  EXPECT_EQ(lost(), 0);
 }
 
 TEST_F(Scribes, GracefulRestartKillsAProcessThatOverstays) {

@@ -47,8 +47,9 @@ class Connection final : public Session, public Creditor, public Pollable, publi
   Result<OutFlow> open_flow(const Profile& to);
   void close_flow(const OutFlow& flow);
 
-  /// The mailboxes that have yet to finish with a message from a flow that is closed.
-  [[nodiscard]] std::vector<ActorId> unfinished_on_closed_flows();
+  /// The mailboxes that have yet to finish with a message from a flow that is closed, or to begin
+  /// one that is kept for them.
+  [[nodiscard]] std::vector<ActorId> unfinished();
   void add_asked_to(std::set<ActorId>& targets);
 
   /// As `Target::try_send`, once the flow has credit. A link that has ended has no room.

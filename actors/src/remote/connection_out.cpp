@@ -83,12 +83,14 @@ void Connection::close_flow(const OutFlow& flow) {
   closed_flows_.emplace(flow.number, flow);
 }
 
-std::vector<ActorId> Connection::unfinished_on_closed_flows() {
+std::vector<ActorId> Connection::unfinished() {
   std::vector<ActorId> targets;
   const std::scoped_lock lock(mutex_);
   for (const auto& [number, flow] : closed_flows_) {
     if (!ended_ && flow.shared->finished() != flow.sent) targets.push_back({peer_id_, number});
   }
+  // Its actor may have ended. The messages come back only once its process has too.
+  if (kept_ && kept_->has_unbegun()) targets.push_back({peer_id_, Mailbox::kHosted});
   return targets;
 }
 

@@ -72,6 +72,11 @@ class KeptMessages {
     return begun;
   }
 
+  [[nodiscard]] bool has_unbegun() const {
+    return std::ranges::any_of(entries_, [&](const Entry& entry) {
+      return receipts_.states[entry.receipt] != Receipts::State::begun;
+    });
+  }
   /// Once the child is dead: all the others, in the order of sending.
   [[nodiscard]] std::deque<Entry> take_rest() { return std::exchange(entries_, {}); }
 

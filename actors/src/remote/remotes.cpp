@@ -227,7 +227,7 @@ std::vector<ActorId> Remotes::unfinished() {
     if (proxy->has_unfinished()) targets.push_back(proxy->profile().id);
   }
   for (const auto& connection : all_connections()) {
-    std::ranges::copy(connection->unfinished_on_closed_flows(), std::back_inserter(targets));
+    std::ranges::copy(connection->unfinished(), std::back_inserter(targets));
   }
   return targets;
 }
