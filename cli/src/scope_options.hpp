@@ -10,16 +10,6 @@
 
 namespace baton::cli {
 
-/// Adds `--pid` and `--timeout`.
-inline void add_scope_options(CLI::App& command, Scope& scope) {
-  command.add_option("-p,--pid", scope.pids, "Only these processes, and their descendants")
-      ->type_name("PID")
-      ->delimiter(',')
-      ->check(CLI::Range(1, std::numeric_limits<pid_t>::max()).description(""));
-  add_seconds_option(command, "--timeout", scope.timeout_seconds, 0.01,
-                     "How long a node has to answer");
-}
-
 /// Adds an option for a number of seconds, from `least` to a day.
 inline void add_seconds_option(CLI::App& command, const std::string& names, double& seconds,
                                double least, const std::string& description) {
@@ -34,6 +24,16 @@ inline void add_seconds_option(CLI::App& command, const std::string& names, doub
       ->type_name("SECONDS")
       ->capture_default_str()
       ->check(objection);
+}
+
+/// Adds `--pid` and `--timeout`.
+inline void add_scope_options(CLI::App& command, Scope& scope) {
+  command.add_option("-p,--pid", scope.pids, "Only these processes, and their descendants")
+      ->type_name("PID")
+      ->delimiter(',')
+      ->check(CLI::Range(1, std::numeric_limits<pid_t>::max()).description(""));
+  add_seconds_option(command, "--timeout", scope.timeout_seconds, 0.01,
+                     "How long a node has to answer");
 }
 
 }  // namespace baton::cli
