@@ -17,7 +17,7 @@
  */
 
 #define owner_has_an_open_claim     1  /* claims: punched_early */
-#define send_the_claim_with_a_account  2  /* claims: punched_early */
+#define send_the_claim_with_an_account 2  /* claims: punched_early */
 #define count_each_open_claim       3  /* claims: punched_early */
 #define count_after_locking         4  /* claims: punched_early */
 #define give_up_without_a_claim     5  /* claims: punched_early */
@@ -115,7 +115,7 @@ proctype lend(byte s) {
        stage[s] = usable;
        if
        :: dead[holder[s]] -> locks[s] = false; tell_everyone()
-       :: else -> locks[s] = locks[s] && RULE(send_the_claim_with_a_account)
+       :: else -> locks[s] = locks[s] && RULE(send_the_claim_with_an_account)
        fi }
   :: d_step { !dead[lender[s]] && stage[s] == usable && sends > 0 && LENDER_HOLDS && !in_flight[s] ->
        sends--; in_flight[s] = true }

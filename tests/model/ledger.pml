@@ -134,7 +134,7 @@ proctype Holder(byte s) {
        stop_accepting(s) }
 
   :: d_step { nempty(queue[s]) && nfull(journal[s]) ->
-       queue[s] ? kind, block, account; journal[s] ! kind, block, account }
+       queue[s] ? kind, block, lent_to; journal[s] ! kind, block, lent_to }
 
   /* Nobody reads a dead owner's journals, so a full one must not hold up a forward. */
   :: d_step { !alive[OWNER] && nempty(journal[s]) && RULE(stop_writing_to_a_dead_owner) ->
@@ -177,9 +177,9 @@ proctype Account(byte s) {
 
   :: d_step { has_account(s) && len(journal[s]) > 0 &&
               (unknown_means_retired || !ANY_ACCOUNT(lends_to_unknown)) ->
-       journal[s] ? kind, block, account;
+       journal[s] ? kind, block, lent_to;
        if
-       :: kind == lend -> credit(account, block)
+       :: kind == lend -> credit(lent_to, block)
        :: kind == drop ->
             count(s, block) = (count(s, block) > 0 || RULE(counts_are_signed) ->
                                count(s, block) - 1 : 0)

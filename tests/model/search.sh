@@ -84,10 +84,10 @@ else
   [[ $search != claims* ]] || model=claims.pml
   ! $is_large || size=${large[$search]}
   read -r lenders holders blocks journal sends kills cuts shortages reuses shutdowns <<<"$size"
-  seats=$(tr , '\n' <<<"$holders" | wc -l)
+  accounts=$(tr , '\n' <<<"$holders" | wc -l)
   last_process=$(tr , '\n' <<<"$holders" | sort -n | tail -n 1)
   defines=(
-    "-DLENDERS=$lenders" "-DHOLDERS=$holders" "-DSEATS=$seats" "-DPROCESSES=$((last_process + 1))"
+    "-DLENDERS=$lenders" "-DHOLDERS=$holders" "-DACCOUNTS=$accounts" "-DPROCESSES=$((last_process + 1))"
     "-DBLOCKS=$blocks" "-DJOURNAL=$journal" "-DSENDS=$sends" "-DKILLS=$kills" "-DCUTS=$cuts"
     "-DSHORTAGES=$shortages" "-DREUSES=$reuses" "-DSHUTDOWNS=$shutdowns"
   )

@@ -109,7 +109,7 @@ bool free[BLOCKS];
 
 /* ---- Scratch within one step, and no part of the state ---- */
 
-hidden byte i, j, k, kind, block, account;
+hidden byte i, j, k, kind, block, lent_to;
 
 inline credit(to, which) {
   if
