@@ -111,6 +111,17 @@ def test_writer_killed_in_the_middle_of_an_object_is_named_to_reader_and_writers
         sending.send("more")
 
 
+@pytest.mark.parametrize("duplex", [False, True])
+def test_last_writer_killed_in_the_middle_of_an_object_is_named(duplex):
+    receiving, sending = mp.Pipe(duplex)
+    writer = started(sending.send_bytes, bytes(8 << 20))
+    sending.close()
+    assert receiving.poll(PATIENCE)
+    kill(writer)
+    with pytest.raises(OSError, match=rf"pid {writer.pid}\) died while it was sending"):
+        receiving.recv_bytes()
+
+
 def test_reader_and_writer_killed_between_messages_leave_the_pipe_good():
     receiving, sending = mp.Pipe(duplex=False)
     reader = started(receiving.recv)

@@ -60,9 +60,14 @@ class Turns:
         poll.register(descriptor, select.POLLIN)
         while not poll.poll(_LOOK_EVERY_MS):
             try:
-                if self.writing.take(0):
-                    self.writing.release()
+                self._check_writer()
             except BrokenPipeError:
                 if not poll.poll(0):
                     raise
-        return os.read(descriptor, size)
+        if not (part := os.read(descriptor, size)):
+            self._check_writer()
+        return part
+
+    def _check_writer(self) -> None:
+        if self.writing.take(0):
+            self.writing.release()
