@@ -357,7 +357,11 @@ def test_queues_last_until_the_children_of_an_exiting_program_are_done():
     assert (ran.returncode, ran.stdout, ran.stderr) == (0, "heard\n", "")
 
 
+def hold(*_arguments):
+    threading.Event().wait(PATIENCE)
+
+
 def test_child_killed_as_it_starts_leaves_nothing_of_its_arguments():
     for method in ("fork", "spawn") * scaled(1, 100):
-        kill(started(id, (baton.share(np.ones(4)), mp.Queue()), context=mp.get_context(method)))
+        kill(started(hold, (baton.share(np.ones(4)), mp.Queue()), context=mp.get_context(method)))
     eventually(lambda: resources()["blocks"] == 0)
