@@ -97,7 +97,6 @@ baton_add_library(actors
   src/signals/sigterm_watch.cpp
   src/supervision/child_state.cpp
   src/supervision/supervised_ref.cpp
-  src/supervision/supervised_spawn.cpp
   src/supervision/supervisor.cpp
   src/supervision/supervisor_actor.cpp
   src/supervision/unblocker.cpp
