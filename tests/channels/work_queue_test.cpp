@@ -131,6 +131,52 @@ TEST_F(WorkQueues, KilledReaderLosesOnlyWhatItTook) {
   EXPECT_EQ(drain(receiver), numbers(60, 40));
 }
 
+TEST_F(WorkQueues, StoppedReaderHoldsNoSenderOfAnItemThatItHasNotTaken) {
+  for (const int plain : {0, 5}) {
+    auto [sender, receiver] = node().work_queue<Errand>(16).unwrap();
+    auto [results_in, results] = node().channel<Number>(16).unwrap();
+    for (int count = 0; count < plain; ++count) sender.send(std::nullopt).unwrap();
+    for (int count = 0; count < 10; ++count) sender.send(results_in).unwrap();
+    drop(results_in);
+    drop(sender);
+    const auto user = queue_user(node());
+    const auto pid = user.ask(Keep{}).get(kPatience).unwrap();
+    user.tell(RunErrands{receiver, 5}).unwrap();
+    // It has stopped itself, so it cannot drop what the queue has offered it ahead.
+    siginfo_t info{};
+    ASSERT_EQ(::waitid(P_PID, static_cast<id_t>(pid), &info, WSTOPPED | WNOWAIT), 0);
+    while (auto errand = receiver.next(kPatience).unwrap()) (*errand)->send(1).unwrap();
+    for (int count = 0; count < 10; ++count) EXPECT_EQ(results.recv(kPatience).unwrap(), 1);
+    EXPECT_EQ(kind_of(results.next(kPatience / 6)), std::nullopt);
+    kill_queue_user(user, pid);
+  }
+}
+
+TEST_F(WorkQueues, ItemsThatNobodyTookAreLostAndCutOffTheirSenders) {
+  for (const bool shuts_down : {false, true}) {
+    auto other = Node::start().unwrap();
+    auto [sender, receiver] = other.work_queue<Errand>(4).unwrap();
+    auto [results_in, results] = node().channel<Number>(4).unwrap();
+    for (int count = 0; count < 3; ++count) sender.send(results_in).unwrap();
+    drop(results_in);
+    static_cast<void>(receiver.recv(kPatience).unwrap());
+    shuts_down ? other.shutdown() : drop(receiver);
+    const auto end = results.next(kPatience);
+    ASSERT_EQ(kind_of(end), ErrorKind::closed);
+    EXPECT_TRUE(end.error().is_cut_off());
+    other.shutdown();
+    EXPECT_EQ(other.stats().messages_lost, 2);
+  }
+}
+
+TEST_P(PlacedWorkQueues, SharedWorkerCanSendThroughAnEndThatHasJustArrived) {
+  auto [sender, receiver] = node().work_queue<Number>(4).unwrap();
+  const auto user = GetParam() == Placement::thread ? node().spawn<QueueUser>().unwrap()
+                                                    : node().spawn_process<QueueUser>().unwrap();
+  EXPECT_EQ(user.ask(Fill{std::move(sender), 0, 3}).get(kPatience).unwrap(), 3);
+  EXPECT_EQ(drain(receiver), numbers(0, 3));
+}
+
 TEST_F(WorkQueues, StoppedWriterKeepsNoRoomFromTheOthers) {
   auto [sender, receiver] = node().work_queue<Number>(1).unwrap();
   sender.send(1).unwrap();

@@ -251,14 +251,31 @@ BATON_MESSAGE(Keep, sender, receiver, take);
 struct MakeQueue {};
 BATON_MESSAGE(MakeQueue);
 
+/// A job that says where its result goes, if anywhere.
+using Errand = std::optional<Sender<Number>>;
+
+/// Sends 1 for each of `count` errands, and then stops its process with SIGSTOP.
+struct RunErrands {
+  WorkReceiver<Errand> from;
+  Number count;
+};
+BATON_MESSAGE(RunErrands, from, count);
+
 /// The other side of a work queue. It blocks, so it needs a thread of its own.
 struct QueueUser {
-  using Accepts = Messages<Fill, Keep, MakeQueue, WorkReceiver<Number>, WorkReceiver<TensorMut>>;
+  using Accepts =
+      Messages<Fill, Keep, MakeQueue, RunErrands, WorkReceiver<Number>, WorkReceiver<TensorMut>>;
 
   static Number fill(const Fill& order);
 
   Number handle(const Fill& order) { return fill(order); }
   Number handle(Keep ends);
+  void handle(const RunErrands& order) {
+    for (Number count = 0; count < order.count; ++count) {
+      if (const auto errand = order.from.recv(kPatience).unwrap()) errand->send(1).unwrap();
+    }
+    static_cast<void>(::raise(SIGSTOP));
+  }
   Keep handle(MakeQueue order, Context& context);
   Numbers handle(const WorkReceiver<Number>& from) { return drain(from); }
   TensorMut handle(const WorkReceiver<TensorMut>& from) { return from.recv(kPatience).unwrap(); }

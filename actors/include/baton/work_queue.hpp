@@ -17,8 +17,8 @@
 //     assert(other.recv().unwrap() == 7 && receiver.try_recv().is_err());
 //
 // An end that has travelled connects to the queue at its first use, which may take a second past
-// any timeout. That fails with `exhausted` if 1,024 are connected, with `invalid_argument` on
-// another host, and with `would_block` on a shared worker until the queue has answered.
+// any timeout. That fails with `exhausted` if 1,024 are connected, and with `invalid_argument` on
+// another host.
 
 namespace baton {
 

@@ -41,7 +41,9 @@ Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, std::vector<Wait>& waits) {
   const auto traffic = mailbox.traffic();
   Snapshot::Mailbox seen{.number = profile.id.number,
                          .name = profile.name,
-                         .capacity = profile.capacity,
+                         .capacity = traffic.capacity == 0
+                                         ? profile.capacity
+                                         : static_cast<std::uint32_t>(traffic.capacity),
                          .queued = traffic.queued,
                          .taken = traffic.taken,
                          .dropped = traffic.dropped};

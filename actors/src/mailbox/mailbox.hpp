@@ -77,6 +77,7 @@ class Mailbox : public Target {
     std::uint64_t taken = 0;
     std::uint64_t dropped = 0;
     std::uint64_t restarts = 0;
+    std::uint64_t capacity = 0;  ///< Zero for that of its profile.
   };
 
   /// For the inspector. Closures count as mail.

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "actors/src/mailbox/mailbox.hpp"
+#include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/work_queue/protocol.hpp"
 #include "actors/src/work_queue/sequencer.hpp"
 
@@ -18,17 +19,20 @@ constexpr std::chrono::milliseconds kTick{10};
 /// All of its state belongs to `attend`, which runs on one thread at a time.
 class Broker final : public Mailbox, public Waker {
  public:
-  Broker(Messaging& messaging, Counters counters)
+  Broker(Messaging& messaging, Counters counters, bool reports_losses)
       : Mailbox(messaging, {.name = "queue", .capacity = SpawnOptions::kMaxMailbox}),
-        counters_(std::move(counters)) {}
+        counters_(std::move(counters)),
+        reports_losses_(reports_losses) {}
 
   void wake() override { poke(); }
 
   /// The queue's, and not its own mailbox's, which is emptied at once.
   Traffic traffic() override {
     const std::scoped_lock lock(counters_mutex_);
-    return counters_ ? Traffic{.queued = counters_->size(), .taken = counters_->taken()}
-                     : Traffic{};
+    if (!counters_) return {};
+    return {.queued = counters_->size(),
+            .taken = counters_->taken(),
+            .capacity = counters_->header().capacity};
   }
 
  private:
@@ -195,8 +199,18 @@ class Broker final : public Mailbox, public Waker {
     });
   }
 
+  void report_losses() {
+    const Error why("its last receiver is gone, or the node that made it has shut down");
+    for (const ClientState& client : clients_) {
+      if (client.offers) client.offers->recall(pending_);
+    }
+    for (const Item& item : pending_) channels::report_senders_lost_in(*item.message, why);
+    runtime().losses().report("work queue", counters_->size(), why.message());
+  }
+
   void clear() {
-    sequencer_.clear();
+    sequencer_.release_all(pending_);
+    if (std::exchange(reports_losses_, false)) report_losses();
     pending_.clear();
     clients_.clear();
     std::optional<Counters> dropped;
@@ -208,6 +222,7 @@ class Broker final : public Mailbox, public Waker {
 
   std::mutex counters_mutex_;  // Only between `traffic` and `clear`.
   std::optional<Counters> counters_;
+  bool reports_losses_;
   Sequencer sequencer_;
   Items pending_;
   std::vector<ClientState> clients_;
@@ -223,9 +238,10 @@ class Broker final : public Mailbox, public Waker {
 
 }  // namespace
 
-Result<StrongRefPtr> open_broker(Messaging& messaging, std::uint64_t capacity) {
+Result<StrongRefPtr> open_broker(Messaging& messaging, std::uint64_t capacity,
+                                 bool reports_losses) {
   auto counters = BATON_TRY(Counters::create(messaging.hooks.node(), capacity));
-  return std::make_shared<Broker>(messaging, std::move(counters))->open();
+  return std::make_shared<Broker>(messaging, std::move(counters), reports_losses)->open();
 }
 
 }  // namespace baton::detail::work_queue

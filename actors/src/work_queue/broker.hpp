@@ -15,6 +15,8 @@ namespace baton::detail::work_queue {
 /// keeps nothing from the others. A sole reader is sent offers ahead of its calls.
 ///
 /// It runs on whichever thread brings it mail, so the program may be as busy as it likes.
-Result<StrongRefPtr> open_broker(Messaging& messaging, std::uint64_t capacity);
+/// With `reports_losses`, the items that it ends with are lost messages.
+Result<StrongRefPtr> open_broker(Messaging& messaging, std::uint64_t capacity,
+                                 bool reports_losses = false);
 
 }  // namespace baton::detail::work_queue

@@ -48,8 +48,6 @@ std::uint64_t Counters::taken() const noexcept {
   return sum;
 }
 
-std::uint64_t Counters::size() const noexcept { return put_less(taken()); }
-
 std::uint64_t Counters::unfinished() const noexcept {
   std::uint64_t done = 0;
   for (const ClientCounters& one : used()) done += one.done;

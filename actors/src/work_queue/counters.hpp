@@ -66,7 +66,7 @@ class Counters {
 
   [[nodiscard]] std::uint64_t taken() const noexcept;
   /// Items that have not been taken, those on their way too. A race can only add to it.
-  [[nodiscard]] std::uint64_t size() const noexcept;
+  [[nodiscard]] std::uint64_t size() const noexcept { return put_less(taken()); }
   /// The same for items whose task has not been finished.
   [[nodiscard]] std::uint64_t unfinished() const noexcept;
   [[nodiscard]] bool is_full() const noexcept {

@@ -49,14 +49,12 @@ Result<void> wait_in_one_piece(Timeout timeout, FunctionRef<Result<void>(Timeout
 
 Result<std::pair<Sending, Receiving>> open_ends(Messaging& messaging, std::uint32_t capacity) {
   BATON_TRY(channels::check_opening(messaging.runtime, capacity));
-  const auto broker = BATON_TRY(open_broker(messaging, capacity));
+  const auto broker = BATON_TRY(open_broker(messaging, capacity, true));
   const auto open_end = [&](std::string name) {
     return std::make_shared<EndMailbox>(std::move(name), broker)->open();
   };
   Sending sending(BATON_TRY(open_end(channels::sender_name(Kind::work_queue))));
   Receiving receiving(BATON_TRY(open_end(channels::receiver_name(Kind::work_queue))));
-  Timeout timeout = kNoWait;
-  BATON_TRY(sending.client(timeout));  // So that a shared worker never has to wait for that.
   return std::pair(std::move(sending), std::move(receiving));
 }
 
@@ -73,11 +71,14 @@ Result<Client*> End::client(Timeout& timeout) const {
   while (found->inherited()) found = BATON_TRY(found->replacement().get_or_make(connect));
   const Timers& timers = found->runtime().timers();
   const auto deadline = timers.deadline_after(timeout);
-  auto admitted = found->await_admission(timeout.length() < kRoundTrip ? kRoundTrip : timeout);
+  // Even a shared worker waits for this one round trip, or its first send would always fail.
+  Scheduler* const worker_of = std::exchange(this_thread.worker_of, nullptr);
+  const bool is_brief = worker_of != nullptr || timeout.length() < kRoundTrip;
+  auto admitted = found->await_admission(is_brief ? kRoundTrip : timeout);
+  this_thread.worker_of = worker_of;
   timeout = timers.left_until(deadline);
-  if (admitted.is_ok()) return found;
-  if (admitted.error().kind() != ErrorKind::would_block) return std::move(admitted).error();
-  return wait_error(Scheduler::Woke::would_block, "a connection to a work queue", "try again");
+  BATON_TRY(std::move(admitted));
+  return found;
 }
 
 Result<void> Sending::send(Envelope& item, channels::Patience patience) const {

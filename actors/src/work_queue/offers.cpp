@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/src/work_queue/protocol.hpp"
+#include "serialization/src/wire_access.hpp"
 
 namespace baton::detail::work_queue {
 namespace {
@@ -23,12 +24,21 @@ class Offer final : public Envelope {
   }
 
   [[nodiscard]] std::uint64_t type() const override { return type_; }
-  void write(const Writer& writer) override { message_->write(writer); }
+  /// A reader holds the refs of what it is offered, and its death would cut off a sender among
+  /// them. So those leave this node only for a thread that waits.
+  void write(const Writer& writer) override {
+    message_->write(writer);
+    has_refs = !WireAccess::table(writer).references.empty();
+    if (has_refs && is_ahead) writer.fail({ErrorKind::exhausted, "no thread waits for it yet"});
+  }
   void* object(const void* tag) noexcept override { return message_->object(tag); }
   Result<void> consume(FunctionRef<void(Reader)> read) override { return message_->consume(read); }
   EnvelopePtr move_to_heap() override {
     return std::make_unique<Offer>(std::move(message_), type_);
   }
+
+  bool is_ahead = false;
+  bool has_refs = false;
 
  private:
   std::shared_ptr<Envelope> message_;
@@ -56,7 +66,7 @@ void Offers::serve(Items& pending) {
 }
 
 void Offers::send_ahead(Items& pending) {
-  while (!pending.empty() && items_.size() < window_) add(pending);
+  while (!has_seen_refs_ && !pending.empty() && items_.size() < window_) add(pending);
 }
 
 void Offers::add(Items& pending) {
@@ -71,7 +81,9 @@ void Offers::flush(const std::shared_ptr<Waker>& waker) {
 bool Offers::send(Item& item, std::uint64_t label, const std::shared_ptr<Waker>& waker) {
   Offer offer(item.message, item.is_unsendable ? label | kUnsendable : label);
   offer.gpu_wait = std::move(item.message->gpu_wait);
+  offer.is_ahead = !is_wanted(label);
   const auto sent = inbox_->target()->send_or_wake(offer, waker);
+  has_seen_refs_ |= offer.has_refs;
   if (sent.is_ok() && *sent) return true;
   item.message->gpu_wait = std::move(offer.gpu_wait);
   if (sent.is_ok() || item.is_unsendable) return false;
@@ -101,9 +113,12 @@ void Offers::recall(Items& pending) {
 
 void Offers::recall_if_idle(Items& pending) {
   if (empty()) return;
+  if (++idle_ticks_ >= (is_wanted(first_) ? kTicksIfWaiting : kTicksIfAway)) recall(pending);
+}
+
+bool Offers::is_wanted(std::uint64_t label) const {
   const std::uint64_t want = client_.want;
-  const bool waits = want != first_ && (want & ClientCounters::kLabel) == first_;
-  if (++idle_ticks_ >= (waits ? kTicksIfWaiting : kTicksIfAway)) recall(pending);
+  return want != label && (want & ClientCounters::kLabel) == label;
 }
 
 }  // namespace baton::detail::work_queue

@@ -43,6 +43,7 @@ class Offers {
  private:
   void add(Items& pending);
   void drop_up_to(std::uint64_t label);
+  [[nodiscard]] bool is_wanted(std::uint64_t label) const;
   /// False if it has to be tried again.
   bool send(Item& item, std::uint64_t label, const std::shared_ptr<Waker>& waker);
 
@@ -53,6 +54,7 @@ class Offers {
   std::size_t sent_ = 0;
   std::size_t window_ = 0;
   int idle_ticks_ = 0;
+  bool has_seen_refs_ = false;
 };
 
 }  // namespace baton::detail::work_queue

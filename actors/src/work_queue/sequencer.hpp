@@ -21,7 +21,9 @@ class Sequencer {
     held_.push_back({stamp, std::move(item)});
     std::ranges::push_heap(held_, std::greater(), &Stamped::stamp);
   }
-  void clear() noexcept { held_.clear(); }
+  void release_all(Items& pending) {
+    for (Stamped& each : std::exchange(held_, {})) pending.push_back(std::move(each.item));
+  }
 
   /// Moves to `pending` each item that nothing on its way can have come before. `arrived` gives the
   /// count of items that have come from an index, for each of the first `clients`.

@@ -27,7 +27,7 @@ def _give_up(error: ClosedError) -> NoReturn:
 
 class _Base(Generic[T]):
     def __init__(self, maxsize: int) -> None:
-        self._maxsize = max(operator.index(maxsize), 0)
+        self._maxsize = min(max(operator.index(maxsize), 0), 2**32 - 1)
         self._end: _core.QueueEnd | None = _core.QueueEnd(self._maxsize)
 
     def __getstate__(self) -> dict[str, Any]:
