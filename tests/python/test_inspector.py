@@ -177,12 +177,12 @@ def test_every_released_json_key_is_there_and_no_other():
 
 
 def test_depth_of_a_multiprocessing_queue_is_shown():
-    queue = mp.Queue()
+    queue = mp.Queue(8)
     for item in range(5):
         queue.put(item)
     queue.get(timeout=PATIENCE)
     [home] = [one for one in ps()["mailboxes"] if one["name"] == "queue"]
-    assert (home["queued"], home["taken"]) == (4, 1)
+    assert (home["queued"], home["taken"], home["capacity"]) == (4, 1, 8)
 
 
 def test_configure_opts_out():
