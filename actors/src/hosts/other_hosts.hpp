@@ -9,9 +9,7 @@
 #include "baton/result.hpp"
 #include "baton/time.hpp"
 
-namespace baton::detail {
-
-namespace hosts {
+namespace baton::detail::hosts {
 
 class BridgeTable;
 
@@ -48,5 +46,4 @@ class OtherHosts {
   bool closed_ = false;
 };
 
-}  // namespace hosts
-}  // namespace baton::detail
+}  // namespace baton::detail::hosts

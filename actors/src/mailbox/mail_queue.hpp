@@ -21,7 +21,8 @@ class MailQueue {
   MailQueue() = default;
   MailQueue(MailQueue&& other) noexcept
       : head_(std::exchange(other.head_, nullptr)), tail_(other.tail_) {}
-  MailQueue& operator=(MailQueue other) noexcept {
+  MailQueue& operator=(MailQueue&& from) noexcept {
+    MailQueue other(std::move(from));
     std::swap(head_, other.head_);
     std::swap(tail_, other.tail_);
     passed_ = nullptr;

@@ -84,11 +84,11 @@ std::shared_ptr<detail::work_queue::Client> QueueEnd::client() {
     adopt(collect(ticket_));
   }
   if (!client_) [[unlikely]] {
-    auto connected =
-        unwrap_queue_result(without_gil([&, broker = detail::RefAccess::strong_ref(*broker_)] {
-          return detail::work_queue::Client::connect(
-              broker, wait<detail::FunctionRef<Result<void>(Timeout)>>);
-        }));
+    const auto broker = detail::RefAccess::strong_ref(*broker_);
+    auto connected = unwrap_queue_result(without_gil([&] {
+      return detail::work_queue::Client::connect(broker,
+                                                 wait<detail::FunctionRef<Result<void>(Timeout)>>);
+    }));
     unwrap_queue_result(connected->await_admission(Timeout::never()));
     if (!client_) client_ = std::move(connected);  // Another thread may have been faster.
   }
