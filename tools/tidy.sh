@@ -3,20 +3,25 @@
 # sources as one file.
 
 # Four checks see only the file that clang-tidy was given, so a source that has what they look for
-# is also checked alone: misc-unused-alias-decls, and outside tests/ misc-unused-using-decls,
-# modernize-macro-to-enum and readability-redundant-preprocessor.
-checked_alone() {
-  sources '*.cpp' | xargs grep -lE '^\s*namespace \w+ ='
-  sources '*.cpp' | grep -v '^tests/' | xargs grep -lE '^\s*(using [a-z_:]*::\w+;|#\s*(if|define))'
+# is also checked alone, by those checks only. Tests have just the first.
+tidy_alone() {
+  local status=0 checks='--checks=-*,misc-unused-alias-decls' alias='namespace \w+ ='
+  sources '*.cpp' | grep '^tests/' | xargs grep -lE "^\s*$alias" |
+    tidy_among lint "$checks" || status=$?
+  checks+=,misc-unused-using-decls,modernize-macro-to-enum,readability-redundant-preprocessor
+  sources '*.cpp' | grep -v '^tests/' |
+    xargs grep -lE "^\s*($alias|using [a-z_:]*::\w+;|#\s*(if|define))" |
+    tidy_among lint "$checks" || status=$?
+  return "$status"
 }
 
-# tidy_among PRESET: checks those of the files on its input that the preset compiles.
+# tidy_among PRESET [OPTION]: checks those of the files on its input that the preset compiles.
 tidy_among() {
   local database=build/$1/compile_commands.json
   # Largest first, so that the jobs end together.
   grep -Fx -f <(sed -n "s|^ *\"file\": \"$PWD/\(.*\)\",\?$|\1|p" "$database") |
     xargs ls -S |
-    xargs -P "$(job_count)" -n 1 "$clang_tidy" -p "build/$1" --quiet
+    xargs -P "$(job_count)" -n 1 "$clang_tidy" -p "build/$1" --quiet "${@:2}"
 }
 
 tidy() {
@@ -28,6 +33,6 @@ tidy() {
   cp tests/.clang-tidy build/tidy/tests/ # A file's rules are those of the folder that it is in.
 
   { sources '*.cpp' && find build/tidy -name 'unity_*.cxx'; } | tidy_among tidy || status=$?
-  checked_alone | sort -u | tidy_among lint || status=$?
+  tidy_alone || status=$?
   return "$status"
 }

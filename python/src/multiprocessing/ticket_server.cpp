@@ -8,6 +8,7 @@
 #include "actors/src/binding/binding.hpp"
 #include "baton/detail/immortal.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/multiprocessing/futex.hpp"
 #include "python/src/node.hpp"
 
 namespace baton::python::mp {
