@@ -123,6 +123,9 @@ def main() -> int:
         "arrays": (arrays, []),
         "stepping": (stepping, ["torch", "gymnasium"]),
     }
+    for file in sorted(Path(__file__).parent.glob("compare_*.py")):
+        module = importlib.import_module(file.stem)
+        benchmarks[file.stem.removeprefix("compare_")] = (module.compare, module.PEERS)
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("only", nargs="?", choices=list(benchmarks))
     only = parser.parse_args().only
