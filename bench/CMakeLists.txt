@@ -10,6 +10,7 @@ add_executable(baton_bench
   hosts.cpp
   iceoryx_peer.cpp
   in_process.cpp
+  instructions.cpp
   json.cpp
   main.cpp
   messaging.cpp
@@ -26,6 +27,12 @@ target_compile_definitions(baton_bench PRIVATE BATON_COMMAND="$<TARGET_FILE:bato
 add_dependencies(baton_bench baton_cli)
 target_link_libraries(baton_bench PRIVATE
   baton::baton CAF::core fmt::fmt iceoryx_posh::iceoryx_posh nlohmann_json::nlohmann_json)
+
+add_subdirectory(callgrind)
+add_dependencies(baton_bench counted_trips)
+set(counted "${CMAKE_CURRENT_BINARY_DIR}/callgrind")
+target_compile_definitions(baton_bench PRIVATE CALLGRIND_FOLDER="${counted}"
+  COUNT_COMMAND="'${CMAKE_CURRENT_SOURCE_DIR}/callgrind/count.sh' '${counted}/counted_trips'")
 
 # A program of its own, so that the other benchmarks do not load MPI.
 set(MPI_CXX_SKIP_MPICXX ON)

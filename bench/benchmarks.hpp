@@ -29,6 +29,20 @@ inline Tensor fresh(const Node& node, std::int64_t value, std::int64_t bytes = 6
   return std::move(tensor).freeze();
 }
 
+/// Reads the first element of each tensor, drops it, and replies with a new one that begins alike.
+struct Echo {
+  using Accepts = Messages<Tensor>;
+  static Tensor handle(const Tensor& tensor, Context& context) {
+    return fresh(context.node(), Reader::handle(tensor));
+  }
+};
+
+/// Sends `value` in a new tensor of `bytes`, and reads it from the new tensor that comes back.
+inline std::int64_t round_trip(const Node& node, const ActorRef<Echo>& echo, std::int64_t value,
+                               std::int64_t bytes = 64) {
+  return Reader::handle(echo.ask(fresh(node, value, bytes)).get().unwrap());
+}
+
 /// Sends so many new tensors, and replies when the last has been read.
 struct Streamer {
   using Accepts = Messages<std::int64_t>;
@@ -62,6 +76,7 @@ struct Hoarder {
 };
 
 void messaging(Report& report);
+void instructions(Report& report);
 void sizes(Report& report);
 void waking(Report& report);
 void relaying(Report& report);

@@ -22,12 +22,19 @@ struct Benchmark {
 
 // The footprint comes first, while the heap has no freed memory to hide it in.
 constexpr std::array kBenchmarks = {
-    Benchmark{"footprint", footprint},   Benchmark{"messaging", messaging},
-    Benchmark{"sizes", sizes},           Benchmark{"waking", waking},
-    Benchmark{"relaying", relaying},     Benchmark{"crowd", crowd},
-    Benchmark{"in_process", in_process}, Benchmark{"steady_state", steady_state},
-    Benchmark{"death", death},           Benchmark{"scale", scale},
-    Benchmark{"watching", watching},     Benchmark{"hosts", between_hosts},
+    Benchmark{"footprint", footprint},
+    Benchmark{"messaging", messaging},
+    Benchmark{"instructions", instructions},
+    Benchmark{"sizes", sizes},
+    Benchmark{"waking", waking},
+    Benchmark{"relaying", relaying},
+    Benchmark{"crowd", crowd},
+    Benchmark{"in_process", in_process},
+    Benchmark{"steady_state", steady_state},
+    Benchmark{"death", death},
+    Benchmark{"scale", scale},
+    Benchmark{"watching", watching},
+    Benchmark{"hosts", between_hosts},
     Benchmark{"all_reduce", all_reduce},
 };
 
@@ -42,7 +49,8 @@ int usage() {
 
 int main(int argc, char** argv) try {
   if (auto code =
-          baton::host<Reader, Hoarder, Streamer, MeteredReader, Filler, Passer, Adder>(argc, argv))
+          baton::host<Reader, Echo, Hoarder, Streamer, MeteredReader, Filler, Passer, Adder>(argc,
+                                                                                             argv))
     return *code;
   const std::vector<std::string_view> chosen(argv + 1, argv + argc);
   if (auto code = host_iceoryx(chosen)) return *code;

@@ -1,5 +1,6 @@
-// Round trips and streams between two processes, beside iceoryx. Every message carries freshly
-// allocated memory, of which the sender writes and the receiver reads the first eight bytes.
+// Round trips and streams between two processes, beside iceoryx. Every message and every reply
+// carries freshly allocated memory, of which the sender writes and the receiver reads the first
+// eight bytes.
 
 #include "bench/benchmarks.hpp"
 #include "bench/iceoryx_peer.hpp"
@@ -19,23 +20,12 @@ std::vector<double> time_stream(auto tell, auto ask) {
   return {static_cast<double>(kStreamPerRound) / microseconds(Clock::now() - start)};
 }
 
-class BatonPeer {
- public:
-  std::int64_t ask(std::int64_t value, std::int64_t bytes = 64) {
-    return reader_.ask(fresh(node_, value, bytes)).get().unwrap();
-  }
-  void tell(std::int64_t value) { reader_.tell(fresh(node_, value)).unwrap(); }
-
- private:
-  Node node_ = Node::start().unwrap();
-  ActorRef<Reader> reader_ = node_.spawn_process<Reader>().unwrap();
-};
-
-void round_trips(Report& report, BatonPeer& baton, IceoryxPeer& iceoryx) {
+void round_trips(Report& report, const Node& node, IceoryxPeer& iceoryx) {
+  const auto echo = node.spawn_process<Echo>().unwrap();
   const auto baton_with = [&](std::int64_t bytes) -> Round {
-    return [&baton, bytes] {
-      return time_round_trips(kTripsPerRound,
-                              [&](std::int64_t value) { return baton.ask(value, bytes); });
+    return [&, bytes] {
+      return time_round_trips(
+          kTripsPerRound, [&](std::int64_t value) { return round_trip(node, echo, value, bytes); });
     };
   };
   const auto iceoryx_round = iceoryx.running([&] {
@@ -44,42 +34,47 @@ void round_trips(Report& report, BatonPeer& baton, IceoryxPeer& iceoryx) {
   const auto samples = interleave(
       kRounds, {iceoryx_round, baton_with(64), baton_with(64 << 20), baton_with(1 << 30)});
 
-  Report::heading("Round trip between two processes, with one tensor");
+  Report::heading("Round trip between two processes, with a fresh tensor each way");
   Report::line("iceoryx, polling, 64 B", samples[0].describe("us"));
   Report::line("Baton ask, 64 B", samples[1].describe("us"));
-  Report::line("Baton ask, 64 MiB", samples[2].describe("us"));
-  Report::line("Baton ask, 1 GiB", samples[3].describe("us"));
+  Report::line("Baton ask, 64 MiB there", samples[2].describe("us"));
+  Report::line("Baton ask, 1 GiB there", samples[3].describe("us"));
   report.verdict(
-      {"round trip", "us", samples[1].median(), "iceoryx", samples[0].median(), at_most(0.7)});
+      {"round trip", "us", samples[1].median(), "iceoryx", samples[0].median(), at_most(0.5)});
+  report.verdict({"round trip, p99", "us", samples[1].quantile(0.99), "iceoryx",
+                  samples[0].quantile(0.99), at_most(1)});
   report.verdict({"round trip at 64 MiB", "us", samples[2].median(), "Baton at 64 B",
                   samples[1].median(), at_most(1.1)});
   report.verdict({"round trip at 1 GiB", "us", samples[3].median(), "Baton at 64 B",
                   samples[1].median(), at_most(1.1)});
 }
 
-void streams(Report& report, BatonPeer& baton, IceoryxPeer& iceoryx) {
-  const auto stream_of = [](auto& peer) -> Round {
-    return [&peer] {
-      return time_stream([&](std::int64_t value) { peer.tell(value); },
-                         [&](std::int64_t value) { peer.ask(value); });
-    };
+void streams(Report& report, const Node& node, IceoryxPeer& iceoryx) {
+  const auto reader = node.spawn_process<Reader>().unwrap();
+  const auto baton_round = [&] {
+    return time_stream([&](std::int64_t value) { reader.tell(fresh(node, value)).unwrap(); },
+                       [&](std::int64_t value) { reader.ask(fresh(node, value)).get().unwrap(); });
   };
-  const auto samples = interleave(kRounds, {iceoryx.running(stream_of(iceoryx)), stream_of(baton)});
+  const auto iceoryx_round = iceoryx.running([&] {
+    return time_stream([&](std::int64_t value) { iceoryx.tell(value); },
+                       [&](std::int64_t value) { iceoryx.ask(value); });
+  });
+  const auto samples = interleave(kRounds, {iceoryx_round, baton_round});
 
   Report::heading("One-way stream between two processes, 64 B");
   Report::line("iceoryx, polling", samples[0].describe("million/s"));
   Report::line("Baton tell", samples[1].describe("million/s"));
   report.verdict({"one-way stream", "million/s", samples[1].median(), "iceoryx",
-                  samples[0].median(), at_least(2.5)});
+                  samples[0].median(), at_least(4)});
 }
 
 }  // namespace
 
 void messaging(Report& report) {
   IceoryxPeer iceoryx;
-  BatonPeer baton;
-  round_trips(report, baton, iceoryx);
-  streams(report, baton, iceoryx);
+  const auto node = Node::start().unwrap();
+  round_trips(report, node, iceoryx);
+  streams(report, node, iceoryx);
 }
 
 }  // namespace baton::bench

@@ -1,4 +1,5 @@
 // The round trip against the size of its tensor, beside iceoryx and beside a socket, which copies.
+// The reply is small at every size: a fresh tensor or chunk of 64 B, or eight bytes on the socket.
 
 #include <sys/socket.h>
 
@@ -66,7 +67,7 @@ void sizes(Report& /*report*/) {
   IceoryxPeer iceoryx;
   std::deque<SocketPeer> sockets;
   const auto node = Node::start().unwrap();
-  const auto reader = node.spawn_process<Reader>().unwrap();
+  const auto echo = node.spawn_process<Echo>().unwrap();
 
   std::vector<Series> all = {{"Baton"}, {"iceoryx, polling"}, {"Unix socket"}};
   std::vector<Round> rounds;
@@ -75,9 +76,8 @@ void sizes(Report& /*report*/) {
     rounds.emplace_back([=] { return time_round_trips(trips, ask); });
   };
   for (const auto bytes : kSizes) {
-    add(all[0], bytes, kTripsPerSize, [&, bytes](std::int64_t value) {
-      return reader.ask(fresh(node, value, bytes)).get().unwrap();
-    });
+    add(all[0], bytes, kTripsPerSize,
+        [&, bytes](std::int64_t value) { return round_trip(node, echo, value, bytes); });
   }
   for (const auto bytes : kSizes) {
     if (std::cmp_greater(bytes, IceoryxRelay::kBytes)) break;

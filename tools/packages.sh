@@ -26,7 +26,7 @@ need_for_library() {
 
 need_for_test() {
   need library wheel
-  from_debian librapidcheck-dev spin git iproute2 mold openssl
+  from_debian librapidcheck-dev spin git iproute2 mold openssl valgrind
   from_pypi test
 }
 
@@ -56,7 +56,7 @@ need_for_docs() {
 
 need_for_bench() {
   need build
-  from_debian libiceoryx-posh-dev iceoryx libopenmpi-dev openmpi-bin iproute2
+  from_debian libiceoryx-posh-dev iceoryx libopenmpi-dev openmpi-bin iproute2 valgrind
 }
 
 need_for_python_bench() {
@@ -72,7 +72,7 @@ need_for_python_examples() {
 
 need_for_gpu_bundle() {
   need library
-  from_debian librapidcheck-dev spin git patchelf
+  from_debian librapidcheck-dev spin git patchelf valgrind
 }
 
 need_for_wheel() {
