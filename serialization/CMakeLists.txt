@@ -17,8 +17,10 @@ target_include_directories(baton_schema SYSTEM INTERFACE "${generated}")
 target_link_libraries(baton_schema INTERFACE CapnProto::capnp)
 
 baton_add_library(serialization
+  src/byte_buffer.cpp
   src/codec.cpp
   src/copy.cpp
+  src/encoded.cpp
   src/enum_codec.cpp
   src/frame.cpp
   src/names.cpp

@@ -5,9 +5,8 @@ using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("baton::schema");
 
 using import "hosts.capnp".Notice;
-using import "value.capnp".Value;
 
-const protocolVersion :UInt32 = 4;
+const protocolVersion :UInt32 = 5;
 
 struct Packet {
   # What crosses a socket, with descriptors beside it. All else crosses a ring, as a Frame.
@@ -36,67 +35,71 @@ struct Packet {
 }
 
 struct Frame {
-  loans @0 :List(Loan);    # The blocks that the payload's tensors name by index.
-  accounts @1 :List(UInt64);  # For each of `refs`, an account whose owner hosts the actor, or 0.
-  refs @2 :List(Ref);      # The actors and channel ends that the payload names by index.
-  payload @3 :Value;
-  places @25 :List(Place);  # For those of `loans` that are more than a block of a pool, in order.
-  fromAnotherHost @26 :Bool;  # The payload, or a part of it, has crossed a network.
+  # serialization/src/frame.hpp reads and writes it by its offsets, and takes only the layout that it
+  # writes. A second message may follow it, which is a Details.
+
+  type @0 :UInt64;     # The `wire_id` of a message's scoped name.
+  request @1 :UInt64;  # What a reply, a failure or an order is about. 0 when no reply is wanted.
+  flow @2 :UInt32;
+  receipt @3 :UInt32;  # Not 0 if the sender keeps the message until the actor has begun it.
+  sender @4 :UInt32;   # Tells one actor's messages from most others'.
+  kind @5 :Kind;
+  counted @6 :UInt8;          # Not 0 for a tell that is reported if it is lost.
+  fromAnotherHost @7 :UInt8;  # Not 0 if the payload, or a part of it, has crossed a network.
+
+  loans @8 :List(Loan);  # The blocks that the payload's tensors name by index.
+  payload @9 :Data;      # As baton/detail/payload_format.hpp describes. Empty for none.
+
+  enum Kind {
+    other @0;  # The details say which.
+    message @1;
+    reply @2;
+    spill @3;    # The real frame is in the block of the only loan.
+    discard @4;  # A frame could not make all its loans. These are those that it made: drop them.
+  }
+}
+
+struct Details {
+  accounts @0 :List(UInt64);  # For each of `refs`, an account whose owner hosts the actor, or 0.
+  refs @1 :List(Ref);         # The actors and channel ends that the payload names by index.
+  places @2 :List(Place);     # For those loans that are more than a block of a pool, in order.
 
   union {
-    message :group {
-      flow @4 :UInt32;
-      type @5 :UInt64;     # The `wire_id` of the payload's scoped name.
-      request @6 :UInt64;  # 0 when no reply is wanted.
-      deadline @28 :Deadline;
-      counted @31 :Bool;    # A tell that is reported if it is lost.
-      receipt @32 :UInt32;  # Not 0 if the sender keeps the message until the actor has begun it.
-      sender @36 :UInt32;  # Tells one actor's messages from most others'.
-    }
-    reply :group {
-      request @7 :UInt64;
-      failure @29 :Failure;  # Set if the payload describes one, as for Python's exceptions.
-    }
-    failure :group {
-      request @8 :UInt64;
-      kind @9 :UInt8;
-      text @10 :Text;
-    }
+    none @3 :Void;
+    deadline @4 :Deadline;  # Of a message.
+    failure @5 :Failure;    # In place of a reply, or of one whose payload describes it, as Python's do.
     open :group {
       # Binds a flow to an actor, and asks for `down` when that actor ends.
-      flow @11 :UInt32;
-      actor @12 :UInt64;
+      flow @6 :UInt32;
+      actor @7 :UInt64;
     }
     close :group {
-      flow @13 :UInt32;
+      flow @8 :UInt32;
     }
     down :group {
-      actor @14 :UInt64;
-      reason @15 :Reason;
+      actor @9 :UInt64;
+      reason @10 :Reason;
     }
     order :group {
-      actor @16 :UInt64;
-      order @17 :UInt8;     # A `Command::Order`. Link and trace have a payload.
-      request @22 :UInt64;  # Of a probe, a flush or a trace.
-      news @37 :StreamNews;
+      actor @11 :UInt64;
+      order @12 :UInt8;  # A `Command::Order`. Link and trace have a payload.
+      news @13 :StreamNews;
     }
-    room @18 :Void;       # A flow or the ring, which the peer found full, has room again.
-    forget @19 :UInt64;   # No more loans will come through this account.
-    spill @20 :Void;      # The real frame is in the only block of `loans`.
-    discard @21 :UInt32;  # Only so many of `loans` were made: drop them and ignore the rest.
+    room @14 :Void;       # A flow or the ring, which the peer found full, has room again.
+    forget @15 :UInt64;   # No more loans will come through this account.
     log :group {
       # From a spawned process to its parent.
-      level @23 :UInt8;
-      text @24 :Text;
+      level @16 :UInt8;
+      text @17 :Text;
     }
-    shorten @30 :Deadline;  # An earlier message's open deadline has become sooner.
+    shorten @18 :Deadline;  # An earlier message's open deadline has become sooner.
     lost :group {
       # From a spawned process to its parent: so many messages to that name will never be handled.
-      name @33 :Text;
-      count @34 :UInt64;
-      why @35 :Text;
+      name @19 :Text;
+      count @20 :UInt64;
+      why @21 :Text;
     }
-    notice @27 :Notice;   # Only between hosts.
+    notice @22 :Notice;   # Only between hosts.
   }
 }
 
@@ -127,7 +130,7 @@ struct Loan {
   offset @1 :UInt64;
   size @2 :UInt64;  # 0 for a token.
   block @3 :UInt32;
-  sole @4 :Bool;    # The sender gave up the only handle.
+  sole @4 :UInt32;  # Not 0 if the sender gave up the only handle.
 }
 
 struct Place {

@@ -3,15 +3,15 @@
 #include <fmt/format.h>
 
 #include <algorithm>
-#include <array>
 #include <new>
 #include <utility>
 
 #include "baton/detail/construct.hpp"
 #include "baton/detail/container_codecs.hpp"
+#include "baton/detail/encoded.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/detail/variant_codecs.hpp"
-#include "serialization/src/wire.hpp"
+#include "serialization/src/capnp.hpp"
 
 namespace baton::detail {
 
@@ -34,19 +34,12 @@ Error decoding_error() {
 
 Result<void> transcode(FunctionRef<void(Writer)> write, FunctionRef<void()> release,
                        FunctionRef<void(Reader)> read) {
-  std::array<capnp::word, 128> scratch{};
-  capnp::MallocMessageBuilder message(kj::arrayPtr(scratch.data(), scratch.size()));
-  auto root = message.initRoot<schema::Value>();
   OutTable out;
-  write(make_writer(root, out));
+  write(Writer(out));
   if (out.error) return *std::move(out.error);
-
-  InTable in;
-  for (const auto& entry : out.storages) in.storages.emplace_back(*entry.storage);
-  in.references = std::move(out.references);
-  in.from_another_host = out.from_another_host;
+  Encoded encoded(std::move(out));
   release();
-  read(make_reader(root.asReader(), in));
+  read(encoded.reader());
   return {};
 }
 
@@ -85,14 +78,6 @@ Result<std::size_t> AlternativeNames::find(const Choice& choice) const {
       ErrorKind::type_mismatch,
       fmt::format("expected {}, found {}", shown(fmt::to_string(fmt::join(names_, " or "))),
                   in_quotes(shown(choice.name))));
-}
-
-Result<Items> decode_arguments(const Reader& reader) {
-  try {
-    return reader.arguments();
-  } catch (...) {
-    return decoding_error();
-  }
 }
 
 Error wrong_argument_count(std::size_t count, std::uint32_t accepted) {

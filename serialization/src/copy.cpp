@@ -1,5 +1,5 @@
-// Copies an encoded value without knowing its type. Cap'n Proto's own copy would keep the old
-// table's indices and count nothing against the limits.
+// Copies an encoded value without knowing its type. It checks the value, and gives its storages
+// and refs their indices in the new message.
 
 #include <utility>
 
@@ -30,27 +30,20 @@ Result<void> copy_container(const Writer& writer, const Reader& source) {
 }
 
 Result<void> copy_value(const Writer& writer, const Reader& source) {
-  const auto& value = WireAccess::value(source);
   switch (source.kind()) {
     case WireKind::none:
       break;
     case WireKind::boolean:
-      writer.boolean(value.getBool());
-      break;
     case WireKind::integer:
-      writer.integer(value.getInt());
-      break;
     case WireKind::unsigned_integer:
-      writer.unsigned_integer(value.getUint());
-      break;
     case WireKind::real:
-      writer.real(value.getFloat());
+      WireAccess::cell(writer) = {.kind = source.kind(), .word = WireAccess::cell(source).word};
       break;
     case WireKind::text:
-      writer.text(as_text(value.getText()));
+      writer.text(BATON_TRY(source.text()));
       break;
     case WireKind::bytes:
-      writer.bytes(as_bytes(value.getBytes()));
+      writer.bytes(BATON_TRY(source.bytes()));
       break;
     case WireKind::numbers:
       writer.packed(BATON_TRY(source.packed()));
@@ -80,7 +73,7 @@ Result<void> copy_value(const Writer& writer, const Reader& source) {
 }  // namespace
 
 void Writer::copy(const Reader& source) const {
-  WireAccess::table(*this).from_another_host |= WireAccess::table(source).from_another_host;
+  table().from_another_host |= WireAccess::table(source).from_another_host;
   try {
     if (auto copied = copy_value(*this, source); copied.is_err()) fail(std::move(copied).error());
   } catch (...) {

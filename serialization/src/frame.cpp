@@ -1,56 +1,167 @@
 #include "serialization/src/frame.hpp"
 
+#include <array>
 #include <cstring>
-#include <utility>
+#include <type_traits>
 
 namespace baton::detail {
+namespace {
 
-kj::ArrayPtr<capnp::word> OutFrame::Builder::allocateSegment(unsigned minimum) {
-  if (!std::exchange(has_begun_, true)) [[likely]] {  // For the root's pointer.
-    // In steps, or GCC would use `rep stos`, which is slow to start.
-    constexpr std::size_t kStep = 8;
-    for (std::size_t at = 0; at < first_.size(); at += kStep) {
-      std::memset(static_cast<void*>(&first_[at]), 0, kStep * sizeof(capnp::word));
-    }
-    return {first_.data(), first_.size()};
-  }
-  if (!others_) others_ = std::make_unique<capnp::MallocMessageBuilder>(first_.size());
-  return others_->allocateSegment(minimum);
+constexpr std::uint64_t kHeaderWords = sizeof(FrameHeader) / kWordBytes;
+constexpr std::uint64_t kLoanWords = sizeof(Loan) / kWordBytes;
+static_assert(capnp::sizeInWords<schema::Frame>() == kHeaderWords + 2);
+static_assert(capnp::sizeInWords<schema::Loan>() == kLoanWords);
+static_assert(std::has_unique_object_representations_v<FrameHeader>);
+static_assert(std::has_unique_object_representations_v<Loan>);
+
+/// How every frame begins. The loans follow, and then the payload.
+struct Prefix {
+  std::uint64_t segment_table;
+  std::uint64_t root_pointer;
+  FrameHeader header;
+  std::uint64_t loans_pointer;
+  std::uint64_t payload_pointer;
+  std::uint64_t loans_tag;
+};
+
+constexpr std::uint64_t size_with(std::uint64_t loans, std::uint64_t payload_bytes) {
+  return sizeof(Prefix) + (loans * sizeof(Loan)) + payload_bytes;
 }
 
-OutFrame::OutFrame() : root_(message_.initRoot<schema::Frame>()) {}
+// The words of Cap'n Proto's encoding. A pointer counts the words between itself and its target.
+
+constexpr std::uint64_t one_segment(std::uint64_t bytes) {
+  return ((bytes / kWordBytes) - 1) << 32;
+}
+
+constexpr std::uint64_t struct_pointer(std::uint64_t offset, std::uint64_t data_words,
+                                       std::uint64_t pointers) {
+  return (offset << 2) | (data_words << 32) | (pointers << 48);
+}
+
+constexpr std::uint64_t list_pointer(std::uint64_t offset, capnp::ElementSize element,
+                                     std::uint64_t count) {
+  return 1 | (offset << 2) | (static_cast<std::uint64_t>(element) << 32) | (count << 35);
+}
+
+constexpr std::uint64_t count_in(std::uint64_t list) { return list >> 35; }
+
+constexpr std::uint64_t kRootPointer = struct_pointer(0, kHeaderWords, 2);
+
+constexpr std::uint64_t loans_pointer(std::uint64_t loans) {
+  return list_pointer(1, capnp::ElementSize::INLINE_COMPOSITE, loans * kLoanWords);
+}
+
+constexpr std::uint64_t payload_pointer(std::uint64_t loans, std::uint64_t bytes) {
+  return list_pointer(1 + (loans * kLoanWords), capnp::ElementSize::BYTE, bytes);
+}
+
+constexpr std::uint64_t loans_tag(std::uint64_t loans) {
+  return struct_pointer(loans, kLoanWords, 0);
+}
+
+constexpr Cell kNone{};
+
+[[gnu::cold]] Error not_a_frame() { return malformed("the frame is damaged: its sizes disagree"); }
+
+}  // namespace
+
+struct OutFrame::Details {
+  std::array<capnp::word, 64> scratch{};
+  capnp::MallocMessageBuilder message{kj::arrayPtr(scratch.data(), scratch.size())};
+  schema::Details::Builder root = message.initRoot<schema::Details>();
+};
+
+void OutFrame::Deleter::operator()(Details* details) const noexcept {
+  std::default_delete<Details>()(details);
+}
+
+schema::Details::Builder& OutFrame::details() {
+  if (!details_) details_.reset(std::make_unique<Details>().release());
+  return details_->root;
+}
 
 std::size_t OutFrame::size() {
-  const auto segments = message_.getSegmentsForOutput();
-  const auto words =
-      segments.size() == 1 ? 1 + segments[0].size() : capnp::computeSerializedSizeInWords(segments);
-  return words * sizeof(capnp::word);
+  const std::size_t size = size_with(loans.size(), table_.payload.size());
+  if (!details_) [[likely]] {
+    return size;
+  }
+  return size + (capnp::computeSerializedSizeInWords(details_->message) * kWordBytes);
 }
 
 void OutFrame::copy_to(std::byte* out) {
-  const auto segments = message_.getSegmentsForOutput();
-  if (segments.size() == 1) [[likely]] {
-    const std::array<std::uint32_t, 2> table = {0, static_cast<std::uint32_t>(segments[0].size())};
-    std::memcpy(out, table.data(), sizeof(table));
-    std::memcpy(out + sizeof(table), segments[0].begin(), segments[0].asBytes().size());
-    return;
+  const auto payload = table_.payload.bytes();
+  const std::size_t first_size = size_with(loans.size(), payload.size());
+  header.is_from_another_host = table_.from_another_host ? 1 : 0;
+  auto& prefix = *reinterpret_cast<Prefix*>(out);
+  auto* const loans_out = reinterpret_cast<Loan*>(out + sizeof(Prefix));
+  for (std::size_t index = 0; const Loan& loan : loans) loans_out[index++] = loan;
+  std::memcpy(out + first_size - payload.size(), payload.data(), payload.size());
+  if (details_) [[unlikely]] {
+    kj::ArrayOutputStream rest(
+        {reinterpret_cast<kj::byte*>(out + first_size), size() - first_size});
+    capnp::writeMessage(rest, details_->message);
   }
-  kj::ArrayOutputStream stream(kj::arrayPtr(reinterpret_cast<kj::byte*>(out), size()));
-  capnp::writeMessage(stream, segments);
+  prefix = {one_segment(first_size),
+            kRootPointer,
+            header,
+            loans_pointer(loans.size()),
+            payload_pointer(loans.size(), payload.size()),
+            loans_tag(loans.size())};
 }
 
-void InFrame::load(std::span<const std::byte> bytes) {
-  const auto count = bytes.size() / sizeof(capnp::word);
-  message_.reset();
-  if (count > small_.size()) large_ = kj::heapArray<capnp::word>(count);
-  capnp::word* words = count > small_.size() ? large_.begin() : small_.data();
-  std::memcpy(static_cast<void*>(words), bytes.data(), count * sizeof(capnp::word));
-  words_ = kj::arrayPtr(words, count);
-  rewind();
+struct InFrame::Details {
+  explicit Details(kj::ArrayPtr<const capnp::word> words)
+      : message(words, reader_options(words.size())) {}
+
+  capnp::FlatArrayMessageReader message;
+  schema::Details::Reader root = message.getRoot<schema::Details>();
+};
+
+void InFrame::Deleter::operator()(Details* details) const noexcept {
+  std::default_delete<Details>()(details);
 }
 
-void InFrame::rewind() {
-  root_ = message_.emplace(words_, reader_options(words_.size())).getRoot<schema::Frame>();
+Result<void> InFrame::load(std::span<const std::byte> bytes) {
+  const std::size_t size = bytes.size() & ~(kWordBytes - 1);
+  if (size < sizeof(Prefix)) return not_a_frame();
+  details_.reset();
+  bytes_.clear();
+  std::byte* const copy = bytes_.extend(size);
+  std::memcpy(copy, bytes.data(), size);
+
+  const auto& prefix = *reinterpret_cast<const Prefix*>(copy);
+  const auto loans = count_in(prefix.loans_pointer) / kLoanWords;
+  const auto payload = count_in(prefix.payload_pointer) & ~(kWordBytes - 1);
+  const auto first_size = size_with(loans, payload);
+  if (first_size > size || payload == kWordBytes ||
+      prefix.segment_table != one_segment(first_size) || prefix.root_pointer != kRootPointer ||
+      prefix.loans_pointer != loans_pointer(loans) || prefix.loans_tag != loans_tag(loans) ||
+      prefix.payload_pointer != payload_pointer(loans, payload)) [[unlikely]] {
+    return not_a_frame();
+  }
+  header_ = &prefix.header;
+  loans_ = {reinterpret_cast<const Loan*>(copy + sizeof(Prefix)), loans};
+  payload_ = payload != 0 ? std::span<const std::byte>(copy + first_size - payload, payload)
+                          : std::as_bytes(std::span(&kNone, 1));
+  table_.from_another_host = prefix.header.is_from_another_host != 0;
+  if (first_size == size) [[likely]] {
+    return {};
+  }
+  return load_details(bytes_.bytes().subspan(first_size));
+}
+
+Result<void> InFrame::load_details(std::span<const std::byte> bytes) {
+  return guarded([&]() -> Result<void> {
+    const auto* const words = reinterpret_cast<const capnp::word*>(bytes.data());
+    details_.reset(
+        std::make_unique<Details>(kj::arrayPtr(words, bytes.size() / kWordBytes)).release());
+    return {};
+  });
+}
+
+schema::Details::Reader InFrame::details() const {
+  return details_ ? details_->root : schema::Details::Reader();
 }
 
 }  // namespace baton::detail

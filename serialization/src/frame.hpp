@@ -1,18 +1,23 @@
 #pragma once
 
-#include <array>
+#include "serialization/src/capnp.hpp"
+
 #include <cstddef>
+#include <cstdint>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string_view>
 
 #include "baton/detail/codec.hpp"
-#include "serialization/src/wire.hpp"
 
 // clang-format off: after Cap'n Proto itself.
 #include <baton/schema/frame.capnp.h>
 // clang-format on
+
+// A frame is the Cap'n Proto message `schema::Frame`, in one layout, which is written and read here
+// by its offsets: building an arena would cost more than all the rest of a send. The few frames
+// that have more to say are followed by a second message, `schema::Details`, which the library
+// handles.
 
 namespace baton::detail {
 
@@ -33,45 +38,64 @@ auto guarded(Read read) -> decltype(read()) {
   }
 }
 
-/// A frame being built. A small one takes no allocation.
+/// The limits for a message of `words`: enough to read it three times, and too few for pointers
+/// that share a target to pass for a much larger message.
+inline capnp::ReaderOptions reader_options(std::size_t words) noexcept {
+  return {.traversalLimitInWords = (4 * words) + 64, .nestingLimit = 16};
+}
+
+/// The data of `schema::Frame`, which says what each field means.
+struct FrameHeader {
+  std::uint64_t type = 0;
+  std::uint64_t request = 0;
+  std::uint32_t flow = 0;
+  std::uint32_t receipt = 0;
+  std::uint32_t sender = 0;
+  schema::Frame::Kind kind = schema::Frame::Kind::OTHER;
+  std::uint8_t is_counted = 0;
+  std::uint8_t is_from_another_host = 0;
+};
+
+/// `schema::Loan`, likewise.
+struct Loan {
+  std::uint64_t account;
+  std::uint64_t offset;
+  std::uint64_t size;
+  std::uint32_t block;
+  std::uint32_t is_sole;
+};
+
+/// A frame being built. A small one without details takes no allocation.
 class OutFrame {
  public:
-  OutFrame();
+  OutFrame() noexcept {}  // NOLINT(modernize-use-equals-default): that would clear the buffers.
   OutFrame(const OutFrame&) = delete;
   OutFrame& operator=(const OutFrame&) = delete;
   ~OutFrame() noexcept = default;
 
-  [[nodiscard]] schema::Frame::Builder& root() noexcept { return root_; }
   [[nodiscard]] OutTable& table() noexcept { return table_; }
-  [[nodiscard]] Writer payload() { return make_writer(root_.initPayload(), table_); }
+  /// Call it at most once.
+  [[nodiscard]] Writer payload() { return Writer(table_); }
+  [[nodiscard]] schema::Details::Builder& details();
 
-  /// Its size in Cap'n Proto's standard framing, which `copy_to` writes.
+  /// In bytes, which `copy_to` writes.
   [[nodiscard]] std::size_t size();
   void copy_to(std::byte* out);
 
+  FrameHeader header;
+  SmallVector<Loan, 4> loans;
+
  private:
-  /// Unlike `capnp::MallocMessageBuilder`, it neither checks its first segment nor clears it again.
-  class Builder final : public capnp::MessageBuilder {
-   public:
-    Builder() noexcept {}  // NOLINT(modernize-use-equals-default): see `allocateSegment`.
-    Builder(const Builder&) = delete;
-    Builder& operator=(const Builder&) = delete;
-    ~Builder() noexcept override = default;
-
-    kj::ArrayPtr<capnp::word> allocateSegment(unsigned minimum) override;
-
-   private:
-    std::array<capnp::word, 64> first_;
-    bool has_begun_ = false;
-    std::unique_ptr<capnp::MallocMessageBuilder> others_;
+  struct Details;
+  struct Deleter {
+    void operator()(Details* details) const noexcept;
   };
 
-  Builder message_;
-  schema::Frame::Builder root_;
   OutTable table_;
+  std::unique_ptr<Details, Deleter> details_;
 };
 
-/// A private copy of a frame that has arrived. A small one takes no allocation.
+/// A private copy of a frame that has arrived. A small one without details takes no allocation.
 class InFrame {
  public:
   InFrame() noexcept {}  // NOLINT(modernize-use-equals-default): that would clear the buffer.
@@ -79,26 +103,32 @@ class InFrame {
   InFrame& operator=(const InFrame&) = delete;
   ~InFrame() noexcept = default;
 
-  /// Copies whole words from `bytes`. Like the readers that it gives out, it throws if they are
-  /// damaged: use it inside `guarded`.
-  void load(std::span<const std::byte> bytes);
+  /// Copies whole words from `bytes`. Use nothing else of the frame unless this succeeds.
+  Result<void> load(std::span<const std::byte> bytes);
 
-  /// Renews the limit on how much may be read, for a frame that is read again and again.
-  void rewind();
-
-  [[nodiscard]] const schema::Frame::Reader& root() const noexcept { return root_; }
+  [[nodiscard]] const FrameHeader& header() const noexcept { return *header_; }
+  [[nodiscard]] std::span<const Loan> loans() const noexcept { return loans_; }
   [[nodiscard]] InTable& table() noexcept { return table_; }
-  [[nodiscard]] Reader payload() { return make_reader(root_.getPayload(), table_); }
+  [[nodiscard]] Reader payload() noexcept { return {payload_, table_}; }
+
+  [[nodiscard]] bool has_details() const noexcept { return details_ != nullptr; }
+  /// All defaults if it has none. Its readers throw at damage: use them inside `guarded`.
+  [[nodiscard]] schema::Details::Reader details() const;
 
  private:
-  static constexpr std::size_t kInlineWords = 40;
+  struct Details;
+  struct Deleter {
+    void operator()(Details* details) const noexcept;
+  };
 
-  std::array<capnp::word, kInlineWords> small_;
-  kj::Array<capnp::word> large_;
-  kj::ArrayPtr<const capnp::word> words_;
-  std::optional<capnp::FlatArrayMessageReader> message_;
-  schema::Frame::Reader root_;
+  Result<void> load_details(std::span<const std::byte> bytes);
+
+  const FrameHeader* header_ = nullptr;
+  std::span<const Loan> loans_;
+  std::span<const std::byte> payload_;
+  std::unique_ptr<Details, Deleter> details_;
   InTable table_;
+  ByteBuffer bytes_;
 };
 
 }  // namespace baton::detail

@@ -90,23 +90,32 @@ std::size_t size_of(Number type) noexcept {
 }
 
 Result<void> Reader::number(Number type, void* out) const {
-  const auto& value = WireAccess::value(*this);
-  if (value.isInt()) return read_scalar(*this, value.getInt(), type, out);
-  if (value.isUint()) return read_scalar(*this, value.getUint(), type, out);
-  if (value.isFloat()) return read_scalar(*this, value.getFloat(), type, out);
-  if (value.isBool()) return read_scalar(*this, value.getBool(), type, out);
+  const std::uint64_t word = cell_->word;
+  switch (kind()) {
+    case WireKind::integer:
+      return read_scalar(*this, static_cast<std::int64_t>(word), type, out);
+    case WireKind::unsigned_integer:
+      return read_scalar(*this, word, type, out);
+    case WireKind::real:
+      return read_scalar(*this, std::bit_cast<double>(word), type, out);
+    case WireKind::boolean:
+      return read_scalar(*this, word != 0, type, out);
+    default:
+      break;
+  }
   const auto inner = under_label(*this);
   return inner ? inner->number(type, out) : mismatch(describe(type));
 }
 
 Result<PackedNumbers> Reader::packed() const {
   if (kind() != WireKind::numbers) return mismatch("packed numbers");
-  const auto numbers = WireAccess::value(*this).getNumbers();
-  const auto type = static_cast<Number>(numbers.getType());
+  const auto type = static_cast<Number>(cell_->type);
   if (type > Number::f64) {
-    return error(ErrorKind::malformed, fmt::format("{} is no type of number", numbers.getType()));
+    return error(ErrorKind::malformed, fmt::format("{} is no type of number", cell_->type));
   }
-  const auto bytes = as_bytes(numbers.getData());
+  const std::byte* const contents = find_contents(*this, cell_->size);
+  if (contents == nullptr) return missing_contents(*this);
+  const std::span bytes(contents, cell_->size);
   if (bytes.size() % size_of(type) != 0) {
     return error(ErrorKind::malformed, fmt::format("{} bytes are not a whole number of {}",
                                                    bytes.size(), to_string(type)));

@@ -13,15 +13,11 @@
 namespace baton::detail {
 namespace {
 
-using Role = WireAccess::Role;
-
-static_assert(static_cast<int>(WireKind::reference) == schema::Value::REFERENCE);
-
 std::string_view describe(WireKind kind) {
   static constexpr std::array<std::string_view, 15> kNames = {
       "none",     "a bool",    "an integer", "an integer",     "a float",
       "text",     "bytes",     "a list",     "packed numbers", "a map",
-      "a record", "a variant", "a tensor",   "a ref",          "a value from a later version"};
+      "a record", "a variant", "a tensor",   "a ref",          "a value of no known kind"};
   return kNames.at(static_cast<std::size_t>(kind));
 }
 
@@ -35,10 +31,10 @@ std::string bare_name(std::string_view name) {
 /// "["a"]" or "[7]" for a key that can be shown, and otherwise the entry's position.
 std::string key_step(const Reader& key, std::size_t entry) {
   if (const auto inner = under_label(key)) return key_step(*inner, entry);
-  const auto& value = WireAccess::value(key);
-  if (value.isText()) return fmt::format("[{}]", in_quotes(as_text(value.getText())));
-  if (value.isInt()) return fmt::format("[{}]", value.getInt());
-  if (value.isUint()) return fmt::format("[{}]", value.getUint());
+  const std::uint64_t word = WireAccess::cell(key).word;
+  if (key.kind() == WireKind::text) return fmt::format("[{}]", in_quotes(key.text().unwrap_or("")));
+  if (key.kind() == WireKind::integer) return fmt::format("[{}]", static_cast<std::int64_t>(word));
+  if (key.kind() == WireKind::unsigned_integer) return fmt::format("[{}]", word);
   return fmt::format("[value {}]", entry);
 }
 
@@ -47,24 +43,37 @@ std::string key_step(const Reader& key, std::size_t entry) {
                       fmt::format("the message nests more than {} levels deep", kMaxNesting));
 }
 
-Result<Items> open(const Reader& reader, ListReader list, Role role, std::string_view names = {}) {
-  if (WireAccess::depth(reader) >= kMaxNesting) return too_deep(reader);
-  // Cap'n Proto allows elements of no size, with which a few bytes could claim a long list.
-  if (list.size() > 0) {
-    capnp::AnyStruct::Reader first = list[0];
-    const auto pointers = first.getPointerSection().size();
-    if (first.getDataSection().size() + pointers * sizeof(capnp::word) < kValueBytes) {
-      return reader.error(ErrorKind::malformed, "the list's elements are too small to be values");
-    }
-  }
-  return WireAccess::items(reader, list, role, names);
-}
-
 }  // namespace
 
-WireKind Reader::kind() const noexcept {
-  const auto which = static_cast<unsigned>(WireAccess::value(*this).which());
-  return static_cast<WireKind>(std::min(which, static_cast<unsigned>(WireKind::unknown)));
+Error missing_contents(const Reader& reader) {
+  const bool is_spent = WireAccess::table(reader).readable < 0;
+  return {ErrorKind::malformed, is_spent ? "the message is damaged: it claims more than it can hold"
+                                         : "the message is damaged: a value lies outside it"};
+}
+
+Result<std::span<const std::byte>> Reader::string() const {
+  const std::byte* const bytes = cell_->size <= kWordBytes
+                                     ? reinterpret_cast<const std::byte*>(&cell_->word)
+                                     : find_contents(*this, cell_->size);
+  if (bytes == nullptr) return missing_contents(*this);
+  return std::span(bytes, cell_->size);
+}
+
+Result<Items> Reader::open(Role role) const {
+  if (depth_ >= kMaxNesting) return too_deep(*this);
+  const std::size_t cells = std::size_t{cell_->size} * sizeof(Cell);
+  const std::byte* const contents = find_contents(*this, cells + cell_->extra());
+  if (contents == nullptr) return missing_contents(*this);
+  Items items;
+  items.cells_ = reinterpret_cast<const Cell*>(contents);
+  items.table_ = table_;
+  items.parent_ = parent_;
+  items.index_ = index_;
+  items.depth_ = depth_ + 1;
+  items.size_ = cell_->size;
+  items.role_ = role;
+  items.names_ = {reinterpret_cast<const char*>(contents + cells), cell_->extra()};
+  return items;
 }
 
 Result<std::string_view> Reader::text() const {
@@ -72,19 +81,19 @@ Result<std::string_view> Reader::text() const {
     const auto inner = under_label(*this);
     return inner ? inner->text() : mismatch("text");
   }
-  return as_text(WireAccess::value(*this).getText());
+  const auto bytes = BATON_TRY(string());
+  return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
 }
 
 Result<std::span<const std::byte>> Reader::bytes(std::size_t count) const {
   if (kind() != WireKind::bytes) return mismatch("bytes");
-  const auto bytes = as_bytes(WireAccess::value(*this).getBytes());
-  if (count != kAnyCount && bytes.size() != count) return wrong_count(*this, count, bytes.size());
-  return bytes;
+  if (count != kAnyCount && cell_->size != count) return wrong_count(*this, count, cell_->size);
+  return string();
 }
 
 Result<std::shared_ptr<Attachment>> Reader::reference() const {
   if (kind() != WireKind::reference) return mismatch("a ref");
-  const std::size_t index = WireAccess::value(*this).getReference();
+  const std::size_t index = cell_->size;
   const auto& references = table_->references;
   if (index >= references.size()) {
     return error(ErrorKind::malformed,
@@ -98,9 +107,8 @@ Result<Items> Reader::list(std::size_t count) const {
     const auto inner = under_label(*this);
     return inner ? inner->list(count) : mismatch("a list");
   }
-  const auto list = WireAccess::value(*this).getList();
-  if (count != kAnyCount && list.size() != count) return wrong_count(*this, count, list.size());
-  return open(*this, list, Role::list);
+  if (count != kAnyCount && cell_->size != count) return wrong_count(*this, count, cell_->size);
+  return open(Role::list);
 }
 
 Result<Items> Reader::arguments() const {
@@ -108,7 +116,7 @@ Result<Items> Reader::arguments() const {
     const auto inner = under_label(*this);
     return inner ? inner->arguments() : mismatch("a list of arguments");
   }
-  return open(*this, WireAccess::value(*this).getList(), Role::arguments);
+  return open(Role::arguments);
 }
 
 Result<Items> Reader::map() const {
@@ -116,9 +124,8 @@ Result<Items> Reader::map() const {
     const auto inner = under_label(*this);
     return inner ? inner->map() : mismatch("a map");
   }
-  const auto list = WireAccess::value(*this).getMap();
-  if (list.size() % 2 != 0) return error(ErrorKind::malformed, "the map's last key has no value");
-  return open(*this, list, Role::map);
+  if (cell_->size % 2 != 0) return error(ErrorKind::malformed, "the map's last key has no value");
+  return open(Role::map);
 }
 
 Result<Items> Reader::record(std::string_view expected) const {
@@ -126,21 +133,20 @@ Result<Items> Reader::record(std::string_view expected) const {
     const auto inner = under_label(*this);
     return inner ? inner->record(expected) : mismatch(expected);
   }
-  const auto record = WireAccess::value(*this).getRecord();
-  const auto names = as_text(record.getNames());
-  const auto fields = record.getFields();
-  if (!names.ends_with('\0') || std::ranges::count(names, '\0') - 1 != fields.size()) {
+  auto fields = open(Role::record);
+  if (fields.is_err()) return fields;
+  const auto names = fields->names();
+  if (!names.ends_with('\0') || std::ranges::count(names, '\0') - 1 != cell_->size) {
     return error(ErrorKind::malformed, "the record's names do not match its fields");
   }
-  return open(*this, fields, Role::record, names);
+  return fields;
 }
 
 Result<Choice> Reader::alternative() const {
   if (kind() != WireKind::alternative) return mismatch("a variant");
-  if (depth_ >= kMaxNesting) return too_deep(*this);
-  const auto alternative = WireAccess::value(*this).getAlternative();
-  return Choice{as_text(alternative.getName()),
-                WireAccess::reader(alternative.getValue(), *table_, parent_, index_, depth_ + 1)};
+  if (cell_->size != 1) return error(ErrorKind::malformed, "the variant does not hold one value");
+  const auto held = BATON_TRY(open(Role::list));
+  return Choice{held.names_, Reader(held.cells_, table_, parent_, index_, depth_ + 1)};
 }
 
 std::optional<Reader> under_label(const Reader& reader) {
@@ -159,7 +165,9 @@ Error Reader::mismatch(std::string_view expected) const {
   if (const auto inner = under_label(*this)) return inner->mismatch(expected);
   std::string found(describe(kind()));
   if (kind() == WireKind::record) {
-    auto names = as_text(WireAccess::value(*this).getRecord().getNames());
+    const auto fields = open(Role::record);
+    if (fields.is_err()) return fields.error();
+    auto names = fields->names();
     found = bare_name(without_scopes(take_name(names)));
   }
   return error(ErrorKind::type_mismatch, fmt::format("expected {}, found {}", expected, found));
@@ -168,11 +176,6 @@ Error Reader::mismatch(std::string_view expected) const {
 Error wrong_count(const Reader& reader, std::size_t expected, std::size_t found) {
   return reader.error(ErrorKind::type_mismatch,
                       fmt::format("expected a length of {}, found {}", expected, found));
-}
-
-Reader Items::operator[](std::size_t index) const& {
-  const auto item = WireAccess::list(*this)[static_cast<unsigned>(index)];
-  return WireAccess::reader(item, *table_, this, index, depth_);
 }
 
 std::string Items::path(std::size_t index) const {

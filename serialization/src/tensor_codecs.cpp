@@ -3,7 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
+#include <cstring>
 #include <utility>
 
 #include "serialization/src/wire_access.hpp"
@@ -11,8 +11,6 @@
 
 namespace baton::detail {
 namespace {
-
-using TensorReader = schema::Value::Tensor::Reader;
 
 /// Up to this many storages a search is faster than a hash table, and allocates nothing.
 constexpr std::size_t kSearchedStorages = 16;
@@ -41,10 +39,6 @@ std::size_t index_of(OutTable& table, const Storage* storage) {
                            kMaxStorages)});
 }
 
-void write_dims(capnp::List<std::int64_t>::Builder list, Shape dims) {
-  for (unsigned dim = 0; dim < dims.size(); ++dim) list.set(dim, dims[dim]);
-}
-
 /// Whether the strides follow from the shape. A contiguous layout may have any stride where the
 /// extent is 1, by which PyTorch tells its memory formats apart.
 bool is_row_major(const Layout& layout) {
@@ -56,14 +50,14 @@ bool is_row_major(const Layout& layout) {
   return true;
 }
 
-void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, Rights rights) {
-  OutTable& table = WireAccess::table(writer);
-  const auto rank = static_cast<unsigned>(layout.rank());
-  if (table.error || !charge(table, rank, sizeof(std::int64_t))) return;
-  const bool has_strides = !is_row_major(layout);
-  if (has_strides && !charge(table, rank, sizeof(std::int64_t))) return;
+constexpr std::size_t dims_bytes(std::size_t rank, bool has_strides) {
+  return (has_strides ? (2 * rank) + 1 : rank) * sizeof(std::int64_t);
+}
 
-  std::size_t index = schema::NO_STORAGE;
+void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, Rights rights) {
+  OutTable& table = writer.table();
+  if (table.error) return;
+  std::size_t index = Cell::kNoStorage;
   if (storage != nullptr) {
     index = index_of(table, storage);
     if (index == kMaxStorages) [[unlikely]] {
@@ -74,39 +68,35 @@ void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, 
     if (rights == Rights::shared) table.storages[index].shared = true;
   }
 
-  auto tensor = WireAccess::value_as(writer, schema::Value::TENSOR).getTensor();
-  tensor.setStorage(static_cast<std::uint32_t>(index));
-  tensor.setDtype(static_cast<std::uint8_t>(layout.dtype()));
-  tensor.setAccess(static_cast<std::uint8_t>(rights));
-  tensor.setOffset(layout.offset());
-  write_dims(tensor.initShape(rank), layout.shape());
-  if (has_strides) write_dims(tensor.initStrides(rank), layout.strides());
+  const std::size_t rank = layout.rank();
+  const bool has_strides = layout.offset() != 0 || !is_row_major(layout);
+  const Cell cell{.kind = WireKind::tensor,
+                  .type = static_cast<std::uint8_t>(layout.dtype()),
+                  .rights = rights,
+                  .rank = static_cast<std::uint8_t>(rank),
+                  .size = static_cast<std::uint32_t>(index)};
+  auto* const dims = reinterpret_cast<std::int64_t*>(
+      add_contents(writer, cell, dims_bytes(rank, has_strides), has_strides ? 1 : 0));
+  if (dims == nullptr) return;
+  for (std::size_t dim = 0; dim < rank; ++dim) dims[dim] = layout.shape()[dim];
+  if (!has_strides) return;
+  std::ranges::copy(layout.strides(), dims + rank);
+  dims[2 * rank] = layout.offset();
 }
 
-/// Has room for one too many, which `Layout` then refuses.
-using Dims = std::array<std::int64_t, kMaxRank + 1>;
+Result<Layout> read_layout(const Reader& reader, const Storage* storage) {
+  const Cell& cell = WireAccess::cell(reader);
+  const std::size_t rank = cell.rank;
+  const bool has_strides = cell.extra() != 0;
+  const auto* const dims =
+      reinterpret_cast<const std::int64_t*>(find_contents(reader, dims_bytes(rank, has_strides)));
+  if (dims == nullptr) return missing_contents(reader);
 
-Shape read_dims(capnp::List<std::int64_t>::Reader list, Dims& dims) {
-  const std::size_t rank = std::min<std::size_t>(list.size(), dims.size());
-  for (unsigned dim = 0; dim < rank; ++dim) dims[dim] = list[dim];
-  return std::span(dims.data(), rank);
-}
-
-Result<Layout> read_layout(const TensorReader& tensor, const Storage* storage) {
   const std::uint64_t bytes = storage != nullptr ? storage->size() : 0;
-  const auto dtype = static_cast<DType>(tensor.getDtype());
-  Dims extents;
-  const Shape shape = read_dims(tensor.getShape(), extents);
-  auto layout = Layout::contiguous(dtype, shape);
-  if (layout.is_err()) return layout;
-  if (tensor.hasStrides()) {
-    Dims strides;
-    layout = Layout::strided(dtype, shape, read_dims(tensor.getStrides(), strides),
-                             tensor.getOffset(), bytes);
-  } else if (tensor.getOffset() != 0 || layout->nbytes() > bytes) {
-    layout = Layout::strided(dtype, shape, layout->strides(), tensor.getOffset(), bytes);
-  }
-  return layout;
+  const auto dtype = static_cast<DType>(cell.type);
+  const Shape shape = std::span(dims, rank);
+  if (!has_strides) return Layout::contiguous_within(dtype, shape, bytes);
+  return Layout::strided(dtype, shape, std::span(dims + rank, rank), dims[2 * rank], bytes);
 }
 
 [[gnu::cold]] Error wrong_rights(const Reader& reader, Rights wanted, Rights sent) {
@@ -125,14 +115,14 @@ Result<Layout> read_layout(const TensorReader& tensor, const Storage* storage) {
                                   WireAccess::table(reader).storages.size()));
 }
 
-/// The storage that `tensor` names, or null if it names none.
-Result<Storage*> find_storage(const Reader& reader, const TensorReader& tensor) {
+/// The storage that the tensor names, or null if it names none.
+Result<Storage*> find_storage(const Reader& reader) {
   const auto& storages = WireAccess::table(reader).storages;
-  const std::size_t index = tensor.getStorage();
+  const std::size_t index = WireAccess::cell(reader).size;
   if (index < storages.size() && storages[index]) [[likely]] {
     return storages[index].get();
   }
-  if (index == schema::NO_STORAGE) return nullptr;
+  if (index == Cell::kNoStorage) return nullptr;
   return no_such_storage(reader, index);
 }
 
@@ -150,17 +140,15 @@ void TensorCodec<Kind, kRights>::write(const Writer& writer, const Kind& tensor)
 
 template <class Kind, Rights kRights>
 Result<Kind> TensorCodec<Kind, kRights>::read(const Reader& reader) {
-  const auto& value = WireAccess::value(reader);
-  if (!value.isTensor()) {
+  if (reader.kind() != WireKind::tensor) {
     const auto inner = under_label(reader);
     return inner ? read(*inner) : reader.mismatch("a tensor");
   }
-  const auto tensor = value.getTensor();
-  const auto sent = static_cast<Rights>(tensor.getAccess());
+  const Rights sent = rights_of(reader);
   if (sent != kRights && sent != Rights::unique) return wrong_rights(reader, kRights, sent);
 
-  Storage* storage = BATON_TRY(find_storage(reader, tensor));
-  auto layout = read_layout(tensor, storage);
+  Storage* storage = BATON_TRY(find_storage(reader));
+  auto layout = read_layout(reader, storage);
   if (layout.is_err()) return reader.error(ErrorKind::malformed, layout.error().message());
   if (storage == nullptr) return TensorAccess::make<Kind>({}, std::move(*layout));
 
@@ -179,16 +167,11 @@ template struct TensorCodec<Tensor, Rights::frozen>;
 template struct TensorCodec<TensorMut, Rights::unique>;
 template struct TensorCodec<SharedTensor, Rights::shared>;
 
-Rights rights_of(const Reader& reader) {
-  return static_cast<Rights>(WireAccess::value(reader).getTensor().getAccess());
-}
-
 Result<void> copy_tensor(const Writer& writer, const Reader& source) {
-  const auto tensor = WireAccess::value(source).getTensor();
   const Rights rights = rights_of(source);
   if (rights > Rights::shared) return wrong_rights(source, rights, rights);
-  Storage* const storage = BATON_TRY(find_storage(source, tensor));
-  const auto layout = read_layout(tensor, storage);
+  Storage* const storage = BATON_TRY(find_storage(source));
+  const auto layout = read_layout(source, storage);
   if (layout.is_err()) return source.error(ErrorKind::malformed, layout.error().message());
   write_tensor(writer, storage, *layout, rights);
   return {};

@@ -51,7 +51,7 @@ void write_held(const Writer& writer, const Value::Record& record) {
 }
 
 void write_held(const Writer& writer, const Value::Alternative& alternative) {
-  WireAccess::table(writer).from_another_host |= alternative.from_another_host;
+  writer.table().from_another_host |= alternative.from_another_host;
   const auto inner = writer.alternative(name_to_send(alternative));
   if (inner && alternative.value) Codec<Value>::write(*inner, *alternative.value);
 }

@@ -1,131 +1,61 @@
 #pragma once
 
-#include "serialization/src/capnp.hpp"
-
-#include <baton/schema/value.capnp.h>
-
-#include <array>
-#include <bit>
 #include <cstddef>
 #include <cstdint>
 #include <cstring>
-#include <new>
 #include <optional>
 #include <span>
 #include <string_view>
-#include <type_traits>
 
 #include "baton/detail/attachments.hpp"
 #include "baton/detail/reader.hpp"
 #include "baton/detail/writer.hpp"
 
-// The Cap'n Proto objects inside writers and readers.
+// The cells behind writers and readers.
 
 namespace baton::detail {
 
-using ListBuilder = capnp::List<schema::Value>::Builder;
-using ListReader = capnp::List<schema::Value>::Reader;
-
-/// The encoded size of a value, less what it points to.
-inline constexpr std::size_t kValueBytes = 32;
-static_assert(capnp::sizeInWords<schema::Value>() * sizeof(capnp::word) == kValueBytes);
-
 struct WireAccess {
-  using Role = Items::Role;
-
-  static Writer writer(schema::Value::Builder builder, OutTable& table, std::size_t depth) {
-    Writer writer;
-    hide(builder, writer.builder_);
-    writer.table_ = &table;
-    writer.depth_ = depth;
-    return writer;
-  }
-
-  static Slots slots(const Writer& owner, ListBuilder builder) {
-    Slots slots;
-    hide(builder, slots.builder_);
-    slots.table_ = owner.table_;
-    slots.depth_ = owner.depth_ + 1;
-    return slots;
-  }
-
-  static Slots no_slots() { return {}; }
-
-  static Reader reader(schema::Value::Reader value, InTable& table, const Items* parent,
-                       std::size_t index, std::uint32_t depth) {
-    Reader reader;
-    hide(value, reader.reader_);
-    reader.table_ = &table;
-    reader.parent_ = parent;
-    reader.index_ = static_cast<std::uint32_t>(index);
-    reader.depth_ = depth;
-    return reader;
-  }
-
-  static Items items(const Reader& owner, ListReader list, Role role, std::string_view names) {
-    Items items;
-    hide(list, items.reader_);
-    items.table_ = owner.table_;
-    items.parent_ = owner.parent_;
-    items.index_ = owner.index_;
-    items.depth_ = owner.depth_ + 1;
-    items.size_ = list.size();
-    items.role_ = role;
-    items.names_ = names;
-    return items;
-  }
-
-  static schema::Value::Builder& value(const Writer& writer) {
-    return *std::launder(reinterpret_cast<schema::Value::Builder*>(writer.builder_.data()));
-  }
-  /// As `value`, made a `kind` of which every field is zero. Cap'n Proto's own way takes a hundred
-  /// instructions to clear each pointer, and a writer's are null already.
-  static schema::Value::Builder& value_as(const Writer& writer, schema::Value::Which kind) {
-    static_assert(std::endian::native == std::endian::little);
-    auto data = capnp::AnyStruct::Builder(schema::Value::Builder(value(writer))).getDataSection();
-    std::memcpy(data.begin(), &kind, sizeof(kind));
-    return value(writer);
-  }
-  static ListBuilder& list(Slots& slots) {
-    return *std::launder(reinterpret_cast<ListBuilder*>(slots.builder_.data()));
-  }
-  static const schema::Value::Reader& value(const Reader& reader) {
-    return *std::launder(reinterpret_cast<const schema::Value::Reader*>(reader.reader_.data()));
-  }
-  static const ListReader& list(const Items& items) {
-    return *std::launder(reinterpret_cast<const ListReader*>(items.reader_.data()));
-  }
-
-  static OutTable& table(const Writer& writer) { return *writer.table_; }
+  static Cell& cell(const Writer& writer) { return writer.cell(); }
+  static const Cell& cell(const Reader& reader) { return *reader.cell_; }
   static InTable& table(const Reader& reader) { return *reader.table_; }
   static std::size_t depth(const Writer& writer) { return writer.depth_; }
-  static std::size_t depth(const Reader& reader) { return reader.depth_; }
-
- private:
-  // Cap'n Proto's builders and readers are plain pointers and sizes, so their bytes may be copied.
-  template <class T, std::size_t N>
-  static void hide(T& object, std::array<std::byte, N>& bytes) {
-    static_assert(sizeof(T) <= N && alignof(T) <= 8 && std::is_trivially_destructible_v<T>,
-                  "This version of Cap'n Proto needs more room in Writer, Slots, Reader or Items.");
-    ::new (static_cast<void*>(bytes.data())) T(object);
-  }
+  static std::size_t offset(const Writer& writer) { return writer.at_; }
 };
 
 [[gnu::cold]] void fail_as_too_large(OutTable& table);
 
-/// Counts an allocation of `count` elements of `size` bytes against the message's limit. On false
-/// it must not be made.
-inline bool charge(OutTable& table, std::size_t count, std::size_t size) {
-  // Padding to a word, a list's tag, and a landing pad in case it opens another segment.
-  constexpr std::size_t kOverhead = 24;
-  if (count > kMaxMessageBytes || table.bytes + count * size + kOverhead > kMaxMessageBytes)
-      [[unlikely]] {
-    fail_as_too_large(table);
-    return false;
+/// Makes `cell` the writer's value, with room for `bytes` of contents, which the caller fills.
+/// Null, with nothing written, if that would pass the message's limit.
+inline std::byte* add_contents(const Writer& writer, Cell cell, std::size_t bytes,
+                               std::uint32_t extra = 0) {
+  ByteBuffer& payload = writer.table().payload;
+  const std::size_t at = payload.size();
+  if (bytes > kMaxMessageBytes - at) [[unlikely]] {
+    fail_as_too_large(writer.table());
+    return nullptr;
   }
-  table.bytes += count * size + kOverhead;
-  return true;
+  const std::size_t padded = padded_to_words(bytes);
+  std::byte* const contents = payload.extend(padded);
+  if (padded != bytes) std::memset(contents + padded - kWordBytes, 0, kWordBytes);
+  cell.word = (at - WireAccess::offset(writer)) | (std::uint64_t{extra} << 32);
+  WireAccess::cell(writer) = cell;
+  return contents;
 }
+
+/// The first `bytes` of the reader's contents, or null: then see `missing_contents`.
+inline const std::byte* find_contents(const Reader& reader, std::size_t bytes) {
+  const Cell& cell = WireAccess::cell(reader);
+  InTable& table = WireAccess::table(reader);
+  const auto* const from = reinterpret_cast<const std::byte*>(&cell);
+  const std::size_t distance = cell.distance();
+  table.readable -= static_cast<std::int64_t>(bytes);
+  const bool is_inside = distance >= sizeof(Cell) && distance % kWordBytes == 0 &&
+                         distance + bytes <= static_cast<std::size_t>(table.end - from);
+  return is_inside && table.readable >= 0 ? from + distance : nullptr;
+}
+
+[[gnu::cold]] Error missing_contents(const Reader& reader);
 
 [[gnu::cold]] Error wrong_count(const Reader& reader, std::size_t expected, std::size_t found);
 
@@ -137,14 +67,6 @@ Result<void> copy_tensor(const Writer& writer, const Reader& source);
 [[gnu::cold]] std::optional<Reader> under_label(const Reader& reader);
 
 /// What the sender of the tensor in `reader` allows.
-Rights rights_of(const Reader& reader);
-
-inline std::string_view as_text(capnp::Data::Reader data) {
-  return {reinterpret_cast<const char*>(data.begin()), data.size()};
-}
-
-inline std::span<const std::byte> as_bytes(capnp::Data::Reader data) {
-  return {reinterpret_cast<const std::byte*>(data.begin()), data.size()};
-}
+inline Rights rights_of(const Reader& reader) { return WireAccess::cell(reader).rights; }
 
 }  // namespace baton::detail

@@ -125,6 +125,14 @@ Result<Layout> Layout::contiguous(DType dtype, Shape shape) {
   return make(dtype, shape, {}, 0);
 }
 
+Result<Layout> Layout::contiguous_within(DType dtype, Shape shape, std::uint64_t storage_bytes) {
+  auto layout = contiguous(dtype, shape);
+  if (layout.is_ok() && layout->nbytes() > storage_bytes) [[unlikely]] {
+    layout = out_of_bounds(dtype, shape, layout->strides(), 0, storage_bytes);
+  }
+  return layout;
+}
+
 Result<Layout> Layout::strided(DType dtype, Shape shape, Shape strides, std::int64_t offset,
                                std::uint64_t storage_bytes) {
   if (!is_representable(dtype, shape)) return unrepresentable(dtype, shape);

@@ -94,7 +94,7 @@ class BridgeSeed {
   }
 
   BridgeSeed& notice(detail::FunctionRef<void(schema::Notice::Builder)> describe) {
-    return frame({}, [&](detail::OutFrame& out) { describe(out.root().initNotice()); });
+    return frame({}, [&](detail::OutFrame& out) { describe(out.details().initNotice()); });
   }
 
   BridgeSeed& add(const hosts::Record& record, const std::vector<std::byte>& frame_bytes = {}) {
@@ -119,8 +119,8 @@ void write_cargo(detail::OutFrame& out) {
   const auto tensor = TensorMut::on_heap<float>({4, 4}).unwrap().freeze();
   auto slots = out.payload().list(4);
   detail::Codec<Tensor>::write(slots[0], tensor.transpose(0, 1).unwrap());
-  out.root().initLoans(1)[0].setSize(tensor.nbytes());
-  auto refs = out.root().initRefs(3);
+  out.loans.push_back({.size = tensor.nbytes()});
+  auto refs = out.details().initRefs(3);
   for (unsigned index = 0; const auto home : {sender, receiver, none}) {
     slots[index + 1].reference(std::make_shared<detail::Attachment>());
     refs[index].setStrong(true);
@@ -133,20 +133,20 @@ void write_cargo(detail::OutFrame& out) {
 std::vector<Input> bridge_seeds() {
   const auto question = [](detail::OutFrame& out) {
     write_cargo(out);
-    auto message = out.root().initMessage();
-    message.setType(detail::wire_id<Value>());
-    message.setRequest(1);
+    out.header = {
+        .type = detail::wire_id<Value>(), .request = 1, .kind = schema::Frame::Kind::MESSAGE};
   };
-  const auto down = [](detail::OutFrame& out) { out.root().initDown().setActor(kEchoHandle); };
-  const auto drain = [](detail::OutFrame& out) { out.root().initOrder().setActor(kEchoHandle); };
+  const auto down = [](detail::OutFrame& out) { out.details().initDown().setActor(kEchoHandle); };
+  const auto drain = [](detail::OutFrame& out) { out.details().initOrder().setActor(kEchoHandle); };
   const auto reply = [](detail::OutFrame& out) {
     write_cargo(out);
-    out.root().initReply().setRequest(kFirstRequest);
+    out.header = {.request = kFirstRequest, .kind = schema::Frame::Kind::REPLY};
   };
   const auto lookup = [](detail::OutFrame& out) {
     detail::Codec<detail::LookupRequest>::write(out.payload(), {.name = "absent"});
-    out.root().initMessage().setType(detail::wire_id<detail::LookupRequest>());
-    out.root().getMessage().setRequest(2);
+    out.header = {.type = detail::wire_id<detail::LookupRequest>(),
+                  .request = 2,
+                  .kind = schema::Frame::Kind::MESSAGE};
   };
   const auto pull = [](schema::Notice::Builder notice) { notice.initPull().setTransfer(1); };
   const auto taken = [](schema::Notice::Builder notice) {

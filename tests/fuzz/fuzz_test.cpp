@@ -73,6 +73,7 @@ INSTANTIATE_TEST_SUITE_P(Fuzz, Parser, ::testing::ValuesIn(all_targets()),
 // A peer that breaks one rule, against a running node that has another peer.
 
 using detail::OutFrame;
+using Kind = schema::Frame::Kind;
 using testing::eventually;
 
 constexpr std::chrono::seconds kLong{30};
@@ -103,21 +104,15 @@ detail::Fd unsealed(std::uint64_t size) {
 
 void send_loan(Rogue& rogue, detail::AccountId account, std::uint64_t offset, std::uint64_t size) {
   rogue.send([&](OutFrame& frame) {
-    auto loan = frame.root().initLoans(1)[0];
-    loan.setAccount(account);
-    loan.setOffset(offset);
-    loan.setSize(size);
+    frame.loans.push_back({.account = account, .offset = offset, .size = size});
   });
 }
 
 /// Lends 64 bytes, and says that the loan with the index `placed` is in the rogue's slab.
 void send_place(Rogue& rogue, std::uint64_t offset, std::uint32_t placed) {
   rogue.send([&](OutFrame& frame) {
-    auto loan = frame.root().initLoans(1)[0];
-    loan.setAccount(kLendingAccount);
-    loan.setOffset(offset);
-    loan.setSize(64);
-    auto place = frame.root().initPlaces(1)[0];
+    frame.loans.push_back({.account = kLendingAccount, .offset = offset, .size = 64});
+    auto place = frame.details().initPlaces(1)[0];
     place.setLoan(placed);
     place.setSlab(Rogue::kSlab);
   });
@@ -160,15 +155,21 @@ const Misdeed kMisdeeds[] = {
     {"UnknownAccount", "account that was never introduced",
      [](Scene at) { send_loan(at.rogue, kFreshAccount, kFirstBlock, 64); }},
     {"UnknownFlow", "flow that is not open",
-     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initMessage().setFlow(1); }); }},
+     [](Scene at) {
+       at.rogue.send([](OutFrame& out) { out.header = {.flow = 1, .kind = Kind::MESSAGE}; });
+     }},
     {"FlowOutOfRange", "flow is out of range",
-     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initOpen().setFlow(~0U); }); }},
+     [](Scene at) { at.rogue.send([](OutFrame& out) { out.details().initOpen().setFlow(~0U); }); }},
     {"ReplyToNoRequest", "answers no request",
-     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initReply().setRequest(2); }); }},
+     [](Scene at) {
+       at.rogue.send([](OutFrame& out) { out.header = {.request = 2, .kind = Kind::REPLY}; });
+     }},
     {"FailureOfNoRequest", "answers no request",
-     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initFailure(); }); }},
+     [](Scene at) { at.rogue.send([](OutFrame& out) { out.details().initFailure(); }); }},
     {"UnknownOrder", "order is of no known kind",
-     [](Scene at) { at.rogue.send([](OutFrame& out) { out.root().initOrder().setOrder(99); }); }},
+     [](Scene at) {
+       at.rogue.send([](OutFrame& out) { out.details().initOrder().setOrder(99); });
+     }},
     {"UnsealedJournal", "not sealed",
      [](Scene at) {
        at.rogue.offer_account(at.rogue.self(), kFreshAccount, unsealed(Rogue::kJournalBytes));
@@ -220,10 +221,10 @@ class BadPeer : public testing::Test, public ::testing::WithParamInterface<Misde
   void give_as(Rogue& rogue, char first) const {
     *rogue.blocks() = static_cast<std::byte>(first);
     rogue.offer_account(rogue.self(), kLendingAccount, Rogue::new_journal());
-    rogue.send([&](OutFrame& frame) { frame.root().initOpen().setActor(keeper.id().number); });
+    rogue.send([&](OutFrame& frame) { frame.details().initOpen().setActor(keeper.id().number); });
     rogue.send([](OutFrame& frame) {
       const auto tensor = TensorMut::on_heap<std::uint8_t>({1}).unwrap().freeze();
-      frame.root().initMessage().setType(detail::wire_id<Tensor>());
+      frame.header = {.type = detail::wire_id<Tensor>(), .kind = Kind::MESSAGE};
       detail::Codec<Tensor>::write(frame.payload(), tensor);
       lend_storages(frame, kLendingAccount);
     });

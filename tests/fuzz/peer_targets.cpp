@@ -19,6 +19,7 @@ using detail::PoolMemory;
 using detail::Record;
 using detail::Ring;
 using detail::Writer;
+using Kind = schema::Frame::Kind;
 
 constexpr detail::NodeId kRogue = 1;
 constexpr detail::NodeId kHonest = 2;
@@ -107,12 +108,10 @@ bool run_payload(const std::uint8_t* data, std::size_t size) {
   }
   frame.table().references.push_back(std::make_shared<detail::Attachment>());
   const auto read = detail::guarded([&]() -> Result<void> {
-    frame.load(std::as_bytes(std::span(data, size)));
+    BATON_TRY(frame.load(std::as_bytes(std::span(data, size))));
     if (const auto typed = detail::decode<Sample>(frame.payload())) touch(*typed);
-    frame.rewind();
     OutFrame forwarded;
     forwarded.payload().copy(frame.payload());
-    frame.rewind();
     auto value = BATON_TRY(detail::decode<Value>(frame.payload()));
     touch(value);
     frame.table().storages.clear();
@@ -201,8 +200,8 @@ using Build = std::function<void(OutFrame&)>;
 Input ring_of(std::vector<Build> frames) {
   const auto open = [](std::uint32_t flow, std::uint64_t actor) {
     return [=](OutFrame& frame) {
-      frame.root().initOpen().setFlow(flow);
-      frame.root().getOpen().setActor(actor);
+      frame.details().initOpen().setFlow(flow);
+      frame.details().getOpen().setActor(actor);
     };
   };
   frames.insert(frames.begin(), {open(0, kSink), open(1, detail::Mailbox::kDirectory)});
@@ -219,10 +218,7 @@ Input ring_of(std::vector<Build> frames) {
 
 template <class M>
 void address(OutFrame& frame, std::uint32_t flow) {
-  auto message = frame.root().initMessage();
-  message.setFlow(flow);
-  message.setType(detail::wire_id<M>());
-  message.setRequest(2);
+  frame.header = {.type = detail::wire_id<M>(), .request = 2, .flow = flow, .kind = Kind::MESSAGE};
 }
 
 template <class M>
@@ -233,8 +229,8 @@ void ask(OutFrame& frame, std::uint32_t flow, const M& message) {
 }
 
 void attach_ref(OutFrame& frame, detail::NodeId node, detail::AccountId account) {
-  frame.root().initAccounts(1).set(0, account);
-  auto ref = frame.root().initRefs(1)[0];
+  frame.details().initAccounts(1).set(0, account);
+  auto ref = frame.details().initRefs(1)[0];
   ref.setNode(node);
   ref.setActor(kSink);
   ref.setName("sink");
@@ -255,25 +251,29 @@ std::vector<Input> frame_seeds() {
   };
   const auto order = [](detail::Command::Order what) -> Build {
     return [=](OutFrame& frame) {
-      auto command = frame.root().initOrder();
+      auto command = frame.details().initOrder();
       command.setActor(kSink);
       command.setOrder(static_cast<std::uint8_t>(what));
-      command.setRequest(4);
+      frame.header.request = 4;
       frame.payload().reference(std::make_shared<detail::Attachment>());
       attach_ref(frame, kRogue, kAccount);
     };
   };
-  const Build spill_of_the_third = [](OutFrame& frame) {
-    const auto lines_of_an_open = (frame.size() / detail::kCacheLine) + 1;
-    frame.root().setSpill();
-    auto loan = frame.root().initLoans(1)[0];
-    loan.setAccount(kAccount);
-    loan.setOffset(PoolMemory::kFirstBlock + (((2 * lines_of_an_open) + 1) * detail::kCacheLine));
-    loan.setSize(256);
+  const Build spill_of_the_third = [=](OutFrame& frame) {
+    OutFrame open;
+    open.details().initOpen();
+    const auto lines_of_an_open = (open.size() / detail::kCacheLine) + 1;
+    OutFrame third;
+    plain(third);
+    frame.header.kind = Kind::SPILL;
+    frame.loans.push_back(
+        {.account = kAccount,
+         .offset = PoolMemory::kFirstBlock + (((2 * lines_of_an_open) + 1) * detail::kCacheLine),
+         .size = third.size()});
   };
   const Build in_a_slab = [](OutFrame& frame) {
     ask(frame, 0, sample());
-    auto places = frame.root().initPlaces(2);
+    auto places = frame.details().initPlaces(2);
     for (unsigned index = 0; index < places.size(); ++index) {
       places[index].setLoan(index);
       places[index].setSlab(Rogue::kSlab);
@@ -286,13 +286,14 @@ std::vector<Input> frame_seeds() {
       ring_of({in_a_slab}),
       ring_of({[](OutFrame& frame) { ask(frame, 0, sample()); }}),
       ring_of({with_ref(kRogue, kAccount), with_ref(kVictim, kOtherAccount), with_ref(kHonest, 0)}),
-      ring_of({plain, spill_of_the_third, [](OutFrame& frame) { frame.root().setDiscard(0); },
-               [](OutFrame& frame) { frame.root().setForget(kAccount); }}),
+      ring_of({plain, spill_of_the_third,
+               [](OutFrame& frame) { frame.header.kind = Kind::DISCARD; },
+               [](OutFrame& frame) { frame.details().setForget(kAccount); }}),
       ring_of({plain, order(probe), order(link), order(drain)}),
-      ring_of({plain, [](OutFrame& frame) { frame.root().setRoom(); },
-               [](OutFrame& frame) { frame.root().initLog().setText("a line"); },
-               [](OutFrame& frame) { frame.root().initDown().initReason().setText("why"); },
-               [](OutFrame& frame) { frame.root().initClose(); }}),
+      ring_of({plain, [](OutFrame& frame) { frame.details().setRoom(); },
+               [](OutFrame& frame) { frame.details().initLog().setText("a line"); },
+               [](OutFrame& frame) { frame.details().initDown().initReason().setText("why"); },
+               [](OutFrame& frame) { frame.details().initClose(); }}),
       ring_of({plain,
                [](OutFrame& frame) { ask(frame, 1, detail::LookupRequest{"sink", {{"Value"}}}); },
                [](OutFrame& frame) { ask(frame, 1, detail::LookupRequest{"other", {}, 1}); },

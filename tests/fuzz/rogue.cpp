@@ -89,13 +89,12 @@ std::byte* Rogue::blocks() const {
 
 void lend_storages(detail::OutFrame& frame, detail::AccountId account) {
   const auto& storages = frame.table().storages;
-  auto loans = frame.root().initLoans(static_cast<unsigned>(storages.size()));
   for (unsigned index = 0; index < storages.size(); ++index) {
-    loans[index].setAccount(account);
-    loans[index].setBlock(index);
-    loans[index].setOffset(PoolMemory::kFirstBlock);
-    loans[index].setSize(storages[index].storage->size());
-    loans[index].setSole(true);
+    frame.loans.push_back({.account = account,
+                           .offset = PoolMemory::kFirstBlock,
+                           .size = storages[index].storage->size(),
+                           .block = index,
+                           .is_sole = 1});
   }
 }
 

@@ -1,7 +1,7 @@
 include(BatonCompileFail)
 
 baton_add_test(message
-  SOURCES construct_test.cpp enum_test.cpp fields_test.cpp message_test.cpp round_trip_test.cpp
+  SOURCES construct_test.cpp enum_test.cpp fields_test.cpp frame_test.cpp message_test.cpp round_trip_test.cpp
           wire_test.cpp
   LIBRARIES baton::serialization baton_schema rapidcheck GTest::gtest_main)
 

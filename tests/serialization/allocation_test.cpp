@@ -46,13 +46,9 @@ template <Message T>
 void expect_no_allocation(const T& message) {
   auto received = encode(message);
   const auto reader = received.reader();
-  std::array<capnp::word, 64> scratch{};
-  capnp::MallocMessageBuilder builder(kj::arrayPtr(scratch.data(), scratch.size()));
-  const auto root = builder.initRoot<schema::Value>();
-
   EXPECT_EQ(0, bytes_allocated_by([&] {
               detail::OutTable out;
-              detail::Codec<T>::write(detail::make_writer(root, out), message);
+              detail::Codec<T>::write(detail::Writer(out), message);
               EXPECT_TRUE(!out.error && detail::decode<T>(reader).is_ok());
             }));
 }
@@ -69,30 +65,25 @@ TEST(Allocation, ListOfWrongItemsReservesLittle) {
   auto encoded = encode(std::vector<std::monostate>(1000));
   const auto bytes =
       bytes_allocated_by([&] { EXPECT_TRUE(encoded.as<std::vector<Large>>().is_err()); });
-  EXPECT_LT(bytes, 10 * encoded.words.asBytes().size());
+  EXPECT_LT(bytes, 10 * encoded.size());
 }
 
-TEST(Allocation, PointersThatShareATargetCannotMultiplyIt) {
+TEST(Allocation, CellsThatShareTheirContentsCannotMultiplyThem) {
   constexpr std::size_t kCount = 200;
   std::vector<std::string> texts(kCount);
   texts.back() = std::string(1000, 'x');
   auto encoded = encode(texts);
 
-  // After the segment table, the root and the list's tag, each item's third word is its pointer.
-  // Its low half counts words to the target, in units of four.
-  const auto pointer_of = [&](std::size_t item) { return &encoded.words[7 + 4 * item + 2]; };
-  std::uint64_t last = 0;
-  std::memcpy(&last, pointer_of(kCount - 1), sizeof(last));
-  for (std::size_t item = 0; item < kCount; ++item) {
-    const std::uint64_t pointer = last + (kCount - 1 - item) * 4 * 4;
-    std::memcpy(static_cast<void*>(pointer_of(item)), &pointer, sizeof(pointer));
+  for (std::size_t item = 1; item < kCount; ++item) {
+    encoded.cell(item) = encoded.cell(kCount);
+    encoded.cell(item).word += (kCount - item) * sizeof(detail::Cell);
   }
 
   const auto bytes = bytes_allocated_by([&] {
     EXPECT_THAT(failure(encoded.as<std::vector<std::string>>()),
-                ::testing::HasSubstr("traversal limit"));
+                ::testing::HasSubstr("claims more than it can hold"));
   });
-  EXPECT_LT(bytes, 10 * encoded.words.asBytes().size());
+  EXPECT_LT(bytes, 10 * encoded.size());
 }
 
 }  // namespace

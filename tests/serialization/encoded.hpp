@@ -1,55 +1,55 @@
 #pragma once
 
-#include "serialization/src/wire.hpp"
-
 #include <gmock/gmock.h>
 
+#include <bit>
 #include <memory>
 #include <optional>
 #include <string>
 #include <utility>
+#include <vector>
 
 #include "baton/message.hpp"
 
 namespace baton::test {
 
-/// A message as a receiver gets it: flat words, read under a frame's limits, and a table.
+/// A message as a receiver gets it: words, and a table.
 class Encoded {
  public:
   explicit Encoded(detail::FunctionRef<void(detail::Writer)> write) {
-    capnp::MallocMessageBuilder message;
-    write(detail::make_writer(message.initRoot<schema::Value>(), out));
+    write(detail::Writer(out));
     for (const auto& entry : out.storages) in.storages.emplace_back(*entry.storage);
     in.references = out.references;
-    words = capnp::messageToFlatArray(message);
+    const auto* const first = reinterpret_cast<const std::uint64_t*>(out.payload.data());
+    words.assign(first, first + (out.payload.size() / sizeof(*first)));
   }
 
-  /// Built without the codecs, as a faulty peer might.
-  static Encoded forged(detail::FunctionRef<void(schema::Value::Builder)> build) {
-    capnp::MallocMessageBuilder message;
-    build(message.initRoot<schema::Value>());
+  /// Built without the codecs, as a faulty peer might: `root`, with `contents` right behind it.
+  static Encoded forged(detail::Cell root, const std::vector<std::int64_t>& contents = {},
+                        std::uint64_t extra = 0) {
     Encoded encoded([](detail::Writer /*writer*/) {});
-    encoded.words = capnp::messageToFlatArray(message);
+    encoded.words.insert(encoded.words.end(), contents.begin(), contents.end());
+    root.word = sizeof(root) | (extra << 32);
+    encoded.cell(0) = root;
     return encoded;
   }
 
-  detail::Reader reader() {
-    message_ = std::make_unique<capnp::FlatArrayMessageReader>(
-        words, detail::reader_options(words.size()));
-    return detail::make_reader(message_->getRoot<schema::Value>(), in);
+  /// Where cells follow each other from the start.
+  detail::Cell& cell(std::size_t index) {
+    return reinterpret_cast<detail::Cell*>(words.data())[index];
   }
+  [[nodiscard]] std::size_t size() const { return std::span(words).size_bytes(); }
+
+  detail::Reader reader() { return {std::as_bytes(std::span(words)), in}; }
 
   template <Message T>
   Result<T> as() {
     return detail::decode<T>(reader());
   }
 
-  kj::Array<capnp::word> words;
+  std::vector<std::uint64_t> words;
   detail::OutTable out;
   detail::InTable in;
-
- private:
-  std::unique_ptr<capnp::FlatArrayMessageReader> message_;
 };
 
 template <Message T>

@@ -2,6 +2,7 @@
 
 #include <random>
 
+#include "baton/detail/encoded.hpp"
 #include "baton/value.hpp"
 #include "tests/serialization/encoded.hpp"
 
@@ -79,7 +80,6 @@ TEST(RoundTrip, AnyMessageSurvivesDirectlyAsAValueAndCopied) {
   EXPECT_TRUE(rc::check([] {
     const auto sent = any_message(2);
     auto encoded = encode(sent);
-    RC_ASSERT(encoded.words.size() * sizeof(capnp::word) <= encoded.out.bytes + 64);
 
     // All three read one frame, which its traversal limit must allow.
     const auto reader = encoded.reader();
@@ -89,6 +89,13 @@ TEST(RoundTrip, AnyMessageSurvivesDirectlyAsAValueAndCopied) {
     RC_ASSERT(direct == sent);
     RC_ASSERT(encode(value).as<Everything>().unwrap() == sent);
     RC_ASSERT(copy.as<Everything>().unwrap() == sent);
+
+    const auto owned = encoded.as<detail::Encoded>().unwrap();
+    Encoded twice([&](detail::Writer writer) {
+      const auto slots = writer.list(2);
+      for (const std::size_t at : {1, 0}) detail::Codec<detail::Encoded>::write(slots[at], owned);
+    });
+    RC_ASSERT(twice.as<std::vector<Everything>>().unwrap() == std::vector({sent, sent}));
   }));
 }
 
@@ -97,13 +104,11 @@ TEST(RoundTrip, DamagedMessageGivesAnErrorOrAValueThatCanBeSent) {
   const auto tensor = TensorMut::on_heap<int>({2, 3}).unwrap().freeze().transpose(0, 1).unwrap();
   EXPECT_TRUE(rc::check([&] {
     auto encoded = encode(Sent(any_message(1), tensor, new_ticket(), std::chrono::seconds(1)));
-    // The segment table and the root pointer are the frame's to check.
-    auto bytes = encoded.words.asBytes();
-    const std::size_t root = (bytes[0] / 2 + (bytes[0] % 2) + 2) * sizeof(capnp::word);
+    const auto bytes = std::as_writable_bytes(std::span(encoded.words));
     std::mt19937_64 random(any<std::int64_t>());
     for (int attempt = 0; attempt < 20; ++attempt) {
-      auto& byte = bytes[root + random() % (bytes.size() - root)];
-      const auto original = std::exchange(byte, static_cast<capnp::byte>(random()));
+      auto& byte = bytes[random() % bytes.size()];
+      const auto original = std::exchange(byte, static_cast<std::byte>(random()));
       if (const auto typed = encoded.as<Sent>(); typed.is_err()) {
         const auto kind = typed.error().kind();
         RC_ASSERT(kind == ErrorKind::malformed || kind == ErrorKind::type_mismatch);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "baton/detail/encoded.hpp"
 #include "baton/value.hpp"
 #include "tests/serialization/encoded.hpp"
 
@@ -11,6 +12,7 @@ namespace {
 using detail::kMaxMessageBytes;
 using detail::kMaxNesting;
 using detail::Rights;
+using detail::WireKind;
 using ::testing::AllOf;
 using ::testing::HasSubstr;
 using ::testing::StartsWith;
@@ -24,14 +26,25 @@ void expect_same_view(const Tensor& received, const Tensor& sent) {
   EXPECT_EQ(received.strides(), sent.strides());
 }
 
-/// A forged `f32[4]` in storage 0, changed by `change`, with a table of one storage that fits it.
-Encoded forged_tensor(detail::FunctionRef<void(schema::Value::Tensor::Builder)> change) {
-  auto encoded = Encoded::forged([&](schema::Value::Builder root) {
-    auto tensor = root.initTensor();
-    tensor.setDtype(static_cast<std::uint8_t>(DType::f32));
-    tensor.setShape({4});
-    change(tensor);
-  });
+/// `f32[4]` in storage 0, unless it says otherwise.
+struct ForgedTensor {
+  DType dtype = DType::f32;
+  Rights rights = Rights::frozen;
+  std::uint32_t storage = 0;
+  std::vector<std::int64_t> shape = {4};
+  std::vector<std::int64_t> strides_and_offset = {};  // NOLINT(readability-redundant-member-init)
+};
+
+/// With a table of one storage, which fits `f32[4]`.
+Encoded forged_tensor(const ForgedTensor& tensor) {
+  auto dims = tensor.shape;
+  dims.insert(dims.end(), tensor.strides_and_offset.begin(), tensor.strides_and_offset.end());
+  auto encoded = Encoded::forged({.kind = WireKind::tensor,
+                                  .type = static_cast<std::uint8_t>(tensor.dtype),
+                                  .rights = tensor.rights,
+                                  .rank = static_cast<std::uint8_t>(tensor.shape.size()),
+                                  .size = tensor.storage},
+                                 dims, tensor.strides_and_offset.size());
   encoded.in.storages.push_back(detail::TensorAccess::storage(floats({4})));
   return encoded;
 }
@@ -122,10 +135,7 @@ TEST(TensorWire, TensorMutCanBeReadAgainOnceDropped) {
 }
 
 TEST(TensorWire, TensorMutNeverOverlapsItself) {
-  auto encoded = forged_tensor([](auto tensor) {
-    tensor.setAccess(static_cast<std::uint8_t>(Rights::unique));
-    tensor.setStrides({0});
-  });
+  auto encoded = forged_tensor({.rights = Rights::unique, .strides_and_offset = {0, 0}});
   EXPECT_THAT(failure(encoded.as<TensorMut>()), HasSubstr("its elements overlap"));
   EXPECT_TRUE(encoded.as<Tensor>().is_ok());
 }
@@ -145,6 +155,33 @@ TEST(TensorWire, CopyTakesOnlyTheAttachmentsThatItNames) {
   const auto part = copy.as<Part>().unwrap();
   EXPECT_EQ(std::get<0>(part).numel(), 2);
   EXPECT_EQ(std::get<2>(part).attachment, ticket.attachment);
+}
+
+TEST(EncodedMessage, KeepsItsTensorsAndRefsWhereverItIsWritten) {
+  using Part = std::tuple<TensorMut, SharedTensor, Ticket>;
+  const auto ticket = new_ticket();
+  const auto part = send(Part(floats({2}), floats({3}).share(), ticket)).as<detail::Encoded>();
+  const auto other = std::pair(floats({1}).freeze(), new_ticket());
+  for (const std::size_t first : {0, 1}) {
+    Encoded whole([&](detail::Writer writer) {
+      const auto slots = writer.list(2);
+      if (first == 0) detail::Codec<std::pair<Tensor, Ticket>>::write(slots[0], other);
+      detail::Codec<detail::Encoded>::write(slots[1], *part);
+      if (first == 1) detail::Codec<std::pair<Tensor, Ticket>>::write(slots[0], other);
+    });
+    EXPECT_TRUE(whole.out.storages[2 - first].shared);
+    const auto [before, after] = whole.as<std::pair<std::pair<Tensor, Ticket>, Part>>().unwrap();
+    EXPECT_EQ(before.first.data(), other.first.data());
+    EXPECT_EQ(std::get<0>(after).numel(), 2);
+    EXPECT_EQ(std::get<1>(after).numel(), 3);
+    EXPECT_EQ(std::get<2>(after).attachment, ticket.attachment);
+  }
+}
+
+TEST(EncodedMessage, CountsTowardsTheNestingOfWhatHoldsIt) {
+  auto deep = encode(nested(kMaxNesting)).as<detail::Encoded>().unwrap();
+  EXPECT_EQ(failure(encode(deep).out.error), "no error");
+  EXPECT_THAT(failure(encode(std::tuple(std::move(deep))).out.error), HasSubstr("nests"));
 }
 
 TEST(Limits, NestingStopsAtTheLimit) {
@@ -216,74 +253,64 @@ void expect_malformed(Encoded encoded, const std::string& cause) {
 }
 
 TEST(Malformed, TensorMustLieWithinAStorageOfTheMessage) {
-  EXPECT_TRUE(forged_tensor([](auto /*tensor*/) {}).as<Tensor>().is_ok());
-  expect_malformed(forged_tensor([](auto t) { t.setShape({5}); }), "outside its storage");
-  expect_malformed(forged_tensor([](auto t) { t.setOffset(1); }), "outside its storage");
-  expect_malformed(forged_tensor([](auto t) { t.setOffset(-1); }), "outside its storage");
-  expect_malformed(forged_tensor([](auto t) { t.setStrides({2}); }), "outside its storage");
-  expect_malformed(forged_tensor([](auto t) { t.setStorage(schema::NO_STORAGE); }), "of 0 bytes");
-  expect_malformed(forged_tensor([](auto t) { t.setStorage(1); }), "names storage 1");
+  EXPECT_TRUE(forged_tensor({}).as<Tensor>().is_ok());
+  expect_malformed(forged_tensor({.shape = {5}}), "outside its storage");
+  expect_malformed(forged_tensor({.strides_and_offset = {1, 1}}), "outside its storage");
+  expect_malformed(forged_tensor({.strides_and_offset = {1, -1}}), "outside its storage");
+  expect_malformed(forged_tensor({.strides_and_offset = {2, 0}}), "outside its storage");
+  expect_malformed(forged_tensor({.storage = detail::Cell::kNoStorage}), "of 0 bytes");
+  expect_malformed(forged_tensor({.storage = 1}), "names storage 1");
 }
 
 TEST(Malformed, TensorMustMakeSense) {
-  expect_malformed(forged_tensor([](auto t) { t.setDtype(200); }), "not a dtype");
-  expect_malformed(forged_tensor([](auto t) { t.setAccess(3); }), "access");
-  expect_malformed(forged_tensor([](auto t) { t.setShape({-4}); }), "negative");
-  expect_malformed(forged_tensor([](auto t) { t.setShape({1LL << 40, 1LL << 40}); }), "too large");
-  expect_malformed(forged_tensor([](auto t) { t.initShape(1000); }), "at most 64 dimensions");
-  expect_malformed(forged_tensor([](auto t) { t.setStrides({1, 1}); }), "strides");
+  expect_malformed(forged_tensor({.dtype = DType{200}}), "not a dtype");
+  expect_malformed(forged_tensor({.rights = Rights{3}}), "access");
+  expect_malformed(forged_tensor({.shape = {-4}}), "negative");
+  expect_malformed(forged_tensor({.shape = {1LL << 40, 1LL << 40}}), "too large");
+  expect_malformed(forged_tensor({.shape = std::vector<std::int64_t>(200)}), "at most 64 dim");
+  expect_malformed(forged_tensor({.strides_and_offset = {1}}), "lies outside it");
 }
 
 TEST(Malformed, ContainersMustBeConsistent) {
-  expect_malformed(Encoded::forged([](auto root) { root.setReference(0); }), "names ref 0");
-  expect_malformed(Encoded::forged([](auto root) { root.initMap(3); }), "has no value");
-  expect_malformed(Encoded::forged([](auto root) { root.initRecord(); }), "names do not match");
-  expect_malformed(Encoded::forged([](auto root) { root.initRecord().initNames(2); }),
-                   "names do not match");
-  expect_malformed(Encoded::forged([](auto root) { root.initNumbers().setType(11); }), "no type");
-  expect_malformed(Encoded::forged([](auto root) {
-                     auto numbers = root.initNumbers();
-                     numbers.setType(static_cast<std::uint8_t>(detail::Number::f32));
-                     numbers.initData(6);
-                   }),
+  const std::vector<std::int64_t> zeros(6);
+  expect_malformed(Encoded::forged({.kind = WireKind::reference}), "names ref 0");
+  expect_malformed(Encoded::forged({.kind = WireKind::map, .size = 3}, zeros), "has no value");
+  expect_malformed(Encoded::forged({.kind = WireKind::record}), "names do not match");
+  expect_malformed(Encoded::forged({.kind = WireKind::record}, zeros, 2), "names do not match");
+  expect_malformed(Encoded::forged({.kind = WireKind::alternative}), "one value");
+  expect_malformed(Encoded::forged({.kind = WireKind::numbers, .type = 11}), "no type");
+  const auto f32 = static_cast<std::uint8_t>(detail::Number::f32);
+  expect_malformed(Encoded::forged({.kind = WireKind::numbers, .type = f32, .size = 6}, zeros),
                    "not a whole number of f32");
 }
 
 TEST(Malformed, NestingIsLimitedOnReadingToo) {
-  const auto deep = [](auto step) {
-    return Encoded::forged([&](schema::Value::Builder value) {
-      for (std::size_t depth = 0; depth <= kMaxNesting; ++depth) value = step(value);
-    });
-  };
-  expect_malformed(deep([](auto value) { return value.initList(1)[0]; }), "nests");
-  expect_malformed(deep([](auto value) { return value.initAlternative().initValue(); }), "nests");
+  for (const auto kind : {WireKind::list, WireKind::alternative}) {
+    auto deep = Encoded::forged({.kind = kind, .size = 1},
+                                std::vector<std::int64_t>(2 * (kMaxNesting + 1)));
+    for (std::size_t depth = 1; depth <= kMaxNesting; ++depth) deep.cell(depth) = deep.cell(0);
+    expect_malformed(std::move(deep), "nests");
+  }
 }
 
-TEST(Malformed, PointerOutOfBoundsIsAnErrorAndNoException) {
-  auto encoded = encode(std::string("text"));
-  // Words 0 and 1 are the segment table and the root pointer; 2 and 3 are the value's data.
-  encoded.words.asBytes()[4 * sizeof(capnp::word) + 2] = 0x7f;
-  expect_malformed(std::move(encoded), "the message is damaged");
+TEST(Malformed, ContentsMustLieBehindTheirCellAndWithinTheMessage) {
+  for (const auto kind : {WireKind::text, WireKind::bytes, WireKind::numbers, WireKind::list}) {
+    const detail::Cell cell{.kind = kind, .size = kind == WireKind::list ? 1U : 16U};
+    EXPECT_TRUE(Encoded::forged(cell, {0, 0, 0}).as<Value>().is_ok());
+    for (const std::uint64_t distance : {0U, 8U, 20U, 32U, 0xffff'fff8U}) {
+      auto encoded = Encoded::forged(cell, {0, 0, 0});
+      encoded.cell(0).word = distance;
+      expect_malformed(std::move(encoded), "the message is damaged");
+    }
+  }
 }
 
-TEST(Malformed, ListOfEmptyElementsIsRefused) {
-  expect_malformed(Encoded::forged([](schema::Value::Builder root) {
-                     root.initList(0);
-                     auto pointer = capnp::AnyStruct::Builder(kj::mv(root)).getPointerSection()[0];
-                     pointer.initAsListOfAnyStruct(0, 0, 50);
-                   }),
-                   "too small");
-}
-
-TEST(Evolution, ValueFromALaterSchemaIsRefusedOnlyIfItIsRead) {
-  auto encoded = Encoded::forged([](schema::Value::Builder root) {
-    auto items = root.initList(2);
-    items[0].setInt(1);
-    capnp::AnyStruct::Builder(items[1]).getDataSection()[0] = 99;  // The union's tag.
-  });
+TEST(Evolution, ValueOfNoKnownKindIsRefusedOnlyIfItIsRead) {
+  auto encoded = encode(std::pair(1, 2));
+  encoded.cell(2).kind = WireKind{99};
   const auto items = encoded.reader().list().unwrap();
   EXPECT_EQ(detail::decode<int>(items[0]).unwrap(), 1);
-  EXPECT_THAT(failure(encoded.as<Value>()), HasSubstr("found a value from a later version"));
+  EXPECT_THAT(failure(encoded.as<Value>()), HasSubstr("found a value of no known kind"));
 }
 
 }  // namespace

@@ -197,7 +197,7 @@ Result<void> GpuSend::clear(OutFrame& frame) {
   }
   BATON_TRY(await_fence(gpus, progress));
 
-  auto places = frame.root().initPlaces(static_cast<unsigned>(placed.size()));
+  auto places = frame.details().initPlaces(static_cast<unsigned>(placed.size()));
   for (unsigned next = 0; auto& [index, parts] : placed) {
     const Lendable& block = Lendable::from(*parts.block);
     auto place = places[next++];

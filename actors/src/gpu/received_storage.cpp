@@ -83,7 +83,7 @@ Result<Lent::Parts> read_place(schema::Place::Reader place, StorageRef& block) {
 
 Result<void> wrap_gpu_blocks(InFrame& frame, Transport& transport) {
   auto& storages = frame.table().storages;
-  for (const auto place : frame.root().getPlaces()) {
+  for (const auto place : frame.details().getPlaces()) {
     if (place.getLoan() >= storages.size()) return malformed("a place is of no loan");
     StorageRef& storage = storages[place.getLoan()];
     auto received = std::make_unique<ReceivedStorage>(BATON_TRY(read_place(place, storage)),

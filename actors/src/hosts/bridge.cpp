@@ -98,15 +98,14 @@ void Bridge::post_frame(Describe describe) {
 }
 
 void Bridge::send(BridgeFrame& outgoing, std::uint64_t to) {
-  auto& root = outgoing.frame.root();
+  FrameHeader& header = outgoing.frame.header;
   if (outgoing.responder) {
-    if (root.isMessage()) {
+    if (header.kind == schema::Frame::Kind::MESSAGE) {
       AskDeadline* const deadline = outgoing.responder.deadline().get();
       pass_on_shortenings(deadline, write_deadline(outgoing.frame, deadline));
     }
     const std::scoped_lock lock(mutex_);
-    const auto request = next_request();
-    root.isMessage() ? root.getMessage().setRequest(request) : root.getOrder().setRequest(request);
+    header.request = next_request();
     add_request(
         {.responder = std::move(outgoing.responder), .number = to, .to = refs_.imported(to)});
   }
@@ -253,7 +252,7 @@ Result<void> Bridge::on_frame(const Record& record, std::span<const std::byte> f
   return guarded([&]() -> Result<void> {
     auto envelope = std::make_unique<WireEnvelope>();
     InFrame& in = envelope->frame();
-    in.load(frame);
+    BATON_TRY(in.load(frame));
     in.table().from_another_host = true;
     BATON_TRY(refs_.import_refs(in));
     arriving_ = {record, tensors};
@@ -314,9 +313,9 @@ void Bridge::on_down(std::uint64_t handle, Reason reason) {
 }
 
 Result<void> Bridge::on_other(InFrame& frame) {
-  if (!frame.root().isNotice())
+  if (!frame.details().isNotice())
     return malformed("a frame is of no kind that crosses between hosts");
-  const auto notice = frame.root().getNotice();
+  const auto notice = frame.details().getNotice();
   switch (notice.which()) {
     case schema::Notice::GOODBYE:
       has_heard_goodbye_ = true;

@@ -13,30 +13,39 @@
 namespace baton::detail::hosts {
 namespace {
 
-using TensorBuilder = schema::Value::Tensor::Builder;
+/// A tensor in a payload that this process has written.
+class WrittenTensor {
+ public:
+  explicit WrittenTensor(Cell& cell) : cell_(cell) {}
 
-void for_each_tensor(schema::Value::Builder value, FunctionRef<void(TensorBuilder)> visit) {
-  const auto descend = [&](capnp::List<schema::Value>::Builder items) {
-    for (auto item : items) for_each_tensor(item, visit);
-  };
-  switch (value.which()) {
-    case schema::Value::TENSOR:
-      return visit(value.getTensor());
-    case schema::Value::LIST:
-      return descend(value.getList());
-    case schema::Value::MAP:
-      return descend(value.getMap());
-    case schema::Value::RECORD:
-      return descend(value.getRecord().getFields());
-    case schema::Value::ALTERNATIVE:
-      return for_each_tensor(value.getAlternative().getValue(), visit);
-    default:
-      return;
+  [[nodiscard]] std::uint32_t& storage() const { return cell_.size; }
+  [[nodiscard]] std::int64_t element_size() const {
+    return static_cast<std::int64_t>(size_of(static_cast<DType>(cell_.type)));
   }
-}
+  [[nodiscard]] std::size_t rank() const { return cell_.rank; }
+  /// If not, it is row-major at offset 0.
+  [[nodiscard]] bool has_strides() const { return cell_.extra() != 0; }
+  [[nodiscard]] std::int64_t extent(std::size_t dim) const { return dims()[dim]; }
+  [[nodiscard]] std::int64_t stride(std::size_t dim) const { return dims()[rank() + dim]; }
+  [[nodiscard]] std::int64_t& offset() const { return dims()[2 * rank()]; }
 
-std::int64_t element_size_of(TensorBuilder tensor) {
-  return static_cast<std::int64_t>(size_of(static_cast<DType>(tensor.getDtype())));
+ private:
+  [[nodiscard]] std::int64_t* dims() const {
+    return reinterpret_cast<std::int64_t*>(&cell_) + (cell_.distance() / kWordBytes);
+  }
+
+  Cell& cell_;
+};
+
+void for_each_tensor(Cell& cell, FunctionRef<void(WrittenTensor)> visit) {
+  if (cell.kind == WireKind::tensor) return visit(WrittenTensor(cell));
+  if (cell.kind != WireKind::list && cell.kind != WireKind::map && cell.kind != WireKind::record &&
+      cell.kind != WireKind::alternative) {
+    return;
+  }
+  auto* const items =
+      reinterpret_cast<Cell*>(reinterpret_cast<std::byte*>(&cell) + cell.distance());
+  for (Cell& item : std::span(items, cell.size)) for_each_tensor(item, visit);
 }
 
 /// Bytes of a storage, from `begin` up to `end`.
@@ -47,28 +56,31 @@ struct Reach {
   [[nodiscard]] bool is_empty() const noexcept { return end == 0; }
 };
 
-Reach reach_of(TensorBuilder tensor) {
-  const auto shape = tensor.getShape().asReader();
-  const auto strides = tensor.asReader().getStrides();
-  std::int64_t first = tensor.getOffset();
+Reach reach_of(WrittenTensor tensor) {
+  std::int64_t first = tensor.has_strides() ? tensor.offset() : 0;
   std::int64_t last = first;
   std::int64_t packed = 1;
-  for (unsigned dim = shape.size(); dim-- > 0; packed *= shape[dim]) {
-    if (shape[dim] == 0) return {};
-    const auto step = (shape[dim] - 1) * (tensor.hasStrides() ? strides[dim] : packed);
+  for (std::size_t dim = tensor.rank(); dim-- > 0; packed *= tensor.extent(dim)) {
+    if (tensor.extent(dim) == 0) return {};
+    const auto step =
+        (tensor.extent(dim) - 1) * (tensor.has_strides() ? tensor.stride(dim) : packed);
     (step < 0 ? first : last) += step;
   }
-  return {first * element_size_of(tensor), (last + 1) * element_size_of(tensor)};
+  return {first * tensor.element_size(), (last + 1) * tensor.element_size()};
 }
 
 /// Cuts each storage down to what the payload's tensors reach, and has them name those extents.
 std::vector<Extent> crop(OutFrame& frame) {
   const auto& storages = frame.table().storages;
+  Cell& root = *reinterpret_cast<Cell*>(frame.table().payload.data());
   std::vector<Reach> reaches(storages.size());
-  for_each_tensor(frame.root().getPayload(), [&](TensorBuilder tensor) {
+  for_each_tensor(root, [&](WrittenTensor tensor) {
     const Reach own = reach_of(tensor);
-    if (own.is_empty()) return tensor.setStorage(schema::NO_STORAGE);
-    Reach& all = reaches[tensor.getStorage()];
+    if (own.is_empty()) {
+      tensor.storage() = Cell::kNoStorage;
+      return;
+    }
+    Reach& all = reaches[tensor.storage()];
     all = {std::min(all.begin, own.begin), std::max(all.end, own.end)};
   });
 
@@ -83,11 +95,11 @@ std::vector<Extent> crop(OutFrame& frame) {
         {StorageRef(storage), begin, reaches[index].end - begin, storage.is_device_storage()});
   }
 
-  for_each_tensor(frame.root().getPayload(), [&](TensorBuilder tensor) {
-    if (tensor.getStorage() == schema::NO_STORAGE) return;
-    tensor.setStorage(new_indices[tensor.getStorage()]);
-    const auto begin = static_cast<std::int64_t>(extents[tensor.getStorage()].begin);
-    tensor.setOffset(tensor.getOffset() - (begin / element_size_of(tensor)));
+  for_each_tensor(root, [&](WrittenTensor tensor) {
+    if (tensor.storage() == Cell::kNoStorage) return;
+    tensor.storage() = new_indices[tensor.storage()];
+    const auto begin = static_cast<std::int64_t>(extents[tensor.storage()].begin);
+    if (begin != 0) tensor.offset() -= begin / tensor.element_size();
   });
   return extents;
 }
@@ -122,12 +134,13 @@ Result<void> take_snapshot(Runtime& runtime, Extent& extent) {
   return {};
 }
 
-void describe_extents(schema::Frame::Builder& root, const std::vector<Extent>& extents) {
+void describe_extents(OutFrame& frame, const std::vector<Extent>& extents) {
+  for (const Extent& extent : extents) frame.loans.push_back({.size = extent.size});
   const auto is_staged = [](const Extent& extent) { return extent.storage->device() != cpu(); };
-  auto loans = root.initLoans(static_cast<unsigned>(extents.size()));
-  auto places = root.initPlaces(static_cast<unsigned>(std::ranges::count_if(extents, is_staged)));
+  const auto count = static_cast<unsigned>(std::ranges::count_if(extents, is_staged));
+  if (count == 0) return;
+  auto places = frame.details().initPlaces(count);
   for (unsigned index = 0, next = 0; index < extents.size(); ++index) {
-    loans[index].setSize(extents[index].size);
     if (!is_staged(extents[index])) continue;
     auto place = places[next++];
     place.setLoan(index);
@@ -153,7 +166,7 @@ Result<void> BridgeFrame::pack(Runtime& runtime, Envelope& envelope, std::uint64
   extents = crop(frame);
   BATON_TRY(check_can_fit(extents, pool_bytes));
   for (Extent& extent : extents) BATON_TRY(take_snapshot(runtime, extent));
-  describe_extents(frame.root(), extents);
+  describe_extents(frame, extents);
   return {};
 }
 

@@ -51,9 +51,8 @@ void ImportedTarget::deliver(EnvelopePtr envelope) {
 
 Result<BridgeFramePtr> ImportedTarget::pack(Envelope& envelope) {
   auto message = BATON_TRY(bridge_->pack(envelope));
-  auto group = message->frame.root().initMessage();
-  group.setType(envelope.type());
-  group.setSender(envelope.sender);
+  message->frame.header = {
+      .type = envelope.type(), .sender = envelope.sender, .kind = schema::Frame::Kind::MESSAGE};
   return message;
 }
 

@@ -14,17 +14,16 @@ constexpr std::uint64_t kPullAheadBytes = 32 << 20;
 Result<void> ReceiveQueue::add(Destination to, const Record& record,
                                std::unique_ptr<WireEnvelope> envelope,
                                std::span<const std::byte> tensors) {
-  const auto& root = envelope->frame().root();
-  const auto loans = root.getLoans();
+  const auto loans = envelope->frame().loans();
   if (loans.size() > kMaxStorages) return malformed("a frame has too many tensors");
   Incoming incoming{.to = std::move(to), .transfer = record.transfer};
-  for (const auto loan : loans) {
-    if (loan.getSize() == 0 || loan.getSize() > PoolMemory::kMaxSize) {
+  for (const Loan& loan : loans) {
+    if (loan.size == 0 || loan.size > PoolMemory::kMaxSize) {
       return malformed("a tensor cannot have that size");
     }
-    incoming.bytes += incoming.sizes.emplace_back(loan.getSize());
+    incoming.bytes += incoming.sizes.emplace_back(loan.size);
   }
-  for (const auto place : root.getPlaces()) {
+  for (const auto place : envelope->frame().details().getPlaces()) {
     if (place.getLoan() >= loans.size()) return malformed("a place is of no loan");
     incoming.staged_bytes += incoming.sizes[place.getLoan()];
   }
@@ -32,7 +31,6 @@ Result<void> ReceiveQueue::add(Destination to, const Record& record,
                            ? incoming.bytes == tensors.size()
                            : incoming.bytes != 0 && record.transfer == ++last_transfer_;
   if (!adds_up) return malformed("a frame's tensors do not fit its record");
-  envelope->frame().rewind();
   incoming.envelope = std::move(envelope);
   incoming.inline_bytes.assign(tensors.begin(), tensors.end());
   enqueue(std::move(incoming));

@@ -24,7 +24,7 @@ Result<void> RefTable::open() {
 void RefTable::export_refs(OutFrame& frame) {
   const auto& references = frame.table().references;
   if (references.empty()) return;
-  auto refs = frame.root().initRefs(static_cast<unsigned>(references.size()));
+  auto refs = frame.details().initRefs(static_cast<unsigned>(references.size()));
   for (unsigned index = 0; const auto& attachment : references) {
     export_ref(refs[index++], attachment);
   }
@@ -62,7 +62,7 @@ std::shared_ptr<ExportedTarget> RefTable::exported_of(const std::shared_ptr<Targ
 }
 
 Result<void> RefTable::import_refs(InFrame& frame) {
-  const auto refs = frame.root().getRefs();
+  const auto refs = frame.details().getRefs();
   if (refs.size() > kMaxReferences) return malformed("a frame has too many refs");
   for (const auto ref : refs) frame.table().references.push_back(BATON_TRY(import_ref(ref)));
   return {};

@@ -38,7 +38,7 @@ void SendQueue::add(OutFrame& frame, std::vector<Extent> extents, std::uint64_t 
 
 void SendQueue::notify(FunctionRef<void(schema::Notice::Builder)> describe) {
   OutFrame frame;
-  describe(frame.root().initNotice());
+  describe(frame.details().initNotice());
   add(frame);
 }
 

@@ -32,7 +32,7 @@ Result<void> replace_inherited(std::vector<std::shared_ptr<Attachment>>& referen
 }  // namespace
 
 Result<void> import_refs(InFrame& frame, Remotes& remotes, const LinkReader::Hosts& hosts) {
-  const auto refs = frame.root().getRefs();
+  const auto refs = frame.details().getRefs();
   if (refs.size() != hosts.size()) return bad_ref();
   InTable& table = frame.table();
   for (std::size_t index = 0; const auto ref : refs) {
@@ -59,7 +59,6 @@ Result<void> OutgoingFrame::pack(Gpus& gpus, Envelope& envelope, const std::weak
   envelope.write(frame.payload());
   envelope.is_unwritable = frame.table().error.has_value();
   if (envelope.is_unwritable) return *frame.table().error;
-  frame.root().setFromAnotherHost(frame.table().from_another_host);
   const auto on_device = [](const auto& entry) { return entry.storage->is_device_storage(); };
   if (std::ranges::any_of(frame.table().storages, on_device)) [[unlikely]] {
     const auto peer = to.lock();
@@ -75,7 +74,7 @@ Result<void> OutgoingFrame::pack(Gpus& gpus, Envelope& envelope, const std::weak
 
 void OutgoingFrame::export_refs() {
   OutTable& table = frame.table();
-  auto refs = frame.root().initRefs(static_cast<unsigned>(table.references.size()));
+  auto refs = frame.details().initRefs(static_cast<unsigned>(table.references.size()));
   for (unsigned index = 0; const auto& attachment : table.references) {
     const auto* strong = dynamic_cast<const StrongRef*>(attachment.get());
     Target& target = strong != nullptr ? *strong->target() : static_cast<Target&>(*attachment);

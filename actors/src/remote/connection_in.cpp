@@ -86,10 +86,9 @@ Result<void> Connection::read_frame() {
     if (!hosts_.empty()) [[unlikely]] {
       BATON_TRY(import_refs(envelope->frame(), remotes_, std::exchange(hosts_, {})));
     }
-    if (envelope->frame().root().hasPlaces()) [[unlikely]] {
+    if (envelope->frame().has_details() && envelope->frame().details().hasPlaces()) [[unlikely]] {
       BATON_TRY(wrap_gpu_blocks(envelope->frame(), runtime_->transport()));
     }
-    envelope->frame().table().from_another_host = envelope->frame().root().getFromAnotherHost();
     return dispatch(std::move(envelope));
   });
 }
@@ -103,24 +102,24 @@ void Connection::on_down(std::uint64_t number, Reason reason) {
 }
 
 Result<void> Connection::on_other(InFrame& in) {
-  const auto& frame = in.root();
+  const auto frame = in.details();
   switch (frame.which()) {
-    case schema::Frame::OPEN:
+    case schema::Details::OPEN:
       return on_open(frame.getOpen().getFlow(), frame.getOpen().getActor());
-    case schema::Frame::CLOSE:
+    case schema::Details::CLOSE:
       on_close(frame.getClose().getFlow());
       return {};
 
-    case schema::Frame::ROOM:
+    case schema::Details::ROOM:
       drop_begun_messages();
       flush();
       remotes_.notify_room();
       return {};
-    case schema::Frame::LOG:
+    case schema::Details::LOG:
       runtime_->log(std::min(static_cast<LogLevel>(frame.getLog().getLevel()), LogLevel::error),
                     printable_lines(to_view(frame.getLog().getText())));
       return {};
-    case schema::Frame::LOST:
+    case schema::Details::LOST:
       runtime_->losses().report(printable(to_view(frame.getLost().getName())),
                                 frame.getLost().getCount(),
                                 printable(to_view(frame.getLost().getWhy())));
@@ -131,12 +130,12 @@ Result<void> Connection::on_other(InFrame& in) {
 }
 
 Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
-  const auto message = envelope->frame().root().getMessage();
-  const auto flow = message.getFlow();
+  const FrameHeader& message = envelope->frame().header();
+  const auto flow = message.flow;
   if (flow >= in_flows_.size()) return malformed("a message came down a flow that is not open");
 
-  const bool is_counted = message.getCounted();
-  const auto receipt = message.getReceipt();
+  const bool is_counted = message.is_counted != 0;
+  const auto receipt = message.receipt;
   if (receipt > Receipts::kLast) return malformed("a message's receipt is out of range");
   if (is_counted) ++tells_read_;
   if (is_counted && hosted_.shared == &in_->flows[flow]) ++hosted_.tells;

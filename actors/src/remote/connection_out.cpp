@@ -70,7 +70,7 @@ Result<Connection::OutFlow> Connection::open_flow(const Profile& to) {
   tells_out_[flow.index].number = number;
   lock.unlock();
   post_frame([index = flow.index, number](OutFrame& frame) {
-    auto open = frame.root().initOpen();
+    auto open = frame.details().initOpen();
     open.setFlow(index);
     open.setActor(number);
   });
@@ -78,7 +78,7 @@ Result<Connection::OutFlow> Connection::open_flow(const Profile& to) {
 }
 
 void Connection::close_flow(const OutFlow& flow) {
-  post_frame([index = flow.index](OutFrame& frame) { frame.root().initClose().setFlow(index); });
+  post_frame([index = flow.index](OutFrame& frame) { frame.details().initClose().setFlow(index); });
   const std::scoped_lock lock(mutex_);
   closed_flows_.emplace(flow.number, flow);
 }
@@ -105,12 +105,12 @@ Result<bool> Connection::send_message(std::uint32_t flow, const Profile& to, Env
                                       BlockedSendLog& blocked_log) {
   if (has_posted_ && !catch_up()) return false;
   OutgoingFrame outgoing;
-  auto message = outgoing.frame.root().initMessage();
-  message.setFlow(flow);
-  message.setType(offered->type());
+  outgoing.frame.header = {.type = offered->type(),
+                           .flow = flow,
+                           .sender = offered->sender,
+                           .kind = schema::Frame::Kind::MESSAGE};
   const auto deadline = offered->responder.deadline();
   const auto stated = write_deadline(outgoing.frame, deadline.get());
-  message.setSender(offered->sender);
   auto sent = outgoing.pack(remotes_.pools().gpus(), *offered, peer_);
   if (to.is_imported() && sent.is_ok()) [[unlikely]] {
     sent = check_none_is_shared(outgoing.frame.table());
@@ -140,10 +140,10 @@ Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t
     return Error(ErrorKind::full, "the actor has yet to begin the messages that were sent before");
   }
   outgoing.lent.is_kept = is_kept;
-  auto message = outgoing.frame.root().getMessage();
-  message.setRequest(request);
-  message.setCounted(is_counted);
-  message.setReceipt(receipt);
+  FrameHeader& header = outgoing.frame.header;
+  header.request = request;
+  header.is_counted = is_counted ? 1 : 0;
+  header.receipt = receipt;
   BATON_TRY(transmit(outgoing, to.on_worker ? NodeFutex::kWorkers : NodeFutex::kCallers));
   if (request != 0) add_request({std::move(offered->responder), to.id.number, receipt});
   if (is_counted) {
@@ -192,7 +192,7 @@ void Connection::post_command(std::uint64_t number, Command command) {
   auto describe = [number, request, what = command.order,
                    news = std::move(command.news)](OutFrame& frame) {
     write_order(frame, number, what, news);
-    frame.root().getOrder().setRequest(request);
+    frame.header.request = request;
   };
   enqueue({.describe = std::move(describe), .payload = payload_of(command)});
 }
@@ -202,7 +202,7 @@ void Connection::post_down(std::uint64_t number, const Reason& reason) {
 }
 
 void Connection::post_room() {
-  post_frame([](OutFrame& frame) { frame.root().setRoom(); });
+  post_frame([](OutFrame& frame) { frame.details().setRoom(); });
 }
 
 void Connection::post_log(LogLevel level, std::string_view text) {
@@ -210,7 +210,7 @@ void Connection::post_log(LogLevel level, std::string_view text) {
   constexpr std::size_t kMostWaitingLines = 4096;
   if (!has_posted_) waiting_lines_ = 0;
   const auto write = [](OutFrame& frame, LogLevel its_level, const std::string& line) {
-    auto log = frame.root().initLog();
+    auto log = frame.details().initLog();
     log.setLevel(static_cast<std::uint8_t>(its_level));
     log.setText(line);
   };

@@ -111,7 +111,7 @@ void Connection::recount_orphaned_tells() {
 
 void Connection::post_lost(std::string_view name, std::uint64_t count, std::string_view why) {
   post_frame([to = clipped(name), count, text = clipped(why)](OutFrame& frame) {
-    auto lost = frame.root().initLost();
+    auto lost = frame.details().initLost();
     lost.setName(to);
     lost.setCount(count);
     lost.setWhy(text);

@@ -11,34 +11,37 @@ Session::Session(Runtime& runtime, bool is_on_this_host)
 
 Result<void> Session::dispatch(std::unique_ptr<WireEnvelope> envelope) {
   InFrame& in = envelope->frame();
-  const auto& frame = in.root();
-  switch (frame.which()) {
-    case schema::Frame::MESSAGE: {
-      const auto message = frame.getMessage();
-      envelope->set_type(message.getType());
-      envelope->sender = message.getSender();
-      if (const auto request = message.getRequest())
-        envelope->responder = responder_for(request, deadlines_.read(in));
-      return on_message(std::move(envelope));
-    }
-    case schema::Frame::REPLY: {
-      const auto request = frame.getReply().getRequest();
-      envelope->read_failure();
-      return on_reply(request, std::move(envelope));
-    }
-    case schema::Frame::FAILURE:
-      return complete(frame.getFailure().getRequest(), read_error(frame.getFailure()));
-    case schema::Frame::SHORTEN:
+  const FrameHeader& header = in.header();
+  if (header.kind == schema::Frame::Kind::MESSAGE) {
+    envelope->set_type(header.type);
+    envelope->sender = header.sender;
+    if (header.request != 0)
+      envelope->responder = responder_for(header.request, deadlines_.read(in));
+    return on_message(std::move(envelope));
+  }
+  if (header.kind == schema::Frame::Kind::REPLY) {
+    envelope->read_failure();
+    return on_reply(header.request, std::move(envelope));
+  }
+  return dispatch_other(in);
+}
+
+Result<void> Session::dispatch_other(InFrame& in) {
+  const auto details = in.details();
+  const std::uint64_t request = in.header().request;
+  switch (details.which()) {
+    case schema::Details::FAILURE:
+      return complete(request, read_error(details.getFailure()));
+    case schema::Details::SHORTEN:
       deadlines_.shorten(in);
       return {};
-    case schema::Frame::ORDER: {
+    case schema::Details::ORDER: {
       auto command = BATON_TRY(read_command(in, is_on_this_host_));
-      if (const auto request = frame.getOrder().getRequest())
-        command.responder = responder_for(request);
-      return on_order(frame.getOrder().getActor(), std::move(command));
+      if (request != 0) command.responder = responder_for(request);
+      return on_order(details.getOrder().getActor(), std::move(command));
     }
-    case schema::Frame::DOWN:
-      on_down(frame.getDown().getActor(), read_reason(frame.getDown().getReason()));
+    case schema::Details::DOWN:
+      on_down(details.getDown().getActor(), read_reason(details.getDown().getReason()));
       return {};
     default:
       return on_other(in);
@@ -66,9 +69,8 @@ void Session::fail(std::uint64_t request, Error error) {
 void Session::send_failure(std::uint64_t request, Error error) {
   if (is_closed()) return runtime_->unread_failures().report_asker_gone(error);
   post_frame([request, why = std::move(error)](OutFrame& frame) {
-    auto failure = frame.root().initFailure();
-    failure.setRequest(request);
-    write_error(failure, why);
+    frame.header.request = request;
+    write_error(frame.details().initFailure(), why);
   });
 }
 

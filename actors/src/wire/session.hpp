@@ -75,6 +75,7 @@ class Session : public ReplyPort, public std::enable_shared_from_this<Session> {
   virtual Result<void> on_other(InFrame& frame) = 0;
   virtual void on_completed(Target& /*asked*/) {}
 
+  Result<void> dispatch_other(InFrame& in);
   Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
 
   bool is_on_this_host_;

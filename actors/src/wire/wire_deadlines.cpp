@@ -27,8 +27,7 @@ void WireDeadlines::add_to(OutFrame& message, Stated stated) const {
 void WireDeadlines::write_news(OutFrame& frame, Stated stated) const { write(frame, stated, true); }
 
 void WireDeadlines::write(OutFrame& frame, Stated stated, bool is_news) const {
-  auto& root = frame.root();
-  auto out = is_news ? root.initShorten() : root.getMessage().initDeadline();
+  auto out = is_news ? frame.details().initShorten() : frame.details().initDeadline();
   out.setNumber(stated.number);
   if (stated.time == kNever) return;
   out.setIsSet(true);
@@ -38,8 +37,8 @@ void WireDeadlines::write(OutFrame& frame, Stated stated, bool is_news) const {
 }
 
 std::shared_ptr<AskDeadline> WireDeadlines::read(InFrame& message) {
-  if (!message.root().getMessage().hasDeadline()) return nullptr;
-  const auto in = message.root().getMessage().getDeadline();
+  if (!message.has_details() || !message.details().isDeadline()) return nullptr;
+  const auto in = message.details().getDeadline();
   auto deadline =
       std::make_shared<AskDeadline>(deadline_in(in, timers_, clock()), in.getNumber() != 0);
   if (!deadline->is_open()) return deadline;
@@ -52,7 +51,7 @@ std::shared_ptr<AskDeadline> WireDeadlines::read(InFrame& message) {
 }
 
 void WireDeadlines::shorten(InFrame& news) {
-  const auto in = news.root().getShorten();
+  const auto in = news.details().getShorten();
   const auto found = open_.find(in.getNumber());
   if (found == open_.end()) return;
   if (const auto deadline = found->second.lock())

@@ -31,27 +31,17 @@ void WireEnvelope::operator delete(void* memory) noexcept {
 }
 
 void WireEnvelope::read_failure() {
-  const auto reply = frame_.root().getReply();
-  if (reply.hasFailure()) failure = std::make_unique<Error>(read_error(reply.getFailure()));
+  if (!frame_.has_details() || !frame_.details().isFailure()) return;
+  failure = std::make_unique<Error>(read_error(frame_.details().getFailure()));
 }
 
-void WireEnvelope::write(const Writer& writer) {
-  const auto copied = guarded([&]() -> Result<void> {
-    frame_.rewind();
-    writer.copy(frame_.payload());
-    return {};
-  });
-  if (copied.is_err()) writer.fail(copied.error());
-}
+void WireEnvelope::write(const Writer& writer) { writer.copy(frame_.payload()); }
 
 Result<void> WireEnvelope::consume(FunctionRef<void(Reader)> read) {
-  auto result = guarded([&]() -> Result<void> {
-    read(frame_.payload());
-    return {};
-  });
+  read(frame_.payload());
   frame_.table().storages.clear();
   frame_.table().references.clear();
-  return result;
+  return {};
 }
 
 Result<void> check_none_is_shared(const OutTable& table) {
@@ -62,9 +52,9 @@ Result<void> check_none_is_shared(const OutTable& table) {
 }
 
 void write_reply(OutFrame& frame, std::uint64_t request, const Envelope& reply) {
-  auto group = frame.root().initReply();
-  group.setRequest(request);
-  if (reply.failure) write_error(group.initFailure(), *reply.failure);
+  frame.header.kind = schema::Frame::Kind::REPLY;
+  frame.header.request = request;
+  if (reply.failure) write_error(frame.details().initFailure(), *reply.failure);
 }
 
 void write_profile(schema::Ref::Builder out, const Profile& profile) {
@@ -112,14 +102,14 @@ EnvelopePtr payload_of(Command& command) {
 }
 
 void write_down(OutFrame& frame, std::uint64_t number, const Reason& reason) {
-  auto down = frame.root().initDown();
+  auto down = frame.details().initDown();
   down.setActor(number);
   write_reason(down.initReason(), reason);
 }
 
 void write_order(OutFrame& frame, std::uint64_t number, Command::Order order,
                  const StreamNews& news) {
-  auto group = frame.root().initOrder();
+  auto group = frame.details().initOrder();
   group.setActor(number);
   group.setOrder(static_cast<std::uint8_t>(order));
   if (order != Command::Order::news) return;
@@ -132,9 +122,9 @@ void write_order(OutFrame& frame, std::uint64_t number, Command::Order order,
 }
 
 Result<Command> read_command(InFrame& frame, bool is_from_this_host) {
-  Command command{.order = static_cast<Command::Order>(frame.root().getOrder().getOrder())};
+  Command command{.order = static_cast<Command::Order>(frame.details().getOrder().getOrder())};
   if (command.order == Command::Order::news) {
-    const auto news = frame.root().getOrder().getNews();
+    const auto news = frame.details().getOrder().getNews();
     command.news = {.kind = static_cast<StreamNews::Kind>(news.getKind()),
                     .who = {.node = news.getNode(), .number = news.getActor()},
                     .is_final = news.getIsFinal(),

@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "actors/src/work_queue/protocol.hpp"
-#include "serialization/src/wire_access.hpp"
 
 namespace baton::detail::work_queue {
 namespace {
@@ -28,7 +27,7 @@ class Offer final : public Envelope {
   /// them. So those leave this node only for a thread that waits.
   void write(const Writer& writer) override {
     message_->write(writer);
-    has_refs = !WireAccess::table(writer).references.empty();
+    has_refs = !writer.table().references.empty();
     if (has_refs && is_ahead) writer.fail({ErrorKind::exhausted, "no thread waits for it yet"});
   }
   void* object(const void* tag) noexcept override { return message_->object(tag); }

@@ -7,10 +7,10 @@
 namespace baton::detail {
 namespace {
 
-Result<StorageRef> adopt(LoanAccount& account, schema::Loan::Reader loan,
+Result<StorageRef> adopt(LoanAccount& account, const Loan& loan,
                          std::shared_ptr<Slab> slab = nullptr) {
-  auto storage = account.adopt(loan.getBlock(), loan.getOffset(), loan.getSize(), loan.getSole(),
-                               std::move(slab));
+  auto storage =
+      account.adopt(loan.block, loan.offset, loan.size, loan.is_sole != 0, std::move(slab));
   if (storage.is_ok() || storage.error().kind() == ErrorKind::malformed) return storage;
   // Earlier loans of the frame have been taken up, so it cannot be tried again.
   return Error(ErrorKind::system, storage.error().message());
@@ -21,47 +21,45 @@ Result<StorageRef> adopt(LoanAccount& account, schema::Loan::Reader loan,
 Result<bool> LinkReader::receive(InFrame& frame, Hosts& hosts) {
   const auto bytes = ring_.peek();
   if (bytes.empty()) return malformed("the ring holds no frame where one should begin");
-  auto wanted = guarded([&] {
-    frame.load(bytes);
-    return unpack(frame, hosts);
-  });
+  BATON_TRY(frame.load(bytes));
+  auto wanted = guarded([&] { return unpack(frame, hosts); });
   if (wanted.is_ok()) ring_.pop();
   return wanted;
 }
 
 Result<bool> LinkReader::unpack(InFrame& frame, Hosts& hosts) {
-  const auto& root = frame.root();
-  if (root.isForget()) [[unlikely]] {
+  if (frame.has_details() && frame.details().isForget()) [[unlikely]] {
     BATON_TRY(read_packets());
-    if (const auto account = accounts_.extract(root.getForget())) account.mapped()->narrow();
+    if (const auto account = accounts_.extract(frame.details().getForget()))
+      account.mapped()->narrow();
     return false;
   }
   StorageRef spilled;
-  if (root.isSpill()) [[unlikely]] {
+  if (frame.header().kind == schema::Frame::Kind::SPILL) [[unlikely]] {
     spilled = BATON_TRY(unspill(frame));
   }
 
-  const auto loans = root.getLoans();
-  const auto count = root.isDiscard() ? root.getDiscard() : loans.size();
-  if (count > loans.size() || count > kMaxStorages + kMaxReferences) {
+  const auto loans = frame.loans();
+  const std::size_t count = loans.size();
+  if (count > kMaxStorages + kMaxReferences) {
     return malformed("a frame has too many loans");
   }
   // Every account first: once a loan has been taken up, the frame cannot be tried again.
   SmallVector<LoanAccount*, 4> accounts;
   for (unsigned index = 0; index < count; ++index) {
-    const AccountId id = loans[index].getAccount();
+    const AccountId id = loans[index].account;
     accounts.push_back(BATON_TRY(spilled ? known_account(id) : find_account(id)));
   }
   hosts.clear();
-  if (root.hasAccounts()) [[unlikely]] {
-    for (const AccountId id : root.getAccounts()) {
+  if (frame.has_details()) [[unlikely]] {
+    for (const AccountId id : frame.details().getAccounts()) {
       if (hosts.size() == kMaxReferences) return malformed("a frame has too many refs");
       hosts.push_back(id == 0 ? nullptr
                               : BATON_TRY(spilled ? known_account(id) : find_account(id))->owner());
     }
   }
   Slabs slabs;
-  if (root.hasPlaces()) [[unlikely]] {
+  if (frame.has_details() && frame.details().hasPlaces()) [[unlikely]] {
     slabs = BATON_TRY(find_slabs(frame, accounts, !spilled));
   }
   BATON_CRASH_POINT(receive_before_adopt);
@@ -70,18 +68,18 @@ Result<bool> LinkReader::unpack(InFrame& frame, Hosts& hosts) {
         adopt(*accounts[index], loans[index], slabs.empty() ? nullptr : std::move(slabs[index]))));
   }
   BATON_CRASH_POINT(receive_after_adopt);
-  return !root.isDiscard();
+  return frame.header().kind != schema::Frame::Kind::DISCARD;
 }
 
 /// Replaces `frame` with the one in its block.
 Result<StorageRef> LinkReader::unspill(InFrame& frame) {
   BATON_TRY(read_packets());  // All that the inner frame can need was introduced before it.
-  const auto loans = frame.root().getLoans();
-  if (loans.size() != 1 || loans[0].getSize() == 0 || loans[0].getSize() > kMaxFrameBytes) {
+  const auto loans = frame.loans();
+  if (loans.size() != 1 || loans[0].size == 0 || loans[0].size > kMaxFrameBytes) {
     return malformed("a large frame is not in one block of a possible size");
   }
-  auto block = BATON_TRY(adopt(*BATON_TRY(known_account(loans[0].getAccount())), loans[0]));
-  frame.load({block->data(), block->size()});
+  auto block = BATON_TRY(adopt(*BATON_TRY(known_account(loans[0].account)), loans[0]));
+  BATON_TRY(frame.load({block->data(), block->size()}));
   return block;
 }
 
@@ -105,7 +103,7 @@ Result<LinkReader::Slabs> LinkReader::find_slabs(const InFrame& frame,
                                                  std::span<LoanAccount* const> accounts,
                                                  bool may_read) {
   Slabs slabs(accounts.size());
-  for (const auto place : frame.root().getPlaces()) {
+  for (const auto place : frame.details().getPlaces()) {
     if (place.getLoan() >= accounts.size() || place.getSlab() == 0) continue;
     LoanAccount& account = *accounts[place.getLoan()];
     auto& slab = slabs[place.getLoan()] = account.find_slab(place.getSlab());

@@ -21,6 +21,20 @@ Error ledger_busy() {
   return {ErrorKind::full, "the owner of a tensor is not reading its journal; is it stopped?"};
 }
 
+/// Writes `frame` if all its loans were `made`. A loan cannot be taken back, so otherwise it writes
+/// a smaller frame, which has the peer drop those that were. Gives the size.
+std::size_t copy_or_discard(OutFrame& frame, std::size_t made, std::byte* place) {
+  if (made == frame.loans.size()) [[likely]] {
+    frame.copy_to(place);
+    return frame.size();
+  }
+  OutFrame discard;
+  discard.header.kind = schema::Frame::Kind::DISCARD;
+  discard.loans.append(std::span(frame.loans).first(made));
+  discard.copy_to(place);
+  return discard.size();
+}
+
 }  // namespace
 
 Result<void> LinkWriter::FrameLoans::load(Transport& transport, OutFrame& frame, bool consumed) {
@@ -92,23 +106,20 @@ Result<void> LinkWriter::try_send(OutFrame& frame, FrameLoans& lent) {
 
 /// Fills in the frame's loans and accounts, making the introductions that they need.
 Result<void> LinkWriter::describe(OutFrame& frame, FrameLoans& lent) {
-  if (!lent.items_.empty()) {
-    auto loans = frame.root().initLoans(static_cast<unsigned>(lent.items_.size()));
-    for (unsigned index = 0; auto& item : lent.items_) {
-      item.account = BATON_TRY(account_for(item.block->owner()));
-      if (item.block->slab()) [[unlikely]] {
-        BATON_TRY(introduce(*item.block->slab(), routes_.at(item.block->owner()->id())));
-      }
-      auto loan = loans[index++];
-      loan.setAccount(item.account);
-      loan.setBlock(item.block->id());
-      loan.setOffset(item.block->offset());
-      loan.setSize(item.block->size());
-      loan.setSole(item.sole);
+  frame.loans.clear();
+  for (auto& item : lent.items_) {
+    item.account = BATON_TRY(account_for(item.block->owner()));
+    if (item.block->slab()) [[unlikely]] {
+      BATON_TRY(introduce(*item.block->slab(), routes_.at(item.block->owner()->id())));
     }
+    frame.loans.push_back({.account = item.account,
+                           .offset = item.block->offset(),
+                           .size = item.block->size(),
+                           .block = item.block->id(),
+                           .is_sole = item.sole ? 1U : 0U});
   }
   if (!lent.hosts.empty()) {
-    auto accounts = frame.root().initAccounts(static_cast<unsigned>(lent.hosts.size()));
+    auto accounts = frame.details().initAccounts(static_cast<unsigned>(lent.hosts.size()));
     for (unsigned index = 0; const auto& host : lent.hosts) {
       accounts.set(index++, host ? BATON_TRY(account_for(host)) : 0);
     }
@@ -119,10 +130,10 @@ Result<void> LinkWriter::describe(OutFrame& frame, FrameLoans& lent) {
 Result<void> LinkWriter::lend_and_publish(OutFrame& frame, FrameLoans& lent, std::size_t size) {
   std::byte* place = ring_.reserve(size);
   if (place == nullptr) return ring_full();
-  const bool is_lent = lend(frame, lent);
-  if (!is_lent && frame.root().getDiscard() == 0) return try_later(ledger_busy());
-  frame.copy_to(place);
-  wake_ |= ring_.publish(size);
+  const std::size_t made = lend(lent);
+  const bool is_lent = made == lent.items_.size();
+  if (!is_lent && made == 0) return try_later(ledger_busy());
+  wake_ |= ring_.publish(copy_or_discard(frame, made, place));
   if (!is_lent) return try_later(ledger_busy());
   return {};
 }
@@ -135,37 +146,37 @@ Result<void> LinkWriter::spill(OutFrame& frame, FrameLoans& lent, std::size_t si
   }
   const auto block = BATON_TRY(lent.allocate(transport_, size));
   OutFrame outer;
-  outer.root().setSpill();
+  outer.header.kind = schema::Frame::Kind::SPILL;
   FrameLoans wrapper;
   wrapper.items_.push_back({.block = &Lendable::from(*block)});
   BATON_TRY(describe(outer, wrapper));
   std::byte* place = ring_.reserve(kSpillFrameBytes);
   if (place == nullptr) return ring_full();
-  if (!lend(outer, wrapper)) return try_later(ledger_busy());
+  if (lend(wrapper) == 0) return try_later(ledger_busy());
 
-  const bool is_lent = lend(frame, lent);
-  frame.copy_to(block->data());
+  const std::size_t made = lend(lent);
+  const bool is_lent = made == lent.items_.size();
+  const std::size_t written = copy_or_discard(frame, made, block->data());
+  outer.loans[0].size = written;
   outer.copy_to(place);
   wake_ |= ring_.publish(outer.size());
   if (!is_lent) return try_later(ledger_busy());
   return {};
 }
 
-/// A loan cannot be taken back. So if one fails, the frame becomes a request to drop those before.
-bool LinkWriter::lend(OutFrame& frame, FrameLoans& lent) {
+/// Says how many loans were made before one failed.
+std::size_t LinkWriter::lend(FrameLoans& lent) {
   BATON_CRASH_POINT(send_before_lend);
-  for (std::uint32_t made = 0; const auto& item : lent.items_) {
-    if (!item.block->lend(item.account)) {
-      frame.root().setDiscard(made);
-      return false;
-    }
+  std::size_t made = 0;
+  for (const auto& item : lent.items_) {
+    if (!item.block->lend(item.account)) return made;
     ++made;
     BATON_CRASH_POINT(send_after_lend);
   }
   for (const auto& item : lent.items_) {
     if (!lent.is_kept || !item.sole) item.block->set_exclusive(false);
   }
-  return true;
+  return made;
 }
 
 Result<AccountId> LinkWriter::account_for(const std::shared_ptr<Peer>& owner) {
@@ -268,7 +279,7 @@ bool LinkWriter::forget_orphans(Deadline now) {
       continue;
     }
     OutFrame frame;
-    frame.root().setForget(route.account);
+    frame.details().setForget(route.account);
     FrameLoans none;
     has_room = try_send(frame, none).is_ok();
     if (!has_room) continue;

@@ -103,7 +103,7 @@ class LinkWriter {
   Result<void> describe(OutFrame& frame, FrameLoans& lent);
   Result<void> spill(OutFrame& frame, FrameLoans& lent, std::size_t size);
   Result<void> lend_and_publish(OutFrame& frame, FrameLoans& lent, std::size_t size);
-  bool lend(OutFrame& frame, FrameLoans& lent);
+  static std::size_t lend(FrameLoans& lent);
   Error try_later(Error error);
 
   Transport& transport_;

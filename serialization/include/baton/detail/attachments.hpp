@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <vector>
 
+#include "baton/detail/byte_buffer.hpp"
+#include "baton/detail/payload_format.hpp"
 #include "baton/detail/small_vector.hpp"
 #include "baton/detail/storage.hpp"
 #include "baton/error.hpp"
@@ -21,9 +23,6 @@ inline constexpr std::size_t kMaxNesting = 64;
 inline constexpr std::size_t kMaxStorages = std::size_t{1} << 20;
 inline constexpr std::size_t kMaxReferences = 65'536;
 
-/// What the holders of a tensor may do with it. The numbers travel and never change.
-enum class Rights : std::uint8_t { frozen = 0, unique = 1, shared = 2 };
-
 /// An actor ref or a channel end.
 class Attachment {
  public:
@@ -32,6 +31,8 @@ class Attachment {
 
 /// Filled while a message is written.
 struct OutTable {
+  OutTable() noexcept {}  // NOLINT(modernize-use-equals-default): that would clear the buffers.
+
   struct Entry {
     Storage* storage;  ///< Not owned: the message being written keeps it alive.
     bool shared;       ///< Some `SharedTensor` of the message names it.
@@ -44,16 +45,22 @@ struct OutTable {
   std::optional<Error> error;      ///< The first failure. With one, what was written is incomplete.
   bool from_another_host = false;  ///< Some of what was written came from one.
 
-  // The writer's own state, reset by `make_writer`.
-  std::size_t bytes = 0;                            ///< No less than the encoded size.
+  std::uint32_t depth = 0;                          ///< How deep its containers nest.
   std::unique_ptr<StorageIndices> storage_indices;  ///< Only once there are many.
+  ByteBuffer payload;
 };
 
-/// Filled before a message is read. Reading copies the handles and leaves the table as it is.
+/// Filled before a message is read. Reading copies the handles, and leaves them there.
 struct InTable {
   SmallVector<StorageRef, 4> storages;
   std::vector<std::shared_ptr<Attachment>> references;
   bool from_another_host = false;
+
+  // The reader's own state.
+  const std::byte* end = nullptr;  ///< Of the payload.
+  /// How many more bytes may be read, so that cells which share their contents cannot pass for a
+  /// much larger message.
+  std::int64_t readable = 0;
 };
 
 }  // namespace baton::detail

@@ -108,14 +108,11 @@ Result<std::unique_ptr<A>> construct_from_items(const Items& items, std::uint32_
   }
 }
 
-/// `Reader::arguments`, which never throws.
-Result<Items> decode_arguments(const Reader& reader);
-
 /// An `A` built from what `write_arguments` wrote. A wrong count or type is a `type_mismatch` that
 /// names the argument. What `A`'s constructor throws passes through.
 template <class A>
 Result<std::unique_ptr<A>> construct_from(const Reader& reader) {
-  const auto items = BATON_TRY(decode_arguments(reader));
+  const auto items = BATON_TRY(reader.arguments());
   try {
     return construct_from_items<A>(items);
   } catch (const BadArgument& bad) {

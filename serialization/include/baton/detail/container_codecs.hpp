@@ -86,7 +86,7 @@ struct Codec<std::vector<T, Allocator>> : SequenceCodec<std::vector<T, Allocator
 
   static Result<Vector> read_items(const Items& items) {
     // A `T` may be far larger than an item, so beyond this the vector grows as items prove valid.
-    constexpr std::size_t kReservedPerItem = 256;
+    constexpr std::size_t kReservedPerItem = 128;
     Vector values;
     values.reserve(std::min(items.size(), items.size() * kReservedPerItem / sizeof(T)));
     for (std::size_t i = 0; i < items.size(); ++i) {

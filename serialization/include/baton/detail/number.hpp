@@ -12,8 +12,6 @@
 
 namespace baton::detail {
 
-static_assert(std::endian::native == std::endian::little, "Packed numbers are little-endian.");
-
 /// The arithmetic types of a message. The numbers travel between processes and never change.
 enum class Number : std::uint8_t { boolean, i8, i16, i32, i64, u8, u16, u32, u64, f32, f64 };
 

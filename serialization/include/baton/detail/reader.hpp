@@ -1,6 +1,6 @@
 #pragma once
 
-#include <array>
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <limits>
@@ -19,35 +19,24 @@ namespace baton::detail {
 class Items;
 struct Choice;
 
-/// What an encoded value is, in the order of the schema's union.
-enum class WireKind : std::uint8_t {
-  none,
-  boolean,
-  integer,
-  unsigned_integer,
-  real,
-  text,
-  bytes,
-  list,
-  numbers,
-  map,
-  record,
-  alternative,
-  tensor,
-  reference,
-  unknown,  ///< From a later version of the schema.
-};
-
 /// One value of a message that is being read. It borrows the message, the table and the `Items`
 /// that it came from.
 ///
-/// Asking for what the value is not gives a `type_mismatch`. A damaged message makes Cap'n Proto
-/// throw, so read only beneath `decode`.
+/// It trusts nothing that it reads. Asking for what the value is not gives a `type_mismatch`, and a
+/// damaged message is `malformed`.
 class Reader {
  public:
   static constexpr std::size_t kAnyCount = std::numeric_limits<std::size_t>::max();
 
-  [[nodiscard]] WireKind kind() const noexcept;
+  /// Starts reading `payload`, which is aligned and has a cell at least. It may be gone over three
+  /// times. Nothing from an earlier reader of it may still be writable.
+  Reader(std::span<const std::byte> payload, InTable& table) noexcept
+      : Reader(reinterpret_cast<const Cell*>(payload.data()), &table, nullptr, 0, 0) {
+    table.end = payload.data() + payload.size();
+    table.readable = static_cast<std::int64_t>((4 * payload.size()) + 512);
+  }
+
+  [[nodiscard]] WireKind kind() const noexcept { return std::min(cell_->kind, WireKind::unknown); }
 
   /// Stores the value at `out` as a `type`, if it is in range.
   [[nodiscard]] Result<void> number(Number type, void* out) const;
@@ -76,11 +65,19 @@ class Reader {
   [[nodiscard, gnu::cold]] Error mismatch(std::string_view expected) const;
 
  private:
+  friend class Items;
   friend struct WireAccess;
 
-  Reader() = default;
+  enum class Role : std::uint8_t { list, arguments, map, record };
 
-  alignas(8) std::array<std::byte, 48> reader_;
+  Reader(const Cell* cell, InTable* table, const Items* parent, std::uint32_t index,
+         std::uint32_t depth) noexcept
+      : cell_(cell), table_(table), parent_(parent), index_(index), depth_(depth) {}
+
+  [[nodiscard]] Result<std::span<const std::byte>> string() const;
+  [[nodiscard]] Result<Items> open(Role role) const;
+
+  const Cell* cell_;
   InTable* table_;
   const Items* parent_;  // With `index_`, the value's place. Null at the root.
   std::uint32_t index_;
@@ -91,7 +88,10 @@ class Reader {
 class Items {
  public:
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
-  Reader operator[](std::size_t index) const&;
+  /// `index` must be less than `size()`.
+  Reader operator[](std::size_t index) const& noexcept {
+    return {cells_ + index, table_, this, static_cast<std::uint32_t>(index), depth_};
+  }
   Reader operator[](std::size_t index) && = delete;
 
   /// A record's name and then those of its fields, each ended by a NUL.
@@ -101,13 +101,13 @@ class Items {
   [[nodiscard]] std::string path(std::size_t index) const;
 
  private:
-  friend struct WireAccess;
+  friend class Reader;
 
-  enum class Role : std::uint8_t { list, arguments, map, record };
+  using Role = Reader::Role;
 
   Items() = default;
 
-  alignas(8) std::array<std::byte, 48> reader_;
+  const Cell* cells_;
   InTable* table_;
   const Items* parent_;
   std::uint32_t index_;

@@ -54,8 +54,9 @@ class Layout {
   /// dimensions, a negative extent or a size past 2^63 - 1 bytes.
   static Result<Layout> contiguous(DType dtype, Shape shape);
 
-  /// Trusts none of its arguments: fails as `contiguous` does, and unless every element lies within
-  /// `storage_bytes`.
+  /// These two trust none of their arguments: they fail as `contiguous` does, and unless every
+  /// element lies within `storage_bytes`.
+  static Result<Layout> contiguous_within(DType dtype, Shape shape, std::uint64_t storage_bytes);
   static Result<Layout> strided(DType dtype, Shape shape, Shape strides, std::int64_t offset,
                                 std::uint64_t storage_bytes);
 
