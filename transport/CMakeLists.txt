@@ -1,4 +1,6 @@
 baton_add_library(transport
+  src/os/cgroup.cpp
+  src/os/cpu_limits.cpp
   src/os/fd.cpp
   src/os/fork.cpp
   src/os/ip.cpp

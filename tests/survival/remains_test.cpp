@@ -36,7 +36,7 @@ class MemoryWatch {
         // A descriptor that came in a packet may have been closed since it was listed.
         EXPECT_TRUE(watch >= 0 || errno == ENOENT) << entry.path();
         if (watch >= 0) watches_.insert(watch);
-      } else if (file.starts_with('/') && !file.starts_with("/memfd:") && file != "/proc/loadavg") {
+      } else if (file.starts_with('/') && !file.starts_with("/memfd:")) {
         const auto inherited = "/proc/self/fd" / entry.path().filename();
         EXPECT_EQ(file, fs::read_symlink(inherited, closed));
       }

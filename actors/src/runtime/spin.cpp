@@ -1,16 +1,9 @@
 #include "actors/src/runtime/spin.hpp"
 
-#include <fcntl.h>
 #include <sched.h>
-#include <sys/sysinfo.h>
-#include <unistd.h>
 
 #include <algorithm>
-#include <array>
-#include <charconv>
 #include <chrono>
-#include <string_view>
-#include <utility>
 
 #include "baton/time.hpp"
 #include "transport/src/os/processor.hpp"
@@ -28,15 +21,27 @@ constexpr microseconds kBeforeYielding{5};
 constexpr microseconds kLoneYield{2};
 /// A yield that takes longer has met a thread that only a wake-up would have displaced.
 constexpr microseconds kLostTurn{500};
-/// After this long, a thread that has a core to itself asks whether another could use it.
-constexpr microseconds kBeforeAsking{12};
 constexpr int kAttemptsPerClockRead = 16;
 constexpr int kMostFailures = 8;
+
+/// The processor time that it takes to sleep and be woken. To spin for longer wastes some.
+constexpr microseconds kSleepCost{5};
+/// Enough for a few whole spins, in which two threads that sleep by turns can get back in step.
+constexpr microseconds kMostWaste{200};
+/// Under a scarce quota, so many waits without spinning follow. A wait then wastes about 1 us.
+constexpr int kWaitsAfterWaste = 200;
 
 struct RecentWaits {
   int failures = 0;
   int skips = 0;
   bool crowded = false;
+  Clock::duration waste{};
+};
+
+struct SpinOutcome {
+  bool found = false;
+  /// Without the time for which other threads had the core.
+  Clock::duration spent{};
 };
 
 constinit thread_local RecentWaits history;
@@ -49,57 +54,50 @@ bool attempt_briefly(FunctionRef<bool()> attempt) {
   return false;
 }
 
-bool spin(FunctionRef<bool()> attempt, const CpuLoad* cpu_load, Haste haste) {
-  if (history.crowded ? attempt() : attempt_briefly(attempt)) return true;
+SpinOutcome spin(FunctionRef<bool()> attempt, Haste haste) {
   const auto start = Clock::now();
   for (auto now = start; !history.crowded && now - start < kBeforeYielding; now = Clock::now()) {
-    if (attempt_briefly(attempt)) return true;
+    if (attempt_briefly(attempt)) return {true, now - start};
   }
+  Clock::duration spent{};
+  Clock::duration given_away{};
   for (auto before = Clock::now(); before - start < kSpin; before = Clock::now()) {
+    spent = before - start - given_away;
     ::sched_yield();
     const auto away = Clock::now() - before;
     history.crowded = away > kLoneYield;
-    if (away > kLostTurn || (history.crowded && haste == Haste::patient)) return false;
-    if (attempt()) return true;
-    if (cpu_load == nullptr || history.crowded || before - start < kBeforeAsking) continue;
-    if (std::exchange(cpu_load, nullptr)->are_oversubscribed()) return false;
+    if (history.crowded) given_away += away;
+    if (away > kLostTurn || (history.crowded && haste == Haste::patient)) break;
+    if (attempt()) return {true, spent};
   }
-  return false;
+  return {false, spent};
+}
+
+void learn_from(SpinOutcome outcome, CpuLimits& limits) {
+  history.failures = outcome.found ? 0 : std::min(history.failures + 1, kMostFailures);
+  history.skips = (1 << history.failures) / 4;
+
+  const auto saved = outcome.found ? kSleepCost : microseconds();
+  history.waste = std::max(history.waste + outcome.spent - saved, Clock::duration());
+  if (history.waste < kMostWaste) return;
+  history.waste = {};
+  if (limits.is_quota_scarce(Clock::now())) history.skips = kWaitsAfterWaste;
 }
 
 }  // namespace
 
-bool spin_until(FunctionRef<bool()> attempt, const CpuLoad* cpu_load, Haste haste) {
+bool spin_until(FunctionRef<bool()> attempt, CpuLimits& limits, Haste haste) {
   if (history.skips > 0) {
     --history.skips;
     return attempt();
   }
-  if (spin(attempt, cpu_load, haste)) {
+  if (history.crowded ? attempt() : attempt_briefly(attempt)) {
     history.failures = 0;
     return true;
   }
-  history.failures = std::min(history.failures + 1, kMostFailures);
-  history.skips = (1 << history.failures) / 4;
-  return attempt();
-}
-
-CpuLoad::CpuLoad()
-    : load_(Fd::open("read the load", [] { return ::open("/proc/loadavg", O_RDONLY | O_CLOEXEC); })
-                .unwrap_or({})),
-      online_(static_cast<unsigned>(::get_nprocs())) {}
-
-bool CpuLoad::are_oversubscribed() const noexcept {
-  std::array<char, 96> buffer{};
-  const auto size = ::pread(load_.get(), buffer.data(), buffer.size(), 0);
-  if (size <= 0) return false;
-
-  // "0.52 0.58 0.59 3/176 27306": three threads can run now.
-  std::string_view text(buffer.data(), static_cast<std::size_t>(size));
-  text = text.substr(0, text.find('/'));
-  text.remove_prefix(text.rfind(' ') + 1);
-  unsigned runnable = 0;
-  std::from_chars(text.data(), text.data() + text.size(), runnable);
-  return runnable > online_;
+  const auto outcome = spin(attempt, haste);
+  learn_from(outcome, limits);
+  return outcome.found || attempt();
 }
 
 }  // namespace baton::detail
