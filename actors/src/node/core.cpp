@@ -1,7 +1,6 @@
 #include "actors/src/node/core.hpp"
 
 #include <fmt/core.h>
-#include <sched.h>
 
 #include <algorithm>
 
@@ -10,6 +9,7 @@
 #include "actors/src/wind_down/stop_hooks.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "transport/src/fork/fork_loans.hpp"
+#include "transport/src/os/cpu_limits.hpp"
 
 namespace baton::detail {
 namespace {
@@ -23,11 +23,7 @@ constexpr std::chrono::seconds kLastFlush{1};
 /// The same while one of them awaits the GPU.
 constexpr std::chrono::seconds kLastGpuWork{30};
 
-std::uint32_t default_threads() {
-  cpu_set_t cores;
-  if (::sched_getaffinity(0, sizeof(cores), &cores) != 0) return kMostDefaultThreads;
-  return std::clamp<std::uint32_t>(CPU_COUNT(&cores), 1, kMostDefaultThreads);
-}
+std::uint32_t default_threads() { return std::min(CpuLimits().cores(), kMostDefaultThreads); }
 
 }  // namespace
 

@@ -145,7 +145,7 @@ void Scheduler::await_job() {
       poller_.try_poll();
       return queued_ != 0;
     };
-    const bool found = spin_until(has_job, &cpu_load_);
+    const bool found = spin_until(has_job, cpu_limits_);
     worker_spinning_ = false;
     if (found) return watch_if_busy();
   }
@@ -163,7 +163,7 @@ Scheduler::Woke Scheduler::wait(Notifier& notifier, Deadline deadline, Check che
     ready = check(false);
     return ready || (deadline != kNever && Clock::now() >= deadline);
   };
-  spin_until(is_over, &cpu_load_, haste);
+  spin_until(is_over, cpu_limits_, haste);
   if (ready) watch_if_busy();
   const auto woke =
       ready ? Woke::ready : sleep_until(NodeFutex::caller_bit(), &notifier, deadline, check);

@@ -97,7 +97,7 @@ class Scheduler {
   NodeFutex& futex_;
   const Epoll& epoll_;
   Poller& poller_;
-  CpuLoad cpu_load_;
+  CpuLimits cpu_limits_;
   UserThreads user_threads_;
   std::unique_ptr<caf::execution_unit> unit_;
   std::vector<std::thread> workers_;
