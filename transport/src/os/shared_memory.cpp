@@ -12,24 +12,12 @@
 #include <limits>
 #include <string>
 
+#include "transport/src/os/cgroup.hpp"
+
 namespace baton::detail {
 namespace {
 
 constexpr auto kUnlimited = std::numeric_limits<std::uint64_t>::max();
-
-/// The lowest value of `file` in the cgroup `group` and those above it.
-std::uint64_t cgroup_limit(const std::string& root, std::string group, std::string_view file) {
-  auto lowest = kUnlimited;
-  while (true) {
-    std::uint64_t limit = 0;
-    if (std::ifstream(fmt::format("{}{}/{}", root, group, file)) >> limit) {
-      lowest = std::min(lowest, limit);
-    }
-    const auto slash = group.rfind('/');
-    if (slash == std::string::npos) return lowest;
-    group.resize(slash);
-  }
-}
 
 constexpr int kCopyOnWrite = MAP_PRIVATE | MAP_NORESERVE;
 
@@ -60,14 +48,11 @@ std::uint64_t file_size_limit() {
 
 std::uint64_t memory_limit() {
   auto limit = static_cast<std::uint64_t>(::sysconf(_SC_PHYS_PAGES)) * page_size();
-  std::ifstream groups("/proc/self/cgroup");
-  for (std::string line; std::getline(groups, line);) {
-    const std::string group = line.substr(line.rfind(':') + 1);
-    if (line.starts_with("0::")) {
-      limit = std::min(limit, cgroup_limit("/sys/fs/cgroup", group, "memory.max"));
-    } else if (line.find(":memory:") != std::string::npos) {
-      limit =
-          std::min(limit, cgroup_limit("/sys/fs/cgroup/memory", group, "memory.limit_in_bytes"));
+  for (const auto& folder : cgroup_folders("memory")) {
+    for (const char* file : {"/memory.max", "/memory.limit_in_bytes"}) {
+      if (std::uint64_t bytes = 0; std::ifstream(folder + file) >> bytes) {
+        limit = std::min(limit, bytes);
+      }
     }
   }
   return limit;
