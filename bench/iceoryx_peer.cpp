@@ -12,6 +12,7 @@
 #include <iceoryx_posh/runtime/posh_runtime.hpp>
 #include <string>
 #include <thread>
+#include <utility>
 
 #include "bench/process.hpp"
 #include "bench/relaying.hpp"
@@ -147,13 +148,17 @@ void relay_chunks() {
   }
 }
 
-/// A round counts down to zero, which is answered.
+/// Answers the last chunk of a round with the time that each took.
 void consume_chunks() {
   Ports ports("baton-bench-consumer", "consumed", "relayed", kRelayQueue);
   ::kill(::getpid(), SIGSTOP);
+  RoundTimer timer;
   const auto check = [&](const std::int64_t* values) {
     if (sum({values, kLargeValues}) != *values * std::int64_t{kLargeValues}) std::abort();
-    if (*values == 0) ports.send({});
+    if (*values >= 0 && *values != timer.ended()) std::abort();
+    timer.end_item();
+    if (timer.ended() < RoundTimer::kItems) return;
+    ports.send({.value = std::exchange(timer, {}).each().count()});
   };
   while (ports.receive_yielding(check) >= 0) {
   }
@@ -241,15 +246,13 @@ IceoryxRelay::~IceoryxRelay() {
   state_->consumer.await_exit();
 }
 
-double IceoryxRelay::time(std::int64_t count) {
+double IceoryxRelay::time_round() {
   state_->signal(SIGCONT);
-  const auto start = Clock::now();
-  for (auto left = count; left-- != 0;) state_->produce(left);
-  state_->ports.receive_yielding([](const std::int64_t* /*values*/) {});
-  const double each = microseconds(Clock::now() - start) / static_cast<double>(count);
+  for (std::int64_t item = 0; item < RoundTimer::kItems; ++item) state_->produce(item);
+  const Clock::duration each(state_->ports.receive_yielding([](const std::int64_t* /*values*/) {}));
   state_->signal(SIGSTOP);
   state_->await_stop();
-  return each;
+  return microseconds(each);
 }
 
 }  // namespace baton::bench

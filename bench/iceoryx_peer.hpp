@@ -45,8 +45,8 @@ class IceoryxRelay {
   IceoryxRelay& operator=(const IceoryxRelay&) = delete;
   ~IceoryxRelay();
 
-  /// The microseconds for each of `count` chunks. The other processes run only meanwhile.
-  double time(std::int64_t count);
+  /// The microseconds for each chunk of a round. The other processes run only meanwhile.
+  double time_round();
 
  private:
   struct State;

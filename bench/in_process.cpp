@@ -1,10 +1,12 @@
-// A thread's round trip to an actor of its own process, beside CAF with its own scheduler.
+// A thread's round trip to an actor of its own process, beside CAF under each of its schedulers.
 
+#include <array>
 #include <caf/actor_system.hpp>
 #include <caf/actor_system_config.hpp>
 #include <caf/event_based_actor.hpp>
 #include <caf/scoped_actor.hpp>
 #include <stdexcept>
+#include <string>
 
 #include "bench/benchmarks.hpp"
 
@@ -12,11 +14,40 @@ namespace baton::bench {
 namespace {
 
 constexpr int kInProcessRounds = 15;
-constexpr std::int64_t kInProcessTrips = 5'000;
+constexpr std::int64_t kInProcessTrips = 2'000;
 
-/// A system for each round, because its workers wake while they are idle.
-std::vector<double> time_caf() {
+struct CafSettings {
+  const char* name;
+  void (*configure)(caf::actor_system_config&);
+  /// The caller spins on its mailbox, as Baton's does, and does not sleep on a condition variable.
+  bool caller_polls;
+};
+
+void one_sharing_worker(caf::actor_system_config& config) {
+  config.set("scheduler.policy", caf::atom("sharing"));
+  config.set("scheduler.max-threads", 1);
+}
+
+/// With a second worker, it and the caller would compete for the other core.
+void one_polling_worker(caf::actor_system_config& config) {
+  constexpr std::int64_t kAttempts = 1'000'000'000;
+  config.set("scheduler.policy", caf::atom("stealing"));
+  config.set("scheduler.max-threads", 1);
+  config.set("work-stealing.aggressive-poll-attempts", kAttempts);
+  config.set("work-stealing.aggressive-steal-interval", kAttempts);
+}
+
+constexpr std::array kCafSettings = {
+    CafSettings{"CAF, defaults", [](caf::actor_system_config& /*config*/) {}, false},
+    CafSettings{"CAF, work sharing", one_sharing_worker, false},
+    CafSettings{"CAF, worker polls", one_polling_worker, false},
+    CafSettings{"CAF, both sides poll", one_polling_worker, true},
+};
+
+/// A system for each round, because its workers run while they are idle.
+std::vector<double> time_caf(const CafSettings& settings) {
   caf::actor_system_config config;
+  settings.configure(config);
   caf::actor_system system(config);
   const auto reader = system.spawn([]() -> caf::behavior {
     return {[](const std::vector<char>& bytes) { return std::int64_t{bytes.front()}; }};
@@ -24,9 +55,11 @@ std::vector<double> time_caf() {
   const caf::scoped_actor self(system);
   auto times = time_round_trips(kInProcessTrips, [&](std::int64_t value) {
     const auto first = static_cast<char>(value % 100);
-    self->request(reader, caf::infinite, std::vector<char>(64, first))
-        .receive([&](std::int64_t reply) { value += reply - first; },
-                 [](const caf::error&) { throw std::runtime_error("CAF's request failed"); });
+    auto request = self->request(reader, caf::infinite, std::vector<char>(64, first));
+    while (settings.caller_polls && self->mailbox().empty()) {
+    }
+    request.receive([&](std::int64_t reply) { value += reply - first; },
+                    [](const caf::error&) { throw std::runtime_error("CAF's request failed"); });
     return value;
   });
   self->send_exit(reader, caf::exit_reason::user_shutdown);
@@ -41,14 +74,24 @@ void in_process(Report& report) {
   const auto ask = [&](std::int64_t value) {
     return reader.ask(fresh(node, value)).get().unwrap();
   };
-  const auto samples = interleave(
-      kInProcessRounds, {time_caf, [&] { return time_round_trips(kInProcessTrips, ask); }});
+  std::vector<Round> rounds;
+  rounds.reserve(kCafSettings.size() + 1);
+  for (const auto& settings : kCafSettings) rounds.emplace_back([&] { return time_caf(settings); });
+  rounds.emplace_back([&] { return time_round_trips(kInProcessTrips, ask); });
+  const auto samples = interleave(kInProcessRounds, rounds);
 
   Report::heading("Round trip inside one process, 64 B");
-  Report::line("CAF request", samples[0].describe("us"));
-  Report::line("Baton ask", samples[1].describe("us"));
-  report.verdict({"round trip in one process", "us", samples[1].median(), "CAF",
-                  samples[0].median(), at_most(1)});
+  std::size_t best = 0;
+  for (std::size_t index = 0; index < kCafSettings.size(); ++index) {
+    Report::line(kCafSettings.at(index).name, samples[index].describe("us"));
+    if (samples[index].median() < samples[best].median()) best = index;
+  }
+  Report::line("Baton ask", samples.back().describe("us"));
+  const double ours = samples.back().median();
+  report.verdict({"round trip in one process", "us", ours, kCafSettings.front().name,
+                  samples.front().median(), at_most(1)});
+  report.verdict({"round trip in one process, beside CAF's best", "us", ours,
+                  kCafSettings.at(best).name, samples[best].median(), times_faster(2)});
 }
 
 }  // namespace baton::bench

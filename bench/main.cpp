@@ -54,7 +54,6 @@ int main(int argc, char** argv) try {
     return *code;
   const std::vector<std::string_view> chosen(argv + 1, argv + argc);
   if (auto code = host_iceoryx(chosen)) return *code;
-  if (chosen == std::vector<std::string_view>{"--relay-rounds"}) return answer_relay_rounds();
 
   for (const auto name : chosen) {
     if (std::ranges::find(kBenchmarks, name, &Benchmark::name) == kBenchmarks.end()) return usage();

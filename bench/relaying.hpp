@@ -33,28 +33,42 @@ struct Passer {
   static Tensor relay(Tensor tensor) { return tensor; }
 };
 
-/// Gives the microseconds for each tensor, apart from the first quarter, which meets cold pages.
-struct Adder {
-  Result<void> consume(const Tensor& tensor) {
-    if (seen == count / 4) start = Clock::now();
-    if (sum(tensor.span<std::int64_t>().unwrap()) != seen * tensor.numel()) {
-      return Error("a tensor came with the wrong values");
-    }
-    if (++seen == count) end = Clock::now();
-    return {};
-  }
-  [[nodiscard]] double finish() const {
-    const auto timed = count - (count / 4);
-    return microseconds(end - start) / static_cast<double>(timed);
-  }
+/// Times the items of a round where they end, apart from the first quarter, which meets cold pages
+/// and empty queues. Every contender is timed by it.
+class RoundTimer {
+ public:
+  static constexpr std::int64_t kItems = 2'000;
 
-  std::int64_t count = 0;
-  std::int64_t seen = 0;
-  Clock::time_point start;
-  Clock::time_point end;
+  /// How many items have ended, and so the number of the next.
+  [[nodiscard]] std::int64_t ended() const { return ended_; }
+  void end_item() {
+    ++ended_;
+    if (ended_ == kUntimed) start_ = Clock::now();
+    if (ended_ == kItems) each_ = (Clock::now() - start_) / (kItems - kUntimed);
+  }
+  /// Once all have ended.
+  [[nodiscard]] Clock::duration each() const { return each_; }
+
+ private:
+  static constexpr std::int64_t kUntimed = kItems / 4;
+
+  std::int64_t ended_ = 0;
+  Clock::time_point start_;
+  Clock::duration each_{};
 };
 
-/// Answers bench/python's requests for rounds with five elements, as its contenders do.
-int answer_relay_rounds();
+/// Gives the microseconds for each tensor.
+struct Adder {
+  Result<void> consume(const Tensor& tensor) {
+    if (sum(tensor.span<std::int64_t>().unwrap()) != timer.ended() * tensor.numel()) {
+      return Error("a tensor came with the wrong values");
+    }
+    timer.end_item();
+    return {};
+  }
+  [[nodiscard]] double finish() const { return microseconds(timer.each()); }
+
+  RoundTimer timer;
+};
 
 }  // namespace baton::bench

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import functools
 import os
 import socket
 import struct
@@ -28,9 +29,9 @@ class BatonEcho(Echo, baton.Actor):
 
 
 @contextlib.contextmanager
-def baton_call() -> Iterator[Call]:
+def baton_calls() -> Iterator[dict[str, Call]]:
     actor = baton.spawn(BatonEcho)
-    yield lambda value: actor.echo.ask(value).get()
+    yield {"call": lambda value: actor.echo.ask(value).get()}
 
 
 def raise_loopback() -> None:
@@ -43,18 +44,19 @@ def raise_loopback() -> None:
 
 
 @contextlib.contextmanager
-def ray_call() -> Iterator[Call]:
+def ray_calls() -> Iterator[dict[str, Call]]:
     raise_loopback()
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Has it use loopback, on Linux too.
     os.environ["RAY_AUTH_MODE"] = "disabled"  # Faster, and it saves no token in the home folder.
     import ray
+    import ray.dag
 
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
         ray.init(
             address="local",
-            num_cpus=1,
+            num_cpus=2,
             num_gpus=0,
             object_store_memory=100 << 20,
             include_dashboard=False,
@@ -63,16 +65,32 @@ def ray_call() -> Iterator[Call]:
             _temp_dir=folder,
         ),
     ):
-        actor = ray.remote(Echo).options(enable_task_events=False).remote()
-        yield lambda value: ray.get(actor.echo.remote(value))
+        # A compiled graph takes its actor over, so each way has its own.
+        plain, compiled = (
+            ray.remote(Echo).options(enable_task_events=False).remote() for _ in range(2)
+        )
+        with ray.dag.InputNode() as argument:
+            output = compiled.echo.bind(argument)
+        graph = output.experimental_compile()
+        yield {
+            "call": lambda value: ray.get(plain.echo.remote(value)),
+            "graph": lambda value: graph.execute(value).get(),
+        }
+        graph.teardown()
+
+
+def time_echoes(make: Callable[[int], Any], call: Call) -> list[float]:
+    assert np.array_equal(call(make(7)), make(7))
+    return time_calls(make, call)
 
 
 if __name__ == "__main__":
-    with {"baton": baton_call, "ray": ray_call}[sys.argv[1]]() as call:
-        assert call(7) == 7
+    makers: dict[str, Callable[[int], Any]] = {"number": int, "array": lambda n: np.full(5, n)}
+    with {"baton": baton_calls, "ray": ray_calls}[sys.argv[1]]() as calls:
         answer_rounds(
             {
-                "number": lambda: time_calls(int, call),
-                "array": lambda: time_calls(lambda number: np.full(5, number), call),
+                f"{way} {argument}": functools.partial(time_echoes, make, call)
+                for way, call in calls.items()
+                for argument, make in makers.items()
             }
         )

@@ -45,10 +45,9 @@ def running(
 ) -> Iterator[Callable[[str], Round]]:
     """Starts a contender, and gives a function from a workload's name to one round of it.
 
-    `script` is a Python file of this folder, or the path of a program.
+    `script` is a Python file of this folder.
     """
-    in_python = script.endswith(".py")
-    program = [sys.executable, str(Path(__file__).with_name(script))] if in_python else [script]
+    program = [sys.executable, str(Path(__file__).with_name(script))]
     reading, writing = os.pipe()
     process = subprocess.Popen(
         [*under, *program, *arguments],

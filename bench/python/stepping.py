@@ -19,7 +19,8 @@ import baton
 WORKERS = 8
 SHAPE = (84, 84, 4)
 ACTIONS = 6
-ROUND_SECONDS = 0.25
+ROUND_SECONDS = 0.2
+FEWEST_STEPS = 40
 
 # Has every worker take that many steps, and gives their total reward.
 Run = Callable[[int], float]
@@ -138,7 +139,7 @@ def on_gymnasium() -> Run:
 class Rounds:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._steps = 100
+        self._steps = FEWEST_STEPS
 
     def __call__(self) -> list[float]:
         count = self._steps * WORKERS
@@ -146,7 +147,7 @@ class Rounds:
         reward = self._run(self._steps)
         each = (time.perf_counter() - start) / count
         assert reward == count, "an environment got another's action"
-        self._steps = max(int(ROUND_SECONDS / each / WORKERS), 100)
+        self._steps = max(int(ROUND_SECONDS / each / WORKERS), FEWEST_STEPS)
         return [each * 1e6]
 
 
