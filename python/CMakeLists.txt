@@ -1,5 +1,5 @@
 # The target `baton_python` leaves an importable package in <build>/python/baton.
-find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module)
+find_package(Python 3.10 REQUIRED COMPONENTS Interpreter Development.Module NumPy)
 execute_process(COMMAND "${Python_EXECUTABLE}" -m nanobind --cmake_dir
   OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
 find_package(nanobind CONFIG REQUIRED)
@@ -9,6 +9,7 @@ nanobind_add_module(baton_python NOMINSIZE NB_SUPPRESS_WARNINGS NB_DOMAIN baton 
 baton_configure(baton_python)
 target_compile_definitions(baton_python PRIVATE BATON_VERSION="${PROJECT_VERSION}")
 target_link_libraries(baton_python PRIVATE baton::baton baton::gpu fmt::fmt)
+target_include_directories(baton_python SYSTEM PRIVATE ${Python_NumPy_INCLUDE_DIRS})
 # Another extension in the process may have a Baton of its own.
 target_link_options(baton_python PRIVATE "LINKER:--exclude-libs,ALL")
 

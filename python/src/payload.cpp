@@ -3,7 +3,6 @@
 #include <nanobind/stl/string.h>
 
 #include "python/src/gil.hpp"
-#include "python/src/named_references.hpp"
 #include "python/src/payload_arrays.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch.hpp"
@@ -41,8 +40,6 @@ void bind_payload(nb::module_& module) {
   using namespace nb::literals;  // NOLINT(google-build-using-namespace)
   bind_view(module);
   bind_torch(module);
-  module.def("swap_ndarrays", swap_ndarrays);
-  module.def("is_only_named", is_only_named);
   module.def("is_carried", is_carried, nb::arg().none(), nb::arg(), nb::arg().none());
   module.def(
       "with_rights",

@@ -21,7 +21,28 @@ Result<StorageRef> copy_to_heap(std::span<const std::byte> bytes) {
 }  // namespace
 
 struct Holding::Index {
+  /// All holdings by their addresses. Most end before anyone asks, and so are never sorted in.
+  const Entries& sorted() {
+    for (; !unsorted.empty(); unsorted.pop_back()) {
+      Holding* const holding = unsorted.back();
+      holding->entry_ = entries.emplace(holding->address(), holding);
+    }
+    return entries;
+  }
+
+  void erase(const Holding& holding) {
+    if (holding.entry_by_block_) by_block.erase(*holding.entry_by_block_);
+    if (holding.entry_) {
+      entries.erase(*holding.entry_);
+      return;
+    }
+    unsorted.back()->place_ = holding.place_;
+    unsorted[holding.place_] = unsorted.back();
+    unsorted.pop_back();
+  }
+
   std::mutex mutex;  // Of every holding's pages too.
+  std::vector<Holding*> unsorted;
   Entries entries;
   Entries by_block;  // Those that became shared in pages of their own, by the block's address.
   std::vector<PyObject*> litter;  // Weak references of holdings that ended, maybe without the GIL.
@@ -48,7 +69,7 @@ detail::InheritedBlocks Holding::before_fork() {
   Result<void> parted;
   Index& all = index();
   const std::scoped_lock lock(all.mutex);
-  for (const auto& [address, holding] : all.entries) {
+  for (const auto& [address, holding] : all.sorted()) {
     Lendable* const block = detail::lendable_of(*holding->block_);
     if (block == nullptr || !holding->try_add_handle()) continue;
     holdings.push_back({StorageRef::adopt(*holding)});
@@ -113,7 +134,8 @@ StorageRef Holding::enter(std::unique_ptr<Holding> made) {
   Index& all = index();
   for (PyObject* const weak : all.litter) Py_DECREF(weak);  // None has a callback.
   all.litter.clear();
-  made->entry_ = all.entries.emplace(made->address(), made.get());
+  made->place_ = all.unsorted.size();
+  all.unsorted.push_back(made.get());
   return StorageRef(*made.release());
 }
 
@@ -129,7 +151,7 @@ StorageRef Holding::of(StorageRef block, Rights rights, Extent part) {
   if (is_as_it_is) {
     const std::scoped_lock lock(all.mutex);
     if (rights != Rights::unique) {
-      if (auto known = join(all.entries, *block, rights)) return known;
+      if (auto known = join(all.sorted(), *block, rights)) return known;
       if (auto known = join(all.by_block, *block, rights)) return known;
     }
     return enter(std::make_unique<Holding>(std::move(block), rights));
@@ -164,9 +186,13 @@ StorageRef Holding::in_pages(StorageRef block, Rights rights, Extent part) {
 }
 
 StorageRef Holding::on_heap(const Storage& block, Rights rights, Extent part) {
-  auto copy = copy_to_heap({block.data() + part.start, part.bytes()}).unwrap();
-  auto made = std::make_unique<Holding>(std::move(copy), rights);
-  made->start_in_block_ = part.start;
+  StorageRef copy = on_heap({block.data() + part.start, part.bytes()}, rights);
+  from(copy).start_in_block_ = part.start;
+  return copy;
+}
+
+StorageRef Holding::on_heap(std::span<const std::byte> bytes, Rights rights) {
+  auto made = std::make_unique<Holding>(copy_to_heap(bytes).unwrap(), rights);
   const std::scoped_lock lock(index().mutex);
   return enter(std::move(made));
 }
@@ -216,14 +242,15 @@ StorageRef Holding::freeze() {
 StorageRef Holding::find(Extent bytes) {
   Index& all = index();
   const std::scoped_lock lock(all.mutex);
-  auto after = all.entries.upper_bound(bytes.start);
-  if (after == all.entries.begin()) return {};
+  const Entries& entries = all.sorted();
+  auto after = entries.upper_bound(bytes.start);
+  if (after == entries.begin()) return {};
   const Holding& nearest = *std::prev(after)->second;
   if (bytes.end > nearest.address() + nearest.size()) return {};
 
   // A block that has come back is held anew, beside what was left when it went.
   Holding* found = nullptr;
-  for (auto entry = all.entries.lower_bound(nearest.address()); entry != after; ++entry) {
+  for (auto entry = entries.lower_bound(nearest.address()); entry != after; ++entry) {
     if (found == nullptr || found->is_moved) {
       found = entry->second;
     } else if (!entry->second->is_moved) {
@@ -231,18 +258,6 @@ StorageRef Holding::find(Extent bytes) {
     }
   }
   return found != nullptr && found->try_add_handle() ? StorageRef::adopt(*found) : StorageRef();
-}
-
-bool Holding::has_one_other(StorageRef own) {
-  const Holding* const holding = &from(own);
-  const Address address = holding->address();
-  own = {};
-  Index& all = index();
-  const std::scoped_lock lock(all.mutex);
-  for (auto [entry, end] = all.entries.equal_range(address); entry != end; ++entry) {
-    if (entry->second == holding) return entry->second->is_sole();
-  }
-  return false;
 }
 
 nb::object Holding::torch_storage() const {
@@ -259,8 +274,7 @@ void Holding::release() noexcept {
   Index& all = index();
   const std::scoped_lock lock(all.mutex);
   pages_.reset();
-  all.entries.erase(entry_);
-  if (entry_by_block_) all.by_block.erase(*entry_by_block_);
+  all.erase(*this);
   if (weak_storage_ != nullptr) all.litter.push_back(weak_storage_);
 }
 

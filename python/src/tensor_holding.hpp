@@ -8,6 +8,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 
 #include "actors/src/binding/binding.hpp"
 #include "baton/detail/attachments.hpp"
@@ -43,8 +44,8 @@ struct Extent {
 ///     other frozen     in pages of its own, which the kernel copies on write
 ///     other unique     in pages of its own, which write to the block until the next fork
 ///
-/// An array may have been through any library since, so its address is all that leads back here.
-/// The last handle may be dropped on any thread; all else needs the GIL.
+/// A NumPy array's `base` leads back here. From an array that has been through another library,
+/// only the address does. The last handle may be dropped on any thread; all else needs the GIL.
 // NOLINTNEXTLINE(cppcoreguidelines-virtual-class-destructor): only `release` ends one.
 class Holding final : public detail::Storage {
  public:
@@ -60,10 +61,15 @@ class Holding final : public detail::Storage {
       ++from(holding_).uses_;
     }
     InUse(InUse&&) noexcept = default;
-    InUse& operator=(InUse&&) = delete;
+    InUse& operator=(InUse&& other) noexcept {
+      std::swap(holding_, other.holding_);
+      return *this;
+    }
     ~InUse() {
       if (holding_) --from(holding_).uses_;
     }
+
+    [[nodiscard]] Holding& held() const noexcept { return from(holding_); }
 
    private:
     StorageRef holding_;
@@ -81,17 +87,17 @@ class Holding final : public detail::Storage {
   static StorageRef of_new(StorageRef block);
   /// A copy of `part` of a block on the host.
   static StorageRef on_heap(const Storage& block, Rights rights, Extent part);
+  /// A copy of `bytes`, of which there are some.
+  static StorageRef on_heap(std::span<const std::byte> bytes, Rights rights);
   /// For a block on the host that no array is made from: it only has forked children hold it too.
   static StorageRef without_arrays(StorageRef block);
 
   /// The holding that has all of these bytes. None if there are several, as for two pieces of one
-  /// C++ tensor on a GPU: one piece's rights must not be taken for the other's.
+  /// C++ tensor on a GPU: one piece's rights must not be taken for the other's. Where the array is
+  /// at hand, `holding_of` is faster.
   static StorageRef find(Extent bytes);
 
   static Holding& from(const StorageRef& handle) noexcept { return static_cast<Holding&>(*handle); }
-
-  /// Whether there is one handle beside `own`, which is given up.
-  static bool has_one_other(StorageRef own);
 
   /// Call once, before any holding is made.
   static void prepare_for_forks();
@@ -148,7 +154,8 @@ class Holding final : public detail::Storage {
   std::uint64_t start_in_block_ = 0;
   Rights rights_;
   std::atomic<std::uint32_t> uses_{0};
-  Entries::iterator entry_;
+  std::size_t place_ = 0;  // Among those that have no entry yet.
+  std::optional<Entries::iterator> entry_;
   std::optional<Entries::iterator> entry_by_block_;
   PyObject* weak_storage_ = nullptr;
 };

@@ -1,68 +1,80 @@
 #include "python/src/tensor_numpy.hpp"
 
+// Built with the headers of NumPy 2, this runs under 1.26 too, which has the API of 1.25.
+#define NPY_NO_DEPRECATED_API NPY_1_7_API_VERSION
+#define NPY_TARGET_VERSION NPY_1_25_API_VERSION
+#include <numpy/ndarrayobject.h>
+
 #include <algorithm>
+#include <array>
+#include <bit>
 #include <cstring>
+#include <map>
+#include <memory>
+#include <tuple>
+#include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "python/src/imports.hpp"
 
 namespace baton::python {
 namespace {
 
-/// What the capsule `__array_struct__` points to, as NumPy's array interface lays it out.
-struct Interface {
-  static constexpr int kWriteable = 0x400;
-
-  int two;
-  int rank;
-  char kind;
-  int item_size;
-  int flags;
-  const Py_intptr_t* shape;
-  const Py_intptr_t* strides;  // In bytes.
-  void* data;
-};
-
-/// How every array begins, in NumPy 1 and 2. Compiled extensions read these fields in place.
-struct ArrayObject {
-  static constexpr int kOwnsData = 0x4;
-
-  PyObject head;
-  struct Fields {
-    void* data;
-    int rank;
-    Py_intptr_t* shape;
-    Py_intptr_t* strides;
-    PyObject* base;
-    PyObject* dtype;
-    int flags;
-  } fields;
-};
-
-class Described {
- public:
-  Described(nb::handle ndarray, nb::handle attribute) : capsule_(nb::getattr(ndarray, attribute)) {
-    fields_ = static_cast<const Interface*>(PyCapsule_GetPointer(capsule_.ptr(), nullptr));
-    if (fields_ == nullptr) throw nb::python_error();
-  }
-  const Interface* operator->() const noexcept { return fields_; }
-
- private:
-  nb::object capsule_;
-  const Interface* fields_ = nullptr;
-};
+static_assert(std::is_same_v<npy_intp, std::int64_t>, "shapes pass to and from NumPy as they are");
 
 struct Numpy {
+  Numpy() {
+    if (_import_array() < 0) throw nb::python_error();
+  }
+
   nb::module_ module = nb::module_::import_("baton._arrays.ndarrays");
-  nb::object ndarray = module.attr("ndarray");
   nb::object code_of = module.attr("code_of");
+  nb::object sample_of = module.attr("sample_of");
+  nb::object given_away = module.attr("given_away");
   nb::tuple dtypes = module.attr("DTYPES");
-  nb::object array_struct = interned("__array_struct__");
-  nb::object dtype = interned("dtype");
-  nb::object base = interned("base");
+  nb::handle view = nb::type<View>();
+  /// What `vacate_ndarray` leaves, by the size of an element: a dtype, and a root with one zero.
+  mutable std::map<npy_intp, std::pair<nb::object, nb::object>> leftovers;
 };
 
 const Numpy& numpy() { return imported<Numpy>(); }
+
+PyArrayObject* as_array(nb::handle ndarray) {
+  return reinterpret_cast<PyArrayObject*>(ndarray.ptr());
+}
+
+PyArrayObject_fields& fields_of(nb::handle ndarray) {
+  return *reinterpret_cast<PyArrayObject_fields*>(ndarray.ptr());
+}
+
+nb::handle dtype_of_array(nb::handle ndarray) {
+  return reinterpret_cast<PyObject*>(fields_of(ndarray).descr);
+}
+
+Shape shape_of_array(nb::handle ndarray) {
+  return std::span<const std::int64_t>(fields_of(ndarray).dimensions, fields_of(ndarray).nd);
+}
+
+bool has_flag(nb::handle ndarray, int flag) { return (fields_of(ndarray).flags & flag) != 0; }
+
+/// NumPy sets the highest flag on a result of `broadcast_arrays`, which it exports as read-only.
+bool is_writable(nb::handle ndarray) {
+  return has_flag(ndarray, NPY_ARRAY_WRITEABLE) && fields_of(ndarray).flags >= 0;
+}
+
+/// The array that `ndarray` is a view of, if any.
+nb::handle base_array(nb::handle ndarray) {
+  PyObject* const base = fields_of(ndarray).base;
+  return base != nullptr && !numpy().view.is(nb::handle(base).type()) && PyArray_Check(base)
+             ? base
+             : nullptr;
+}
+
+nb::handle outermost_array(nb::handle ndarray) {
+  while (const nb::handle base = base_array(ndarray)) ndarray = base;
+  return ndarray;
+}
 
 nb::handle to_numpy(DType dtype) {
   return PyTuple_GET_ITEM(numpy().dtypes.ptr(), static_cast<Py_ssize_t>(dtype));
@@ -75,84 +87,235 @@ std::optional<DType> from_numpy(nb::handle dtype) {
   return static_cast<DType>(nb::cast<int>(code));
 }
 
-}  // namespace
+/// Where an array's elements are. By default it gets its own, and they lie row by row.
+struct Placement {
+  nb::object base;
+  void* data = nullptr;
+  const npy_intp* strides = nullptr;  // In bytes.
+  bool is_read_only = false;
+};
 
-bool is_ndarray(nb::handle object) {
-  return std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") == 0 &&
-         object.type().is(numpy().ndarray);
-}
-
-std::optional<Array> read_ndarray(nb::handle ndarray) {
-  const auto dtype = from_numpy(nb::getattr(ndarray, numpy().dtype));
-  if (!dtype) return std::nullopt;
-  const Described described(ndarray, numpy().array_struct);
-  const std::int64_t size = described->item_size;
-  const auto first = reinterpret_cast<Address>(described->data);
-  bool has_whole_strides = true;
-  Dims shape;
-  Dims strides;
-  for (int dim = 0; dim < described->rank; ++dim) {
-    shape.push_back(described->shape[dim]);
-    strides.push_back(described->strides[dim] / size);
-    if (shape.back() > 1 && described->strides[dim] % size != 0) has_whole_strides = false;
-  }
-  if (!has_whole_strides && std::ranges::count(shape, 0) == 0) return std::nullopt;
-  Array array = Array::at(first, *dtype, shape, strides);
-  // For a dtype with fields, NumPy leaves the flags out of the interface.
-  array.is_read_only = described->kind == 'V'
-                           ? !nb::cast<bool>(ndarray.attr("flags").attr("writeable"))
-                           : (described->flags & Interface::kWriteable) == 0;
+nb::object new_ndarray(nb::handle dtype, Shape shape, Placement place = {}) {
+  const int flags = place.data == nullptr || place.is_read_only ? 0 : NPY_ARRAY_WRITEABLE;
+  auto array = nb::steal(PyArray_NewFromDescr(
+      &PyArray_Type, reinterpret_cast<PyArray_Descr*>(dtype.inc_ref().ptr()),
+      static_cast<int>(shape.size()), shape.data(), place.strides, place.data, flags, nullptr));
+  if (!array.is_valid()) throw nb::python_error();
+  fields_of(array).base = place.base.release().ptr();
   return array;
 }
 
-Extent owner_of(nb::handle ndarray) {
-  auto* const type = reinterpret_cast<PyTypeObject*>(numpy().ndarray.ptr());
-  auto owner = nb::borrow(ndarray);
-  for (nb::object base = nb::getattr(owner, numpy().base);
-       PyObject_TypeCheck(base.ptr(), type) != 0; base = nb::getattr(owner, numpy().base)) {
-    owner = base;
+/// The start of the holding of `view`, with a *root* for its base: an array of all its bytes. NumPy
+/// gives every view of a view of the root that same base, so that `move` can count them.
+Placement root_of(View&& view) {
+  const Holding& held = view.held();
+  nb::object owner = nb::inst_alloc(numpy().view);
+  std::construct_at(nb::inst_ptr<View>(owner), std::move(view));
+  nb::inst_mark_ready(owner);
+  const std::array shape = {static_cast<std::int64_t>(held.size())};
+  Placement place{std::move(owner), held.data(), nullptr, held.is_read_only()};
+  return {new_ndarray(to_numpy(DType::u8), shape, std::move(place)), held.data(), nullptr,
+          held.is_read_only()};
+}
+
+/// The dtype of `empty` for what the program gave, whose subarray's extents are added to `shape`.
+nb::object element_type(nb::handle given, Dims& shape, std::int64_t& size) {
+  const Numpy& np = numpy();
+  PyArray_Descr* converted = nullptr;
+  if (PyArray_DescrConverter(given.ptr(), &converted) == 0) throw nb::python_error();
+  auto dtype = nb::steal(reinterpret_cast<PyObject*>(converted));
+  if (const auto known = find_dtype(np.dtypes, dtype)) {
+    size = static_cast<std::int64_t>(size_of(*known));
+    return dtype;
   }
-  const Described described(owner, numpy().array_struct);
-  const auto first = reinterpret_cast<Address>(described->data);
-  Extent extent{first, first + described->item_size};
-  for (int dim = 0; dim < described->rank; ++dim) {
-    if (described->shape[dim] == 0) return {first, first};
-    const std::int64_t reach = described->strides[dim] * (described->shape[dim] - 1);
+  const nb::object sample = np.sample_of(given);
+  const Shape extents = shape_of_array(sample);
+  for (std::size_t dim = 1; dim < extents.size(); ++dim) shape.push_back(extents[dim]);
+  size = PyArray_ITEMSIZE(as_array(sample));
+  return nb::borrow(dtype_of_array(sample));
+}
+
+}  // namespace
+
+bool is_ndarray(nb::handle object) {
+  if (if_imported<Numpy> == nullptr) [[unlikely]] {
+    if (std::strcmp(Py_TYPE(object.ptr())->tp_name, "numpy.ndarray") != 0) return false;
+    numpy();
+  }
+  return PyArray_CheckExact(object.ptr());
+}
+
+bool is_any_ndarray(nb::handle object) {
+  for (auto* type = Py_TYPE(object.ptr()); if_imported<Numpy> == nullptr; type = type->tp_base) {
+    if (type == nullptr) return false;
+    if (std::strcmp(type->tp_name, "numpy.ndarray") == 0) numpy();
+  }
+  return PyArray_Check(object.ptr());
+}
+
+std::optional<Array> read_ndarray(nb::handle ndarray) {
+  const auto dtype = from_numpy(dtype_of_array(ndarray));
+  if (!dtype) return std::nullopt;
+  const auto size = static_cast<std::int64_t>(size_of(*dtype));
+  const PyArrayObject_fields& fields = fields_of(ndarray);
+  const Shape shape = shape_of_array(ndarray);
+  const int shift = std::countr_zero(static_cast<std::uint64_t>(size));
+  bool has_whole_strides = true;
+  Dims strides;
+  for (std::size_t dim = 0; dim < shape.size(); ++dim) {
+    strides.push_back(fields.strides[dim] >> shift);
+    if (shape[dim] > 1 && (fields.strides[dim] & (size - 1)) != 0) has_whole_strides = false;
+  }
+  if (!has_whole_strides && std::ranges::count(shape, 0) == 0) return std::nullopt;
+  Array array = Array::at(reinterpret_cast<Address>(fields.data), *dtype, shape, strides);
+  array.is_read_only = !is_writable(ndarray);
+  return array;
+}
+
+std::optional<DenseArray> read_dense_ndarray(nb::handle ndarray) {
+  const auto dtype = from_numpy(dtype_of_array(ndarray));
+  if (!dtype) return std::nullopt;
+  const PyArrayObject_fields& fields = fields_of(ndarray);
+  auto bytes = static_cast<std::int64_t>(size_of(*dtype));
+  for (int dim = fields.nd; dim-- > 0; bytes *= fields.dimensions[dim]) {
+    if (fields.strides[dim] != bytes) return std::nullopt;
+  }
+  return DenseArray{*dtype, shape_of_array(ndarray),
+                    std::as_bytes(std::span(fields.data, static_cast<std::size_t>(bytes))),
+                    !is_writable(ndarray)};
+}
+
+Extent owner_of(nb::handle ndarray) {
+  const nb::handle owner = outermost_array(ndarray);
+  const PyArrayObject_fields& fields = fields_of(owner);
+  const auto first = reinterpret_cast<Address>(fields.data);
+  Extent extent{first, first + PyArray_ITEMSIZE(as_array(owner))};
+  for (int dim = 0; dim < fields.nd; ++dim) {
+    if (fields.dimensions[dim] == 0) return {first, first};
+    const std::int64_t reach = fields.strides[dim] * (fields.dimensions[dim] - 1);
     (reach < 0 ? extent.start : extent.end) += reach;
   }
   return extent;
 }
 
-nb::object make_ndarray(View view, bool is_read_only) {
-  const Numpy& np = numpy();
-  const Layout layout = std::move(view.layout);
-  const auto size = static_cast<std::int64_t>(layout.element_size());
-  nb::object array;
-  if (view.holding) {
-    // Every view of the result has `root` for its base, so that `move` can count them.
-    const std::uint64_t bytes = view.holding->size();
-    const nb::object root =
-        np.ndarray(bytes, to_numpy(DType::u8), View::whole(std::move(view.holding)));
-    array = np.ndarray(to_tuple(layout.shape()), to_numpy(layout.dtype()), root,
-                       layout.offset() * size, to_tuple(layout.strides(), size));
-  } else {
-    array = np.ndarray(to_tuple(layout.shape()), to_numpy(layout.dtype()));
+Holding* holding_under_ndarray(nb::handle ndarray) {
+  const nb::handle base = fields_of(outermost_array(ndarray)).base;
+  if (!base || !base.type().is(numpy().view)) return nullptr;
+  return &nb::inst_ptr<View>(base)->held();
+}
+
+StorageRef holding_of(nb::handle array, Extent bytes) {
+  if (!is_ndarray(array)) return Holding::find(bytes);
+  const nb::handle outermost = outermost_array(array);
+  if (has_flag(outermost, NPY_ARRAY_OWNDATA)) return {};
+  Holding* const held = holding_under_ndarray(outermost);
+  if (held == nullptr || bytes.start < held->address() ||
+      bytes.end > held->address() + held->size()) {
+    return Holding::find(bytes);
   }
-  if (is_read_only) array.attr("setflags")(false);
-  return array;
+  return StorageRef(*held);
+}
+
+nb::object make_ndarray(View view, bool is_read_only) {
+  const nb::handle dtype = to_numpy(view.layout.dtype());
+  if (!view.holding) {
+    nb::object array = new_ndarray(dtype, view.layout.shape());
+    if (is_read_only) lock_ndarray(array);
+    return array;
+  }
+  const Layout layout = view.layout;
+  Dims strides;
+  for (const std::int64_t stride : layout.strides()) {
+    // Unsigned, because the stride of a dimension of extent 1 may be anything.
+    strides.push_back(
+        static_cast<std::int64_t>(static_cast<std::uint64_t>(stride) * layout.element_size()));
+  }
+  Placement place = root_of(std::move(view));
+  place.data = static_cast<std::byte*>(place.data) + (layout.offset() * layout.element_size());
+  place.strides = strides.data();
+  place.is_read_only = place.is_read_only || is_read_only;
+  return new_ndarray(dtype, layout.shape(), std::move(place));
+}
+
+nb::object copy_to_ndarray(DType dtype, Shape shape, std::span<const std::byte> bytes,
+                           Rights rights) {
+  View view{.layout = Layout::contiguous(dtype, shape).unwrap()};
+  if (view.layout.nbytes() != bytes.size()) {
+    throw Error(ErrorKind::malformed, "the message has an array with too few or too many bytes");
+  }
+  if (bytes.empty()) return make_ndarray(std::move(view), rights == Rights::frozen);
+  view.holding = Holding::on_heap(bytes, rights);
+  const nb::handle element = to_numpy(dtype);
+  return new_ndarray(element, shape, root_of(std::move(view)));
+}
+
+nb::object empty_ndarray(Dims shape, nb::handle dtype, nb::handle timeout) {
+  std::int64_t size = 0;
+  const nb::object element = element_type(dtype, shape, size);
+  Dims in_bytes;
+  for (const std::int64_t extent : shape) {
+    if (extent != 1) in_bytes.push_back(extent);  // Which leaves room for one more.
+  }
+  in_bytes.push_back(size);
+  View view = View::empty(Layout::contiguous(DType::u8, in_bytes).unwrap(), cpu(), timeout);
+  return new_ndarray(element, shape, view.holding ? root_of(std::move(view)) : Placement());
+}
+
+bool shares_its_base(nb::handle ndarray) {
+  for (nb::handle base = base_array(ndarray); base; base = base_array(base)) {
+    if (Py_REFCNT(base.ptr()) != 1) return true;
+  }
+  return false;
+}
+
+void lock_ndarray(nb::handle ndarray) {
+  const bool is_held = holding_under_ndarray(ndarray) != nullptr;
+  for (nb::handle array = ndarray; array; array = is_held ? base_array(array) : nullptr) {
+    PyArray_CLEARFLAGS(as_array(array), NPY_ARRAY_WRITEABLE);
+  }
+}
+
+void relocate_ndarray(nb::handle ndarray, StorageRef to) {
+  PyArrayObject_fields& fields = fields_of(ndarray);
+  const auto offset =
+      reinterpret_cast<Address>(fields.data) - holding_under_ndarray(ndarray)->address();
+  Placement place = root_of(View::whole(std::move(to)));
+  fields.data = static_cast<char*>(place.data) + offset;
+  PyArray_CLEARFLAGS(as_array(ndarray), NPY_ARRAY_WRITEABLE);
+  Py_DECREF(std::exchange(fields.base, place.base.release().ptr()));
+}
+
+void vacate_ndarray(nb::handle ndarray) {
+  constexpr std::size_t kMostLeftovers = 64;
+  const Numpy& np = numpy();
+  const npy_intp size = PyArray_ITEMSIZE(as_array(ndarray));
+  auto known = np.leftovers.find(size);
+  if (known == np.leftovers.end()) [[unlikely]] {
+    StorageRef zero = Holding::on_heap(std::vector<std::byte>(size), Rights::unique);
+    Holding::from(zero).is_moved = true;
+    std::pair made(np.given_away(size), root_of(View::whole(std::move(zero))).base);
+    if (np.leftovers.size() == kMostLeftovers) np.leftovers.clear();
+    known = np.leftovers.emplace(size, std::move(made)).first;
+  }
+  const auto [dtype, root] = known->second;
+  Dims strides;
+  strides.resize(fields_of(ndarray).nd);
+  swap_ndarrays(ndarray, new_ndarray(dtype, shape_of_array(ndarray),
+                                     {root, fields_of(root).data, strides.data(), true}));
 }
 
 void swap_ndarrays(nb::handle first, nb::handle second) {
-  const auto fields_of = [](nb::handle array) -> ArrayObject::Fields& {
-    auto* const type = reinterpret_cast<PyTypeObject*>(numpy().ndarray.ptr());
-    auto* const object = reinterpret_cast<ArrayObject*>(array.ptr());
-    if (PyObject_TypeCheck(array.ptr(), type) == 0 ||
-        (object->fields.flags & ArrayObject::kOwnsData) != 0) {
+  for (const nb::handle array : {first, second}) {
+    if (!is_any_ndarray(array) || has_flag(array, NPY_ARRAY_OWNDATA)) {
       throw nb::type_error("expected an array that does not own its elements");
     }
-    return object->fields;
+  }
+  const auto parts_of = [](nb::handle array) {
+    PyArrayObject_fields& own = fields_of(array);
+    return std::tie(own.data, own.nd, own.dimensions, own.strides, own.base, own.descr, own.flags);
   };
-  std::swap(fields_of(first), fields_of(second));
+  auto others = parts_of(second);
+  parts_of(first).swap(others);
 }
 
 }  // namespace baton::python

@@ -11,6 +11,7 @@
 #include "python/src/gil.hpp"
 #include "python/src/imports.hpp"
 #include "python/src/tensor_dlpack.hpp"
+#include "python/src/tensor_torch_names.hpp"
 
 namespace baton::python {
 namespace {
@@ -20,70 +21,6 @@ constexpr std::string_view kStorageForm = "torch.storage";
 /// By whether it is a `Parameter`, and whether it requires a gradient.
 constexpr std::array<std::array<std::string_view, 2>, 2> kTensorForms = {
     {{kPlainForm, "torch.grad"}, {"torch.Parameter", "torch.Parameter.grad"}}};
-
-/// An attribute or a method without arguments, looked up once.
-class Getter {
- public:
-  Getter(nb::handle type, const char* name)
-      : descriptor_(type.attr(name)), is_method_(PyCallable_Check(descriptor_.ptr()) != 0) {}
-
-  nb::object operator()(nb::handle self) const {
-    PyObject* const raw = descriptor_.ptr();
-    PyObject* const result = is_method_ ? PyObject_CallOneArg(raw, self.ptr())
-                                        : Py_TYPE(raw)->tp_descr_get(raw, self.ptr(), nullptr);
-    if (result == nullptr) throw nb::python_error();
-    return nb::steal(result);
-  }
-  [[nodiscard]] bool is_true(nb::handle self) const { return (*this)(self).is(Py_True); }
-  [[nodiscard]] Address number(nb::handle self) const { return nb::cast<Address>((*this)(self)); }
-
- private:
-  nb::object descriptor_;
-  bool is_method_;
-};
-
-struct Torch {
-  nb::module_ rest = nb::module_::import_("baton._arrays.pytorch");
-  nb::object torch = rest.attr("torch");
-  nb::object tensor = torch.attr("Tensor");
-  nb::object parameter = torch.attr("nn").attr("Parameter");
-  nb::object storage = torch.attr("UntypedStorage");
-  nb::object strided = torch.attr("strided");
-  nb::object from_capsule = rest.attr("from_capsule");
-  nb::tuple dtypes = rest.attr("DTYPES");
-  nb::object always = rest.attr("always");
-  nb::object swap = interned("_swap_data_ptr_");
-  nb::object is_shared_name = interned("is_shared");
-  nb::object share_memory_name = interned("share_memory_");
-  std::optional<Exchange> exchange = Exchange::of(tensor);
-  bool can_swap = nb::cast<bool>(rest.attr("CAN_SWAP"));
-  nb::module_ files = nb::module_::import_("baton._arrays.torch_files");
-  nb::object move_views = from_python("baton._arrays.torch_views", "move");
-  nb::dict found_views;
-  bool loses_weak_references = nb::cast<bool>(rest.attr("LOSES_WEAK_REFERENCES"));
-
-  Getter dtype{tensor, "dtype"};
-  Getter layout{tensor, "layout"};
-  Getter is_cpu{tensor, "is_cpu"};
-  Getter is_nested{tensor, "is_nested"};
-  Getter is_conj{tensor, "is_conj"};
-  Getter is_neg{tensor, "is_neg"};
-  Getter requires_grad{tensor, "requires_grad"};
-  Getter shape{tensor, "shape"};
-  Getter stride{tensor, "stride"};
-  Getter offset{tensor, "storage_offset"};
-  Getter storage_of{tensor, "untyped_storage"};
-  std::optional<Getter> has_names =
-      nb::hasattr(tensor, "has_names") ? std::optional(Getter(tensor, "has_names")) : std::nullopt;
-
-  nb::object base = torch.attr("_C").attr("StorageBase");
-  Getter address{base, "data_ptr"};
-  Getter bytes{base, "nbytes"};
-  Getter is_shared{base, "is_shared"};
-  Getter is_resizable{base, "resizable"};
-};
-
-const Torch& torch() { return imported<Torch>(); }
 
 Address current_stream(Device device) {
   return device == cpu() ? 0 : nb::cast<Address>(torch().rest.attr("stream_of")(device.index));
@@ -234,8 +171,8 @@ bool has_attributes(nb::handle object) {
 bool is_ordinary(nb::handle tensor, DType dtype) {
   const Torch& pytorch = torch();
   const bool is_complex = dtype == DType::c64 || dtype == DType::c128;
-  return pytorch.layout(tensor).is(pytorch.strided) && !pytorch.is_nested.is_true(tensor) &&
-         !pytorch.is_neg.is_true(tensor) && !(is_complex && pytorch.is_conj.is_true(tensor)) &&
+  return is_strided(tensor) && !pytorch.is_neg.is_true(tensor) &&
+         !(is_complex && pytorch.is_conj.is_true(tensor)) &&
          !(pytorch.has_names && pytorch.has_names->is_true(tensor)) && !has_attributes(tensor);
 }
 
@@ -327,6 +264,17 @@ bool is_torch(nb::handle object) {
     if (path != "torch" && !path.starts_with("torch.")) return false;
   }
   return type.is(torch().tensor) || type.is(torch().parameter) || type.is(torch().storage);
+}
+
+bool is_strided(nb::handle tensor) {
+  return torch().layout(tensor).is(torch().strided) && !torch().is_nested.is_true(tensor);
+}
+
+Holding* holding_under_storage(nb::handle storage) {
+  const Extent extent = extent_if_any(storage);
+  const StorageRef found = extent.start != 0 ? Holding::find(extent) : StorageRef();
+  if (!found || !Holding::from(found).torch_storage().is(storage)) return nullptr;
+  return &Holding::from(found);
 }
 
 std::optional<TorchArray> read_torch(nb::handle object, bool share, Timeout timeout) {

@@ -15,6 +15,13 @@ namespace baton::python {
 /// Whether it is a `Tensor`, a `Parameter` or an `UntypedStorage`, and of no subclass.
 bool is_torch(nb::handle object);
 
+/// Whether a tensor of any class is a layout over one storage.
+bool is_strided(nb::handle tensor);
+
+/// The holding that Baton made `storage` from, and not by way of another library. The storage keeps
+/// it alive.
+Holding* holding_under_storage(nb::handle storage);
+
 struct TorchArray {
   Array array;
   std::string_view form;

@@ -5,12 +5,12 @@
 #include <nanobind/stl/string.h>
 
 #include <array>
-#include <cstring>
 #include <utility>
 
 #include "python/src/gil.hpp"
 #include "python/src/tensor_dlpack.hpp"
 #include "python/src/tensor_gpu.hpp"
+#include "python/src/tensor_ownership.hpp"
 
 namespace baton::python {
 namespace {
@@ -28,20 +28,9 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
 }
 
 View empty_view(int dtype, nb::handle shape, int device, Address stream, nb::handle timeout) {
-  View view{.layout = Layout::contiguous(static_cast<DType>(dtype), to_dims(shape)).unwrap(),
-            .device = device_at(device)};
-  const OnStream on_stream(view.device, stream);
-  if (view.layout.numel() != 0) {
-    view.holding =
-        Holding::of_new(allocate(view.layout.nbytes(), view.device, timeout_of(timeout)));
-  }
-  return view;
-}
-
-View zeros_on_heap(std::uint64_t bytes) {
-  StorageRef memory = detail::heap_pool()->allocate(bytes, cpu()).unwrap();
-  std::memset(memory->data(), 0, bytes);
-  return View::whole(Holding::of(std::move(memory), Rights::unique));
+  const OnStream on_stream(device_at(device), stream);
+  return View::empty(Layout::contiguous(static_cast<DType>(dtype), to_dims(shape)).unwrap(),
+                     device_at(device), timeout);
 }
 
 std::optional<View> find_block(Address start, std::uint64_t bytes) {
@@ -50,17 +39,18 @@ std::optional<View> find_block(Address start, std::uint64_t bytes) {
   return View::whole(std::move(holding));
 }
 
-bool is_held_once(Address start) {
-  StorageRef holding = Holding::find({start, start + 1});
-  return holding && Holding::has_one_other(std::move(holding));
-}
-
 std::string describe_view(const View& view) {
   return fmt::format("<baton array {}{} on {}>", to_string(view.layout.dtype()),
                      to_string(view.layout.shape()), to_string(view.device));
 }
 
 }  // namespace
+
+View View::empty(Layout layout, Device device, nb::handle timeout) {
+  if (layout.numel() == 0) return {{}, std::move(layout), device};
+  StorageRef block = allocate(layout.nbytes(), device, timeout_of(timeout));
+  return {Holding::of_new(std::move(block)), std::move(layout), device};
+}
 
 View View::whole(StorageRef holding) {
   const std::array shape = {static_cast<std::int64_t>(holding->size())};
@@ -111,17 +101,7 @@ void bind_view(nb::module_& module) {
       .def_prop_ro("address", [](const View& view) { return view.held().address(); })
       .def_prop_ro("rights",
                    [](const View& view) { return static_cast<int>(view.held().rights()); })
-      .def_prop_ro("writes_to_block",
-                   [](const View& view) { return view.held().writes_to_block(); })
-      .def_prop_ro("is_small",
-                   [](const View& view) { return view.held().size() <= Holding::kSmallBytes; })
-      .def("use", [](const View& view) { return Holding::InUse(StorageRef(view.held())); })
       .def("try_share", [](const View& view) { return view.held().try_share(); })
-      .def("freeze", [](const View& view) { return View::whole(view.held().freeze()); })
-      .def_prop_rw(
-          "is_moved", [](const View& view) { return view.held().is_moved; },
-          [](const View& view, bool is_moved) { view.held().is_moved = is_moved; })
-      .def_prop_ro("torch_storage", [](const View& view) { return view.held().torch_storage(); })
       .def_prop_ro("layout",
                    [](const View& view) {
                      const Layout& layout = view.layout;
@@ -134,12 +114,13 @@ void bind_view(nb::module_& module) {
       .def("__dlpack_device__", [](const View& view) { return dlpack_device(view.device); })
       .def("__repr__", describe_view);
 
-  module.def("empty", empty_view, nb::arg(), nb::arg(), nb::arg(), nb::arg(), nb::arg().none());
-  module.def("zeros_on_heap", zeros_on_heap);
+  module.def("empty_view", empty_view, nb::arg(), nb::arg(), nb::arg(), nb::arg(),
+             nb::arg().none());
   module.def("find_block", find_block);
-  module.def("is_held_once", is_held_once);
   module.def("can_read_capsule",
              [](nb::handle capsule) { return read_capsule(capsule).has_value(); });
+  bind_empty(module);
+  bind_ownership(module);
 }
 
 }  // namespace baton::python

@@ -12,6 +12,9 @@ namespace baton::python {
 /// Elements in Baton's memory, from which any library can make an array of its own: by DLPack, or
 /// from the buffer of the whole block. Python knows it as `_core.View`.
 struct View {
+  /// New memory in the pool for a contiguous `layout`. `timeout` is Python's, for the wait for
+  /// room.
+  static View empty(Layout layout, Device device, nb::handle timeout);
   /// Every byte of `holding`.
   static View whole(StorageRef holding);
 
@@ -46,5 +49,6 @@ inline std::optional<DType> find_dtype(const nb::tuple& dtypes, nb::handle dtype
 }
 
 void bind_view(nb::module_& module);
+void bind_empty(nb::module_& module);
 
 }  // namespace baton::python

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from baton import _core
 from baton._arrays.libraries import DTYPE_NAMES
-from baton._arrays.ndarrays import DTYPES, Array, block_of, code_of
+from baton._arrays.ndarrays import DTYPES, Array, code_of
 
 
 def is_of_ml_dtypes(dtype: np.dtype[Any]) -> bool:
@@ -35,5 +36,5 @@ def dense(array: Array) -> Array:
     if isinstance(array, np.memmap):
         array = np.asarray(array)
     is_field = any(step % (array.itemsize or 1) for step in array.strides)  # Of packed records.
-    must_stay_unaligned = not array.flags.aligned and block_of(array) is not None
+    must_stay_unaligned = not array.flags.aligned and _core.block_of(array) is not None
     return array.copy("K") if is_field or must_stay_unaligned else array

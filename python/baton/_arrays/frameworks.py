@@ -58,7 +58,7 @@ def export(array: Any) -> tuple[str, object] | None:
         # Not `array` itself: PaddlePaddle leaks memory that it imports twice at once.
         kind, index = array.__dlpack_device__()
         device = index if int(kind) == _CUDA_DEVICE else HOST
-        sample = _core.empty(DTYPE_NAMES.index("float32"), (0,), device, 0, None)
+        sample = _core.empty_view(DTYPE_NAMES.index("float32"), (0,), device, 0, None)
         _arrives_as_itself[cls] = type(importer(sample)) is cls
     return (module, capsule) if _arrives_as_itself[cls] else None
 

@@ -9,7 +9,7 @@ from typing import Any
 import jax
 import numpy as np
 
-from baton._arrays import ndarrays
+from baton import _core
 from baton._arrays.libraries import DTYPE_NAMES, Rights
 
 
@@ -34,7 +34,7 @@ def from_numpy(elements: Any, is_weak: bool) -> Any:
     if not isinstance(elements, np.ndarray):  # A batch or a sample, on a GPU or for PyTorch.
         return jax.numpy.from_dlpack(elements)
     # JAX keeps the memory that it is given, and takes it that nobody writes there.
-    block = ndarrays.block_of(elements)
+    block = _core.block_of(elements)
     if block is not None and block.rights == Rights.SHARED:
         elements = elements.copy()
     array = jax.device_put(elements)

@@ -12,7 +12,6 @@ DTYPE_NAMES = (
     *("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
     *("complex64", "complex128"),
 )
-BYTE = DTYPE_NAMES.index("uint8")
 HOST = -1
 
 

@@ -1,16 +1,12 @@
-"""NumPy's arrays: their dtypes, their views, and those that are more than a tensor."""
+"""NumPy's arrays: their dtypes, and those that are more than a tensor."""
 
-import functools
-import sys
-from math import prod
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
-from numpy import ndarray as ndarray
+from numpy import ndarray
 from numpy.typing import NDArray
 
-from baton import _core
-from baton._arrays.libraries import BYTE, DTYPE_NAMES, HOST, derives_from
+from baton._arrays.libraries import DTYPE_NAMES, derives_from
 from baton._arrays.rebuilders import set_attributes
 from baton._arrays.record_state import PICKLING_METHODS
 from baton._errors import TypeMismatchError
@@ -32,16 +28,11 @@ def code_of(dtype: np.dtype[Any]) -> int | None:
     return code
 
 
-def empty(shape: tuple[int, ...], dtype: Any, timeout: float | None) -> Array:
-    sample = np.empty(0, dtype)  # Which gives a string its size, and unfolds a subarray.
+def sample_of(dtype: Any) -> Array:
+    """No elements of `dtype`, in which a string has got its size and a subarray is unfolded."""
+    sample: Array = np.empty(0, dtype)
     _check_holds_no_objects(sample)
-    shape += sample.shape[1:]
-    extents = [extent for extent in shape if extent != 1]  # Which leaves room for one more.
-    view: Any = _core.empty(BYTE, (*extents, sample.itemsize), HOST, 0, timeout)
-    size = prod(shape) * sample.itemsize
-    if size == 0:
-        return np.empty(shape, sample.dtype)
-    return ndarray(shape, sample.dtype, ndarray(size, np.uint8, view))
+    return sample
 
 
 def _check_holds_no_objects(array: Array) -> None:
@@ -52,79 +43,9 @@ def _check_holds_no_objects(array: Array) -> None:
         )
 
 
-def block_of(array: Array) -> _core.View | None:
-    """The block that `array` was made from by Baton, and not by way of another library."""
-    base = array.base
-    while isinstance(base, ndarray):
-        base = base.base
-    return base if isinstance(base, _core.View) else None
-
-
-def _holders(array: Array) -> list[int]:
-    """How many refer to each array that `array` is a view of, plus a constant."""
-    counts = []
-    base: object = array.base
-    while isinstance(base, ndarray):
-        counts.append(sys.getrefcount(base))
-        base = base.base
-    return counts
-
-
-_ALONE = _holders(np.empty(1)[:])[0]
-
-
-def has_other_view(array: Array) -> bool:
-    return any(count > _ALONE for count in _holders(array))
-
-
-def may_have_alias(holder: list[Array], known: int) -> bool:
-    """Whether another library may point to the elements of the one array in `holder`."""
-    return not _core.is_only_named(holder, known)
-
-
-def _bytes_of(block: Any) -> Array:
-    return ndarray(memoryview(block).nbytes, np.uint8, block)
-
-
-def _relocate(array: Array, to: Any) -> None:
-    """Has `array` lie where it does in its block, but in `to`."""
-    block: Any = block_of(array)
-    if to.address != block.address:
-        offset = array.__array_interface__["data"][0] - block.address
-        there = ndarray(array.shape, array.dtype, _bytes_of(to), offset, array.strides)
-        _core.swap_ndarrays(array, there)
-
-
-def freeze(array: Array) -> None:
-    """Freezes the block of `array`, which is all that can reach it."""
-    _relocate(array, cast(_core.View, block_of(array)).freeze())
-    lock(array)
-
-
-@functools.lru_cache(maxsize=64)
-def _nothing_left(itemsize: int) -> tuple[np.dtype[Any], Array]:
-    """One element of a type that converts to no number, and whose name says why."""
-    zeros = _core.zeros_on_heap(itemsize)
-    zeros.is_moved = True
-    return np.dtype([("given away", f"V{itemsize}"), ("with baton.move", "V0")]), _bytes_of(zeros)
-
-
-def vacate(array: Array, copy: _core.View | None) -> None:
-    """Has `array` neither show nor spoil its block. Without a `copy` it keeps only its shape."""
-    if copy is not None:
-        copy.is_moved = True
-        return _relocate(array, copy)
-    dtype, element = _nothing_left(array.itemsize)
-    return _core.swap_ndarrays(array, ndarray(array.shape, dtype, element, 0, (0,) * array.ndim))
-
-
-def lock(array: Array) -> None:
-    """Makes `array` read-only: for good, if its block has become so."""
-    array.setflags(write=False)
-    if block_of(array) is not None:
-        while isinstance(array.base, ndarray):
-            array = array.base
-            array.setflags(write=False)
+def given_away(itemsize: int) -> np.dtype[Any]:
+    """A type that converts to no number, and whose name says why."""
+    return np.dtype([("given away", f"V{itemsize}"), ("with baton.move", "V0")])
 
 
 def reduce(array: Array, must_share: bool) -> Any:

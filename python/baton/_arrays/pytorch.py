@@ -1,7 +1,9 @@
 """PyTorch's tensors: what is too rare or too long-winded for src/tensor_torch.cpp."""
 
+import operator
 import sys
 import weakref
+from collections.abc import Callable
 from typing import Any
 
 import torch as torch
@@ -93,7 +95,7 @@ def empty(shape: tuple[int, ...], dtype: torch.dtype, device: Any, timeout: floa
         raise TypeMismatchError(f"a tensor of {dtype} needs a scale: quantize one, and share that")
     # Any other dtype is a view of one that is as wide.
     bits = dtype if dtype in DTYPES else getattr(torch, f"int{8 * dtype.itemsize}")
-    view = _core.empty(DTYPES.index(bits), shape, index, stream_of(index), timeout)
+    view = _core.empty_view(DTYPES.index(bits), shape, index, stream_of(index), timeout)
     tensor: Tensor = _core.to_torch(view)
     return tensor if bits is dtype else tensor.view(dtype).detach()
 
@@ -108,13 +110,6 @@ def in_pool(storage: UntypedStorage) -> bool:
     """Whether `storage` is a shared block."""
     block = _find(storage)
     return block is not None and block.rights == Rights.SHARED
-
-
-def block_of(tensor: Tensor) -> _core.View | None:
-    """The block that `tensor` was made from by Baton, and not by way of another library."""
-    storage = tensor.untyped_storage()
-    block = _find(storage)
-    return block if block is not None and block.torch_storage is storage else None
 
 
 def is_strided(tensor: Tensor) -> bool:
@@ -134,59 +129,60 @@ def has_same_bits(first: Tensor, second: Tensor) -> bool:
     return bool(torch.equal(one, other))
 
 
-def _holders(tensor: Tensor) -> tuple[int, ...]:
+def _holders(tensor: Tensor, storage: UntypedStorage) -> tuple[int, ...]:
     """Counts that grow with each view of the storage, and with each name for `tensor`'s base."""
-    storage, base = tensor.untyped_storage(), tensor._base
-    users = torch._C._storage_Use_Count(storage._cdata)
+    base, users = tensor._base, torch._C._storage_Use_Count(storage._cdata)
     return (users,) if base is None else (users, base._use_count(), sys.getrefcount(base))
 
 
+def _holders_alone(tensor: Tensor) -> tuple[int, ...]:
+    return _holders(tensor, tensor.untyped_storage())
+
+
 with torch.inference_mode(False):
-    _ALONE = _holders(torch.empty(1, device="cpu")), _holders(torch.empty(1, device="cpu")[:1])
+    _ALONE = (
+        _holders_alone(torch.empty(1, device="cpu")),
+        _holders_alone(torch.empty(1, device="cpu")[:1]),
+    )
 
 
-def has_other_view(tensor: Tensor) -> bool:
-    counts = _holders(tensor)
-    alone = _ALONE[len(counts) > 1]
-    return any(count > least for count, least in zip(counts, alone, strict=True))
+def has_other_view(tensor: Tensor, storage: UntypedStorage) -> bool:
+    counts = _holders(tensor, storage)
+    return any(map(operator.gt, counts, _ALONE[len(counts) > 1]))
 
 
-def _names_of_storage(tensor: Tensor) -> int:
+def _references_to_storage(tensor: Tensor) -> int:
     return sys.getrefcount(tensor.untyped_storage())
 
 
-_UNNAMED = _names_of_storage(torch.empty(1, device="cpu"))
+# How many references a tensor's storage has when only the one who counts has asked for it.
+UNNAMED_STORAGE = _references_to_storage(torch.empty(1, device="cpu"))
 
 
-def may_have_alias(holder: list[Tensor], known: int) -> bool:
-    """Whether DLPack, autograd or a name for its storage may reach the one tensor in `holder`."""
-    return holder[0]._use_count() > 1 or _names_of_storage(holder[0]) > _UNNAMED
-
-
-def _change_storage(tensor: Tensor, like: Tensor) -> None:
-    with torch.inference_mode(tensor.is_inference()), torch.no_grad():
-        if tensor._base is not None:
-            tensor._base.data = tensor._base.new_empty(0)  # It would go on reaching the elements.
-        tensor.data = like
-
-
-def freeze(tensor: Tensor) -> None:
-    """Freezes the block of `tensor`, which is all that can reach it."""
-    block: Any = block_of(tensor)
-    frozen = block.freeze()
-    if frozen.address != block.address:
-        layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+def _change_storage(tensor: Tensor, make: Callable[[], Tensor]) -> None:
+    """Gives `tensor` the storage and the layout of a new tensor."""
+    if tensor.is_inference() != torch.is_inference_mode_enabled():
         with torch.inference_mode(tensor.is_inference()):
-            moved = tensor.detach().set_(_core.to_torch(frozen).untyped_storage(), *layout)
-        _change_storage(tensor, moved)
+            return _change_storage(tensor, make)
+    like = make()
+    if tensor._base is not None:
+        tensor._base.data = tensor._base.new_empty(0)  # It would go on reaching the elements.
+    tensor.data = like
+    return None
+
+
+def relocate(tensor: Tensor, block: _core.View) -> None:
+    """Has `tensor` lie where it does in its storage, but in `block`."""
+    storage = _core.to_torch(block).untyped_storage()
+    layout = tensor.storage_offset(), tensor.shape, tensor.stride()
+    _change_storage(tensor, lambda: tensor.detach().set_(storage, *layout))
 
 
 def vacate(tensor: Tensor) -> None:
     """Leaves `tensor` without elements, since PyTorch cannot make it read-only."""
     if tensor._use_count() > 1:  # What DLPack has exported keeps the tensor, and not its storage.
         weakref.finalize(tensor, itself, tensor.untyped_storage()).atexit = False
-    with torch.inference_mode(tensor.is_inference()):
-        _change_storage(tensor, torch.empty(0, dtype=tensor.dtype, device=tensor.device))
+    _change_storage(tensor, lambda: torch.empty(0, dtype=tensor.dtype, device=tensor.device))
 
 
 def reduce_typed_storage(storage: Any) -> Any:
