@@ -19,6 +19,7 @@ target_link_libraries(baton_schema INTERFACE CapnProto::capnp)
 baton_add_library(serialization
   src/byte_buffer.cpp
   src/codec.cpp
+  src/compact_forms.cpp
   src/copy.cpp
   src/encoded.cpp
   src/enum_codec.cpp

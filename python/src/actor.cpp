@@ -30,7 +30,7 @@ class Request {
   Request(Call message, detail::Responder responder, bool is_call) noexcept
       : message_(std::move(message)), responder_(std::move(responder)), is_call_(is_call) {}
 
-  nb::object take() { return decode(std::exchange(message_.arguments, Value())); }
+  nb::object take() { return decode(std::exchange(message_.arguments, Encoded())); }
   [[nodiscard]] bool is_awaited() const noexcept { return static_cast<bool>(responder_); }
   [[nodiscard]] bool is_asker_gone() const { return responder_.is_asker_gone(); }
 
@@ -53,7 +53,7 @@ class Request {
     Value::List description;
     description.emplace_back(kind);
     description.emplace_back(std::move(text));
-    description.push_back(encode(pickle).value);
+    description.push_back(encode_value(pickle).value);
     answer_with(responder_,
                 Value(Value::Alternative{std::string(kRaised),
                                          std::make_unique<Value>(std::move(description))}),
@@ -68,7 +68,7 @@ class Request {
 
   /// Leaves this one with nobody to answer.
   Request detach() {
-    Request detached({message_.method, Value()}, std::move(responder_), is_call_);
+    Request detached({message_.method, Encoded()}, std::move(responder_), is_call_);
     if (!detached.responder_) detached.told_ = this_actor().shared_from_this();
     detached.promise_ = detail::OpenReply(&this_actor(), detail::Actor::Owed::promise);
     return detached;
@@ -122,7 +122,7 @@ class ActorBehavior final : public detail::Behavior {
     if (type == detail::wire_id<Call>()) {
       message = BATON_TRY(detail::open<Call>(envelope));
     } else {
-      message.arguments = BATON_TRY(detail::open<Value>(envelope));
+      message.arguments = BATON_TRY(detail::open<Encoded>(envelope));
       type = detail::find_accepted(handled_, type).value_or(type);
     }
     if (batched_.take(type, message, envelope, context)) return {};
@@ -158,7 +158,7 @@ class ActorBehavior final : public detail::Behavior {
       if (auto message = undelivered.take<Call>(); message.is_ok()) {
         method = to_str(message->method);
         content = decode(std::move(message->arguments));
-      } else if (auto item = undelivered.take<Value>(); item.is_ok()) {
+      } else if (auto item = undelivered.take<Encoded>(); item.is_ok()) {
         content = nb::make_tuple(decode(*std::move(item)));
       }
       is_heard =

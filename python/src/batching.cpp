@@ -13,6 +13,7 @@
 #include "baton/detail/text.hpp"
 #include "patterns/src/nesting.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/payload.hpp"
 #include "python/src/payload_forms.hpp"
 #include "python/src/tensor_view.hpp"
 
@@ -107,7 +108,7 @@ class BatchCaller final : public detail::batching::Caller {
     detail::EnvelopePtr envelope;
     if (is_call()) {
       envelope = std::make_unique<detail::TypedEnvelope<Call>>(
-          Call{std::string(method_), std::move(request)});
+          Call{std::string(method_), to_encoded(std::move(request))});
     } else {
       envelope = std::make_unique<detail::TypedEnvelope<Value>>(
           std::move(request.get_if<Value::List>()->back()), type_);
@@ -162,7 +163,7 @@ detail::batching::Queue::Model model_of(std::string name, BatchedMethods::Invoke
     const auto port = std::make_shared<BatchPort>(std::exchange(callers, {}));
     detail::Responder responder(port, 0, detail::ContextAccess::actor(context).deadline());
     try {
-      const auto handled = call({method, std::move(inputs)}, responder);
+      const auto handled = call({method, to_encoded(std::move(inputs))}, responder);
       if (handled.is_err()) responder.fail(handled.error());
     } catch (const Error&) {
       if (responder) callers = port->release();  // The queue tells them why the actor ends.
@@ -197,19 +198,21 @@ bool BatchedMethods::take(std::uint64_t type, Call& message, detail::Envelope& e
   if (method == methods_.end()) return false;
 
   auto caller = std::make_unique<BatchCaller>(method->name, type, envelope, context);
-  if (is_pickled(message.arguments)) {
-    caller->fail(has_to_be_pickled("cannot batch the request"));
+  auto read = detail::convert<Value>(std::move(message.arguments));
+  if (read.is_err() || is_pickled(*read)) {
+    caller->fail(read.is_err() ? read.error() : has_to_be_pickled("cannot batch the request"));
     return true;
   }
+  Value request = *std::move(read);
   if (!is_call) {
     Value::List arguments(2);  // No keywords, and then the message.
-    arguments.back() = std::move(message.arguments);
-    message.arguments = std::move(arguments);
+    arguments.back() = std::move(request);
+    request = std::move(arguments);
   }
-  drop_labels_of_instances(message.arguments);
+  drop_labels_of_instances(request);
   // It fails only for too deep a nesting, which the queue refuses.
-  static_cast<void>(detail::nesting::walk(message.arguments, &keep_only_form));
-  method->queue.add(std::move(message.arguments), std::move(caller), context);
+  static_cast<void>(detail::nesting::walk(request, &keep_only_form));
+  method->queue.add(std::move(request), std::move(caller), context);
   return true;
 }
 

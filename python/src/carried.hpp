@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "baton/value.hpp"
+#include "baton/message.hpp"
 
 // C++ messages that Python holds as they are, each as the handle of a `Reference`. All of it needs
 // the GIL.
@@ -19,7 +19,7 @@ struct Carried {
   std::string wire_name;
   nb::handle type;
   void (*write)(const detail::Writer& writer, nb::handle handle);
-  nb::object (*read)(const Value& value);
+  nb::object (*read)(const detail::Reader& reader);
 };
 
 /// Never destroyed, because actors may still be decoding while the process exits.
@@ -33,14 +33,16 @@ inline std::vector<Carried>& carried_types() {
 template <Message T>
 nb::class_<T> carry(nb::module_& module, const char* name) {
   nb::class_<T> type(module, name);
-  carried_types().push_back(
-      {.wire_name = wire_name<T>(),
-       .type = type,
-       .write =
-           [](const detail::Writer& writer, nb::handle handle) {
-             detail::Codec<T>::write(writer, nb::cast<const T&>(handle));
-           },
-       .read = [](const Value& value) { return nb::cast(value.to<T>().unwrap()); }});
+  carried_types().push_back({.wire_name = wire_name<T>(),
+                             .type = type,
+                             .write =
+                                 [](const detail::Writer& writer, nb::handle handle) {
+                                   detail::Codec<T>::write(writer, nb::cast<const T&>(handle));
+                                 },
+                             .read =
+                                 [](const detail::Reader& reader) {
+                                   return nb::cast(detail::decode<T>(reader).unwrap());
+                                 }});
   return type;
 }
 

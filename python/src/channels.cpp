@@ -37,7 +37,7 @@ nb::tuple open_ends(Kind kind, std::uint32_t capacity, Setting setting) {
 nb::tuple open_watch(nb::handle initial) {
   auto [value, moves] = encode(initial, {.fan_out = true});
   auto ends = open_ends<Cursor>(Kind::watch, 1,
-                                std::make_unique<detail::TypedEnvelope<Value>>(std::move(value)));
+                                std::make_unique<detail::TypedEnvelope<Encoded>>(std::move(value)));
   moves.commit();
   return ends;
 }
@@ -59,13 +59,13 @@ nb::object take(const Reading& self, nb::handle timeout, bool waits) {
     throw self.timed_out(timeout_of(timeout));
   }
   auto envelope = std::move(taken).unwrap();
-  auto value = detail::open<Value>(*std::exchange(envelope, nullptr));
+  auto value = detail::open<Encoded>(*std::exchange(envelope, nullptr));
   return or_park([&] { return decode(*std::move(value)); });
 }
 
 nb::object decode_copy(detail::Envelope& shared) {
   return decode(
-      *detail::transcode<Value>([&](const detail::Writer& writer) { shared.write(writer); }));
+      *detail::transcode<Encoded>([&](const detail::Writer& writer) { shared.write(writer); }));
 }
 
 // These wait on a copy, so that threads which share a cursor change it only with the GIL.
@@ -100,7 +100,7 @@ void await_close(const StrongRefHandle& sender, nb::handle timeout) {
 }
 
 Slot subscribe(const StrongRefHandle& sender) {
-  auto future = Writing(sender.strong_ref()).subscribe<Value>();
+  auto future = Writing(sender.strong_ref()).subscribe<Encoded>();
   return Slot(std::move(detail::FutureAccess::slot(future)));
 }
 

@@ -30,7 +30,7 @@ StrongRefHandle lookup(const nb::bytes& where, std::string_view name, nb::handle
 
 TensorExport export_tensor(nb::handle object) {
   const auto node = this_node();
-  const Value value = encode(object).value;
+  const Value value = encode_value(object).value;
   if (auto frozen = value.to<Tensor>()) return node.export_tensor(*std::move(frozen)).unwrap();
   if (auto shared = value.to<SharedTensor>())
     return node.export_tensor(*std::move(shared)).unwrap();
@@ -45,7 +45,7 @@ nb::object import_tensor(const nb::bytes& handle, nb::handle timeout) {
   const auto envelope = wait(timeout_of(timeout), [&](Timeout slice) {
                           return detail::import_tensor(node, bytes, slice);
                         }).unwrap();
-  return decode(detail::open<Value>(*envelope).unwrap());
+  return decode(detail::open<Encoded>(*envelope).unwrap());
 }
 
 }  // namespace

@@ -20,15 +20,18 @@ nb::object decode_raised(Value reply) {
   return nb::make_tuple(static_cast<int>(error.kind()), to_str(error.message()), nb::none());
 }
 
-Result<Value> take_value(detail::ReplySlot& slot) {
+Result<Encoded> take_value(detail::ReplySlot& slot) {
   auto reply = BATON_TRY(slot.take());
-  return detail::open<Value>(*reply);
+  return detail::open<Encoded>(*reply);
 }
 
 Result<void> pass_reply_on(detail::ReplySlot& slot, detail::Responder& to, bool is_python) {
   const auto envelope = BATON_TRY(slot.take());
-  auto reply = BATON_TRY(detail::open<Value>(*envelope));
-  if (!is_python && raised_in(reply) != nullptr) return error_in(reply);
+  auto reply = BATON_TRY(detail::open<Encoded>(*envelope));
+  if (!is_python && is_raised(reply)) {
+    Value raised = BATON_TRY(detail::decode<Value>(reply.reader()));
+    return error_in(raised);
+  }
   answer_with(to, std::move(reply), std::move(envelope->failure));
   return {};
 }
@@ -62,8 +65,10 @@ nb::tuple Slot::take() {
   if (const auto claimed = claim(); claimed.is_err()) return failure(claimed.error());
   auto reply = take_value(*slot_);
   if (reply.is_err()) return failure(reply.error());
-  if (holds_ == Holds::down) return nb::make_tuple(true, to_python(reply->to<Down>().unwrap()));
-  if (raised_in(*reply) != nullptr) return nb::make_tuple(false, decode_raised(*std::move(reply)));
+  if (holds_ == Holds::down) {
+    return nb::make_tuple(true, to_python(detail::decode<Down>(reply->reader()).unwrap()));
+  }
+  if (is_raised(*reply)) return nb::make_tuple(false, decode_raised(to_value(*std::move(reply))));
   return nb::make_tuple(true, or_park([&] { return decode(*std::move(reply)); }));
 }
 

@@ -7,6 +7,7 @@
 #include <utility>
 #include <vector>
 
+#include "baton/detail/encoded.hpp"
 #include "baton/detail/envelope.hpp"
 #include "baton/detail/protocol.hpp"
 #include "baton/value.hpp"
@@ -18,13 +19,20 @@ namespace baton::python {
 /// A call of a Python actor's method. `arguments` is the payload `[kwargs or None, *args]`.
 struct Call {
   std::string method;
-  Value arguments;
+  detail::Encoded arguments;
 };
 BATON_MESSAGE_NAMED(Call, "baton.python.Call", method, arguments)
 
 /// Names the alternative that answers a `Call` with an exception. It holds a list: the error's
 /// kind, its text, and the exception's pickle or none.
 inline constexpr std::string_view kRaised = "baton.python.Raised";
+
+inline bool is_raised(detail::Encoded& reply) {
+  const detail::Reader reader = reply.reader();
+  if (reader.kind() != detail::WireKind::alternative) return false;
+  const auto choice = reader.alternative();
+  return choice.is_ok() && choice->name == kRaised;
+}
 
 /// That list, if `reply` is an exception.
 inline Value* raised_in(Value& reply) {
@@ -41,8 +49,9 @@ inline Error error_in(Value& reply) {
 }
 
 /// Answers with `reply`. If that is an exception, `failure` is what to log should nobody read it.
-inline void answer_with(detail::Responder& responder, Value reply, std::unique_ptr<Error> failure) {
-  detail::TypedEnvelope<Value> parcel(std::move(reply));
+template <detail::OneOf<Value, detail::Encoded> Reply>
+void answer_with(detail::Responder& responder, Reply reply, std::unique_ptr<Error> failure) {
+  detail::TypedEnvelope<Reply> parcel(std::move(reply));
   parcel.failure = std::move(failure);
   responder.answer(parcel);
 }

@@ -5,6 +5,7 @@
 #include "python/src/gil.hpp"
 #include "python/src/payload_arrays.hpp"
 #include "python/src/tensor_numpy.hpp"
+#include "python/src/tensor_ownership.hpp"
 #include "python/src/tensor_torch.hpp"
 
 namespace baton::python {
@@ -27,13 +28,34 @@ bool is_carried(nb::handle object, bool share_torch, nb::handle timeout) {
     const auto read = read_torch(object, share_torch, timeout_of(timeout));
     return read && read->array.is_aligned();
   }
-  return nb::isinstance<View>(object) || encode_reference(object).has_value();
+  return nb::isinstance<View>(object) || is_reference(object);
 }
 
 }  // namespace
 
 void Moves::commit() {
-  for (const nb::object& move : std::exchange(moves_, {})) move.attr("commit")();
+  for (const nb::object& move : std::exchange(moves_, {})) nb::inst_ptr<Claim>(move)->commit();
+}
+
+Value to_value(Encoded message) { return detail::decode<Value>(message.reader()).unwrap(); }
+
+Encoded to_encoded(Value value) {
+  detail::OutTable table;
+  detail::Codec<Value>::write(detail::Writer(table), value);
+  if (table.error) throw *std::move(table.error);
+  Encoded encoded(std::move(table));
+  value = Value();  // Now, since a parameter may outlast the call.
+  return encoded;
+}
+
+ValuePayload encode_value(nb::handle object, EncodeOptions options) {
+  options.is_value = true;
+  auto [encoded, moves] = encode(object, options);
+  return {to_value(std::move(encoded)), std::move(moves)};
+}
+
+nb::object decode(Value value, const DecodeOptions& options) {
+  return decode(to_encoded(std::move(value)), options);
 }
 
 void bind_payload(nb::module_& module) {

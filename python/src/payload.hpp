@@ -2,20 +2,21 @@
 
 #include <nanobind/nanobind.h>
 
-#include <optional>
-#include <string>
 #include <utility>
 #include <vector>
 
+#include "baton/detail/encoded.hpp"
 #include "baton/value.hpp"
 #include "python/src/node.hpp"
 
-// Python objects as messages. Everything here needs the GIL and reports failure by throwing. A
-// `Value` holds no Python object, so it may be written, retried and dropped without the GIL.
+// Python objects as messages. Everything here needs the GIL and reports failure by throwing. An
+// `Encoded` holds no Python object, so it may be written, retried and dropped without the GIL.
 
 namespace baton::python {
 
 namespace nb = nanobind;
+
+using detail::Encoded;
 
 struct EncodeOptions {
   /// As `torch.multiprocessing`: tensors and storages move into the pool in place and arrive
@@ -25,6 +26,8 @@ struct EncodeOptions {
   bool fan_out = false;
   /// For a receiver that stores the elements: what PyTorch has shared goes as any other tensor.
   bool is_stored = false;
+  /// For what is made a `Value` before it is sent, and so gains nothing from the compact forms.
+  bool is_value = false;
   /// How long a snapshot waits for room in the pool. It waits without the GIL, and Ctrl-C ends it.
   Timeout timeout = Timeout::never();
 };
@@ -39,6 +42,7 @@ struct DecodeOptions {
 /// The arrays that a message gives away. Dropped without `commit`, it leaves them as they were.
 class Moves {
  public:
+  /// `move` is a `_core.Claim`.
   void add(nb::object move) { moves_.push_back(std::move(move)); }
   /// Takes the arrays from their sender. Call it once the send has succeeded.
   void commit();
@@ -48,26 +52,46 @@ class Moves {
 };
 
 struct Payload {
-  Value value;
+  Encoded value;
   Moves moves;
 };
 
 /// Takes the snapshots, so `object` may change as soon as this returns.
 Payload encode(nb::handle object, const EncodeOptions& options = {});
 
+/// It reads in place, and may run any Python code.
+nb::object decode(const detail::Reader& message, const DecodeOptions& options = {});
+inline nb::object decode(Encoded message, const DecodeOptions& options = {}) {
+  return decode(message.reader(), options);
+}
+
+// For what takes a message apart, as batching does. Both go through the encoded form.
+
+struct ValuePayload {
+  Value value;
+  Moves moves;
+};
+
+ValuePayload encode_value(nb::handle object, EncodeOptions options = {});
 nb::object decode(Value value, const DecodeOptions& options = {});
+
+Value to_value(Encoded message);
+Encoded to_encoded(Value value);
 
 /// Adds arrays, `move`, `freeze` and the like to the extension module.
 void bind_payload(nb::module_& module);
 
 // What payloads need from the rest of the module.
 
-/// `object` as a value if it is a ref or a channel end. Asked about every object that is not plain
-/// data, those inside a pickle too.
-std::optional<Value> encode_reference(nb::handle object);
+/// Whether it is a ref or a channel end. Asked about every object that is not plain data, those
+/// inside a pickle too.
+bool is_reference(nb::handle object);
+
+/// Writes such an object, and gives what has to be kept for as long as the writer's table.
+nb::object encode_reference(nb::handle object, const detail::Writer& writer);
 
 /// The ref or channel end that `value` is, or an invalid object if it is neither. Asked about every
-/// `Value::Reference`, `Value::Record` and `Value::Alternative` that is not the payload's own.
-nb::object decode_reference(Value& value);
+/// reference, every record without a label, and every list of a reference and an unsigned integer.
+nb::object decode_reference(const detail::Reader& value);
 
 }  // namespace baton::python

@@ -9,14 +9,17 @@
 #include "python/src/tensor_gpu.hpp"
 #include "python/src/tensor_numpy.hpp"
 #include "python/src/tensor_torch_files.hpp"
+#include "serialization/src/compact_forms.hpp"
 
 namespace baton::python {
 
-void OutgoingArrays::add(Value& slot, Array array, std::string_view form, nb::handle object,
-                         nb::handle described) {
-  ArrayTag tag{.is_read_only = array.is_read_only, .form = std::string(form)};
-  leaves_.push_back(
-      {std::move(array), &slot, std::move(tag), nb::borrow(object), nb::borrow(described)});
+void OutgoingArrays::add(const detail::Writer& writer, Array&& array, std::string_view form,
+                         nb::handle object, nb::handle described) {
+  Leaf& leaf = leaves_.emplace_back(std::move(array), writer);
+  leaf.tag.is_read_only = leaf.is_read_only;
+  if (!form.empty()) leaf.tag.form = form;
+  leaf.object = nb::borrow(object);
+  leaf.described = nb::borrow(described);
 }
 
 bool OutgoingArrays::can_be_aligned() {
@@ -32,15 +35,18 @@ bool OutgoingArrays::can_be_aligned() {
   return can_align(arrays);
 }
 
-void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options) {
+void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options,
+                            std::size_t inline_bytes) {
   if (leaves_.size() > 1) mark_repeats();
   std::ranges::sort(given_);
-  detail::SmallVector<Array*, 8> copied;
+  std::size_t room = inline_bytes;
+  Arrays copied;
   detail::SmallVector<Leaf*, 8> as_pickled;
   for (Leaf& leaf : leaves_) {
     if (lend(leaf, purpose, options.fan_out)) continue;
     if (options.share_torch && is_ndarray(leaf.object) && !leaf.is_frozen) {
-      as_pickled.push_back(&leaf);
+      leaf.tag.is_read_only = false;
+      if (!write_inline(leaf, options.fan_out, room)) as_pickled.push_back(&leaf);
     } else {
       copied.push_back(&leaf);
     }
@@ -52,14 +58,52 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options) {
       if (is_ndarray(object)) array->owner.include(owner_of(object));
     }
   }
-  take_snapshots(copied, options.timeout,
-                 [&](std::span<Array* const> views) { grant(views, purpose, options.fan_out); });
+  write_lone_inline(copied, options.fan_out, room);
+  if (room != inline_bytes) count_snapshot(inline_bytes - room);
+  if (!copied.empty()) {
+    take_snapshots(copied, options.timeout,
+                   [&](std::span<Array* const> views) { grant(views, purpose, options.fan_out); });
+  }
   for (Leaf& leaf : leaves_) {
     if (leaf.is_shared_by_torch && purpose == Purpose::send && !options.is_stored) {
       leaf.tag.shared_file = name_shared_file(leaf.object, leaf.block);
     }
-    fill_slot(leaf);
+    if (const auto place = leaf.is_inline ? std::nullopt : place_of(leaf)) {
+      detail::write_tensor(*place, leaf.block.get(), leaf.layout, leaf.rights);
+    }
   }
+}
+
+bool OutgoingArrays::write_inline(Leaf& leaf, bool fan_out, std::size_t& room) {
+  const std::size_t bytes = leaf.layout.nbytes();
+  if (bytes > std::min(room, detail::kMaxInlineTensorBytes) || leaf.device != cpu() ||
+      leaf.tag.identity != 0 || leaf.is_shared_by_torch || !detail::is_row_major(leaf.layout)) {
+    return false;
+  }
+  grant(std::array<Array*, 1>{&leaf}, Purpose::send, fan_out);
+  if (const auto place = place_of(leaf)) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const std::span elements(reinterpret_cast<const std::byte*>(leaf.extent.start), bytes);
+    detail::write_inline_tensor(*place, {leaf.layout.dtype(), leaf.layout.shape(), elements},
+                                leaf.rights);
+  }
+  room -= bytes;
+  leaf.is_inline = true;
+  return true;
+}
+
+void OutgoingArrays::write_lone_inline(Arrays& arrays, bool fan_out, std::size_t& room) {
+  std::ranges::sort(arrays, {}, [](const Array* array) { return array->owner.start; });
+  Address covered = 0;
+  std::size_t left = 0;
+  for (std::size_t i = 0; i < arrays.size(); ++i) {
+    auto& leaf = static_cast<Leaf&>(*arrays[i]);
+    const bool is_alone = covered <= leaf.owner.start &&
+                          (i + 1 == arrays.size() || leaf.owner.end <= arrays[i + 1]->owner.start);
+    covered = std::max(covered, leaf.owner.end);
+    if (!is_alone || !write_inline(leaf, fan_out, room)) arrays[left++] = &leaf;
+  }
+  arrays.resize(left);
 }
 
 void OutgoingArrays::copy_as_pickled(std::span<Leaf*> leaves, Purpose purpose,
@@ -67,7 +111,6 @@ void OutgoingArrays::copy_as_pickled(std::span<Leaf*> leaves, Purpose purpose,
   std::unordered_map<std::uint32_t, const Leaf*> firsts;
   detail::SmallVector<Array*, 8> distinct;
   for (Leaf* leaf : leaves) {
-    leaf->tag.is_read_only = false;
     const std::uint32_t identity = leaf->tag.identity;
     if (identity == 0 || firsts.emplace(identity, leaf).second) distinct.push_back(leaf);
   }
@@ -98,7 +141,7 @@ bool OutgoingArrays::lend(Leaf& leaf, Purpose purpose, bool fan_out) {
     grant(alone, purpose, fan_out);
     return true;
   }
-  const StorageRef found = Holding::find(leaf.extent);
+  const StorageRef found = holding_of(leaf.object, leaf.extent);
   if (!found) return false;
   Holding& held = Holding::from(found);
   if (held.is_moved) {
@@ -149,13 +192,8 @@ void OutgoingArrays::grant(std::span<Array* const> views, Purpose purpose, bool 
   }
 }
 
-void OutgoingArrays::fill_slot(Leaf& leaf) {
-  Value tensor = tensor_with(leaf.rights, std::move(leaf.block), std::move(leaf.layout));
-  if (leaf.tag.is_plain()) {
-    *leaf.slot = std::move(tensor);
-  } else {
-    *leaf.slot = Value::Alternative{leaf.tag.name(), std::make_unique<Value>(std::move(tensor))};
-  }
+std::optional<detail::Writer> OutgoingArrays::place_of(const Leaf& leaf) {
+  return leaf.tag.is_plain() ? leaf.writer : leaf.writer.alternative(leaf.tag.name());
 }
 
 }  // namespace baton::python

@@ -4,6 +4,8 @@
 #include <charconv>
 #include <utility>
 
+#include "serialization/src/wire_access.hpp"
+
 namespace baton::python {
 namespace {
 
@@ -22,6 +24,20 @@ Value tensor_with(Rights rights, StorageRef block, Layout layout) {
   if (rights == Rights::unique) return detail::TensorAccess::convert<TensorMut>(tensor);
   if (rights == Rights::shared) return detail::TensorAccess::convert<SharedTensor>(tensor);
   return tensor;
+}
+
+std::optional<detail::Items> items_in(const detail::Reader& value) {
+  if (value.kind() == detail::WireKind::list) return value.list().unwrap();
+  if (value.kind() == detail::WireKind::map) return value.map().unwrap();
+  if (value.kind() == detail::WireKind::record) return value.record().unwrap();
+  return std::nullopt;
+}
+
+Tensor read_any_tensor(const detail::Reader& value) {
+  if (detail::rights_of(value) != Rights::shared)
+    return detail::Codec<Tensor>::read(value).unwrap();
+  auto shared = detail::Codec<SharedTensor>::read(value).unwrap();
+  return detail::TensorAccess::convert<Tensor>(shared);
 }
 
 void drop_labels_of_instances(Value& payload) {

@@ -29,6 +29,31 @@ inline constexpr std::string_view kUnsetPrefix = "#unset:";
 /// Begins the form of an array that travels as a NumPy array, and is made from one on arrival.
 inline constexpr std::string_view kSubstitutePrefix = "numpy:";
 
+/// Multiplying by it mixes a number's bits into the high ones.
+inline constexpr std::uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
+
+/// Takes the result of a call of Python's C API.
+inline nb::object checked(PyObject* made) {
+  if (made == nullptr) [[unlikely]] {
+    nb::raise_python_error();
+  }
+  return nb::steal(made);
+}
+
+inline nb::handle item_of(nb::handle tuple, std::size_t index) {
+  return PyTuple_GET_ITEM(tuple.ptr(), static_cast<Py_ssize_t>(index));
+}
+
+inline std::string_view bytes_in(nb::handle bytes) {
+  return {PyBytes_AS_STRING(bytes.ptr()), static_cast<std::size_t>(PyBytes_GET_SIZE(bytes.ptr()))};
+}
+
+/// For a string that `PyUnicode_IS_COMPACT_ASCII`.
+inline std::string_view ascii_in(PyObject* text) {
+  return {static_cast<const char*>(PyUnicode_DATA(text)),
+          static_cast<std::size_t>(PyUnicode_GET_LENGTH(text))};
+}
+
 inline bool is_pickled(const Value& payload) {
   const auto* variant = payload.get_if<Value::Alternative>();
   return variant != nullptr && variant->name == kPickleTag;
@@ -36,6 +61,12 @@ inline bool is_pickled(const Value& payload) {
 
 /// The kind of tensor that has `rights`.
 Value tensor_with(Rights rights, StorageRef block, Layout layout);
+
+/// Empty unless `value` is a list, a map or a record, and in no compact form.
+std::optional<detail::Items> items_in(const detail::Reader& value);
+
+/// The tensor that `value` holds, whatever its rights. Throws if it is damaged.
+Tensor read_any_tensor(const detail::Reader& value);
 
 inline Rights rights_in(const Value& tensor) {
   if (tensor.get_if<TensorMut>() != nullptr) return Rights::unique;
@@ -67,19 +98,22 @@ struct ArrayTag {
   std::string shared_file;     ///< Where PyTorch shares the tensor of which this is a snapshot.
 };
 
-/// The first item of what `Forms::take_apart` gives.
-enum class Form : std::uint8_t { capsule, record, variant, move, object, substitute };
+/// The first item of what an `Encoder` of baton/_arrays/forms.py gives.
+enum class Form : std::uint8_t { capsule, record, variant, object, substitute };
 
 struct Forms {
   static const Forms& get() { return imported<Forms>(); }
 
   nb::module_ module = nb::module_::import_("baton._arrays.forms");
-  nb::object take_apart = module.attr("take_apart");
+  nb::object form_of = module.attr("form_of");
+  nb::object survives_as_float = module.attr("survives_as_float");
   nb::object make_array = module.attr("make_array");
   nb::object from_substitute = module.attr("from_substitute");
-  nb::object make_record = module.attr("make_record");
-  nb::object make_variant = module.attr("make_variant");
-  nb::module_ pickling = nb::module_::import_("baton._arrays.pickling");
+  nb::object record_maker = module.attr("record_maker");
+  nb::object variant_maker = module.attr("variant_maker");
+  nb::object pickle = from_python("baton._arrays.pickling", "take_apart");
+  nb::object unpickle = from_python("baton._arrays.pickling", "put_together");
+  nb::object member_value = interned("_value_");
 };
 
 }  // namespace baton::python

@@ -1,8 +1,8 @@
 #include "python/src/payload_incoming.hpp"
 
-#include <concepts>
-
+#include "python/src/payload_forms.hpp"
 #include "python/src/tensor_gpu.hpp"
+#include "serialization/src/compact_forms.hpp"
 
 namespace baton::python {
 namespace {
@@ -61,32 +61,27 @@ Extent IncomingArrays::part_to_hold(const AnyTensor& tensor) {
   if (is_most_of(0, block) || is_most_of(reach_of(tensor).bytes(), block)) return whole;
   if (!reaches_) {
     reaches_.emplace();
+    std::int64_t& readable = detail::WireAccess::table(message_).readable;
+    const std::int64_t left = readable;  // This one more pass is no fault of the message's.
     measure(message_);
+    readable = left;
   }
   Extent reach = reaches_->at(&block);
   reach.start -= reach.start % detail::Pool::kAlignment;
   return is_most_of(reach.bytes(), block) ? whole : reach;
 }
 
-void IncomingArrays::measure(const Value& value) {
-  value.visit([&]<class Held>(const Held& held) {
-    if constexpr (std::derived_from<Held, AnyTensor>) {
-      if (held.numel() == 0) return;
-      const Extent reach = reach_of(held);
-      reaches_->try_emplace(TensorAccess::storage(held).get(), reach).first->second.include(reach);
-    } else if constexpr (std::same_as<Held, Value::List>) {
-      for (const Value& item : held) measure(item);
-    } else if constexpr (std::same_as<Held, Value::Map>) {
-      for (const auto& [key, item] : held) {
-        measure(key);
-        measure(item);
-      }
-    } else if constexpr (std::same_as<Held, Value::Record>) {
-      for (const auto& [name, field] : held.fields) measure(field);
-    } else if constexpr (std::same_as<Held, Value::Alternative>) {
-      if (held.value) measure(*held.value);
-    }
-  });
+void IncomingArrays::measure(const detail::Reader& value) {
+  if (value.kind() == detail::WireKind::alternative) {
+    measure(value.alternative().unwrap().value);
+  } else if (const auto items = items_in(value)) {
+    for (std::size_t i = 0; i < items->size(); ++i) measure((*items)[i]);
+  } else if (value.kind() == detail::WireKind::tensor && !detail::is_inline_tensor(value)) {
+    const Tensor tensor = read_any_tensor(value);
+    if (tensor.numel() == 0) return;
+    const Extent reach = reach_of(tensor);
+    reaches_->try_emplace(TensorAccess::storage(tensor).get(), reach).first->second.include(reach);
+  }
 }
 
 }  // namespace baton::python

@@ -5,7 +5,7 @@
 #include <unordered_map>
 #include <utility>
 
-#include "baton/value.hpp"
+#include "baton/detail/reader.hpp"
 #include "python/src/tensor_view.hpp"
 
 namespace baton::python {
@@ -14,7 +14,7 @@ namespace baton::python {
 /// more of the block than they reach: so a row of a large array costs what a row does.
 class IncomingArrays {
  public:
-  explicit IncomingArrays(const Value& message) : message_(message) {}
+  explicit IncomingArrays(const detail::Reader& message) : message_(message) {}
 
   /// `tensor` is in the message. With `is_copied` it has other receivers, and this one gets a copy.
   View view_of(const AnyTensor& tensor, Rights rights, bool is_copied);
@@ -26,9 +26,9 @@ class IncomingArrays {
   };
 
   Extent part_to_hold(const AnyTensor& tensor);
-  void measure(const Value& value);
+  void measure(const detail::Reader& value);
 
-  const Value& message_;
+  const detail::Reader& message_;
   std::map<std::pair<const detail::Storage*, Rights>, Held> holdings_;
   std::optional<std::unordered_map<const detail::Storage*, Extent>> reaches_;
 };

@@ -2,64 +2,86 @@
 
 #include <algorithm>
 #include <bit>
-#include <concepts>
-#include <string>
+
+#include "python/src/payload_forms.hpp"
+#include "serialization/src/wire_access.hpp"
 
 namespace baton::python {
 namespace {
 
-template <class T>
-bool have_equal_contents(const T& first, const T& second) {
-  if constexpr (std::same_as<T, Value::List>) {
-    return std::ranges::equal(first, second, are_repeats);
-  } else if constexpr (std::same_as<T, Value::Map>) {
-    return std::ranges::equal(first, second, [](const auto& one, const auto& other) {
-      return are_repeats(one.first, other.first) && are_repeats(one.second, other.second);
-    });
-  } else if constexpr (std::same_as<T, Value::Record>) {
-    return first.name == second.name &&
-           std::ranges::equal(first.fields, second.fields, [](const auto& one, const auto& other) {
-             return one.first == other.first && are_repeats(one.second, other.second);
-           });
-  } else if constexpr (std::same_as<T, Value::Alternative>) {
-    return first.name == second.name && first.value && second.value &&
-           are_repeats(*first.value, *second.value);
-  } else if constexpr (std::same_as<T, double>) {
-    return std::bit_cast<std::uint64_t>(first) == std::bit_cast<std::uint64_t>(second);
-  } else if constexpr (std::integral<T> || detail::OneOf<T, std::string, Value::Bytes>) {
-    return first == second;
-  } else {
-    return !std::same_as<T, Value::Numbers>;  // Which only C++ writes.
+using detail::Reader;
+using detail::WireAccess;
+using detail::WireKind;
+
+bool have_repeats(const detail::Items& first, const detail::Items& second) {
+  if (first.size() != second.size() || first.names() != second.names()) return false;
+  for (std::size_t i = 0; i < first.size(); ++i) {
+    if (!are_repeats(first[i], second[i])) return false;
   }
+  return true;
 }
 
 }  // namespace
 
+std::size_t MetContainers::place_of(nb::handle object) const {
+  const std::size_t mask = places_.size() - 1;
+  std::size_t place = (std::bit_cast<std::uintptr_t>(object.ptr()) * kGoldenRatio) >> 32;
+  for (;; ++place) {
+    const std::uint32_t number = places_[place & mask];
+    if (number == 0 || entries_[number - 1].object.is(object)) return place & mask;
+  }
+}
+
 std::optional<std::size_t> MetContainers::find(nb::handle object) const {
-  for (std::size_t index = 0; index < std::min(entries_.size(), kSearched); ++index) {
+  if (!places_.empty()) {
+    const std::uint32_t number = places_[place_of(object)];
+    return number != 0 ? std::optional<std::size_t>(number - 1) : std::nullopt;
+  }
+  for (std::size_t index = 0; index < entries_.size(); ++index) {
     if (entries_[index].object.is(object)) return index;
   }
-  const auto found = indices_.find(object.ptr());
-  if (found == indices_.end()) return std::nullopt;
-  return found->second;
+  return std::nullopt;
 }
 
 std::size_t MetContainers::add(nb::handle object) {
   const std::size_t index = entries_.size();
   entries_.push_back({.object = nb::borrow(object)});
-  if (index >= kSearched) indices_.emplace(object.ptr(), index);
+  if (index < kSearched) return index;
+  std::size_t next = index;
+  if (2 * index >= places_.size()) {
+    places_.assign(8 * std::bit_floor(index), 0);
+    next = 0;
+  }
+  for (; next <= index; ++next) {
+    places_[place_of(entries_[next].object)] = static_cast<std::uint32_t>(next + 1);
+  }
   return index;
 }
 
-bool MetContainers::has_repeats() const {
-  return std::ranges::any_of(entries_, &Entry::is_repeated);
-}
-
-bool are_repeats(const Value& first, const Value& second) {
-  return first.visit([&]<class T>(const T& held) {
-    const T* const other = second.get_if<T>();
-    return other != nullptr && have_equal_contents(held, *other);
-  });
+bool are_repeats(const Reader& first, const Reader& second) {
+  if (first.kind() != second.kind()) return false;
+  if (const auto items = items_in(first)) return have_repeats(*items, items_in(second).value());
+  switch (first.kind()) {
+    case WireKind::text:
+      return first.text().unwrap() == second.text().unwrap();
+    case WireKind::bytes:
+      return std::ranges::equal(first.bytes().unwrap(), second.bytes().unwrap());
+    case WireKind::numbers: {
+      const auto one = first.packed().unwrap();
+      const auto other = second.packed().unwrap();
+      return one.type == other.type && std::ranges::equal(one.bytes, other.bytes);
+    }
+    case WireKind::alternative: {
+      const auto one = first.alternative().unwrap();
+      const auto other = second.alternative().unwrap();
+      return one.name == other.name && are_repeats(one.value, other.value);
+    }
+    case WireKind::tensor:
+    case WireKind::reference:
+      return true;
+    default:
+      return WireAccess::cell(first).word == WireAccess::cell(second).word;
+  }
 }
 
 }  // namespace baton::python

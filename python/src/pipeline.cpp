@@ -78,15 +78,15 @@ class Producer final : public pipeline::Producer, public Role {
     return attempt([&] {
       const auto item = call(step());
       if (item.is_none()) return false;
-      std::optional<Payload> payload;
+      std::optional<ValuePayload> payload;
       std::shared_ptr<const pipeline::Kept> kept;
       if (outlet.keeps_items()) {
-        payload = encode(item, {.fan_out = true});
+        payload = encode_value(item, {.fan_out = true});
         kept = std::make_shared<KeptValue>(duplicate(payload->value));
       }
       const auto [ticket, route] = outlet.depart(std::move(kept));
       if (route == nullptr) return true;
-      if (!payload) payload = encode(item, {.fan_out = route->stages.size() > 1});
+      if (!payload) payload = encode_value(item, {.fan_out = route->stages.size() > 1});
       send(*route, ticket, std::move(payload->value), context);
       payload->moves.commit();
       return true;
@@ -108,7 +108,7 @@ class Relay final : public pipeline::Relay, public Role {
     auto relayed = attempt([&] {
       try {
         const auto result = step_with(std::move(item.second));
-        auto [value, moves] = encode(result, {.fan_out = route.stages.size() > 1});
+        auto [value, moves] = encode_value(result, {.fan_out = route.stages.size() > 1});
         send(route, item.first, std::move(value), context);
         moves.commit();
       } catch (const nb::python_error& error) {
@@ -139,7 +139,7 @@ class Consumer final : public pipeline::Consumer, public Role {
 
   Result<Value> finish(Context& /*context*/) override {
     return attempt([&] {
-      auto [value, moves] = encode(call(nb::getattr(runner(), "finish")));
+      auto [value, moves] = encode_value(call(nb::getattr(runner(), "finish")));
       moves.commit();
       return std::move(value);
     });

@@ -6,7 +6,6 @@
 #include <sstream>
 
 #include "baton/detail/channel_cursor.hpp"
-#include "patterns/src/nesting.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/carried.hpp"
 #include "python/src/errors.hpp"
@@ -61,12 +60,12 @@ void write_carried(const detail::Writer& writer, nb::handle handle) {
   writer.fail({ErrorKind::closed, "what has been closed cannot be sent"});
 }
 
-/// An invalid object unless `value` is the record of a type that is carried.
-nb::object read_carried(const Value& value) {
-  const auto* record = value.get_if<Value::Record>();
-  if (record == nullptr) return {};
-  const auto found = std::ranges::find(carried_types(), record->name, &Carried::wire_name);
-  return found == carried_types().end() ? nb::object() : found->read(value);
+/// An invalid object unless `record` is of a type that is carried.
+nb::object read_carried(const detail::Reader& record) {
+  auto names = record.record().unwrap().names();
+  const std::string name = detail::without_scopes(detail::take_name(names));
+  const auto found = std::ranges::find(carried_types(), name, &Carried::wire_name);
+  return found == carried_types().end() ? nb::object() : wrap(found->read(record));
 }
 
 const detail::Profile& profile_in(const StrongRefHandle& handle) {
@@ -157,27 +156,20 @@ nb::object to_python(const Down& down) {
                                             to_python(down.reason));
 }
 
-std::optional<Value> encode_reference(nb::handle object) {
+bool is_reference(nb::handle object) {
   auto* const base = reinterpret_cast<PyTypeObject*>(imported<Wrappers>().base.ptr());
-  if (PyType_IsSubtype(Py_TYPE(object.ptr()), base) == 0) return std::nullopt;
-  const nb::object handle = object.attr("_handle");
-  return detail::transcode<Value>(
-             [&](const detail::Writer& writer) { write_handle(writer, handle); })
-      .unwrap();
+  return PyType_IsSubtype(Py_TYPE(object.ptr()), base) != 0;
 }
 
-nb::object decode_reference(Value& value) {
-  if (const auto handle = read_carried(value)) return wrap(handle);
-  const bool is_reference = value.get_if<Value::Reference>() != nullptr;
-  if (!is_reference && !detail::nesting::is_subscription(value)) return {};
-  nb::object object;
-  detail::transcode(
-      [&](const detail::Writer& writer) { detail::Codec<Value>::write(writer, value); }, [] {},
-      [&](const detail::Reader& reader) {
-        object = is_reference ? read_reference(reader) : read_place(reader);
-      })
-      .unwrap();
-  return object;
+nb::object encode_reference(nb::handle object, const detail::Writer& writer) {
+  nb::object handle = object.attr("_handle");
+  write_handle(writer, handle);
+  return handle;
+}
+
+nb::object decode_reference(const detail::Reader& value) {
+  if (value.kind() == detail::WireKind::record) return read_carried(value);
+  return value.kind() == detail::WireKind::reference ? read_reference(value) : read_place(value);
 }
 
 void bind_references(nb::module_& module) {

@@ -76,7 +76,7 @@ Replay open_replay(std::uint64_t capacity, int sampling, double priority_exponen
 Turns insert_records(const Replay& self, nb::handle records, bool is_stacked,
                      std::vector<double> priorities, nb::handle patience, nb::handle timeout) {
   const ReplayCall call = call_to(self, timeout);
-  auto [value, moves] = encode(records, {.is_stored = true, .timeout = timeout_of(patience)});
+  auto [value, moves] = encode_value(records, {.is_stored = true, .timeout = timeout_of(patience)});
   if (is_pickled(value)) {
     throw Error(ErrorKind::type_mismatch,
                 "a record is real numbers of up to 64 bits and dense numeric arrays, in plain "

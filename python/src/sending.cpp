@@ -17,11 +17,12 @@ using detail::kNever;
 /// must not fail what its `on_stop` sends.
 constexpr std::chrono::milliseconds kLastPatience{500};
 
-detail::EnvelopePtr enclose(Delivery form, std::string_view name, Value value) {
+detail::EnvelopePtr enclose(Delivery form, std::string_view name, Encoded value) {
   if (form == Delivery::item)
-    return std::make_unique<detail::TypedEnvelope<Value>>(std::move(value));
+    return std::make_unique<detail::TypedEnvelope<Encoded>>(std::move(value));
   if (form == Delivery::message) {
-    return std::make_unique<detail::TypedEnvelope<Value>>(std::move(value), detail::wire_id(name));
+    return std::make_unique<detail::TypedEnvelope<Encoded>>(std::move(value),
+                                                            detail::wire_id(name));
   }
   return std::make_unique<detail::TypedEnvelope<Call>>(Call{std::string(name), std::move(value)});
 }

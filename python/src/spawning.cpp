@@ -180,7 +180,7 @@ BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
   tell_actors_of_sigterm(is_repeated);
   auto handle = blueprint_of(options);
   handle.blueprint->type = std::move(type);
-  auto [value, moves] = encode(arguments, {.fan_out = is_repeated});
+  auto [value, moves] = encode_value(arguments, {.fan_out = is_repeated});
   for (const auto& word : command) handle.blueprint->command.push_back(from_bytes(word));
   handle.blueprint->arguments = std::move(value);
   handle.moves = std::move(moves);

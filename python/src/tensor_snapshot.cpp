@@ -161,10 +161,6 @@ void carry_out(const Piece& piece, const StorageRef& block) {
   }
 }
 
-void count_snapshot(std::uint64_t bytes) {
-  detail::NodeAccess::core(this_node()).transport().count_copy(bytes, detail::CopyReason::snapshot);
-}
-
 }  // namespace
 
 Array Array::at(Address first, DType dtype, Shape shape, Shape strides, Device device) {
@@ -201,6 +197,10 @@ StorageRef allocate(std::uint64_t bytes, Device device, Timeout timeout) {
     tensor = wait(timeout, attempt);
   }
   return TensorAccess::take_storage(tensor.unwrap());
+}
+
+void count_snapshot(std::uint64_t bytes) {
+  detail::NodeAccess::core(this_node()).transport().count_copy(bytes, detail::CopyReason::snapshot);
 }
 
 bool can_align(std::span<Array*> arrays) {

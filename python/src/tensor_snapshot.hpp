@@ -53,6 +53,9 @@ inline StorageRef vacancy_on(Device device) {
   return device == cpu() ? StorageRef() : allocate(0, device, Timeout::never());
 }
 
+/// Adds to the node's count of bytes copied.
+void count_snapshot(std::uint64_t bytes);
+
 /// Whether copies of `arrays` can be aligned and still overlap as these do.
 bool can_align(std::span<Array*> arrays);
 

@@ -118,8 +118,8 @@ Slot slot_for(Ask ask) {
 Slot publish_arrays(const WeightsPublisher& self, const nb::dict& arrays, const nb::dict& metadata,
                     nb::handle timeout) {
   PublishOptions options{.timeout = timeout_of(timeout)};
-  options.metadata = encode(metadata).value.to<decltype(options.metadata)>().unwrap();
-  Value frozen = encode_for(Purpose::freeze, arrays, {.timeout = options.timeout}).value;
+  options.metadata = encode_value(metadata).value.to<decltype(options.metadata)>().unwrap();
+  Value frozen = to_value(encode_for(Purpose::freeze, arrays, {.timeout = options.timeout}).value);
   auto tensors = std::move(frozen).to<std::map<std::string, Tensor>>();
   if (tensors.is_err() && tensors.error().kind() == ErrorKind::type_mismatch) {
     throw Error(

@@ -1,9 +1,11 @@
 // Copies an encoded value without knowing its type. It checks the value, and gives its storages
 // and refs their indices in the new message.
 
+#include <algorithm>
 #include <utility>
 
 #include "baton/detail/codec.hpp"
+#include "serialization/src/compact_forms.hpp"
 #include "serialization/src/wire_access.hpp"
 
 namespace baton::detail {
@@ -13,6 +15,18 @@ Result<void> copy_value(const Writer& writer, const Reader& source);
 
 Result<void> copy_items(Slots slots, const Items& items) {
   for (std::size_t i = 0; slots && i < items.size(); ++i) BATON_TRY(copy_value(slots[i], items[i]));
+  return {};
+}
+
+Result<void> copy_numbers(const Writer& writer, const Reader& source) {
+  const auto numbers = BATON_TRY(source.packed());
+  if (!is_packed_list(source)) {
+    writer.packed(numbers);
+    return {};
+  }
+  const auto count = numbers.bytes.size() / size_of(numbers.type);
+  const auto room = write_packed_list(writer, numbers.type, count);
+  std::copy_n(numbers.bytes.begin(), room.size(), room.begin());
   return {};
 }
 
@@ -46,8 +60,7 @@ Result<void> copy_value(const Writer& writer, const Reader& source) {
       writer.bytes(BATON_TRY(source.bytes()));
       break;
     case WireKind::numbers:
-      writer.packed(BATON_TRY(source.packed()));
-      break;
+      return copy_numbers(writer, source);
     case WireKind::reference:
       writer.reference(BATON_TRY(source.reference()));
       break;

@@ -59,10 +59,27 @@ void Codec<Encoded>::write(const Writer& writer, const Encoded& encoded) {
 }
 
 Result<Encoded> Codec<Encoded>::read(const Reader& reader) {
-  OutTable copy;
-  Writer(copy).copy(reader);
-  if (copy.error) return *std::move(copy.error);
-  return Encoded(std::move(copy));
+  Cell root = WireAccess::cell(reader);
+  if (!has_contents(root) || !WireAccess::ends_message(reader)) {
+    OutTable copy;
+    Writer(copy).copy(reader);
+    if (copy.error) return *std::move(copy.error);
+    return Encoded(std::move(copy));
+  }
+  // It is nearly all that is left of the message, so that is taken whole, for its reader to check.
+  const std::byte* const contents = find_contents(reader, 0);
+  if (contents == nullptr) return missing_contents(reader);
+  const InTable& table = WireAccess::table(reader);
+  const auto size = static_cast<std::size_t>(table.end - contents);
+  root.word = sizeof(Cell) | (std::uint64_t{root.extra()} << 32);
+  Encoded encoded;
+  std::memcpy(encoded.payload_.data(), &root, sizeof(Cell));
+  std::memcpy(encoded.payload_.extend(size), contents, size);
+  encoded.table_.storages.append(table.storages);
+  encoded.table_.references = table.references;
+  encoded.table_.from_another_host = table.from_another_host;
+  encoded.depth_ = kMaxNesting + 1;
+  return encoded;
 }
 
 }  // namespace baton::detail

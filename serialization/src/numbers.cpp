@@ -4,6 +4,7 @@
 
 #include <array>
 
+#include "serialization/src/compact_forms.hpp"
 #include "serialization/src/numbers.hpp"
 #include "serialization/src/wire_access.hpp"
 
@@ -129,7 +130,9 @@ Result<void> Reader::numbers(Number type, std::size_t count,
     const auto from = BATON_TRY(packed());
     const std::size_t size = from.bytes.size() / size_of(from.type);
     if (count != kAnyCount && size != count) return wrong_count(*this, count, size);
-    return read_packed(*this, from, type, static_cast<std::byte*>(allocate(size)));
+    auto read = read_packed(*this, from, type, static_cast<std::byte*>(allocate(size)));
+    if (read.is_ok() || !is_packed_list(*this)) return read;
+    // The error of a list names the item.
   }
   const auto items = BATON_TRY(list(count));
   auto* const out = static_cast<std::byte*>(allocate(items.size()));

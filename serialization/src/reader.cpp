@@ -8,6 +8,7 @@
 #include "baton/detail/names.hpp"
 #include "baton/detail/record.hpp"
 #include "baton/detail/text.hpp"
+#include "serialization/src/compact_forms.hpp"
 #include "serialization/src/wire_access.hpp"
 
 namespace baton::detail {
@@ -43,6 +44,17 @@ std::string key_step(const Reader& key, std::size_t entry) {
                       fmt::format("the message nests more than {} levels deep", kMaxNesting));
 }
 
+/// What `reader` holds if it is a variant of that name.
+std::optional<Reader> under(std::string_view label, const Reader& reader) {
+  if (reader.kind() != WireKind::alternative) return std::nullopt;
+  const auto choice = reader.alternative();
+  return choice.is_ok() && choice->name == label ? std::optional(choice->value) : std::nullopt;
+}
+
+std::string_view as_text(std::span<const std::byte> bytes) {
+  return {reinterpret_cast<const char*>(bytes.data()), bytes.size()};
+}
+
 }  // namespace
 
 Error missing_contents(const Reader& reader) {
@@ -61,34 +73,44 @@ Result<std::span<const std::byte>> Reader::string() const {
 
 Result<Items> Reader::open(Role role) const {
   if (depth_ >= kMaxNesting) return too_deep(*this);
-  const std::size_t cells = std::size_t{cell_->size} * sizeof(Cell);
-  const std::byte* const contents = find_contents(*this, cells + cell_->extra());
-  if (contents == nullptr) return missing_contents(*this);
   Items items;
-  items.cells_ = reinterpret_cast<const Cell*>(contents);
+  if (cell_->kind == WireKind::numbers) [[unlikely]] {
+    const auto cells = BATON_TRY(unpack_list(*this));
+    items.cells_ = cells.data();
+    items.size_ = static_cast<std::uint32_t>(cells.size());
+  } else {
+    const std::size_t cells = std::size_t{cell_->size} * sizeof(Cell);
+    const std::byte* const contents = find_contents(*this, cells + cell_->extra());
+    if (contents == nullptr) return missing_contents(*this);
+    items.cells_ = reinterpret_cast<const Cell*>(contents);
+    items.size_ = cell_->size;
+    items.names_ = {reinterpret_cast<const char*>(contents + cells), cell_->extra()};
+  }
   items.table_ = table_;
   items.parent_ = parent_;
   items.index_ = index_;
   items.depth_ = depth_ + 1;
-  items.size_ = cell_->size;
   items.role_ = role;
-  items.names_ = {reinterpret_cast<const char*>(contents + cells), cell_->extra()};
   return items;
 }
 
 Result<std::string_view> Reader::text() const {
   if (kind() != WireKind::text) {
+    if (const auto tensor = under(kTextLabel, *this)) {
+      return as_text(BATON_TRY(read_string_in_tensor(*tensor)));
+    }
     const auto inner = under_label(*this);
     return inner ? inner->text() : mismatch("text");
   }
-  const auto bytes = BATON_TRY(string());
-  return std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  return as_text(BATON_TRY(string()));
 }
 
 Result<std::span<const std::byte>> Reader::bytes(std::size_t count) const {
-  if (kind() != WireKind::bytes) return mismatch("bytes");
-  if (count != kAnyCount && cell_->size != count) return wrong_count(*this, count, cell_->size);
-  return string();
+  const auto tensor = under(kBytesLabel, *this);
+  if (!tensor && kind() != WireKind::bytes) return mismatch("bytes");
+  const auto bytes = BATON_TRY(tensor ? read_string_in_tensor(*tensor) : string());
+  if (count != kAnyCount && bytes.size() != count) return wrong_count(*this, count, bytes.size());
+  return bytes;
 }
 
 Result<std::shared_ptr<Attachment>> Reader::reference() const {
@@ -103,16 +125,19 @@ Result<std::shared_ptr<Attachment>> Reader::reference() const {
 }
 
 Result<Items> Reader::list(std::size_t count) const {
-  if (kind() != WireKind::list) {
+  if (kind() != WireKind::list && !is_packed_list(*this)) {
     const auto inner = under_label(*this);
     return inner ? inner->list(count) : mismatch("a list");
   }
-  if (count != kAnyCount && cell_->size != count) return wrong_count(*this, count, cell_->size);
-  return open(Role::list);
+  auto items = open(Role::list);
+  if (items.is_ok() && count != kAnyCount && items->size() != count) [[unlikely]] {
+    items = wrong_count(*this, count, items->size());
+  }
+  return items;
 }
 
 Result<Items> Reader::arguments() const {
-  if (kind() != WireKind::list) {
+  if (kind() != WireKind::list && !is_packed_list(*this)) {
     const auto inner = under_label(*this);
     return inner ? inner->arguments() : mismatch("a list of arguments");
   }
@@ -153,6 +178,7 @@ std::optional<Reader> under_label(const Reader& reader) {
   if (reader.kind() != WireKind::alternative) return std::nullopt;
   const auto choice = reader.alternative();
   if (choice.is_err() || !choice->name.starts_with('#')) return std::nullopt;
+  if (choice->name == kTextLabel || choice->name == kBytesLabel) return std::nullopt;  // No tensor.
   return choice->value;
 }
 
@@ -162,8 +188,14 @@ Error Reader::error(ErrorKind kind, std::string_view what) const {
 }
 
 Error Reader::mismatch(std::string_view expected) const {
-  if (const auto inner = under_label(*this)) return inner->mismatch(expected);
-  std::string found(describe(kind()));
+  std::string found(describe(is_packed_list(*this) ? WireKind::list : kind()));
+  if (under(kTextLabel, *this)) {
+    found = describe(WireKind::text);
+  } else if (under(kBytesLabel, *this)) {
+    found = describe(WireKind::bytes);
+  } else if (const auto inner = under_label(*this)) {
+    return inner->mismatch(expected);
+  }
   if (kind() == WireKind::record) {
     const auto fields = open(Role::record);
     if (fields.is_err()) return fields.error();

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <utility>
 
+#include "serialization/src/compact_forms.hpp"
 #include "serialization/src/wire_access.hpp"
 #include "tensor/src/device_storage.hpp"
 
@@ -39,49 +40,8 @@ std::size_t index_of(OutTable& table, const Storage* storage) {
                            kMaxStorages)});
 }
 
-/// Whether the strides follow from the shape. A contiguous layout may have any stride where the
-/// extent is 1, by which PyTorch tells its memory formats apart.
-bool is_row_major(const Layout& layout) {
-  if (!layout.is_contiguous() || layout.numel() == 0) return layout.is_contiguous();
-  std::int64_t packed = 1;
-  for (std::size_t dim = layout.rank(); dim-- > 0; packed *= layout.shape()[dim]) {
-    if (layout.strides()[dim] != packed) return false;
-  }
-  return true;
-}
-
 constexpr std::size_t dims_bytes(std::size_t rank, bool has_strides) {
   return (has_strides ? (2 * rank) + 1 : rank) * sizeof(std::int64_t);
-}
-
-void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, Rights rights) {
-  OutTable& table = writer.table();
-  if (table.error) return;
-  std::size_t index = Cell::kNoStorage;
-  if (storage != nullptr) {
-    index = index_of(table, storage);
-    if (index == kMaxStorages) [[unlikely]] {
-      fail_as_too_many(writer);
-      return;
-    }
-    if (index == table.storages.size()) table.storages.push_back({storage, false});
-    if (rights == Rights::shared) table.storages[index].shared = true;
-  }
-
-  const std::size_t rank = layout.rank();
-  const bool has_strides = layout.offset() != 0 || !is_row_major(layout);
-  const Cell cell{.kind = WireKind::tensor,
-                  .type = static_cast<std::uint8_t>(layout.dtype()),
-                  .rights = rights,
-                  .rank = static_cast<std::uint8_t>(rank),
-                  .size = static_cast<std::uint32_t>(index)};
-  auto* const dims = reinterpret_cast<std::int64_t*>(
-      add_contents(writer, cell, dims_bytes(rank, has_strides), has_strides ? 1 : 0));
-  if (dims == nullptr) return;
-  for (std::size_t dim = 0; dim < rank; ++dim) dims[dim] = layout.shape()[dim];
-  if (!has_strides) return;
-  std::ranges::copy(layout.strides(), dims + rank);
-  dims[2 * rank] = layout.offset();
 }
 
 Result<Layout> read_layout(const Reader& reader, const Storage* storage) {
@@ -126,7 +86,55 @@ Result<Storage*> find_storage(const Reader& reader) {
   return no_such_storage(reader, index);
 }
 
+template <class Kind>
+Result<Kind> copy_to_heap(const Reader& reader) {
+  const InlineTensor tensor = BATON_TRY(read_inline_tensor(reader));
+  StorageRef storage = BATON_TRY(heap_pool()->allocate(tensor.elements.size(), cpu()));
+  std::memcpy(storage->data(), tensor.elements.data(), tensor.elements.size());
+  return TensorAccess::make<Kind>(std::move(storage),
+                                  BATON_TRY(Layout::contiguous(tensor.dtype, tensor.shape)));
+}
+
 }  // namespace
+
+bool is_row_major(const Layout& layout) {
+  if (!layout.is_contiguous() || layout.numel() == 0) return layout.is_contiguous();
+  std::int64_t packed = 1;
+  for (std::size_t dim = layout.rank(); dim-- > 0; packed *= layout.shape()[dim]) {
+    if (layout.strides()[dim] != packed) return false;
+  }
+  return true;
+}
+
+void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, Rights rights) {
+  OutTable& table = writer.table();
+  if (table.error) return;
+  std::size_t index = Cell::kNoStorage;
+  if (storage != nullptr) {
+    index = index_of(table, storage);
+    if (index == kMaxStorages) [[unlikely]] {
+      fail_as_too_many(writer);
+      return;
+    }
+    if (index == table.storages.size()) table.storages.push_back({storage, false});
+    if (rights == Rights::shared) table.storages[index].shared = true;
+  }
+
+  const std::size_t rank = layout.rank();
+  const bool has_strides = layout.offset() != 0 || !is_row_major(layout);
+  const Cell cell{.kind = WireKind::tensor,
+                  .type = static_cast<std::uint8_t>(layout.dtype()),
+                  .rights = rights,
+                  .rank = static_cast<std::uint8_t>(rank),
+                  .size = static_cast<std::uint32_t>(index)};
+  auto* const dims = reinterpret_cast<std::int64_t*>(
+      add_contents(writer, cell, dims_bytes(rank, has_strides), has_strides ? 1 : 0));
+  if (dims == nullptr) return;
+  for (std::size_t dim = 0; dim < rank; ++dim) dims[dim] = layout.shape()[dim];
+  if (!has_strides) return;
+  std::ranges::copy(layout.strides(), dims + rank);
+  dims[2 * rank] = layout.offset();
+}
 
 std::string_view tensor_kind_name(Rights rights) noexcept {
   if (rights == Rights::frozen) return "Tensor";
@@ -146,6 +154,7 @@ Result<Kind> TensorCodec<Kind, kRights>::read(const Reader& reader) {
   }
   const Rights sent = rights_of(reader);
   if (sent != kRights && sent != Rights::unique) return wrong_rights(reader, kRights, sent);
+  if (is_inline_tensor(reader)) return copy_to_heap<Kind>(reader);
 
   Storage* storage = BATON_TRY(find_storage(reader));
   auto layout = read_layout(reader, storage);
@@ -170,6 +179,10 @@ template struct TensorCodec<SharedTensor, Rights::shared>;
 Result<void> copy_tensor(const Writer& writer, const Reader& source) {
   const Rights rights = rights_of(source);
   if (rights > Rights::shared) return wrong_rights(source, rights, rights);
+  if (is_inline_tensor(source)) {
+    write_inline_tensor(writer, BATON_TRY(read_inline_tensor(source)), rights);
+    return {};
+  }
   Storage* const storage = BATON_TRY(find_storage(source));
   const auto layout = read_layout(source, storage);
   if (layout.is_err()) return source.error(ErrorKind::malformed, layout.error().message());

@@ -4,6 +4,7 @@
 
 #include "baton/detail/text.hpp"
 #include "baton/value.hpp"
+#include "serialization/src/compact_forms.hpp"
 #include "serialization/src/wire_access.hpp"
 
 namespace baton::detail {
@@ -85,6 +86,8 @@ Result<Value> read_record(const Reader& reader) {
 
 Result<Value> read_alternative(const Reader& reader) {
   const auto choice = BATON_TRY(reader.alternative());
+  if (choice.name == kTextLabel) return read_held<std::string>(reader);
+  if (choice.name == kBytesLabel) return read_held<Value::Bytes>(reader);
   auto alternative = with_name<Value::Alternative>(choice.name);
   alternative.value = std::make_unique<Value>(BATON_TRY(Codec<Value>::read(choice.value)));
   alternative.from_another_host = WireAccess::table(reader).from_another_host;
@@ -130,6 +133,7 @@ Result<Value> Codec<Value>::read(const Reader& reader) {
     case WireKind::list:
       return read_held<Value::List>(reader);
     case WireKind::numbers:
+      if (is_packed_list(reader)) return read_held<Value::List>(reader);
       return Value(Value::Numbers(BATON_TRY(reader.packed())));
     case WireKind::map:
       return read_map(reader);

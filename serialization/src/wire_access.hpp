@@ -8,6 +8,7 @@
 #include <string_view>
 
 #include "baton/detail/attachments.hpp"
+#include "baton/detail/layout.hpp"
 #include "baton/detail/reader.hpp"
 #include "baton/detail/writer.hpp"
 
@@ -21,6 +22,16 @@ struct WireAccess {
   static InTable& table(const Reader& reader) { return *reader.table_; }
   static std::size_t depth(const Writer& writer) { return writer.depth_; }
   static std::size_t offset(const Writer& writer) { return writer.at_; }
+  /// One that may outlast the `Items` that `reader` came from. Its errors name no place.
+  static Reader detached(const Reader& reader) {
+    return {reader.cell_, reader.table_, nullptr, 0, reader.depth_};
+  }
+  /// Whether it is the whole message, or the last field of that.
+  static bool ends_message(const Reader& reader) {
+    const Items* const parent = reader.parent_;
+    return reader.depth_ == 0 || (reader.depth_ == 1 && parent != nullptr &&
+                                  !parent->names().empty() && reader.index_ + 1 == parent->size());
+  }
 };
 
 [[gnu::cold]] void fail_as_too_large(OutTable& table);
@@ -58,6 +69,13 @@ inline const std::byte* find_contents(const Reader& reader, std::size_t bytes) {
 [[gnu::cold]] Error missing_contents(const Reader& reader);
 
 [[gnu::cold]] Error wrong_count(const Reader& reader, std::size_t expected, std::size_t found);
+
+/// Whether the strides follow from the shape. A contiguous layout may have any stride where the
+/// extent is 1, by which PyTorch tells its memory formats apart.
+bool is_row_major(const Layout& layout);
+
+/// `storage`, which is null without elements, has to outlast the writer's table.
+void write_tensor(const Writer& writer, Storage* storage, const Layout& layout, Rights rights);
 
 /// Writes the tensor that `source` holds, with the access that it came with.
 Result<void> copy_tensor(const Writer& writer, const Reader& source);

@@ -38,7 +38,9 @@ class WrittenTensor {
 };
 
 void for_each_tensor(Cell& cell, FunctionRef<void(WrittenTensor)> visit) {
-  if (cell.kind == WireKind::tensor) return visit(WrittenTensor(cell));
+  if (cell.kind == WireKind::tensor && cell.extra() != Cell::kInline) {
+    return visit(WrittenTensor(cell));
+  }
   if (cell.kind != WireKind::list && cell.kind != WireKind::map && cell.kind != WireKind::record &&
       cell.kind != WireKind::alternative) {
     return;

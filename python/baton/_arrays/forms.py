@@ -1,7 +1,8 @@
 """The forms of all that is not plain data, an ordinary array or a ref.
 
-src/payload_encode.cpp and src/payload_decode.cpp call these. A *label* is a variant whose name
-begins with "#": it tells Python what type to make of the value, and C++ reads through it.
+src/payload_encode.cpp and src/payload_decode.cpp call these, as far as possible once for each class
+in a message. A *label* is a variant whose name begins with "#": it tells Python what type to make
+of the value, and C++ reads through it.
 """
 
 import base64
@@ -16,22 +17,25 @@ from typing import Any
 from baton import _by_value, _core
 from baton._arrays import frameworks, record_state, records
 from baton._arrays.libraries import DTYPE_NAMES, derives_from, is_paddle, library
-from baton._arrays.ownership import Claim, Moved
-from baton._arrays.records import Record, Variant, wire_name_of
+from baton._arrays.records import Record, Variant
 from baton._errors import MalformedError, NotFoundError
 
 # As `Form` in src/payload_forms.hpp. Each is followed by:
 CAPSULE = 0  # the array's form, and a DLPack capsule;
 RECORD = 1  # the wire name, and the fields;
 VARIANT = 2  # the name, and the value;
-MOVE = 3  # the claim, and what is sent in its place;
-OBJECT = 4  # as VARIANT, for what stays one object if it is in the message twice;
-SUBSTITUTE = 5  # the array's form, and the NumPy array that is sent for it.
+OBJECT = 3  # as VARIANT, for what stays one object if it is in the message twice;
+SUBSTITUTE = 4  # the array's form, and the NumPy array that is sent for it.
+
+# As `ClassForm::Kind` there. Each is followed by a label, and then by:
+SCALAR = 0  # the Python type of its number;
+ENUM = 1  # nothing;
+FIELDS = 2  # the wire name, and the `Storage`;
+IN_PARTS = 3  # an `Encoder`.
 
 Parts = tuple[int, Any, Any]
-# For one message, the labels that hold a definition, since that changes from one to the next.
-Labels = dict[type, str | None]
-Encoder = Callable[[Any, Labels], Parts | None]
+Encoder = Callable[[Any], Parts | None]
+ClassForm = tuple[Any, ...]
 
 _CLASS = "#class:"  # Then its path, and perhaps a space and its definition.
 _UNSET = "#unset:"  # Then the names of fields.
@@ -41,15 +45,15 @@ _DLPACK = "dlpack:"
 _PADDLE = "paddle:"
 _ML_DTYPES, _JAX, _WEAK_JAX = "numpy:ml_dtypes", "numpy:jax", "numpy:jax.weak"
 _SCALAR_NAMES = frozenset(DTYPE_NAMES) - {"complex64", "complex128"}
+_SCALAR_LABELS = frozenset(_SCALAR + name for name in _SCALAR_NAMES)
 
 
-def take_apart(value: Any, share_torch: bool, labels: Labels) -> Parts | None:
-    """None for what has to be pickled."""
-    cls: Any = type(value)
-    if not has_reducer(cls, share_torch):
-        return _encoder_of(cls)(value, labels)
-    is_ready = is_paddle(cls) and library("paddlepaddle").can_be_queued(value)
-    return _paddle(value, labels) if is_ready else None
+def form_of(cls: type, share_torch: bool) -> ClassForm | None:
+    """How one message sends the objects of `cls`. None if they have to be pickled."""
+    if has_reducer(cls, share_torch):
+        return (IN_PARTS, "", _queued_paddle) if is_paddle(cls) else None
+    form = _form_of(cls)  # type: ignore[arg-type]
+    return form() if callable(form) else form
 
 
 def has_reducer(cls: type, share_torch: bool) -> bool:
@@ -59,11 +63,14 @@ def has_reducer(cls: type, share_torch: bool) -> bool:
     return is_for_processes or cls in copyreg.dispatch_table
 
 
+def may_be_foreign_array(cls: type) -> bool:
+    return _encoder_of(cls) in (_foreign_array, _jax_array)  # type: ignore[arg-type]
+
+
 def reduce_foreign(value: Any, carry: Callable[[Any], Any]) -> Any:
     """How to pickle another library's array so that it travels as one. Else `NotImplemented`."""
     encoder = _encoder_of(type(value))  # type: ignore[arg-type]
-    parts = encoder(value, {}) if encoder in (_foreign_array, _jax_array) else None
-    if parts is not None:
+    if encoder is not None and encoder(value) is not None:
         return carry(value)
     if encoder is _jax_array and library("jax_arrays").has_numbers(value):
         return library("jax_arrays").reduce(value)
@@ -71,11 +78,24 @@ def reduce_foreign(value: Any, carry: Callable[[Any], Any]) -> Any:
 
 
 @functools.lru_cache(maxsize=1024)
-def _encoder_of(cls: type) -> Encoder:
+def _form_of(cls: type) -> ClassForm | Callable[[], ClassForm | None] | None:
+    """A function, if the form may change from one message to the next."""
+    if derives_from(cls, "numpy", "generic"):
+        return _scalar_form(cls)
+    if (encoder := _encoder_of(cls)) is not None:  # type: ignore[arg-type]
+        return IN_PARTS, "", encoder
+    if issubclass(cls, enum.Enum):
+        return functools.partial(_enum_form, _labeller(cls))
+    storage = record_state.storage_of(cls)  # type: ignore[arg-type]
+    return storage and functools.partial(_record_form, cls, _labeller(cls), storage)
+
+
+@functools.lru_cache(maxsize=1024)
+def _encoder_of(cls: type) -> Encoder | None:
     if cls in _OWN:
         return _OWN[cls]
     if derives_from(cls, "numpy", "generic"):
-        return _scalar
+        return None
     if derives_from(cls, "numpy", "ndarray"):
         return _ndarray if cls is sys.modules["numpy"].ndarray else _formless
     if derives_from(cls, "torch", "Tensor"):
@@ -84,85 +104,67 @@ def _encoder_of(cls: type) -> Encoder:
         return _paddle
     if derives_from(cls, "jax", "Array"):
         return _jax_array
-    if hasattr(cls, "__dlpack__") and hasattr(cls, "__dlpack_device__"):
-        return _foreign_array
-    if issubclass(cls, enum.Enum):
-        return functools.partial(_enumerator, _labeller(cls))
-    storage = record_state.storage_of(cls)  # type: ignore[arg-type]
-    return _formless if storage is None else functools.partial(_record, _labeller(cls), storage)
+    is_array = hasattr(cls, "__dlpack__") and hasattr(cls, "__dlpack_device__")
+    return _foreign_array if is_array else None
 
 
-def _formless(_value: Any, _labels: Labels) -> None:
+def _formless(_value: Any) -> None:
     return None
 
 
-def _labeller(cls: type) -> Callable[[Labels], str | None]:
+def _labeller(cls: type) -> Callable[[], str | None]:
     """What gives the label of `cls`: None for a class that is local to a function."""
     path = records.path_of(cls)
     by_path = None if path is None else _CLASS + path
     if not _by_value.needs_definition(cls):
-        return lambda _: by_path
+        return lambda: by_path
 
-    def by_value(labels: Labels) -> str | None:
-        if cls not in labels:
-            definition = base64.b64encode(_by_value.definition_of(cls) or b"").decode()
-            defined = f"{_CLASS}__main__:{cls.__qualname__} {definition}"
-            labels[cls] = defined if definition else by_path
-        return labels[cls]
+    def by_value() -> str | None:
+        definition = base64.b64encode(_by_value.definition_of(cls) or b"").decode()
+        return f"{_CLASS}__main__:{cls.__qualname__} {definition}" if definition else by_path
 
     return by_value
 
 
-def _record(
-    label_of: Callable[[Labels], str | None],
-    storage: record_state.Storage,
-    value: Any,
-    labels: Labels,
-) -> Parts | None:
-    state = storage.read(value)
-    if state is None:
+def _record_form(
+    cls: type, label_of: Callable[[], str | None], storage: record_state.Storage
+) -> ClassForm | None:
+    label = label_of()
+    if label is None and not records.is_registered(cls):
         return None
-    fields, unset = state
-    name = wire_name_of(type(value)) or ""
-    label = label_of(labels)
-    if label is None:
-        return (RECORD, name, fields) if records.is_registered(type(value)) else None
-    record = Record(name, **fields)
-    if unset:
-        return OBJECT, _UNSET + " ".join(unset), Variant(label, record)
-    return OBJECT, label, record
+    return FIELDS, label or "", records.wire_name_of_record(cls), storage
 
 
-def _enumerator(
-    label_of: Callable[[Labels], str | None], member: enum.Enum, labels: Labels
-) -> Parts | None:
-    label = label_of(labels) if type(member._value_) in (int, str) else None
-    return None if label is None else (VARIANT, label, member._value_)
+def _enum_form(label_of: Callable[[], str | None]) -> ClassForm | None:
+    label = label_of()
+    return None if label is None else (ENUM, label)
 
 
-def _scalar(scalar: Any, _labels: Labels) -> Parts | None:
-    name = scalar.dtype.name
-    is_exact = type(scalar) is getattr(sys.modules["numpy"], _type_name(name), None)
-    if name not in _SCALAR_NAMES or not is_exact:
-        return None
-    number = scalar.item()
-    if number != number and type(scalar)(number).tobytes() != scalar.tobytes():
-        return None  # A signalling NaN, which does not survive being a Python float.
-    return VARIANT, _SCALAR + name, number
+def _scalar_form(cls: type) -> ClassForm | None:
+    numpy = sys.modules["numpy"]
+    for name in _SCALAR_NAMES:
+        if cls is getattr(numpy, _type_name(name), None):
+            return SCALAR, _SCALAR + name, type(cls(0).item())
+    return None
+
+
+def survives_as_float(scalar: Any) -> bool:
+    """False for a signalling NaN."""
+    return bool(type(scalar)(scalar.item()).tobytes() == scalar.tobytes())
 
 
 def _type_name(dtype: str) -> str:
     return "bool_" if dtype == "bool" else dtype
 
 
-def _ndarray(array: Any, _labels: Labels) -> Parts | None:
+def _ndarray(array: Any) -> Parts | None:
     conversions = library("conversions")
     if not conversions.is_of_ml_dtypes(array.dtype):
         return None
     return SUBSTITUTE, _ML_DTYPES, conversions.bits_of(array)
 
 
-def _sparse(tensor: Any, _labels: Labels) -> Parts | None:
+def _sparse(tensor: Any) -> Parts | None:
     described = library("pytorch").describe_coo(tensor)
     if described is None:
         return None
@@ -170,31 +172,33 @@ def _sparse(tensor: Any, _labels: Labels) -> Parts | None:
     return OBJECT, _SPARSE + flags, Record("baton.SparseTensor", **fields)
 
 
-def _jax_array(array: Any, labels: Labels) -> Parts | None:
+def _jax_array(array: Any) -> Parts | None:
     jax_arrays = library("jax_arrays")
     if not jax_arrays.has_numbers(array):
         return None
     if not jax_arrays.is_on_host(array):
-        return _foreign_array(array, labels) if jax_arrays.suits_dlpack(array) else None
+        return _foreign_array(array) if jax_arrays.suits_dlpack(array) else None
     bits = library("conversions").bits_of(sys.modules["numpy"].asarray(array))
     return None if bits is None else (SUBSTITUTE, _WEAK_JAX if array.weak_type else _JAX, bits)
 
 
-def _paddle(tensor: Any, _labels: Labels) -> Parts | None:
+def _paddle(tensor: Any) -> Parts | None:
     exported = library("paddlepaddle").export(tensor)
     return None if exported is None else (CAPSULE, _PADDLE + exported[0], exported[1])
 
 
-def _foreign_array(array: Any, _labels: Labels) -> Parts | None:
+def _queued_paddle(tensor: Any) -> Parts | None:
+    return _paddle(tensor) if library("paddlepaddle").can_be_queued(tensor) else None
+
+
+def _foreign_array(array: Any) -> Parts | None:
     exported = frameworks.export(array)
     return None if exported is None else (CAPSULE, _DLPACK + exported[0], exported[1])
 
 
 _OWN: dict[type, Encoder] = {
-    Record: lambda record, _: (RECORD, record._name, vars(record)),
-    Variant: lambda variant, _: (VARIANT, variant.name, variant.value),
-    Moved: lambda moved, _: (MOVE, Claim(moved), moved._array),
-    Claim: lambda claim, _: (MOVE, claim, None),  # The array is elsewhere, in a pickle.
+    Record: lambda record: (RECORD, record._name, vars(record)),
+    Variant: lambda variant: (VARIANT, variant.name, variant.value),
 }
 
 
@@ -231,27 +235,49 @@ def _labelled_class(label: str, may_import: bool) -> type | None:
     return cls
 
 
-def make_record(name: str, fields: dict[str, Any], label: str, may_import: bool) -> object:
+def record_maker(
+    name: str, fields: tuple[str, ...], label: str, may_import: bool
+) -> tuple[type, record_state.Storage] | Callable[[dict[str, Any]], object]:
+    """The class whose state these fields are, or else what makes an object of a dict of them."""
     if label.startswith(_SPARSE):
         # An index out of range would have PyTorch write there, so a stranger's are checked.
-        return library("pytorch").make_coo(label.removeprefix(_SPARSE), fields, not may_import)
+        flags, is_checked = label.removeprefix(_SPARSE), not may_import
+        return lambda values: library("pytorch").make_coo(flags, values, is_checked)
+    cls = None
     if label.startswith(_CLASS):
         try:
             cls = _labelled_class(label, may_import)
         except (ImportError, NotFoundError):
             cls = None  # Another program has a class of its own for the name, or takes a Record.
-        if cls is not None and not issubclass(cls, enum.Enum):
-            return record_state.restore(cls, fields)
-    return records.adopt(name, fields)
+    if cls is None or issubclass(cls, enum.Enum):
+        return functools.partial(records.adopt, name)
+    storage = record_state.storage_of(cls)  # type: ignore[arg-type]
+    if storage is None or fields != storage.fields:
+        return functools.partial(records.construct, cls)  # The sender has another version of it.
+    return cls, storage
 
 
-def make_variant(name: str, value: Any, may_import: bool) -> object:
+def variant_maker(name: str, may_import: bool) -> Callable[[Any], object] | None:
+    """What makes an object of the value that a variant holds. None if that is the object."""
+    if name in _SCALAR_LABELS:
+        return _scalar_type(name)
     if name.startswith(_CLASS):
         cls = _labelled_class(name, may_import)
-        return cls(value) if cls is not None and issubclass(cls, enum.Enum) else value
+        is_enum = cls is not None and issubclass(cls, enum.Enum)
+        return functools.partial(_member_of, cls) if is_enum else None
     if name.startswith(_UNSET):
-        record_state.unset(value, name.removeprefix(_UNSET).split())
-    if name.startswith(_SCALAR) and (dtype := name.removeprefix(_SCALAR)) in _SCALAR_NAMES:
-        return getattr(import_module("numpy"), _type_name(dtype))(value)
+        return functools.partial(record_state.unset, name.removeprefix(_UNSET).split())
     # A label from a later version is read through, as is C++'s mark of an optional that is full.
-    return value if name.startswith("#") or name == "some" else Variant(name, value)
+    return None if name.startswith("#") or name == "some" else functools.partial(Variant, name)
+
+
+@functools.cache
+def _scalar_type(label: str) -> Any:
+    return getattr(import_module("numpy"), _type_name(label.removeprefix(_SCALAR)))
+
+
+def _member_of(cls: Any, value: Any) -> object:
+    try:
+        return cls._value2member_map_[value]  # As the call begins, which takes far longer.
+    except (KeyError, TypeError):
+        return cls(value)

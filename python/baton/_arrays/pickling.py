@@ -24,6 +24,7 @@ class _Pickler(pickle.Pickler):
         must_share: bool,
     ) -> None:
         self.carried: list[object] = []
+        self._ordinary: set[type] = set()  # Classes of which no object is carried.
         self._share_torch = share_torch
         self._timeout = timeout
         self._must_share = must_share
@@ -34,6 +35,8 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, 5)  # Which reads the table.
 
     def reducer_override(self, value: Any) -> Any:
+        if type(value) in self._ordinary:
+            return NotImplemented
         if isinstance(value, _by_value.Definable):
             return NotImplemented if self._share_torch else _by_value.reduce(value)
         if _core.is_carried(value, self._share_torch, self._timeout):
@@ -51,7 +54,11 @@ class _Pickler(pickle.Pickler):
             return library("pytorch").reduce_typed_storage(value)
         if is_paddle(type(value)):
             return library("paddlepaddle").reduce(value, self._share_torch, self._carry)
-        return forms.reduce_foreign(value, self._carry)
+        if forms.may_be_foreign_array(type(value)):
+            return forms.reduce_foreign(value, self._carry)
+        if not derives_from(type(value), "torch", "UntypedStorage"):
+            self._ordinary.add(type(value))
+        return NotImplemented
 
     def _carry(self, value: object) -> Any:
         self.carried.append(value)

@@ -1,11 +1,11 @@
-"""The fields of a dataclass or a named tuple, read and restored as pickle would its state."""
+"""Where a dataclass or a named tuple keeps its state, for src/payload_records.cpp to go by."""
 
 import contextlib
 import dataclasses
 import functools
 import inspect
 from types import BuiltinFunctionType, MemberDescriptorType
-from typing import Any
+from typing import NamedTuple
 
 from baton._arrays import records
 
@@ -17,36 +17,14 @@ PICKLING_METHODS = (
 _ABSENT = object()
 
 
-@dataclasses.dataclass(frozen=True)
-class Storage:
+class Storage(NamedTuple):
     """Where the objects of one class keep their state."""
 
     fields: tuple[str, ...]
-    slots: dict[str, MemberDescriptorType]
+    field_slots: tuple[MemberDescriptorType | None, ...]  # None for one in the `__dict__`.
+    other_slots: tuple[MemberDescriptorType, ...]
+    has_dict: bool
     is_tuple: bool
-
-    def read(self, value: Any) -> tuple[dict[str, Any], list[str]] | None:
-        """Its fields, and which of them only its class has. None if it is more than those."""
-        stored = getattr(value, "__dict__", {})
-        if self.is_tuple:
-            if stored or tuple.__len__(value) != len(self.fields):
-                return None
-            return dict(zip(self.fields, tuple.__iter__(value), strict=True)), []
-        if self.slots:
-            if not stored.keys().isdisjoint(self.slots):
-                return None
-            stored = dict(stored)
-            for name, slot in self.slots.items():
-                with contextlib.suppress(AttributeError):
-                    stored[name] = slot.__get__(value)
-        fields, unset = {}, []
-        for name in self.fields:
-            field = fields[name] = getattr(value, name, _ABSENT)
-            if field is _ABSENT or stored.get(name, field) is not field:
-                return None  # Or a descriptor shows something else than it stores.
-            if name not in stored:
-                unset.append(name)
-        return (fields, unset) if len(stored) + len(unset) == len(fields) else None
 
 
 @functools.lru_cache(maxsize=1024)
@@ -66,7 +44,9 @@ def storage_of(cls: type) -> Storage | None:
         for name, slot in vars(base).items()
         if isinstance(slot, MemberDescriptorType)
     }
-    return Storage(fields, slots, is_tuple)
+    field_slots = tuple(slots.pop(name, None) for name in fields)
+    has_dict = any("__dict__" in vars(base) for base in cls.__mro__)
+    return Storage(fields, field_slots, tuple(slots.values()), has_dict, is_tuple)
 
 
 def _has_own_pickling(cls: type) -> bool:
@@ -78,29 +58,10 @@ def _has_own_pickling(cls: type) -> bool:
     return not all(map(is_stock, PICKLING_METHODS))
 
 
-def restore(cls: type, fields: dict[str, Any]) -> object:
-    """An object as another Python process had it. As in unpickling, no `__init__` runs."""
-    storage = storage_of(cls)
-    if storage is None or tuple(fields) != storage.fields:
-        return records.construct(cls, fields)  # The sender has another version of the class.
-    if storage.is_tuple:
-        return tuple.__new__(cls, fields.values())
-    try:
-        made: object = cls.__new__(cls)  # type: ignore[call-overload]
-    except TypeError:  # It takes arguments.
-        made = object.__new__(cls)
-    for name, value in fields.items():
-        if name in storage.slots:
-            storage.slots[name].__set__(made, value)
-        elif hasattr(made, "__dict__"):
-            vars(made)[name] = value
-    return made
-
-
-def unset(made: object, names: list[str]) -> None:
-    """Leaves these fields of what `restore` made to its class again."""
+def unset(names: list[str], made: object) -> object:
+    """Leaves these fields of an object that has arrived to its class again."""
     if not dataclasses.is_dataclass(made):
-        return
+        return made
     for name in names:
         value = getattr(made, "__dict__", {}).pop(name, _ABSENT)
         descriptor = inspect.getattr_static(type(made), name, None)
@@ -109,3 +70,4 @@ def unset(made: object, names: list[str]) -> None:
         if keeps_value and value is not _ABSENT:
             with contextlib.suppress(AttributeError):
                 object.__setattr__(made, name, value)
+    return made

@@ -63,6 +63,10 @@ def field_names(cls: type) -> tuple[str, ...] | None:
 def wire_name_of(cls: object) -> str | None:
     if not isinstance(cls, type) or field_names(cls) is None:
         return None
+    return wire_name_of_record(cls)
+
+
+def wire_name_of_record(cls: type) -> str:
     name: str = vars(cls).get("__baton_name__", cls.__name__)
     return name
 

@@ -18,7 +18,7 @@ void bind_tickets(nb::module_& module) {
   module.def(
       "deposit",
       [](nb::handle object, bool is_repeatable) {
-        auto [value, moves] = encode(object, {.share_torch = true});
+        auto [value, moves] = encode_value(object, {.share_torch = true});
         const auto ticket =
             deposit(std::move(value), is_repeatable ? Collections::many : Collections::one);
         moves.commit();
@@ -99,7 +99,7 @@ bool put(QueueEnd& queue, nb::handle object, nb::handle seconds) {
       encode(object, {.share_torch = true, .timeout = may_wait ? timeout : Timeout(kGlance)});
   const Timeout left = timeout.is_never() ? timeout : Timeout(deadline - detail::Clock::now());
   if (!in_time(client->reserve(left))) return false;
-  detail::TypedEnvelope<Value> item(std::move(value));
+  detail::TypedEnvelope<Encoded> item(std::move(value));
   unwrap_queue_result(client->send_reserved(item, Timeout::never()));
   moves.commit();
   return true;
@@ -109,7 +109,7 @@ nb::object get(QueueEnd& queue, nb::handle seconds, nb::handle if_empty) {
   const Timeout timeout = timeout_of(seconds);
   const auto item = queue.client()->take(timeout);
   if (!in_time(item) || !*item) return nb::borrow(if_empty);
-  return decode(detail::open<Value>(**item).unwrap());
+  return decode(detail::open<Encoded>(**item).unwrap());
 }
 
 void bind_queue(nb::module_& module) {

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <forward_list>
 #include <memory>
 #include <optional>
 #include <unordered_map>
@@ -61,6 +62,8 @@ struct InTable {
   /// How many more bytes may be read, so that cells which share their contents cannot pass for a
   /// much larger message.
   std::int64_t readable = 0;
+  std::size_t expanded_bytes = 0;  ///< What the compact forms that have been read stand for.
+  std::forward_list<std::vector<Cell>> unpacked_lists;
 };
 
 }  // namespace baton::detail

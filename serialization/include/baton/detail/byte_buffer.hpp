@@ -34,6 +34,8 @@ class ByteBuffer {
     size_ += count;
     return data_ + size_ - count;
   }
+  /// Keeps the first `size` bytes, which it must have.
+  void truncate(std::size_t size) noexcept { size_ = size; }
   void clear() noexcept { size_ = 0; }
 
  private:

@@ -7,8 +7,8 @@
 
 namespace baton::detail {
 
-/// A message of any type that this process has encoded, with one handle to each storage and ref
-/// that it names. Sent, it arrives as the message itself.
+/// A message of any type in its encoded form, with one handle to each storage and ref that it
+/// names. Sent, it arrives as the message itself.
 class Encoded {
  public:
   /// None.
@@ -27,7 +27,7 @@ class Encoded {
   ByteBuffer payload_;
   InTable table_;
   SmallVector<bool, 8> shared_;  // For each storage.
-  std::uint32_t depth_ = 0;
+  std::uint32_t depth_ = 0;      // Past any limit if the payload is as it arrived, unchecked.
 };
 
 template <>

@@ -28,6 +28,13 @@
 //   reference         | an index  | none
 //
 // The indices are into the storages and the refs that travel beside the payload.
+//
+// Three *compact forms* are read as the plain value is. Python writes them.
+//
+//   - A list of numbers may be `numbers` whose `rank` is `kPackedList`.
+//   - A small tensor whose `extra` is `kInline` has no storage. Its contents are `rank` extents,
+//     and then its elements row by row, which take `size` bytes.
+//   - Long text or bytes may be a tensor, in an alternative that is named "#text" or "#bytes".
 
 namespace baton::detail {
 
@@ -58,6 +65,8 @@ enum class Rights : std::uint8_t { frozen = 0, unique = 1, shared = 2 };
 struct alignas(8) Cell {
   /// The `size` of a tensor without elements.
   static constexpr std::uint32_t kNoStorage = 0xffff'ffff;
+  static constexpr std::uint8_t kPackedList = 1;
+  static constexpr std::uint32_t kInline = 2;
 
   WireKind kind;
   std::uint8_t type;  ///< A `Number`, or a tensor's `DType`.
