@@ -29,6 +29,7 @@ baton_add_library(patterns
   src/replay/columns.cpp
   src/replay/leaves.cpp
   src/replay/replay.cpp
+  src/replay/rows.cpp
   src/replay/table.cpp
 
   src/weights/checkpoint.cpp

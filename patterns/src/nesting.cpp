@@ -35,6 +35,36 @@ std::string_view name_in(const Value& whole, std::size_t index) {
   return key != nullptr ? std::string_view(*key) : "";
 }
 
+using Replace = FunctionRef<Result<Value>(const Value&)>;
+
+Result<Value> replace_items(const Value::List& list, Replace replace) {
+  Value::List made;
+  made.reserve(list.size());
+  for (const Value& item : list) made.push_back(BATON_TRY(replace(item)));
+  return Value(std::move(made));
+}
+
+Result<Value> replace_entries(const Value::Map& map, Replace replace) {
+  Value::Map made;
+  made.reserve(map.size());
+  for (const auto& [key, item] : map) {
+    const auto* name = key.get_if<std::string>();
+    Value copy = name != nullptr ? Value(*name) : BATON_TRY(key.to<Value>());
+    Value replacement = BATON_TRY(replace(item));
+    made.emplace_back(std::move(copy), std::move(replacement));
+  }
+  return Value(std::move(made));
+}
+
+Result<Value> replace_fields(const Value::Record& record, Replace replace) {
+  Value::Record made{.name = record.name, .scoped_name = record.scoped_name};
+  made.fields.reserve(record.fields.size());
+  for (const auto& [name, item] : record.fields) {
+    made.fields.emplace_back(name, BATON_TRY(replace(item)));
+  }
+  return Value(std::move(made));
+}
+
 }  // namespace
 
 Error Part::at_fault(Error error) const {
@@ -62,6 +92,18 @@ Value& part_of(Value& whole, std::size_t index) {
   if (auto* record = whole.get_if<Value::Record>()) return record->fields[index].second;
   if (auto* variant = whole.get_if<Value::Alternative>()) return *variant->value;
   return whole[index];
+}
+
+Result<Value> with_parts_replaced(const Value& whole,
+                                  FunctionRef<Result<Value>(const Value&)> replace) {
+  if (const auto* list = whole.get_if<Value::List>()) return replace_items(*list, replace);
+  if (const auto* map = whole.get_if<Value::Map>()) return replace_entries(*map, replace);
+  if (const auto* record = whole.get_if<Value::Record>()) return replace_fields(*record, replace);
+  const auto* variant = whole.get_if<Value::Alternative>();
+  if (variant == nullptr) return Value();
+  auto held = variant->value ? BATON_TRY(replace(*variant->value)) : Value();
+  return Value(Value::Alternative{variant->name, std::make_unique<Value>(std::move(held)),
+                                  variant->from_another_host, variant->scoped_name});
 }
 
 Value::Alternative* label_in(Value& value) noexcept {

@@ -29,6 +29,10 @@ Result<void> walk(Value& root, FunctionRef<Result<void>(const Part&)> visit);
 std::size_t part_count(const Value& whole) noexcept;
 Value& part_of(Value& whole, std::size_t index);
 
+/// A container like `whole`, with what `replace` makes of each part. None if `whole` is a leaf.
+Result<Value> with_parts_replaced(const Value& whole,
+                                  FunctionRef<Result<Value>(const Value&)> replace);
+
 /// Null unless `value` is a label: a variant by which Python names the type of what it holds.
 Value::Alternative* label_in(Value& value) noexcept;
 

@@ -1,6 +1,7 @@
 """Checks of arguments, which give them in the plain form that C++ takes."""
 
 import math
+import numbers
 import os
 import re
 import sys
@@ -48,19 +49,33 @@ def os_bytes_of(name: str, value: str | os.PathLike[str]) -> bytes:
     return os.fsencode(value)
 
 
-def numbers_in(name: str, values: Any) -> list[Any]:
-    """The elements of a one-dimensional array or any iterable, or one number alone."""
+def items_of(values: Any) -> list[Any]:
+    """The elements of an array or any iterable, or one value alone, in a new list.
+
+    src/number_lists.cpp reads those, and has the next two check any that is no plain number.
+    """
     listed = values.tolist() if hasattr(values, "tolist") else values
-    items = list(listed) if hasattr(listed, "__iter__") else [listed]
-    for item in items:
-        if not hasattr(item, "__float__"):
-            raise TypeMismatchError(f"{name} is a flat list or array of numbers, but has {item!r}")
-    return items
+    return list(listed) if hasattr(listed, "__iter__") else [listed]
 
 
-def counts_in(name: str, values: Any) -> list[int]:
-    """As `numbers_in`, for unsigned integers."""
-    return [count_of(f"each of {name}", item, 64) for item in numbers_in(name, values)]
+def count_among(name: str, item: Any) -> int:
+    _check_is_number(name, item)
+    return count_of(f"each of {name}", item, 64)
+
+
+def real_among(name: str, item: Any) -> float:
+    _check_is_number(name, item)
+    if isinstance(item, numbers.Complex) and not isinstance(item, numbers.Real):
+        raise TypeMismatchError(f"each of {name} is a real number, not a {type(item).__name__}")
+    try:
+        return float(item)
+    except OverflowError:
+        return math.inf if item > 0 else -math.inf
+
+
+def _check_is_number(name: str, item: Any) -> None:
+    if not hasattr(item, "__float__"):
+        raise TypeMismatchError(f"{name} is a flat list or array of numbers, but has {item!r}")
 
 
 def device_index(device: object) -> int:

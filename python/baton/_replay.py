@@ -3,24 +3,14 @@
 from __future__ import annotations
 
 import functools
-import numbers
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 from baton import _core
-from baton._arguments import (
-    count_of,
-    counts_in,
-    device_index,
-    number_of,
-    numbers_in,
-    real_of,
-    text_of,
-)
+from baton._arguments import count_of, device_index, items_of, number_of, real_of, text_of
 from baton._arrays import message
 from baton._async_waits import until_pool_has_room, until_ready
-from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._references import Reference
 
 Sampling = Literal["fifo", "uniform", "prioritized"]
@@ -73,19 +63,21 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
         does not fit, raises `TypeMismatchError`. Without a `priority` it gets the highest that any
         record has had.
         """
-        return self._insert(record, False, priority, timeout)
+        return self._handle.insert(record, False, priority, timeout)
 
     def insert_batch(
         self, records: object, *, priorities: Any = None, timeout: float | None = None
     ) -> int:
         """As `insert`, for records that are stacked as `sample` gives them. Gives the first key."""
-        return self._insert(records, True, priorities, timeout)
+        return self._handle.insert(records, True, priorities, timeout)
 
     def sample(
         self, count: int, *, as_torch: bool = False, timeout: float | None = None
     ) -> ReplayBatch:
         """A copy of `count` records, in NumPy arrays, or in PyTorch tensors with `as_torch`."""
-        return _batch_of(_finish(self._begin_sample(count, as_torch, timeout)), as_torch)
+        library = _library(bool(as_torch))
+        sampled = self._handle.sample(count_of("count", count, 64), bool(as_torch), timeout)
+        return _batch_of(sampled, library)
 
     async def insert_async(
         self, record: object, *, priority: float | None = None, timeout: float | None = None
@@ -103,15 +95,13 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
         self, count: int, *, as_torch: bool = False, timeout: float | None = None
     ) -> ReplayBatch:
         """As `sample`, for a coroutine."""
-        return _batch_of(
-            await _finish_async(self._begin_sample(count, as_torch, timeout)), as_torch
-        )
+        library = _library(bool(as_torch))
+        turns = self._handle.begin_sample(count_of("count", count, 64), bool(as_torch), timeout)
+        return _batch_of(await _finish_async(turns), library)
 
     def update_priorities(self, keys: Any, priorities: Any, timeout: float | None = None) -> int:
         """Takes arrays or lists. Skips the records that are gone, and gives how many it set."""
-        return self._handle.update_priorities(
-            counts_in("keys", keys), _floats_in(priorities), timeout
-        )
+        return self._handle.update_priorities(keys, priorities, timeout)
 
     def close(self, timeout: float | None = None) -> None:
         """From now on every insert raises `ClosedError`, and so does a sample that would wait.
@@ -124,31 +114,12 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
         """Its counters, at one moment."""
         return self._handle.stats(timeout)
 
-    def _insert(
-        self, records: object, is_stacked: bool, priorities: Any, timeout: float | None
-    ) -> int:
-        given = _priorities(priorities)
-        return int(_finish(self._handle.insert(records, is_stacked, given, timeout, timeout)))
-
     async def _insert_async(
         self, records: object, is_stacked: bool, priorities: Any, timeout: float | None
     ) -> int:
-        begin = functools.partial(self._handle.insert, records, is_stacked, _priorities(priorities))
+        given = None if priorities is None else items_of(priorities)  # Each try reads them.
+        begin = functools.partial(self._handle.begin_insert, records, is_stacked, given)
         return int(await _finish_async(await until_pool_has_room(begin, timeout)))
-
-    def _begin_sample(self, count: int, as_torch: bool, timeout: float | None) -> _core.Turns:
-        _library(as_torch)  # If it is missing, no record is taken.
-        return self._handle.sample(count_of("count", count, 64), bool(as_torch), timeout)
-
-
-def _finish(turns: _core.Turns) -> Any:
-    try:
-        while (result := turns.advance()) is None:
-            pass
-    except BaseException:
-        turns.abandon()
-        raise
-    return result
 
 
 async def _finish_async(turns: _core.Turns) -> Any:
@@ -162,37 +133,19 @@ async def _finish_async(turns: _core.Turns) -> Any:
         raise
 
 
+@functools.cache
 def _library(as_torch: bool) -> Any:
+    """Called before a sample, so that no record is taken if the library is missing."""
     return import_module("torch" if as_torch else "numpy")
 
 
-def _batch_of(sampled: tuple[Any, list[int], list[float]], as_torch: bool) -> ReplayBatch:
+def _batch_of(sampled: tuple[Any, bytearray, bytearray], library: Any) -> ReplayBatch:
     records, keys, probabilities = sampled
-    library = _library(as_torch)
     return ReplayBatch(
         records,
-        library.asarray(keys, dtype=library.int64),
-        library.asarray(probabilities, dtype=library.float64),
+        library.frombuffer(keys, dtype=library.int64),
+        library.frombuffer(probabilities, dtype=library.float64),
     )
-
-
-def _floats_in(priorities: Any) -> list[float]:
-    items = numbers_in("priorities", priorities)
-    for kind in set(map(type, items)):
-        if issubclass(kind, numbers.Complex) and not issubclass(kind, numbers.Real):
-            raise TypeMismatchError(f"a priority is a real number, not a {kind.__name__}")
-    try:
-        return list(map(float, items))
-    except OverflowError:
-        raise InvalidArgumentError("a priority is from 0 to 1e30: this one is too large") from None
-
-
-def _priorities(given: Any) -> list[float]:
-    if given is None:
-        return []
-    if priorities := _floats_in(given):
-        return priorities
-    raise InvalidArgumentError("there are no priorities: give one for each record, or None")
 
 
 def replay(

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 import contextlib
 import os
+import sys
 import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from baton import _core
-from baton._arguments import count_of, counts_in, device_index, text_of
+from baton._arguments import count_of, device_index, text_of
 from baton._arrays import message
-from baton._arrays.libraries import is_ndarray, is_tensor, library
+from baton._arrays.libraries import is_tensor, library
 from baton._async_waits import until_done
 from baton._children import pickles
 from baton._errors import (
@@ -70,17 +71,22 @@ def _named_arrays(state: Any) -> dict[str, Any]:
         raise TypeMismatchError(f"expected a model or a dict of arrays, not {type(state).__name__}")
     if not state:
         raise InvalidArgumentError("a version of weights needs at least one array")
-    for name, array in state.items():
+    named = dict(state)
+    ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
+    # By id, so that tied ones are converted once. Each is kept, so that no other gets its id.
+    dense: dict[int, tuple[Any, Any]] = {}
+    for name, array in named.items():
         if not isinstance(name, str) or not hasattr(array, "__dlpack__"):
             raise TypeMismatchError(
                 f"weights map names to arrays, but {name!r} maps to a {type(array).__name__}: "
                 "leave it out, or put it in the metadata as text"
             )
-    named = dict(state)
-    # By id, so that tied ones are converted once.
-    ndarrays = {id(array): array for array in named.values() if is_ndarray(array)}
-    dense = {key: library("conversions").dense(array) for key, array in ndarrays.items()}
-    return {name: dense.get(id(array), array) for name, array in named.items()}
+        is_plain = type(array) is ndarray and (flags := array.flags).c_contiguous and flags.aligned
+        if not is_plain and isinstance(array, ndarray):
+            if id(array) not in dense:
+                dense[id(array)] = (array, library("conversions").dense(array))
+            named[name] = dense[id(array)][1]
+    return named
 
 
 class WeightsPublisher(
@@ -113,8 +119,7 @@ class WeightsPublisher(
 
         It is added to `total_lag`. Raises `InvalidArgumentError` if one is yet to be published.
         """
-        slot = self._open().measure_lag(counts_in("numbers", numbers), timeout)
-        return Future[PolicyLag](slot).get()
+        return Future[PolicyLag](self._open().measure_lag(numbers, timeout)).get()
 
     def total_lag(self, timeout: float | None = None) -> PolicyLag:
         """Of all that any publisher has measured."""

@@ -5,7 +5,6 @@
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
-#include <nanobind/stl/vector.h>
 
 #include <algorithm>
 #include <cstring>
@@ -16,6 +15,7 @@
 #include "python/src/errors.hpp"
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/number_lists.hpp"
 #include "python/src/payload_arrays.hpp"
 #include "python/src/tensor_torch.hpp"
 
@@ -62,6 +62,7 @@ class HeldVersion {
  public:
   // NOLINTNEXTLINE(google-explicit-constructor)
   HeldVersion(WeightsVersion version) : version_(std::move(version)) {
+    holdings_.reserve(version_.tensors.size());
     for (const auto& [name, tensor] : version_.tensors) {
       const StorageRef& block = TensorAccess::storage(tensor);
       if (block && block->is_block() && !holdings_.contains(block.get())) {
@@ -75,18 +76,18 @@ class HeldVersion {
   /// With the blocks as this process holds them.
   [[nodiscard]] WeightsVersion get() const {
     WeightsVersion version = version_;
-    for (auto& [name, tensor] : version.tensors) {
-      const auto held = holdings_.find(TensorAccess::storage(tensor).get());
-      if (held == holdings_.end()) continue;
-      tensor = TensorAccess::make<Tensor>(Holding::from(held->second).block(),
-                                          TensorAccess::layout(tensor));
-    }
+    for (auto& [name, tensor] : version.tensors) tensor = as_held(tensor);
     return version;
+  }
+
+  [[nodiscard]] nb::object metadata() const {
+    return decode(Value::from(version_.metadata).unwrap());
   }
 
   [[nodiscard]] nb::object arrays(bool as_torch) const {
     Value::Map arrays;
-    for (auto& [name, tensor] : get().tensors) arrays.emplace_back(name, std::move(tensor));
+    arrays.reserve(version_.tensors.size());
+    for (const auto& [name, tensor] : version_.tensors) arrays.emplace_back(name, as_held(tensor));
     return decode(std::move(arrays), {.as_torch = as_torch});
   }
 
@@ -104,6 +105,13 @@ class HeldVersion {
   }
 
  private:
+  [[nodiscard]] Tensor as_held(const Tensor& tensor) const {
+    const auto held = holdings_.find(TensorAccess::storage(tensor).get());
+    if (held == holdings_.end()) return tensor;
+    return TensorAccess::make<Tensor>(Holding::from(held->second).block(),
+                                      TensorAccess::layout(tensor));
+  }
+
   WeightsVersion version_;
   std::unordered_map<const detail::Storage*, StorageRef> holdings_;
 };
@@ -161,9 +169,7 @@ void bind_weights(nb::module_& module) {
 
   carry<HeldVersion>(module, "WeightsVersion")
       .def_prop_ro("number", &HeldVersion::number)
-      .def(
-          "metadata",
-          [](const HeldVersion& self) { return decode(Value::from(self.get().metadata).unwrap()); })
+      .def("metadata", &HeldVersion::metadata)
       .def("arrays", &HeldVersion::arrays)
       .def("is_in", &HeldVersion::is_in)
       .def("save", [](const HeldVersion& self, const nb::bytes& path) {
@@ -176,11 +182,12 @@ void bind_weights(nb::module_& module) {
       .def("publish", publish_arrays, nb::arg(), nb::arg(), or_none)
       .def(
           "measure_lag",
-          [](const WeightsPublisher& self, std::vector<std::uint64_t> numbers, nb::handle timeout) {
+          [](const WeightsPublisher& self, nb::handle given, nb::handle timeout) {
+            auto numbers = counts_in("numbers", given);
             const Timeout limit = timeout_of(timeout);
             return slot_for([&] { return self.measure_lag(std::move(numbers), limit); });
           },
-          nb::arg(), or_none)
+          or_none, or_none)
       .def(
           "total_lag",
           [](const WeightsPublisher& self, nb::handle timeout) {

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pytest
-from support import PATIENCE
+from support import PATIENCE, eventually
 
 import baton
 
@@ -147,6 +147,47 @@ def test_priorities_are_given_and_updated_as_arrays():
     assert {*zip(batch.records, batch.probabilities, strict=True)} == {(1, 0.25), (2, 0.75)}
     assert replay.update_priorities(batch.keys, batch.keys == 1) == 200
     assert {*replay.sample(50).records} == {1}
+
+
+def test_keys_and_priorities_may_have_any_dtype_and_strides_or_be_any_iterable():
+    replay = baton.replay(3, sampling="prioritized", priority_exponent=1)
+    replay.insert_batch(np.arange(3))
+    keys, priorities = np.array([2, 9, 1, 9, 0]), np.array([4, 9, 3, 9, 1])
+    for given in (
+        (keys[::-2], priorities.astype(np.float32)[::-2]),
+        (keys.astype(np.int32)[::2], priorities.astype(np.float64)[::2]),
+        (keys.astype(">u2")[::2], priorities.astype(np.float16)[::2]),
+        (iter([np.int8(0), 1, 2]), (True, 3, 4.0)),
+    ):
+        replay.update_priorities(range(3), [1, 1, 1])
+        assert replay.update_priorities(*given) == 3
+        batch = replay.sample(20)
+        assert batch.probabilities.tolist() == [[1 / 8, 3 / 8, 4 / 8][key] for key in batch.keys]
+    for error, words, wrong in [
+        (ValueError, "each of keys is out of range: -1", np.array([-1])),
+        (ValueError, "out of range", [2**64]),
+        (TypeError, "each of keys is an int", np.array([1.0])),
+        (TypeError, "each of keys is an int", [True]),
+        (TypeError, "a flat list or array", np.zeros((1, 1), np.int64)),
+        (TypeError, "a flat list or array", None),
+    ]:
+        with pytest.raises(error, match=words):
+            replay.update_priorities(wrong, [1])
+
+
+def test_large_records_are_as_they_were_when_their_inserts_returned():
+    replay = baton.replay(3, sampling="fifo")
+    rows = baton.share(np.zeros((2, 1 << 20), np.uint8))
+    for stamp in range(0, 12, 2):
+        rows[:] = [[stamp], [stamp + 1]]
+        replay.insert_batch({"shared": rows, "plain": np.array(rows)})
+        rows[:, -1] = 255
+        for column in replay.sample(2).records.values():
+            assert column[:, [0, -1]].tolist() == [[stamp] * 2, [stamp + 1] * 2]
+    replay.insert({"shared": rows[0], "plain": np.array(rows[0])})
+    del rows, column
+    held = replay.stats().bytes
+    assert eventually(lambda: baton.stats()["live_bytes"] < held + (1 << 20))
 
 
 def test_an_array_is_given_away_only_by_an_insert_that_succeeds():

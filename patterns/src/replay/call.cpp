@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <exception>
 
 #include "baton/detail/text.hpp"
 
@@ -132,7 +133,7 @@ Result<std::optional<T>> ReplayTurns<T>::advance() {
 }
 
 template <class T>
-Result<T> ReplayTurns<T>::finish() {
+Result<T> ReplayTurns<T>::finish() try {
   while (true) {
     auto done = advance();
     if (done.is_err()) {
@@ -141,6 +142,9 @@ Result<T> ReplayTurns<T>::finish() {
     }
     if (*done) return **std::move(done);
   }
+} catch (const std::exception&) {  // From `on_tick`.
+  abandon();
+  throw;
 }
 
 template <class T>

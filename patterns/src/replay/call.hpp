@@ -70,7 +70,7 @@ class ReplayTurns {
  public:
   /// Waits for one reply, and gives the result or else sends the next request.
   Result<std::optional<T>> advance();
-  /// Advances until there is a result.
+  /// Advances until there is a result, and abandons the call if it fails or throws.
   Result<T> finish();
   /// For a caller that gives up. A batch that has been taken for it, or will be, is put back.
   void abandon();

@@ -3,178 +3,200 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
+#include <utility>
 
-#include "baton/gpu/copy.hpp"
+#include "baton/detail/alias.hpp"
+#include "patterns/src/nesting.hpp"
+#include "patterns/src/replay/rows.hpp"
 
 namespace baton::detail::replay {
 namespace {
 
-const TensorBase& base_of(const HeldTensor& tensor) {
-  return std::visit([](const auto& held) -> const TensorBase& { return held; }, tensor);
-}
+/// A smaller tensor is copied in less time than it takes to put that off.
+constexpr std::uint64_t kLeastBytesToPutOff = 4096;
 
 Shape shape_of_a_row(const TensorBase& rows) { return rows.shape().subspan(1); }
 
-/// `leaf` as a tensor whose first dimension counts records.
-Result<HeldTensor> rows_in(const Leaf& leaf, DType dtype, bool is_stacked) {
-  auto tensor = BATON_TRY(leaf.as_tensor(dtype));
-  if (is_stacked && base_of(tensor).rank() != 0) return tensor;
-  if (is_stacked) {
-    return Error(ErrorKind::type_mismatch,
-                 leaf.path + " is one number, but in a batch it has a row for each record");
-  }
-  return std::visit(
-      [](const auto& row) -> Result<HeldTensor> {
-        return HeldTensor(BATON_TRY(row.expand(shape_of_rows(1, row.shape()))));
-      },
-      tensor);
+Result<Shape> shape_of_a_row(const Leaf& leaf, bool is_stacked) {
+  const Shape shape = leaf.shape();
+  if (!is_stacked) return shape;
+  if (!shape.empty()) return Shape(shape.subspan(1));
+  return Error(
+      ErrorKind::type_mismatch,
+      fmt::format("{} is one number, but in a batch it has a row for each record", leaf.path));
 }
 
-Error unlike_the_first(const std::string& path, std::string_view what) {
+Error unlike_the_first(std::string_view path, std::string_view what) {
   return {ErrorKind::type_mismatch,
           fmt::format("{} {}: every record must be like the first", path, what)};
 }
 
-std::string describe_a_row(const TensorBase& rows) {
-  return describe_type(rows.dtype(), shape_of_a_row(rows));
+/// How many records `leaf` has rows for, if they fit `column`. Appends any numbers to `numbers`.
+Result<std::uint64_t> check_leaf(const Leaf& leaf, bool is_stacked, const SharedTensor& column,
+                                 std::vector<std::byte>& numbers) {
+  const TensorBase* const tensor = nesting::tensor_in(*leaf.value);
+  if (tensor == nullptr) BATON_TRY(leaf.append_numbers(column.dtype(), numbers));
+  const DType dtype = tensor != nullptr ? tensor->dtype() : column.dtype();
+  const Shape row = BATON_TRY(shape_of_a_row(leaf, is_stacked));
+  if (dtype == column.dtype() && row == shape_of_a_row(column)) {
+    return static_cast<std::uint64_t>(is_stacked ? leaf.shape()[0] : 1);
+  }
+  return unlike_the_first(leaf.path,
+                          fmt::format("is {}, not {}", describe_type(dtype, row),
+                                      describe_type(column.dtype(), shape_of_a_row(column))));
+}
+
+/// For a contiguous tensor on the host that has elements.
+std::span<const std::byte> bytes_in(const TensorBase& tensor) {
+  return {TensorAccess::storage(tensor)->data() + (tensor.offset() * size_of(tensor.dtype())),
+          tensor.nbytes()};
 }
 
 }  // namespace
 
 Result<Columns> Columns::allocate(const Node& node, Value& first, bool is_stacked,
                                   const ReplayOptions& options) {
+  // A record that is refused takes no memory.
+  BATON_TRY(for_each_leaf(first, [](const Leaf& /*leaf*/) { return Result<void>(); }));
   Columns made(options.capacity);
-  for (const Leaf& leaf : BATON_TRY(leaves_of(first))) {
-    const auto rows = BATON_TRY(rows_in(leaf, leaf.dtype(), is_stacked));
-    const TensorBase& like = base_of(rows);
+  BATON_TRY(for_each_leaf(first, [&](const Leaf& leaf) -> Result<void> {
+    const Shape row = BATON_TRY(shape_of_a_row(leaf, is_stacked));
+    const TensorBase* const tensor = nesting::tensor_in(*leaf.value);
     auto column =
-        node.try_tensor(like.dtype(), shape_of_rows(options.capacity, shape_of_a_row(like)),
-                        options.device.value_or(like.device()));
+        node.try_tensor(leaf.dtype(), shape_of_rows(options.capacity, row),
+                        options.device.value_or(tensor != nullptr ? tensor->device() : cpu()));
     if (column.is_err()) {
       return column.error().context(fmt::format("making room for {} of {}, which is {}",
-                                                options.capacity, leaf.path, describe_a_row(like)));
+                                                options.capacity, leaf.path,
+                                                describe_type(leaf.dtype(), row)));
     }
     if (!made.index_of_.emplace(leaf.path, made.columns_.size()).second) {
-      return Error(ErrorKind::invalid_argument, leaf.path + " is in the record twice");
+      return Error(ErrorKind::invalid_argument,
+                   fmt::format("{} is in the record twice", leaf.path));
     }
+    made.paths_.emplace_back(leaf.path);
     made.columns_.push_back(std::move(*column).share());
-  }
-  made.form_ = BATON_TRY(first.to<Value>());
-  for (const Leaf& leaf : BATON_TRY(leaves_of(made.form_))) *leaf.labelled = 0;
+    return {};
+  }));
+  made.form_ = BATON_TRY(with_leaves_replaced(first, []() -> Result<Value> { return Value(0); }));
   return made;
 }
 
-Result<Columns::Rows> Columns::check(Value& records, bool is_stacked) const {
-  Rows rows{.tensors = std::vector<HeldTensor>(columns_.size())};
-  std::vector<bool> is_given(columns_.size());
-  const auto leaves = BATON_TRY(leaves_of(records));
-  for (const Leaf& leaf : leaves) {
-    const auto found = index_of_.find(leaf.path);
-    if (found == index_of_.end() || is_given[found->second]) {
-      return unlike_the_first(leaf.path, "is one too many");
-    }
-    const std::size_t index = found->second;
-    const SharedTensor& column = columns_[index];
-    is_given[index] = true;
-    rows.tensors[index] = BATON_TRY(rows_in(leaf, column.dtype(), is_stacked));
-
-    const TensorBase& given = base_of(rows.tensors[index]);
-    if (given.dtype() != column.dtype() || shape_of_a_row(given) != shape_of_a_row(column)) {
-      return unlike_the_first(
-          leaf.path, fmt::format("is {}, not {}", describe_a_row(given), describe_a_row(column)));
-    }
-    const auto count = static_cast<std::uint64_t>(given.shape()[0]);
-    if (&leaf != &leaves.front() && count != rows.count) {
-      return Error(ErrorKind::type_mismatch, fmt::format("{} has {} rows, but {} has {}", leaf.path,
-                                                         count, leaves.front().path, rows.count));
-    }
-    rows.count = count;
-  }
-  for (const auto& [path, index] : index_of_) {
-    if (!is_given[index]) return unlike_the_first(path, "is missing");
-  }
-  return rows;
+std::size_t Columns::find_column(const Leaf& leaf, std::size_t expected) const {
+  if (expected < paths_.size() && paths_[expected] == leaf.path) return expected;
+  const auto found = index_of_.find(leaf.path);
+  return found != index_of_.end() ? found->second : paths_.size();
 }
 
-Result<void> Columns::write(const Rows& rows, std::uint64_t first_key) const {
-  // In two runs, if they pass the last row.
-  for (std::uint64_t done = 0; done < rows.count;) {
-    const std::uint64_t row = (first_key + done) % capacity_;
-    const std::uint64_t run = std::min(rows.count - done, capacity_ - row);
-    for (std::size_t index = 0; index < columns_.size(); ++index) {
-      const auto to = BATON_TRY(columns_[index].slice(0, row, row + run));
-      BATON_TRY(std::visit(
-          [&](const auto& from) -> Result<void> {
-            const auto part = BATON_TRY(from.slice(0, done, done + run));
-            return gpu::copy(part, to);
-          },
-          rows.tensors[index]));
+Result<Columns::Rows> Columns::check(Value& records, bool is_stacked) const {
+  Rows rows{.sources = std::vector<Rows::Source>(columns_.size())};
+  rows.numbers.reserve(columns_.size() * sizeof(double));
+  std::size_t expected = 0;
+  const std::string* first_path = nullptr;
+  BATON_TRY(for_each_leaf(records, [&](const Leaf& leaf) -> Result<void> {
+    const std::size_t index = find_column(leaf, expected);
+    if (index == columns_.size() || rows.sources[index].leaf != nullptr) {
+      return unlike_the_first(leaf.path, "is one too many");
     }
-    done += run;
+    expected = index + 1;
+    rows.sources[index] = {leaf.value, rows.numbers.size()};
+    const auto count = BATON_TRY(check_leaf(leaf, is_stacked, columns_[index], rows.numbers));
+    if (first_path == nullptr) {
+      first_path = &paths_[index];
+      rows.count = count;
+    }
+    if (count == rows.count) return {};
+    return Error(ErrorKind::type_mismatch, fmt::format("{} has {} rows, but {} has {}", leaf.path,
+                                                       count, *first_path, rows.count));
+  }));
+  const auto missing = std::ranges::find(rows.sources, nullptr, &Rows::Source::leaf);
+  if (missing == rows.sources.end()) return rows;
+  return unlike_the_first(paths_[missing - rows.sources.begin()], "is missing");
+}
+
+Result<void> Columns::write(const Rows& rows, std::uint64_t first_key) {
+  finish_writes();
+  for (std::size_t index = 0; index < columns_.size(); ++index) {
+    BATON_TRY(write_column(index, rows, first_key % capacity_));
   }
   return {};
 }
 
-Result<Value> Columns::read(const Node& node, std::span<const std::uint64_t> keys) const {
-  auto records = BATON_TRY(form_.to<Value>());
-  const auto leaves = BATON_TRY(leaves_of(records));
-  for (std::size_t index = 0; index < columns_.size(); ++index) {
-    const SharedTensor& column = columns_[index];
-    auto batch = BATON_TRY(node.try_tensor(
-        column.dtype(), shape_of_rows(keys.size(), shape_of_a_row(column)), column.device()));
-    if (batch.numel() != 0) BATON_TRY(copy_rows(column, keys, batch));
-    *leaves[index].value = std::move(batch);
-  }
-  return records;
-}
+Result<void> Columns::write_column(std::size_t index, const Rows& rows, std::uint64_t first_row) {
+  const SharedTensor& column = columns_[index];
+  const std::uint64_t size = column.nbytes() / capacity_ * rows.count;
+  if (size == 0) return {};
+  const auto [leaf, numbers_at] = rows.sources[index];
+  const TensorBase* const tensor = nesting::tensor_in(*leaf);
+  const auto elements = [&, at = numbers_at] {
+    return tensor != nullptr ? bytes_in(*tensor) : std::span(rows.numbers).subspan(at, size);
+  };
 
-Result<void> Columns::copy_rows(const SharedTensor& column, std::span<const std::uint64_t> keys,
-                                TensorMut& out) const {
-  if (column.device() == cpu()) {  // Making two views costs many times what a small row does.
-    const std::uint64_t size = column.nbytes() / capacity_;
-    const auto* const from = static_cast<const std::byte*>(column.data());
-    for (auto* to = static_cast<std::byte*>(out.data()); const std::uint64_t key : keys) {
-      std::memcpy(std::exchange(to, to + size), from + (key % capacity_ * size), size);
+  const bool is_dense = tensor == nullptr || (tensor->device() == cpu() && tensor->is_contiguous());
+  if (is_dense && column.device() == cpu()) {
+    TensorAccess::storage(column)->pool()->count_copy(size);
+    auto* const given = leaf->get_if<TensorMut>();
+    if (given != nullptr && size >= kLeastBytesToPutOff &&
+        TensorAccess::storage(*given)->is_block()) {
+      unfinished_.push_back({std::move(*given), index, first_row});
+    } else {
+      write_bytes(column, first_row, elements());
     }
-    TensorAccess::storage(out)->pool()->count_copy(out.nbytes());
     return {};
   }
 
-  auto batch = std::move(out).share();
-  for (std::size_t done = 0; done < keys.size();) {
-    const std::uint64_t row = keys[done] % capacity_;
-    std::size_t run = 1;
-    while (done + run < keys.size() && keys[done + run] % capacity_ == row + run) ++run;
-    const auto from = BATON_TRY(column.slice(0, row, row + run));
-    const auto to = BATON_TRY(batch.slice(0, done, done + run));
-    BATON_TRY(gpu::copy(from, to));
-    done += run;
+  const auto shape = shape_of_rows(rows.count, shape_of_a_row(column));
+  if (tensor == nullptr) {
+    auto numbers = BATON_TRY(TensorMut::on_heap(column.dtype(), shape));
+    std::ranges::copy(elements(), static_cast<std::byte*>(numbers.data()));
+    return write_tensor(column, first_row, numbers, Source::stable);
   }
-  out = BATON_TRY(std::move(batch).into_mut());
-  return {};
+  const bool is_shared = leaf->get_if<SharedTensor>() != nullptr;
+  return write_tensor(column, first_row, BATON_TRY(alias<Tensor>(*tensor).expand(shape)),
+                      is_shared ? Source::may_change : Source::stable);
+}
+
+void Columns::finish_writes() {
+  for (const auto& [rows, column, first_row] : unfinished_) {
+    write_bytes(columns_[column], first_row, bytes_in(rows));
+  }
+  unfinished_.clear();
+}
+
+Result<Value> Columns::read(const Node& node, std::span<const std::uint64_t> keys) {
+  finish_writes();
+  std::vector<std::uint64_t> rows(keys.begin(), keys.end());
+  for (std::uint64_t& row : rows) row %= capacity_;
+  auto next = columns_.begin();
+  return with_leaves_replaced(form_, [&]() -> Result<Value> {
+    const SharedTensor& column = *next++;
+    auto batch = BATON_TRY(node.try_tensor(
+        column.dtype(), shape_of_rows(rows.size(), shape_of_a_row(column)), column.device()));
+    BATON_TRY(read_rows(column, rows, batch));
+    return Value(std::move(batch));
+  });
 }
 
 Result<void> Columns::reserve(const Node& node, std::uint64_t capacity, std::uint64_t first,
                               std::uint64_t end) {
   if (capacity <= capacity_) return {};
-  Columns larger(capacity);
+  finish_writes();
+  std::vector<SharedTensor> larger;
   for (const SharedTensor& column : columns_) {
     const auto shape = shape_of_rows(capacity, shape_of_a_row(column));
-    larger.columns_.push_back(
-        BATON_TRY(node.try_tensor(column.dtype(), shape, column.device())).share());
+    larger.push_back(BATON_TRY(node.try_tensor(column.dtype(), shape, column.device())).share());
   }
   for (std::uint64_t key = first; key < end;) {
     const std::uint64_t row = key % capacity_;
-    Rows run{.count = std::min(end - key, capacity_ - row)};
-    for (const SharedTensor& column : columns_) {
-      run.tensors.emplace_back(BATON_TRY(column.slice(0, row, row + run.count)));
+    const std::uint64_t run = std::min(end - key, capacity_ - row);
+    for (std::size_t index = 0; index < columns_.size(); ++index) {
+      const auto rows = BATON_TRY(columns_[index].slice(0, row, row + run));
+      BATON_TRY(write_tensor(larger[index], key % capacity, rows, Source::may_change));
     }
-    BATON_TRY(larger.write(run, key));
-    key += run.count;
+    key += run;
   }
   capacity_ = capacity;
-  columns_ = std::move(larger.columns_);
+  columns_ = std::move(larger);
   return {};
 }
 

@@ -6,6 +6,8 @@
 #include <array>
 #include <cmath>
 #include <complex>
+#include <cstring>
+#include <string>
 #include <utility>
 
 #include "baton/detail/text.hpp"
@@ -34,37 +36,61 @@ bool holds_one_of(const Value& value) {
   return ((value.get_if<Ts>() != nullptr) || ...);
 }
 
-std::string path_to(const std::string& parent, const std::string& name) {
+bool is_leaf(const Value& value) {
+  return holds_one_of<bool, std::int64_t, std::uint64_t, double, Tensor, TensorMut, SharedTensor,
+                      Value::Numbers>(value);
+}
+
+void append_name(std::string& path, const std::string& name) {
   const bool is_word = !name.empty() && std::ranges::all_of(name, [](char c) {
     return c == '_' || (c >= '0' && c <= '9') || (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
   });
-  return is_word ? parent + '.' + name : parent + '[' + in_quotes(name) + ']';
-}
-
-Result<std::string> path_to(const std::string& parent, const Value& key) {
-  if (const auto* name = key.get_if<std::string>()) return path_to(parent, *name);
-  if (const auto name = key.to<std::string>()) return path_to(parent, *name);
-  if (const auto index = key.to<std::int64_t>()) return fmt::format("{}[{}]", parent, *index);
-  return Error(ErrorKind::type_mismatch, parent + " has a key that is no string or integer");
-}
-
-Result<std::string> path_to(const std::string& parent, Value& whole, std::size_t index) {
-  if (nesting::label_in(whole) != nullptr) return parent;
-  if (const auto* record = whole.get_if<Value::Record>()) {
-    return path_to(parent, record->fields[index].first);
+  if (is_word) {
+    (path += '.') += name;
+  } else {
+    ((path += '[') += in_quotes(name)) += ']';
   }
-  if (const auto* map = whole.get_if<Value::Map>()) return path_to(parent, (*map)[index].first);
-  if (const auto* choice = whole.get_if<Value::Alternative>()) return path_to(parent, choice->name);
-  return fmt::format("{}[{}]", parent, index);
 }
 
-Leaf leaf_at(const nesting::Part& part, std::string path) {
-  Leaf leaf{.path = std::move(path), .value = &part.value, .labelled = &part.value};
-  for (const auto* outer = part.whole; outer != nullptr; outer = outer->whole) {
-    const auto* label = nesting::label_in(outer->value);
-    if (label == nullptr) break;
-    if (leaf.label.empty()) leaf.label = label->name;
-    leaf.labelled = &outer->value;
+void append_index(std::string& path, std::int64_t index) {
+  ((path += '[') += std::to_string(index)) += ']';
+}
+
+Result<void> append_key(std::string& path, const Value& key) {
+  if (const auto* text = key.get_if<std::string>()) {
+    append_name(path, *text);
+  } else if (const auto* number = key.get_if<std::int64_t>()) {
+    append_index(path, *number);
+  } else if (const auto name = key.to<std::string>()) {
+    append_name(path, *name);
+  } else if (const auto index = key.to<std::int64_t>()) {
+    append_index(path, *index);
+  } else {
+    return Error(ErrorKind::type_mismatch, path + " has a key that is no string or integer");
+  }
+  return {};
+}
+
+/// Makes the path of `whole` that of its part `index`.
+Result<void> append_step(std::string& path, Value& whole, std::size_t index) {
+  if (const auto* map = whole.get_if<Value::Map>()) return append_key(path, (*map)[index].first);
+  if (const auto* record = whole.get_if<Value::Record>()) {
+    append_name(path, record->fields[index].first);
+  } else if (const auto* choice = whole.get_if<Value::Alternative>()) {
+    if (nesting::label_in(whole) == nullptr) append_name(path, choice->name);
+  } else {
+    append_index(path, static_cast<std::int64_t>(index));
+  }
+  return {};
+}
+
+Leaf leaf_at(const nesting::Part& part, std::string_view path) {
+  Leaf leaf{.path = path, .value = &part.value};
+  if (const auto* label = part.whole != nullptr ? nesting::label_in(part.whole->value) : nullptr) {
+    leaf.label = label->name;
+  }
+  if (const auto* packed = part.value.get_if<Value::Numbers>()) {
+    leaf.length = static_cast<std::int64_t>(packed->size());
   }
   return leaf;
 }
@@ -107,32 +133,34 @@ bool store_element(Held held, T& out) {
 }
 
 template <class T>
-bool store_number(const Value& number, T& out) {
-  return number.visit([&]<class Held>(const Held& held) {
+bool store_number(const Value& number, std::byte* out) {
+  T element{};
+  const bool is_stored = number.visit([&]<class Held>(const Held& held) {
     if constexpr (std::is_arithmetic_v<Held>) {
-      return store_element(held, out);
+      return store_element(held, element);
     } else {
       return false;
     }
   });
+  std::memcpy(out, &element, sizeof element);
+  return is_stored;
 }
 
-/// False unless `out` holds `T`s, and each of the numbers fits one.
+/// False unless `dtype` is that of `T`, and each of the numbers fits one.
 template <class T>
-bool store_numbers_as(const Value& numbers, TensorMut& out) {
-  if (out.dtype() != dtype_of<T>) return false;
-  const std::span<T> elements = out.span<T>().unwrap();
+bool store_numbers_as(const Value& numbers, DType dtype, std::byte* out) {
+  if (dtype != dtype_of<T>) return false;
   const auto* packed = numbers.get_if<Value::Numbers>();
-  if (packed == nullptr) return store_number(numbers, elements[0]);
-  for (std::size_t index = 0; index < elements.size(); ++index) {
-    if (!store_number((*packed)[index], elements[index])) return false;
+  if (packed == nullptr) return store_number<T>(numbers, out);
+  for (std::size_t index = 0, count = packed->size(); index < count; ++index) {
+    if (!store_number<T>((*packed)[index], out + (index * sizeof(T)))) return false;
   }
   return true;
 }
 
 template <class... Ts>
-bool store_numbers(const Value& numbers, TensorMut& out) {
-  return (store_numbers_as<Ts>(numbers, out) || ...);
+bool store_numbers(const Value& numbers, DType dtype, std::byte* out) {
+  return (store_numbers_as<Ts>(numbers, dtype, out) || ...);
 }
 
 DType widest_dtype_of(const Value& number) {
@@ -153,19 +181,19 @@ DType Leaf::dtype() const {
   return widest_dtype_of(*value);
 }
 
-Result<HeldTensor> Leaf::as_tensor(DType wanted) const {
-  if (const auto* tensor = value->get_if<Tensor>()) return HeldTensor(*tensor);
-  if (const auto* tensor = value->get_if<SharedTensor>()) return HeldTensor(*tensor);
+Shape Leaf::shape() const {
+  if (const auto* tensor = nesting::tensor_in(*value)) return tensor->shape();
+  return std::span(&length, holds_one_of<Value::Numbers>(*value) ? 1 : 0);
+}
 
-  std::vector<std::int64_t> shape;
-  if (const auto* packed = value->get_if<Value::Numbers>()) {
-    shape.push_back(static_cast<std::int64_t>(packed->size()));
-  }
-  auto tensor = BATON_TRY(TensorMut::on_heap(wanted, shape));
+Result<void> Leaf::append_numbers(DType wanted, std::vector<std::byte>& out) const {
+  const std::size_t start = out.size();
+  out.resize(start + (size_of(wanted) * (holds_one_of<Value::Numbers>(*value) ? length : 1)));
   if (store_numbers<bool, float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
                     std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, Float16, BFloat16,
-                    std::complex<float>, std::complex<double>>(*value, tensor)) {
-    return HeldTensor(std::move(tensor).freeze());
+                    std::complex<float>, std::complex<double>>(*value, wanted,
+                                                               out.data() + start)) {
+    return {};
   }
   return Error(ErrorKind::type_mismatch,
                fmt::format("{} does not fit {}, which the first record decided: give that one a "
@@ -173,26 +201,29 @@ Result<HeldTensor> Leaf::as_tensor(DType wanted) const {
                            path, to_string(wanted)));
 }
 
-Result<std::vector<Leaf>> leaves_of(Value& record) {
-  std::vector<Leaf> leaves;
-  std::array<std::string, kMaxRecordDepth + 1> paths = {"record"};  // By depth.
+Result<void> for_each_leaf(Value& record, FunctionRef<Result<void>(const Leaf&)> visit) {
+  std::size_t count = 0;
+  std::string path = "record";
+  std::array<std::size_t, kMaxRecordDepth + 1> lengths = {path.size()};  // Of the path, by depth.
   BATON_TRY(nesting::walk(record, [&](const nesting::Part& part) -> Result<void> {
     if (part.depth > kMaxRecordDepth) return past_a_limit();
-    std::string& path = paths.at(part.depth);
     if (part.whole != nullptr) {
-      path = BATON_TRY(path_to(paths.at(part.depth - 1), part.whole->value, part.index));
+      path.erase(lengths.at(part.depth - 1));
+      BATON_TRY(append_step(path, part.whole->value, part.index));
+      lengths.at(part.depth) = path.size();
     }
-    nesting::freeze(part.value);
-    if (!nesting::is_number(part.value) &&
-        !holds_one_of<Tensor, SharedTensor, Value::Numbers>(part.value)) {
-      return check_is_fit(part.value, path);
-    }
-    if (leaves.size() == kMaxLeaves) return past_a_limit();
-    leaves.push_back(leaf_at(part, std::move(path)));
-    return {};
+    if (!is_leaf(part.value)) return check_is_fit(part.value, path);
+    if (++count > kMaxLeaves) return past_a_limit();
+    return visit(leaf_at(part, path));
   }));
-  if (leaves.empty()) return past_a_limit();
-  return leaves;
+  if (count == 0) return past_a_limit();
+  return {};
+}
+
+Result<Value> with_leaves_replaced(const Value& record, FunctionRef<Result<Value>()> replace) {
+  if (is_leaf(without_labels(record))) return replace();
+  return nesting::with_parts_replaced(
+      record, [&](const Value& part) { return with_leaves_replaced(part, replace); });
 }
 
 }  // namespace baton::detail::replay

@@ -5,8 +5,10 @@
 #include <algorithm>
 #include <cmath>
 #include <cstdint>
+#include <numeric>
 #include <random>
 #include <span>
+#include <vector>
 
 #include "baton/replay.hpp"
 #include "patterns/src/replay/sum_tree.hpp"
@@ -76,22 +78,15 @@ class Selector {
 
   /// A batch without its records.
   ReplayBatch choose(std::uint64_t count) {
-    ReplayBatch batch;
-    const auto pick = [&](std::uint64_t age, double probability) {
-      batch.keys.push_back(oldest_ + age);
-      batch.probabilities.push_back(probability);
-    };
-    const double total = weights_ ? weights_->total() : 0;
-    for (std::uint64_t index = 0; index < count; ++index) {
-      if (sampling_ == Sampling::fifo) {
-        pick(index, 1);
-      } else if (total > 0) {
-        const auto row = weights_->find(std::uniform_real_distribution(0.0, total)(random_));
-        pick((row + capacity_ - (oldest_ % capacity_)) % capacity_, weights_->weight(row) / total);
-      } else {
-        pick(std::uniform_int_distribution<std::uint64_t>(0, size() - 1)(random_),
-             1 / static_cast<double>(size()));
-      }
+    if (weights_ && weights_->total() > 0) return choose_by_weight(count);
+    ReplayBatch batch{.keys = std::vector<std::uint64_t>(count)};
+    if (sampling_ == Sampling::fifo) {
+      std::iota(batch.keys.begin(), batch.keys.end(), oldest_);
+      batch.probabilities.assign(count, 1);
+    } else {
+      std::uniform_int_distribution<std::uint64_t> any_key(oldest_, end_ - 1);
+      for (std::uint64_t& key : batch.keys) key = any_key(random_);
+      batch.probabilities.assign(count, 1 / static_cast<double>(size()));
     }
     return batch;
   }
@@ -106,6 +101,21 @@ class Selector {
   void recall(std::uint64_t count) noexcept { oldest_ -= count; }
 
  private:
+  ReplayBatch choose_by_weight(std::uint64_t count) {
+    const double total = weights_->total();
+    std::vector<double> points(count);
+    for (double& point : points) point = std::uniform_real_distribution(0.0, total)(random_);
+    ReplayBatch batch{.keys = weights_->find(std::move(points))};
+    batch.probabilities.reserve(count);
+    const std::uint64_t oldest_row = oldest_ % capacity_;
+    for (std::uint64_t& key : batch.keys) {
+      const std::uint64_t row = key;
+      batch.probabilities.push_back(weights_->weight(row) / total);
+      key = oldest_ - oldest_row + row + (row < oldest_row ? capacity_ : 0);
+    }
+    return batch;
+  }
+
   void set_priority(std::uint64_t key, double priority) {
     highest_priority_ = std::max(highest_priority_, priority);
     weights_->set(key % capacity_, std::pow(priority, exponent_));

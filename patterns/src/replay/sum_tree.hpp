@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstddef>
+#include <cstdint>
 #include <vector>
 
 namespace baton::detail::replay {
@@ -17,17 +18,25 @@ class SumTree {
   void set(std::size_t index, double weight) {
     std::size_t at = size_ + index;
     sums_[at] = weight;
-    while ((at /= 2) != 0) sums_[at] = sums_[2 * at] + sums_[(2 * at) + 1];
+    for (double sum = weight; at > 1; at /= 2) sums_[at / 2] = sum += sums_[at ^ 1];
   }
 
-  /// The index that `point`, from 0 to `total`, falls on. However it rounds, that has a weight.
-  [[nodiscard]] std::size_t find(double point) const {
-    std::size_t at = 1;
-    while (at < size_) {
-      at *= 2;
-      if (point >= sums_[at] && sums_[at + 1] > 0) point -= sums_[at++];
+  /// The indices that `points`, each from 0 to `total`, fall on. However they round, those have
+  /// weights. All descend together and without a branch, so that their cache misses overlap.
+  [[nodiscard]] std::vector<std::uint64_t> find(std::vector<double> points) const {
+    std::vector<std::uint64_t> nodes(points.size(), 1);
+    for (std::size_t level = 1; level < size_; level *= 2) {
+      for (std::size_t index = 0; index < points.size(); ++index) {
+        if (nodes[index] >= size_) continue;
+        const std::size_t left = 2 * nodes[index];
+        const int is_right =
+            static_cast<int>(points[index] >= sums_[left]) & static_cast<int>(sums_[left + 1] > 0);
+        points[index] -= sums_[left] * is_right;
+        nodes[index] = left + is_right;
+      }
     }
-    return at - size_;
+    for (std::uint64_t& node : nodes) node -= size_;
+    return nodes;
   }
 
  private:

@@ -23,7 +23,7 @@ Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, 
     first =
         BATON_TRY(Columns::allocate(context.node(), request.records, request.is_stacked, options_));
   }
-  const Columns& columns = first ? *first : *columns_;
+  Columns& columns = first ? *first : *columns_;
   const auto rows = BATON_TRY(columns.check(request.records, request.is_stacked));
   BATON_TRY(check_count(rows.count, true));
   if (!request.priorities.empty()) BATON_TRY(selector_.check(request.priorities, rows.count));
@@ -40,6 +40,7 @@ Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, 
   BATON_TRY(columns.write(rows, key));
   selector_.add(rows.count, request.priorities);
   if (first) columns_ = std::move(first);
+  finish_writes_after_reply(context);
   wake(context);
   return key;
 }
@@ -89,6 +90,7 @@ Result<void> ReplayTable::handle(PutBack request, Context& context) {
   BATON_TRY(columns_->write(rows, selector_.oldest() - rows.count));
   selector_.recall(rows.count);
   sampled_ -= rows.count;
+  columns_->finish_writes();
   wake(context);
   return {};
 }
@@ -99,6 +101,11 @@ Result<void> ReplayTable::reserve(const Node& node, std::uint64_t more) {
       columns_->reserve(node, selector_.size() + more, selector_.oldest(), selector_.end());
   if (reserved.is_ok()) return {};
   return reserved.error().context("the replay's capacity is too small for its batches together");
+}
+
+void ReplayTable::finish_writes_after_reply(Context& context) {
+  if (!columns_->has_unfinished_writes()) return;
+  ContextAccess::put_off(context, kNoWait, [this] { columns_->finish_writes(); });
 }
 
 void ReplayTable::handle(Close /*request*/, Context& context) {

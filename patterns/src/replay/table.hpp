@@ -78,6 +78,7 @@ class ReplayTable {
   [[nodiscard]] NotYet not_yet(AwaitTurn turn, Value records = {}) const;
   /// For `fifo`, which may have to hold more than its capacity.
   Result<void> reserve(const Node& node, std::uint64_t more);
+  void finish_writes_after_reply(Context& context);
   void wake(Context& context, bool everyone = false);
 
   ReplayOptions options_;

@@ -23,12 +23,11 @@ TieKey tie_key_of(const Tensor& tensor) {
 }
 
 /// Left outside a pool, a tensor would be copied for each reader.
-Result<std::map<std::string, Tensor>> pooled(const std::map<std::string, Tensor>& tensors,
-                                             const Node& node, Timeout timeout) {
+Result<void> move_to_pool(std::map<std::string, Tensor>& tensors, const Node& node,
+                          Timeout timeout) {
   const auto start = std::chrono::steady_clock::now();
-  auto result = tensors;
   std::map<TieKey, Tensor> copies;
-  for (auto& [name, tensor] : result) {
+  for (auto& [name, tensor] : tensors) {
     if (is_in_pool(tensor)) continue;
     const auto [copy, is_new] = copies.try_emplace(tie_key_of(tensor));
     if (is_new) {
@@ -37,7 +36,7 @@ Result<std::map<std::string, Tensor>> pooled(const std::map<std::string, Tensor>
     }
     tensor = copy->second;
   }
-  return result;
+  return {};
 }
 
 void add_lag(PolicyLag& total, const PolicyLag& more) {
@@ -56,7 +55,7 @@ Result<std::uint64_t> WeightsServer::handle(Publish request, Context& context) {
     return Error(ErrorKind::invalid_argument, "a version of weights needs at least one tensor");
   }
   version.number = latest_ + 1;
-  version.tensors = BATON_TRY(pooled(version.tensors, context.node(), request.timeout));
+  BATON_TRY(move_to_pool(version.tensors, context.node(), request.timeout));
   // One from this process has not been encoded yet, and past a limit would reach no other.
   BATON_TRY(Value::from(version));
   BATON_TRY(versions_.sender.send(std::move(version)));
