@@ -50,21 +50,21 @@ def same(actual, expected):
     np.testing.assert_array_equal(actual, expected, strict=True)
 
 
-def every_operation(group, run):
+def every_operation(group, run, length=10, copy=np.copy):
     rank, size = group.rank, group.size
-    every = np.arange(size * size * 10, dtype=np.float32).reshape(size, size, 10)
-    own = every[rank]
+    every = np.arange(size * size * length, dtype=np.float32).reshape(size, size, length)
+    own = copy(every[rank])
 
     def result_of(name, *arguments, at=0):
         run(name, *arguments)
         return arguments[at]
 
     run("barrier")
-    same(result_of("broadcast", own.copy(), 1), every[1])
+    same(result_of("broadcast", copy(own), 1), every[1])
     for reduction, reference in (("sum", np.sum), ("product", np.prod), ("min", np.min)):
-        same(result_of("all_reduce", own.copy(), reduction), reference(every, 0))
-    same(result_of("all_reduce", own.copy(), "mean"), every.mean(0))
-    same(result_of("reduce", own.copy(), 2, "max"), every.max(0) if rank == 2 else own)
+        same(result_of("all_reduce", copy(own), reduction), reference(every, 0))
+    same(result_of("all_reduce", copy(own), "mean"), every.mean(0))
+    same(result_of("reduce", copy(own), 2, "max"), every.max(0) if rank == 2 else own)
     same(result_of("all_gather", own, np.empty_like(every), at=1), every)
     whole = np.empty_like(every) if rank == 1 else None
     same(result_of("gather", own, whole, 1, at=1), every if rank == 1 else None)
@@ -92,6 +92,30 @@ def test_an_array_in_the_pool_is_not_copied_and_can_be_moved_afterwards(meeting)
         assert baton.stats()["bytes_copied"] == 0
         baton.move(array)
 
+    finish(*start_ranks(body, meeting, 2))
+
+
+def test_long_arrays_agree_with_numpy_though_only_some_ranks_have_them_in_the_pool(meeting):
+    def pooled(array):
+        made = baton.empty(array.shape, array.dtype)
+        made[...] = array
+        return made
+
+    def body(group):
+        copy = pooled if group.rank == 1 else np.copy
+        every_operation(group, lambda name, *rest: getattr(group, name)(*rest), 200_003, copy)
+
+    finish(*start_ranks(body, meeting, 3))
+
+
+def test_an_array_on_the_heap_may_be_larger_than_the_pool_and_is_copied_once(meeting):
+    def body(group):
+        array = np.full(3 << 20, group.rank + 1, np.int32)
+        group.all_reduce(array)
+        assert (array == 3).all()
+        assert baton.stats()["bytes_copied"] == array.nbytes
+
+    baton.configure(pool_bytes=8 << 20)
     finish(*start_ranks(body, meeting, 2))
 
 

@@ -77,20 +77,36 @@ Result<void> Backend::carry_out(const Request& request) {
       return combine(parts_of(input, size), output, request.reduction);
     case Operation::all_reduce:
     case Operation::reduce:
-      return reduce_in_shares(request);
+      return reduce_in_segments(request);
+  }
+  return {};
+}
+
+// A segment is passed on as soon as it is reduced, while it is in cache.
+Result<void> Backend::reduce_in_segments(const Request& request) {
+  const SharedTensor& input = request.input;
+  const auto length =
+      static_cast<std::int64_t>(segment_bytes() * lockstep_.place().size / size_of(input.dtype()));
+  if (length == 0 || input.numel() <= length) {
+    return reduce_in_shares(request, input, request.output);
+  }
+  for (std::int64_t start = 0; start < input.numel(); start += length) {
+    BATON_TRY(reduce_in_shares(request, input.slice(0, start, start + length).unwrap(),
+                               request.output.slice(0, start, start + length).unwrap()));
   }
   return {};
 }
 
 // Each rank reduces one share, and passes that on. So one rank computes each element for all.
-Result<void> Backend::reduce_in_shares(const Request& request) {
+Result<void> Backend::reduce_in_shares(const Request& request, const SharedTensor& input,
+                                       const SharedTensor& output) {
   const auto [rank, size] = lockstep_.place();
-  const Pieces shares = shares_of(request.input, size);
+  const Pieces shares = shares_of(input, size);
   SharedTensor own = shares[rank];
   if (!request.writes_output(rank)) own = BATON_TRY(allocate(own.dtype(), own.shape(), device_));
   BATON_TRY(combine(shares, own, request.reduction));
   return move(request.has_root() ? only_for(request.root, own, size) : Pieces(size, own),
-              shares_of(request.output, size));
+              shares_of(output, size));
 }
 
 Result<void> Backend::combine(const Pieces& outgoing, const SharedTensor& output,

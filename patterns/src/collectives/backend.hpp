@@ -25,10 +25,9 @@ class Backend {
   [[nodiscard]] Device device() const noexcept { return device_; }
 
   /// Whether it can work on `tensor` where that is, without a staged copy.
-  [[nodiscard]] bool can_fill(const TensorBase& tensor) const {
+  [[nodiscard]] bool can_use(const TensorBase& tensor) const {
     return tensor.device() == device_ && tensor.is_contiguous();
   }
-  [[nodiscard]] virtual bool can_send(const TensorBase& tensor) const { return can_fill(tensor); }
 
   /// Uninitialised, in the node's pool on `device`. It waits for room as the operation may.
   Result<SharedTensor> allocate(DType dtype, Shape shape, Device device) const;
@@ -40,6 +39,9 @@ class Backend {
   virtual Result<void> carry_out(const Request& request);
 
  protected:
+  /// The most bytes of a piece that one step should carry, in whole cache lines. 0 for no limit.
+  [[nodiscard]] virtual std::uint64_t segment_bytes() const { return 0; }
+
   /// Sets `output` to the reduction of the ranks' `outgoing` pieces for this one, in rank order.
   virtual Result<void> combine(const Pieces& outgoing, const SharedTensor& output,
                                Reduction reduction);
@@ -48,7 +50,9 @@ class Backend {
   static Result<void> copy_piece(const TensorBase& from, const SharedTensor& to);
 
  private:
-  Result<void> reduce_in_shares(const Request& request);
+  Result<void> reduce_in_segments(const Request& request);
+  Result<void> reduce_in_shares(const Request& request, const SharedTensor& input,
+                                const SharedTensor& output);
 
   const Node& node_;
   Lockstep& lockstep_;

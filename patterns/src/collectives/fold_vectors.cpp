@@ -79,9 +79,13 @@ std::size_t fold_lanes(const Fold& job) {
   const auto [dtype, reduction, inputs, output, count] = job;
   const std::size_t lanes = hn::Lanes(Tag<T>());
   const std::size_t end = count - (count % lanes);
+  // In registers, since a store might change what `inputs` points to.
+  const void* const first = inputs[0];
+  const void* const second = inputs.size() > 1 ? inputs[1] : nullptr;
   for (std::size_t index = 0; index < end; index += lanes) {
-    auto total = load<T>(inputs[0], index);
-    for (std::size_t rank = 1; rank < inputs.size(); ++rank) {
+    auto total = load<T>(first, index);
+    if (second != nullptr) total = combine<kReduction>(total, load<T>(second, index));
+    for (std::size_t rank = 2; rank < inputs.size(); ++rank) {
       total = combine<kReduction>(total, load<T>(inputs[rank], index));
     }
     if constexpr (kReduction == Reduction::mean) {

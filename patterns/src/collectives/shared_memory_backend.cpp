@@ -1,5 +1,7 @@
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include "baton/detail/alias.hpp"
 #include "patterns/src/collectives/backend.hpp"
 #include "patterns/src/collectives/fold.hpp"
@@ -9,48 +11,93 @@ namespace {
 
 /// Ranks lend each other their pieces and read them in place. Nobody writes another's tensor, so a
 /// rank that is slow to learn of a failure spoils nothing for those that have moved on.
+///
+/// A piece outside the pools is lent as a copy, unless it is the rank's own. Long pieces go in
+/// segments, one at each step, so that a copy is read while it is in cache and needs little room.
 class SharedMemoryBackend final : public Backend {
  public:
   using Backend::Backend;
 
-  [[nodiscard]] bool can_send(const TensorBase& tensor) const override {
-    return can_fill(tensor) && (tensor.numel() == 0 || TensorAccess::storage(tensor)->is_block());
-  }
-
   Result<void> move(const Pieces& outgoing, const Pieces& incoming) override {
-    const auto lent = BATON_TRY(swap_pieces(outgoing));
-    const auto [own, size] = lockstep().place();
-    for (int step = 0; step < size; ++step) {
-      const int rank = (own + step) % size;
-      BATON_TRY(check_piece(rank, lent[rank], incoming[rank]));
-      BATON_TRY(copy_piece(lent[rank], incoming[rank]));
-    }
-    return {};
+    const Place place = lockstep().place();
+    const std::uint64_t longest = std::max(longest_of(outgoing), longest_of(incoming));
+    return for_each_segment(longest, [&](std::uint64_t start) -> Result<void> {
+      const auto lent = BATON_TRY(swap_segments(outgoing, start));
+      for (int step = 0; step < place.size; ++step) {
+        const int rank = (place.rank + step) % place.size;
+        const SharedTensor target = segment_of(incoming[rank], start);
+        BATON_TRY(check_piece(rank, lent[rank], target));
+        BATON_TRY(copy_piece(lent[rank], target));
+      }
+      return {};
+    });
   }
 
  private:
+  /// It grows with the group, as the cost of a step does.
+  [[nodiscard]] std::uint64_t segment_bytes() const override {
+    constexpr std::uint64_t kBytesForEachRank = 256 << 10;
+    return kBytesForEachRank * lockstep().place().size;
+  }
+
   Result<void> combine(const Pieces& outgoing, const SharedTensor& output,
                        Reduction reduction) override {
-    const auto lent = BATON_TRY(swap_pieces(outgoing));
-    std::vector<const void*> inputs(lent.size());
-    for (int rank = 0; rank < std::ssize(lent); ++rank) {
-      BATON_TRY(check_piece(rank, lent[rank], output));
-      inputs[rank] = lent[rank].data();
+    return for_each_segment(longest_of(outgoing), [&](std::uint64_t start) -> Result<void> {
+      const auto lent = BATON_TRY(swap_segments(outgoing, start));
+      const SharedTensor target = segment_of(output, start);
+      std::vector<const void*> inputs(lent.size());
+      for (int rank = 0; rank < std::ssize(lent); ++rank) {
+        BATON_TRY(check_piece(rank, lent[rank], target));
+        inputs[rank] = lent[rank].data();
+      }
+      fold({target.dtype(), reduction, inputs, target.data(),
+            static_cast<std::size_t>(target.numel())});
+      return {};
+    });
+  }
+
+  static std::uint64_t longest_of(const Pieces& pieces) {
+    return std::ranges::max_element(pieces, {}, &SharedTensor::nbytes)->nbytes();
+  }
+
+  /// Every rank has to find the same number of segments, which is at least one.
+  Result<void> for_each_segment(std::uint64_t longest,
+                                FunctionRef<Result<void>(std::uint64_t start)> exchange) const {
+    const std::uint64_t bytes = segment_bytes();
+    for (std::uint64_t start = 0; start == 0 || start < longest; start += bytes) {
+      BATON_TRY(exchange(start));
     }
-    fold({output.dtype(), reduction, inputs, output.data(),
-          static_cast<std::size_t>(output.numel())});
     return {};
   }
 
-  Result<std::vector<Tensor>> swap_pieces(const Pieces& outgoing) const {
-    std::vector<Tensor> pieces;
-    pieces.reserve(outgoing.size());
-    for (const SharedTensor& piece : outgoing) pieces.push_back(alias<Tensor>(piece));
-    return lockstep().lend(std::move(pieces));
+  [[nodiscard]] SharedTensor segment_of(const SharedTensor& piece, std::uint64_t start) const {
+    const std::uint64_t bytes = segment_bytes();
+    if (start == 0 && piece.nbytes() <= bytes) return piece;
+    const std::uint64_t size = size_of(piece.dtype());
+    return piece.slice(0, start / size, (start + bytes) / size).unwrap();
+  }
+
+  Result<std::vector<Tensor>> swap_segments(const Pieces& outgoing, std::uint64_t start) const {
+    const auto [own, size] = lockstep().place();
+    std::vector<Tensor> segments(size);
+    const void* copied = nullptr;  // Where all ranks get one piece, they get one copy.
+    SharedTensor copy;
+    for (int rank = 0; rank < size; ++rank) {
+      const SharedTensor segment = segment_of(outgoing[rank], start);
+      const bool needs_copy =
+          rank != own && segment.numel() != 0 && !TensorAccess::storage(segment)->is_block();
+      if (needs_copy && segment.data() != copied) {
+        copy = BATON_TRY(allocate(segment.dtype(), segment.shape(), cpu()));
+        BATON_TRY(gpu::copy(segment, copy));
+        copied = segment.data();
+      }
+      segments[rank] = alias<Tensor>(needs_copy ? copy : segment);
+    }
+    return lockstep().lend(std::move(segments));
   }
 
   Result<void> check_piece(int rank, const Tensor& piece, const TensorBase& wanted) const {
-    if (wanted.numel() == 0 || (can_fill(piece) && piece.nbytes() == wanted.nbytes())) return {};
+    if (wanted.numel() == 0 || (can_use(piece) && piece.nbytes() == wanted.nbytes())) return {};
     return Error(ErrorKind::malformed, fmt::format("rank {} has lent the wrong piece", rank));
   }
 };

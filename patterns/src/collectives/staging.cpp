@@ -69,7 +69,7 @@ Result<void> Staging::end() {
 }
 
 Result<SharedTensor> Staging::sendable(const TensorBase& tensor, bool must_copy) {
-  if (!must_copy && backend_.can_send(tensor)) return flatten(alias<SharedTensor>(tensor));
+  if (!must_copy && backend_.can_use(tensor)) return flatten(alias<SharedTensor>(tensor));
   const auto copy = BATON_TRY(backend_.allocate(tensor.dtype(), tensor.shape(), backend_.device()));
   BATON_TRY(gpu::copy(tensor, copy));
   return flatten(copy);
@@ -79,14 +79,14 @@ Result<void> Staging::carry_out(const Request& request) {
   const int rank = backend_.lockstep().place().rank;
   const SharedTensor& output = request.output;
   const bool writes = request.writes_output(rank);
-  const bool fills = writes && backend_.can_fill(output);
+  const bool fills = writes && backend_.can_use(output);
   BATON_TRY(begin(request));
 
   Request flat{
       .operation = request.operation, .root = request.root, .reduction = request.reduction};
   if (request.reads_input(rank)) {
     const bool must_copy =
-        writes && backend_.can_send(request.input) && is_input_in_the_way(request, rank);
+        writes && backend_.can_use(request.input) && is_input_in_the_way(request, rank);
     flat.input = BATON_TRY(sendable(request.input, must_copy));
   }
   if (fills) {
