@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "baton/value.hpp"
-
 namespace baton::detail {
 namespace {
 
@@ -57,7 +55,8 @@ Result<std::uint64_t> WeightsServer::handle(Publish request, Context& context) {
   version.number = latest_ + 1;
   BATON_TRY(move_to_pool(version.tensors, context.node(), request.timeout));
   // One from this process has not been encoded yet, and past a limit would reach no other.
-  BATON_TRY(Value::from(version));
+  BATON_TRY(transcode([&](const Writer& writer) { Codec<WeightsVersion>::write(writer, version); },
+                      [] {}, [](const Reader& /*unread*/) {}));
   BATON_TRY(versions_.sender.send(std::move(version)));
   return ++latest_;
 }
