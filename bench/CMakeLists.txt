@@ -3,6 +3,7 @@ find_program(IOX_ROUDI iox-roudi REQUIRED)
 
 add_executable(baton_bench
   all_reduce.cpp
+  batching.cpp
   chart.cpp
   crowd.cpp
   death.cpp
@@ -15,12 +16,14 @@ add_executable(baton_bench
   main.cpp
   messaging.cpp
   relaying.cpp
+  replay.cpp
   report.cpp
   scale.cpp
   sizes.cpp
   steady_state.cpp
   waking.cpp
-  watching.cpp)
+  watching.cpp
+  weights.cpp)
 baton_configure(baton_bench)
 target_compile_definitions(baton_bench PRIVATE IOX_ROUDI="${IOX_ROUDI}")
 target_compile_definitions(baton_bench PRIVATE BATON_COMMAND="$<TARGET_FILE:baton_cli>")

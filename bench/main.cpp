@@ -8,6 +8,7 @@
 #include "bench/benchmarks.hpp"
 #include "bench/iceoryx_peer.hpp"
 #include "bench/json.hpp"
+#include "bench/learning.hpp"
 #include "bench/relaying.hpp"
 #include "bench/steady_state.hpp"
 
@@ -36,6 +37,9 @@ constexpr std::array kBenchmarks = {
     Benchmark{"watching", watching},
     Benchmark{"hosts", between_hosts},
     Benchmark{"all_reduce", all_reduce},
+    Benchmark{"replay", replay},
+    Benchmark{"weights", weights},
+    Benchmark{"batching", batching},
 };
 
 int usage() {
@@ -48,9 +52,8 @@ int usage() {
 }  // namespace
 
 int main(int argc, char** argv) try {
-  if (auto code =
-          baton::host<Reader, Echo, Hoarder, Streamer, MeteredReader, Filler, Passer, Adder>(argc,
-                                                                                             argv))
+  if (auto code = baton::host<Reader, Echo, Hoarder, Streamer, MeteredReader, Filler, Passer, Adder,
+                              VersionReader, IdentityModel>(argc, argv))
     return *code;
   const std::vector<std::string_view> chosen(argv + 1, argv + argc);
   if (auto code = host_iceoryx(chosen)) return *code;
