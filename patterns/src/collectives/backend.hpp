@@ -38,6 +38,9 @@ class Backend {
   /// Carries out a request whose tensors are pieces, or empty where this rank does not use them.
   virtual Result<void> carry_out(const Request& request);
 
+  /// Drops what it has kept from one step of an operation to the next.
+  virtual void end_operation() noexcept {}
+
  protected:
   /// The most bytes of a piece that one step should carry, in whole cache lines. 0 for no limit.
   [[nodiscard]] virtual std::uint64_t segment_bytes() const { return 0; }

@@ -31,8 +31,11 @@ struct ControlMessage {
   std::string text;
   /// For shared memory: what the receiver is to read before its next step.
   Tensor piece;
+  /// Whether that is a copy which nobody else uses, so that the receiver may write over it.
+  bool is_scratch = false;
 };
-BATON_MESSAGE_NAMED(ControlMessage, "baton.GroupNote", kind, from, finished, error, text, piece)
+BATON_MESSAGE_NAMED(ControlMessage, "baton.GroupNote", kind, from, finished, error, text, piece,
+                    is_scratch)
 
 /// Ends a wait that is inside another library, and so hears no message.
 class AbortSignal {

@@ -48,14 +48,6 @@ Result<void> Lockstep::agree() {
   return {};
 }
 
-Result<std::vector<Tensor>> Lockstep::lend(std::vector<Tensor> pieces) {
-  std::vector<ControlMessage> messages(place_.size);
-  for (int rank = 0; rank < place_.size; ++rank) messages[rank].piece = std::move(pieces[rank]);
-  messages = BATON_TRY(step(std::move(messages)));
-  for (int rank = 0; rank < place_.size; ++rank) pieces[rank] = std::move(messages[rank].piece);
-  return pieces;
-}
-
 Result<std::vector<std::string>> Lockstep::tell(std::vector<std::string> texts) {
   BATON_TRY(agree());
   std::vector<ControlMessage> messages(place_.size);

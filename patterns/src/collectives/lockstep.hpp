@@ -32,8 +32,10 @@ class Lockstep {
   [[nodiscard]] const WaitLimit& limit() const noexcept { return *limit_; }
   /// Takes the first step, unless it has been taken.
   Result<void> agree();
-  /// A step that lends `pieces[r]` to rank `r`, and gives what each has lent to this one.
-  Result<std::vector<Tensor>> lend(std::vector<Tensor> pieces);
+  /// A step that lends the piece of `messages[r]` to rank `r`, and gives what each has lent.
+  Result<std::vector<ControlMessage>> lend(std::vector<ControlMessage> messages) {
+    return step(std::move(messages));
+  }
   /// The same for texts. It is never the first step.
   Result<std::vector<std::string>> tell(std::vector<std::string> texts);
   /// Polls until `is_done`, the deadline or the loss of a rank.

@@ -14,6 +14,10 @@ namespace {
 ///
 /// A piece outside the pools is lent as a copy, unless it is the rank's own. Long pieces go in
 /// segments, one at each step, so that a copy is read while it is in cache and needs little room.
+///
+/// A rank that has read a copy made for it alone writes its next copy for that rank over it. Its
+/// core has those cache lines already, whereas to write lines that another core has read can cost
+/// four times as much.
 class SharedMemoryBackend final : public Backend {
  public:
   using Backend::Backend;
@@ -26,12 +30,14 @@ class SharedMemoryBackend final : public Backend {
       for (int step = 0; step < place.size; ++step) {
         const int rank = (place.rank + step) % place.size;
         const SharedTensor target = segment_of(incoming[rank], start);
-        BATON_TRY(check_piece(rank, lent[rank], target));
-        BATON_TRY(copy_piece(lent[rank], target));
+        BATON_TRY(check_piece(rank, lent[rank].piece, target));
+        BATON_TRY(copy_piece(lent[rank].piece, target));
       }
       return {};
     });
   }
+
+  void end_operation() noexcept override { scratch_.clear(); }
 
  private:
   /// It grows with the group, as the cost of a step does.
@@ -47,8 +53,8 @@ class SharedMemoryBackend final : public Backend {
       const SharedTensor target = segment_of(output, start);
       std::vector<const void*> inputs(lent.size());
       for (int rank = 0; rank < std::ssize(lent); ++rank) {
-        BATON_TRY(check_piece(rank, lent[rank], target));
-        inputs[rank] = lent[rank].data();
+        BATON_TRY(check_piece(rank, lent[rank].piece, target));
+        inputs[rank] = lent[rank].piece.data();
       }
       fold({target.dtype(), reduction, inputs, target.data(),
             static_cast<std::size_t>(target.numel())});
@@ -77,29 +83,71 @@ class SharedMemoryBackend final : public Backend {
     return piece.slice(0, start / size, (start + bytes) / size).unwrap();
   }
 
-  Result<std::vector<Tensor>> swap_segments(const Pieces& outgoing, std::uint64_t start) const {
+  Result<std::vector<ControlMessage>> swap_segments(const Pieces& outgoing, std::uint64_t start) {
+    auto lent = BATON_TRY(lockstep().lend(BATON_TRY(segments_to_lend(outgoing, start))));
+    for (std::size_t rank = 0; rank < lent.size(); ++rank) {
+      if (!lent[rank].is_scratch) continue;
+      scratch_.resize(lent.size());
+      scratch_[rank] = alias<SharedTensor>(lent[rank].piece);
+    }
+    return lent;
+  }
+
+  Result<std::vector<ControlMessage>> segments_to_lend(const Pieces& outgoing,
+                                                       std::uint64_t start) {
     const auto [own, size] = lockstep().place();
-    std::vector<Tensor> segments(size);
-    const void* copied = nullptr;  // Where all ranks get one piece, they get one copy.
-    SharedTensor copy;
+    std::vector<ControlMessage> messages(size);
+    std::vector<int> without_room;
     for (int rank = 0; rank < size; ++rank) {
       const SharedTensor segment = segment_of(outgoing[rank], start);
-      const bool needs_copy =
-          rank != own && segment.numel() != 0 && !TensorAccess::storage(segment)->is_block();
-      if (needs_copy && segment.data() != copied) {
-        copy = BATON_TRY(allocate(segment.dtype(), segment.shape(), cpu()));
-        BATON_TRY(gpu::copy(segment, copy));
-        copied = segment.data();
+      messages[rank].piece = alias<Tensor>(segment);
+      if (rank == own || segment.numel() == 0 || TensorAccess::storage(segment)->is_block())
+        continue;
+      if (!scratch_.empty() && can_hold(scratch_[rank], segment)) {
+        BATON_TRY(
+            lend_copy(messages[rank], BATON_TRY(scratch_[rank].slice(0, 0, segment.numel()))));
+      } else {
+        without_room.push_back(rank);
       }
-      segments[rank] = alias<Tensor>(needs_copy ? copy : segment);
     }
-    return lockstep().lend(std::move(segments));
+    scratch_.clear();  // Its owners may be waiting for room too.
+
+    const void* copied = nullptr;
+    ControlMessage* first = nullptr;  // Ranks that get one piece get one copy.
+    for (const int rank : without_room) {
+      ControlMessage& message = messages[rank];
+      if (first != nullptr && message.piece.data() == copied) {
+        message.piece = first->piece;
+        first->is_scratch = false;
+        continue;
+      }
+      copied = message.piece.data();
+      first = &message;
+      const auto room = BATON_TRY(allocate(message.piece.dtype(), message.piece.shape(), cpu()));
+      BATON_TRY(lend_copy(message, room));
+    }
+    return messages;
+  }
+
+  [[nodiscard]] bool can_hold(const SharedTensor& scratch, const SharedTensor& segment) const {
+    return can_use(scratch) && scratch.dtype() == segment.dtype() && scratch.rank() == 1 &&
+           scratch.numel() >= segment.numel();
+  }
+
+  /// Has `message` lend a copy of its piece, in `room`.
+  static Result<void> lend_copy(ControlMessage& message, const SharedTensor& room) {
+    BATON_TRY(gpu::copy(message.piece, room));
+    message.piece = alias<Tensor>(room);
+    message.is_scratch = true;
+    return {};
   }
 
   Result<void> check_piece(int rank, const Tensor& piece, const TensorBase& wanted) const {
     if (wanted.numel() == 0 || (can_use(piece) && piece.nbytes() == wanted.nbytes())) return {};
     return Error(ErrorKind::malformed, fmt::format("rank {} has lent the wrong piece", rank));
   }
+
+  Pieces scratch_;  // By the rank that lent it at the last step. Empty if none did.
 };
 
 }  // namespace

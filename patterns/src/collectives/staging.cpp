@@ -34,6 +34,7 @@ bool is_input_in_the_way(const Request& request, int rank) {
 }  // namespace
 
 Staging::~Staging() {
+  backend_.end_operation();
   // After a failure, a copy may still be on its way into the caller's tensor.
   const auto end = Clock::now() + std::chrono::seconds(5);
   for (const gpu::Stream& stream : entered_) std::ignore = stream.synchronize(end - Clock::now());
