@@ -136,7 +136,7 @@ def time_file(verb: str, model: str) -> list[float]:
 
 if __name__ == "__main__":
     uses_baton = sys.argv[1] == "baton"
-    timers = {
+    timers: dict[str, Callable[[str], list[float]]] = {
         "publish": time_publishing,
         "save": functools.partial(time_file, "save"),
         "load": functools.partial(time_file, "load"),
