@@ -127,8 +127,8 @@ Slot publish_arrays(const WeightsPublisher& self, const nb::dict& arrays, const 
                     nb::handle timeout) {
   PublishOptions options{.timeout = timeout_of(timeout)};
   options.metadata = encode_value(metadata).value.to<decltype(options.metadata)>().unwrap();
-  Value frozen = to_value(encode_for(Purpose::freeze, arrays, {.timeout = options.timeout}).value);
-  auto tensors = std::move(frozen).to<std::map<std::string, Tensor>>();
+  auto frozen = encode_for(Purpose::freeze, arrays, {.timeout = options.timeout}).value;
+  auto tensors = detail::decode<std::map<std::string, Tensor>>(frozen.reader());
   if (tensors.is_err() && tensors.error().kind() == ErrorKind::type_mismatch) {
     throw Error(
         ErrorKind::type_mismatch,
