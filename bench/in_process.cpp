@@ -14,7 +14,19 @@ namespace baton::bench {
 namespace {
 
 constexpr int kInProcessRounds = 15;
-constexpr std::int64_t kInProcessTrips = 2'000;
+
+/// Rounds are alike in time, not in trips, because the kernel needs some milliseconds to spread two
+/// threads over the cores.
+std::vector<double> time_one_round(auto ask) {
+  constexpr std::chrono::milliseconds kRound{60};
+  constexpr std::int64_t kTripsPerClockRead = 100;
+  std::vector<double> times;
+  for (const auto end = Clock::now() + kRound; Clock::now() < end;) {
+    const auto more = time_round_trips(kTripsPerClockRead, ask);
+    times.insert(times.end(), more.begin(), more.end());
+  }
+  return times;
+}
 
 struct CafSettings {
   const char* name;
@@ -53,7 +65,7 @@ std::vector<double> time_caf(const CafSettings& settings) {
     return {[](const std::vector<char>& bytes) { return std::int64_t{bytes.front()}; }};
   });
   const caf::scoped_actor self(system);
-  auto times = time_round_trips(kInProcessTrips, [&](std::int64_t value) {
+  auto times = time_one_round([&](std::int64_t value) {
     const auto first = static_cast<char>(value % 100);
     auto request = self->request(reader, caf::infinite, std::vector<char>(64, first));
     while (settings.caller_polls && self->mailbox().empty()) {
@@ -77,7 +89,7 @@ void in_process(Report& report) {
   std::vector<Round> rounds;
   rounds.reserve(kCafSettings.size() + 1);
   for (const auto& settings : kCafSettings) rounds.emplace_back([&] { return time_caf(settings); });
-  rounds.emplace_back([&] { return time_round_trips(kInProcessTrips, ask); });
+  rounds.emplace_back([&] { return time_one_round(ask); });
   const auto samples = interleave(kInProcessRounds, rounds);
 
   Report::heading("Round trip inside one process, 64 B");

@@ -6,12 +6,26 @@
 #include <unistd.h>
 
 #include <csignal>
+#include <cstdio>
 #include <functional>
+#include <memory>
 #include <stdexcept>
 #include <string>
 #include <vector>
 
 namespace baton::bench {
+
+/// What a command of the shell prints. Throws if it fails.
+inline std::string output_of(const std::string& command) {
+  // NOLINTNEXTLINE(cert-env33-c, bugprone-command-processor): the build has fixed each command.
+  std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(::popen(command.c_str(), "re"), ::pclose);
+  std::string output;
+  for (int letter = 0; pipe && (letter = std::fgetc(pipe.get())) != EOF;) {
+    output += static_cast<char>(letter);
+  }
+  if (!pipe || ::pclose(pipe.release()) != 0) throw std::runtime_error(command + " has failed");
+  return output;
+}
 
 /// A process that is ended with SIGTERM when this is destroyed, or this program dies.
 class Process {

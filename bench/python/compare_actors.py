@@ -8,7 +8,7 @@ from contender import running
 from report import Report, interleave
 
 PEERS = ["ray"]
-ROUNDS = 15
+ROUNDS = 11
 
 
 def isolation() -> list[str] | None:

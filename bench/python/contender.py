@@ -18,13 +18,14 @@ from report import Round
 T = TypeVar("T")
 
 _ROUND_SECONDS = 0.1
+_FEWEST_CALLS = 3
 
 
 def time_calls(make: Callable[[int], T], call: Callable[[T], object]) -> list[float]:
     """One round. Making the argument and dropping the result are not timed."""
     times: list[float] = []
     stop = time.perf_counter() + _ROUND_SECONDS
-    while (len(times) < 10) or time.perf_counter() < stop:
+    while len(times) < _FEWEST_CALLS or time.perf_counter() < stop:
         argument = make(len(times))
         start = time.perf_counter()
         result = call(argument)
