@@ -1,14 +1,13 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstdio>
 #include <iterator>
 #include <map>
-#include <memory>
 #include <sstream>
 #include <stdexcept>
 
 #include "bench/benchmarks.hpp"
+#include "bench/process.hpp"
 
 namespace baton::bench {
 namespace {
@@ -27,21 +26,9 @@ struct Collective {
   std::map<std::string, Samples> contenders;
 };
 
-std::string output_of_ranks(const std::string& mechanism) {
-  const std::string command = ALL_REDUCE_COMMAND " " + mechanism;
-  // NOLINTNEXTLINE(cert-env33-c, bugprone-command-processor): the build has fixed the command.
-  std::unique_ptr<std::FILE, int (*)(std::FILE*)> pipe(::popen(command.c_str(), "re"), ::pclose);
-  std::string output;
-  for (int letter = 0; pipe && (letter = std::fgetc(pipe.get())) != EOF;) {
-    output += static_cast<char>(letter);
-  }
-  if (!pipe || ::pclose(pipe.release()) != 0) throw std::runtime_error("mpirun has failed");
-  return output;
-}
-
 std::vector<Collective> run_ranks(const std::string& mechanism) {
   std::vector<Collective> works;
-  std::istringstream output(output_of_ranks(mechanism));
+  std::istringstream output(output_of(ALL_REDUCE_COMMAND " " + mechanism));
   for (std::string line; std::getline(output, line);) {
     std::istringstream fields(line);
     std::string work;

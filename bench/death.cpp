@@ -10,6 +10,7 @@
 #include <thread>
 
 #include "bench/benchmarks.hpp"
+#include "transport/src/os/cpu_limits.hpp"
 
 namespace baton::bench {
 namespace {
@@ -81,7 +82,7 @@ void compare(Report& report, const Node& node, const std::string& state) {
 }  // namespace
 
 void death(Report& report) {
-  const auto threads = std::thread::hardware_concurrency();
+  const auto threads = detail::CpuLimits().cores();
   std::atomic<bool> leave = false;
   std::latch started(threads);
   const auto node =
