@@ -7,7 +7,7 @@
 
 namespace baton::detail {
 
-void ByteBuffer::grow(std::size_t wanted) {
+[[gnu::noinline]] void ByteBuffer::grow(std::size_t wanted) {
   const std::size_t capacity = std::max(wanted, 2 * capacity_);
   const bool was_inline = data_ == inline_.data();
   // `realloc` moves a large block's pages, where a vector would copy them.

@@ -24,9 +24,7 @@ struct Prefix {
   std::uint64_t loans_tag;
 };
 
-constexpr std::uint64_t size_with(std::uint64_t loans, std::uint64_t payload_bytes) {
-  return sizeof(Prefix) + (loans * sizeof(Loan)) + payload_bytes;
-}
+static_assert(sizeof(Prefix) == frame_size(0, 0));
 
 // The words of Cap'n Proto's encoding. A pointer counts the words between itself and its target.
 
@@ -62,7 +60,9 @@ constexpr std::uint64_t loans_tag(std::uint64_t loans) {
 
 constexpr Cell kNone{};
 
-[[gnu::cold]] Error not_a_frame() { return malformed("the frame is damaged: its sizes disagree"); }
+[[gnu::cold, gnu::noinline]] Error not_a_frame() {
+  return malformed("the frame is damaged: its sizes disagree");
+}
 
 }  // namespace
 
@@ -81,33 +81,32 @@ schema::Details::Builder& OutFrame::details() {
   return details_->root;
 }
 
-std::size_t OutFrame::size() {
-  const std::size_t size = size_with(loans.size(), table_.payload.size());
-  if (!details_) [[likely]] {
-    return size;
-  }
-  return size + (capnp::computeSerializedSizeInWords(details_->message) * kWordBytes);
+std::size_t OutFrame::details_size() {
+  return capnp::computeSerializedSizeInWords(details_->message) * kWordBytes;
+}
+
+[[gnu::noinline]] void OutFrame::copy_details_to(std::byte* out) {
+  kj::ArrayOutputStream stream({reinterpret_cast<kj::byte*>(out), details_size()});
+  capnp::writeMessage(stream, details_->message);
 }
 
 void OutFrame::copy_to(std::byte* out) {
   const auto payload = table_.payload.bytes();
-  const std::size_t first_size = size_with(loans.size(), payload.size());
+  const std::size_t first_size = frame_size(loans.size(), payload.size());
   header.is_from_another_host = table_.from_another_host ? 1 : 0;
   auto& prefix = *reinterpret_cast<Prefix*>(out);
   auto* const loans_out = reinterpret_cast<Loan*>(out + sizeof(Prefix));
   for (std::size_t index = 0; const Loan& loan : loans) loans_out[index++] = loan;
-  std::memcpy(out + first_size - payload.size(), payload.data(), payload.size());
-  if (details_) [[unlikely]] {
-    kj::ArrayOutputStream rest(
-        {reinterpret_cast<kj::byte*>(out + first_size), size() - first_size});
-    capnp::writeMessage(rest, details_->message);
-  }
   prefix = {one_segment(first_size),
             kRootPointer,
             header,
             loans_pointer(loans.size()),
             payload_pointer(loans.size(), payload.size()),
             loans_tag(loans.size())};
+  std::memcpy(out + first_size - payload.size(), payload.data(), payload.size());
+  if (details_) [[unlikely]] {
+    copy_details_to(out + first_size);
+  }
 }
 
 struct InFrame::Details {
@@ -122,10 +121,9 @@ void InFrame::Deleter::operator()(Details* details) const noexcept {
   std::default_delete<Details>()(details);
 }
 
-Result<void> InFrame::load(std::span<const std::byte> bytes) {
+[[gnu::flatten]] Result<void> InFrame::load(std::span<const std::byte> bytes) {
   const std::size_t size = bytes.size() & ~(kWordBytes - 1);
   if (size < sizeof(Prefix)) return not_a_frame();
-  details_.reset();
   bytes_.clear();
   std::byte* const copy = bytes_.extend(size);
   std::memcpy(copy, bytes.data(), size);
@@ -133,7 +131,7 @@ Result<void> InFrame::load(std::span<const std::byte> bytes) {
   const auto& prefix = *reinterpret_cast<const Prefix*>(copy);
   const auto loans = count_in(prefix.loans_pointer) / kLoanWords;
   const auto payload = count_in(prefix.payload_pointer) & ~(kWordBytes - 1);
-  const auto first_size = size_with(loans, payload);
+  const auto first_size = frame_size(loans, payload);
   if (first_size > size || payload == kWordBytes ||
       prefix.segment_table != one_segment(first_size) || prefix.root_pointer != kRootPointer ||
       prefix.loans_pointer != loans_pointer(loans) || prefix.loans_tag != loans_tag(loans) ||
@@ -142,16 +140,16 @@ Result<void> InFrame::load(std::span<const std::byte> bytes) {
   }
   header_ = &prefix.header;
   loans_ = {reinterpret_cast<const Loan*>(copy + sizeof(Prefix)), loans};
-  payload_ = payload != 0 ? std::span<const std::byte>(copy + first_size - payload, payload)
-                          : std::as_bytes(std::span(&kNone, 1));
-  table_.from_another_host = prefix.header.is_from_another_host != 0;
+  arrived_.bytes = payload != 0 ? std::span<const std::byte>(copy + first_size - payload, payload)
+                                : std::as_bytes(std::span(&kNone, 1));
+  arrived_.table.from_another_host = prefix.header.is_from_another_host != 0;
   if (first_size == size) [[likely]] {
     return {};
   }
   return load_details(bytes_.bytes().subspan(first_size));
 }
 
-Result<void> InFrame::load_details(std::span<const std::byte> bytes) {
+[[gnu::noinline]] Result<void> InFrame::load_details(std::span<const std::byte> bytes) {
   return guarded([&]() -> Result<void> {
     const auto* const words = reinterpret_cast<const capnp::word*>(bytes.data());
     details_.reset(

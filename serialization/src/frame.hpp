@@ -65,6 +65,12 @@ struct Loan {
   std::uint32_t is_sole;
 };
 
+/// Without its details.
+constexpr std::uint64_t frame_size(std::uint64_t loans, std::uint64_t payload_bytes) {
+  constexpr std::uint64_t kPointerBytes = 5 * kWordBytes;
+  return kPointerBytes + sizeof(FrameHeader) + (loans * sizeof(Loan)) + payload_bytes;
+}
+
 /// A frame being built. A small one without details takes no allocation.
 class OutFrame {
  public:
@@ -79,7 +85,9 @@ class OutFrame {
   [[nodiscard]] schema::Details::Builder& details();
 
   /// In bytes, which `copy_to` writes.
-  [[nodiscard]] std::size_t size();
+  [[nodiscard]] std::size_t size() {
+    return frame_size(loans.size(), table_.payload.size()) + (details_ ? details_size() : 0);
+  }
   void copy_to(std::byte* out);
 
   FrameHeader header;
@@ -90,6 +98,9 @@ class OutFrame {
   struct Deleter {
     void operator()(Details* details) const noexcept;
   };
+
+  [[nodiscard]] std::size_t details_size();
+  void copy_details_to(std::byte* out);
 
   OutTable table_;
   std::unique_ptr<Details, Deleter> details_;
@@ -103,13 +114,15 @@ class InFrame {
   InFrame& operator=(const InFrame&) = delete;
   ~InFrame() noexcept = default;
 
-  /// Copies whole words from `bytes`. Use nothing else of the frame unless this succeeds.
+  /// Copies whole words from `bytes`. Use nothing else of the frame unless this succeeds. Only a
+  /// frame without details may be loaded again.
   Result<void> load(std::span<const std::byte> bytes);
 
   [[nodiscard]] const FrameHeader& header() const noexcept { return *header_; }
   [[nodiscard]] std::span<const Loan> loans() const noexcept { return loans_; }
-  [[nodiscard]] InTable& table() noexcept { return table_; }
-  [[nodiscard]] Reader payload() noexcept { return {payload_, table_}; }
+  [[nodiscard]] InTable& table() noexcept { return arrived_.table; }
+  [[nodiscard]] Reader payload() noexcept { return arrived_.reader(); }
+  [[nodiscard]] ArrivedPayload& arrived() noexcept { return arrived_; }
 
   [[nodiscard]] bool has_details() const noexcept { return details_ != nullptr; }
   /// All defaults if it has none. Its readers throw at damage: use them inside `guarded`.
@@ -125,9 +138,8 @@ class InFrame {
 
   const FrameHeader* header_ = nullptr;
   std::span<const Loan> loans_;
-  std::span<const std::byte> payload_;
   std::unique_ptr<Details, Deleter> details_;
-  InTable table_;
+  ArrivedPayload arrived_;
   ByteBuffer bytes_;
 };
 

@@ -57,7 +57,7 @@ std::string_view as_text(std::span<const std::byte> bytes) {
 
 }  // namespace
 
-Error missing_contents(const Reader& reader) {
+[[gnu::noinline]] Error missing_contents(const Reader& reader) {
   const bool is_spent = WireAccess::table(reader).readable < 0;
   return {ErrorKind::malformed, is_spent ? "the message is damaged: it claims more than it can hold"
                                          : "the message is damaged: a value lies outside it"};
@@ -174,7 +174,7 @@ Result<Choice> Reader::alternative() const {
   return Choice{held.names_, Reader(held.cells_, table_, parent_, index_, depth_ + 1)};
 }
 
-std::optional<Reader> under_label(const Reader& reader) {
+[[gnu::noinline]] std::optional<Reader> under_label(const Reader& reader) {
   if (reader.kind() != WireKind::alternative) return std::nullopt;
   const auto choice = reader.alternative();
   if (choice.is_err() || !choice->name.starts_with('#')) return std::nullopt;
@@ -182,12 +182,12 @@ std::optional<Reader> under_label(const Reader& reader) {
   return choice->value;
 }
 
-Error Reader::error(ErrorKind kind, std::string_view what) const {
+[[gnu::noinline]] Error Reader::error(ErrorKind kind, std::string_view what) const {
   const Error error(kind, std::string(what));
   return parent_ == nullptr ? error : error.context(parent_->path(index_));
 }
 
-Error Reader::mismatch(std::string_view expected) const {
+[[gnu::noinline]] Error Reader::mismatch(std::string_view expected) const {
   std::string found(describe(is_packed_list(*this) ? WireKind::list : kind()));
   if (under(kTextLabel, *this)) {
     found = describe(WireKind::text);

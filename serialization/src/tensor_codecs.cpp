@@ -16,14 +16,8 @@ namespace {
 /// Up to this many storages a search is faster than a hash table, and allocates nothing.
 constexpr std::size_t kSearchedStorages = 16;
 
-/// The index of `storage` in the table, or the table's size if it is not there yet.
-std::size_t index_of(OutTable& table, const Storage* storage) {
+[[gnu::noinline]] std::size_t look_up(OutTable& table, const Storage* storage) {
   const auto& entries = table.storages;
-  if (entries.size() <= kSearchedStorages) [[likely]] {
-    std::size_t index = 0;
-    while (index < entries.size() && entries[index].storage != storage) ++index;
-    return index;
-  }
   auto& indices = table.storage_indices;
   if (!indices) indices = std::make_unique<OutTable::StorageIndices>();
   for (auto index = indices->size(); index < entries.size(); ++index) {
@@ -33,7 +27,16 @@ std::size_t index_of(OutTable& table, const Storage* storage) {
   return found == indices->end() ? entries.size() : found->second;
 }
 
-[[gnu::cold]] void fail_as_too_many(const Writer& writer) {
+/// The index of `storage` in the table, or the table's size if it is not there yet.
+std::size_t index_of(OutTable& table, const Storage* storage) {
+  const auto& entries = table.storages;
+  if (entries.size() > kSearchedStorages) return look_up(table, storage);
+  std::size_t index = 0;
+  while (index < entries.size() && entries[index].storage != storage) ++index;
+  return index;
+}
+
+[[gnu::cold, gnu::noinline]] void fail_as_too_many(const Writer& writer) {
   writer.fail({ErrorKind::invalid_argument,
                fmt::format("the message holds tensors of more than {} storages: split it, or send "
                            "views of fewer, larger tensors",
@@ -55,11 +58,14 @@ Result<Layout> read_layout(const Reader& reader, const Storage* storage) {
   const std::uint64_t bytes = storage != nullptr ? storage->size() : 0;
   const auto dtype = static_cast<DType>(cell.type);
   const Shape shape = std::span(dims, rank);
-  if (!has_strides) return Layout::contiguous_within(dtype, shape, bytes);
+  if (!has_strides) {
+    const auto packed = BATON_TRY(Layout::contiguous(dtype, shape));
+    return Layout::strided(dtype, shape, packed.strides(), 0, bytes);
+  }
   return Layout::strided(dtype, shape, std::span(dims + rank, rank), dims[2 * rank], bytes);
 }
 
-[[gnu::cold]] Error wrong_rights(const Reader& reader, Rights wanted, Rights sent) {
+[[gnu::cold, gnu::noinline]] Error wrong_rights(const Reader& reader, Rights wanted, Rights sent) {
   if (sent > Rights::shared) {
     return reader.error(ErrorKind::malformed,
                         fmt::format("{} is no tensor's access", static_cast<int>(sent)));
@@ -69,7 +75,7 @@ Result<Layout> read_layout(const Reader& reader, const Storage* storage) {
       fmt::format("expected a {}, found a {}", tensor_kind_name(wanted), tensor_kind_name(sent)));
 }
 
-[[gnu::cold]] Error no_such_storage(const Reader& reader, std::size_t index) {
+[[gnu::cold, gnu::noinline]] Error no_such_storage(const Reader& reader, std::size_t index) {
   return reader.error(ErrorKind::malformed,
                       fmt::format("names storage {}, but the message has {}", index,
                                   WireAccess::table(reader).storages.size()));
@@ -87,12 +93,48 @@ Result<Storage*> find_storage(const Reader& reader) {
 }
 
 template <class Kind>
-Result<Kind> copy_to_heap(const Reader& reader) {
+[[gnu::noinline]] Result<Kind> copy_to_heap(const Reader& reader) {
   const InlineTensor tensor = BATON_TRY(read_inline_tensor(reader));
   StorageRef storage = BATON_TRY(heap_pool()->allocate(tensor.elements.size(), cpu()));
   std::memcpy(storage->data(), tensor.elements.data(), tensor.elements.size());
   return TensorAccess::make<Kind>(std::move(storage),
                                   BATON_TRY(Layout::contiguous(tensor.dtype, tensor.shape)));
+}
+
+/// Any tensor, wherever its elements lie.
+template <class Kind>
+[[gnu::noinline]] Result<Kind> read_view(const Reader& reader, Storage* storage) {
+  auto layout = read_layout(reader, storage);
+  if (layout.is_err()) return reader.error(ErrorKind::malformed, layout.error().message());
+  if (storage == nullptr) return TensorAccess::make<Kind>({}, std::move(*layout));
+
+  if (std::same_as<Kind, TensorMut> && layout->may_overlap()) {
+    return reader.error(ErrorKind::type_mismatch, "cannot be a TensorMut: its elements overlap");
+  }
+  if (auto* on_device = DeviceStorage::from(storage)) [[unlikely]] {
+    const auto opened = on_device->open();
+    if (opened.is_err()) return reader.error(opened.error().kind(), opened.error().message());
+    storage = *opened;
+  }
+  return TensorAccess::make<Kind>(StorageRef(*storage), std::move(*layout));
+}
+
+/// One that begins at the start of a storage on the host, and so needs no check but of its size.
+template <class Kind>
+Result<Kind> read_row_major(const Reader& reader, Storage& storage) {
+  const Cell& cell = WireAccess::cell(reader);
+  const auto* const dims =
+      reinterpret_cast<const std::int64_t*>(find_contents(reader, dims_bytes(cell.rank, false)));
+  if (dims == nullptr) return missing_contents(reader);
+  return [&] {
+    auto tensor = TensorAccess::make_contiguous<Kind>(
+        static_cast<DType>(cell.type), std::span(dims, cell.rank),
+        [&](const Layout& /*layout*/) -> Result<StorageRef> { return StorageRef(storage); });
+    if (tensor.is_err() || tensor->nbytes() > storage.size()) [[unlikely]] {
+      tensor = read_view<Kind>(reader, &storage);  // It says what is wrong.
+    }
+    return tensor;
+  }();
 }
 
 }  // namespace
@@ -142,34 +184,26 @@ std::string_view tensor_kind_name(Rights rights) noexcept {
 }
 
 template <class Kind, Rights kRights>
-void TensorCodec<Kind, kRights>::write(const Writer& writer, const Kind& tensor) {
+[[gnu::flatten]] void TensorCodec<Kind, kRights>::write(const Writer& writer, const Kind& tensor) {
   write_tensor(writer, TensorAccess::storage(tensor).get(), TensorAccess::layout(tensor), kRights);
 }
 
 template <class Kind, Rights kRights>
-Result<Kind> TensorCodec<Kind, kRights>::read(const Reader& reader) {
+[[gnu::flatten]] Result<Kind> TensorCodec<Kind, kRights>::read(const Reader& reader) {
   if (reader.kind() != WireKind::tensor) {
     const auto inner = under_label(reader);
     return inner ? read(*inner) : reader.mismatch("a tensor");
   }
   const Rights sent = rights_of(reader);
   if (sent != kRights && sent != Rights::unique) return wrong_rights(reader, kRights, sent);
+
   if (is_inline_tensor(reader)) return copy_to_heap<Kind>(reader);
-
-  Storage* storage = BATON_TRY(find_storage(reader));
-  auto layout = read_layout(reader, storage);
-  if (layout.is_err()) return reader.error(ErrorKind::malformed, layout.error().message());
-  if (storage == nullptr) return TensorAccess::make<Kind>({}, std::move(*layout));
-
-  if (kUnique && layout->may_overlap()) {
-    return reader.error(ErrorKind::type_mismatch, "cannot be a TensorMut: its elements overlap");
+  Storage* const storage = BATON_TRY(find_storage(reader));
+  const Cell& cell = WireAccess::cell(reader);
+  if (cell.extra() != 0 || storage == nullptr || storage->is_device_storage()) {
+    return read_view<Kind>(reader, storage);
   }
-  if (auto* on_device = DeviceStorage::from(storage)) [[unlikely]] {
-    const auto opened = on_device->open();
-    if (opened.is_err()) return reader.error(opened.error().kind(), opened.error().message());
-    storage = *opened;
-  }
-  return TensorAccess::make<Kind>(StorageRef(*storage), std::move(*layout));
+  return read_row_major<Kind>(reader, *storage);
 }
 
 template struct TensorCodec<Tensor, Rights::frozen>;

@@ -21,7 +21,7 @@ namespace {
 
 Attachment::~Attachment() = default;
 
-void fail_as_too_large(OutTable& table) {
+[[gnu::noinline]] void fail_as_too_large(OutTable& table) {
   if (table.error) return;
   table.error.emplace(ErrorKind::invalid_argument,
                       fmt::format("the message is larger than {}: put bulk data in a tensor, whose "

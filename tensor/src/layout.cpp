@@ -121,15 +121,8 @@ Result<Layout> Layout::make(DType dtype, Shape shape, Shape strides, std::int64_
 }
 
 Result<Layout> Layout::contiguous(DType dtype, Shape shape) {
-  if (!is_representable(dtype, shape)) return unrepresentable(dtype, shape);
-  return make(dtype, shape, {}, 0);
-}
-
-Result<Layout> Layout::contiguous_within(DType dtype, Shape shape, std::uint64_t storage_bytes) {
-  auto layout = contiguous(dtype, shape);
-  if (layout.is_ok() && layout->nbytes() > storage_bytes) [[unlikely]] {
-    layout = out_of_bounds(dtype, shape, layout->strides(), 0, storage_bytes);
-  }
+  Result<Layout> layout = Layout();
+  if (auto made = layout->become_contiguous(dtype, shape); !made) layout = std::move(made).error();
   return layout;
 }
 

@@ -24,16 +24,6 @@ Error not_on_host(Device device) {
 
 }  // namespace
 
-Result<TensorMut> allocate_tensor(Pool& pool, DType dtype, Shape shape, Device device) {
-  auto layout = Layout::contiguous(dtype, shape);
-  if (!layout) return std::move(layout).error();
-  StorageRef storage;
-  if (layout->numel() != 0 || device != cpu()) {
-    storage = BATON_TRY(pool.allocate(layout->nbytes(), device));
-  }
-  return TensorAccess::make<TensorMut>(std::move(storage), std::move(*layout));
-}
-
 Result<TensorMut> copy_into(Pool& pool, const TensorBase& tensor, Device device, Source source) {
   auto copy = allocate_tensor(pool, tensor.dtype(), tensor.shape(), device);
   if (!copy || tensor.numel() == 0) return copy;

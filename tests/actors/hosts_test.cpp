@@ -7,6 +7,7 @@
 #include <baton/oneshot.hpp>
 #include <baton/pipeline.hpp>
 #include <baton/watch.hpp>
+#include <cstring>
 #include <numeric>
 
 #include "actors/src/hosts/send_queue.hpp"

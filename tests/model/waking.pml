@@ -92,15 +92,19 @@ inline share_work() {
 
 /* Where a thread is when it makes a job. */
 #define NOT_A_WORKER 0
-#define BETWEEN_JOBS 1
-#define IN_A_HANDLER 2
+#define BETWEEN_JOBS me
+#define IN_A_HANDLER 4
+#define is_between_jobs(place) has(place, ALL_WORKERS)
+/* Scheduler::keep. */
+#define may_keep(place) (is_between_jobs(place) && !has(kept, place))
 
 /* Once `cause` holds, one of `source` becomes a job. */
 inline enqueue(cause, source, place) {
   do
   :: if
      :: d_step { cause && queued > 0 -> source--; queued++ }
-     :: d_step { cause && queued == 0 && place == BETWEEN_JOBS -> source--; queued++ }; break
+     :: d_step { cause && queued == 0 && may_keep(place) -> source--; add(kept, place) }; break
+     :: d_step { cause && queued == 0 && is_between_jobs(place) -> source--; queued++ }; break
      :: if
         :: d_step { cause && queued == 0 && place == NOT_A_WORKER -> source--; queued++ }
         :: d_step { cause && queued == 0 && place == IN_A_HANDLER -> source--; queued++ }
@@ -243,7 +247,7 @@ inline sleep_until_job() {
      arm_unless_others_poll(BETWEEN_JOBS);
 #endif
      if
-     :: atomic { queued > 0 -> found = true }
+     :: atomic { queued > 0 || has(kept, me) && RULE(stay_awake_for_a_kept_job) -> found = true }
 #if WITHOUT == count_worker_before_checking
         workers_asleep++
      :: else -> workers_asleep++; sleep()
@@ -257,7 +261,7 @@ inline sleep_until_job() {
 #endif
      leave_futex(BETWEEN_JOBS);
      if
-     :: atomic { found || queued > 0 -> found = false }; break
+     :: atomic { found || queued > 0 || has(kept, me) -> found = false }; break
      :: else
      fi
   od
@@ -286,7 +290,7 @@ work:
 #if LINKS
      :: try_poll(BETWEEN_JOBS)
 #endif
-     :: queued > 0 ->
+     :: queued > 0 || has(kept, me) ->
           if
           :: worker_spinning = false; watch()  /* watch_if_busy */
           :: worker_spinning = false
@@ -299,7 +303,8 @@ work:
   sleep_until_job();
 take:
   if
-  :: d_step { queued > 0 -> queued-- }
+  :: d_step { has(kept, me) -> remove(kept, me) }
+  :: d_step { !has(kept, me) && queued > 0 -> queued-- }
   :: else -> goto work
   fi;
 #if RULE(share_after_taking)

@@ -41,6 +41,7 @@ byte frames = FRAMES, jobs = JOBS, kills = KILLS, alerts = ALERTS, spurious = SP
 #define share_after_unwatching       20  /* waking_jobs: job_waits */
 #define wake_where_the_actor_sleeps  21  /* waking_alerts: waiter_asleep */
 #define register_before_checking     22  /* waking_alerts: waiter_asleep */
+#define stay_awake_for_a_kept_job    23  /* waking_worker: job_waits */
 
 #ifndef WITHOUT
 #define WITHOUT 0
@@ -79,6 +80,7 @@ bool polled[2];        /* The poller has the link. */
 /* ---- The scheduler, the poller and the service thread ---- */
 
 byte queued, workers_asleep;
+byte kept;  /* The workers that have found a job, which no other can see. */
 bool worker_spinning, worker_waking, watched;
 bool poller_locked;
 bool took_packets;  /* LinkReader::take_packet_count would not be 0. */
@@ -111,7 +113,7 @@ inline check_settled() {
   refute(frame_unread);
   ring_unarmed = is_unarmed(0) || is_unarmed(1);  /* A frame past the bound would lie unread. */
   refute(ring_unarmed);
-  job_waits = queued > 0 && has(asleep, ALL_WORKERS);
+  job_waits = queued > 0 && has(asleep, ALL_WORKERS) || has(asleep, kept);
   refute(job_waits);
   waiter_asleep = has(asleep, ready | alerted);
   refute(waiter_asleep)

@@ -58,9 +58,11 @@ void Actor::run_here() {
   run_alone();
 }
 
-void Actor::attend() {
+[[gnu::flatten]] void Actor::attend() {
   if (!launched_) return;
-  if (profile().on_worker || runtime().scheduler().is_manual()) return caf_actor().schedule();
+  Scheduler& scheduler = runtime().scheduler();
+  if (profile().on_worker && scheduler.keep(caf_actor())) return;
+  if (profile().on_worker || scheduler.is_manual()) return caf_actor().schedule();
   due_ = true;
   due_notifier_.notify(runtime().futex());
 }
@@ -72,7 +74,7 @@ void Actor::run_alone() {
   }
 }
 
-Job::Status Actor::run(std::size_t budget) {
+[[gnu::flatten]] Job::Status Actor::run(std::size_t budget) {
   const ThisThread outer = this_thread;
   this_thread.actor = this;
   this_thread.interrupted = &interrupted_;
@@ -85,11 +87,13 @@ Job::Status Actor::run(std::size_t budget) {
   return status;
 }
 
+[[gnu::noinline]] void Actor::run_on_start() {
+  guard([&] { behavior_->on_start(context_).unwrap(); });
+  note_stop_hook();
+}
+
 Job::Status Actor::turn(std::size_t turns) {
-  if (!std::exchange(started_, true)) {
-    guard([&] { behavior_->on_start(context_).unwrap(); });
-    note_stop_hook();
-  }
+  if (!std::exchange(started_, true)) run_on_start();
   if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
   if (!outbox_.empty() || blocked_) {
     // One that takes messages meanwhile would try each of its full targets for each of them.
@@ -98,7 +102,7 @@ Job::Status Actor::turn(std::size_t turns) {
     if (outbox_.empty()) alert_ = true;  // An order to stop may have been waiting for that.
   }
   if (alert_) return Status::again;
-  if (has_run_out()) [[unlikely]] {
+  if ((draining_ || !is_referenced()) && has_run_out()) [[unlikely]] {
     if (queue_last_downs()) return Status::again;
     finalize(why_run_out());
     return behavior_ ? Status::again : Status::done;
@@ -118,7 +122,7 @@ bool Actor::is_overdrawn() {
   return granted != nullptr && granted->may_be_overdrawn() && granted->is_overdrawn(self());
 }
 
-Mailbox::Popped Actor::pop_while_blocked() {
+[[gnu::noinline]] Mailbox::Popped Actor::pop_while_blocked() {
   if (std::exchange(has_run_, false))
     outbox_.empty() ? bound_override()->renew_wait() : outbox_.renew_wait();
   if (bound_override() == nullptr || is_suspended() || is_stopping() || has_run_on_stop_)
@@ -128,7 +132,7 @@ Mailbox::Popped Actor::pop_while_blocked() {
 }
 
 /// Does the most pressing thing. False if there is none.
-bool Actor::attend_to_alerts() {
+[[gnu::noinline]] bool Actor::attend_to_alerts() {
   std::unique_lock lock(alert_mutex_);
   const auto has_finished = [&] {
     return !is_suspended() && outbox_.empty() && !(is_retiring_ && stays_before_restart());
@@ -164,10 +168,8 @@ bool Actor::stays_before_restart() {
   return true;
 }
 
-bool Actor::has_run_out() {
-  if (!draining_ && is_referenced()) [[likely]] {
-    return false;
-  }
+/// For one that is draining, or has lost its refs.
+[[gnu::noinline]] bool Actor::has_run_out() {
   if (is_suspended() || !outbox_.empty()) return false;
   if (!draining_ && (forwards_ != 0 || (plans_ && plans_->commitments != 0))) return false;
   if (!is_empty()) return false;
@@ -178,7 +180,7 @@ bool Actor::has_run_out() {
   return draining_ ? !stays_for_replies() : !stays_for_promises();
 }
 
-Reason Actor::why_run_out() {
+[[gnu::noinline]] Reason Actor::why_run_out() {
   const std::scoped_lock lock(alert_mutex_);
   return drained_for_;
 }
@@ -216,10 +218,7 @@ void Actor::handle(Mail& mail) {
   const bool threw = !guard(
       [&] {
         const auto handled = behavior_->handle(*envelope, context_);
-        if (handled.is_ok()) return;
-        const auto error = handled.error().context(in_quotes(profile().name));
-        if (is_tell) report_lost_tell(error);
-        envelope->responder.fail(error);
+        if (handled.is_err()) refuse(*envelope, is_tell, handled.error());
       },
       &envelope->responder);
   if (!is_tell || envelope->is_aside) return;
@@ -227,7 +226,13 @@ void Actor::handle(Mail& mail) {
   if (is_suspended()) plans_->suspended_tell = envelope->set_aside();
 }
 
-void Actor::report_lost_tell(const Error& error) {
+[[gnu::noinline]] void Actor::refuse(Envelope& envelope, bool is_tell, const Error& why) {
+  const auto error = why.context(in_quotes(profile().name));
+  if (is_tell) report_lost_tell(error);
+  envelope.responder.fail(error);
+}
+
+[[gnu::noinline]] void Actor::report_lost_tell(const Error& error) {
   if (profile().counts_losses) runtime().losses().report(profile().name, 1, error.message());
 }
 
@@ -262,7 +267,7 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   return returned;
 }
 
-bool Actor::deal_with_exception(Responder* asker) {
+[[gnu::noinline]] bool Actor::deal_with_exception(Responder* asker) {
   if (const auto error = excused_exception()) return excuse(*error, asker);
   Reason reason{.cause = Cause::error, .text = current_exception_text()};
   const auto error = ended_error(reason);
@@ -272,7 +277,7 @@ bool Actor::deal_with_exception(Responder* asker) {
   return false;
 }
 
-std::optional<Reason> Actor::failure() {
+[[gnu::noinline]] std::optional<Reason> Actor::failure() {
   if (!interrupted_) return std::nullopt;
   const std::scoped_lock lock(alert_mutex_);
   return ending_ && !ending_->is_normal() ? ending_ : std::nullopt;
@@ -282,7 +287,7 @@ Timeout Actor::time_left() const {
   return runtime().timers().left_until(deadline_ ? deadline_->time() : kNever);
 }
 
-std::optional<Error> Actor::expire(Deadline deadline) const {
+[[gnu::noinline]] std::optional<Error> Actor::expire(Deadline deadline) const {
   if (!runtime().timers().has_passed(deadline)) return std::nullopt;
   runtime().count_expired();
   return Error(ErrorKind::timed_out,
@@ -352,7 +357,7 @@ void Actor::request_end(Reason reason, bool at_once) {
   poke();
 }
 
-void Actor::finalize(const Reason& reason) {
+[[gnu::noinline]] void Actor::finalize(const Reason& reason) {
   close_for(reason);
   if (is_suspended()) {
     if (wait_was_cut_) {

@@ -196,6 +196,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void run_alone();
   /// Has a handler that sleeps check again, wherever it sleeps.
   void wake_thread();
+  void run_on_start();
   Status turn(std::size_t turns);
   bool attend_to_alerts();
   [[nodiscard]] bool has_run_out();
@@ -206,6 +207,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   /// False if it threw, unless that has cost nothing.
   bool guard(FunctionRef<void()> user_code, Responder* asker = nullptr);
   bool deal_with_exception(Responder* asker);
+  void refuse(Envelope& envelope, bool is_tell, const Error& why);
   void report_lost_tell(const Error& error);
   void end_suspended_tell(bool is_lost);
   void request_end(Reason reason, bool at_once);

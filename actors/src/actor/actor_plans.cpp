@@ -154,7 +154,7 @@ void Actor::delay_down(Down down) {
   lasting_ref_->target()->obey({.order = Command::Order::flush, .responder = Responder(flushed)});
 }
 
-bool Actor::queue_last_downs() {
+[[gnu::noinline]] bool Actor::queue_last_downs() {
   if (!plans_) return false;
   bool has_queued = false;
   for (const auto& [id, monitor] : plans_->monitors) {

@@ -33,7 +33,7 @@ class UnheardLoss {
 
 }  // namespace
 
-void Actor::post(const StrongRefPtr& to, EnvelopeOffer offered) {
+[[gnu::noinline]] void Actor::post(const StrongRefPtr& to, EnvelopeOffer offered) {
   auto target = inherited() ? Generation::error() : usable(to);
   if (target.is_err()) return undelivered(to, offered.take(), std::move(target).error());
   const bool is_behind = outbox_.holds_for(**target);
@@ -70,7 +70,7 @@ void Actor::keep_sending() {
   flush_outbox();
 }
 
-void Actor::flush_outbox() {
+[[gnu::noinline]] void Actor::flush_outbox() {
   outbox_.flush(self(), bound_override(),
                 [&](const StrongRefPtr& to, EnvelopePtr envelope, Error error) {
                   undelivered(to, std::move(envelope), std::move(error));

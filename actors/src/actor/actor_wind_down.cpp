@@ -168,7 +168,7 @@ void Actor::take_notes() {
   notes() = std::move(taken);
 }
 
-void Actor::outdate_notes() {
+[[gnu::noinline]] void Actor::outdate_notes() {
   const Freshness was = freshness_;
   if (was == Freshness::fresh) freshness_ = Freshness::stale;
   if (was == Freshness::being_taken) freshness_ = Freshness::fresh;

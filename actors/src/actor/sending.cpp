@@ -20,7 +20,8 @@ Result<bool> attempt(Target& target, EnvelopeOffer offered) {
   return actor->offer(target, offered);
 }
 
-Scheduler::Woke await_room(Target& target, Deadline deadline, FunctionRef<bool()> is_over) {
+[[gnu::noinline]] Scheduler::Woke await_room(Target& target, Deadline deadline,
+                                             FunctionRef<bool()> is_over) {
   // Waking for each free place would cost the receiver more than its messages do. So for this long,
   // the sender to a deep mailbox keeps out of its way until it is half empty.
   constexpr std::chrono::milliseconds kPatience{2};
@@ -43,7 +44,7 @@ Scheduler::Woke await_room(Target& target, Deadline deadline, FunctionRef<bool()
   return wait(deadline, Haste::eager);
 }
 
-std::string describe_obstacle(Target& target, const Envelope& offered) {
+[[gnu::noinline]] std::string describe_obstacle(Target& target, const Envelope& offered) {
   const auto name = in_quotes(target.profile().name);
   if (offered.awaits_gpu()) return "the GPU work on a message to " + name;
   const auto shortage = LongWait::is_timeout_final() ? target.describe_shortage() : "";
@@ -86,19 +87,19 @@ const Profile& profile_of(const StrongRefPtr& strong) {
 
 }  // namespace
 
-Result<void> send(const StrongRefPtr& to, EnvelopeOffer offered, Timeout timeout) {
+[[gnu::flatten]] Result<void> send(const StrongRefPtr& to, EnvelopeOffer offered, Timeout timeout) {
   Target& target = *BATON_TRY(usable(to));
   return send_by(target, offered, timeout.length().count() != 0,
                  [&] { return target.runtime().timers().deadline_after(timeout); });
 }
 
-std::shared_ptr<ReplySlot> request(const StrongRefPtr& to, EnvelopeOffer offered, Timeout timeout,
-                                   bool wait_for_room) {
+[[gnu::flatten]] std::shared_ptr<ReplySlot> request(const StrongRefPtr& to, EnvelopeOffer offered,
+                                                    Timeout timeout, bool wait_for_room) {
   if (auto target = usable(to); target.is_err())
     return ReplySlot::failed(std::move(target).error());
   Target& target = *to->target();
   const auto deadline = target.runtime().timers().deadline_after(timeout);
-  auto slot = std::make_shared<ReplySlot>(to->target(), deadline);
+  auto slot = ReplySlot::make(to->target(), deadline);
   offered->responder = ReplySlot::open_ask(slot);
   if (wait_for_room && this_thread.worker_of != nullptr && this_thread.actor != nullptr) {
     Actor::current()->post(to, offered);

@@ -180,7 +180,7 @@ Result<void> await_fence(const Gpus& gpus, SendProgress& progress) {
 
 }  // namespace
 
-Result<void> GpuSend::clear(OutFrame& frame) {
+[[gnu::noinline]] Result<void> GpuSend::clear(OutFrame& frame) {
   auto& entries = frame.table().storages;
   SendProgress& progress = progress_of(envelope, frame.table());
   progress.pending = false;

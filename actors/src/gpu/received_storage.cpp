@@ -81,7 +81,7 @@ Result<Lent::Parts> read_place(schema::Place::Reader place, StorageRef& block) {
 
 }  // namespace
 
-Result<void> wrap_gpu_blocks(InFrame& frame, Transport& transport) {
+[[gnu::noinline]] Result<void> wrap_gpu_blocks(InFrame& frame, Transport& transport) {
   auto& storages = frame.table().storages;
   for (const auto place : frame.details().getPlaces()) {
     if (place.getLoan() >= storages.size()) return malformed("a place is of no loan");

@@ -61,7 +61,7 @@ Result<bool> Mailbox::try_send_past_capacity(EnvelopeOffer offered) {
   return true;
 }
 
-void Mailbox::deliver(EnvelopePtr envelope) {
+[[gnu::flatten]] void Mailbox::deliver(EnvelopePtr envelope) {
   envelope->counted = profile().overflow == Overflow::drop_oldest;
   if (envelope->counted) envelope->credit.give_back();
   std::unique_lock lock(mutex_);
@@ -70,7 +70,7 @@ void Mailbox::deliver(EnvelopePtr envelope) {
   give_up(*envelope, refusal());
 }
 
-void Mailbox::give_up(Envelope& envelope, const Error& error) {
+[[gnu::noinline]] void Mailbox::give_up(Envelope& envelope, const Error& error) {
   if ((!profile().is_channel() || has_failed()) && !envelope.credit.is_kept()) {
     channels::report_senders_lost_in(envelope, error);
   }
@@ -130,7 +130,7 @@ void Mailbox::push(MailPtr mail, std::unique_lock<LightMutex>& lock) {
   if (!was_attended) attend();
 }
 
-Error Mailbox::pushed_out_error() const {
+[[gnu::noinline]] Error Mailbox::pushed_out_error() const {
   return {ErrorKind::full,
           fmt::format("a newer message pushed this one out of {}", in_quotes(profile().name))};
 }
@@ -304,7 +304,7 @@ void Credit::set_aside() noexcept {
   if (is_kept()) creditor_->mark_set_aside(receipt_);
 }
 
-void Credit::finish() noexcept {
+[[gnu::flatten]] void Credit::finish() noexcept {
   give_back();
   begin();
   if (is_aside_) --flow_->others_finished;

@@ -2,18 +2,19 @@
 
 #include <algorithm>
 
+#include "actors/src/runtime/spare_memory.hpp"
 #include "baton/future.hpp"
 
 namespace baton::detail {
 namespace {
 
-Error already_taken() {
+[[gnu::noinline]] Error already_taken() {
   return {ErrorKind::invalid_argument, "this future has been moved from, or has given its reply"};
 }
 
 }  // namespace
 
-ReplySlot::~ReplySlot() {
+[[gnu::flatten]] ReplySlot::~ReplySlot() {
   if (cancel_ && !source_->inherited()) cancel_();
   if (unread_ != 0) settle_failure(false);
 }
@@ -21,6 +22,7 @@ ReplySlot::~ReplySlot() {
 Responder ReplySlot::open_ask(const std::shared_ptr<ReplySlot>& slot, std::string_view method) {
   slot->is_ask_ = true;
   method.copy(slot->method_.data(), slot->method_.size() - 1);
+  if (slot->deadline_ != kNever) slot->self_ = slot;
   auto deadline = AskDeadline::for_ask(slot->deadline_);
   if (deadline && deadline->is_open()) slot->open_deadline_ = deadline;
   return Responder(slot, 0, std::move(deadline));
@@ -40,7 +42,7 @@ void ReplySlot::cut() {
   fail(0, cut_error(awaited()));
 }
 
-void ReplySlot::settle_failure(bool was_read) {
+[[gnu::noinline]] void ReplySlot::settle_failure(bool was_read) {
   source_->runtime().unread_failures().settle(std::exchange(unread_, 0), was_read);
 }
 
@@ -49,19 +51,30 @@ std::string ReplySlot::describe_ask() const {
   return "an ask to " + in_quotes(source_->profile().name) + method;
 }
 
-std::shared_ptr<ReplySlot> ReplySlot::failed(Error error) {
+std::shared_ptr<ReplySlot> ReplySlot::make(const std::shared_ptr<Target>& source,
+                                           Deadline deadline) {
+  return std::allocate_shared<ReplySlot>(SpareAllocator<ReplySlot>(), source, deadline);
+}
+
+[[gnu::noinline]] std::shared_ptr<ReplySlot> ReplySlot::failed(Error error) {
   auto slot = std::make_shared<ReplySlot>(nullptr, kNever);
   slot->error_ = std::move(error);
   slot->ready_ = true;
   return slot;
 }
 
-void ReplySlot::answer(std::uint64_t /*request*/, EnvelopeOffer reply) {
-  complete(reply.take(), std::nullopt);
+[[gnu::flatten]] void ReplySlot::answer(std::uint64_t /*request*/, EnvelopeOffer reply) {
+  if (reply->failure) return complete_with_failure(reply.take(), std::nullopt);
+  EnvelopePtr taken = reply.take();
+  if (source_->inherited()) return;
+  std::unique_lock lock(mutex_);
+  if (ready_) return;  // It has timed out.
+  reply_ = std::move(taken);
+  announce(lock);
 }
 
 void ReplySlot::fail(std::uint64_t /*request*/, Error error) {
-  complete(nullptr, std::move(error));
+  complete_with_failure(nullptr, std::move(error));
 }
 
 bool ReplySlot::is_closed() {
@@ -78,7 +91,8 @@ void ReplySlot::stand_for(const Responder& responder) {
   onward_ = responder.port();
 }
 
-void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
+[[gnu::noinline]] void ReplySlot::complete_with_failure(EnvelopePtr reply,
+                                                        std::optional<Error> error) {
   if (source_->inherited()) return;
   const Error* failure = reply ? reply->failure.get() : &*error;
   UnreadFailures& unread = source_->runtime().unread_failures();
@@ -88,8 +102,7 @@ void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
     return failure->kind() == ErrorKind::timed_out ||
            (!reply && failure->kind() == ErrorKind::closed);
   };
-  const bool is_news =
-      failure != nullptr && is_ask_ && !((ready_ || has_given_up_) && is_unhandled());
+  const bool is_news = is_ask_ && !((ready_ || has_given_up_) && is_unhandled());
   if (ready_) {  // It has timed out.
     lock.unlock();
     if (is_news) unread.report(describe_ask(), *failure);
@@ -98,6 +111,17 @@ void ReplySlot::complete(EnvelopePtr reply, std::optional<Error> error) {
   if (is_news && !has_reader_) unread_ = unread.hold(describe_ask(), *failure);
   reply_ = std::move(reply);
   error_ = std::move(error);
+  announce(lock);
+}
+
+void ReplySlot::announce(std::unique_lock<LightMutex>& lock) {
+  if (call_ || promise_) return announce_to_followers(lock);
+  ready_ = true;
+  lock.unlock();
+  notifier_.notify(source_->runtime().futex());
+}
+
+[[gnu::noinline]] void ReplySlot::announce_to_followers(std::unique_lock<LightMutex>& lock) {
   const auto promise = std::move(promise_);
   const auto call = std::move(call_);
   const auto timer = timer_;
@@ -130,9 +154,13 @@ Result<void> ReplySlot::wait(Timeout timeout) {
     if (last) list_wait(waiting);
     return ready_.load();
   };
-  auto woke = cancel_ ? runtime.scheduler().stand_by(notifier_, deadline, check)
-                      : runtime.scheduler().wait(notifier_, deadline, check);
-  if (woke == Scheduler::Woke::ready) return {};
+  const auto woke = cancel_ ? runtime.scheduler().stand_by(notifier_, deadline, check)
+                            : runtime.scheduler().wait(notifier_, deadline, check);
+  return woke == Scheduler::Woke::ready ? Result<void>() : end_wait(woke, timeout);
+}
+
+/// For a wait that has ended without the reply.
+[[gnu::noinline]] Result<void> ReplySlot::end_wait(Scheduler::Woke woke, Timeout timeout) {
   if (is_ready()) {
     time_out();
     return {};
@@ -151,7 +179,7 @@ Result<void> ReplySlot::wait_to_take(Timeout timeout) {
   return ready_ ? Result<void>() : waited;
 }
 
-void ReplySlot::list_wait(Waiting& waiting, Blocks blocks) const {
+[[gnu::noinline]] void ReplySlot::list_wait(Waiting& waiting, Blocks blocks) const {
   if (!ready_) waiting.begin(cancel_ ? Wait::Kind::end : Wait::Kind::reply, *source_, blocks);
 }
 
@@ -169,12 +197,13 @@ void ReplySlot::on_ready(UniqueFunction<void()> call) {
   }
   call_ = std::move(call);
   if (deadline_ == kNever) return;
-  timer_ = source_->runtime().timers().at(deadline_, [weak = weak_from_this()] {
+  timer_ = source_->runtime().timers().at(deadline_, [weak = self_] {
     if (const auto self = weak.lock()) self->time_out();
   });
 }
 
-Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeout) {
+[[gnu::flatten]] Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot,
+                                                 Timeout timeout) {
   if (!slot) return already_taken();
   BATON_TRY(slot->wait_to_take(timeout));
   return std::exchange(slot, nullptr)->take();
@@ -200,7 +229,7 @@ void Responder::answer(EnvelopeOffer reply) {
   if (const auto port = std::move(port_)) port->answer(request_, reply);
 }
 
-void Responder::fail(Error error) {
+[[gnu::noinline]] void Responder::fail(Error error) {
   if (const auto port = std::move(port_)) port->fail(request_, std::move(error));
 }
 
@@ -208,7 +237,7 @@ Deadline Responder::deadline_time() const noexcept {
   return deadline_ ? deadline_->time() : kNever;
 }
 
-void Responder::abandon() noexcept {
+[[gnu::noinline]] void Responder::abandon() noexcept {
   fail({ErrorKind::closed, "the request was dropped without a reply"});
 }
 

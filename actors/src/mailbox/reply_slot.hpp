@@ -32,21 +32,26 @@ class OpenReply {
     if (actor_) actor_->end_owing(kind_);
   }
 
+  explicit operator bool() const noexcept { return actor_ != nullptr; }
+
  private:
   std::shared_ptr<RunningActor> actor_;
   RunningActor::Owed kind_{};
 };
 
 /// The state behind a `Future`. The first of the reply, a failure and the deadline completes it.
-class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<ReplySlot> {
+class ReplySlot final : public ReplyPort {
  public:
   /// `source` is what the reply is awaited from: errors name it, and its node does the waiting.
+  /// Only the slot of an ask may have a deadline.
   ReplySlot(std::shared_ptr<Target> source, Deadline deadline)
       : source_(std::move(source)), deadline_(deadline) {}
   ReplySlot(const ReplySlot&) = delete;
   ReplySlot& operator=(const ReplySlot&) = delete;
   ~ReplySlot() override;
 
+  /// As the constructor, in memory that the calling thread has used for another.
+  static std::shared_ptr<ReplySlot> make(const std::shared_ptr<Target>& source, Deadline deadline);
   static std::shared_ptr<ReplySlot> failed(Error error);
 
   /// Makes `slot` the future of an ask, whose failure is reported if nobody reads it, and gives the
@@ -94,7 +99,10 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   void set_monitor(UniqueFunction<void()> cancel) { cancel_ = std::move(cancel); }
 
  private:
-  void complete(EnvelopePtr reply, std::optional<Error> error);
+  void complete_with_failure(EnvelopePtr reply, std::optional<Error> error);
+  void announce(std::unique_lock<LightMutex>& lock);
+  void announce_to_followers(std::unique_lock<LightMutex>& lock);
+  Result<void> end_wait(Scheduler::Woke woke, Timeout timeout);
   void time_out();
   [[nodiscard]] std::string awaited() const;
   [[nodiscard]] std::string describe_ask() const;
@@ -110,6 +118,7 @@ class ReplySlot final : public ReplyPort, public std::enable_shared_from_this<Re
   std::optional<Error> error_;
   UniqueFunction<void()> call_;
   std::weak_ptr<ReplyPort> onward_;
+  std::weak_ptr<ReplySlot> self_;  // For the timer of an ask that has a deadline.
   std::optional<Timers::Key> timer_;
   UniqueFunction<void()> cancel_;
   OpenReply promise_;

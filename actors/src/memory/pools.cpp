@@ -26,7 +26,8 @@ Result<StorageRef> Pools::allocate(std::uint64_t bytes, Device device, Timeout t
   return await_room({bytes}, timeout, [&] { return ledger.try_allocate(bytes); });
 }
 
-Result<StorageRef> Pools::allocate_in_slab(std::uint64_t bytes, Device device, Timeout timeout) {
+[[gnu::noinline]] Result<StorageRef> Pools::allocate_in_slab(std::uint64_t bytes, Device device,
+                                                             Timeout timeout) {
   const auto pool = BATON_TRY(gpus_.pool(device));
   if (bytes == 0) return make_vacancy(device, runtime().transport().pool_for_copies());
   auto block = pool->try_allocate(bytes);
@@ -34,8 +35,9 @@ Result<StorageRef> Pools::allocate_in_slab(std::uint64_t bytes, Device device, T
   return await_room({bytes, device, true}, timeout, [&] { return pool->try_allocate(bytes); });
 }
 
-Result<StorageRef> Pools::await_room(const Allocation& allocation, Timeout timeout,
-                                     FunctionRef<Result<StorageRef>()> attempt) {
+[[gnu::noinline]] Result<StorageRef> Pools::await_room(const Allocation& allocation,
+                                                       Timeout timeout,
+                                                       FunctionRef<Result<StorageRef>()> attempt) {
   const auto remedy = [&] {
     return fmt::format("drop tensors or raise {}", pool_option(allocation));
   };

@@ -62,7 +62,7 @@ detail::Core& Node::core() const {
 
 detail::Messaging& Node::messaging() const { return core().messaging(); }
 
-Result<TensorMut> Node::tensor(DType dtype, Shape shape, Timeout timeout) const {
+[[gnu::flatten]] Result<TensorMut> Node::tensor(DType dtype, Shape shape, Timeout timeout) const {
   return tensor(dtype, shape, cpu(), timeout);
 }
 

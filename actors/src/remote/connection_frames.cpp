@@ -18,7 +18,8 @@ Result<std::shared_ptr<Target>> find_target(Remotes& remotes, schema::Ref::Reade
   return Proxy::of_ended(remotes, std::move(profile), {});
 }
 
-Result<void> replace_inherited(std::vector<std::shared_ptr<Attachment>>& references) {
+[[gnu::noinline]] Result<void> replace_inherited(
+    std::vector<std::shared_ptr<Attachment>>& references) {
   for (auto& reference : references) {
     if (auto* strong = dynamic_cast<StrongRef*>(reference.get())) {
       BATON_TRY(strong->replace());
@@ -31,7 +32,8 @@ Result<void> replace_inherited(std::vector<std::shared_ptr<Attachment>>& referen
 
 }  // namespace
 
-Result<void> import_refs(InFrame& frame, Remotes& remotes, const LinkReader::Hosts& hosts) {
+[[gnu::noinline]] Result<void> import_refs(InFrame& frame, Remotes& remotes,
+                                           const LinkReader::Hosts& hosts) {
   const auto refs = frame.details().getRefs();
   if (refs.size() != hosts.size()) return bad_ref();
   InTable& table = frame.table();
@@ -72,7 +74,7 @@ Result<void> OutgoingFrame::pack(Gpus& gpus, Envelope& envelope, const std::weak
   return lent.load(gpus.transport(), frame, !envelope.borrowed);
 }
 
-void OutgoingFrame::export_refs() {
+[[gnu::noinline]] void OutgoingFrame::export_refs() {
   OutTable& table = frame.table();
   auto refs = frame.details().initRefs(static_cast<unsigned>(table.references.size()));
   for (unsigned index = 0; const auto& attachment : table.references) {

@@ -7,7 +7,7 @@
 #include "actors/src/remote/connection.hpp"
 #include "actors/src/remote/connection_frames.hpp"
 #include "actors/src/remote/remotes.hpp"
-#include "actors/src/wire/spare_memory.hpp"
+#include "actors/src/runtime/spare_memory.hpp"
 #include "baton/actor.hpp"
 #include "baton/future.hpp"
 #include "transport/src/os/crash_point.hpp"
@@ -24,7 +24,7 @@ Error long_gone() { return {ErrorKind::closed, "the actor has ended"}; }
 
 }  // namespace
 
-std::size_t Connection::read_batch(std::size_t most) {
+[[gnu::flatten]] [[gnu::noinline]] std::size_t Connection::read_batch(std::size_t most) {
   RingReader& ring = link_->reader().ring();
   std::size_t count = 0;
   do {
@@ -64,7 +64,7 @@ void Connection::retry_reading() {
   read_frames(Ring::kMaxFrames);
 }
 
-void Connection::on_read_error(const Error& error) {
+[[gnu::noinline]] void Connection::on_read_error(const Error& error) {
   if (error.kind() == ErrorKind::exhausted) {
     if (!starved_since_) starved_since_ = Clock::now();
     runtime_->transport().retry_soon();
@@ -93,7 +93,8 @@ Result<void> Connection::read_frame() {
   });
 }
 
-Result<void> Connection::on_reply(std::uint64_t request, std::unique_ptr<WireEnvelope> reply) {
+[[gnu::flatten]] Result<void> Connection::on_reply(std::uint64_t request,
+                                                   std::unique_ptr<WireEnvelope> reply) {
   return complete(request, EnvelopePtr(std::move(reply)));
 }
 
@@ -101,7 +102,7 @@ void Connection::on_down(std::uint64_t number, Reason reason) {
   remotes_.on_down({.node = peer_id_, .number = number}, std::move(reason));
 }
 
-Result<void> Connection::on_other(InFrame& in) {
+[[gnu::noinline]] Result<void> Connection::on_other(InFrame& in) {
   const auto frame = in.details();
   switch (frame.which()) {
     case schema::Details::OPEN:
@@ -129,7 +130,7 @@ Result<void> Connection::on_other(InFrame& in) {
   }
 }
 
-Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
+[[gnu::flatten]] Result<void> Connection::on_message(std::unique_ptr<WireEnvelope> envelope) {
   const FrameHeader& message = envelope->frame().header();
   const auto flow = message.flow;
   if (flow >= in_flows_.size()) return malformed("a message came down a flow that is not open");

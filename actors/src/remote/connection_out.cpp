@@ -17,6 +17,13 @@ NodeFutex::Mask asker_of(std::uint64_t request) {
 
 bool is_temporary(const Error& error) { return error.kind() == ErrorKind::full; }
 
+[[gnu::noinline]] void note_blocked(BlockedSendLog& log, Pools& pools,
+                                    const OutgoingFrame& outgoing, const Error& error,
+                                    const Profile& to) {
+  log.note(pools, {outgoing.lacking(), error.message()},
+           [&] { return "a message to " + in_quotes(to.name); });
+}
+
 }  // namespace
 
 Connection::Connection(Remotes& remotes, std::unique_ptr<Link> link)
@@ -122,10 +129,8 @@ Result<bool> Connection::send_message(std::uint32_t flow, const Profile& to, Env
     if (sent.error().kind() == ErrorKind::closed) return false;  // The cause is yet to be known.
   }
   if (!is_temporary(sent.error())) return std::move(sent).error();
-  if (!offered->awaits_gpu()) {
-    blocked_log.note(remotes_.pools(), {outgoing.lacking(), sent.error().message()},
-                     [&] { return "a message to " + in_quotes(to.name); });
-  }
+  if (!offered->awaits_gpu())
+    note_blocked(blocked_log, remotes_.pools(), outgoing, sent.error(), to);
   return false;
 }
 
@@ -154,7 +159,7 @@ Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t
   return {};
 }
 
-Result<void> Connection::send_reply(std::uint64_t request, EnvelopeOffer reply) {
+[[gnu::flatten]] Result<void> Connection::send_reply(std::uint64_t request, EnvelopeOffer reply) {
   if (!has_posted_) {
     auto sent = transmit_reply(request, *reply);
     if (sent.is_ok() || !is_temporary(sent.error())) return sent;
@@ -172,7 +177,7 @@ Result<void> Connection::transmit_reply(std::uint64_t request, Envelope& reply) 
   return transmit(outgoing, asker_of(request));
 }
 
-bool Connection::is_closed() {
+[[gnu::noinline]] bool Connection::is_closed() {
   if (generation_.inherited()) return true;
   if (const auto peer = peer_.lock(); peer && peer->has_ended()) return true;
   const std::scoped_lock lock(mutex_);
@@ -201,7 +206,7 @@ void Connection::post_down(std::uint64_t number, const Reason& reason) {
   post_frame([number, reason](OutFrame& frame) { write_down(frame, number, reason); });
 }
 
-void Connection::post_room() {
+[[gnu::noinline]] void Connection::post_room() {
   post_frame([](OutFrame& frame) { frame.details().setRoom(); });
 }
 
@@ -225,7 +230,7 @@ void Connection::post_log(LogLevel level, std::string_view text) {
   });
 }
 
-void Connection::enqueue(Posted posted) {
+[[gnu::noinline]] void Connection::enqueue(Posted posted) {
   if (generation_.inherited()) return;
   {
     const std::scoped_lock lock(mutex_);
@@ -238,7 +243,7 @@ void Connection::enqueue(Posted posted) {
 
 /// As `flush`, but a thread that is flushing meanwhile is waited for. A sender would take that for
 /// a full mailbox, and some cannot try again.
-bool Connection::catch_up() {
+[[gnu::noinline]] bool Connection::catch_up() {
   // In case that thread has come to need a lock which the caller holds.
   constexpr std::chrono::seconds kLongestFlush{1};
   const auto deadline = Clock::now() + kLongestFlush;

@@ -25,7 +25,7 @@ Proxy::~Proxy() {
   remotes_.forget(profile().id);
 }
 
-Result<void> Proxy::bind() {
+[[gnu::noinline]] Result<void> Proxy::bind() {
   const std::scoped_lock lock(bind_mutex_);
   if (bound_) return {};
   const auto peer = host();
@@ -55,7 +55,7 @@ Result<bool> Proxy::try_send(EnvelopeOffer offered) {
   return send(offered, profile().overflow != Overflow::drop_oldest);
 }
 
-Result<bool> Proxy::send(EnvelopeOffer offered, bool needs_credit) {
+[[gnu::flatten]] Result<bool> Proxy::send(EnvelopeOffer offered, bool needs_credit) {
   if (is_closed()) return refusal();
   if (!bound_) [[unlikely]] {
     BATON_TRY(bind());

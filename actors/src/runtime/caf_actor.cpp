@@ -161,7 +161,15 @@ CafActor::~CafActor() {
 
 void CafActor::set_job(std::shared_ptr<Job> job) { as_local(actor_).job = std::move(job); }
 
-void CafActor::schedule() { as_local(actor_).launch(nullptr, false, true); }
+[[gnu::noinline]] void CafActor::schedule() { as_local(actor_).launch(nullptr, false, true); }
+
+bool CafActor::run_job(std::size_t budget) {
+  auto& job = as_local(actor_).job;
+  const auto status = job->run(budget);
+  // That may destroy this.
+  if (status == Job::Status::done) std::exchange(job, nullptr).reset();
+  return status == Job::Status::again;
+}
 
 CafActor::MonitorId CafActor::monitor(CafActor& other, UniqueFunction<void()> on_down) {
   return as_local(actor_).watch(other.actor_, std::move(on_down));

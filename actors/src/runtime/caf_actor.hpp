@@ -59,6 +59,8 @@ class CafActor {
   void set_job(std::shared_ptr<Job> job);
   /// Has the job run. Call it again only after the job has said that it is idle.
   void schedule();
+  /// In place of `schedule`: runs the job on the calling worker. True if it has more to do.
+  bool run_job(std::size_t budget);
 
   /// Calls `on_down` once, on the thread that ends `other`, or at once if it has ended.
   MonitorId monitor(CafActor& other, UniqueFunction<void()> on_down);

@@ -37,7 +37,7 @@ class Poller {
   }
 
   /// Reads a batch from each ring that is due one, unless another thread is polling.
-  void try_poll() {
+  [[gnu::flatten]] void try_poll() {
     if (!any_ || queueing_ != 0) return;
     const std::unique_lock lock(mutex_, std::try_to_lock);
     if (!lock) return;
@@ -85,7 +85,10 @@ class Poller {
 
  private:
   void admit_added() {
-    if (!any_added_) return;
+    if (any_added_) admit();
+  }
+
+  [[gnu::noinline]] void admit() {
     const std::scoped_lock lock(added_mutex_);
     any_added_ = false;
     for (auto& link : std::exchange(added_, {})) links_.push_back(std::move(link));

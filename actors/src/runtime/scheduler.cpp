@@ -6,6 +6,7 @@
 #include <caf/resumable.hpp>
 #include <optional>
 
+#include "actors/src/runtime/caf_actor.hpp"
 #include "actors/src/runtime/ready_fd.hpp"
 #include "actors/src/runtime/this_thread.hpp"
 #include "baton/detail/thread.hpp"
@@ -77,7 +78,7 @@ void Scheduler::stop() {
   for (auto& worker : std::exchange(workers_, {})) worker.join();
 }
 
-void Scheduler::enqueue(caf::resumable* job) {
+[[gnu::noinline]] void Scheduler::enqueue(caf::resumable* job) {
   std::unique_lock lock(mutex_);
   queue_.push_back(job);
   const bool alone = ++queued_ == 1;
@@ -106,7 +107,7 @@ caf::resumable* Scheduler::take() {
   return job;
 }
 
-void Scheduler::run(caf::resumable* job) {
+[[gnu::noinline]] void Scheduler::run(caf::resumable* job) {
   this_thread.between_jobs = false;
   const auto result = job->resume(unit_.get(), kThroughput);
   if (result != caf::resumable::resume_later) intrusive_ptr_release(job);
@@ -122,7 +123,7 @@ std::size_t Scheduler::run_remaining(std::size_t most) {
   return count;
 }
 
-void Scheduler::work() {
+[[gnu::flatten]] void Scheduler::work() {
   this_thread = {.worker_of = this, .between_jobs = true};
   ++awake_;
   while (!stopped_) {
@@ -132,7 +133,13 @@ void Scheduler::work() {
       watch();
       poller_.try_poll();
     }
-    if (caf::resumable* job = take()) {
+    if (CafActor* const kept = std::exchange(this_thread.kept_job, nullptr)) {
+      share_work();
+      this_thread.between_jobs = false;
+      const bool has_more = kept->run_job(kThroughput);
+      this_thread.between_jobs = true;
+      if (has_more) kept->schedule();
+    } else if (caf::resumable* job = take()) {
       share_work();
       run(job);
     }
@@ -141,15 +148,15 @@ void Scheduler::work() {
 
 void Scheduler::await_job() {
   if (!worker_spinning_.exchange(true)) {
-    const auto has_job = [&] {
+    const auto find_job = [&] {
       poller_.try_poll();
-      return queued_ != 0;
+      return has_job();
     };
-    const bool found = spin_until(has_job, cpu_limits_);
+    const bool found = spin_until(find_job, cpu_limits_);
     worker_spinning_ = false;
     if (found) return watch_if_busy();
   }
-  sleep_until(NodeFutex::kWorkers, nullptr, kNever, [&](bool /*last*/) { return queued_ != 0; });
+  sleep_until(NodeFutex::kWorkers, nullptr, kNever, [&](bool /*last*/) { return has_job(); });
 }
 
 Scheduler::Woke Scheduler::wait(Notifier& notifier, Deadline deadline, Check check, Haste haste) {
@@ -171,8 +178,8 @@ Scheduler::Woke Scheduler::wait(Notifier& notifier, Deadline deadline, Check che
   return woke;
 }
 
-Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Notifier* notifier, Deadline deadline,
-                                       Check check) {
+[[gnu::noinline]] Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Notifier* notifier,
+                                                         Deadline deadline, Check check) {
   const bool is_worker = bit == NodeFutex::kWorkers;
   const auto elsewhere = register_if_foreign(*this, futex_);
   SleepRecord sleep(is_worker ? nullptr : wait_state());
@@ -208,7 +215,8 @@ Scheduler::Woke Scheduler::sleep_until(NodeFutex::Mask bit, Notifier* notifier, 
   }
 }
 
-Scheduler::Woke Scheduler::stand_by(Notifier& notifier, Deadline deadline, Check check) {
+[[gnu::noinline]] Scheduler::Woke Scheduler::stand_by(Notifier& notifier, Deadline deadline,
+                                                      Check check) {
   if (check(false)) return Woke::ready;
   if (this_thread.worker_of != nullptr) return Woke::would_block;
   if (manual_step_) return wait_manually(deadline, check);
@@ -245,7 +253,7 @@ Scheduler::Woke Scheduler::await_readable(int fd, Deadline deadline) {
   return sleep.end(Woke::ready);
 }
 
-Scheduler::Woke Scheduler::wait_manually(Deadline deadline, Check check) {
+[[gnu::noinline]] Scheduler::Woke Scheduler::wait_manually(Deadline deadline, Check check) {
   while (!check(true)) {
     if (is_interrupted()) return Woke::interrupted;
     const auto woke = manual_step_(deadline);
@@ -298,7 +306,8 @@ Error cut_error(std::string_view what) {
 
 bool is_cut_error(const Error& error) { return error.message().find(kWhyCut) != std::string::npos; }
 
-Error wait_error(Scheduler::Woke woke, std::string_view what, std::string_view instead) {
+[[gnu::noinline]] Error wait_error(Scheduler::Woke woke, std::string_view what,
+                                   std::string_view instead) {
   if (woke == Scheduler::Woke::cut) return cut_error(what);
   if (woke == Scheduler::Woke::timed_out) {
     return {ErrorKind::timed_out, fmt::format("timed out waiting for {}", what)};

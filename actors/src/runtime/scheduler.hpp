@@ -12,6 +12,7 @@
 
 #include "actors/src/runtime/poller.hpp"
 #include "actors/src/runtime/spin.hpp"
+#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/runtime/user_threads.hpp"
 #include "baton/detail/unique_function.hpp"
 #include "baton/result.hpp"
@@ -55,6 +56,14 @@ class Scheduler {
 
   /// Takes over a reference to `job`.
   void enqueue(caf::resumable* job);
+  /// Has the calling thread run `job` next, with no queue, if it is a worker that has found the job
+  /// by polling and would pass no other. Otherwise false.
+  bool keep(CafActor& job) noexcept {
+    const bool is_free = this_thread.worker_of == this && this_thread.between_jobs &&
+                         this_thread.kept_job == nullptr && queued_ == 0;
+    if (is_free) this_thread.kept_job = &job;
+    return is_free;
+  }
   /// Runs queued jobs on the calling thread, as a worker would, and says how many.
   std::size_t run_remaining(std::size_t most = SIZE_MAX);
 
@@ -88,6 +97,9 @@ class Scheduler {
   void work();
   caf::resumable* take();
   void run(caf::resumable* job);
+  [[nodiscard]] bool has_job() const noexcept {
+    return this_thread.kept_job != nullptr || queued_ != 0;
+  }
   void await_job();
   Woke sleep_until(NodeFutex::Mask bit, Notifier* notifier, Deadline deadline, Check check);
   [[nodiscard]] bool is_interrupted() const noexcept;

@@ -6,6 +6,7 @@
 
 namespace baton::detail {
 
+class CafActor;
 class LongWait;
 class Scheduler;
 class Target;
@@ -37,6 +38,7 @@ class RunningActor {
 struct ThisThread {
   Scheduler* worker_of = nullptr;  ///< Set on a shared worker, which must never block.
   bool between_jobs = false;       ///< That worker looks at the run queue before anything else.
+  CafActor* kept_job = nullptr;    ///< What that worker runs as soon as it has polled.
   RunningActor* actor = nullptr;
   const std::atomic<bool>* interrupted = nullptr;  ///< Ends every wait once it is true.
   LongWait* long_wait = nullptr;                   ///< What its waits are slices of.

@@ -16,17 +16,18 @@ Result<void> Session::dispatch(std::unique_ptr<WireEnvelope> envelope) {
     envelope->set_type(header.type);
     envelope->sender = header.sender;
     if (header.request != 0)
-      envelope->responder = responder_for(header.request, deadlines_.read(in));
+      envelope->responder =
+          responder_for(header.request, in.has_details() ? deadlines_.read(in) : nullptr);
     return on_message(std::move(envelope));
   }
   if (header.kind == schema::Frame::Kind::REPLY) {
-    envelope->read_failure();
+    if (in.has_details()) envelope->read_failure();
     return on_reply(header.request, std::move(envelope));
   }
   return dispatch_other(in);
 }
 
-Result<void> Session::dispatch_other(InFrame& in) {
+[[gnu::noinline]] Result<void> Session::dispatch_other(InFrame& in) {
   const auto details = in.details();
   const std::uint64_t request = in.header().request;
   switch (details.which()) {
@@ -53,7 +54,7 @@ Responder Session::responder_for(std::uint64_t request, std::shared_ptr<AskDeadl
   return Responder(shared_from_this(), request, std::move(deadline));
 }
 
-void Session::answer(std::uint64_t request, EnvelopeOffer reply) {
+[[gnu::flatten]] void Session::answer(std::uint64_t request, EnvelopeOffer reply) {
   if (generation_.inherited()) return;
   --open_asks_;
   if (reply->failure && is_closed()) return send_failure(request, *reply->failure);
@@ -66,11 +67,11 @@ void Session::fail(std::uint64_t request, Error error) {
   send_failure(request, std::move(error));
 }
 
-void Session::send_failure(std::uint64_t request, Error error) {
+[[gnu::noinline]] void Session::send_failure(std::uint64_t request, Error error) {
   if (is_closed()) return runtime_->unread_failures().report_asker_gone(error);
   post_frame([request, why = std::move(error)](OutFrame& frame) {
     frame.header.request = request;
-    write_error(frame.details().initFailure(), why);
+    write_failure(frame, why);
   });
 }
 
@@ -81,7 +82,8 @@ WireDeadlines::Stated Session::write_deadline(OutFrame& message, const AskDeadli
   return stated;
 }
 
-void Session::pass_on_shortenings(AskDeadline* deadline, WireDeadlines::Stated stated) {
+[[gnu::noinline]] void Session::pass_on_shortenings(AskDeadline* deadline,
+                                                    WireDeadlines::Stated stated) {
   if (stated.number == 0) return;
   deadline->on_shortened(stated.time, [weak = weak_from_this(), stated](Deadline time) {
     const auto self = weak.lock();

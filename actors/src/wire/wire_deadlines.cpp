@@ -26,7 +26,7 @@ void WireDeadlines::add_to(OutFrame& message, Stated stated) const {
 
 void WireDeadlines::write_news(OutFrame& frame, Stated stated) const { write(frame, stated, true); }
 
-void WireDeadlines::write(OutFrame& frame, Stated stated, bool is_news) const {
+[[gnu::noinline]] void WireDeadlines::write(OutFrame& frame, Stated stated, bool is_news) const {
   auto out = is_news ? frame.details().initShorten() : frame.details().initDeadline();
   out.setNumber(stated.number);
   if (stated.time == kNever) return;
@@ -36,8 +36,8 @@ void WireDeadlines::write(OutFrame& frame, Stated stated, bool is_news) const {
   out.setLeftNs(timers_.left_until(stated.time).length().count());
 }
 
-std::shared_ptr<AskDeadline> WireDeadlines::read(InFrame& message) {
-  if (!message.has_details() || !message.details().isDeadline()) return nullptr;
+[[gnu::noinline]] std::shared_ptr<AskDeadline> WireDeadlines::read(InFrame& message) {
+  if (!message.details().isDeadline()) return nullptr;
   const auto in = message.details().getDeadline();
   auto deadline =
       std::make_shared<AskDeadline>(deadline_in(in, timers_, clock()), in.getNumber() != 0);

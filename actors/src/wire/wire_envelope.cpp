@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include "actors/src/mailbox/probe.hpp"
-#include "actors/src/wire/spare_memory.hpp"
+#include "actors/src/runtime/spare_memory.hpp"
 
 namespace baton::detail {
 namespace {
@@ -24,14 +24,16 @@ class RefEnvelope final : public Envelope {
 
 }  // namespace
 
+[[gnu::flatten]] WireEnvelope::~WireEnvelope() = default;
+
 void* WireEnvelope::operator new(std::size_t /*size*/) { return SpareMemory<WireEnvelope>::take(); }
 
 void WireEnvelope::operator delete(void* memory) noexcept {
   SpareMemory<WireEnvelope>::give_back(memory);
 }
 
-void WireEnvelope::read_failure() {
-  if (!frame_.has_details() || !frame_.details().isFailure()) return;
+[[gnu::noinline]] void WireEnvelope::read_failure() {
+  if (!frame_.details().isFailure()) return;
   failure = std::make_unique<Error>(read_error(frame_.details().getFailure()));
 }
 
@@ -39,22 +41,25 @@ void WireEnvelope::write(const Writer& writer) { writer.copy(frame_.payload()); 
 
 Result<void> WireEnvelope::consume(FunctionRef<void(Reader)> read) {
   read(frame_.payload());
-  frame_.table().storages.clear();
-  frame_.table().references.clear();
+  arrived->release();
   return {};
 }
 
-Result<void> check_none_is_shared(const OutTable& table) {
+[[gnu::noinline]] Result<void> check_none_is_shared(const OutTable& table) {
   if (std::ranges::none_of(table.storages, &OutTable::Entry::shared)) return {};
   return Error(ErrorKind::invalid_argument,
                "a shared tensor cannot be sent to another host, which could not see its writes: "
                "freeze it, move it, or send a copy");
 }
 
+[[gnu::noinline]] void write_failure(OutFrame& frame, const Error& error) {
+  write_error(frame.details().initFailure(), error);
+}
+
 void write_reply(OutFrame& frame, std::uint64_t request, const Envelope& reply) {
   frame.header.kind = schema::Frame::Kind::REPLY;
   frame.header.request = request;
-  if (reply.failure) write_error(frame.details().initFailure(), *reply.failure);
+  if (reply.failure) write_failure(frame, *reply.failure);
 }
 
 void write_profile(schema::Ref::Builder out, const Profile& profile) {
@@ -145,6 +150,8 @@ Result<Command> read_command(InFrame& frame, bool is_from_this_host) {
   return command;
 }
 
-std::string clipped(std::string_view text) { return std::string(text.substr(0, kMaxTextBytes)); }
+[[gnu::noinline]] std::string clipped(std::string_view text) {
+  return std::string(text.substr(0, kMaxTextBytes));
+}
 
 }  // namespace baton::detail

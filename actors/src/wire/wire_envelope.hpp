@@ -15,7 +15,10 @@ namespace baton::detail {
 /// it, so that polling runs no user code and forwarding needs no type.
 class WireEnvelope final : public Envelope {
  public:
-  WireEnvelope() noexcept {}  // NOLINT(modernize-use-equals-default): that would clear the frame.
+  WireEnvelope() noexcept { arrived = &frame_.arrived(); }
+  WireEnvelope(const WireEnvelope&) = delete;
+  WireEnvelope& operator=(const WireEnvelope&) = delete;
+  ~WireEnvelope() override;
 
   static void* operator new(std::size_t size);
   static void operator delete(void* memory) noexcept;
@@ -41,6 +44,7 @@ class WireEnvelope final : public Envelope {
 /// For a message that is bound for another host.
 Result<void> check_none_is_shared(const OutTable& table);
 
+void write_failure(OutFrame& frame, const Error& error);
 /// Makes `frame` the answer to `request`, all but for the payload.
 void write_reply(OutFrame& frame, std::uint64_t request, const Envelope& reply);
 

@@ -46,9 +46,11 @@ class ResultBase {
       : state_(std::forward<Args>(args)...) {}
 
   void throw_if_error() const {
-    if (is_ok()) [[likely]] {
-      return;
+    if (is_err()) [[unlikely]] {
+      throw_error();
     }
+  }
+  [[noreturn, gnu::cold, gnu::noinline]] void throw_error() const {
     if constexpr (std::convertible_to<const E&, Error>) {
       throw Error(state_.error());
     } else {

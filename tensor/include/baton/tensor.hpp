@@ -249,6 +249,23 @@ struct TensorAccess {
     return Kind(std::move(storage), std::move(layout));
   }
 
+  /// A row-major tensor at the start of what `storage_for(layout)` gives, which is a
+  /// `Result<StorageRef>`. It is built where it is returned, since a layout is slow to move.
+  template <class Kind>
+  static Result<Kind> make_contiguous(DType dtype, Shape shape, auto storage_for) {
+    Result<Kind> made = Kind();
+    TensorBase& tensor = *made;
+    if (auto laid_out = tensor.layout_.become_contiguous(dtype, shape); !laid_out) [[unlikely]] {
+      made = std::move(laid_out).error();
+    } else if (Result<StorageRef> storage = storage_for(tensor.layout_); !storage) [[unlikely]] {
+      made = std::move(storage).error();
+    } else {
+      tensor.storage_ =
+          tensor.numel() == 0 && *storage ? (*storage)->vacancy() : *std::move(storage);
+    }
+    return made;
+  }
+
   /// The same handle as another kind. It leaves `tensor` empty.
   template <class Kind>
   static Kind convert(TensorBase& tensor) noexcept {
@@ -263,7 +280,15 @@ struct TensorAccess {
 };
 
 /// A contiguous, uninitialised tensor. One without elements takes nothing from the pool.
-Result<TensorMut> allocate_tensor(Pool& pool, DType dtype, Shape shape, Device device = cpu());
+template <std::derived_from<Pool> AnyPool>
+Result<TensorMut> allocate_tensor(AnyPool& pool, DType dtype, Shape shape, Device device = cpu()) {
+  return TensorAccess::make_contiguous<TensorMut>(dtype, shape,
+                                                  [&](const Layout& layout) -> Result<StorageRef> {
+                                                    if (layout.numel() == 0 && device == cpu())
+                                                      return StorageRef();
+                                                    return pool.allocate(layout.nbytes(), device);
+                                                  });
+}
 
 /// A contiguous copy of `tensor` on `device`, which is counted in the pool's stats.
 Result<TensorMut> copy_into(Pool& pool, const TensorBase& tensor, Device device = cpu(),

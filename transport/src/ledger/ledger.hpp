@@ -151,7 +151,7 @@ class Ledger {
       std::int64_t loans;  // Not zero. Below it while a drop has been read before its lend.
     };
 
-    explicit Block(BlockId id) { place(id, 0, nullptr, 0); }
+    Block(Ledger& ledger, BlockId id) : ledger_(ledger) { place(id, 0, nullptr, 0); }
     ~Block() override = default;
 
     [[nodiscard]] const std::shared_ptr<Peer>& owner() const noexcept override;
@@ -165,8 +165,8 @@ class Ledger {
     void release() noexcept override;
     [[nodiscard]] bool is_live() const noexcept { return holds_ != 0 || !counts_.empty(); }
 
-    std::shared_ptr<Transport> transport_;  // Set while the owner has a handle.
-    std::uint32_t holds_ = 0;               // Above 1 only while `find_token` overtakes `release`.
+    Ledger& ledger_;
+    std::uint32_t holds_ = 0;  // Above 1 only while `find_token` overtakes `release`.
     std::uint64_t tag_ = 0;
     std::vector<Count> counts_;
     Lease lease_;
@@ -187,18 +187,21 @@ class Ledger {
       start_giving_back();
     }
   }
-  void start_giving_back() noexcept;
+  [[gnu::noinline]] void start_giving_back() noexcept;
   GiveBack end_period();
   PageSet live_pages();
   void narrow();
   std::optional<std::uint64_t> find_room(Allocator& allocator, std::uint64_t size);
+  Block& add_block();
   Block& new_block();
   StorageRef hold(Block& block);
   void free_if_unused(Block& block);
+  void free_unpooled(Block& block);
   void end_lease(Block& block);
   void count(Block& block, Account& account, std::int64_t loans);
   void clear_counts(Account& account, Fate fate);
   bool lend(Block& block, AccountId account);
+  bool look_up_and_lend(Block& block, AccountId account);
   void open_account(Introduction introduction);
   bool open_accounts();
   void collect();
@@ -213,8 +216,12 @@ class Ledger {
   Allocator reserve_;
   Allocator budget_;
   std::deque<Block> blocks_;
+  std::vector<Block*> by_id_;        // The same: a deque is slow to index.
+  std::size_t held_blocks_ = 0;      // Those to which the owner has a handle.
+  std::shared_ptr<Transport> kept_;  // While there is any.
   std::vector<Block*> free_blocks_;
   std::unordered_map<AccountId, Account> accounts_;
+  Account* last_lent_to_ = nullptr;
   std::vector<std::pair<AccountId, Account*>> reading_order_;
   std::uint64_t uncollected_bytes_ = 0;
   Usage usage_;

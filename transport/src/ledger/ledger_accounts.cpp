@@ -63,6 +63,7 @@ void Ledger::close() {
     free_if_unused(block);
   }
   reading_order_.clear();
+  last_lent_to_ = nullptr;
   accounts_.clear();
   transport_.peer_socket().take_introductions();
   narrow();
@@ -88,7 +89,7 @@ void Ledger::open_account(Introduction introduction) {
 }
 
 /// False when introductions may be left in the peer socket.
-bool Ledger::open_accounts() {
+[[gnu::noinline]] bool Ledger::open_accounts() {
   const bool drained = transport_.peer_socket().drain().is_ok();
   if (!drained) transport_.retry_soon();
   for (Introduction& introduction : transport_.peer_socket().take_introductions()) {
@@ -97,7 +98,7 @@ bool Ledger::open_accounts() {
   return drained;
 }
 
-void Ledger::collect() {
+[[gnu::noinline]] void Ledger::collect() {
   uncollected_bytes_ = 0;
   // NOLINTNEXTLINE(modernize-loop-convert): reading can open accounts, which are then read too.
   for (std::size_t index = 0; index < reading_order_.size(); ++index) {
@@ -117,20 +118,23 @@ void Ledger::collect() {
   }
   std::erase_if(reading_order_, [&](const auto& entry) {
     const bool retired = entry.second->sealed && entry.second->counts == 0;
-    if (retired) accounts_.erase(entry.first);
-    return retired;
+    if (!retired) return false;
+    last_lent_to_ = nullptr;
+    accounts_.erase(entry.first);
+    return true;
   });
 }
 
 /// False when it had to stop before the end.
-bool Ledger::read(Account& account) {
+[[gnu::flatten]] bool Ledger::read(Account& account) {
   if (account.offended) return true;
   account.journal.listen(room_wanted_ != 0 || awaits_drops_);
+  bool has_read = false;
   // Bounded, so that a holder that never stops writing cannot keep the lock taken.
   for (auto left = account.journal.capacity(); left != 0 && !account.offended; --left) {
     const auto record = account.journal.peek();
     if (!record) break;
-    note_activity();
+    if (!std::exchange(has_read, true)) note_activity();
     if (!apply(account, *record)) return false;
     account.journal.pop();
   }
@@ -158,6 +162,15 @@ bool Ledger::apply(Account& account, Record record) {
 }
 
 bool Ledger::lend(Block& block, AccountId account) {
+  Account* const last = last_lent_to_;
+  if (last == nullptr || last->id != account || !last->holder || last->sealed) [[unlikely]] {
+    return look_up_and_lend(block, account);
+  }
+  count(block, *last, 1);
+  return true;
+}
+
+[[gnu::noinline]] bool Ledger::look_up_and_lend(Block& block, AccountId account) {
   if (closed_) return true;
   auto found = accounts_.find(account);
   if (found == accounts_.end()) {
@@ -172,13 +185,14 @@ bool Ledger::lend(Block& block, AccountId account) {
   if (found == accounts_.end() || !found->second.holder) block.fate_ = Fate::tainted;
   if (found != accounts_.end() && !found->second.sealed) {
     count(block, found->second, 1);
+    last_lent_to_ = &found->second;
   } else if (block.tag_ != 0) {
     lost_holders_.count(block.id(), account, 1);
   }
   return true;
 }
 
-void Ledger::seal(Account& account) {
+[[gnu::noinline]] void Ledger::seal(Account& account) {
   // The list replaces the counts. Its blocks are held meanwhile, so that none is freed in between.
   std::vector<Block*> held;
   for (const BlockId id : std::exchange(account.holds, {})) {
@@ -199,7 +213,7 @@ void Ledger::seal(Account& account) {
 }
 
 /// Nothing more that the holder writes is believed, so it keeps what it has until it is gone.
-void Ledger::report_damage(Account& account) {
+[[gnu::noinline]] void Ledger::report_damage(Account& account) {
   if (std::exchange(account.offended, true) || !account.holder) return;
   news_.offenders.push_back(account.holder->id());
   transport_.epoll().wake();
@@ -221,7 +235,7 @@ void Ledger::count(Block& block, Account& account, std::int64_t loans) {
   }
 }
 
-void Ledger::clear_counts(Account& account, Fate fate) {
+[[gnu::noinline]] void Ledger::clear_counts(Account& account, Fate fate) {
   for (auto block = blocks_.begin(); account.counts != 0; ++block) {
     const auto found = std::ranges::find(block->counts_, &account, &Block::Count::account);
     if (found == block->counts_.end()) continue;

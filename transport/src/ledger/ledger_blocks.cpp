@@ -14,8 +14,16 @@ namespace {
 
 /// Reading a journal takes its cache line away from the holder, so small blocks are collected in
 /// batches: after this many bytes have been handed out, counting each block as at least the second.
+/// A larger batch would show in the p99 of a round trip.
 constexpr std::uint64_t kCollectAfterBytes = std::uint64_t{128} << 10;
-constexpr std::uint64_t kLeastCharge = kCollectAfterBytes / 64;
+constexpr std::uint64_t kLeastCharge = kCollectAfterBytes / 16;
+
+[[gnu::cold, gnu::noinline]] Error never_fits(std::uint64_t bytes, std::uint64_t capacity) {
+  return {ErrorKind::exhausted,
+          fmt::format("{} ({} bytes) can never fit in a pool of {} ({} bytes): raise pool_bytes in "
+                      "the node's options",
+                      format_bytes(bytes), bytes, format_bytes(capacity), capacity)};
+}
 
 }  // namespace
 
@@ -35,15 +43,9 @@ Ledger::RoomWanted::~RoomWanted() {
   --ledger_.room_wanted_;
 }
 
-Result<StorageRef> Ledger::try_allocate(std::uint64_t bytes, Region region) {
+[[gnu::flatten]] Result<StorageRef> Ledger::try_allocate(std::uint64_t bytes, Region region) {
   Allocator& allocator = region == Region::budget ? budget_ : reserve_;
-  if (bytes > allocator.capacity()) {
-    return Error(ErrorKind::exhausted,
-                 fmt::format("{} ({} bytes) can never fit in a pool of {} ({} bytes): raise "
-                             "pool_bytes in the node's options",
-                             format_bytes(bytes), bytes, format_bytes(allocator.capacity()),
-                             allocator.capacity()));
-  }
+  if (bytes > allocator.capacity()) return never_fits(bytes, allocator.capacity());
   const auto size = Allocator::extent_size(bytes);
 
   BATON_CRASH_POINT(allocate_before);
@@ -158,39 +160,48 @@ Ledger::TokenHolders Ledger::holders_of_token(BlockId id, std::uint64_t tag) {
   return {std::ranges::any_of(block->counts_, is_running), lost_holders_.take(id)};
 }
 
+[[gnu::noinline]] Ledger::Block& Ledger::add_block() {
+  return *by_id_.emplace_back(&blocks_.emplace_back(*this, static_cast<BlockId>(blocks_.size())));
+}
+
 Ledger::Block& Ledger::new_block() {
-  if (free_blocks_.empty()) return blocks_.emplace_back(static_cast<BlockId>(blocks_.size()));
+  if (free_blocks_.empty()) [[unlikely]] {
+    return add_block();
+  }
   Block& block = *free_blocks_.back();
   free_blocks_.pop_back();
   return block;
 }
 
 Ledger::Block* Ledger::live_block(BlockId id) {
-  return id < blocks_.size() && blocks_[id].is_live() ? &blocks_[id] : nullptr;
+  return id < by_id_.size() && by_id_[id]->is_live() ? by_id_[id] : nullptr;
 }
 
 StorageRef Ledger::hold(Block& block) {
-  if (block.holds_++ == 0) block.transport_ = transport_.shared_from_this();
+  if (block.holds_++ == 0 && held_blocks_++ == 0) kept_ = transport_.shared_from_this();
   return StorageRef(block);
 }
 
 void Ledger::free_if_unused(Block& block) {
   if (block.is_live()) return;
-  if (block.lease_) return end_lease(block);
   block.kept_.reset();
-  if (closed_) return;
+  if (block.is_token() || block.lease_ || closed_) return free_unpooled(block);
   free_blocks_.push_back(&block);
-  if (block.is_token()) {
-    if (news_.released_tokens.empty()) transport_.epoll().wake();
-    news_.released_tokens.push_back({std::exchange(block.tag_, 0), lost_holders_.take(block.id())});
-    return;
-  }
   const auto size = Allocator::extent_size(block.size());
   (budget_.contains(block.offset()) ? budget_ : reserve_).free(block.offset(), size);
   --usage_.blocks;
   usage_.bytes -= size;
   note_activity();
   room_.notify(transport_.futex());
+}
+
+/// For one that gives the allocators nothing back.
+[[gnu::noinline]] void Ledger::free_unpooled(Block& block) {
+  if (block.lease_) return end_lease(block);
+  if (closed_) return;
+  free_blocks_.push_back(&block);
+  if (news_.released_tokens.empty()) transport_.epoll().wake();
+  news_.released_tokens.push_back({std::exchange(block.tag_, 0), lost_holders_.take(block.id())});
 }
 
 void Ledger::end_lease(Block& block) {
@@ -209,12 +220,14 @@ Ledger::Usage Ledger::usage() {
   return usage_;
 }
 
-const std::shared_ptr<Peer>& Ledger::Block::owner() const noexcept { return transport_->self(); }
+const std::shared_ptr<Peer>& Ledger::Block::owner() const noexcept {
+  return ledger_.transport_.self();
+}
 
-std::shared_ptr<Pool> Ledger::Block::pool() const { return transport_->pool_for_copies(); }
+std::shared_ptr<Pool> Ledger::Block::pool() const { return ledger_.transport_.pool_for_copies(); }
 
-bool Ledger::Block::lend(AccountId account) {
-  Ledger& ledger = transport_->ledger();
+[[gnu::flatten]] bool Ledger::Block::lend(AccountId account) {
+  Ledger& ledger = ledger_;
   const std::scoped_lock lock(ledger.mutex_);
   return ledger.lend(*this, account);
 }
@@ -222,7 +235,7 @@ bool Ledger::Block::lend(AccountId account) {
 bool Ledger::Block::is_exclusive() noexcept {
   if (Lendable::is_exclusive()) return true;
   if (inherited() || is_token()) return false;
-  Ledger& ledger = transport_->ledger();
+  Ledger& ledger = ledger_;
   const std::scoped_lock lock(ledger.mutex_);
   if (ledger.closed_) return false;
   if (!counts_.empty()) ledger.collect();
@@ -231,15 +244,19 @@ bool Ledger::Block::is_exclusive() noexcept {
   return exclusive;
 }
 
-void Ledger::Block::release() noexcept {
+[[gnu::flatten]] void Ledger::Block::release() noexcept {
   if (inherited()) return set_own_loan({});
   std::shared_ptr<Transport> last;  // Declared first: it may destroy the lock, and this block.
-  Ledger& ledger = transport_->ledger();
+  Ledger& ledger = ledger_;
   std::unique_lock lock(ledger.mutex_);
   if (is_token() && !counts_.empty()) ledger.collect();  // Its last loan may have ended quietly.
   if (--holds_ != 0) return;
-  last = std::move(transport_);
-  const bool unclaimed = ledger.narrowed_ && is_in_pool() && last->self()->claim().remove(range());
+  bool unclaimed = false;
+  if (ledger.narrowed_) [[unlikely]] {
+    last = ledger.kept_;
+    unclaimed = is_in_pool() && last->self()->claim().remove(range());
+  }
+  if (--ledger.held_blocks_ == 0) last = std::move(ledger.kept_);
   ledger.free_if_unused(*this);
   lock.unlock();
   if (unclaimed) [[unlikely]] {

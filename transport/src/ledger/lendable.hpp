@@ -20,7 +20,6 @@ class Lendable : public Storage {
  public:
   static Lendable& from(Storage& storage) noexcept { return static_cast<Lendable&>(storage); }
 
-  [[nodiscard]] bool is_block() const noexcept final { return true; }
   [[nodiscard]] bool is_token() const noexcept { return size() == 0; }
   [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
   [[nodiscard]] BlockId id() const noexcept { return id_; }
@@ -62,6 +61,8 @@ class Lendable : public Storage {
   virtual void drop_quietly() noexcept {}
 
  protected:
+  Lendable() noexcept : Storage(AsBlock{}) {}
+
   [[nodiscard]] bool is_exclusive() noexcept override {
     return exclusive_.load(std::memory_order_relaxed) && !inherited();
   }

@@ -31,16 +31,26 @@ Result<StorageRef> LoanAccount::adopt(BlockId block, std::uint64_t offset, std::
   }
   const std::scoped_lock lock(mutex_);
   if (journal_) journal_->prefetch();
-  if (free_loans_.empty()) free_loans_.push_back(&loans_.emplace_back());
-  Loan& loan = *free_loans_.back();
+  Loan& loan = free_loans_.empty() ? add_loan() : *free_loans_.back();
   free_loans_.pop_back();
   loan.place(block, offset, data, size);
-  loan.slab_ = std::move(slab);
+  if (slab) loan.slab_ = std::move(slab);
   loan.set_exclusive(sole);
   loan.urgent_ = loan.is_token() || loan.slab_;  // The owner may have memory to give back.
-  loan.account_ = shared_from_this();
+  loan.account_ = this;
+  ++live_loans_;
   held_ += size != 0 ? 1 : 0;
   return StorageRef(loan);
+}
+
+[[gnu::noinline]] LoanAccount::Loan& LoanAccount::add_loan() {
+  return *free_loans_.emplace_back(&loans_.emplace_back());
+}
+
+void LoanAccount::outlast_keeper() {
+  std::unique_lock lock(mutex_, std::defer_lock);
+  if (!transport_->inherited()) lock.lock();  // In a forked child it may be held for good.
+  if (live_loans_ != 0) self_ = shared_from_this();
 }
 
 Result<void> LoanAccount::admit_slab(Packet& packet) {
@@ -74,7 +84,7 @@ void LoanAccount::seal() {
   BATON_CRASH_POINT(seal_before);
   const std::scoped_lock lock(mutex_);
   for (const Loan& loan : loans_) {
-    if (loan.account_) record({.kind = Record::Kind::hold, .block = loan.id()});
+    if (loan.account_ != nullptr) record({.kind = Record::Kind::hold, .block = loan.id()});
   }
   BATON_CRASH_POINT(seal_half_written);
   record({.kind = Record::Kind::seal});
@@ -83,6 +93,7 @@ void LoanAccount::seal() {
 }
 
 void LoanAccount::narrow() {
+  outlast_keeper();
   {
     const std::scoped_lock lock(mutex_);
     if (cover_ == Cover::exact) return;
@@ -95,7 +106,7 @@ void LoanAccount::narrow() {
 void LoanAccount::try_narrowing() {
   std::vector<ByteRange> blocks;
   for (const Loan& loan : loans_) {
-    if (loan.account_ && loan.is_in_pool()) blocks.push_back(loan.range());
+    if (loan.account_ != nullptr && loan.is_in_pool()) blocks.push_back(loan.range());
   }
   const auto added = owner_->claim().add(blocks);
   if (added.is_err()) {
@@ -135,12 +146,17 @@ std::size_t LoanAccount::held() {
 void LoanAccount::for_each_loan(FunctionRef<void(Lendable&)> visit) {
   const std::scoped_lock lock(mutex_);
   for (Loan& loan : loans_) {
-    if (loan.account_ && !loan.is_token()) visit(loan);
+    if (loan.account_ != nullptr && !loan.is_token()) visit(loan);
   }
 }
 
 void LoanAccount::record(Record record) {
-  if (is_orphan() || (write_backlog() && journal_->append(record))) return;
+  if (is_orphan() || (backlog_.empty() && journal_->append(record))) return;
+  record_later(record);
+}
+
+[[gnu::noinline]] void LoanAccount::record_later(Record record) {
+  if (write_backlog() && journal_->append(record)) return;
   if (backlog_.empty()) transport_->flush_later(shared_from_this());
   backlog_.push_back(record);
 }
@@ -150,7 +166,7 @@ bool LoanAccount::write_backlog() {
   return backlog_.empty();
 }
 
-void LoanAccount::send_wake_packet() {
+[[gnu::noinline]] void LoanAccount::send_wake_packet() {
   if (!owner_->send_wake_packet()) journal_.reset();
 }
 
@@ -182,11 +198,12 @@ bool LoanAccount::Loan::lend(AccountId account) {
   return from.is_orphan();
 }
 
-void LoanAccount::Loan::release() noexcept {
+[[gnu::flatten]] void LoanAccount::Loan::release() noexcept {
   if (inherited()) return set_own_loan({});
-  std::shared_ptr<LoanAccount> account;  // Declared first: it may destroy the lock, and this loan.
-  std::unique_lock lock(account_->mutex_);
-  account = std::move(account_);
+  std::shared_ptr<LoanAccount> kept;  // Declared first: it may destroy the lock, and this loan.
+  LoanAccount* const account = account_;
+  std::unique_lock lock(account->mutex_);
+  account_ = nullptr;
   // Before the record, after which another block may come to be in its place.
   const bool unclaimed =
       account->cover_ == Cover::exact && is_in_pool() && account->owner_->claim().remove(range());
@@ -197,6 +214,8 @@ void LoanAccount::Loan::release() noexcept {
   account->wake_owner_if_due(urgent_);
   account->held_ -= is_token() ? 0 : 1;
   account->free_loans_.push_back(this);
+  if (unclaimed) kept = account->shared_from_this();
+  if (--account->live_loans_ == 0 && account->self_) kept = std::move(account->self_);
   lock.unlock();
   if (unclaimed) [[unlikely]] {
     account->transport_->reclaimer().sweep(account->owner_);

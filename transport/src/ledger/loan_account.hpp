@@ -31,9 +31,13 @@ class LoanAccount : public std::enable_shared_from_this<LoanAccount> {
 
   [[nodiscard]] const std::shared_ptr<Peer>& owner() const noexcept { return owner_; }
 
-  /// Takes up a loan that a frame has made. With a `size` of zero it is a token.
+  /// Takes up a loan that a frame has made. With a `size` of zero it is a token. Whoever calls this
+  /// keeps the account until it has called `outlast_keeper` or `narrow`.
   Result<StorageRef> adopt(BlockId block, std::uint64_t offset, std::uint64_t size, bool sole,
                            std::shared_ptr<Slab> slab = nullptr);
+
+  /// From now on it keeps itself while it holds a loan.
+  void outlast_keeper();
 
   /// Keeps the slab that `packet` introduces, until the owner retires it.
   Result<void> admit_slab(Packet& packet);
@@ -75,14 +79,16 @@ class LoanAccount : public std::enable_shared_from_this<LoanAccount> {
 
     void release() noexcept override;
 
-    std::shared_ptr<LoanAccount> account_;  // Set while it is held.
+    LoanAccount* account_ = nullptr;  // Set while it is held.
     bool urgent_ = false;
   };
 
   enum class Cover : std::uint8_t { open, narrowing, exact };
 
   // These need the lock.
+  Loan& add_loan();
   void record(Record record);
+  void record_later(Record record);
   bool write_backlog();
   void send_wake_packet();
   void wake_owner_if_due(bool urgent);
@@ -100,6 +106,8 @@ class LoanAccount : public std::enable_shared_from_this<LoanAccount> {
   std::vector<Loan*> free_loans_;
   std::unordered_map<std::uint64_t, std::shared_ptr<Slab>> slabs_;  // By slot.
   std::size_t held_ = 0;
+  std::size_t live_loans_ = 0;  // With the tokens.
+  std::shared_ptr<LoanAccount> self_;
 };
 
 }  // namespace baton::detail

@@ -16,82 +16,104 @@ Result<StorageRef> adopt(LoanAccount& account, const Loan& loan,
   return Error(ErrorKind::system, storage.error().message());
 }
 
+/// Takes up the frame's loans. `slabs` has one for each, or is empty.
+Result<void> adopt_all(InFrame& frame, std::span<LoanAccount* const> accounts,
+                       std::span<std::shared_ptr<Slab>> slabs) {
+  BATON_CRASH_POINT(receive_before_adopt);
+  for (std::size_t index = 0; const Loan& loan : frame.loans()) {
+    frame.table().storages.push_back(BATON_TRY(
+        adopt(*accounts[index], loan, slabs.empty() ? nullptr : std::move(slabs[index]))));
+    ++index;
+  }
+  BATON_CRASH_POINT(receive_after_adopt);
+  return {};
+}
+
 }  // namespace
 
-Result<bool> LinkReader::receive(InFrame& frame, Hosts& hosts) {
+LinkReader::~LinkReader() {
+  for (const auto& [id, account] : accounts_) account->outlast_keeper();
+}
+
+[[gnu::flatten]] Result<bool> LinkReader::receive(InFrame& frame, Hosts& hosts) {
   const auto bytes = ring_.peek();
   if (bytes.empty()) return malformed("the ring holds no frame where one should begin");
   BATON_TRY(frame.load(bytes));
-  auto wanted = guarded([&] { return unpack(frame, hosts); });
-  if (wanted.is_ok()) ring_.pop();
-  return wanted;
+  const bool is_wanted = BATON_TRY(unpack(frame, hosts));
+  ring_.pop();
+  return is_wanted;
 }
 
 Result<bool> LinkReader::unpack(InFrame& frame, Hosts& hosts) {
-  if (frame.has_details() && frame.details().isForget()) [[unlikely]] {
-    BATON_TRY(read_packets());
-    if (const auto account = accounts_.extract(frame.details().getForget()))
-      account.mapped()->narrow();
-    return false;
+  if (frame.has_details() || frame.header().kind >= schema::Frame::Kind::SPILL) [[unlikely]] {
+    return unpack_with_more(frame, hosts);
   }
-  StorageRef spilled;
-  if (frame.header().kind == schema::Frame::Kind::SPILL) [[unlikely]] {
-    spilled = BATON_TRY(unspill(frame));
-  }
+  Accounts accounts;
+  BATON_TRY(find_accounts(frame, accounts, true));
+  BATON_TRY(adopt_all(frame, accounts, {}));
+  return true;
+}
 
-  const auto loans = frame.loans();
-  const std::size_t count = loans.size();
-  if (count > kMaxStorages + kMaxReferences) {
+/// They all come before any loan is taken up, after which the frame cannot be tried again.
+Result<void> LinkReader::find_accounts(const InFrame& frame, Accounts& accounts, bool may_read) {
+  if (frame.loans().size() > kMaxStorages + kMaxReferences) {
     return malformed("a frame has too many loans");
   }
-  // Every account first: once a loan has been taken up, the frame cannot be tried again.
-  SmallVector<LoanAccount*, 4> accounts;
-  for (unsigned index = 0; index < count; ++index) {
-    const AccountId id = loans[index].account;
-    accounts.push_back(BATON_TRY(spilled ? known_account(id) : find_account(id)));
-  }
-  hosts.clear();
-  if (frame.has_details()) [[unlikely]] {
-    for (const AccountId id : frame.details().getAccounts()) {
-      if (hosts.size() == kMaxReferences) return malformed("a frame has too many refs");
-      hosts.push_back(id == 0 ? nullptr
-                              : BATON_TRY(spilled ? known_account(id) : find_account(id))->owner());
+  for (const Loan& loan : frame.loans()) {
+    if (last_account_ == nullptr || loan.account != last_id_) [[unlikely]] {
+      last_account_ = BATON_TRY(find_account(loan.account, may_read));
+      last_id_ = loan.account;
     }
+    accounts.push_back(last_account_);
   }
-  Slabs slabs;
-  if (frame.has_details() && frame.details().hasPlaces()) [[unlikely]] {
-    slabs = BATON_TRY(find_slabs(frame, accounts, !spilled));
-  }
-  BATON_CRASH_POINT(receive_before_adopt);
-  for (unsigned index = 0; index < count; ++index) {
-    frame.table().storages.push_back(BATON_TRY(
-        adopt(*accounts[index], loans[index], slabs.empty() ? nullptr : std::move(slabs[index]))));
-  }
-  BATON_CRASH_POINT(receive_after_adopt);
-  return frame.header().kind != schema::Frame::Kind::DISCARD;
+  return {};
+}
+
+/// For a frame that has details, or concerns the link itself.
+[[gnu::noinline]] Result<bool> LinkReader::unpack_with_more(InFrame& frame, Hosts& hosts) {
+  return guarded([&]() -> Result<bool> {
+    if (frame.details().isForget()) {
+      BATON_TRY(read_packets());
+      last_account_ = nullptr;
+      if (const auto account = accounts_.extract(frame.details().getForget())) {
+        account.mapped()->narrow();
+      }
+      return false;
+    }
+    StorageRef spilled;
+    if (frame.header().kind == schema::Frame::Kind::SPILL) spilled = BATON_TRY(unspill(frame));
+
+    Accounts accounts;
+    BATON_TRY(find_accounts(frame, accounts, !spilled));
+    Hosts found;
+    for (const AccountId id : frame.details().getAccounts()) {
+      if (found.size() == kMaxReferences) return malformed("a frame has too many refs");
+      found.push_back(id == 0 ? nullptr : BATON_TRY(find_account(id, !spilled))->owner());
+    }
+    Slabs slabs;
+    if (frame.details().hasPlaces()) slabs = BATON_TRY(find_slabs(frame, accounts, !spilled));
+    BATON_TRY(adopt_all(frame, accounts, slabs));
+    if (frame.header().kind == schema::Frame::Kind::DISCARD) return false;
+    hosts = std::move(found);
+    return true;
+  });
 }
 
 /// Replaces `frame` with the one in its block.
 Result<StorageRef> LinkReader::unspill(InFrame& frame) {
   BATON_TRY(read_packets());  // All that the inner frame can need was introduced before it.
   const auto loans = frame.loans();
-  if (loans.size() != 1 || loans[0].size == 0 || loans[0].size > kMaxFrameBytes) {
+  if (frame.has_details() || loans.size() != 1 || loans[0].size == 0 ||
+      loans[0].size > kMaxFrameBytes) {
     return malformed("a large frame is not in one block of a possible size");
   }
-  auto block = BATON_TRY(adopt(*BATON_TRY(known_account(loans[0].account)), loans[0]));
+  auto block = BATON_TRY(adopt(*BATON_TRY(find_account(loans[0].account, false)), loans[0]));
   BATON_TRY(frame.load({block->data(), block->size()}));
   return block;
 }
 
-Result<LoanAccount*> LinkReader::find_account(AccountId id) {
-  if (const auto found = accounts_.find(id); found != accounts_.end()) [[likely]] {
-    return found->second.get();
-  }
-  BATON_TRY(read_packets());
-  return known_account(id);
-}
-
-Result<LoanAccount*> LinkReader::known_account(AccountId id) {
+[[gnu::noinline]] Result<LoanAccount*> LinkReader::find_account(AccountId id, bool may_read) {
+  if (may_read && !accounts_.contains(id)) BATON_TRY(read_packets());
   const auto found = accounts_.find(id);
   if (found == accounts_.end())
     return malformed("a frame names an account that was never introduced");
@@ -151,6 +173,7 @@ Result<void> LinkReader::seal() {
     socket_.pop();
     read = read_packets();
   }
+  last_account_ = nullptr;
   for (const auto& [id, account] : std::exchange(accounts_, {})) {
     account->seal();
     account->narrow();

@@ -5,6 +5,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "baton/detail/small_vector.hpp"
 #include "transport/src/ledger/loan_account.hpp"
 #include "transport/src/memory/ring.hpp"
 
@@ -24,6 +25,9 @@ class LinkReader {
 
   LinkReader(Transport& transport, const Socket& socket, Ring& ring)
       : transport_(transport), socket_(socket), ring_(ring) {}
+  LinkReader(const LinkReader&) = delete;
+  LinkReader& operator=(const LinkReader&) = delete;
+  ~LinkReader();
 
   [[nodiscard]] RingReader& ring() noexcept { return ring_; }
 
@@ -42,10 +46,13 @@ class LinkReader {
  private:
   using Slabs = std::vector<std::shared_ptr<Slab>>;
 
+  using Accounts = SmallVector<LoanAccount*, 4>;
+
   Result<bool> unpack(InFrame& frame, Hosts& hosts);
+  Result<void> find_accounts(const InFrame& frame, Accounts& accounts, bool may_read);
+  Result<bool> unpack_with_more(InFrame& frame, Hosts& hosts);
   Result<StorageRef> unspill(InFrame& frame);
-  Result<LoanAccount*> find_account(AccountId id);
-  Result<LoanAccount*> known_account(AccountId id);
+  Result<LoanAccount*> find_account(AccountId id, bool may_read);
   Result<Slabs> find_slabs(const InFrame& frame, std::span<LoanAccount* const> accounts,
                            bool may_read);
   Result<void> take_in(Packet& packet);
@@ -54,6 +61,8 @@ class LinkReader {
   const Socket& socket_;
   RingReader ring_;
   std::unordered_map<AccountId, std::shared_ptr<LoanAccount>> accounts_;
+  AccountId last_id_ = 0;
+  LoanAccount* last_account_ = nullptr;  // That has this id, or null.
   std::size_t packets_ = 0;
 };
 

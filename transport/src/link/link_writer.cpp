@@ -21,13 +21,10 @@ Error ledger_busy() {
   return {ErrorKind::full, "the owner of a tensor is not reading its journal; is it stopped?"};
 }
 
-/// Writes `frame` if all its loans were `made`. A loan cannot be taken back, so otherwise it writes
-/// a smaller frame, which has the peer drop those that were. Gives the size.
-std::size_t copy_or_discard(OutFrame& frame, std::size_t made, std::byte* place) {
-  if (made == frame.loans.size()) [[likely]] {
-    frame.copy_to(place);
-    return frame.size();
-  }
+/// A loan cannot be taken back. So in place of a frame of whose loans only some were `made`, this
+/// writes a smaller one, which has the peer drop those. Gives its size.
+[[gnu::noinline]] std::size_t write_discard(const OutFrame& frame, std::size_t made,
+                                            std::byte* place) {
   OutFrame discard;
   discard.header.kind = schema::Frame::Kind::DISCARD;
   discard.loans.append(std::span(frame.loans).first(made));
@@ -37,23 +34,31 @@ std::size_t copy_or_discard(OutFrame& frame, std::size_t made, std::byte* place)
 
 }  // namespace
 
-Result<void> LinkWriter::FrameLoans::load(Transport& transport, OutFrame& frame, bool consumed) {
+[[gnu::flatten]] Result<void> LinkWriter::FrameLoans::load(Transport& transport, OutFrame& frame,
+                                                           bool consumed) {
   for (const auto& [storage, shared] : frame.table().storages) {
     if (Lendable* const block = lendable_of(*storage)) [[likely]] {
       items_.push_back({.block = block, .sole = consumed && storage->is_sole()});
-      continue;
+    } else {
+      BATON_TRY(add_copy(transport, storage, shared));
     }
-    if (shared) {
-      return Error(ErrorKind::invalid_argument,
-                   "a SharedTensor outside a node's pool cannot be shared with another process: "
-                   "make it with node.tensor or node.copy_of");
-    }
-    auto copy = BATON_TRY(allocate(transport, storage->size()));
-    std::memcpy(copy->data(), storage->data(), storage->size());
-    transport.count_copy(storage->size(), CopyReason::foreign);
-    items_.push_back({.block = &Lendable::from(*copy), .sole = true});
-    copies_.push_back(std::move(copy));
   }
+  return {};
+}
+
+[[gnu::noinline]] Result<void> LinkWriter::FrameLoans::add_copy(Transport& transport,
+                                                                const Storage* storage,
+                                                                bool shared) {
+  if (shared) {
+    return Error(ErrorKind::invalid_argument,
+                 "a SharedTensor outside a node's pool cannot be shared with another process: "
+                 "make it with node.tensor or node.copy_of");
+  }
+  auto copy = BATON_TRY(allocate(transport, storage->size()));
+  std::memcpy(copy->data(), storage->data(), storage->size());
+  transport.count_copy(storage->size(), CopyReason::foreign);
+  items_.push_back({.block = &Lendable::from(*copy), .sole = true});
+  copies_.push_back(std::move(copy));
   return {};
 }
 
@@ -72,7 +77,7 @@ Result<StorageRef> LinkWriter::FrameLoans::allocate(Transport& transport, std::u
                            format_bytes(bytes), format_bytes(transport.ledger().budget())));
 }
 
-Result<void> LinkWriter::send(OutFrame& frame, FrameLoans& lent) {
+[[gnu::flatten]] Result<void> LinkWriter::send(OutFrame& frame, FrameLoans& lent) {
   auto sent = try_send(frame, lent);
   if (sent.is_err() || keeps_orphans_) [[unlikely]] {
     note_attempt(lent, sent.is_ok());
@@ -81,7 +86,7 @@ Result<void> LinkWriter::send(OutFrame& frame, FrameLoans& lent) {
 }
 
 /// Keeps the orphaned accounts that a frame names until it has been sent.
-void LinkWriter::note_attempt(const FrameLoans& lent, bool sent) {
+[[gnu::noinline]] void LinkWriter::note_attempt(const FrameLoans& lent, bool sent) {
   const auto note = [&](const std::shared_ptr<Peer>& owner) {
     const auto found = owner ? routes_.find(owner->id()) : routes_.end();
     if (found == routes_.end() || !found->second.is_orphan()) return;
@@ -118,11 +123,13 @@ Result<void> LinkWriter::describe(OutFrame& frame, FrameLoans& lent) {
                            .block = item.block->id(),
                            .is_sole = item.sole ? 1U : 0U});
   }
-  if (!lent.hosts.empty()) {
-    auto accounts = frame.details().initAccounts(static_cast<unsigned>(lent.hosts.size()));
-    for (unsigned index = 0; const auto& host : lent.hosts) {
-      accounts.set(index++, host ? BATON_TRY(account_for(host)) : 0);
-    }
+  return lent.hosts.empty() ? Result<void>() : describe_hosts(frame, lent);
+}
+
+[[gnu::noinline]] Result<void> LinkWriter::describe_hosts(OutFrame& frame, const FrameLoans& lent) {
+  auto accounts = frame.details().initAccounts(static_cast<unsigned>(lent.hosts.size()));
+  for (unsigned index = 0; const auto& host : lent.hosts) {
+    accounts.set(index++, host ? BATON_TRY(account_for(host)) : 0);
   }
   return {};
 }
@@ -131,14 +138,17 @@ Result<void> LinkWriter::lend_and_publish(OutFrame& frame, FrameLoans& lent, std
   std::byte* place = ring_.reserve(size);
   if (place == nullptr) return ring_full();
   const std::size_t made = lend(lent);
-  const bool is_lent = made == lent.items_.size();
-  if (!is_lent && made == 0) return try_later(ledger_busy());
-  wake_ |= ring_.publish(copy_or_discard(frame, made, place));
-  if (!is_lent) return try_later(ledger_busy());
+  if (made != lent.items_.size()) [[unlikely]] {
+    if (made != 0) wake_ |= ring_.publish(write_discard(frame, made, place));
+    return try_later(ledger_busy());
+  }
+  frame.copy_to(place);
+  wake_ |= ring_.publish(size);
   return {};
 }
 
-Result<void> LinkWriter::spill(OutFrame& frame, FrameLoans& lent, std::size_t size) {
+[[gnu::noinline]] Result<void> LinkWriter::spill(OutFrame& frame, FrameLoans& lent,
+                                                 std::size_t size) {
   if (size > kMaxFrameBytes) {
     return Error(ErrorKind::invalid_argument,
                  fmt::format("a frame of {} is past the limit of {}", format_bytes(size),
@@ -156,8 +166,11 @@ Result<void> LinkWriter::spill(OutFrame& frame, FrameLoans& lent, std::size_t si
 
   const std::size_t made = lend(lent);
   const bool is_lent = made == lent.items_.size();
-  const std::size_t written = copy_or_discard(frame, made, block->data());
-  outer.loans[0].size = written;
+  if (is_lent) {
+    frame.copy_to(block->data());
+  } else {
+    outer.loans[0].size = write_discard(frame, made, block->data());
+  }
   outer.copy_to(place);
   wake_ |= ring_.publish(outer.size());
   if (!is_lent) return try_later(ledger_busy());
@@ -180,6 +193,14 @@ std::size_t LinkWriter::lend(FrameLoans& lent) {
 }
 
 Result<AccountId> LinkWriter::account_for(const std::shared_ptr<Peer>& owner) {
+  if (last_route_ == nullptr || last_route_->owner != owner) [[unlikely]] {
+    last_route_ = BATON_TRY(introduced_route(owner));
+  }
+  return last_route_->account;
+}
+
+[[gnu::noinline]] Result<LinkWriter::Route*> LinkWriter::introduced_route(
+    const std::shared_ptr<Peer>& owner) {
   auto found = routes_.find(owner->id());
   if (found == routes_.end()) [[unlikely]] {
     auto journal = owner->gone() ? Fd() : BATON_TRY(create_journal());
@@ -190,7 +211,7 @@ Result<AccountId> LinkWriter::account_for(const std::shared_ptr<Peer>& owner) {
       return try_later(introduced.error());
     }
   }
-  return found->second.account;
+  return &found->second;
 }
 
 Result<void> LinkWriter::introduce(Route& route) {
@@ -236,7 +257,7 @@ Result<void> LinkWriter::introduce_to_owner(Route& route) {
   return {};
 }
 
-Result<void> LinkWriter::introduce(const Slab& slab, Route& route) {
+[[gnu::noinline]] Result<void> LinkWriter::introduce(const Slab& slab, Route& route) {
   SlabId& known = route.slabs[SlabList::slot_of(slab.id())];
   if (known == slab.id()) return {};
   const Packet packet{.kind = Packet::Kind::slab,
@@ -252,7 +273,7 @@ Result<void> LinkWriter::introduce(const Slab& slab, Route& route) {
   return {};
 }
 
-Error LinkWriter::try_later(Error error) {
+[[gnu::noinline]] Error LinkWriter::try_later(Error error) {
   if (error.kind() == ErrorKind::full) transport_.retry_soon();
   return error;
 }
@@ -285,6 +306,7 @@ bool LinkWriter::forget_orphans(Deadline now) {
     if (!has_room) continue;
     // So that a sender who tries seldom gets through in the end.
     if (route.kept_until) patience_ = std::min(2 * patience, kMostPatience);
+    last_route_ = nullptr;
     entry = routes_.erase(entry);
   }
   keeps_orphans_ = keeps_any;
@@ -293,6 +315,7 @@ bool LinkWriter::forget_orphans(Deadline now) {
 
 void LinkWriter::close() noexcept {
   closed_ = true;
+  last_route_ = nullptr;
   routes_.clear();
 }
 

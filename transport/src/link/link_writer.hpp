@@ -45,6 +45,7 @@ class LinkWriter {
       bool sole;
     };
 
+    Result<void> add_copy(Transport& transport, const Storage* storage, bool shared);
     Result<StorageRef> allocate(Transport& transport, std::uint64_t bytes);
 
     SmallVector<Item, 4> items_;
@@ -96,11 +97,13 @@ class LinkWriter {
   Result<void> try_send(OutFrame& frame, FrameLoans& lent);
   void note_attempt(const FrameLoans& lent, bool sent);
   Result<AccountId> account_for(const std::shared_ptr<Peer>& owner);
+  Result<Route*> introduced_route(const std::shared_ptr<Peer>& owner);
   Result<void> introduce(Route& route);
   Result<void> introduce_to_holder(Route& route);
   Result<void> introduce_to_owner(Route& route);
   Result<void> introduce(const Slab& slab, Route& route);
   Result<void> describe(OutFrame& frame, FrameLoans& lent);
+  Result<void> describe_hosts(OutFrame& frame, const FrameLoans& lent);
   Result<void> spill(OutFrame& frame, FrameLoans& lent, std::size_t size);
   Result<void> lend_and_publish(OutFrame& frame, FrameLoans& lent, std::size_t size);
   static std::size_t lend(FrameLoans& lent);
@@ -111,6 +114,7 @@ class LinkWriter {
   const Socket& socket_;
   RingWriter ring_;
   std::unordered_map<NodeId, Route> routes_;
+  Route* last_route_ = nullptr;                          // It has been introduced.
   std::chrono::milliseconds patience_ = kLeastPatience;  // For a frame's next attempt.
   bool keeps_orphans_ = false;
   bool wake_ = false;

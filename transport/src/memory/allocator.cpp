@@ -46,10 +46,24 @@ std::uint64_t Allocator::extent_size(std::uint64_t bytes) noexcept {
   return (bytes + unit - 1) & ~(unit - 1);
 }
 
+Allocator::Recent& Allocator::recent_of(std::uint64_t size) {
+  if (size != last_size_) [[unlikely]] {
+    look_up_recent(size);
+  }
+  return *last_recent_;
+}
+
+[[gnu::noinline]] void Allocator::look_up_recent(std::uint64_t size) {
+  // Those that were only asked for must not pile up.
+  if (last_size_ != 0 && last_recent_->offsets.capacity() == 0) recent_.erase(last_size_);
+  last_size_ = 0;
+  last_recent_ = &recent_[size];
+  last_size_ = size;
+}
+
 std::optional<std::uint64_t> Allocator::reuse(std::uint64_t size) {
-  const auto found = recent_.find(size);
-  if (found == recent_.end() || found->second.offsets.empty()) return std::nullopt;
-  auto& [offsets, idle] = found->second;
+  auto& [offsets, idle] = recent_of(size);
+  if (offsets.empty()) return std::nullopt;
   const auto offset = offsets.back();
   offsets.pop_back();
   idle = std::min(idle, offsets.size());
@@ -58,7 +72,7 @@ std::optional<std::uint64_t> Allocator::reuse(std::uint64_t size) {
   return offset;
 }
 
-std::optional<std::uint64_t> Allocator::allocate(std::uint64_t size) {
+[[gnu::noinline]] std::optional<std::uint64_t> Allocator::allocate(std::uint64_t size) {
   if (const auto offset = reuse(size)) return offset;
   std::optional<std::uint64_t> offset;
   if (size < kSmallBytes && top_ - begin_ >= kRunsFromBytes) offset = allocate_small(size);
@@ -72,7 +86,7 @@ std::optional<std::uint64_t> Allocator::allocate(std::uint64_t size) {
 }
 
 void Allocator::free(std::uint64_t offset, std::uint64_t size) {
-  recent_[size].offsets.push_back(offset);
+  recent_of(size).offsets.push_back(offset);
   recent_bytes_ += size;
 }
 
@@ -179,6 +193,7 @@ void Allocator::merge_recent() {
     }
   }
   recent_.clear();
+  last_size_ = 0;
   recent_bytes_ = 0;
 }
 

@@ -32,7 +32,7 @@ class Allocator {
   /// The other functions take only such sizes.
   static std::uint64_t extent_size(std::uint64_t bytes) noexcept;
 
-  /// The most recently freed extent of exactly `size`, if there is one at hand. Allocates nothing.
+  /// The most recently freed extent of exactly `size`, if there is one at hand.
   std::optional<std::uint64_t> reuse(std::uint64_t size);
 
   /// What the last `reuse` would have given next, or 0. Only a hint.
@@ -65,6 +65,8 @@ class Allocator {
     std::size_t idle = 0;  // How many of them are.
   };
 
+  Recent& recent_of(std::uint64_t size);
+  void look_up_recent(std::uint64_t size);
   std::optional<std::uint64_t> allocate_small(std::uint64_t size);
   std::optional<std::uint64_t> find_space(std::uint64_t size);
   std::optional<std::uint64_t> best_fit(std::uint64_t size);
@@ -79,6 +81,8 @@ class Allocator {
   std::uint64_t top_;  // Nothing at or above it is in use.
   std::uint64_t end_;
   std::unordered_map<std::uint64_t, Recent> recent_;  // By size.
+  std::uint64_t last_size_ = 0;                       // Of `last_recent_`, or 0.
+  Recent* last_recent_ = nullptr;
   std::uint64_t recent_bytes_ = 0;
   std::uint64_t upcoming_ = 0;
   Gaps gaps_;                                                // Sizes, by offset.

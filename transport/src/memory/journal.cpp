@@ -99,7 +99,7 @@ bool JournalWriter::should_wake_owner(bool urgent) noexcept {
 
 void JournalWriter::prefetch() const noexcept { prefetch_to_write(&slot()); }
 
-std::optional<std::uint32_t> JournalWriter::take_chunk() {
+[[gnu::noinline]] std::optional<std::uint32_t> JournalWriter::take_chunk() {
   if (chain_.size() > 1 && header().finished_chunks.load() > reused_) {
     ++reused_;
     chain_.push_back(chain_.front());

@@ -24,7 +24,9 @@ class Notifier {
   Notifier() = default;
   Notifier(const Notifier&) = delete;
   Notifier& operator=(const Notifier&) = delete;
-  ~Notifier() { const std::unique_ptr<Wakers> owned(wakers_); }
+  ~Notifier() {
+    if (wakers_ != nullptr) delete_wakers();
+  }
 
   /// For a thread, after it has made a `NodeFutex::Sleeper`.
   void subscribe(NodeFutex::Mask bit) noexcept { sleeping_ |= bit; }
@@ -54,7 +56,9 @@ class Notifier {
     std::vector<std::shared_ptr<Waker>> all;
   };
 
-  void wake_wakers() {
+  [[gnu::noinline]] void delete_wakers() noexcept { const std::unique_ptr<Wakers> owned(wakers_); }
+
+  [[gnu::noinline]] void wake_wakers() {
     auto& [mutex, all] = *wakers_;
     std::unique_lock lock(mutex);
     has_wakers_ = false;

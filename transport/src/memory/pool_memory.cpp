@@ -56,10 +56,19 @@ PoolMemory::PoolMemory(Fd memory, std::uint64_t size, Mapping first_window)
   mappings_.push_back(std::move(first_window));
 }
 
+namespace {
+
+[[gnu::cold, gnu::noinline]] Error no_block(std::uint64_t offset, std::uint64_t size,
+                                            std::uint64_t pool_size) {
+  return {ErrorKind::malformed,
+          fmt::format("{} bytes at {} are no block of a pool of {}", size, offset, pool_size)};
+}
+
+}  // namespace
+
 Result<std::byte*> PoolMemory::address(std::uint64_t offset, std::uint64_t size) {
   if (offset < kFirstBlock || offset > size_ || size > size_ - offset || offset % kCacheLine != 0) {
-    return Error(ErrorKind::malformed,
-                 fmt::format("{} bytes at {} are no block of a pool of {}", size, offset, size_));
+    return no_block(offset, size, size_);
   }
   const std::size_t index = std::bit_width((offset + size - 1) >> kFirstWindowBits);
   std::byte* window = windows_[index];
@@ -67,7 +76,7 @@ Result<std::byte*> PoolMemory::address(std::uint64_t offset, std::uint64_t size)
   return window + offset;
 }
 
-Result<std::byte*> PoolMemory::map_window(std::size_t index) {
+[[gnu::noinline]] Result<std::byte*> PoolMemory::map_window(std::size_t index) {
   const std::scoped_lock lock(mutex_);
   if (windows_[index] == nullptr) {
     const auto size = std::min(size_, 1UL << (kFirstWindowBits + index));

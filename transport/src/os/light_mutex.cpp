@@ -10,7 +10,7 @@
 
 namespace baton::detail {
 
-void LightMutex::await_turn() noexcept {
+[[gnu::noinline]] void LightMutex::await_turn() noexcept {
   constexpr int kSpins = 64;
   constexpr timespec kLongestSleep{.tv_sec = 0, .tv_nsec = 1'000'000};
   for (int spins = 0; spins < kSpins; ++spins) {
@@ -22,7 +22,7 @@ void LightMutex::await_turn() noexcept {
   --sleepers_;
 }
 
-void LightMutex::wake_one(const void* futex) noexcept {
+[[gnu::noinline]] void LightMutex::wake_one(const void* futex) noexcept {
   ::syscall(SYS_futex, futex, FUTEX_WAKE_PRIVATE, 1);
 }
 

@@ -210,6 +210,8 @@ class Envelope : public Mail {
 
   /// Unless it is zero, a C++ object goes under this type in the place of its own.
   std::uint64_t chosen_type = 0;
+  /// Set if it is a message as it came from another node.
+  ArrivedPayload* arrived = nullptr;
   Responder responder;
   std::unique_ptr<GpuWait> gpu_wait;
   /// For a reply that describes a failure, as Python's exceptions do: what to log if it is unread.
@@ -262,13 +264,23 @@ class TypedEnvelope final : public Envelope {
   M message;
 };
 
-/// Takes the message out of `envelope`. `type_mismatch` if it cannot be read as an `M`.
 template <Message M>
-Result<M> open(Envelope& envelope) {
+Result<M> open_local(Envelope& envelope) {
   if (void* object = envelope.object(&kTypeTag<M>)) return std::move(*static_cast<M*>(object));
   SmallVector<Result<M>, 1> message;  // GCC would clear all of a `std::optional`.
   BATON_TRY(envelope.consume([&](const Reader& reader) { message.push_back(decode<M>(reader)); }));
   return std::move(message[0]);
+}
+
+/// Takes the message out of `envelope`. `type_mismatch` if it cannot be read as an `M`.
+template <Message M>
+Result<M> open(Envelope& envelope) {
+  if (envelope.arrived == nullptr) return open_local<M>(envelope);
+  return [&payload = *envelope.arrived] {
+    Result<M> message = decode<M>(payload.reader());
+    payload.release();
+    return message;
+  }();
 }
 
 }  // namespace baton::detail

@@ -117,6 +117,19 @@ class Items {
   std::string_view names_;
 };
 
+/// A payload as it came from another node, with what it names.
+struct ArrivedPayload {
+  [[nodiscard]] Reader reader() noexcept { return {bytes, table}; }
+  /// Lets go of the storages and refs.
+  void release() noexcept {
+    table.storages.clear();
+    table.references.clear();
+  }
+
+  std::span<const std::byte> bytes;
+  InTable table;
+};
+
 /// What a variant holds.
 struct Choice {
   std::string_view name;

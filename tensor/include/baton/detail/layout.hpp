@@ -34,7 +34,7 @@ class Layout {
     }
   }
   Layout(Layout&& other) noexcept : fixed_(other.fixed_), spilled_(std::move(other.spilled_)) {
-    other.fixed_ = kEmpty;
+    other.become_empty();
   }
   Layout& operator=(const Layout& other) {
     if (this != &other) *this = Layout(other);
@@ -44,7 +44,7 @@ class Layout {
     if (this != &other) {
       fixed_ = other.fixed_;
       spilled_ = std::move(other.spilled_);
-      other.fixed_ = kEmpty;
+      other.become_empty();
     }
     return *this;
   }
@@ -54,9 +54,38 @@ class Layout {
   /// dimensions, a negative extent or a size past 2^63 - 1 bytes.
   static Result<Layout> contiguous(DType dtype, Shape shape);
 
-  /// These two trust none of their arguments: they fail as `contiguous` does, and unless every
-  /// element lies within `storage_bytes`.
-  static Result<Layout> contiguous_within(DType dtype, Shape shape, std::uint64_t storage_bytes);
+  /// The same in place, for a layout that is `f32[0]`. After a failure it may only be destroyed.
+  Result<void> become_contiguous(DType dtype, Shape shape) {
+    const std::size_t rank = shape.size();
+    auto bytes = static_cast<std::int64_t>(size_of(dtype));
+    if (bytes == 0 || rank > kMaxRank) return unrepresentable(dtype, shape);
+    if (rank > kInlineRank) [[unlikely]] {
+      spilled_ = std::make_unique<SpilledDims>();
+    }
+    std::int64_t* const dims = rank > kInlineRank ? spilled_->data() : fixed_.dims.data();
+    fixed_.rank = static_cast<std::uint32_t>(rank);
+    fixed_.element_size = static_cast<std::uint16_t>(bytes);
+    fixed_.dtype = dtype;
+    std::int64_t packed = 1;
+    bool is_empty = false;
+    for (std::size_t dim = rank; dim-- > 0;) {
+      const std::int64_t extent = dims[dim] = shape[dim];
+      dims[rank + dim] = packed;
+      if (extent == 0) [[unlikely]] {
+        is_empty = true;
+        continue;
+      }
+      if (extent < 0 || __builtin_mul_overflow(bytes, extent, &bytes)) {
+        return unrepresentable(dtype, shape);
+      }
+      packed *= extent;
+    }
+    fixed_.numel = is_empty ? 0 : packed;
+    return {};
+  }
+
+  /// Trusts none of its arguments: fails as `contiguous` does, and unless every element lies within
+  /// `storage_bytes`.
   static Result<Layout> strided(DType dtype, Shape shape, Shape strides, std::int64_t offset,
                                 std::uint64_t storage_bytes);
 
@@ -119,9 +148,21 @@ class Layout {
                                    .dtype = DType::f32,
                                    .is_contiguous = true};
 
+  /// As `kEmpty`, but for the dims that it does not use.
+  void become_empty() noexcept {
+    fixed_.dims[0] = kEmpty.dims[0];
+    fixed_.dims[1] = kEmpty.dims[1];
+    fixed_.offset = kEmpty.offset;
+    fixed_.numel = kEmpty.numel;
+    fixed_.rank = kEmpty.rank;
+    fixed_.element_size = kEmpty.element_size;
+    fixed_.dtype = kEmpty.dtype;
+    fixed_.is_contiguous = kEmpty.is_contiguous;
+  }
+
   /// Checks what `contiguous` promises to.
   static bool is_representable(DType dtype, Shape shape) noexcept;
-  [[gnu::cold]] static Error unrepresentable(DType dtype, Shape shape);
+  [[gnu::cold, gnu::noinline]] static Error unrepresentable(DType dtype, Shape shape);
 
   /// Trusts its arguments. No `strides` means row-major.
   static Result<Layout> make(DType dtype, Shape shape, Shape strides, std::int64_t offset);

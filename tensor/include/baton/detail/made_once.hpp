@@ -5,6 +5,13 @@
 
 namespace baton::detail {
 
+template <class Make, class Made>
+[[gnu::noinline]] const Made& make_first(Make make, std::atomic<const Made*>& kept) {
+  const Made* first = nullptr;
+  auto made = std::make_unique<const Made>(make());
+  return kept.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+}
+
 /// What the lambda `make` gives, kept from the first call and never destroyed.
 ///
 /// A local `static` would take a lock while it is made, and a child that is forked just then would
@@ -17,8 +24,7 @@ const auto& made_once(Make make) {
   if (first != nullptr) [[likely]] {
     return *first;
   }
-  auto made = std::make_unique<const Made>(make());
-  return kept.compare_exchange_strong(first, made.get()) ? *made.release() : *first;
+  return make_first(make, kept);
 }
 
 }  // namespace baton::detail

@@ -22,9 +22,7 @@ class SmallVector {
   using iterator = T*;
   using const_iterator = const T*;
 
-  SmallVector() noexcept {
-    if constexpr (kCopiesWholeBuffer) buffer_ = {};
-  }
+  SmallVector() noexcept { data_ = own_buffer(); }  // NOLINT(*-prefer-member-initializer)
   explicit SmallVector(std::size_t size) : SmallVector() { resize(size); }
   explicit SmallVector(std::span<const T> values)
     requires std::is_copy_constructible_v<T>
@@ -36,12 +34,7 @@ class SmallVector {
   SmallVector(const SmallVector& other)
     requires std::is_copy_constructible_v<T>
       : SmallVector() {
-    if (kCopiesWholeBuffer && other.heap_ == nullptr) {
-      buffer_ = other.buffer_;
-      size_ = other.size_;
-    } else {
-      append(other);
-    }
+    append(other);
   }
   SmallVector(SmallVector&& other) noexcept { take(other); }
 
@@ -63,14 +56,10 @@ class SmallVector {
 
   [[nodiscard]] std::size_t size() const noexcept { return size_; }
   [[nodiscard]] bool empty() const noexcept { return size_ == 0; }
-  [[nodiscard]] std::size_t capacity() const noexcept { return heap_ != nullptr ? capacity_ : N; }
+  [[nodiscard]] std::size_t capacity() const noexcept { return capacity_; }
 
-  [[nodiscard]] T* data() noexcept {
-    return heap_ != nullptr ? heap_ : reinterpret_cast<T*>(buffer_.data());
-  }
-  [[nodiscard]] const T* data() const noexcept {
-    return heap_ != nullptr ? heap_ : reinterpret_cast<const T*>(buffer_.data());
-  }
+  [[nodiscard]] T* data() noexcept { return data_; }
+  [[nodiscard]] const T* data() const noexcept { return data_; }
   [[nodiscard]] T* begin() noexcept { return data(); }
   [[nodiscard]] const T* begin() const noexcept { return data(); }
   [[nodiscard]] T* end() noexcept { return data() + size_; }
@@ -118,9 +107,7 @@ class SmallVector {
   }
 
  private:
-  // A copy of fixed size is a few instructions, where one of variable size is a call. Past 64
-  // bytes GCC clears the buffer with `rep stos`, which costs more than the call.
-  static constexpr bool kCopiesWholeBuffer = std::is_trivially_copyable_v<T> && sizeof(T) * N <= 64;
+  T* own_buffer() noexcept { return reinterpret_cast<T*>(buffer_.data()); }
 
   template <class... Args>
   T& construct_back(Args&&... args) {
@@ -134,19 +121,17 @@ class SmallVector {
     T* heap = std::allocator<T>().allocate(grown);
     relocate(begin(), size_, heap);
     deallocate();
-    heap_ = heap;
+    data_ = heap;
     capacity_ = grown;
   }
 
   void take(SmallVector& other) noexcept {
-    heap_ = std::exchange(other.heap_, nullptr);
     size_ = std::exchange(other.size_, 0);
-    capacity_ = other.capacity_;
-    if constexpr (kCopiesWholeBuffer) {
-      buffer_ = other.buffer_;
-    } else if (heap_ == nullptr) {
-      relocate(other.data(), size_, data());
-    }
+    capacity_ = std::exchange(other.capacity_, N);
+    data_ = std::exchange(other.data_, other.own_buffer());
+    if (capacity_ != N) return;
+    relocate(data_, size_, own_buffer());
+    data_ = own_buffer();
   }
 
   static void relocate(T* from, std::size_t count, T* to) noexcept {
@@ -156,16 +141,16 @@ class SmallVector {
   }
 
   void deallocate() noexcept {
-    if (heap_ != nullptr) std::allocator<T>().deallocate(heap_, capacity_);
+    if (capacity_ != N) std::allocator<T>().deallocate(data_, capacity_);
   }
   void destroy() noexcept {
     std::destroy(begin(), end());
     deallocate();
   }
 
-  T* heap_ = nullptr;
+  T* data_;
   std::size_t size_ = 0;
-  std::size_t capacity_ = 0;  // Of `heap_`.
+  std::size_t capacity_ = N;  // Larger once the elements are on the heap.
   alignas(T) std::array<std::byte, sizeof(T) * N> buffer_;
 };
 

@@ -33,7 +33,7 @@ class Storage {  // NOLINT(cppcoreguidelines-virtual-class-destructor): only `re
   }
 
   /// True for a block of a node's pool, which can be lent to another process without a copy.
-  [[nodiscard]] virtual bool is_block() const noexcept { return false; }
+  [[nodiscard]] bool is_block() const noexcept { return is_block_; }
 
   /// True for a `DeviceStorage`.
   [[nodiscard]] bool is_device_storage() const noexcept { return is_device_storage_; }
@@ -50,6 +50,8 @@ class Storage {  // NOLINT(cppcoreguidelines-virtual-class-destructor): only `re
  protected:
   explicit Storage(bool is_device_storage = false) noexcept
       : is_device_storage_(is_device_storage) {}
+  struct AsBlock {};
+  explicit Storage(AsBlock /*kind*/) noexcept : is_device_storage_(false), is_block_(true) {}
   virtual ~Storage() = default;
 
   void assign(std::byte* data, std::uint64_t size, Device device = cpu()) noexcept {
@@ -86,6 +88,7 @@ class Storage {  // NOLINT(cppcoreguidelines-virtual-class-destructor): only `re
   std::atomic<std::uint32_t> handles_{0};
   Device device_;
   bool is_device_storage_;
+  bool is_block_ = false;
   std::byte* data_ = nullptr;
   std::uint64_t size_ = 0;
 };

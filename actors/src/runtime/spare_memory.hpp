@@ -66,4 +66,20 @@ class SpareMemory {
   static inline constinit thread_local List spares{nullptr, 0, false, false};
 };
 
+/// For `std::allocate_shared`, which asks for one object at a time.
+template <class T>
+struct SpareAllocator {
+  using value_type = T;
+
+  SpareAllocator() = default;
+  template <class Other>
+  explicit SpareAllocator(SpareAllocator<Other> /*other*/) noexcept {}
+
+  static T* allocate(std::size_t /*one*/) { return static_cast<T*>(SpareMemory<T>::take()); }
+  static void deallocate(T* memory, std::size_t /*one*/) noexcept {
+    SpareMemory<T>::give_back(memory);
+  }
+  friend bool operator==(SpareAllocator /*left*/, SpareAllocator /*right*/) { return true; }
+};
+
 }  // namespace baton::detail
