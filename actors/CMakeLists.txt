@@ -56,6 +56,7 @@ baton_add_library(actors
   src/work_queue/counters.cpp
   src/work_queue/ends.cpp
   src/work_queue/inbox.cpp
+  src/work_queue/item_ring.cpp
   src/work_queue/offers.cpp
   src/discovery/call.cpp
   src/discovery/directory.cpp

@@ -131,6 +131,19 @@ TEST_F(WorkQueues, KilledReaderLosesOnlyWhatItTook) {
   EXPECT_EQ(drain(receiver), numbers(60, 40));
 }
 
+TEST_F(WorkQueues, SeveralReadersTakeABacklogInOrderThoughSomeAreKilled) {
+  constexpr Number kCount = 5000;  // More than a ring holds.
+  auto [sender, receiver] = node().work_queue<Number>(kCount).unwrap();
+  QueueUser::fill({std::move(sender), 0, kCount});
+  for (Number round = 0; round < 3; ++round) {
+    EXPECT_EQ(receiver.recv(kPatience).unwrap(), round * 1000);
+    const auto user = queue_user(node());
+    kill_queue_user(user,
+                    user.ask(Keep{.receiver = receiver, .take = 999}).get(kPatience).unwrap());
+  }
+  EXPECT_EQ(drain(receiver), numbers(3000, 2000));
+}
+
 TEST_F(WorkQueues, StoppedReaderHoldsNoSenderOfAnItemThatItHasNotTaken) {
   for (const int plain : {0, 5}) {
     auto [sender, receiver] = node().work_queue<Errand>(16).unwrap();

@@ -153,6 +153,25 @@ def test_readers_that_take_turns_get_the_messages_in_order():
     assert taken == list(range(302))
 
 
+def test_several_readers_get_a_long_backlog_of_all_sizes_in_order():
+    source, requests, replies = mp.Queue(), mp.Queue(), mp.Queue()
+    reader = started(take_on_request, requests, source, replies)
+    sent = [(number, "x" * (number * 37 % 300)) for number in range(6000)]
+    sent[100::500] = [(number, b"y" * 14_000) for number in range(12)]
+    sent[3000::700] = [(number, b"z" * 100_000) for number in range(5)]
+    put_all(source, sent)
+    taken = []
+    for count in (1, 7, 2492, 500):
+        requests.put(count)
+        taken += replies.get(timeout=PATIENCE)
+        assert source.qsize() == len(sent) - len(taken)
+        assert wait([source._reader], PATIENCE)
+        taken += [source.get_nowait() for _ in range(count)]
+    requests.put(None)
+    finish(reader)
+    assert taken == sent
+
+
 def test_bound_and_timeouts_are_those_of_the_standard_queue():
     messages = mp.Queue(2)
     assert (messages.empty(), messages.full(), messages.qsize()) == (True, False, 0)

@@ -1,11 +1,13 @@
 #include "actors/src/work_queue/broker.hpp"
 
 #include <algorithm>
+#include <map>
 #include <optional>
 #include <vector>
 
 #include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
+#include "actors/src/work_queue/item_ring.hpp"
 #include "actors/src/work_queue/protocol.hpp"
 #include "actors/src/work_queue/sequencer.hpp"
 
@@ -41,6 +43,9 @@ class Broker final : public Mailbox, public Waker {
     std::unique_ptr<Offers> offers;  // Null while the index is free.
     std::uint64_t arrived = 0;
     std::uint64_t owed_at_first = 0;  // Its taken less done when this client got it.
+    std::uint64_t taken_from_ring = 0;
+    std::uint64_t last_from_ring = 0;  // A stamp.
+    bool has_ring = false;
   };
 
   void attend() override {
@@ -80,12 +85,15 @@ class Broker final : public Mailbox, public Waker {
       if (admission.is_err()) return envelope->responder.fail(std::move(admission).error());
       return answer(envelope->responder, *std::move(admission));
     }
+    if (type == kLastTaken) {
+      return answer(envelope->responder, last_taken_by(static_cast<std::uint32_t>(stamp)));
+    }
     if (type >= clients_.size()) return;
     ClientState& client = clients_[type];
     ++client.arrived;
     if (!client.offers) counters_->client(static_cast<std::uint32_t>(type)).put = client.arrived;
     envelope->credit = {};
-    sequencer_.add(stamp, {.message = std::move(envelope)});
+    sequencer_.add({.message = std::move(envelope), .stamp = stamp});
   }
 
   Result<Admission> admit(Envelope& request) {
@@ -97,8 +105,9 @@ class Broker final : public Mailbox, public Waker {
       clients_.emplace_back();
     }
     ClientCounters& counts = counters_->client(index);
-    clients_[index].offers = std::make_unique<Offers>(inbox, counts);
-    clients_[index].owed_at_first = counts.taken() - counts.done;
+    clients_[index] = {.offers = std::make_unique<Offers>(inbox, counts),
+                       .arrived = clients_[index].arrived,
+                       .owed_at_first = counts.taken() - counts.done};
     // As mail, so that it comes after the client's last item.
     caf_actor().monitor(inbox->target()->watchable(), [this, keep = self(), index] {
       push_uncounted(std::make_unique<ClosureMail>([this, index] { release(index); }));
@@ -111,11 +120,13 @@ class Broker final : public Mailbox, public Waker {
     ClientState& client = clients_[index];
     ClientCounters& counts = counters_->client(index);
     client.offers->recall(pending_);
+    settle_ring();
+    note_last_taken(index);
     if (sole_ == client.offers.get()) sole_ = nullptr;
     client.offers.reset();
 
-    const auto owed =
-        static_cast<std::int64_t>(counts.taken() - counts.done - client.owed_at_first);
+    const auto owed = static_cast<std::int64_t>(counts.taken() + client.taken_from_ring -
+                                                counts.done - client.owed_at_first);
     if (!counts.closes_cleanly.exchange(false) && owed > 0) {
       counters_->header().abandoned += static_cast<std::uint64_t>(owed);
       counts.done += static_cast<std::uint64_t>(owed);
@@ -125,6 +136,45 @@ class Broker final : public Mailbox, public Waker {
     counts.want = 0;
     counts.reads = false;
     wake_clients(kAllEvents);
+  }
+
+  /// For a client that takes no more, and whose takings have been settled.
+  void note_last_taken(std::uint32_t index) {
+    const std::uint32_t mark = counters_->client(index).mark.exchange(0);
+    if (mark == 0) return;
+    for (const auto stamp :
+         {clients_[index].offers->last_taken(), clients_[index].last_from_ring}) {
+      if (stamp != 0) last_taken_[mark].push_back(stamp);
+    }
+  }
+
+  Stamps last_taken_by(std::uint32_t mark) {
+    settle_ring();
+    for (std::uint32_t index = 0; index < clients_.size(); ++index) {
+      if (!clients_[index].offers || counters_->client(index).mark != mark) continue;
+      clients_[index].offers->settle();
+      note_last_taken(index);
+    }
+    return std::exchange(last_taken_[mark], {});
+  }
+
+  void settle_ring() {
+    if (!ring_) return;
+    ring_->settle([&](std::uint32_t index, std::uint64_t stamp) {
+      if (index >= clients_.size()) return;
+      ++clients_[index].taken_from_ring;
+      clients_[index].last_from_ring = stamp;
+    });
+  }
+
+  /// Without room for a ring, each item is offered.
+  void fill_ring() {
+    if (!ring_) {
+      auto made = ItemRing::create(messaging().hooks.node(), *counters_);
+      if (made.is_err()) return;
+      ring_.emplace(*std::move(made));
+    }
+    ring_->fill(pending_);
   }
 
   /// False unless it was waiting for one of `events`.
@@ -162,17 +212,15 @@ class Broker final : public Mailbox, public Waker {
     }
   }
 
-  void dispatch(const std::shared_ptr<Broker>& waker) {
-    sequencer_.release(
-        *counters_, static_cast<std::uint32_t>(clients_.size()),
-        [&](std::uint32_t index) { return clients_[index].arrived; }, pending_);
-    const bool is_tick = ticked_ && ticked_.exchange(false);
-    is_ticking_ &= !is_tick;
-    if (is_tick) wake_writers_if_idle();
+  /// Brings `readers_` and `sole_` up to date.
+  void find_readers(bool is_tick) {
     readers_.clear();
     for (std::uint32_t index = 0; index < clients_.size(); ++index) {
       Offers* const offers = clients_[index].offers.get();
       if (offers == nullptr || !counters_->client(index).reads) continue;
+      if (ring_ && !std::exchange(clients_[index].has_ring, true)) {
+        send_notice(offers->inbox(), kRing, ring_->memory());
+      }
       offers->settle();
       if (is_tick) offers->recall_if_idle(pending_);
       readers_.push_back(offers);
@@ -180,18 +228,36 @@ class Broker final : public Mailbox, public Waker {
     Offers* const sole = readers_.size() == 1 ? readers_.front() : nullptr;
     if (sole_ != nullptr && sole_ != sole) sole_->recall(pending_);
     sole_ = sole;
+  }
 
+  void dispatch(const std::shared_ptr<Broker>& waker) {
+    sequencer_.release(
+        *counters_, static_cast<std::uint32_t>(clients_.size()),
+        [&](std::uint32_t index) { return clients_[index].arrived; }, pending_);
+    const bool is_tick = ticked_ && ticked_.exchange(false);
+    is_ticking_ &= !is_tick;
+    if (is_tick) wake_writers_if_idle();
+    find_readers(is_tick);
+    settle_ring();
+
+    // What is in the ring is older than what is pending.
+    const bool is_ring_first = ring_ && !ring_->empty();
     bool needs_tick = has_woken_writer_;
     const auto first = readers_turn_;
     for (std::size_t count = 0; count < readers_.size(); ++count) {
       Offers& offers = *readers_[(first + count) % readers_.size()];
-      const auto before = pending_.size();
-      offers.serve(pending_);
-      if (pending_.size() != before) readers_turn_ = first + count + 1;
-      if (sole != nullptr) offers.send_ahead(pending_);
+      if (is_ring_first) {
+        offers.redirect(pending_);
+      } else {
+        const auto before = pending_.size();
+        offers.serve(pending_);
+        if (pending_.size() != before) readers_turn_ = first + count + 1;
+        if (sole_ != nullptr) offers.send_ahead(pending_);
+      }
       offers.flush(waker);
       needs_tick |= !offers.empty();
     }
+    if (readers_.size() > 1 && !pending_.empty()) fill_ring();
     if (!needs_tick || std::exchange(is_ticking_, true)) return;
     runtime().timers().after(kTick, [waker] {
       waker->ticked_ = true;
@@ -210,6 +276,8 @@ class Broker final : public Mailbox, public Waker {
 
   void clear() {
     sequencer_.release_all(pending_);
+    if (ring_) ring_->close();
+    ring_.reset();
     if (std::exchange(reports_losses_, false)) report_losses();
     pending_.clear();
     clients_.clear();
@@ -225,7 +293,9 @@ class Broker final : public Mailbox, public Waker {
   bool reports_losses_;
   Sequencer sequencer_;
   Items pending_;
+  std::optional<ItemRingWriter> ring_;
   std::vector<ClientState> clients_;
+  std::map<std::uint32_t, Stamps> last_taken_;  // By the mark of a client that has gone.
   std::vector<Offers*> readers_;
   Offers* sole_ = nullptr;
   std::optional<std::string> cut_;  // Set once every sender is gone.

@@ -13,6 +13,7 @@ namespace baton::detail::work_queue {
 /// The broker *offers* an item by sending a copy, whose tensors are the same blocks, to a reader's
 /// inbox. An offer that is not taken is recalled, so a reader that dies, stops or loses interest
 /// keeps nothing from the others. A sole reader is sent offers ahead of its calls.
+/// Where there are several, the items that they are not waiting for go into an `ItemRing`.
 ///
 /// It runs on whichever thread brings it mail, so the program may be as busy as it likes.
 /// With `reports_losses`, the items that it ends with are lost messages.

@@ -56,7 +56,7 @@ Result<void> Client::read_admission() {
   counters_ = BATON_TRY(Counters::open(std::move(memory)));
   broker_ = RefAccess::strong_ref(broker);
   index_ = index;
-  inbox_->use(own());
+  inbox_->use(*counters_, index_);
   return {};
 }
 
@@ -192,6 +192,13 @@ Result<std::uint64_t> Client::await_tasks() {
   }));
   const std::uint64_t abandoned = counters_->header().abandoned;
   return abandoned - std::min(abandoned, abandoned_seen_.exchange(abandoned));
+}
+
+Result<Stamps> Client::last_taken_by(std::uint32_t mark) {
+  TypedEnvelope<std::string> question({}, (mark * kStampUnit) + kLastTaken);
+  const auto reply = request(broker_, question, Timeout::never(), true);
+  BATON_TRY(wait_(Timeout::never(), [&](Timeout slice) { return reply->wait(slice); }));
+  return open<Stamps>(*BATON_TRY(reply->take()));
 }
 
 void Client::close_cleanly() noexcept {

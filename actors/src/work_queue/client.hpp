@@ -57,6 +57,12 @@ class Client {
   /// The tasks that this client has taken may yet be finished by another.
   void close_cleanly() noexcept;
 
+  /// Names this client for `last_taken_by`. Zero is no mark.
+  void set_mark(std::uint32_t mark) noexcept { own().mark = mark; }
+  /// For a mark whose clients' processes have ended, and which it forgets. Among these stamps is
+  /// that of the last item that each took, wherever it died. The others were taken by it earlier.
+  Result<Stamps> last_taken_by(std::uint32_t mark);
+
  private:
   Result<void> read_admission();
   [[nodiscard]] ClientCounters& own() const noexcept { return counters_->client(index_); }

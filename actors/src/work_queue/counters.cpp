@@ -43,7 +43,7 @@ Result<std::uint32_t> Counters::add_client() {
 }
 
 std::uint64_t Counters::taken() const noexcept {
-  std::uint64_t sum = 0;
+  std::uint64_t sum = header_->ring_head;
   for (const ClientCounters& one : used()) sum += one.taken();
   return sum;
 }

@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <span>
+#include <vector>
 
 #include "baton/node.hpp"
 
@@ -15,6 +16,9 @@ inline constexpr Events kEmptied = 2;  ///< The last one has.
 inline constexpr Events kAllDone = 4;  ///< No task is unfinished.
 inline constexpr Events kAllEvents = kRoom | kEmptied | kAllDone;
 
+/// Each names an item: see `Counters::Header::clock`.
+using Stamps = std::vector<std::uint64_t>;
+
 /// One client's counts. They run on when its index passes to another client.
 ///
 /// A *label* names the next item that the client may take: how many it has taken, under an epoch.
@@ -26,6 +30,7 @@ struct alignas(64) ClientCounters {
   static constexpr std::uint64_t kServed = std::uint64_t{1} << 63;
   static constexpr std::uint64_t kLabel = kWanted - 1;
 
+  /// Of offers.
   [[nodiscard]] std::uint64_t taken() const noexcept { return label % kEpoch; }
 
   std::atomic<std::uint64_t> put{0};   ///< Counted before an item is sent.
@@ -34,6 +39,7 @@ struct alignas(64) ClientCounters {
   std::atomic<std::uint64_t> want{0};  ///< While a thread waits: a label, `kWanted` or `kServed`.
   std::atomic<std::uint64_t> done{0};  ///< Tasks that it has finished.
   std::atomic<Events> awaited{0};
+  std::atomic<std::uint32_t> mark{0};  ///< See `Client::set_mark`.
   std::atomic<bool> reads{false};
   std::atomic<bool> closes_cleanly{false};
 };
@@ -49,7 +55,8 @@ class Counters {
     std::atomic<std::uint32_t> clients{0};
     std::atomic<Events> awaited{0};           ///< By any client, and not being announced yet.
     std::atomic<std::uint64_t> abandoned{0};  ///< Tasks whose reader died before finishing them.
-    std::atomic<std::uint64_t> clock{1};      ///< Stamps each item as it is put.
+    alignas(64) std::atomic<std::uint64_t> clock{1};      ///< Stamps each item as it is put.
+    alignas(64) std::atomic<std::uint64_t> ring_head{0};  ///< Items taken from the `ItemRing`.
   };
 
   static Result<Counters> create(const Node& node, std::uint64_t capacity);

@@ -7,9 +7,11 @@ namespace baton::detail::work_queue {
 Inbox::Inbox(Messaging& messaging)
     : Mailbox(messaging, {.name = "queue reader", .capacity = SpawnOptions::kMaxMailbox}) {}
 
-void Inbox::use(ClientCounters& client) {
+void Inbox::use(const Counters& counters, std::uint32_t index) {
   const std::scoped_lock lock(offers_mutex_);
-  client_ = &client;
+  client_ = &counters.client(index);
+  header_ = &counters.header();
+  index_ = index;
 }
 
 void Inbox::disconnect() {
@@ -17,6 +19,7 @@ void Inbox::disconnect() {
     const std::scoped_lock lock(offers_mutex_);
     client_ = nullptr;
     offers_ = {};
+    ring_.reset();
     fd_.close();
     is_watched_ = false;
   }
@@ -33,6 +36,7 @@ void Inbox::attend() {
       has_stream_ended_ = true;
     }
     if (!envelope || client_ == nullptr) continue;
+    if (envelope->type() == kRing) open_ring(*envelope);
     if (envelope->type() < kWake) offers_.push(std::move(envelope));
     // A want that is out of date was served, by an offer that has been recalled since.
     const bool is_due =
@@ -58,32 +62,49 @@ bool Inbox::has_offer() {
   return !offers_.empty();
 }
 
-EnvelopePtr Inbox::take_offer() {
+void Inbox::open_ring(Envelope& notice) {
+  auto memory = detail::open<SharedTensor>(notice);
+  if (memory.is_err()) return;
+  if (auto ring = ItemRing::open(*std::move(memory), *header_); ring.is_ok()) {
+    ring_ = *std::move(ring);
+  }
+}
+
+bool Inbox::is_wanting() const {
+  const std::uint64_t label = client_->label;
+  const std::uint64_t want = client_->want;
+  return want != label && (want & ClientCounters::kLabel) == label;
+}
+
+/// Not while an offer may be on its way, which would be older.
+bool Inbox::may_use_ring() const {
+  return ring_ && !is_closed() && !is_wanting() && unawaited_ != client_->label.load();
+}
+
+EnvelopePtr Inbox::take_next() {
   while (has_offer()) {
     auto label = offers_.first().type() & ClientCounters::kLabel;
     if (client_->label.compare_exchange_strong(label, label + 1)) return as_envelope(offers_.pop());
   }
-  return nullptr;
+  return may_use_ring() ? ring_->take(index_) : nullptr;
 }
 
 bool Inbox::want() {
   if (is_closed()) return false;  // The counters may be another's by now.
-  const std::uint64_t label = client_->label;
-  const std::uint64_t before = client_->want;
-  if (before != label && (before & ClientCounters::kLabel) == label) return false;
+  if (is_wanting()) return false;
   client_->reads = true;
-  client_->want = label | ClientCounters::kWanted;
+  client_->want = client_->label | ClientCounters::kWanted;
   return true;
 }
 
 EnvelopePtr Inbox::take() {
   const std::scoped_lock lock(offers_mutex_);
-  return take_offer();
+  return take_next();
 }
 
 EnvelopePtr Inbox::take_or_want(bool& is_news) {
   const std::scoped_lock lock(offers_mutex_);
-  auto offer = take_offer();
+  auto offer = take_next();
   is_news = !offer && want();
   return offer;
 }
@@ -95,8 +116,9 @@ Inbox::Reader::Reader(Inbox& inbox) : inbox_(inbox) {
 
 Inbox::Reader::~Reader() {
   const std::scoped_lock lock(inbox_.offers_mutex_);
-  if (--inbox_.readers_ == 0 && !inbox_.is_watched_ && !inbox_.is_closed())
-    inbox_.client_->want = 0;
+  if (--inbox_.readers_ != 0 || inbox_.is_watched_ || inbox_.is_closed()) return;
+  const std::uint64_t want = inbox_.client_->want.exchange(0);
+  if ((want & ClientCounters::kServed) != 0) inbox_.unawaited_ = want & ClientCounters::kLabel;
 }
 
 bool Inbox::withdraw() {
@@ -112,7 +134,7 @@ bool Inbox::withdraw() {
 Result<int> Inbox::watch(bool& is_news) {
   const std::scoped_lock lock(offers_mutex_);
   const int fd = BATON_TRY(fd_.open());
-  is_watched_ = !has_offer() && !is_closed();
+  is_watched_ = !has_offer() && !is_closed() && !(may_use_ring() && ring_->has_item());
   fd_.take();
   if (!is_watched_) fd_.wake();
   is_news = is_watched_ && want();

@@ -1,11 +1,12 @@
 #pragma once
 
 #include <mutex>
+#include <optional>
 #include <string>
 
 #include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/runtime/ready_fd.hpp"
-#include "actors/src/work_queue/counters.hpp"
+#include "actors/src/work_queue/item_ring.hpp"
 
 namespace baton::detail::work_queue {
 
@@ -27,10 +28,10 @@ class Inbox final : public Mailbox {
   explicit Inbox(Messaging& messaging);
 
   /// No offer comes before this call, or is looked at after `disconnect`.
-  void use(ClientCounters& client);
+  void use(const Counters& counters, std::uint32_t index);
   void disconnect();
 
-  /// Takes the next item, or is null if none is on offer.
+  /// Takes the next item, or is null if none is on offer or in the ring.
   EnvelopePtr take();
   /// The same, but otherwise lets the broker see that one is wanted, and says if that is news.
   EnvelopePtr take_or_want(bool& is_news);
@@ -53,12 +54,19 @@ class Inbox final : public Mailbox {
 
   // These need the lock.
   bool has_offer();
-  EnvelopePtr take_offer();
+  [[nodiscard]] bool is_wanting() const;
+  [[nodiscard]] bool may_use_ring() const;
+  EnvelopePtr take_next();
+  void open_ring(Envelope& notice);
   bool want();
 
   Notifier changed_;
   std::mutex offers_mutex_;
   ClientCounters* client_ = nullptr;
+  Counters::Header* header_ = nullptr;
+  std::uint32_t index_ = 0;
+  std::optional<ItemRing> ring_;
+  std::optional<std::uint64_t> unawaited_;  // The label of an offer whose reader left too early.
   MailQueue offers_;
   int readers_ = 0;
   ReadyFd fd_;

@@ -52,6 +52,7 @@ void Offers::settle() {
 
 void Offers::drop_up_to(std::uint64_t label) {
   for (; first_ != label && sent_ != 0; ++first_, --sent_) {
+    last_taken_ = items_.front().stamp;
     items_.pop_front();
     window_ = std::min(window_ + 1, kMostAhead);
     idle_ticks_ = 0;
@@ -91,12 +92,21 @@ bool Offers::send(Item& item, std::uint64_t label, const std::shared_ptr<Waker>&
   if (kind == ErrorKind::closed || kind == ErrorKind::exhausted) return false;
   item = {
       .message = std::make_shared<TypedEnvelope<std::string>>(std::string(sent.error().message())),
-      .is_unsendable = true};
+      .stamp = item.stamp,
+      .is_unsendable = true,
+      .needs_offer = true};
   return send(item, label, waker);
 }
 
 void Offers::recall(Items& pending) {
-  if (empty()) return;
+  if (!empty()) start_epoch(pending);
+}
+
+void Offers::redirect(Items& pending) {
+  if (empty() && is_wanted(first_)) start_epoch(pending);
+}
+
+void Offers::start_epoch(Items& pending) {
   auto label = client_.label.load();
   while (!client_.label.compare_exchange_weak(
       label, (label + ClientCounters::kEpoch) & ClientCounters::kLabel)) {

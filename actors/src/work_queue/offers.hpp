@@ -12,7 +12,9 @@ namespace baton::detail::work_queue {
 /// An item at its queue's broker. It is shared with an offer only to a reader in the same node.
 struct Item {
   std::shared_ptr<Envelope> message;
+  std::uint64_t stamp = 0;
   bool is_unsendable = false;
+  bool needs_offer = false;  ///< It has been found unfit for the `ItemRing`.
 };
 using Items = std::deque<Item>;
 
@@ -25,6 +27,8 @@ class Offers {
 
   [[nodiscard]] const StrongRefPtr& inbox() const noexcept { return inbox_; }
   [[nodiscard]] bool empty() const noexcept { return items_.empty(); }
+  /// The stamp of the last offer that was seen taken, or zero.
+  [[nodiscard]] std::uint64_t last_taken() const noexcept { return last_taken_; }
 
   /// Lets go of what has been taken.
   void settle();
@@ -37,11 +41,14 @@ class Offers {
 
   /// Puts back what has not been taken, at the front.
   void recall(Items& pending);
-  /// The same once the client has taken nothing for several calls.
+  /// Has a thread that waits for an offer look again, for there are items in the `ItemRing`.
+  void redirect(Items& pending);
+  /// As `recall`, once the client has taken nothing for several calls.
   void recall_if_idle(Items& pending);
 
  private:
   void add(Items& pending);
+  void start_epoch(Items& pending);
   void drop_up_to(std::uint64_t label);
   [[nodiscard]] bool is_wanted(std::uint64_t label) const;
   /// False if it has to be tried again.
@@ -51,6 +58,7 @@ class Offers {
   ClientCounters& client_;
   Items items_;
   std::uint64_t first_;  // The label of the first item.
+  std::uint64_t last_taken_ = 0;
   std::size_t sent_ = 0;
   std::size_t window_ = 0;
   int idle_ticks_ = 0;

@@ -20,6 +20,8 @@ inline constexpr std::uint64_t kStampUnit = std::uint64_t{2} * Counters::kMaxCli
 inline constexpr std::uint64_t kConnect = Counters::kMaxClients;
 /// The counters have changed. In the place of a stamp are the `Events` that have happened.
 inline constexpr std::uint64_t kChanged = kConnect + 1;
+/// A request, with a client's mark in the place of a stamp. The reply is `Stamps`.
+inline constexpr std::uint64_t kLastTaken = kConnect + 2;
 
 /// The broker, the counters, and the client's index in them.
 using Admission = std::tuple<AnyRef, SharedTensor, std::uint32_t>;
@@ -31,12 +33,16 @@ inline constexpr std::uint64_t kUnsendable = ClientCounters::kWanted;
 /// Offers have been recalled, or an event that the client awaits has happened.
 inline constexpr std::uint64_t kWake = ClientCounters::kServed;
 
+/// The memory of the queue's `ItemRing`.
+inline constexpr std::uint64_t kRing = kWake + 1;
+
 /// To both: every sender is gone. The text says why the stream is cut off, if it is.
 inline constexpr std::uint64_t kEnd = kWake + kChanged + 1;
 
 /// Sends one of these that has no reply. It never waits, and may be overtaken.
-inline void send_notice(const StrongRefPtr& to, std::uint64_t type, std::string text = {}) {
-  TypedEnvelope<std::string> notice(std::move(text), type);
+template <class Content = std::string>
+void send_notice(const StrongRefPtr& to, std::uint64_t type, Content content = {}) {
+  TypedEnvelope<Content> notice(std::move(content), type);
   if (to->target()->try_send(notice).unwrap_or(false)) return;
   channels::send_eventually(to, notice.move_to_heap());
 }

@@ -17,12 +17,12 @@ namespace baton::detail::work_queue {
 /// It waits only for sends that have succeeded, and those arrive whatever becomes of their writer.
 class Sequencer {
  public:
-  void add(std::uint64_t stamp, Item item) {
-    held_.push_back({stamp, std::move(item)});
-    std::ranges::push_heap(held_, std::greater(), &Stamped::stamp);
+  void add(Item item) {
+    held_.push_back(std::move(item));
+    std::ranges::push_heap(held_, std::greater(), &Item::stamp);
   }
   void release_all(Items& pending) {
-    for (Stamped& each : std::exchange(held_, {})) pending.push_back(std::move(each.item));
+    for (Item& each : std::exchange(held_, {})) pending.push_back(std::move(each));
   }
 
   /// Moves to `pending` each item that nothing on its way can have come before. `arrived` gives the
@@ -40,20 +40,15 @@ class Sequencer {
       due_.clear();
       // The oldest goes in any case, so that not even a stamp that the clock never gave can stay.
       do {
-        std::ranges::pop_heap(held_, std::greater(), &Stamped::stamp);
-        pending.push_back(std::move(held_.back().item));
+        std::ranges::pop_heap(held_, std::greater(), &Item::stamp);
+        pending.push_back(std::move(held_.back()));
         held_.pop_back();
       } while (!held_.empty() && held_.front().stamp < below_);
     }
   }
 
  private:
-  struct Stamped {
-    std::uint64_t stamp;
-    Item item;
-  };
-
-  std::vector<Stamped> held_;       // A heap, with the oldest first.
+  std::vector<Item> held_;          // A heap, with the oldest first.
   std::vector<std::uint64_t> due_;  // What each client had sent when the clock read `below_`.
   std::uint64_t below_ = 0;
 };
