@@ -23,7 +23,8 @@ add_executable(baton_bench
   steady_state.cpp
   waking.cpp
   watching.cpp
-  weights.cpp)
+  weights.cpp
+  work_queue.cpp)
 baton_configure(baton_bench)
 target_compile_definitions(baton_bench PRIVATE IOX_ROUDI="${IOX_ROUDI}")
 target_compile_definitions(baton_bench PRIVATE BATON_COMMAND="$<TARGET_FILE:baton_cli>")

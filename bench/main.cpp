@@ -11,6 +11,7 @@
 #include "bench/learning.hpp"
 #include "bench/relaying.hpp"
 #include "bench/steady_state.hpp"
+#include "bench/work_queue.hpp"
 
 namespace {
 
@@ -29,6 +30,7 @@ constexpr std::array kBenchmarks = {
     Benchmark{"sizes", sizes},
     Benchmark{"waking", waking},
     Benchmark{"relaying", relaying},
+    Benchmark{"work_queue", work_queue},
     Benchmark{"crowd", crowd},
     Benchmark{"in_process", in_process},
     Benchmark{"steady_state", steady_state},
@@ -53,7 +55,7 @@ int usage() {
 
 int main(int argc, char** argv) try {
   if (auto code = baton::host<Reader, Echo, Hoarder, Streamer, MeteredReader, Filler, Passer, Adder,
-                              VersionReader, IdentityModel>(argc, argv))
+                              VersionReader, IdentityModel, QueueWorker>(argc, argv))
     return *code;
   const std::vector<std::string_view> chosen(argv + 1, argv + argc);
   if (auto code = host_iceoryx(chosen)) return *code;
