@@ -25,6 +25,7 @@ void bind_weights(nanobind::module_& module);
 
 namespace mp {
 void bind_locks(nanobind::module_& module);
+void bind_pipes(nanobind::module_& module);
 }  // namespace mp
 
 }  // namespace baton::python

@@ -155,6 +155,21 @@ def test_join_waits_for_every_task_and_reports_those_of_a_killed_reader():
         kill(worker)
 
 
+def test_join_counts_what_one_of_several_readers_took_from_a_backlog_before_it_was_killed():
+    tasks, requests, replies = mp.JoinableQueue(), mp.Queue(), mp.Queue()
+    put_all(tasks, range(100))
+    assert tasks.get() == 0
+    reader = started(take_on_request, requests, tasks, replies)
+    requests.put(30)
+    assert replies.get(timeout=PATIENCE) == list(range(1, 31))
+    kill(reader)
+    assert [tasks.get(timeout=PATIENCE) for _ in range(69)] == list(range(31, 100))
+    for _ in range(70):
+        tasks.task_done()
+    with pytest.raises(mp.ProcessError, match="30 of the tasks"):
+        tasks.join()
+
+
 def test_task_of_a_reader_that_exits_normally_may_be_finished_by_another():
     tasks = mp.JoinableQueue()
     tasks.put(1)
@@ -175,10 +190,10 @@ def test_wait_on_a_queue_whose_maker_is_killed_ends_with_an_error():
     ends = mp.Queue()
     maker = started(make_a_pipe_and_wait, ends)
     end = ends.get(timeout=PATIENCE)
-    assert end._incoming.size() == 0
+    assert end._incoming.queue.size() == 0
     killer = threading.Timer(0.05, maker.kill)
     killer.start()
     with pytest.raises(baton.ClosedError, match="process that made it"):
-        end._incoming.get(PATIENCE, None)
+        end._incoming.queue.get(PATIENCE, None)
     killer.join()
     maker.join()

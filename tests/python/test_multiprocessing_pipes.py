@@ -13,6 +13,9 @@ from support import PATIENCE, eventually
 import baton
 import baton.multiprocessing as mp
 
+# So many elements go through the queue beside the pipe.
+QUEUED = 4096
+
 
 def answer(end):
     request = end.recv()
@@ -57,17 +60,17 @@ def test_send_that_is_cut_short_does_not_take_the_place_of_the_next():
         while True:
             sending.send_bytes(b"")
     with pytest.raises(BlockingIOError):
-        sending.send(np.full(3, -1))
+        sending.send(np.full(QUEUED, -1))
     while receiving.poll():
         receiving.recv_bytes()
     for number in range(3):
-        sending.send(np.full(3, number))
+        sending.send(np.full(QUEUED, number))
     assert [receiving.recv()[0] for _ in range(3)] == [0, 1, 2]
 
 
 def send_arrays(end, numbers):
     for number in numbers:
-        end.send(np.full(2, number))
+        end.send(np.full(QUEUED if number % 2 else 2, number))
 
 
 def test_each_array_of_several_writers_arrives_once_and_in_its_writers_order():
@@ -125,7 +128,7 @@ def test_last_writer_killed_in_the_middle_of_an_object_is_named(duplex):
 def test_reader_and_writer_killed_between_messages_leave_the_pipe_good():
     receiving, sending = mp.Pipe(duplex=False)
     reader = started(receiving.recv)
-    eventually(receiving._incoming_turns.reading._lock._is_zero)
+    eventually(receiving._incoming.stream.has_reader)
     kill(reader)
     writer = started(lambda: [sending.send("small") for _ in itertools.count()])
     assert receiving.recv() == "small"
@@ -136,12 +139,27 @@ def test_reader_and_writer_killed_between_messages_leave_the_pipe_good():
     assert receiving.recv() == "last"
 
 
-def test_object_with_arrays_is_a_pickle_to_recv_bytes():
+def test_small_plain_objects_need_no_queue_and_stay_in_order_with_the_others():
     receiving, sending = mp.Pipe(duplex=False)
-    buffer = bytearray(4096)
+    step = (np.arange(4, dtype=np.float32), np.float64(1), False, {"lives": [3]})
+    for message in (step, [b"one item"], {1}, np.arange(QUEUED), None):
+        sending.send(message)
+    assert receiving._incoming.queue.size() == 1
+    observation, *rest = receiving.recv()
+    observation += 1
+    assert (observation.tolist(), rest) == ([1, 2, 3, 4], [*step[1:]])
+    assert type(rest[0]) is np.float64
+    assert [receiving.recv(), receiving.recv()] == [[b"one item"], {1}]
+    assert (receiving.recv()[-1], receiving.recv()) == (QUEUED - 1, None)
+
+
+@pytest.mark.parametrize("length", [5, QUEUED])
+def test_object_with_arrays_is_a_pickle_to_recv_bytes(length):
+    receiving, sending = mp.Pipe(duplex=False)
+    buffer = bytearray(1 << 16)
     for _ in range(3):
-        sending.send({"values": np.arange(5)})
-    assert pickle.loads(receiving.recv_bytes())["values"].tolist() == [0, 1, 2, 3, 4]
+        sending.send({"values": np.arange(length)})
+    assert pickle.loads(receiving.recv_bytes())["values"].tolist() == [*range(length)]
     size = receiving.recv_bytes_into(buffer)
     assert pickle.loads(buffer[:size])["values"][4] == 4
     with pytest.raises(OSError, match="bad message length"):

@@ -1,6 +1,7 @@
 """Pools and executors, with NumPy alone."""
 
 import concurrent.futures
+import contextlib
 import multiprocessing
 import os
 import signal
@@ -53,6 +54,94 @@ def test_pool_fails_only_the_task_whose_worker_was_killed():
         for worker in list(pool._pool):
             worker.kill()
         assert pool.map_async(square_or_fail, range(9)).get(PATIENCE) == [n**2 for n in range(9)]
+
+
+class Fatal:
+    def __reduce__(self):
+        return square_or_fail, ("die",)
+
+
+def test_each_death_in_a_long_backlog_fails_the_one_task_that_was_taken():
+    tasks = list(range(900))
+    tasks[100], tasks[101], tasks[700] = "die", Fatal(), "die"
+    with FORK.Pool(3) as pool:
+        results = [pool.apply_async(square_or_fail, (task,)) for task in tasks]
+        for task, result in zip(tasks, results, strict=True):
+            if isinstance(task, int):
+                assert result.get(PATIENCE) == task**2
+            else:
+                with pytest.raises(mp.ProcessExitedException, match="SIGKILL"):
+                    result.get(PATIENCE)
+
+
+EVENTS = []
+
+
+def await_event(_argument=None):
+    return EVENTS[0].wait(PATIENCE)
+
+
+def test_no_task_waits_behind_a_long_one_while_a_worker_is_free():
+    EVENTS[:] = [mp.Event()]
+    with FORK.Pool(2) as pool:
+        long = pool.apply_async(await_event)
+        assert pool.map_async(abs, range(600), 1).get(PATIENCE) == list(range(600))
+        EVENTS.pop().set()
+        assert long.get(PATIENCE)
+
+
+def test_pool_sends_no_large_tasks_ahead_of_its_workers():
+    EVENTS[:] = [mp.Event()]
+    made = []
+
+    def arrays():
+        for number in range(8):
+            made.append(number)
+            yield np.zeros(2 << 20, np.uint8)
+
+    with FORK.Pool(2) as pool:
+        results = pool.imap(await_event, arrays())
+        eventually(lambda: pool._workers._awaits_room)
+        assert made == [0, 1, 2]
+        EVENTS.pop().set()
+        assert list(results) == [True] * 8
+
+
+def outlast_sigterm():
+    """Returns from SIGTERM, and leaves its process to die of the next signal."""
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    with contextlib.suppress(KeyboardInterrupt):
+        EVENTS[0].set()
+        signal.pause()
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.setitimer(signal.ITIMER_REAL, 0.1)
+
+
+def set_event():
+    EVENTS[1].set()
+
+
+def test_worker_that_outlasts_terminate_begins_no_other_task():
+    EVENTS[:] = [mp.Event(), mp.Event()]
+    with FORK.Pool(1) as pool:
+        pool.apply_async(outlast_sigterm)
+        pool.apply_async(set_event)
+        assert await_event()
+        eventually(lambda: pool._workers._tasks.size() == 1)
+    assert not EVENTS.pop().is_set()
+    EVENTS.clear()
+
+
+def test_function_that_its_worker_lacks_fails_only_its_task(monkeypatch):
+    def late():
+        pass
+
+    with FORK.Pool(1) as pool:
+        late.__qualname__ = "late"
+        monkeypatch.setitem(globals(), "late", late)
+        with pytest.raises(AttributeError, match="late"):
+            pool.apply(late)
+        assert pool.apply(int, ("11",), {"base": 2}) == pool.apply(round, (3.1,), {"ndigits": 0})
 
 
 class Unloadable:

@@ -22,7 +22,7 @@ from baton._children.frames import variables_of
 
 # The loops of workers, by module and name.
 _STANDARD_POOL = "multiprocessing.pool", "worker"
-_OWN_POOL = "baton.multiprocessing._pool_workers", "_work"
+_OWN_POOL = "baton.multiprocessing._pool_tasks", "work"
 _EXECUTOR = "concurrent.futures.process", "_process_worker"
 
 _forked_as: Any = None  # The `Process`, which is not yet the current one just after its fork.

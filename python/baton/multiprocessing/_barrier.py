@@ -58,6 +58,9 @@ class _BarrierCondition(Condition):
             self.find_dead_waiters()
         return is_notified
 
+    def count_sleepers(self) -> int:
+        return self._notices.count_sleepers()
+
     def find_dead_waiters(self) -> None:
         for party in self.parties.named():
             if party.count > 0 and party.has_ended():
@@ -149,7 +152,8 @@ class Barrier(synchronize.Barrier):
 
     def _enter(self) -> None:
         _Standard._enter(self)
-        if self._count + 1 == self._parties:
+        # Asking /proc about each party is slow, and needless for those that the kernel has asleep.
+        if (count := self._count) + 1 == self._parties and self._cond.count_sleepers() != count:
             self._cond.find_dead_waiters()
             _Standard._enter(self)
 

@@ -68,6 +68,9 @@ class _InPool:
     def __setstate__(self, state: tuple[Any, ...]) -> None:
         self._state = state
         self._semlock: Any = self._native(*state)
+        # As the standard locks do, so that a call runs no Python, unless a class overrides these.
+        if (type(self).acquire, type(self).release) == _OWN_METHODS:
+            _standard.SemLock._make_methods(self)
 
     def acquire(self, block: bool = True, timeout: float | None = None) -> bool:
         """Waits up to `timeout` seconds, unless `block` is false, and says if it was acquired."""
@@ -77,6 +80,9 @@ class _InPool:
     def release(self) -> None:
         """Undoes one `acquire`."""
         self._semlock.release()
+
+
+_OWN_METHODS = _InPool.acquire, _InPool.release
 
 
 class _Mutex(_InPool):

@@ -5,126 +5,119 @@ from __future__ import annotations
 import io
 import multiprocessing
 import os
+import sys
 from multiprocessing import connection, reduction
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from baton import _core
 from baton._arrays.pickling import put_together
 from baton.multiprocessing import _pickling
-from baton.multiprocessing._pipe_turns import WHOLE_BYTES, Turns
 
 if TYPE_CHECKING:
     _Standard = connection.Connection[Any, Any]
 else:
     _Standard = connection.Connection
 
-# Its private methods, which the stubs do not show.
-_standard: Any = connection.Connection
-
-# No pickle begins with this, nor any bytes by chance.
-_NOTICE = b"\0baton\x9c\xe1\x07\xb2\x5d\xf4\x83\x6a\xc8\x1f"
-_NOTICE_BYTES = len(_NOTICE) + 8
+_NOTICE_NUMBER_BYTES = 8
 
 
-class _Direction(NamedTuple):
-    queue: _core.QueueEnd
-    turns: Turns
+class _Direction:
+    def __init__(self, queue: _core.QueueEnd, region: _core.Region) -> None:
+        self.queue = queue
+        self._region = region
+        self.stream = _core.PipeStream(region)
 
+    @classmethod
+    def new(cls) -> _Direction:
+        return cls(_core.QueueEnd(0), _core.Region(_core.PipeStream.SIZE))
 
-_Side = _Direction | None
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Direction, (self.queue, self._region)
+
+    def announce(self, parts: list[object]) -> bytes:
+        """Queues an object, or a pickle and what that leaves out. Gives a notice that names it."""
+        notice = _core.PipeStream.NOTICE_MARK + os.urandom(_NOTICE_NUMBER_BYTES)
+        self.queue.put([notice, *parts], None)
+        return notice
+
+    def find(self, wanted: bytes) -> list[Any]:
+        for _ in range(self.queue.size()):
+            notice, *parts = self.queue.get(None, None)
+            if notice == wanted:
+                return list(parts)
+            # Its notice is yet to come from another writer, or its `send` was cut short.
+            self.queue.put([notice, *parts], None)
+        raise OSError("the message names an object that is not in this pipe")
 
 
 class Connection(_Standard):
     """One end of a pipe, which any number of threads and processes may use at once.
 
-    An object with tensors in it goes through the queue, and a notice that names it through the
-    pipe. Whatever else is sent, and all waiting and closing, is as in the standard library.
+    A small object of plain data goes through the pipe as Baton encodes it. An object with tensors
+    in it goes through the queue, and a notice that names it through the pipe. Whatever else is
+    sent, and all waiting and closing, is as in the standard library.
     """
 
-    def __init__(self, handle: int, incoming: _Side, outgoing: _Side) -> None:
+    # The standard class's, which the stubs do not show.
+    _handle: Any
+    _readable: bool
+
+    def __init__(
+        self, handle: int, incoming: _Direction | None, outgoing: _Direction | None
+    ) -> None:
         super().__init__(handle, incoming is not None, outgoing is not None)
-        self._incoming = incoming.queue if incoming else None
-        self._outgoing = outgoing.queue if outgoing else None
-        self._incoming_turns = incoming.turns if incoming else None
-        self._outgoing_turns = outgoing.turns if outgoing else None
+        self._incoming = incoming
+        self._outgoing = outgoing
 
     def send(self, obj: Any) -> None:
-        data, carried = _pickling.pack(obj)
-        if carried and self._outgoing is not None:
-            notice = _NOTICE + os.urandom(_NOTICE_BYTES - len(_NOTICE))
-            self._outgoing.put([notice, data, carried], None)
-            data = notice
-        self.send_bytes(data)
+        if (outgoing := self._outgoing) is None:
+            raise OSError("handle is closed" if self.closed else "connection is read-only")
+        if (is_plain := outgoing.stream.try_send(self._handle, obj)) is None:
+            return
+        if is_plain:
+            data = outgoing.announce([obj])
+        else:
+            data, carried = _pickling.pack(obj)
+            if carried:
+                data = outgoing.announce([data, carried])
+        self._send_bytes(data)
 
-    def _send_bytes(self, data: memoryview) -> None:
-        assert self._outgoing_turns is not None
-        turn = self._outgoing_turns.writing
-        turn.take()
-        try:
-            turn.is_midway[0] = len(data) > WHOLE_BYTES
-            _standard._send_bytes(self, data)
-            turn.is_midway[0] = False
-        finally:
-            turn.release()
+    def _send_bytes(self, data: bytes | memoryview) -> None:
+        if self._outgoing is None:
+            raise OSError("handle is closed")
+        self._outgoing.stream.send_bytes(self._handle, data)
 
     def recv(self) -> Any:
-        _standard._check_closed(self)
-        _standard._check_readable(self)
-        message, packed = self._take(None)
-        return put_together(*packed or (message.getvalue(), []))
+        if (incoming := self._incoming) is None or not self._readable:
+            raise OSError("handle is closed" if self.closed else "connection is write-only")
+        message = incoming.stream.receive(self._handle, sys.maxsize, incoming.find)
+        return _object_of(message) if type(message) is list else put_together(message, [])
 
     def _recv_bytes(self, maxsize: int | None = None) -> io.BytesIO | None:
-        """An object with tensors in it becomes the pickle that the standard pipe would carry."""
-        message, packed = self._take(None if maxsize is None else max(maxsize, _NOTICE_BYTES))
-        if packed:
-            message = io.BytesIO()
-            reduction.dump(put_together(*packed), message)
-        if message is None or (maxsize is not None and message.tell() > maxsize):
+        """An object becomes the pickle that the standard pipe would carry."""
+        assert self._incoming is not None
+        most = sys.maxsize if maxsize is None else min(maxsize, sys.maxsize)
+        if (
+            message := self._incoming.stream.receive(self._handle, most, self._incoming.find)
+        ) is None:
             return None
-        taken: io.BytesIO = message
-        return taken
-
-    def _take(self, maxsize: int | None) -> tuple[Any, list[Any] | None]:
-        """The next message, and the pickle and the tensors that it names if it is a notice."""
-        incoming, turns = self._incoming, self._incoming_turns
-        assert incoming is not None and turns is not None
-        turns.reading.take()
-        try:
-            if (message := _standard._recv_bytes(self, maxsize)) is None:
-                return None, None
-            turns.reading.is_midway[0] = False
-            if message.tell() != _NOTICE_BYTES or not message.getvalue().startswith(_NOTICE):
-                return message, None
-            return message, _find(incoming, message.getvalue())
-        finally:
-            turns.reading.release()
-
-    def _recv(self, size: int) -> Any:
-        """The header, or then the rest."""
-        turns = self._incoming_turns
-        assert turns is not None
-        part = _standard._recv(self, size, turns.read_rest if size > WHOLE_BYTES else os.read)
-        turns.reading.is_midway[0] = True
-        return part
+        if type(message) is list:
+            message = reduction.ForkingPickler.dumps(_object_of(message))
+        taken = io.BytesIO(message)
+        return taken if taken.seek(0, io.SEEK_END) <= most else None
 
     def close(self) -> None:
-        self._incoming = self._outgoing = self._incoming_turns = self._outgoing_turns = None
+        self._incoming = self._outgoing = None
         super().close()
 
 
-def _find(incoming: _core.QueueEnd, wanted: bytes) -> list[Any]:
-    for _ in range(incoming.size()):
-        notice, *packed = incoming.get(None, None)
-        if notice == wanted:
-            return list(packed)
-        # Its notice is yet to come from another writer, or its `send` was cut short.
-        incoming.put([notice, *packed], None)
-    raise OSError("the message names an object that is not in this pipe")
+def _object_of(parts: list[Any]) -> Any:
+    return parts[0] if len(parts) == 1 else put_together(*parts)
 
 
 def pair(duplex: bool) -> tuple[Connection, Connection]:
-    forth = _Direction(_core.QueueEnd(0), Turns())
-    back = _Direction(_core.QueueEnd(0), Turns()) if duplex else None
+    forth = _Direction.new()
+    back = _Direction.new() if duplex else None
     first, second = multiprocessing.Pipe(duplex)
     with first, second:
         return (
@@ -134,12 +127,12 @@ def pair(duplex: bool) -> tuple[Connection, Connection]:
 
 
 def _reduce(end: Connection) -> tuple[Any, ...]:
-    sides = (end._incoming, end._incoming_turns), (end._outgoing, end._outgoing_turns)
-    directions = [_Direction(queue, turns) if queue and turns else None for queue, turns in sides]
-    return _rebuild, (reduction.DupFd(end.fileno()), *directions)
+    return _rebuild, (reduction.DupFd(end.fileno()), end._incoming, end._outgoing)
 
 
-def _rebuild(descriptor: Any, incoming: _Side, outgoing: _Side) -> Connection:
+def _rebuild(
+    descriptor: Any, incoming: _Direction | None, outgoing: _Direction | None
+) -> Connection:
     return Connection(descriptor.detach(), incoming, outgoing)
 
 

@@ -1,31 +1,32 @@
-"""A pool's workers. Each is given one task at a time, so it is known which task a death fails."""
+"""A pool's workers, and the two threads that give them tasks and collect the outcomes.
+
+The workers share one queue, so none is idle while a task waits. A task's number is its stamp in
+that queue, which knows what each worker took last. So it is known which task a death fails.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import itertools
-import multiprocessing.pool
 import queue
 import threading
 import traceback
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from multiprocessing import connection
 from multiprocessing.process import BaseProcess
 from typing import Any
 
 from baton import _core
-from baton._arrays.pickling import put_together
-from baton._children import workers
 from baton._errors import ClosedError
-from baton.multiprocessing import _ending, _handlers, _pickling
+from baton.multiprocessing import _ending, _pool_tasks
 from baton.multiprocessing.queue import Queue
 from baton.multiprocessing.spawn import _exit_of
 
-_standard: Any = multiprocessing.pool
-
-# After this many workers in a row have died without taking a task, the task that waits fails.
+# After this many workers in a row have died without taking a task, a task that waits fails.
 _MOST_FAILED_STARTS = 3
+
+# Beyond one for each worker, tasks are sent ahead while all that are unfinished weigh less.
+_MOST_BYTES_AHEAD = 1 << 20
 
 # Seconds from SIGTERM to SIGKILL.
 _TERMINATION = 5
@@ -33,61 +34,25 @@ _TERMINATION = 5
 # Seconds.
 _POLL_INTERVAL = 0.1
 
-Packed = tuple[bytes, list[object]]
-# The job's number, the task's number in it, and the call.
-Task = tuple[int, int, Callable[..., object], Iterable[Any], dict[str, Any]]
-Job = tuple[Iterable[Task], Callable[[int], None] | None]
-# A worker's index, and its task's outcome, or None when its process has ended.
-Report = tuple[int, Packed | None]
-
-
-def _outcome_of(task: Packed) -> tuple[bool, object]:
-    try:
-        function, args, kwargs = put_together(*task)
-        return True, function(*args, **kwargs)
-    except Exception as error:
-        workers.fail_task(task[1], error)
-        return False, _standard.ExceptionWithTraceback(error, error.__traceback__)
-
-
-def _report(reports: Queue[Report | None], index: int, outcome: tuple[bool, object]) -> None:
-    try:
-        reports.put((index, _pickling.pack(outcome)))
-    except Exception as error:
-        failure = _standard.MaybeEncodingError(error, outcome[1])
-        reports.put((index, _pickling.pack((False, failure))))
-
-
-def _work(
-    index: int,
-    tasks: Queue[Packed | None],
-    reports: Queue[Report | None],
-    initializer: Callable[..., object] | None,
-    initargs: tuple[Any, ...],
-    most_tasks: int | None,
-) -> None:
-    if initializer is not None:
-        initializer(*initargs)
-    _handlers.set_idle(True)
-    for task in itertools.islice(iter(tasks.get, None), most_tasks):
-        _handlers.set_idle(False)
-        workers.set_has_task(True)
-        outcome = _outcome_of(task)
-        workers.set_has_task(False)
-        _handlers.set_idle(True)
-        _report(reports, index, outcome)
-        del task, outcome
+# The job's number, the call's number in it, and the call.
+Call = tuple[int, int, Callable[..., object], Iterable[Any], dict[str, Any]]
+Job = tuple[Iterable[Call], Callable[[int], None] | None]
+# A task's outcome, or the index of a worker whose process has ended, or `_TASKS_WAIT`.
+Report = _pool_tasks.Outcome | int
+_TASKS_WAIT = -1
 
 
 @dataclass
 class _Worker:
-    """Its queue outlasts each of its processes, so an untaken task goes to the next."""
+    """A place for one process after another."""
 
     index: int
-    tasks: Queue[Packed | None] = field(default_factory=Queue)
-    task: tuple[int, int] | None = None
     has_process: bool = False
     failed_starts: int = 0
+
+    @property
+    def mark(self) -> int:
+        return self.index + 1
 
 
 class PoolWorkers:
@@ -99,8 +64,9 @@ class PoolWorkers:
         self.processes: list[BaseProcess] = []
         self._make_process = make_process
         self._settings = settings
+        self._tasks = _core.QueueEnd(0)
         self._reports: Queue[Report | None] = Queue()
-        self._idle: queue.SimpleQueue[_Worker | None] = queue.SimpleQueue()
+        self._termination = _core.Region(1)  # Set, it has the workers skip the tasks that wait.
         self._workers: list[_Worker] = []
         self._threads: list[threading.Thread] = []
         self._lock = threading.RLock()
@@ -109,12 +75,19 @@ class PoolWorkers:
         self._is_ending = False
         self._is_terminated = False
         self._is_sending = False
+        self._has_vacancy = False
+
+        # The job, the call and the weight of each task, by its number.
+        self._unfinished: dict[int, tuple[int, int, int]] = {}
+        self._weight_sent = 0  # Each of these two is changed by one thread.
+        self._weight_finished = 0
+        self._awaits_room = False
+        self._room: queue.SimpleQueue[None] = queue.SimpleQueue()
 
     def start(self, count: int) -> None:
         self._workers = [_Worker(index) for index in range(count)]
         for worker in self._workers:
             self._start_process(worker)
-            self._idle.put(worker)
         for target in (self._dispatch, self._collect):
             self._threads.append(threading.Thread(target=target, daemon=True))
             self._threads[-1].start()
@@ -122,11 +95,11 @@ class PoolWorkers:
     def terminate(self) -> None:
         with self._starting:
             self._is_ending = self._is_terminated = True
+        self._termination.create_memoryview()[0] = True
         self.jobs.put(None)
-        self._idle.put(None)
-        is_busy = any(worker.task is not None for worker in self._workers)
+        self._room.put(None)
         try:
-            _ending.end(self.processes, 0, _TERMINATION, is_busy=is_busy)
+            _ending.end(self.processes, 0, _TERMINATION, is_busy=bool(self._unfinished))
         finally:
             with contextlib.suppress(ClosedError):  # The node's shutdown ends the wait too.
                 self._reports.put(None)
@@ -142,8 +115,9 @@ class PoolWorkers:
             process.join()
 
     def _start_process(self, worker: _Worker) -> None:
+        shared = self._tasks, self._reports, self._termination
         process = self._make_process(
-            target=_work, args=(worker.index, worker.tasks, self._reports, *self._settings)
+            target=_pool_tasks.work, args=(worker.mark, *shared, *self._settings)
         )
         process.daemon = True  # A class may override the property, to let workers have children.
         process.name = process.name.replace("Process", "PoolWorker")
@@ -160,97 +134,139 @@ class PoolWorkers:
         with self._lock:
             if not self._is_ending:
                 _core.catch_up()  # So that this comes after the worker's last report.
-                self._reports.put((index, None))
+                self._reports.put(index)
+
+    def _has_room(self, most_bytes: int = _MOST_BYTES_AHEAD) -> bool:
+        is_light = self._weight_sent - self._weight_finished < most_bytes
+        return is_light or len(self._unfinished) < len(self._workers)
+
+    def _await(self, condition: Callable[[], bool]) -> None:
+        """Or until the pool is terminated."""
+        while True:
+            self._awaits_room = True
+            if condition() or self._is_terminated:
+                break
+            self._room.get()
+        self._awaits_room = False
 
     def _dispatch(self) -> None:
         while (job := self.jobs.get()) is not None:
             if not self._dispatch_job(*job):
                 return
             del job
-        if all(self._idle.get() for _ in self._workers):
+        self._await(lambda: not self._unfinished)
+        if not self._is_terminated:
             with self._lock:
                 self._is_ending = True
-            for worker in self._workers:
-                worker.tasks.put(None)
+            for _ in self._workers:
+                self._tasks.put(None, None)
             self._reports.put(None)
 
     def _dispatch_job(
-        self, tasks: Iterable[Task], set_length: Callable[[int], None] | None
+        self, calls: Iterable[Call], set_length: Callable[[int], None] | None
     ) -> bool:
         """False if the pool has been terminated."""
         count = 0
-        for job, number, *call in tasks:
+        for call in calls:
             count += 1
-            if (worker := self._idle.get()) is None:
+            if not self._has_room():
+                self._await(self._has_room)
+            if self._is_terminated:
                 return False
-            self._is_sending = True
             try:
-                self._assign(worker, (job, number), _pickling.pack(call))
-                self._is_sending = False
+                self._send(*call)
             except Exception as error:
-                self._is_sending = False
-                self._settle(worker, (job, number), (False, error))
+                self._set_result(call[0], call[1], (False, error))
         if set_length is not None:
             set_length(count)
         return True
 
-    def _assign(self, worker: _Worker, task: tuple[int, int], call: Packed) -> None:
-        with self._lock:
-            if self._is_ending:
-                return
-            if not worker.has_process:
-                self._start_process(worker)
-            worker.task = task
-            worker.tasks.put(call)
+    def _send(self, job: int, place: int, function: Any, args: Any, kwargs: Any) -> None:
+        number = self._tasks.next_stamp()
+        self._is_sending = True
+        try:
+            task, weight = _pool_tasks.task_of(number, function, args, kwargs)
+            self._unfinished[number] = job, place, weight
+            self._tasks.put(task, None)
+        except Exception:
+            self._unfinished.pop(number, None)
+            raise
+        finally:
+            self._is_sending = False
+        self._weight_sent += weight
+        if self._has_vacancy:
+            self._has_vacancy = False
+            self._reports.put(_TASKS_WAIT)
 
     def _collect(self) -> None:
-        for index, packed in iter(self._reports.get, None):
-            worker = self._workers[index]
-            if packed is None:
-                if (error := self._replace(worker)) is not None:
-                    self._settle(worker, worker.task, (False, error))
+        while (report := self._reports.get()) is not None:
+            if not isinstance(report, int):
+                number, success, value = report
+                self._finish(
+                    number, _pool_tasks.unpacked(value) if success is None else (success, value)
+                )
+                del value
             else:
-                worker.failed_starts = 0
-                self._settle(worker, worker.task, _unpacked(packed))
-            del packed
+                for number, error in self._keep_up_workers(report):
+                    self._finish(number, (False, error))
+            del report
 
-    def _replace(self, worker: _Worker) -> Exception | None:
-        """Starts the next worker, and gives the error for a task that the last one has failed."""
+    def _keep_up_workers(self, report: int) -> list[tuple[int, Exception]]:
+        """Starts what processes are due, and gives the tasks that fail."""
         with self._lock:
             if self._is_ending:
-                return None
-            process = self.processes[worker.index]
-            process.join()
-            worker.has_process = False
-            error: Exception = _exit_of(process, worker.index, f"the pool's worker {process.name}")
-            had_task = worker.task is not None and worker.tasks.empty()
-            worker.failed_starts = 0 if had_task else worker.failed_starts + 1
-            if worker.failed_starts < _MOST_FAILED_STARTS:
+                return []
+            failed = [] if report == _TASKS_WAIT else self._replace(self._workers[report])
+            return failed + self._fill_vacancies()
+
+    def _replace(self, worker: _Worker) -> list[tuple[int, Exception]]:
+        process = self.processes[worker.index]
+        process.join()
+        worker.has_process = False
+        error = _exit_of(process, worker.index, f"the pool's worker {process.name}")
+        taken = self._tasks.last_taken_by(worker.mark)
+        worker.failed_starts = 0 if taken else worker.failed_starts + 1
+        if worker.failed_starts >= _MOST_FAILED_STARTS:
+            return self._fail_next(error)
+        with contextlib.suppress(Exception):  # It is tried again for a task, which then fails.
+            self._start_process(worker)
+        return [(number, error) for number in taken]
+
+    def _fill_vacancies(self) -> list[tuple[int, Exception]]:
+        """A worker that cannot start is tried again only while tasks wait."""
+        failed = []
+        for worker in self._workers:
+            while not worker.has_process and not self._is_terminated:
+                self._has_vacancy = True  # First, so that a task is either seen or announced.
+                if self._tasks.size() == 0:
+                    break
                 try:
                     self._start_process(worker)
-                except Exception as failure:
-                    error = error if had_task else failure
-            if worker.task is None or (worker.has_process and not had_task):
-                return None
-            if not had_task:
-                worker.tasks.get()
-            return error
+                except Exception as error:
+                    failed += self._fail_next(error)
+                    if any(other.has_process for other in self._workers):
+                        break
+        return failed
 
-    def _settle(
-        self, worker: _Worker, task: tuple[int, int] | None, outcome: tuple[bool, object]
-    ) -> None:
-        worker.task = None
-        self._idle.put(worker)
-        if task is not None and (result := self.results.get(task[0])) is not None:
+    def _fail_next(self, error: Exception) -> list[tuple[int, Exception]]:
+        task = self._tasks.get(0, None)
+        return [] if task is None else [(task[0], error)]
+
+    def _finish(self, number: int, outcome: tuple[bool, object]) -> None:
+        """Does nothing if that task has been finished."""
+        if (task := self._unfinished.pop(number, None)) is None:
+            return
+        job, place, weight = task
+        self._weight_finished += weight
+        # Not for each task, or the two threads would take turns.
+        if self._awaits_room and self._has_room(_MOST_BYTES_AHEAD // 2):
+            self._awaits_room = False
+            self._room.put(None)
+        self._set_result(job, place, outcome)
+
+    def _set_result(self, job: int, place: int, outcome: tuple[bool, object]) -> None:
+        if (result := self.results.get(job)) is not None:
             try:
-                result._set(task[1], outcome)
+                result._set(place, outcome)
             except Exception:
                 traceback.print_exc()  # A callback's, which must not stop the other results.
-
-
-def _unpacked(packed: Packed) -> tuple[bool, object]:
-    try:
-        outcome: tuple[bool, object] = put_together(*packed)
-    except Exception as error:
-        return False, error
-    return outcome

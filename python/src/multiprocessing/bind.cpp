@@ -6,6 +6,7 @@
 #include "python/src/gil.hpp"
 #include "python/src/multiprocessing/handles.hpp"
 #include "python/src/multiprocessing/locks/sleepers.hpp"
+#include "python/src/multiprocessing/plain_data.hpp"
 #include "python/src/payload.hpp"
 
 namespace baton::python::mp {
@@ -74,6 +75,7 @@ void bind_region(nb::module_& module) {
              return region.futex().replace(expected, desired);
            })
       .def("notify", [](const Region& region, int sleepers) { region.futex().notify(sleepers); })
+      .def("count_sleepers", [](const Region& region) { return region.futex().count_sleepers(); })
       .def("make_odd", [](const Region& region) { region.futex().make_odd(); })
       .def("sleep_while", sleep_while, nb::arg(), nb::arg().none(), nb::arg().none());
 }
@@ -114,6 +116,9 @@ nb::object get(QueueEnd& queue, nb::handle seconds, nb::handle if_empty) {
 
 void bind_queue(nb::module_& module) {
   module.def("catch_up", [] { detail::NodeAccess::core(this_node()).remotes().catch_up(); });
+  module.def(
+      "is_plain", [](nb::handle object) { return plainness_of(object) == Plainness::plain; },
+      nb::arg().none());
   nb::class_<QueueEnd, Inheritable>(module, "QueueEnd")
       .def(nb::init<std::uint64_t>())
       .def(nb::init<Ticket>())
@@ -126,6 +131,13 @@ void bind_queue(nb::module_& module) {
            [](QueueEnd& queue) { return unwrap_queue_result(queue.client()->finish_task()); })
       .def("await_tasks",
            [](QueueEnd& queue) { return unwrap_queue_result(queue.client()->await_tasks()); })
+      .def("next_stamp",
+           [](QueueEnd& queue) { return queue.client()->counters().header().clock.load(); })
+      .def("set_mark", [](QueueEnd& queue, std::uint32_t mark) { queue.client()->set_mark(mark); })
+      .def("last_taken_by",
+           [](QueueEnd& queue, std::uint32_t mark) {
+             return unwrap_queue_result(queue.client()->last_taken_by(mark));
+           })
       .def("close_cleanly", &QueueEnd::close_cleanly);
 }
 
@@ -139,6 +151,7 @@ void bind_multiprocessing(nb::module_& module) {
   mp::bind_region(module);
   mp::bind_locks(module);
   mp::bind_queue(module);
+  mp::bind_pipes(module);
 }
 
 }  // namespace baton::python

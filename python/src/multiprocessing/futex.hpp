@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <atomic>
 #include <cerrno>
 #include <cstdint>
@@ -49,6 +50,13 @@ class Futex {
   void notify(int sleepers) noexcept {
     const long woken = sleepers == kAll ? 0 : ::syscall(SYS_futex, &word_, FUTEX_WAKE, sleepers);
     if (woken < sleepers) advance(sleepers - static_cast<int>(woken));
+  }
+
+  /// How many threads are asleep on it, which are thus alive. Zero if it has just changed.
+  [[nodiscard]] long count_sleepers() noexcept {
+    // It wakes none, and moves all to the word that they are on.
+    return std::max(0L,
+                    ::syscall(SYS_futex, &word_, FUTEX_CMP_REQUEUE, 0, long{kAll}, &word_, load()));
   }
 
   /// Sets the lowest bit, and wakes all.
