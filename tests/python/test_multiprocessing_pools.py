@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import contextlib
+import copy
 import multiprocessing
 import os
 import signal
@@ -130,6 +131,13 @@ def test_worker_that_outlasts_terminate_begins_no_other_task():
         eventually(lambda: pool._workers._tasks.size() == 1)
     assert not EVENTS.pop().is_set()
     EVENTS.clear()
+
+
+def test_long_chunks_of_numbers_keep_their_types_and_values():
+    with FORK.Pool(2) as pool:
+        for last in (0, 0.5, True, 2**70):
+            numbers = [*range(20_000), last]
+            assert repr(pool.map(copy.copy, numbers)) == repr(numbers)
 
 
 def test_function_that_its_worker_lacks_fails_only_its_task(monkeypatch):

@@ -43,8 +43,10 @@ def task_of(number: int, function: Any, args: Any, kwargs: dict[str, Any]) -> tu
     if type(named) is FunctionType or type(named) is BuiltinFunctionType:
         module, name = named.__module__, named.__qualname__
         task = number, way, module, name, arguments
-        if getattr(sys.modules.get(module), name, None) is named and _core.is_plain(task):
-            return task, _LEAST_WEIGHT
+        if getattr(sys.modules.get(module), name, None) is named and (
+            size := _core.plain_size_of(task)
+        ):
+            return task, _LEAST_WEIGHT + size
     data, carried = _pickling.pack((function, args, kwargs))
     weight = _LEAST_WEIGHT + len(data) + sum(map(_weight_of, carried))
     return (number, data, carried), weight
@@ -85,7 +87,7 @@ def _outcome_of(task: Task) -> Outcome:
 
 def _report(reports: Queue[Any], outcome: Outcome) -> None:
     try:
-        is_plain = _core.is_plain(outcome)
+        is_plain = _core.plain_size_of(outcome) != 0
         reports.put(outcome if is_plain else (outcome[0], None, _pickling.pack(outcome[1:])))
     except Exception as error:
         failure = _standard.MaybeEncodingError(error, outcome[2])

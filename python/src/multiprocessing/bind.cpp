@@ -116,9 +116,7 @@ nb::object get(QueueEnd& queue, nb::handle seconds, nb::handle if_empty) {
 
 void bind_queue(nb::module_& module) {
   module.def("catch_up", [] { detail::NodeAccess::core(this_node()).remotes().catch_up(); });
-  module.def(
-      "is_plain", [](nb::handle object) { return plainness_of(object) == Plainness::plain; },
-      nb::arg().none());
+  module.def("plain_size_of", plain_size_of, nb::arg().none());
   nb::class_<QueueEnd, Inheritable>(module, "QueueEnd")
       .def(nb::init<std::uint64_t>())
       .def(nb::init<Ticket>())

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstddef>
 #include <cstdint>
 
 namespace baton::python::mp {
@@ -12,5 +13,9 @@ enum class Plainness : std::uint8_t { other, plain_with_large_arrays, plain };
 
 /// Needs the GIL.
 Plainness plainness_of(nanobind::handle object);
+
+/// About how many bytes `object` takes if it is plain without large arrays, and otherwise zero.
+/// Here it may have long lists of numbers too. Needs the GIL.
+std::size_t plain_size_of(nanobind::handle object);
 
 }  // namespace baton::python::mp
