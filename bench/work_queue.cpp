@@ -7,7 +7,7 @@
 namespace baton::bench {
 namespace {
 
-constexpr int kRounds = 5;
+constexpr int kQueueRounds = 5;
 constexpr std::int64_t kItemsPerRound = 20'000;
 constexpr std::uint32_t kCapacity = 4096;
 
@@ -66,9 +66,10 @@ void work_queue(Report& /*report*/) {
   const Node node = Node::start().unwrap();
   for (const int pairs : {1, 4}) {
     const Children children(node, pairs);
-    const auto samples = interleave(kRounds, {[&] { return children.time_round(kCapacity, 0); },
-                                              [&] { return children.time_round(64, 0); },
-                                              [&] { return children.time_round(64, 1 << 20); }});
+    const auto samples =
+        interleave(kQueueRounds, {[&] { return children.time_round(kCapacity, 0); },
+                                  [&] { return children.time_round(64, 0); },
+                                  [&] { return children.time_round(64, 1 << 20); }});
     Report::heading(fmt::format("Work queue between children, {0} writing and {0} reading", pairs));
     Report::line("a number, room for 4,096", samples[0].describe("us"));
     Report::line("a number, room for 64", samples[1].describe("us"));
