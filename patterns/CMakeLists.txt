@@ -30,6 +30,7 @@ baton_add_library(patterns
   src/replay/leaves.cpp
   src/replay/replay.cpp
   src/replay/rows.cpp
+  src/replay/streaming_copy.cpp
   src/replay/table.cpp
 
   src/weights/checkpoint.cpp

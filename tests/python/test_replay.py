@@ -175,6 +175,14 @@ def test_keys_and_priorities_may_have_any_dtype_and_strides_or_be_any_iterable()
             replay.update_priorities(wrong, [1])
 
 
+def test_long_rows_keep_every_byte_wherever_they_begin_and_end():
+    rows = np.random.default_rng(0).integers(0, 256, (8, 8_231), np.uint8)
+    replay = baton.replay(5, sampling="fifo")
+    for part in (rows[:3], rows[3:7], rows[7:]):
+        replay.insert_batch(part)
+        np.testing.assert_array_equal(replay.sample(len(part)).records, part)
+
+
 def test_large_records_are_as_they_were_when_their_inserts_returned():
     replay = baton.replay(3, sampling="fifo")
     rows = baton.share(np.zeros((2, 1 << 20), np.uint8))

@@ -6,6 +6,7 @@
 
 #include "baton/detail/alias.hpp"
 #include "baton/gpu/copy.hpp"
+#include "patterns/src/replay/streaming_copy.hpp"
 
 namespace baton::detail::replay {
 namespace {
@@ -48,8 +49,8 @@ void write_bytes(const SharedTensor& column, std::uint64_t first_row,
   auto* const start = static_cast<std::byte*>(column.data());
   const std::uint64_t offset = first_row * row_size(column);
   const std::uint64_t run = std::min<std::uint64_t>(rows.size(), column.nbytes() - offset);
-  std::ranges::copy(rows.first(run), start + offset);
-  std::ranges::copy(rows.subspan(run), start);
+  streaming_copy(rows.first(run), start + offset);
+  streaming_copy(rows.subspan(run), start);
 }
 
 Result<void> write_tensor(const SharedTensor& column, std::uint64_t first_row,
