@@ -44,6 +44,7 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options,
   detail::SmallVector<Leaf*, 8> as_pickled;
   for (Leaf& leaf : leaves_) {
     if (lend(leaf, purpose, options.fan_out)) continue;
+    leaf.is_stored = options.is_stored;
     if (options.share_torch && is_ndarray(leaf.object) && !leaf.is_frozen) {
       leaf.tag.is_read_only = false;
       if (!write_inline(leaf, options.fan_out, room)) as_pickled.push_back(&leaf);

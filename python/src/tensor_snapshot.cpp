@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "patterns/src/replay/streaming_copy.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/node.hpp"
 #include "python/src/tensor_gpu.hpp"
@@ -147,6 +148,15 @@ void copy_array(const Array& from, const StorageRef& block, std::uint64_t at) {
   from.layout.nbytes() < kLongCopyBytes ? gather() : without_gil(gather);
 }
 
+void stream_bytes(Extent bytes, std::byte* to) {
+  const auto copy = [&] {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    const std::span from(reinterpret_cast<const std::byte*>(bytes.start), bytes.bytes());
+    detail::replay::streaming_copy(from, to);
+  };
+  bytes.bytes() < kLongCopyBytes ? copy() : without_gil(copy);
+}
+
 void carry_out(const Piece& piece, const StorageRef& block) {
   Array& first = *piece.views.front();
   if (piece.is_packed) {
@@ -155,7 +165,11 @@ void carry_out(const Piece& piece, const StorageRef& block) {
     first.place(block, piece.at);
     return;
   }
-  copy_array(Array::of_bytes(piece.covered, first.device), block, piece.at);
+  if (first.is_stored && first.device == cpu()) {
+    stream_bytes(piece.covered, block->data() + piece.at);
+  } else {
+    copy_array(Array::of_bytes(piece.covered, first.device), block, piece.at);
+  }
   for (Array* view : piece.views) {
     view->place(block, piece.at + (view->extent.start - piece.covered.start));
   }

@@ -42,6 +42,7 @@ struct Array {
   Address stream = 0;  ///< On a GPU, the stream on which its library works.
   bool is_read_only = false;
   bool is_shared_by_torch = false;  ///< By its own means.
+  bool is_stored = false;  ///< Its receiver only copies it, so a snapshot need not be in cache.
   StorageRef block;
 };
 
