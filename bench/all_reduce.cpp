@@ -42,7 +42,7 @@ std::vector<Collective> run_ranks(const std::string& mechanism) {
 }
 
 void report_collective(Report& report, const Collective& work) {
-  const auto name = work.name + " on the heap, 2 ranks";
+  const auto name = work.name + ", 2 ranks";
   const auto& [algorithm, mpi] = work.best_of_mpi();
   const Samples& own = work.contenders.at("Baton");
   Report::heading(name);

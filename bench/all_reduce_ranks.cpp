@@ -140,7 +140,7 @@ class Rank {
     const int length = bytes / static_cast<int>(sizeof(float));
     const auto pooled = node_.tensor<float>({length}).unwrap().share();
     const auto plain = on_heap(length);
-    Work work{"All-reduce of " + size, count, {3, 3}};
+    Work work{"All-reduce of " + size + " on the heap", count, {3, 3}};
     work.contenders = {
         {"Baton", meet_in_baton_, [&] { group_.all_reduce(plain).unwrap(); }, plain, plain},
         {"Baton, in the pool", meet_in_baton_, [&] { group_.all_reduce(pooled).unwrap(); }, pooled,
@@ -176,16 +176,18 @@ class Rank {
       run({name, 30, expected, {baton, mpi}}, group_.rank());
     };
     compare(
-        "Broadcast of 1 MiB", {1, 1}, whole, whole, [&] { return group_.broadcast(whole, 0); },
+        "Broadcast of 1 MiB on the heap", {1, 1}, whole, whole,
+        [&] { return group_.broadcast(whole, 0); },
         [&] { MPI_Bcast(whole.data(), kRanks * kPart, MPI_FLOAT, 0, MPI_COMM_WORLD); });
     compare(
-        "All-gather of 1 MiB", {1, 2}, part, whole, [&] { return group_.all_gather(part, whole); },
+        "All-gather of 1 MiB on the heap", {1, 2}, part, whole,
+        [&] { return group_.all_gather(part, whole); },
         [&] {
           MPI_Allgather(part.data(), kPart, MPI_FLOAT, whole.data(), kPart, MPI_FLOAT,
                         MPI_COMM_WORLD);
         });
     compare(
-        "Reduce-scatter of 1 MiB", {3, 3}, whole, part,
+        "Reduce-scatter of 1 MiB on the heap", {3, 3}, whole, part,
         [&] { return group_.reduce_scatter(whole, part); },
         [&] {
           const std::array counts = {kPart, kPart};
@@ -193,7 +195,7 @@ class Rank {
                              MPI_COMM_WORLD);
         });
     compare(
-        "All-to-all of 1 MiB", {1, 2}, whole, other,
+        "All-to-all of 1 MiB on the heap", {1, 2}, whole, other,
         [&] { return group_.all_to_all(whole, other); },
         [&] {
           MPI_Alltoall(whole.data(), kPart, MPI_FLOAT, other.data(), kPart, MPI_FLOAT,

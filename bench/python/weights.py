@@ -122,7 +122,7 @@ def load(path: Path) -> State:
         return baton.load_weights(path).arrays()
     from safetensors.numpy import load_file
 
-    return load_file(path)
+    return dict(load_file(path))
 
 
 def time_file(verb: str, model: str) -> list[float]:
