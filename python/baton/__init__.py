@@ -69,7 +69,7 @@ from baton._refs import (
 from baton._replay import Replay, ReplayBatch, ReplayStats, replay
 from baton._spawning import spawn, spawn_async, spawn_command
 from baton._supervisor import Supervisor
-from baton._waiting import wait
+from baton._waiting import as_completed, wait
 from baton._weights import (
     PolicyLag,
     WeightsPublisher,
@@ -139,6 +139,7 @@ __all__ = [
     "WeightsReader",
     "WeightsVersion",
     "WouldBlockError",
+    "as_completed",
     "batched",
     "broadcast",
     "channel",

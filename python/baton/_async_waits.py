@@ -4,66 +4,140 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import itertools
 import threading
 import time
 import weakref
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar
+from collections.abc import Awaitable, Callable, Iterator
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from baton import _core
 from baton._errors import ClosedError, TimedOutError, WouldBlockError
+from baton._wait_lines import BLOCKED, Line, Place, PoolLine, next_iteration
 
 if TYPE_CHECKING:
     import asyncio
 
 T = TypeVar("T")
 
-# The token of every wait that ends by looking again. A descriptor's is below it, a future's above.
-_ANY_CHANGE = 0
-
 # Seconds. A timeout of zero would also have a full mailbox refuse the message.
 _LEAST_TIMEOUT = 1e-6
-# A send looks for room in the pool after pauses that grow between these. It cannot be notified: an
-# attempt that fails frees the snapshots that it has made, and so would wake itself.
-_SHORTEST_PAUSE = 0.001
-_LONGEST_PAUSE = 0.02
+# Seconds for which a task looks for its reply in each iteration of the loop, as a thread spins.
+# That is about what being woken takes.
+_POLL_FOR = 80e-6
+_MOST_POLLS_SKIPPED = 64
+
+
+class _Listing:
+    """One entry in the node's list of waits, for all of an actor's tasks that await the same."""
+
+    def __init__(self) -> None:
+        self.wait = _core.Wait()
+        self.tasks = 0
 
 
 class _LoopWaits:
-    """The waits of one event loop."""
+    """The waits of one event loop.
+
+    Each has a token: the address of what it awaits. An address may be used again, so a task that is
+    woken looks whether its wait is over.
+    """
 
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self.native = _core.ReadyFd()
-        self.tokens = itertools.count(_ANY_CHANGE + 1)
-        self.waiters: dict[int, dict[asyncio.Future[None], None]] = {}
+        self.lines: dict[int, Line] = {}
+        self.for_replies: dict[int, dict[asyncio.Future[None], None]] = {}
+        self.for_pool: PoolLine | None = None
+        self.descriptors: dict[int, set[Line]] = {}  # Those of channels, which the loop watches.
+        self.listings: dict[tuple[str, int], _Listing] = {}
+        self._polls_to_skip = self._skips_after_failure = 0
         loop.add_reader(self.native.fileno(), self._wake_posted)
 
     def _wake_posted(self) -> None:
         for token in self.native.take():
-            self.wake(token)
-
-    def wake(self, token: int) -> None:
-        for waiter in self.waiters.get(token, ()):
-            if not waiter.done():
-                waiter.set_result(None)
+            if line := self.lines.get(token):
+                line.note_change()
+            for sleep in self.for_replies.get(token, ()):
+                if not sleep.done():
+                    sleep.set_result(None)
 
     def fail(self, error: ClosedError) -> None:
-        for waiters in self.waiters.values():
-            for waiter in waiters:
-                if not waiter.done():
-                    waiter.set_exception(error)
+        for line in self.lines.values():
+            line.fail(error)
+        for sleeps in self.for_replies.values():
+            for sleep in sleeps:
+                if not sleep.done():
+                    sleep.set_exception(error)
 
-    async def woken(self, token: int) -> None:
-        waiter = _running_loop().create_future()
-        waiters = self.waiters.setdefault(token, {})
-        waiters[waiter] = None
+    async def poll(self, future: _core.Slot) -> bool:
+        """Whether it becomes ready soon. Where that keeps failing, it is tried ever more rarely."""
+        if self._polls_to_skip:
+            self._polls_to_skip -= 1
+            return False
+        stop = time.monotonic() + _POLL_FOR
+        while time.monotonic() < stop:
+            await next_iteration()
+            if _core.is_ready(future):
+                self._skips_after_failure = 0
+                return True
+        self._polls_to_skip = self._skips_after_failure
+        self._skips_after_failure = min(2 * self._skips_after_failure + 1, _MOST_POLLS_SKIPPED)
+        return False
+
+    async def until_ready(self, future: _core.Slot) -> None:
+        token = id(future)
+        while not _core.is_ready(future):
+            self.native.post_when_ready(future, token)
+            sleep = _running_loop().create_future()
+            sleeps = self.for_replies.setdefault(token, {})
+            sleeps[sleep] = None
+            try:
+                await sleep
+            finally:
+                del sleeps[sleep]
+                if not sleeps:
+                    del self.for_replies[token]
+
+    async def in_line(self, token: int, attempt: Callable[[], Any]) -> Any:
+        loop = _running_loop()
+        if (line := self.lines.get(token)) is None:
+            line = self.lines[token] = Line()
         try:
-            await waiter
+            return await line.serve(loop, attempt, Place())
         finally:
-            del waiters[waiter]
-            if not waiters:
-                del self.waiters[token]
+            if not line.places:
+                del self.lines[token]
+                if line.descriptor is not None:
+                    self._stop_watching(loop, line.descriptor, line)
+
+    def watch(self, descriptor: int, line: Line) -> None:
+        """Has `line` note a change whenever `descriptor` is readable, until the line is empty."""
+        if descriptor not in self.descriptors:
+            _running_loop().add_reader(descriptor, self._note_readable, descriptor)
+        self.descriptors.setdefault(descriptor, set()).add(line)
+        line.descriptor = descriptor
+
+    def _note_readable(self, descriptor: int) -> None:
+        for line in self.descriptors[descriptor]:
+            line.note_change()
+
+    def _stop_watching(self, loop: asyncio.AbstractEventLoop, descriptor: int, line: Line) -> None:
+        self.descriptors[descriptor].remove(line)
+        if not self.descriptors[descriptor]:
+            del self.descriptors[descriptor]
+            loop.remove_reader(descriptor)
+
+    @contextlib.contextmanager
+    def listed(self, kind: str, awaited: int) -> Iterator[_core.Wait]:
+        key = kind, awaited
+        listing = self.listings.get(key) or self.listings.setdefault(key, _Listing())
+        listing.tasks += 1
+        try:
+            yield listing.wait
+            listing.wait.renew()
+        finally:
+            listing.tasks -= 1
+            if not listing.tasks:
+                self.listings.pop(key).wait.end()
 
 
 _waits_by_loop: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopWaits]
@@ -101,10 +175,11 @@ def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
 
     def awaits_only(waits: _LoopWaits) -> bool:
         # The loop has a descriptor of its own, beside `waits.native` and those of channels.
-        known = 2 + sum(token < _ANY_CHANGE for token in waits.waiters)
+        known = 2 + len(waits.descriptors)
         known_of_loop = vars(_running_loop())
         has_threads = known_of_loop.get("_default_executor") or "has_own_threads" in known_of_loop
-        return bool(waits.waiters) and len(selector.get_map()) == known and not has_threads
+        is_waiting = bool(waits.lines or waits.for_replies)
+        return is_waiting and len(selector.get_map()) == known and not has_threads
 
     def select_visibly(timeout: float | None = None) -> object:
         waits = _waits_by_loop.get(_running_loop())
@@ -119,96 +194,123 @@ def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
     selector.select = select_visibly
 
 
-async def until_ready(slot: _core.Slot) -> None:
-    if not slot.is_ready():
-        waits = _loop_waits()
-        token = next(waits.tokens)
-        slot.post_when_ready(waits.native, token)
-        if not _core.in_actor():
-            await waits.woken(token)
-            return
-        with listed_wait() as wait:
-            wait.for_reply(slot)
-            await waits.woken(token)
+async def until_ready(future: _core.Slot) -> None:
+    if _core.is_ready(future):
+        return
+    waits = _loop_waits()
+    if await waits.poll(future):
+        return
+    if not _core.in_actor():
+        await waits.until_ready(future)
+        return
+    with waits.listed("reply", _core.awaited_by(future)) as wait:
+        wait.for_reply(future)
+        await waits.until_ready(future)
 
 
-async def until_readable(fd: int) -> None:
-    loop, waits, token = _running_loop(), _loop_waits(), -1 - fd
-    if token not in waits.waiters:
-        loop.add_reader(fd, waits.wake, token)
-    try:
-        await waits.woken(token)
-    finally:
-        if token not in waits.waiters:
-            loop.remove_reader(fd)
+def until_received(attempt: Callable[[Any], T], reading: _core.Reading) -> Awaitable[T]:
+    """Calls `attempt(BLOCKED)` when the channel may have an item, until it gives something else."""
+    waits, token = _loop_waits(), id(reading)
+
+    def attempt_or_watch() -> T:
+        item = attempt(BLOCKED)
+        if item is BLOCKED and (line := waits.lines[token]).descriptor is None:
+            waits.watch(reading.fileno(), line)
+        return item
+
+    return waits.in_line(token, attempt_or_watch)
 
 
-async def until_done(
-    attempt: Callable[[], T], wake_on_change: Callable[[_core.ReadyFd], None]
-) -> T:
-    """Calls `attempt` after each change, until it does not raise `WouldBlockError`."""
-    waits = None
-    while True:
+async def until_done(attempt: Callable[[], T], cursor: _core.Cursor) -> T:
+    """Calls `attempt` after a change to the channel, until it does not raise `WouldBlockError`."""
+
+    def attempt_or_watch() -> T:
+        # In this order, since a change before `wake_on_change` wakes nothing.
+        cursor.wake_on_change(waits.native, id(cursor))
         try:
             return attempt()
         except WouldBlockError:
-            pass
-        # A change before `wake_on_change` wakes nothing, so look once more before waiting.
-        if waits is None:
-            waits = _loop_waits()
-        else:
-            await waits.woken(_ANY_CHANGE)
-        wake_on_change(waits.native)
+            return cast(T, BLOCKED)
+
+    try:
+        return attempt()
+    except WouldBlockError:
+        waits = _loop_waits()
+    return cast(T, await waits.in_line(id(cursor), attempt_or_watch))
+
+
+def _patience_for_pool(timeout: float | None) -> float:
+    return _LEAST_TIMEOUT if timeout is None else min(timeout, _LEAST_TIMEOUT)
 
 
 async def until_pool_has_room(
     attempt: Callable[[float, float | None], T], timeout: float | None
 ) -> T:
     """Calls `attempt` until its snapshots fit, with how long they may wait and the time left."""
-    import asyncio
-
-    begun, left, pause = time.monotonic(), timeout, _SHORTEST_PAUSE
+    begun = time.monotonic()
     try:
-        return attempt(_LEAST_TIMEOUT if left is None else min(left, _LEAST_TIMEOUT), left)
+        return attempt(_patience_for_pool(timeout), timeout)
     except TimedOutError:
-        if left is not None and left <= _LEAST_TIMEOUT:
+        if timeout is not None and timeout <= _LEAST_TIMEOUT:
             raise
-    with listed_wait() as wait:
-        while True:
-            await asyncio.sleep(pause if left is None else min(pause, left))
-            pause = min(2 * pause, _LONGEST_PAUSE)
-            if timeout is not None:
-                left = max(timeout - (time.monotonic() - begun), _LEAST_TIMEOUT)
-            is_last = left is not None and left <= _LEAST_TIMEOUT
-            try:
-                result: T = wait.retry(functools.partial(attempt, _LEAST_TIMEOUT, left), is_last)
-            except TimedOutError:
-                if is_last:
-                    raise
-            else:
-                return result
+    loop, waits, place = _running_loop(), _loop_waits(), Place()
+    line = waits.for_pool = waits.for_pool or PoolLine(loop)
+
+    def retry() -> Any:
+        left = None if timeout is None else max(timeout - time.monotonic() + begun, _LEAST_TIMEOUT)
+        is_last = place.is_overdue or (left is not None and left <= _LEAST_TIMEOUT)
+        try:
+            return wait.retry(lambda: attempt(_LEAST_TIMEOUT, left), is_last)
+        except TimedOutError:
+            if is_last:
+                raise
+            return BLOCKED
+
+    timer = None if timeout is None else loop.call_later(timeout, place.note_overdue)
+    try:
+        with waits.listed("pool", 0) as wait:
+            return cast(T, await line.serve(loop, retry, place))
+    finally:
+        if timer is not None:
+            timer.cancel()
+        if not line.places:
+            line.close()
+            waits.for_pool = None
 
 
 async def until_encoded(
     to: _core.StrongRef, form: int, name: str, content: object, timeout: float | None
 ) -> tuple[_core.Outgoing, float | None]:
     """The message, once the pool has room for its snapshots, and what is left of `timeout`."""
-    return await until_pool_has_room(
-        lambda for_pool, left: (_core.Outgoing(to, form, name, content, for_pool), left), timeout
-    )
+    try:
+        return _core.Outgoing(to, form, name, content, _patience_for_pool(timeout)), timeout
+    except TimedOutError:
+        pass
+    return await until_pool_has_room(functools.partial(_encode, to, form, name, content), timeout)
+
+
+def _encode(
+    to: _core.StrongRef, form: int, name: str, content: object, patience: float, left: float | None
+) -> tuple[_core.Outgoing, float | None]:
+    return _core.Outgoing(to, form, name, content, patience), left
 
 
 async def until_sent(outgoing: _core.Outgoing) -> None:
-    def offer() -> None:
-        if not outgoing.offer():
-            raise WouldBlockError
+    """For a message whose first offer has found no room."""
+    waits, token = _loop_waits(), outgoing.target_address()
 
-    if outgoing.offer():
+    def offer() -> object:
+        if outgoing.offer():
+            return None
+        outgoing.wake_on_room(waits.native, token)
+        return None if outgoing.offer() else BLOCKED  # Room before that has woken nothing.
+
+    if not _core.in_actor():
+        await waits.in_line(token, offer)
         return
-    with listed_wait() as wait:
-        if _core.in_actor():
-            wait.for_room(outgoing)
-        await until_done(offer, outgoing.wake_on_room)
+    with waits.listed("room", token) as wait:
+        wait.for_room(outgoing)
+        await waits.in_line(token, offer)
 
 
 def in_daemon_thread(

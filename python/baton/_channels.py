@@ -12,10 +12,12 @@ from typing import Any, Generic, Literal, TypeVar
 
 from baton import _core
 from baton._arguments import count_of, number_of
-from baton._async_waits import until_encoded, until_readable, until_sent
+from baton._async_waits import until_encoded, until_received, until_sent
 from baton._children import pickles
 from baton._errors import ClosedError, CutOffError, WouldBlockError, summary_of
+from baton._native import native
 from baton._references import ITEM, Closing, Reference
+from baton._wait_lines import BLOCKED
 
 T = TypeVar("T")
 S = TypeVar("S", bound="AnySender[Any]")
@@ -69,19 +71,19 @@ class AnySender(Reference[_core.StrongRef], Closing, Generic[T]):
         if (senders := this_thread.senders) is not None:
             senders[id(self)] = self
 
+    @native(_core.sender_send)
     def send(self, item: T, timeout: float | None = None) -> None:
         """Waits up to `timeout` seconds for room. Raises `ClosedError` if no receiver is left."""
-        _core.tell(self._handle, ITEM, "", item, timeout)
-        self._after_send()
 
+    @native(_core.sender_try_send)
     def try_send(self, item: T) -> None:
         """As `send`, but raises `FullError` rather than wait."""
-        self.send(item, 0)
 
     async def send_async(self, item: T) -> None:
         """As `send`, for a coroutine. If it is cancelled, nothing was sent."""
         outgoing, _ = await until_encoded(self._handle, ITEM, "", item, None)
-        await until_sent(outgoing)
+        if not outgoing.offer():
+            await until_sent(outgoing)
         self._after_send()
 
     def is_closed(self) -> bool:
@@ -223,30 +225,31 @@ class Receiver(Reference[_core.Reading], Closing, Stream[T], wraps=(_core.Readin
         # Why `recv_many` could not read an item, when it already had others to give.
         self._postponed: list[Exception] = []
 
-    def _take(self, timeout: float | None, waits: bool) -> Any:
-        if self._postponed:
-            try:
-                failure = self._postponed.pop(0)
-            except IndexError:  # Another thread has been told.
-                pass
-            else:
-                try:
-                    raise failure
-                finally:
-                    del failure  # Its traceback holds this frame, and so the receiver.
-        return self._handle.take(timeout, waits)
+    def _raise_postponed(self) -> None:
+        try:
+            failure = self._postponed.pop(0)
+        except IndexError:  # Another thread has been told.
+            return
+        try:
+            raise failure
+        finally:
+            del failure  # Its traceback holds this frame, and so the receiver.
 
+    @native(_core.receiver_recv_or)
+    def _recv_or(self, if_empty: Any) -> T:
+        """As `try_recv`, but gives `if_empty` in the place of a `WouldBlockError`."""
+
+    @native(_core.receiver_recv)
     def recv(self, timeout: float | None = None) -> T:
         """Waits up to `timeout` seconds for an item, or raises `TimedOutError`.
 
         Raises `ClosedError` once every sender is gone and all that they sent has been received:
         a `CutOffError` if one of them was lost.
         """
-        return self._take(timeout, True)  # type: ignore[no-any-return]
 
+    @native(_core.receiver_try_recv)
     def try_recv(self) -> T:
         """As `recv`, but raises `WouldBlockError` if the channel is empty and still open."""
-        return self._take(None, False)  # type: ignore[no-any-return]
 
     def recv_many(self, limit: int, timeout: float | None = None) -> list[T]:
         """Waits as `recv` does for one item, and gives it and those behind it, `limit` at most.
@@ -255,9 +258,9 @@ class Receiver(Reference[_core.Reading], Closing, Stream[T], wraps=(_core.Readin
         """
         items = [self.recv(timeout)] if count_of("limit", limit, 64) else []
         try:
-            while len(items) < limit:
-                items.append(self.try_recv())
-        except (WouldBlockError, ClosedError):
+            while len(items) < limit and (item := self._recv_or(BLOCKED)) is not BLOCKED:
+                items.append(item)
+        except ClosedError:
             pass
         except Exception as error:
             self._postponed.append(error.with_traceback(None))
@@ -265,10 +268,9 @@ class Receiver(Reference[_core.Reading], Closing, Stream[T], wraps=(_core.Readin
 
     async def recv_async(self) -> T:
         """As `recv`, for a coroutine. If it is cancelled, no item is lost."""
-        while True:
-            with contextlib.suppress(WouldBlockError):
-                return self.try_recv()
-            await until_readable(self.fileno())
+        if (item := self._recv_or(BLOCKED)) is not BLOCKED:
+            return item
+        return await until_received(self._recv_or, self._handle)
 
     def close(self) -> None:
         """Makes later sends fail, as the end of a `with` block does. What is queued stays."""
@@ -283,11 +285,6 @@ class OneshotReceiver(Receiver[T], wraps=(_core.Reading, "oneshot")):
     """The receiver of a `oneshot`. It is closed once it has given its item."""
 
     __slots__ = ()
-
-    def _take(self, timeout: float | None, waits: bool) -> Any:
-        item = self._handle.take(timeout, waits)
-        self.close()
-        return item
 
 
 def channel(capacity: int, *, overflow: Overflow = "wait") -> tuple[Sender[Any], Receiver[Any]]:

@@ -62,7 +62,7 @@ class Context:
         `on_undelivered`, or the log.
         """
         if isinstance(to, Method):
-            _core.post(to._handle, to._form, to._name, to._content(args, kwargs))
+            _core.post(to._handle, to._form, to._name, to._content(*args, **kwargs))
         elif isinstance(to, AnySender) and len(args) == 1 and not kwargs:
             _core.post(to._handle, ITEM, "", args[0])
             to._after_send()
@@ -75,11 +75,12 @@ class Context:
         """Calls `callback(future)` once it is ready. The actor handles messages meanwhile."""
         if not isinstance(future, Future):
             raise TypeMismatchError(f"expected a baton.Future, found {type(future).__name__}")
-        _core.then(future._slot, _bind_callback(callback, future))
+        _core.then(future, _bind_callback(callback, future))
 
     def defer(self) -> Promise:
         """Takes over the current request: the promise answers it, and not what is returned."""
-        return current().defer()
+        current()
+        return Promise(_core.defer())
 
     def after(self, delay: float, callback: Callable[..., object], *args: object) -> TimerId:
         """Calls `callback(*args)` once, in `delay` seconds. The actor keeps running until then."""

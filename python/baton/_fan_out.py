@@ -39,7 +39,7 @@ class WatchReceiver(Reference[_core.Cursor], Generic[T], wraps=(_core.Cursor, "w
 
     async def changed_async(self) -> None:
         """As `changed`, for a coroutine."""
-        await until_done(self._try_changed, self._handle.wake_on_change)
+        await until_done(self._try_changed, self._handle)
 
     def wait_for(self, predicate: Callable[[T], object], timeout: float | None = None) -> T:
         """The first value that `predicate` accepts, from the current one on. Fails as `changed`."""
@@ -68,7 +68,7 @@ class WatchSender(AnySender[T], wraps=(_core.StrongRef, "watch")):
 
     def subscribe(self) -> Future[WatchReceiver[T]]:
         """A receiver that has seen the current value. `ClosedError` if every receiver is gone."""
-        return Future(_core.subscribe(self._handle))
+        return _core.subscribe(self._handle)
 
 
 class BroadcastReceiver(Reference[_core.Cursor], Stream[T], wraps=(_core.Cursor, "broadcast")):
@@ -92,7 +92,7 @@ class BroadcastReceiver(Reference[_core.Cursor], Stream[T], wraps=(_core.Cursor,
 
     async def recv_async(self) -> T:
         """As `recv`, for a coroutine. If it is cancelled, no item is lost."""
-        return await until_done(self.try_recv, self._handle.wake_on_change)
+        return await until_done(self.try_recv, self._handle)
 
     def resubscribe(self) -> BroadcastReceiver[T]:
         """A receiver that starts after the last item to have reached this process."""
@@ -109,7 +109,7 @@ class BroadcastSender(AnySender[T], wraps=(_core.StrongRef, "broadcast")):
 
     def subscribe(self) -> Future[BroadcastReceiver[T]]:
         """A receiver of what is sent from now on. `ClosedError` if every receiver is gone."""
-        return Future(_core.subscribe(self._handle))
+        return _core.subscribe(self._handle)
 
 
 def watch(initial: T) -> tuple[WatchSender[T], WatchReceiver[T]]:

@@ -3,18 +3,23 @@
 from __future__ import annotations
 
 import pickle
-import threading
 from collections.abc import Generator
 from typing import Any, Generic, NoReturn, TypeVar
 
 from baton import _by_value, _core
 from baton._async_waits import until_ready
 from baton._errors import RemoteTraceback, TypeMismatchError, from_native, to_native
+from baton._native import native
 
 T = TypeVar("T")
 
 
-def _rebuild(kind: int, text: str, pickled: bytes | None) -> BaseException:
+# A failure as it travels: the kind of error, its text, and the exception's pickle if it has one.
+Failure = tuple[int, str, bytes | None]
+
+
+def rebuild(failure: Failure) -> BaseException:
+    kind, text, pickled = failure
     if pickled is not None:
         try:
             exception: BaseException = pickle.loads(pickled)
@@ -25,27 +30,15 @@ def _rebuild(kind: int, text: str, pickled: bytes | None) -> BaseException:
     return from_native(kind, text)
 
 
-def fail(request: _core.Request, exception: BaseException) -> None:
+def describe(exception: BaseException) -> Failure:
     try:
         pickled = _by_value.dumps(exception)
     except Exception:
         pickled = None
-    request.fail(*to_native(exception), pickled)
+    return *to_native(exception), pickled
 
 
-def answer(request: _core.Request, reply: object) -> None:
-    """Replies, with what a future comes to hold if `reply` is one."""
-    if not isinstance(reply, Future):
-        request.reply(reply)
-    elif reply._outcome is None:
-        request.forward(reply._slot)
-    elif reply._outcome[0]:
-        request.reply(reply._outcome[1])
-    else:
-        request.fail(*reply._outcome[1])
-
-
-class Future(Generic[T]):
+class Future(_core.Slot, Generic[T]):
     """A reply that has been asked for: `get` it, or `await` it. Any thread may do either.
 
     Dropping it discards the reply, but a failure that nobody reads is logged. A method that returns
@@ -53,38 +46,19 @@ class Future(Generic[T]):
     to get, and passes its deadline on to it.
     """
 
-    __slots__ = ("_lock", "_outcome", "_ready_fd", "_slot")
+    __slots__ = ()
 
-    def __init__(self, slot: _core.Slot, /) -> None:
-        self._slot = slot
-        self._ready_fd: _core.ReadyFd | None = None  # The last that `wait` has had it post to.
-        self._lock = threading.Lock()
-        self._outcome: tuple[bool, Any] | None = None
-
+    @native(_core.future_get)
     def get(self, timeout: float | None = None) -> T:
         """Waits up to `timeout` seconds for the reply, and may be called again.
 
         Raises what the actor raised, with the actor's traceback as its cause; `ClosedError`, naming
         the actor and why, if the actor ends first; or `TimedOutError`.
         """
-        if self._outcome is None:
-            self._slot.wait(timeout)
-            with self._lock:
-                if self._outcome is None:
-                    try:
-                        self._outcome = self._slot.take()
-                    except BaseException as error:
-                        self._outcome = False, (*to_native(error), None)
-                        raise
-        succeeded, content = self._outcome
-        if succeeded:
-            return content  # type: ignore[no-any-return]
-        # A new one each time: one that was kept would keep the caller's frames in a cycle.
-        raise _rebuild(*content)
 
+    @native(_core.future_is_ready)
     def is_ready(self) -> bool:
         """Whether `get` would return at once."""
-        return self._slot.is_ready()
 
     def __reduce__(self) -> NoReturn:
         raise TypeMismatchError(
@@ -93,9 +67,9 @@ class Future(Generic[T]):
 
     def __await__(self) -> Generator[Any, None, T]:
         try:
-            yield from until_ready(self._slot).__await__()
+            yield from until_ready(self).__await__()
         except BaseException:
-            self._slot.give_up()
+            _core.give_up(self)
             raise
         return self.get()
 
@@ -113,13 +87,13 @@ class Promise:
 
     def reply(self, value: object = None) -> None:
         """Raises, and leaves the request open, if `value` cannot be sent."""
-        answer(self._request, value)
+        self._request.answer(value)
 
     def fail(self, exception: BaseException) -> None:
         """Has the asker's `get` raise `exception`."""
         if not isinstance(exception, BaseException):
             raise TypeMismatchError(f"expected an exception, found {exception!r}")
-        fail(self._request, exception)
+        self._request.fail(describe(exception))
 
     def is_asker_gone(self) -> bool:
         """Whether the asker's process is known to have ended, so that the work may be skipped."""

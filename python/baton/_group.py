@@ -226,7 +226,7 @@ class Group:
         return self._start(_Operation.ALL_TO_ALL, input, output)
 
     def _start(self, operation: _Operation, *arguments: Any) -> Future[None]:
-        return Future(self._group.start(operation, _arguments(*arguments)))
+        return self._group.start(operation, _arguments(*arguments))
 
     def regroup(self) -> None:
         """Goes on with the ranks that have neither died nor left, which all call it.

@@ -10,6 +10,7 @@ from baton._async_waits import until_encoded, until_sent
 from baton._down import ActorId, Down, Reason
 from baton._errors import TimedOutError, TypeMismatchError
 from baton._future import Future
+from baton._native import native
 from baton._references import CALL, MESSAGE, Reference
 
 A = TypeVar("A")
@@ -39,48 +40,50 @@ class Method:
         self._timeout = timeout
         self._owner = owner  # A supervisor, which stops when it is dropped.
 
-    def _content(self, args: tuple[object, ...], kwargs: dict[str, object]) -> object:
-        if self._form == CALL:
-            return [kwargs or None, *args]
-        if len(args) != 1 or kwargs:
-            raise TypeMismatchError(f"{self._name} is one message: pass exactly one argument")
-        return args[0]
+    @native(_core.method_content)
+    def _content(self, /, *args: object, **kwargs: object) -> object:
+        """The payload: `[kwargs or None, *args]` for a call, and else the one argument."""
 
+    @native(_core.method_tell)
     def tell(self, /, *args: object, **kwargs: object) -> None:
         """Waits for room in the mailbox, and wants no reply. Raises `ClosedError` if it has ended.
 
         Once this returns the actor gets the message, in order, even if this process dies next.
         """
-        content = self._content(args, kwargs)
-        _core.tell(self._handle, self._form, self._name, content, self._timeout)
 
+    @native(_core.method_try_tell)
     def try_tell(self, /, *args: object, **kwargs: object) -> None:
         """As `tell`, but raises `FullError` rather than wait."""
-        _core.tell(self._handle, self._form, self._name, self._content(args, kwargs), 0)
 
+    @native(_core.method_ask)
     def ask(self, /, *args: object, **kwargs: object) -> Future[Any]:
         """Sends as `tell` does, and gives the reply's future. A failure to deliver goes to that."""
-        content = self._content(args, kwargs)
-        return Future(_core.ask(self._handle, self._form, self._name, content, self._timeout, True))
 
+    @native(_core.method_try_ask)
     def try_ask(self, /, *args: object, **kwargs: object) -> Future[Any]:
         """As `ask`, but the future raises `FullError` if there is no room now."""
-        content = self._content(args, kwargs)
-        slot = _core.ask(self._handle, self._form, self._name, content, self._timeout, False)
-        return Future(slot)
 
     async def tell_async(self, /, *args: object, **kwargs: object) -> None:
         """As `tell`, but a full mailbox or pool does not hold up the event loop."""
-        await self._send(*await self._outgoing(args, kwargs))
+        content = self._content(*args, **kwargs)
+        outgoing, left = await until_encoded(
+            self._handle, self._form, self._name, content, self._timeout
+        )
+        if not outgoing.offer():
+            await self._until_sent(outgoing, left)
 
     async def ask_async(self, /, *args: object, **kwargs: object) -> Any:
         """As `await ask(...)`, but a full mailbox or pool does not hold up the event loop."""
-        outgoing, left = await self._outgoing(args, kwargs)
-        future: Future[Any] = Future(outgoing.expect_reply(left, self._name))
+        content = self._content(*args, **kwargs)
+        outgoing, left = await until_encoded(
+            self._handle, self._form, self._name, content, self._timeout
+        )
+        future = outgoing.expect_reply(left, self._name)
         try:
-            await self._send(outgoing, left)
+            if not outgoing.offer():
+                await self._until_sent(outgoing, left)
         except BaseException:
-            future._slot.dismiss()
+            _core.dismiss(future)
             raise
         return await future
 
@@ -92,17 +95,9 @@ class Method:
         """
         return Method(self._handle, self._form, self._name, timeout, self._owner)
 
-    async def _outgoing(
-        self, args: tuple[object, ...], kwargs: dict[str, object]
-    ) -> tuple[_core.Outgoing, float | None]:
-        content = self._content(args, kwargs)
-        return await until_encoded(self._handle, self._form, self._name, content, self._timeout)
-
-    async def _send(self, outgoing: _core.Outgoing, timeout: float | None) -> None:
+    async def _until_sent(self, outgoing: _core.Outgoing, timeout: float | None) -> None:
         import asyncio
 
-        if outgoing.offer():
-            return
         try:
             await asyncio.wait_for(until_sent(outgoing), timeout)
         except asyncio.TimeoutError:
@@ -160,6 +155,7 @@ class ActorRef(AnyRef, Generic[A], wraps=(_core.StrongRef, "")):
         super().__init__(handle)
         self._cls = cls
         self._owner = owner
+        self._handlers: dict[str | type, Method] = {}
 
     def __getattr__(self, name: str) -> Method:
         check_method(name, self.__dict__.get("_cls"))
@@ -168,7 +164,12 @@ class ActorRef(AnyRef, Generic[A], wraps=(_core.StrongRef, "")):
 
     def __getitem__(self, message: str | type) -> Method:
         """The handler of a message, by its wire name or its dataclass: the way to a C++ actor."""
-        return Method(self._handle, MESSAGE, wire_name(message), None, self._owner)
+        try:
+            return self._handlers[message]
+        except (KeyError, TypeError):
+            pass
+        method = Method(self._handle, MESSAGE, wire_name(message), None, self._owner)
+        return self._handlers.setdefault(message, method)
 
     __iter__ = None
 
@@ -230,4 +231,4 @@ def join(ref: AnyRef, timeout: float | None = None) -> Reason:
 
 def monitor(ref: AnyRef) -> Future[Down]:
     """Completes when the actor ends, or at once if it has. It does not keep the actor running."""
-    return Future(strong_ref_of(ref).monitor())
+    return strong_ref_of(ref).monitor()

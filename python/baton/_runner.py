@@ -18,7 +18,6 @@ from baton._batching import batched_methods
 from baton._down import ActorId, Down, Reason, Stalled
 from baton._dropped_senders import DroppedSenders, SendersInCycles
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of
-from baton._future import Promise, answer, fail
 from baton._late_threads import let_loop_use_threads_at_exit, starting_no_daemons
 
 if TYPE_CHECKING:
@@ -58,9 +57,6 @@ class Runner:
             # That is no `Exception`: it would end the actor, or cancel the task that awaits it.
             raise Error(f"{result.__qualname__} was cancelled") from error
 
-    def defer(self) -> Promise:
-        raise InvalidArgumentError("only a method that handles a message can defer its reply, once")
-
 
 def _close(loop: asyncio.AbstractEventLoop) -> None:
     import asyncio
@@ -90,78 +86,40 @@ def report(exception: BaseException) -> str:
     return summary_of(exception)
 
 
+def senders_dropped_by(error: Exception, arguments: object) -> DroppedSenders | None:
+    """For an asked method that has raised."""
+    return DroppedSenders(error, [arguments]) if _channels.has_had_senders else None
+
+
 class ActorRunner(Runner):
+    """src/call_dispatch.cpp calls the methods that this finds."""
+
     def __init__(self, cls: type, args: Any, kwargs: dict[str, Any]) -> None:
-        self._request: _core.Request | None = None
-        self._deferred: _core.Request | None = None
         self.senders_in_cycles = SendersInCycles()
         super().__init__(cls, args, kwargs)
         hook = getattr(cls, "on_stop", Actor.on_stop)
         self.stop_hook = "" if hook is Actor.on_stop else f"{cls.__module__}.{cls.__qualname__}"
-        # The core gives `handle` the id of the name among these that a message matches.
+        # The core gives `find` the id of the name among these that a message matches.
         self.handled = handlers_of(cls)
         handlers = {_core.wire_id(name): method for name, method in self.handled.items()}
-        # By the name of a method, or the id of a wire name.
-        self._methods: dict[str | int, Callable[..., Any]] = {
+        self._handlers: dict[int, Callable[..., Any]] = {
             wire_id: getattr(self.object, method) for wire_id, method in handlers.items()
         }
-        # The core stacks the requests for these, and has `handle` take each batch as one call.
+        # The core stacks the requests for these, and makes one call of each batch.
         self.batched = [
             (name, [wire_id for wire_id, method in handlers.items() if method == name], options)
             for name, options in batched_methods(cls).items()
         ]
 
-    def handle(self, key: str | int, request: _core.Request) -> str | None:
-        """Gives the reason, with nothing run, if the message is not one to handle."""
-        args: Any
-        try:
-            method = self._methods.get(key) or self._find(key)
-            # In a tuple that has a name, so that `move` can account for every reference to them.
-            if type(key) is int:
-                kwargs, args = None, (request.take(),)
-            else:
-                args = request.take()
-                kwargs, args = args.pop(0), tuple(args)
-        except Exception as error:
-            return f"cannot take the message: {summary_of(error)}"
-        was_asked = request.is_awaited()
-        self._request = request
-        dropped = None
-        try:
-            result = method(*args) if kwargs is None else method(*args, **kwargs)
-            if type(result) is CoroutineType:
-                result = self.complete(result)
-            args = kwargs = None  # Whoever has the reply may count on the message being gone.
-            answer(request, result)
-        except Exception as error:
-            if not was_asked:
-                raise
-            fail(self._deferred or request, error)
-            if _channels.has_had_senders:
-                dropped = DroppedSenders(error, [args, kwargs])
-        except SystemExit as leaving:
-            if leaving.code not in (None, 0):
-                raise
-            _core.stop_self()
-        finally:
-            self._request = self._deferred = None
-        if dropped is not None:
-            args = kwargs = result = None
-            dropped.cut_off()
-        return None
-
-    def _find(self, key: str | int) -> Callable[..., Any]:
-        if isinstance(key, int):
+    def find(self, key: str | int) -> Any:
+        """The method for a name, or for the id of a wire name. Raises if there is none to call."""
+        if isinstance(key, str):
+            check_method(key, self.cls)
+            return getattr(self.object, key)
+        if key not in self._handlers:
             handled = ", ".join(self.handled) or "no wire name"
             raise LookupError(f"{self.cls.__name__} handles {handled}: see @baton.handles")
-        check_method(key, self.cls)
-        return self._methods.setdefault(key, getattr(self.object, key))
-
-    def defer(self) -> Promise:
-        if self._request is None or self._deferred is not None:
-            return super().defer()
-        self._deferred = self._request.detach()
-        return Promise(self._deferred)
+        return self._handlers[key]
 
     def on_start(self) -> None:
         self.complete(self.object.on_start())

@@ -113,7 +113,7 @@ class Supervisor(AnyRef):
         The future is ready once the successor runs and `on_restart` has returned. If the start
         fails, so does the future, and that is then a failure of the child like any other.
         """
-        return Future(self._supervisor.restart(strong_ref_of(child)))
+        return self._supervisor.restart(strong_ref_of(child))
 
     def __enter__(self) -> Supervisor:
         return self

@@ -2,40 +2,36 @@
 
 from __future__ import annotations
 
-import os
-import threading
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from typing import Any, TypeVar
 
 from baton import _core
 from baton._arguments import count_of, deadline_after
 from baton._async_waits import listed_wait
-from baton._errors import TypeMismatchError
+from baton._errors import TimedOutError, TypeMismatchError
 from baton._future import Future
 
 T = TypeVar("T")
 
-# Each thread has one `ReadyFd`, because a future keeps every descriptor that it is to post to.
-_thread = threading.local()
+
+def _list_of(futures: Iterable[Future[T]], function: str) -> list[Future[T]]:
+    if isinstance(futures, Future):
+        raise TypeMismatchError(f"baton.{function} takes a list of futures: for one, use its `get`")
+    given = list(futures)
+    for future in given:
+        if not isinstance(future, Future):
+            raise TypeMismatchError(f"expected a baton.Future, found {type(future).__name__}")
+    return given
 
 
-def _sleep_until_one(pending: list[Future[Any]], seconds: float) -> None:
-    """May return early."""
-    # Taken out meanwhile, or a signal handler or a finalizer that waits too could empty it.
-    name = f"ready_fd_of_{os.getpid()}"
-    ready_fd = vars(_thread).pop(name, None) or _core.ReadyFd()
-    try:
-        for future in pending:
-            if future.is_ready():
-                return
-            if future._ready_fd is not ready_fd:
-                future._slot.post_when_ready(ready_fd, 0)
-                future._ready_fd = ready_fd
-        _core.sleep_until_readable(ready_fd.fileno(), seconds)
-        ready_fd.take()
-    finally:
-        setattr(_thread, name, ready_fd)
+def _take(futures: _core.FutureSet, deadline: float, needed: Future[Any] | None) -> list[int]:
+    """If a future is `needed` and its reply cannot come, the wait is reported as a deadlock."""
+    if needed is None or not _core.in_actor():
+        return futures.take(deadline - time.monotonic())
+    with listed_wait() as listed:
+        listed.for_reply(needed)
+        return futures.take(deadline - time.monotonic())
 
 
 def wait(
@@ -51,30 +47,52 @@ def wait(
     >>> [future.get() for future in done]
     [1, 2]
     """
-    if isinstance(futures, Future):
-        raise TypeMismatchError("baton.wait takes a list of futures: for one, use its `get`")
-    given = list(futures)
-    for future in given:
-        if not isinstance(future, Future):
-            raise TypeMismatchError(f"expected a baton.Future, found {type(future).__name__}")
+    given = _list_of(futures, "wait")
     count = min(count_of("count", count), len(given))
     deadline = deadline_after(timeout)
-    unready = given
-    while unready := [future for future in unready if not future.is_ready()]:
-        left = deadline - time.monotonic()
-        if len(given) - len(unready) >= count or left <= 0:
-            break
-        if count < len(given) or not _core.in_actor():
-            _sleep_until_one(unready, left)
-            continue
-        with (
-            listed_wait() as listed
-        ):  # It needs every reply, so one that cannot come is a deadlock.
-            listed.for_reply(unready[0]._slot)
-            while not unready[0].is_ready() and (left := deadline - time.monotonic()) > 0:
-                _sleep_until_one(unready[:1], left)
+    unready = [future for future in given if not future.is_ready()]
+    missing = count - (len(given) - len(unready))
+    if missing == len(unready):
+        for future in unready:
+            if not future.is_ready() and not _take(_core.FutureSet([future]), deadline, future):
+                break
+    elif missing > 0:
+        awaited = _core.FutureSet(unready)
+        while missing > 0 and (ready := _take(awaited, deadline, None)):
+            missing -= len(ready)
     done: list[Future[T]] = []
     pending: list[Future[T]] = []
     for future in given:
         (done if len(done) < count and future.is_ready() else pending).append(future)
     return done, pending
+
+
+def as_completed(futures: Iterable[Future[T]], timeout: float | None = None) -> Iterator[Future[T]]:
+    """Gives each future once, as it becomes ready. Those that are ready already come first.
+
+    A future that has failed is ready. If none is left ready once `timeout` seconds have passed
+    since this call, the iterator raises `TimedOutError`. It keeps no future that it has given.
+
+    >>> counter = baton.spawn(Counter)
+    >>> asked = [counter.add.ask(1), counter.add.ask(1)]
+    >>> [future.get() for future in baton.as_completed(asked, timeout=30)]
+    [1, 2]
+    """
+    distinct = list(dict.fromkeys(_list_of(futures, "as_completed")))
+    deadline = deadline_after(timeout)
+    return _in_order_of_completion(_core.FutureSet(distinct), dict(enumerate(distinct)), deadline)
+
+
+def _in_order_of_completion(
+    awaited: _core.FutureSet, pending: dict[int, Future[T]], deadline: float
+) -> Iterator[Future[T]]:
+    total = len(pending)
+    while pending:
+        ready = _take(
+            awaited, deadline, next(iter(pending.values())) if len(pending) == 1 else None
+        )
+        if not ready:
+            raise TimedOutError(f"timed out waiting for {len(pending)} of {total} futures")
+        for index in ready:
+            if index in pending:
+                yield pending.pop(index)

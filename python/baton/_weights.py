@@ -23,7 +23,6 @@ from baton._errors import (
     TypeMismatchError,
     WouldBlockError,
 )
-from baton._future import Future
 from baton._references import Closing, Reference
 
 
@@ -112,18 +111,18 @@ class WeightsPublisher(
         texts = dict(metadata or {})
         if not all(isinstance(text, str) for entry in texts.items() for text in entry):
             raise TypeMismatchError(f"metadata maps strings to strings, unlike {texts!r}")
-        return Future[int](self._open().publish(_named_arrays(state), texts, timeout)).get()
+        return self._open().publish(_named_arrays(state), texts, timeout).get()
 
     def measure_lag(self, numbers: Any, timeout: float | None = None) -> PolicyLag:
         """The lag of samples made with those versions: an array, a list or one number.
 
         It is added to `total_lag`. Raises `InvalidArgumentError` if one is yet to be published.
         """
-        return Future[PolicyLag](self._open().measure_lag(numbers, timeout)).get()
+        return self._open().measure_lag(numbers, timeout).get()
 
     def total_lag(self, timeout: float | None = None) -> PolicyLag:
         """Of all that any publisher has measured."""
-        return Future[PolicyLag](self._open().total_lag(timeout)).get()
+        return self._open().total_lag(timeout).get()
 
     def close(self) -> None:
         """Gives up this publisher, as dropping it would. Its copies stay open."""
@@ -208,7 +207,7 @@ class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, 
                 return self.wait_for(number)
             raise WouldBlockError
 
-        return await until_done(attempt, changes.wake_on_change)
+        return await until_done(attempt, changes)
 
     def poll(self) -> WeightsVersion | None:
         """The latest version, unless this reader has given it before. It never waits."""

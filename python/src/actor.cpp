@@ -1,4 +1,4 @@
-// A Python actor's behavior, its requests, and what `baton.Context` does.
+// A Python actor's behavior, and what `baton.Context` does.
 
 #include "actors/src/binding/binding.hpp"
 
@@ -11,6 +11,7 @@
 #include "python/src/batching.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/bindings.hpp"
+#include "python/src/call_dispatch.hpp"
 #include "python/src/future.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/sending.hpp"
@@ -24,85 +25,17 @@ detail::Actor& this_actor() {
               "a context serves only on its actor's own thread: from elsewhere, use a ref");
 }
 
-/// One message that has arrived, and the duty to answer it if it was asked.
-class Request {
- public:
-  Request(Call message, detail::Responder responder, bool is_call) noexcept
-      : message_(std::move(message)), responder_(std::move(responder)), is_call_(is_call) {}
-
-  nb::object take() { return decode(std::exchange(message_.arguments, Encoded())); }
-  [[nodiscard]] bool is_awaited() const noexcept { return static_cast<bool>(responder_); }
-  [[nodiscard]] bool is_asker_gone() const { return responder_.is_asker_gone(); }
-
-  void reply(nb::handle object) {
-    told_.reset();
-    if (responder_) {
-      auto [value, moves] = encode(object);
-      detail::answer(responder_, std::move(value));
-      moves.commit();
-    }
-    promise_ = {};
-  }
-
-  /// `pickle` is the exception itself, for an asker in Python.
-  void fail(int kind, std::string text, nb::handle pickle) {
-    const auto promise = std::move(promise_);
-    Error error(static_cast<ErrorKind>(kind), text);
-    if (const auto actor = std::exchange(told_, nullptr)) return report_told(*actor, error);
-    if (!is_call_) return responder_.fail(std::move(error));
-    Value::List description;
-    description.emplace_back(kind);
-    description.emplace_back(std::move(text));
-    description.push_back(encode_value(pickle).value);
-    answer_with(responder_,
-                Value(Value::Alternative{std::string(kRaised),
-                                         std::make_unique<Value>(std::move(description))}),
-                std::make_unique<Error>(std::move(error)));
-  }
-
-  void forward(Slot& slot) {
-    told_.reset();
-    slot.forward(std::move(responder_), is_call_);
-    promise_ = {};
-  }
-
-  /// Leaves this one with nobody to answer.
-  Request detach() {
-    Request detached({message_.method, Encoded()}, std::move(responder_), is_call_);
-    if (!detached.responder_) detached.told_ = this_actor().shared_from_this();
-    detached.promise_ = detail::OpenReply(&this_actor(), detail::Actor::Owed::promise);
-    return detached;
-  }
-
-  /// For one that a handler leaves unanswered as it ends the actor.
-  detail::Responder release() noexcept { return std::move(responder_); }
-
- private:
-  void report_told(const detail::Target& actor, const Error& error) const {
-    const auto method = is_call_ ? "." + detail::printable(message_.method) : "";
-    actor.runtime().unread_failures().report("a message to " +
-                                                 detail::in_quotes(actor.profile().name) + method +
-                                                 " that wanted no reply",
-                                             error);
-  }
-
-  detail::OpenReply promise_;  // First, so that it outlasts the responder.
-  Call message_;
-  detail::Responder responder_;
-  std::shared_ptr<detail::Target> told_;  // The actor, for a promise that answers a tell.
-  bool is_call_;
-};
-
 class ActorBehavior final : public detail::Behavior {
  public:
   explicit ActorBehavior(Held runner)
       : senders_in_cycles_(runner.get().attr("senders_in_cycles")),
         runner_(std::move(runner)),
-        handle_(runner_.get().attr("handle")),
+        dispatcher_(runner_.get()),
         stop_hook_(nb::cast<std::string>(runner_.get().attr("stop_hook"))),
         batched_(nb::getattr(runner_.get(), "batched"),
                  [this](Call batch, detail::Responder& responder) {
-                   return invoke(detail::wire_id<Call>(), std::move(batch), responder);
+                   detail::TypedEnvelope<Call> message(std::move(batch));
+                   return dispatcher_.invoke(message.type(), message, responder);
                  }) {
     for (const nb::handle name : runner_.get().attr("handled")) {
       handled_.emplace_back(nb::cast<std::string_view>(name));
@@ -117,17 +50,11 @@ class ActorBehavior final : public detail::Behavior {
   }
 
   Result<void> handle(detail::Envelope& envelope, Context& context) override {
-    Call message;
     std::uint64_t type = envelope.type();
-    if (type == detail::wire_id<Call>()) {
-      message = BATON_TRY(detail::open<Call>(envelope));
-    } else {
-      message.arguments = BATON_TRY(detail::open<Encoded>(envelope));
+    if (type != detail::wire_id<Call>())
       type = detail::find_accepted(handled_, type).value_or(type);
-    }
-    if (batched_.take(type, message, envelope, context)) return {};
-    envelope.credit.begin();
-    return invoke(type, std::move(message), envelope.responder);
+    if (!batched_.empty()) return batch_or_invoke(type, envelope, context);
+    return invoke(type, envelope, envelope);
   }
 
   [[nodiscard]] bool sets_messages_aside() const noexcept override { return !batched_.empty(); }
@@ -169,26 +96,27 @@ class ActorBehavior final : public detail::Behavior {
   }
 
  private:
-  /// Takes `responder`, unless it fails or throws.
-  Result<void> invoke(std::uint64_t type, Call message, detail::Responder& responder) {
+  /// `message` is `envelope`, or what has been taken out of that.
+  Result<void> invoke(std::uint64_t type, detail::Envelope& message, detail::Envelope& envelope) {
+    envelope.credit.begin();
+    return dispatcher_.invoke(type, message, envelope.responder);
+  }
+
+  Result<void> batch_or_invoke(std::uint64_t type, detail::Envelope& envelope, Context& context) {
     const bool is_call = type == detail::wire_id<Call>();
-    Result<void> handled;
-    run_or_fail([&] {
-      const auto key = is_call ? nb::object(to_str(message.method)) : nb::int_(type);
-      const auto request =
-          nb::cast(Request(std::move(message), std::exchange(responder, {}), is_call));
-      const auto give_back = [&] { responder = nb::cast<Request&>(request).release(); };
-      try {
-        const auto refusal = call(handle_.get(), key, request);
-        if (refusal.is_none()) return;
-        handled = Error(ErrorKind::type_mismatch, nb::cast<std::string>(refusal));
-        give_back();
-      } catch (const nb::python_error&) {
-        give_back();
-        throw;
-      }
-    });
-    return handled;
+    Call message;
+    if (is_call) {
+      message = BATON_TRY(detail::open<Call>(envelope));
+    } else {
+      message.arguments = BATON_TRY(detail::open<Encoded>(envelope));
+    }
+    if (batched_.take(type, message, envelope, context)) return {};
+    if (is_call) {
+      detail::TypedEnvelope<Call> opened(std::move(message));
+      return invoke(type, opened, envelope);
+    }
+    detail::TypedEnvelope<Encoded> opened(std::move(message.arguments));
+    return invoke(type, opened, envelope);
   }
 
   template <class... Args>
@@ -198,7 +126,7 @@ class ActorBehavior final : public detail::Behavior {
 
   Held senders_in_cycles_;  // It has to be dropped last.
   Held runner_;
-  Held handle_;
+  Dispatcher dispatcher_;
   std::string stop_hook_;
   BatchedMethods batched_;
   std::vector<detail::AcceptedId> handled_;
@@ -287,28 +215,24 @@ void run_or_fail(detail::FunctionRef<void()> body) {
   try {
     body();
   } catch (const nb::python_error& error) {
-    if (detail::Actor* actor = detail::Actor::current()) {
-      const nb::object closed = nb::module_::import_("baton._errors").attr("ClosedError");
-      if (error.matches(closed) && actor->is_excused(to_error(error.value()))) {
-        throw to_error(error.value());
-      }
-    }
-    if (auto* actor = detail::Actor::current()) actor->senders_in_hand().begin_unwinding();
-    const nb::object report = nb::module_::import_("baton._runner").attr("report");
-    throw Error(nb::cast<std::string>(call(report, error.value())));
+    fail_actor(error);
   }
+}
+
+void fail_actor(const nb::python_error& error) {
+  if (detail::Actor* actor = detail::Actor::current()) {
+    const nb::object closed = nb::module_::import_("baton._errors").attr("ClosedError");
+    if (error.matches(closed) && actor->is_excused(to_error(error.value()))) {
+      throw to_error(error.value());
+    }
+    actor->senders_in_hand().begin_unwinding();
+  }
+  const nb::object report = nb::module_::import_("baton._runner").attr("report");
+  throw Error(nb::cast<std::string>(call(report, error.value())));
 }
 
 void bind_actors(nb::module_& module) {
   module.def("wire_id", [](std::string_view name) { return detail::wire_id(name); });
-  nb::class_<Request>(module, "Request")
-      .def("take", &Request::take)
-      .def("is_awaited", &Request::is_awaited)
-      .def("is_asker_gone", &Request::is_asker_gone)
-      .def("reply", &Request::reply, nb::arg().none())
-      .def("fail", &Request::fail, nb::arg(), nb::arg(), nb::arg().none())
-      .def("forward", &Request::forward)
-      .def("detach", &Request::detach);
   bind_context(module);
 }
 

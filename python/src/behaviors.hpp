@@ -39,6 +39,9 @@ auto attempt(Body body) -> Result<decltype(body())> {
 /// error of one line, which ends the actor that called.
 void run_or_fail(detail::FunctionRef<void()> body);
 
+/// Does with `error` what `run_or_fail` does. It needs the GIL.
+[[noreturn]] void fail_actor(const nb::python_error& error);
+
 /// What calls `callback` with each event, as `run_or_fail` does. Empty for `None`.
 template <class Event>
 std::function<void(const Event&)> callback_of(nb::handle callback,

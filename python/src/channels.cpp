@@ -7,9 +7,14 @@
 #include "actors/src/binding/binding.hpp"
 #include "baton/detail/channel_cursor.hpp"
 #include "python/src/bindings.hpp"
+#include "python/src/errors.hpp"
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/imports.hpp"
+#include "python/src/method_descriptor.hpp"
+#include "python/src/read_in_place.hpp"
 #include "python/src/references.hpp"
+#include "python/src/waits.hpp"
 
 namespace baton::python {
 namespace {
@@ -53,14 +58,46 @@ auto try_receive(nb::handle timeout, bool waits, Take take) {
   return taken;
 }
 
-nb::object take(const Reading& self, nb::handle timeout, bool waits) {
-  auto taken = try_receive(timeout, waits, [&](Patience patience) { return self.take(patience); });
-  if (taken.is_err() && taken.error().kind() == ErrorKind::timed_out) {
-    throw self.timed_out(timeout_of(timeout));
+struct ReceiverClasses {
+  nb::object type = from_python("baton._channels", "Receiver");
+  AttributeReader handle{type, "_handle"};
+  AttributeReader postponed{type, "_postponed"};
+  nb::object oneshot = from_python("baton._channels", "OneshotReceiver");
+};
+
+/// The next item of a `baton.Receiver`. If it has none and may not wait, that is `if_empty`, unless
+/// that is invalid.
+nb::object receive(nb::handle receiver, nb::handle timeout, bool waits, nb::handle if_empty = {}) {
+  const auto& classes = imported<ReceiverClasses>();
+  if (PyList_Size(classes.postponed(receiver).ptr()) > 0) call(receiver.attr("_raise_postponed"));
+  const nb::object handle = classes.handle(receiver);
+  const auto& end = nb::cast<const Reading&>(handle);
+  auto taken = try_receive(timeout, waits, [&](Patience patience) { return end.take(patience); });
+  if (taken.is_err()) {
+    const ErrorKind kind = taken.error().kind();
+    if (kind == ErrorKind::would_block && if_empty) return nb::borrow(if_empty);
+    set_python_error(kind == ErrorKind::timed_out ? end.timed_out(timeout_of(timeout))
+                                                  : taken.error());
+    return {};
   }
-  auto envelope = std::move(taken).unwrap();
-  auto value = detail::open<Encoded>(*std::exchange(envelope, nullptr));
-  return or_park([&] { return decode(*std::move(value)); });
+  auto item = decode_in_place(**taken);
+  if (receiver.type().is(classes.oneshot)) end.close();
+  return item;
+}
+
+void bind_ways_to_receive(nb::module_& module) {
+  def_method(module, "receiver_recv", [](const Arguments& arguments) {
+    const auto [timeout] = arguments.bind(std::array{"timeout"});
+    return receive(arguments.self, timeout, true);
+  });
+  def_method(module, "receiver_try_recv", [](const Arguments& arguments) {
+    arguments.expect_none();
+    return receive(arguments.self, Py_None, false);
+  });
+  def_method(module, "receiver_recv_or", [](const Arguments& arguments) {
+    const auto [if_empty] = arguments.bind(std::array{"if_empty"}, 1);
+    return receive(arguments.self, Py_None, false, if_empty);
+  });
 }
 
 nb::object decode_copy(detail::Envelope& shared) {
@@ -175,8 +212,8 @@ void bind_channels(nb::module_& module) {
   module.def("await_close", await_close, nb::arg(), or_none);
   module.def("subscribe", subscribe);
 
+  bind_ways_to_receive(module);
   nb::class_<Reading>(module, "Reading")
-      .def("take", take, or_none, nb::arg())
       .def("close", &Reading::close)
       .def("fileno", [](const Reading& self) { return self.fd().unwrap(); });
 
@@ -187,8 +224,8 @@ void bind_channels(nb::module_& module) {
       .def("has_changed", [](const Cursor& self) { return self.has_changed().unwrap(); })
       .def("at_end", &Cursor::at_end)
       .def("clone", [](const Cursor& self) { return self; })
-      .def("wake_on_change", [](const Cursor& self, const ReadyFdHandle& handle) {
-        self.on_change(handle.native).unwrap();
+      .def("wake_on_change", [](const Cursor& self, ReadyFdHandle& handle, std::uint64_t token) {
+        self.on_change(handle.waker(token)).unwrap();
       });
 }
 

@@ -2,38 +2,50 @@
 
 #include <nanobind/stl/string.h>
 
+#include "python/src/imports.hpp"
+
 namespace baton::python {
 namespace {
 
 nb::module_ errors() { return nb::module_::import_("baton._errors"); }
 
+// Found ahead of time, so that raising runs no Python code, in which a daemon thread could be ended
+// as the interpreter exits.
+struct ErrorClasses {
+  nb::list by_kind = nb::borrow<nb::list>(from_python("baton._errors", "CLASSES"));
+  nb::object cut_off = from_python("baton._errors", "CutOffError");
+  nb::object rethrow = nb::cpp_function([] { throw; });
+};
+
 }  // namespace
 
 void translate_errors() {
-  // Raising runs no Python code, in which a daemon thread could be ended as the interpreter exits.
-  PyObject* raised =
-      nb::make_tuple(errors().attr("CLASSES"), errors().attr("CutOffError")).release().ptr();
-  nb::register_exception_translator(
-      [](const std::exception_ptr& thrown, void* classes) {
-        const auto raise = [&](const Error& error) {
-          const auto both = nb::borrow<nb::tuple>(static_cast<PyObject*>(classes));
-          const auto known = nb::borrow<nb::list>(both[0]);
-          const auto kind = static_cast<std::size_t>(error.kind());
-          const nb::object type = error.is_cut_off()
-                                      ? nb::object(both[1])
-                                      : nb::object(known[kind < known.size() ? kind : 0]);
-          PyErr_SetObject(type.ptr(), to_str(error.message()).ptr());
-        };
-        try {
-          std::rethrow_exception(thrown);
-        } catch (const Error& error) {
-          raise(error);
-        } catch (const nb::cast_error&) {
-          raise({ErrorKind::type_mismatch,
-                 "a value is of the wrong type, is out of range, or is text that is not Unicode"});
-        }
-      },
-      raised);
+  imported<ErrorClasses>();
+  nb::register_exception_translator([](const std::exception_ptr& thrown, void* /*payload*/) {
+    try {
+      std::rethrow_exception(thrown);
+    } catch (const Error& error) {
+      set_python_error(error);
+    } catch (const nb::cast_error&) {
+      set_python_error(
+          {ErrorKind::type_mismatch,
+           "a value is of the wrong type, is out of range, or is text that is not Unicode"});
+    }
+  });
+}
+
+void set_python_error(const Error& error) {
+  const auto& classes = imported<ErrorClasses>();
+  const auto kind = static_cast<std::size_t>(error.kind());
+  const nb::object type =
+      error.is_cut_off() ? classes.cut_off
+                         : nb::object(classes.by_kind[kind < classes.by_kind.size() ? kind : 0]);
+  PyErr_SetObject(type.ptr(), to_str(error.message()).ptr());
+}
+
+nb::python_error current_python_error() {
+  Py_XDECREF(PyObject_CallNoArgs(imported<ErrorClasses>().rethrow.ptr()));
+  return {};
 }
 
 nb::object to_exception(const Error& error) {

@@ -17,6 +17,11 @@ namespace nb = nanobind;
 /// So is a cast that fails, as a `type_mismatch`.
 void translate_errors();
 
+/// Sets Python's error as throwing `error` out of a bound function would, at less cost.
+void set_python_error(const Error& error);
+/// In a `catch` block: what Python would raise if the exception left a bound function.
+nb::python_error current_python_error();
+
 nb::object to_exception(const Error& error);
 Error to_error(nb::handle exception);
 

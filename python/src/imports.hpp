@@ -12,6 +12,18 @@ inline nanobind::object from_python(const char* module, const char* name) {
   return nanobind::module_::import_(module).attr(name);
 }
 
+/// Takes the result of a call of Python's C API.
+inline nanobind::object checked(PyObject* made) {
+  if (made == nullptr) [[unlikely]] {
+    nanobind::raise_python_error();
+  }
+  return nanobind::steal(made);
+}
+
+inline PyTypeObject* as_type(nanobind::handle type) noexcept {
+  return reinterpret_cast<PyTypeObject*>(type.ptr());
+}
+
 inline nanobind::object interned(const char* name) {
   return nanobind::steal(PyUnicode_InternFromString(name));
 }

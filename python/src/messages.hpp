@@ -27,10 +27,9 @@ BATON_MESSAGE_NAMED(Call, "baton.python.Call", method, arguments)
 /// kind, its text, and the exception's pickle or none.
 inline constexpr std::string_view kRaised = "baton.python.Raised";
 
-inline bool is_raised(detail::Encoded& reply) {
-  const detail::Reader reader = reply.reader();
-  if (reader.kind() != detail::WireKind::alternative) return false;
-  const auto choice = reader.alternative();
+inline bool is_raised(const detail::Reader& reply) {
+  if (reply.kind() != detail::WireKind::alternative) return false;
+  const auto choice = reply.alternative();
   return choice.is_ok() && choice->name == kRaised;
 }
 

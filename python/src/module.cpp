@@ -11,15 +11,18 @@ NB_MODULE(_core, module) {        // NOLINT
   nb::set_leak_warnings(false);   // Refs and arrays in globals rightly live to the end.
   module.attr("__version__") = BATON_VERSION;
   translate_errors();
+  bind_method_descriptor(module);
   bind_node(module);
   bind_payload(module);
   bind_futures(module);
+  bind_future_set(module);
   bind_references(module);
   bind_forks(module);
   bind_sending(module);
   bind_waits(module);
   bind_channels(module);
   bind_actors(module);
+  bind_dispatch(module);
   bind_spawning(module);
   bind_supervisor(module);
   bind_pipelines(module);

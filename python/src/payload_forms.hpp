@@ -32,14 +32,6 @@ inline constexpr std::string_view kSubstitutePrefix = "numpy:";
 /// Multiplying by it mixes a number's bits into the high ones.
 inline constexpr std::uint64_t kGoldenRatio = 0x9e37'79b9'7f4a'7c15;
 
-/// Takes the result of a call of Python's C API.
-inline nb::object checked(PyObject* made) {
-  if (made == nullptr) [[unlikely]] {
-    nb::raise_python_error();
-  }
-  return nb::steal(made);
-}
-
 inline nb::handle item_of(nb::handle tuple, std::size_t index) {
   return PyTuple_GET_ITEM(tuple.ptr(), static_cast<Py_ssize_t>(index));
 }

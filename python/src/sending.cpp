@@ -2,10 +2,16 @@
 
 #include <nanobind/stl/string_view.h>
 
+#include <bit>
+
 #include "python/src/bindings.hpp"
+#include "python/src/errors.hpp"
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"
+#include "python/src/imports.hpp"
 #include "python/src/messages.hpp"
+#include "python/src/method_descriptor.hpp"
+#include "python/src/waits.hpp"
 
 namespace baton::python {
 namespace {
@@ -32,27 +38,118 @@ bool cannot_travel(const Error& error) {
   return error.kind() == ErrorKind::invalid_argument || error.kind() == ErrorKind::exhausted;
 }
 
-void tell(const StrongRefHandle& to, int form, std::string_view name, nb::handle content,
-          nb::handle timeout) {
-  Outgoing(to, static_cast<Delivery>(form), name, content, timeout_of(timeout)).send().unwrap();
+struct MethodClass {
+  nb::object type = from_python("baton._refs", "Method");
+  AttributeReader handle{type, "_handle"};
+  AttributeReader form{type, "_form"};
+  AttributeReader name{type, "_name"};
+  AttributeReader timeout{type, "_timeout"};
+};
+
+struct SenderClasses {
+  AttributeReader handle{from_python("baton._channels", "AnySender"), "_handle"};
+  nb::object oneshot = from_python("baton._channels", "OneshotSender");
+};
+
+/// A call of one of the ways to send that a `baton.Method` has.
+class MethodCall {
+ public:
+  explicit MethodCall(const Arguments& arguments, const MethodClass& read = imported<MethodClass>())
+      : handle_(read.handle(arguments.self)),
+        name_object_(read.name(arguments.self)),
+        name_(nb::cast<std::string_view>(name_object_)),
+        form_(static_cast<Delivery>(nb::cast<int>(read.form(arguments.self)))),
+        timeout_(read.timeout(arguments.self)),
+        content_(form_ == Delivery::call ? list_of(arguments) : only_one_of(arguments)) {}
+
+  [[nodiscard]] const nb::object& content() const noexcept { return content_; }
+
+  nb::object tell(bool waits_for_room) const {
+    const auto sent = outgoing(waits_for_room ? timeout_of(timeout_) : detail::kNoWait).send();
+    if (sent.is_ok()) return nb::none();
+    set_python_error(sent.error());
+    return {};
+  }
+
+  nb::object ask(bool waits_for_room) const {
+    const auto limit = timeout_of(timeout_);
+    Outgoing request = outgoing(waits_for_room ? limit : detail::kNoWait);
+    auto slot = request.expect_reply(limit, name_);
+    try {
+      if (auto sent = request.send(); sent.is_err()) {
+        if (cannot_travel(sent.error())) throw Error(sent.error());
+        request.fail_request(std::move(sent).error());
+      }
+    } catch (...) {
+      slot->dismiss();
+      throw;
+    }
+    return to_future(Slot(std::move(slot)));
+  }
+
+ private:
+  static nb::object list_of(const Arguments& arguments) {
+    nb::object keywords = arguments.keywords();
+    auto list = checked(PyList_New(std::ssize(arguments.positional) + 1));
+    PyList_SET_ITEM(list.ptr(), 0, keywords.release().ptr());
+    for (Py_ssize_t index = 1; PyObject* const argument : arguments.positional) {
+      PyList_SET_ITEM(list.ptr(), index++, Py_NewRef(argument));
+    }
+    return list;
+  }
+
+  [[nodiscard]] nb::object only_one_of(const Arguments& arguments) const {
+    if (arguments.positional.size() == 1 && arguments.keywords().is_none()) {
+      return nb::borrow(arguments.positional[0]);
+    }
+    throw Error(ErrorKind::type_mismatch,
+                std::string(name_) + " is one message: pass exactly one argument");
+  }
+
+  [[nodiscard]] Outgoing outgoing(Timeout timeout) const {
+    return {nb::cast<const StrongRefHandle&>(handle_), form_, name_, content_, timeout};
+  }
+
+  nb::object handle_;
+  nb::object name_object_;
+  std::string_view name_;
+  Delivery form_;
+  nb::object timeout_;
+  nb::object content_;
+};
+
+nb::object send_item(nb::handle sender, nb::handle item, Timeout timeout) {
+  const auto& classes = imported<SenderClasses>();
+  const nb::object handle = classes.handle(sender);
+  const auto sent =
+      Outgoing(nb::cast<const StrongRefHandle&>(handle), Delivery::item, {}, item, timeout).send();
+  if (sent.is_err()) {
+    set_python_error(sent.error());
+    return {};
+  }
+  if (sender.type().is(classes.oneshot)) call(sender.attr("close"));
+  return nb::none();
 }
 
-Slot ask(const StrongRefHandle& to, int form, std::string_view name, nb::handle content,
-         nb::handle timeout, bool waits_for_room) {
-  const auto limit = timeout_of(timeout);
-  Outgoing outgoing(to, static_cast<Delivery>(form), name, content,
-                    waits_for_room ? limit : detail::kNoWait);
-  Slot slot(outgoing.expect_reply(limit, name));
-  try {
-    if (auto sent = outgoing.send(); sent.is_err()) {
-      if (cannot_travel(sent.error())) throw Error(sent.error());
-      outgoing.fail_request(std::move(sent).error());
-    }
-  } catch (...) {
-    slot.dismiss();
-    throw;
-  }
-  return slot;
+void bind_ways_to_send(nb::module_& module) {
+  def_method(module, "method_content",
+             [](const Arguments& arguments) { return MethodCall(arguments).content(); });
+  def_method(module, "method_tell",
+             [](const Arguments& arguments) { return MethodCall(arguments).tell(true); });
+  def_method(module, "method_try_tell",
+             [](const Arguments& arguments) { return MethodCall(arguments).tell(false); });
+  def_method(module, "method_ask",
+             [](const Arguments& arguments) { return MethodCall(arguments).ask(true); });
+  def_method(module, "method_try_ask",
+             [](const Arguments& arguments) { return MethodCall(arguments).ask(false); });
+  def_method(module, "sender_send", [](const Arguments& arguments) {
+    const auto [item, timeout] = arguments.bind(std::array{"item", "timeout"}, 1);
+    return send_item(arguments.self, item, timeout_of(timeout));
+  });
+  def_method(module, "sender_try_send", [](const Arguments& arguments) {
+    const auto [item] = arguments.bind(std::array{"item"}, 1);
+    return send_item(arguments.self, item, detail::kNoWait);
+  });
 }
 
 }  // namespace
@@ -132,8 +229,7 @@ void Outgoing::fail_request(Error error) { envelope_->responder.fail(std::move(e
 void bind_sending(nb::module_& module) {
   const auto arg = nb::arg();
   const auto or_none = nb::arg().none();
-  module.def("tell", tell, arg, arg, arg, or_none, or_none);
-  module.def("ask", ask, arg, arg, arg, or_none, or_none, arg);
+  bind_ways_to_send(module);
 
   nb::class_<Outgoing>(module, "Outgoing")
       .def(
@@ -151,8 +247,10 @@ void bind_sending(nb::module_& module) {
             return Slot(self.expect_reply(timeout_of(timeout), method));
           },
           or_none, arg)
-      .def("wake_on_room", [](const Outgoing& self, const ReadyFdHandle& handle) {
-        self.target().on_room(handle.native);
+      .def("target_address",
+           [](const Outgoing& self) { return std::bit_cast<std::uintptr_t>(&self.target()); })
+      .def("wake_on_room", [](const Outgoing& self, ReadyFdHandle& handle, std::uint64_t token) {
+        self.target().on_room(handle.waker(token));
       });
 }
 

@@ -62,7 +62,7 @@ def _is_ours(value):
 
 
 def _is_generated(function):
-    return not function.__code__.co_filename.startswith(PACKAGE)
+    return not inspect.unwrap(function).__code__.co_filename.startswith(PACKAGE)
 
 
 def _choices(name, hints):

@@ -138,6 +138,7 @@ def use_sending():
     asked = [counter.add.ask(1), counter.add.within(timeout=PATIENCE).ask(amount=1)]
     asked += [counter.add.try_ask(1), counter.add.try_ask(amount=1)]
     assert baton.wait(futures=asked, count=4, timeout=PATIENCE) == (asked, [])
+    assert list(baton.as_completed(futures=asked, timeout=PATIENCE)) == asked
     assert isinstance(asked[0], baton.Future) and asked[0].is_ready()
     assert [future.get(timeout=PATIENCE) for future in asked] == [15, 16, 17, 18]
     with pytest.raises(KeyError) as raised:

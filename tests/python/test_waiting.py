@@ -69,7 +69,7 @@ def interrupt_once_waiting(call):
     try:
         with pytest.raises(KeyboardInterrupt):
             has_begun.set()
-            call()
+            (lambda: call())()  # In a frame of its own, which a native method would not have.
     finally:
         sys.setswitchinterval(interval)
         thread.join()
