@@ -137,6 +137,11 @@ def test_objects_and_subclasses_arrive_as_what_they_were(mirror):
     assert mirror.echo(np.zeros(2).view(Counted)).tolist() == [9, 9]
 
 
+def test_an_array_that_numpy_exports_as_read_only_arrives_so(mirror):
+    stretched, _ = np.broadcast_arrays(np.ones(3), np.ones((2, 3)))
+    assert memoryview(stretched).readonly and not mirror.echo(stretched).flags.writeable
+
+
 def test_a_mapped_file_arrives_without_its_file(mirror, tmp_path):
     mapped = np.memmap(tmp_path / "data", "i4", "w+", shape=3)
     mapped[:] = 5
@@ -333,7 +338,9 @@ def test_misuse_says_what_is_wrong(call, error, words):
 
 
 def test_empty_takes_what_numpy_takes():
-    for shape, dtype in [((), "f4"), (0, "i1"), ([2, 3], "U"), (np.int8(2), "(3,)i2"), ((2,), [])]:
+    shapes = [(), 0, [2, 3], np.int8(2), (2,), np.array([1, 2]), np.array(3), range(1, 3)]
+    dtypes = ["f4", "i1", "U", "(3,)i2", [], None, np.dtypes.Float32DType, ">i8"]
+    for shape, dtype in zip(shapes, dtypes, strict=True):
         ours, theirs = baton.empty(shape, dtype), np.empty(shape, dtype)
         assert (ours.shape, ours.dtype, ours.flags.writeable) == (theirs.shape, theirs.dtype, True)
 

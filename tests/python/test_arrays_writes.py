@@ -179,6 +179,34 @@ def test_an_alias_is_not_taken_for_a_parameter_or_an_enclosed_variable(mirror):
     assert copied() - before == sum(alias.nbytes for alias in aliases)
 
 
+def test_an_alias_is_not_taken_for_a_second_sight_of_a_name(mirror):
+    def send_from_generator(cell):
+        array = ones(LARGE)
+        alias, names = memoryview(array), locals()
+        yield mirror.keep(baton.move(array)), alias, names, cell
+
+    def send_enclosed(cell):
+        mirror.keep(baton.move(enclosed))
+
+    enclosed, before = ones(LARGE), copied()
+    alias, cells = memoryview(enclosed), send_enclosed.__closure__
+    next(send_from_generator(cells))
+    send_enclosed(next(cell for cell in cells if cell.cell_contents is enclosed))
+    assert copied() - before == 2 * alias.nbytes
+
+
+def test_writes_to_a_frozen_array_in_huge_pages_are_found_and_nothing_else_is_copied(mirror):
+    frozen = baton.freeze(ones(6 << 20))
+    before = copied()
+    assert frozen[::512].all()
+    mirror.keep(frozen)
+    assert copied() == before
+    np.add.at(frozen, -(1 << 20), 1)
+    assert mirror.evaluate("x[-(1 << 20)]") == 1
+    mirror.keep(frozen)
+    assert mirror.evaluate("x[-(1 << 20)]") == 2
+
+
 class Buffers(typing.Generic[typing.AnyStr]):
     __slots__ = ("named",)
 
