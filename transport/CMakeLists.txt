@@ -11,6 +11,7 @@ baton_add_library(transport
   src/memory/claims.cpp
   src/memory/journal.cpp
   src/memory/pool_memory.cpp
+  src/memory/prefaulter.cpp
   src/memory/ring.cpp
   src/peer/address.cpp
   src/peer/packet.cpp

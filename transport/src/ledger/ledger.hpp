@@ -15,6 +15,7 @@
 #include "transport/src/memory/allocator.hpp"
 #include "transport/src/memory/journal.hpp"
 #include "transport/src/memory/notifier.hpp"
+#include "transport/src/memory/prefaulter.hpp"
 #include "transport/src/peer/peer_socket.hpp"
 
 namespace baton::detail {
@@ -231,6 +232,7 @@ class Ledger {
   int room_wanted_ = 0;
   bool closed_ = false;
 
+  Prefaulter prefaulter_;  // It watches only pages that count as resident.
   OpenClaim open_claim_;
   bool narrowed_ = false;
   bool active_ = false;        // A block or a record has come or gone in this period.

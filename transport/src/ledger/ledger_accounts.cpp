@@ -68,6 +68,7 @@ void Ledger::close() {
   transport_.peer_socket().take_introductions();
   narrow();
   lock.unlock();
+  prefaulter_.stop();
   // No sweep can do this while a holder's claim is open, and that holder may be stopped.
   punch_all_but(transport_.self()->pool(), live);
 }

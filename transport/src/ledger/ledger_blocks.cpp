@@ -51,8 +51,12 @@ Ledger::RoomWanted::~RoomWanted() {
   BATON_CRASH_POINT(allocate_before);
   std::unique_lock lock(mutex_);
   if (closed_) return shut_down();
+  const auto resident = allocator.resident_bytes();
   const auto offset = find_room(allocator, size);
   if (!offset) return StorageRef();
+  if (allocator.resident_bytes() >= resident + Prefaulter::kLeastBytes) [[unlikely]] {
+    prefaulter_.watch(transport_.self()->pool().fd(), {*offset, *offset + size});
+  }
   auto address = transport_.self()->pool().address(*offset, bytes);
   if (address.is_err()) {
     allocator.free(*offset, size);

@@ -32,6 +32,7 @@ Ledger::GiveBack Ledger::give_back() {
   punching_ = {idle->front().begin, idle->back().end};
   lock.unlock();
   for (const ByteRange pages : *idle) {
+    prefaulter_.forget(pages);
     punch_hole(transport_.self()->pool().fd(), pages.begin, pages.size());
   }
   lock.lock();

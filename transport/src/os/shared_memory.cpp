@@ -5,9 +5,11 @@
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <fstream>
 #include <limits>
 #include <string>
@@ -31,6 +33,25 @@ Result<std::byte*> map_at(void* address, std::uint64_t size, int flags, const Fd
   // A core dump would otherwise fill in every page that was never touched.
   ::madvise(data, size, MADV_DONTDUMP);
   return static_cast<std::byte*>(data);
+}
+
+/// Before Linux 6.11 the page map shows a huge page of a file as if it were a private copy.
+bool tells_huge_pages_from_copies() {
+  utsname system{};
+  return ::uname(&system) == 0 && ::strverscmp(&system.release[0], "6.11") >= 0;
+}
+
+/// Reserves `size` bytes of addresses, as far from a huge page's boundary as `offset` is. Null if
+/// there are none to spare.
+std::byte* reserve_in_step(std::uint64_t size, std::uint64_t offset) {
+  void* const wide = ::mmap(nullptr, size + kHugePageBytes, PROT_NONE,
+                            MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  if (wide == MAP_FAILED) return nullptr;
+  const std::uint64_t skipped = (offset - reinterpret_cast<std::uintptr_t>(wide)) % kHugePageBytes;
+  std::byte* const start = static_cast<std::byte*>(wide) + skipped;
+  if (skipped != 0) ::munmap(wide, skipped);
+  ::munmap(start + page_ceil(size), kHugePageBytes - skipped);
+  return start;
 }
 
 }  // namespace
@@ -98,6 +119,19 @@ bool punch_hole(const Fd& memory, std::uint64_t offset, std::uint64_t size) noex
                      static_cast<off_t>(offset), static_cast<off_t>(size)) == 0;
 }
 
+void commit_huge_page(const Fd& memory, std::uint64_t offset, std::byte* address) noexcept {
+  constexpr int kCollapse = 25;  // `MADV_COLLAPSE`, which glibc names only from 2.37 on.
+  const auto commit = [&](std::uint64_t size) {
+    return ::fallocate(memory.get(), FALLOC_FL_KEEP_SIZE, static_cast<off_t>(offset),
+                       static_cast<off_t>(size)) == 0;
+  };
+  // The kernel collapses no range without a page. It does so whatever `shmem_enabled` says, short
+  // of "deny".
+  if (commit(page_size()) && ::madvise(address, kHugePageBytes, kCollapse) != 0) {
+    commit(kHugePageBytes);
+  }
+}
+
 Mapping::~Mapping() {
   if (data_ != nullptr) ::munmap(data_, size_);
 }
@@ -106,8 +140,12 @@ Result<Mapping> Mapping::map(const Fd& memory, std::uint64_t size, std::uint64_t
                              Writes writes) {
   const int flags = writes == Writes::to_file ? MAP_SHARED : kCopyOnWrite;
   Mapping mapping;
-  mapping.data_ = BATON_TRY(map_at(nullptr, size, flags, memory, offset));
   mapping.size_ = size;
+  if (size >= kHugePageBytes && (writes == Writes::to_file || tells_huge_pages_from_copies())) {
+    mapping.data_ = reserve_in_step(size, offset);
+  }
+  const int fixed = mapping.data_ != nullptr ? MAP_FIXED : 0;
+  mapping.data_ = BATON_TRY(map_at(mapping.data_, size, flags | fixed, memory, offset));
   return mapping;
 }
 

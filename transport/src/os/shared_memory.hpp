@@ -11,6 +11,7 @@
 namespace baton::detail {
 
 inline constexpr std::size_t kCacheLine = 64;
+inline constexpr std::uint64_t kHugePageBytes = std::uint64_t{2} << 20;
 
 /// The system's page size, and `bytes` rounded down or up to whole pages.
 std::uint64_t page_size() noexcept;
@@ -38,7 +39,13 @@ std::uint64_t resident_size(const Fd& memory);
 /// Gives the memory of `size` bytes at `offset` back to the system. They read as zeros afterwards.
 bool punch_hole(const Fd& memory, std::uint64_t offset, std::uint64_t size) noexcept;
 
-/// Part of a shared memory file, mapped for reading and writing. It needs no descriptor.
+/// Gives memory to the `kHugePageBytes` at `offset`, which are mapped at `address`: one huge page
+/// if the kernel can (Linux 6.1), and otherwise small ones. What they hold stays, and others may be
+/// writing to them.
+void commit_huge_page(const Fd& memory, std::uint64_t offset, std::byte* address) noexcept;
+
+/// Part of a shared memory file, mapped for reading and writing. It needs no descriptor. A large
+/// one lies where a single fault can map a huge page of the file.
 class Mapping {
  public:
   Mapping() = default;
