@@ -13,7 +13,7 @@
 namespace baton::detail {
 namespace {
 
-constexpr std::uint64_t kMiB = std::uint64_t{1} << 20;
+constexpr std::uint64_t kMebibyte = std::uint64_t{1} << 20;
 
 bool eventually(const auto& condition) {
   const auto deadline = std::chrono::steady_clock::now() + std::chrono::seconds(30);
@@ -23,7 +23,7 @@ bool eventually(const auto& condition) {
 
 class Prefaulting : public ::testing::Test {
  protected:
-  static constexpr std::uint64_t kSize = 512 * kMiB;
+  static constexpr std::uint64_t kSize = 512 * kMebibyte;
 
   void write(std::uint64_t offset, std::uint64_t size) const {
     std::memset(mapping_.data() + offset, 1, size);
@@ -33,9 +33,9 @@ class Prefaulting : public ::testing::Test {
   /// Starts a fill at `offset`, and waits for its stretch. By then all earlier blocks have been
   /// seen.
   void fill_and_wait(std::uint64_t offset) {
-    const auto expected = resident() + kMiB + Prefaulter::kLeastBytes;
-    write(offset, kMiB);
-    prefaulter_.watch(file_, {offset, offset + (64 * kMiB)});
+    const auto expected = resident() + kMebibyte + Prefaulter::kLeastBytes;
+    write(offset, kMebibyte);
+    prefaulter_.watch(file_, {offset, offset + (64 * kMebibyte)});
     ASSERT_TRUE(eventually([&] { return resident() >= expected; }));
   }
 
@@ -46,44 +46,44 @@ class Prefaulting : public ::testing::Test {
 
 TEST_F(Prefaulting, CommitsAStretchAfterAFillAndTheNextOnceThatIsReached) {
   fill_and_wait(0);
-  write(10 * kMiB, 1);
-  EXPECT_TRUE(eventually([&] { return resident() > 32 * kMiB; }));
+  write(10 * kMebibyte, 1);
+  EXPECT_TRUE(eventually([&] { return resident() > 32 * kMebibyte; }));
   prefaulter_.stop();
-  EXPECT_LT(resident(), 48 * kMiB);
+  EXPECT_LT(resident(), 48 * kMebibyte);
 }
 
 TEST_F(Prefaulting, CommitsNothingForScatteredWritesOrAForgottenBlock) {
-  prefaulter_.watch(file_, {0, 256 * kMiB});
-  prefaulter_.watch(file_, {256 * kMiB, 320 * kMiB});
-  prefaulter_.forget({300 * kMiB, 301 * kMiB});
-  for (const std::uint64_t at : {0, 100, 255}) write(at * kMiB, 8);
-  write(256 * kMiB, kMiB);
+  prefaulter_.watch(file_, {0, 256 * kMebibyte});
+  prefaulter_.watch(file_, {256 * kMebibyte, 320 * kMebibyte});
+  prefaulter_.forget({300 * kMebibyte, 301 * kMebibyte});
+  for (const std::uint64_t at : {0, 100, 255}) write(at * kMebibyte, 8);
+  write(256 * kMebibyte, kMebibyte);
   const auto before = resident();
-  fill_and_wait(320 * kMiB);
+  fill_and_wait(320 * kMebibyte);
   prefaulter_.stop();
-  EXPECT_LE(resident(), before + (2 * kMiB) + Prefaulter::kLeastBytes);
+  EXPECT_LE(resident(), before + (2 * kMebibyte) + Prefaulter::kLeastBytes);
 }
 
 TEST_F(Prefaulting, LosesNoWriteAndStaysWithinTheBlock) {
-  const ByteRange block{kMiB + page_size(), 41 * kMiB};
+  const ByteRange block{kMebibyte + page_size(), 41 * kMebibyte};
   prefaulter_.watch(file_, block);
   write(block.begin, block.size());
   prefaulter_.stop();
   const std::span bytes(mapping_.data() + block.begin, block.size());
   EXPECT_EQ(std::memchr(bytes.data(), 0, bytes.size()), nullptr);
-  EXPECT_LE(resident(), block.size() + (2 * kMiB));
+  EXPECT_LE(resident(), block.size() + (2 * kMebibyte));
 }
 
 TEST(PrefaultedPool, GivesBackWhatWasCommittedAhead) {
-  const auto owner = Transport::create(256 * kMiB).unwrap();
+  const auto owner = Transport::create(256 * kMebibyte).unwrap();
   const Fd& pool = owner->self()->pool().fd();
-  auto block = owner->ledger().try_allocate(128 * kMiB).unwrap();
-  std::memset(block->data(), 1, kMiB);
-  EXPECT_TRUE(eventually([&] { return resident_size(pool) > 4 * kMiB; }));
+  auto block = owner->ledger().try_allocate(128 * kMebibyte).unwrap();
+  std::memset(block->data(), 1, kMebibyte);
+  EXPECT_TRUE(eventually([&] { return resident_size(pool) > 4 * kMebibyte; }));
   block = {};
   while (owner->ledger().give_back() != Ledger::GiveBack::done) {
   }
-  EXPECT_LT(resident_size(pool), kMiB);
+  EXPECT_LT(resident_size(pool), kMebibyte);
   owner->close();
 }
 
