@@ -14,8 +14,7 @@ namespace baton::python {
 namespace {
 
 std::int64_t extent_from(nb::handle number) {
-  const auto index = nb::steal(PyNumber_Index(number.ptr()));
-  const std::int64_t extent = index.is_valid() ? PyLong_AsLongLong(index.ptr()) : -1;
+  const std::int64_t extent = PyLong_AsLong(number.ptr());  // Which goes by `__index__` alone.
   if (extent == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
   return extent;
 }

@@ -5,18 +5,21 @@
 #define NPY_TARGET_VERSION NPY_1_25_API_VERSION
 #include <numpy/ndarrayobject.h>
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <bit>
 #include <cstring>
 #include <map>
-#include <memory>
 #include <tuple>
 #include <type_traits>
 #include <utility>
 #include <vector>
 
+#include "python/src/gil.hpp"
 #include "python/src/imports.hpp"
+#include "python/src/tensor_owner.hpp"
 
 namespace baton::python {
 namespace {
@@ -33,12 +36,13 @@ struct Numpy {
   nb::object sample_of = module.attr("sample_of");
   nb::object given_away = module.attr("given_away");
   nb::tuple dtypes = module.attr("DTYPES");
-  nb::handle view = nb::type<View>();
   /// What `vacate_ndarray` leaves, by the size of an element: a dtype, and a root with one zero.
   mutable std::map<npy_intp, std::pair<nb::object, nb::object>> leftovers;
 };
 
-const Numpy& numpy() { return imported<Numpy>(); }
+const Numpy& numpy() {
+  return if_imported<Numpy> != nullptr ? *if_imported<Numpy> : imported<Numpy>();
+}
 
 PyArrayObject* as_array(nb::handle ndarray) {
   return reinterpret_cast<PyArrayObject*>(ndarray.ptr());
@@ -66,9 +70,9 @@ bool is_writable(nb::handle ndarray) {
 /// The array that `ndarray` is a view of, if any.
 nb::handle base_array(nb::handle ndarray) {
   PyObject* const base = fields_of(ndarray).base;
-  return base != nullptr && !numpy().view.is(nb::handle(base).type()) && PyArray_Check(base)
-             ? base
-             : nullptr;
+  const bool is_array =
+      base != nullptr && Py_TYPE(base) != MemoryOwner::type && PyArray_Check(base);
+  return is_array ? base : nullptr;
 }
 
 nb::handle outermost_array(nb::handle ndarray) {
@@ -107,13 +111,10 @@ nb::object new_ndarray(nb::handle dtype, Shape shape, Placement place = {}) {
 
 /// The start of the holding of `view`, with a *root* for its base: an array of all its bytes. NumPy
 /// gives every view of a view of the root that same base, so that `move` can count them.
-Placement root_of(View&& view) {
-  const Holding& held = view.held();
-  nb::object owner = nb::inst_alloc(numpy().view);
-  std::construct_at(nb::inst_ptr<View>(owner), std::move(view));
-  nb::inst_mark_ready(owner);
+Placement root_of(StorageRef holding) {
+  const Holding& held = Holding::from(holding);
   const std::array shape = {static_cast<std::int64_t>(held.size())};
-  Placement place{std::move(owner), held.data(), nullptr, held.is_read_only()};
+  Placement place{MemoryOwner::of(std::move(holding)), held.data(), nullptr, held.is_read_only()};
   return {new_ndarray(to_numpy(DType::u8), shape, std::move(place)), held.data(), nullptr,
           held.is_read_only()};
 }
@@ -133,6 +134,18 @@ nb::object element_type(nb::handle given, Dims& shape, std::int64_t& size) {
   for (std::size_t dim = 1; dim < extents.size(); ++dim) shape.push_back(extents[dim]);
   size = PyArray_ITEMSIZE(as_array(sample));
   return nb::borrow(dtype_of_array(sample));
+}
+
+std::uint64_t bytes_of_array(Shape shape, std::int64_t element_size) {
+  std::int64_t bytes = element_size;
+  for (const std::int64_t extent : shape) {
+    if (extent != 0 && __builtin_mul_overflow(bytes, extent, &bytes)) {
+      throw Error(ErrorKind::invalid_argument,
+                  fmt::format("an array of shape {} is too large: the limit is 2^63 - 1 bytes",
+                              to_string(shape)));
+    }
+  }
+  return std::ranges::count(shape, 0) == 0 ? bytes : 0;
 }
 
 }  // namespace
@@ -199,9 +212,8 @@ Extent owner_of(nb::handle ndarray) {
 }
 
 Holding* holding_under_ndarray(nb::handle ndarray) {
-  const nb::handle base = fields_of(outermost_array(ndarray)).base;
-  if (!base || !base.type().is(numpy().view)) return nullptr;
-  return &nb::inst_ptr<View>(base)->held();
+  PyObject* const base = fields_of(outermost_array(ndarray)).base;
+  return base != nullptr ? MemoryOwner::holding_in(base) : nullptr;
 }
 
 StorageRef holding_of(nb::handle array, Extent bytes) {
@@ -223,14 +235,14 @@ nb::object make_ndarray(View view, bool is_read_only) {
     if (is_read_only) lock_ndarray(array);
     return array;
   }
-  const Layout layout = view.layout;
+  const Layout& layout = view.layout;
   Dims strides;
   for (const std::int64_t stride : layout.strides()) {
     // Unsigned, because the stride of a dimension of extent 1 may be anything.
     strides.push_back(
         static_cast<std::int64_t>(static_cast<std::uint64_t>(stride) * layout.element_size()));
   }
-  Placement place = root_of(std::move(view));
+  Placement place = root_of(std::move(view.holding));
   place.data = static_cast<std::byte*>(place.data) + (layout.offset() * layout.element_size());
   place.strides = strides.data();
   place.is_read_only = place.is_read_only || is_read_only;
@@ -239,26 +251,21 @@ nb::object make_ndarray(View view, bool is_read_only) {
 
 nb::object copy_to_ndarray(DType dtype, Shape shape, std::span<const std::byte> bytes,
                            Rights rights) {
-  View view{.layout = Layout::contiguous(dtype, shape).unwrap()};
-  if (view.layout.nbytes() != bytes.size()) {
+  const auto layout = Layout::contiguous(dtype, shape);
+  if (layout.unwrap().nbytes() != bytes.size()) {
     throw Error(ErrorKind::malformed, "the message has an array with too few or too many bytes");
   }
-  if (bytes.empty()) return make_ndarray(std::move(view), rights == Rights::frozen);
-  view.holding = Holding::on_heap(bytes, rights);
-  const nb::handle element = to_numpy(dtype);
-  return new_ndarray(element, shape, root_of(std::move(view)));
+  if (bytes.empty()) return make_ndarray({.layout = *layout}, rights == Rights::frozen);
+  return new_ndarray(to_numpy(dtype), shape, root_of(Holding::on_heap(bytes, rights)));
 }
 
 nb::object empty_ndarray(Dims shape, nb::handle dtype, nb::handle timeout) {
   std::int64_t size = 0;
   const nb::object element = element_type(dtype, shape, size);
-  Dims in_bytes;
-  for (const std::int64_t extent : shape) {
-    if (extent != 1) in_bytes.push_back(extent);  // Which leaves room for one more.
-  }
-  in_bytes.push_back(size);
-  View view = View::empty(Layout::contiguous(DType::u8, in_bytes).unwrap(), cpu(), timeout);
-  return new_ndarray(element, shape, view.holding ? root_of(std::move(view)) : Placement());
+  const std::uint64_t bytes = bytes_of_array(shape, size);
+  if (bytes == 0) return new_ndarray(element, shape);
+  return new_ndarray(element, shape,
+                     root_of(Holding::of_new(allocate(bytes, cpu(), timeout_of(timeout)))));
 }
 
 bool shares_its_base(nb::handle ndarray) {
@@ -279,7 +286,7 @@ void relocate_ndarray(nb::handle ndarray, StorageRef to) {
   PyArrayObject_fields& fields = fields_of(ndarray);
   const auto offset =
       reinterpret_cast<Address>(fields.data) - holding_under_ndarray(ndarray)->address();
-  Placement place = root_of(View::whole(std::move(to)));
+  Placement place = root_of(std::move(to));
   fields.data = static_cast<char*>(place.data) + offset;
   PyArray_CLEARFLAGS(as_array(ndarray), NPY_ARRAY_WRITEABLE);
   Py_DECREF(std::exchange(fields.base, place.base.release().ptr()));
@@ -293,7 +300,7 @@ void vacate_ndarray(nb::handle ndarray) {
   if (known == np.leftovers.end()) [[unlikely]] {
     StorageRef zero = Holding::on_heap(std::vector<std::byte>(size), Rights::unique);
     Holding::from(zero).is_moved = true;
-    std::pair made(np.given_away(size), root_of(View::whole(std::move(zero))).base);
+    std::pair made(np.given_away(size), root_of(std::move(zero)).base);
     if (np.leftovers.size() == kMostLeftovers) np.leftovers.clear();
     known = np.leftovers.emplace(size, std::move(made)).first;
   }

@@ -179,9 +179,10 @@ void carry_out(const Piece& piece, const StorageRef& block) {
 
 Array Array::at(Address first, DType dtype, Shape shape, Shape strides, Device device) {
   Array array{.layout = Layout::spanning(dtype, shape, strides).unwrap(), .device = device};
-  array.extent.start = first - (array.layout.offset() * array.layout.element_size());
-  array.extent.end = array.extent.start + array.layout.storage_bytes();
-  array.owner = array.extent;
+  const Layout& layout = array.layout;
+  const Address start = first - (layout.offset() * layout.element_size());
+  const Address end = start + (layout.is_contiguous() ? layout.nbytes() : layout.storage_bytes());
+  array.extent = array.owner = {start, end};
   return array;
 }
 

@@ -10,6 +10,7 @@
 #include "python/src/gil.hpp"
 #include "python/src/tensor_dlpack.hpp"
 #include "python/src/tensor_gpu.hpp"
+#include "python/src/tensor_owner.hpp"
 #include "python/src/tensor_ownership.hpp"
 
 namespace baton::python {
@@ -22,9 +23,7 @@ int get_buffer(PyObject* self, Py_buffer* buffer, int flags) {
     PyErr_SetString(PyExc_BufferError, "only elements on the host have a buffer: use DLPack");
     return -1;
   }
-  const Holding& held = view.held();
-  return PyBuffer_FillInfo(buffer, self, held.data(), static_cast<Py_ssize_t>(held.size()),
-                           held.is_read_only() ? 1 : 0, flags);
+  return export_bytes(self, view.held(), buffer, flags);
 }
 
 View empty_view(int dtype, nb::handle shape, int device, Address stream, nb::handle timeout) {
@@ -96,6 +95,7 @@ void bind_view(nb::module_& module) {
       {{Py_bf_getbuffer, reinterpret_cast<void*>(get_buffer)}, {0, nullptr}}};
 
   Holding::prepare_for_forks();
+  MemoryOwner::make_type();
   const nb::class_<Holding::InUse> in_use(module, "InUse");
   nb::class_<View>(module, "View", nb::type_slots(slots.data()))
       .def_prop_ro("address", [](const View& view) { return view.held().address(); })

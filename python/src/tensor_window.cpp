@@ -26,8 +26,8 @@ std::size_t most_kept_windows(Mapping::Writes writes) {
 /// A quarter of what Linux allows a process by default.
 constexpr std::size_t kMostWindows = 16'384;
 
-/// From this size on, counting faults is much faster than looking at each page.
-constexpr std::uint64_t kManyPagesBytes = std::uint64_t{1} << 20;
+/// From this size on, counting faults is faster than looking at each page.
+constexpr std::uint64_t kManyPagesBytes = std::uint64_t{256} << 10;
 
 std::atomic<std::size_t> window_count{0};
 

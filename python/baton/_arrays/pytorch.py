@@ -148,7 +148,8 @@ with torch.inference_mode(False):
 
 def has_other_view(tensor: Tensor, storage: UntypedStorage) -> bool:
     counts = _holders(tensor, storage)
-    return any(map(operator.gt, counts, _ALONE[len(counts) > 1]))
+    alone = _ALONE[len(counts) > 1]
+    return counts != alone and any(map(operator.gt, counts, alone))
 
 
 def _references_to_storage(tensor: Tensor) -> int:
