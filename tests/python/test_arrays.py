@@ -339,7 +339,7 @@ def test_misuse_says_what_is_wrong(call, error, words):
 
 def test_empty_takes_what_numpy_takes():
     shapes = [(), 0, [2, 3], np.int8(2), (2,), np.array([1, 2]), np.array(3), range(1, 3)]
-    dtypes = ["f4", "i1", "U", "(3,)i2", [], None, np.dtypes.Float32DType, ">i8"]
+    dtypes = ["f4", "i1", "U", "(3,)i2", [], None, np.float32, ">i8"]
     for shape, dtype in zip(shapes, dtypes, strict=True):
         ours, theirs = baton.empty(shape, dtype), np.empty(shape, dtype)
         assert (ours.shape, ours.dtype, ours.flags.writeable) == (theirs.shape, theirs.dtype, True)
