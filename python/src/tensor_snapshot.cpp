@@ -204,14 +204,15 @@ void Array::place(StorageRef to, std::uint64_t bytes) {
 }
 
 StorageRef allocate(std::uint64_t bytes, Device device, Timeout timeout) {
+  if (bytes == 0 && device == cpu()) return {};
   const Node node = this_node();
-  const std::array shape = {static_cast<std::int64_t>(bytes)};
-  const auto attempt = [&](Timeout slice) { return node.tensor(DType::u8, shape, device, slice); };
-  auto tensor = attempt(detail::kNoWait);
-  if (tensor.is_err() && tensor.error().kind() == ErrorKind::exhausted) {
-    tensor = wait(timeout, attempt);
+  auto& pools = detail::NodeAccess::core(node).pools();
+  const auto attempt = [&](Timeout slice) { return pools.allocate(bytes, device, slice); };
+  auto block = attempt(detail::kNoWait);
+  if (block.is_err() && block.error().kind() == ErrorKind::exhausted) {
+    block = wait(timeout, attempt);
   }
-  return TensorAccess::take_storage(tensor.unwrap());
+  return std::move(block).unwrap();
 }
 
 void count_snapshot(std::uint64_t bytes) {

@@ -183,7 +183,7 @@ def vacate(tensor: Tensor) -> None:
     """Leaves `tensor` without elements, since PyTorch cannot make it read-only."""
     if tensor._use_count() > 1:  # What DLPack has exported keeps the tensor, and not its storage.
         weakref.finalize(tensor, itself, tensor.untyped_storage()).atexit = False
-    _change_storage(tensor, lambda: torch.empty(0, dtype=tensor.dtype, device=tensor.device))
+    _change_storage(tensor, lambda: tensor.new_empty(0))
 
 
 def reduce_typed_storage(storage: Any) -> Any:
