@@ -17,7 +17,7 @@ using detail::TensorAccess;
 using Arrays = std::span<Array*>;
 
 /// Getting the GIL back can take milliseconds, so shorter copies keep it.
-constexpr std::uint64_t kLongCopyBytes = std::uint64_t{4} << 20;
+constexpr std::uint64_t kUnlockedCopyBytes = std::uint64_t{4} << 20;
 constexpr std::size_t kMaxComparedViews = 64;
 /// More dense copies than this share blocks, of which a message has a limited number.
 constexpr std::size_t kMostDenseBlocks = 4096;
@@ -145,7 +145,7 @@ void copy_array(const Array& from, const StorageRef& block, std::uint64_t at) {
     detail::gather(reinterpret_cast<const std::byte*>(from.extent.start), from.layout,
                    block->data() + at);
   };
-  from.layout.nbytes() < kLongCopyBytes ? gather() : without_gil(gather);
+  from.layout.nbytes() < kUnlockedCopyBytes ? gather() : without_gil(gather);
 }
 
 void stream_bytes(Extent bytes, std::byte* to) {
@@ -154,7 +154,7 @@ void stream_bytes(Extent bytes, std::byte* to) {
     const std::span from(reinterpret_cast<const std::byte*>(bytes.start), bytes.bytes());
     detail::replay::streaming_copy(from, to);
   };
-  bytes.bytes() < kLongCopyBytes ? copy() : without_gil(copy);
+  bytes.bytes() < kUnlockedCopyBytes ? copy() : without_gil(copy);
 }
 
 void carry_out(const Piece& piece, const StorageRef& block) {
