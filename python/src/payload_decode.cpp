@@ -81,7 +81,8 @@ class Decoder {
   }
 
   [[gnu::always_inline]] nb::object take(const Reader& value) {
-    const std::uint64_t word = WireAccess::cell(value).word;
+    const detail::Cell& cell = WireAccess::cell(value);
+    const std::uint64_t word = cell.word;
     switch (value.kind()) {
       case WireKind::none:
         return nb::borrow(Py_None);
@@ -92,7 +93,8 @@ class Decoder {
       case WireKind::real:
         return checked(new_number(std::bit_cast<double>(word)));
       case WireKind::text:
-        return text_of(value.text().unwrap());
+        if (cell.size > sizeof(word)) return text_of(value.text().unwrap());
+        return text_of({reinterpret_cast<const char*>(&cell.word), cell.size});
       default:
         return take_other(value);
     }
@@ -155,7 +157,8 @@ class Decoder {
   nb::object take_map(const Items& items) {
     nb::object dict = checked(PyDict_New());
     for (std::size_t i = 0; i < items.size(); i += 2) {
-      const nb::object key = hashable(take(items[i]));
+      nb::object key = take(items[i]);
+      if (PyList_CheckExact(key.ptr()) != 0) key = hashable(key);
       if (PyDict_SetItem(dict.ptr(), key.ptr(), take(items[i + 1]).ptr()) != 0) {
         throw nb::python_error();
       }

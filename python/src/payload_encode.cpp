@@ -205,9 +205,9 @@ class Encoder {
       if (text.size() > kShortTextBytes || !fits(text.size())) return false;
       writer.text(text);
     } else if (PyLong_CheckExact(object)) {
-      int overflow = 0;
-      writer.integer(PyLong_AsLongAndOverflow(object, &overflow));
-      return overflow == 0;
+      std::int64_t number = 0;
+      if (!read_integer(object, number)) return false;
+      writer.integer(number);
     } else if (PyFloat_CheckExact(object)) {
       writer.real(PyFloat_AS_DOUBLE(object));
     } else if (PyBool_Check(object)) {

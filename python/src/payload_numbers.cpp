@@ -29,11 +29,10 @@ bool read_as(PyObject* object, double& number) {
 
 template <std::signed_integral T>
 bool read_as(PyObject* object, T& number) {
-  if (!PyLong_CheckExact(object)) return false;
-  int overflow = 0;
-  const std::int64_t wide = PyLong_AsLongAndOverflow(object, &overflow);
+  std::int64_t wide = 0;
+  if (!PyLong_CheckExact(object) || !read_integer(object, wide)) return false;
   number = static_cast<T>(wide);
-  return overflow == 0 && std::in_range<T>(wide);
+  return std::in_range<T>(wide);
 }
 
 /// Null if all of `items` have been written. Otherwise none has, and this is the first that is no

@@ -11,34 +11,45 @@
 namespace baton::python {
 namespace {
 
-constexpr std::size_t kLongestRemembered = 32;
-constexpr int kRememberedBits = 10;
+constexpr int kRememberedBits = 9;
 constexpr std::size_t kShortestInPool = std::size_t{32} << 10;
 /// Getting the GIL back can take milliseconds, so shorter copies keep it.
 constexpr std::size_t kLongCopyBytes = std::size_t{4} << 20;
 
-template <class T>
-std::uint64_t ends_of(std::string_view text) {
-  T first = 0;
-  T last = 0;
-  std::memcpy(&first, text.data(), sizeof(T));
-  std::memcpy(&last, text.data() + text.size() - sizeof(T), sizeof(T));
-  return (std::uint64_t{first} * kGoldenRatio) ^ last;
-}
+/// Short text as its size and its two ends, which may overlap and leave nothing out.
+struct ShortText {
+  static constexpr std::size_t kMostBytes = 2 * sizeof(std::uint64_t);
 
-/// The place of the one recent string that may be `text`, which is not empty. All are ASCII.
-PyObject*& recent_like(std::string_view text) {
-  static std::array<PyObject*, 1 << kRememberedBits> recent{};
-  std::uint64_t hash = text.size();
-  if (text.size() >= sizeof(std::uint64_t)) {
-    hash += ends_of<std::uint64_t>(text);
-  } else if (text.size() >= sizeof(std::uint32_t)) {
-    hash += ends_of<std::uint32_t>(text);
-  } else {
-    hash += text.size() == 1 ? ends_of<std::uint8_t>(text) : ends_of<std::uint16_t>(text);
+  static ShortText of(std::string_view text) {
+    if (text.size() >= sizeof(std::uint64_t)) return with_ends<std::uint64_t>(text);
+    if (text.size() >= sizeof(std::uint32_t)) return with_ends<std::uint32_t>(text);
+    if (text.size() >= sizeof(std::uint16_t)) return with_ends<std::uint16_t>(text);
+    return with_ends<std::uint8_t>(text);
   }
-  return recent[(hash * kGoldenRatio) >> (64 - kRememberedBits)];
-}
+
+  template <class End>
+  static ShortText with_ends(std::string_view text) {
+    End first = 0;
+    End last = 0;
+    std::memcpy(&first, text.data(), sizeof(End));
+    std::memcpy(&last, text.data() + text.size() - sizeof(End), sizeof(End));
+    return {first, last, text.size()};
+  }
+
+  [[nodiscard]] std::size_t place() const {
+    return (((first * kGoldenRatio) + last + size) * kGoldenRatio) >> (64 - kRememberedBits);
+  }
+  bool operator==(const ShortText&) const = default;
+
+  std::uint64_t first;
+  std::uint64_t last;
+  std::size_t size;
+};
+
+struct RecentText {
+  ShortText text;
+  PyObject* object;
+};
 
 nb::object decode_utf8(std::string_view utf8) {
   return checked(PyUnicode_DecodeUTF8(utf8.data(), std::ssize(utf8), "surrogateescape"));
@@ -59,14 +70,14 @@ std::optional<std::string_view> utf8_of(nb::handle text, nb::object& holder) {
 }
 
 nb::object text_of(std::string_view utf8) {
-  if (utf8.empty() || utf8.size() > kLongestRemembered) return decode_utf8(utf8);
-  PyObject*& recent = recent_like(utf8);
-  if (recent != nullptr && ascii_in(recent) == utf8) return nb::borrow(recent);
-  nb::object text = decode_utf8(utf8);
-  if (PyUnicode_IS_COMPACT_ASCII(text.ptr())) {
-    Py_XDECREF(std::exchange(recent, text.inc_ref().ptr()));
-  }
-  return text;
+  static std::array<RecentText, 1 << kRememberedBits> recents{};
+  if (utf8.empty() || utf8.size() > ShortText::kMostBytes) return decode_utf8(utf8);
+  const ShortText text = ShortText::of(utf8);
+  RecentText& recent = recents[text.place()];
+  if (recent.text == text) return nb::borrow(recent.object);
+  nb::object made = decode_utf8(utf8);
+  Py_XDECREF(std::exchange(recent, {text, made.inc_ref().ptr()}).object);
+  return made;
 }
 
 detail::StorageRef copy_if_long(std::string_view bytes) {

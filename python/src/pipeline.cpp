@@ -13,42 +13,48 @@ namespace pipeline = detail::pipeline;
 using pipeline::Route;
 using pipeline::Ticket;
 
-/// None stands for an item that was filtered out.
-void send_to(std::size_t stage, const Route& route, Ticket ticket, Value value, Context& context) {
-  Value::List item;
-  item.reserve(2);
-  item.emplace_back(ticket);
-  item.push_back(std::move(value));
-  detail::EnvelopePtr envelope = std::make_unique<detail::TypedEnvelope<Value>>(
-      Value(std::move(item)), pipeline::kUntypedItem);
+/// A `pipeline::Item` of any type. None stands for an item that was filtered out.
+using AnyItem = std::pair<Ticket, Encoded>;
+
+bool is_filtered_out(Encoded& item) {
+  const detail::Reader reader = item.reader();
+  if (reader.kind() != detail::WireKind::alternative)
+    return reader.kind() == detail::WireKind::none;
+  const auto choice = reader.alternative();  // C++ marks an optional that holds a `Value`.
+  return choice.is_ok() && choice->name == "some" && choice->value.kind() == detail::WireKind::none;
+}
+
+void send_to(std::size_t stage, const Route& route, Ticket ticket, Encoded value,
+             Context& context) {
+  detail::EnvelopePtr envelope = std::make_unique<detail::TypedEnvelope<AnyItem>>(
+      AnyItem(ticket, std::move(value)), pipeline::kUntypedItem);
   route.post(stage, ticket, envelope, context);
 }
 
-Value duplicate(const Value& value) { return value.to<Value>().unwrap(); }
+Encoded duplicate(const Encoded& value) {
+  detail::OutTable copy;
+  detail::Codec<Encoded>::write(detail::Writer(copy), value);
+  if (copy.error) throw *std::move(copy.error);
+  return Encoded(std::move(copy));
+}
 
-void send(const Route& route, Ticket ticket, Value value, Context& context) {
+void send(const Route& route, Ticket ticket, Encoded value, Context& context) {
   for (std::size_t stage = 1; stage < route.stages.size(); ++stage) {
     send_to(stage, route, ticket, duplicate(value), context);
   }
   send_to(0, route, ticket, std::move(value), context);
 }
 
-/// The ticket, and the item or none.
-Result<std::pair<Ticket, Value>> open_item(detail::Envelope& envelope) {
-  auto [ticket, item] = BATON_TRY(detail::open<pipeline::Item<Value>>(envelope));
-  return std::pair(ticket, item ? *std::move(item) : Value());
-}
-
 class KeptValue final : public pipeline::Kept {
  public:
-  explicit KeptValue(Value value) noexcept : value_(std::move(value)) {}
+  explicit KeptValue(Encoded value) noexcept : value_(std::move(value)) {}
 
   void send(const Route& route, Ticket ticket, Context& context) const override {
     python::send(route, ticket, duplicate(value_), context);
   }
 
  private:
-  Value value_;
+  Encoded value_;
 };
 
 /// The runner has `step`, which is the role's one method, and `finish`.
@@ -60,7 +66,7 @@ class Role {
   [[nodiscard]] nb::handle runner() const noexcept { return runner_.get(); }
   [[nodiscard]] nb::handle step() const noexcept { return step_.get(); }
   /// The item goes in a tuple, where `move` can tell that it is only named.
-  nb::object step_with(Value item) const {
+  nb::object step_with(Encoded item) const {
     const nb::object arguments = nb::make_tuple(decode(std::move(item)));
     return call(step(), arguments);
   }
@@ -78,15 +84,15 @@ class Producer final : public pipeline::Producer, public Role {
     return attempt([&] {
       const auto item = call(step());
       if (item.is_none()) return false;
-      std::optional<ValuePayload> payload;
+      std::optional<Payload> payload;
       std::shared_ptr<const pipeline::Kept> kept;
       if (outlet.keeps_items()) {
-        payload = encode_value(item, {.fan_out = true});
+        payload = encode(item, {.fan_out = true});
         kept = std::make_shared<KeptValue>(duplicate(payload->value));
       }
       const auto [ticket, route] = outlet.depart(std::move(kept));
       if (route == nullptr) return true;
-      if (!payload) payload = encode_value(item, {.fan_out = route->stages.size() > 1});
+      if (!payload) payload = encode(item, {.fan_out = route->stages.size() > 1});
       send(*route, ticket, std::move(payload->value), context);
       payload->moves.commit();
       return true;
@@ -99,16 +105,16 @@ class Relay final : public pipeline::Relay, public Role {
   using Role::Role;
 
   Result<void> relay(detail::Envelope& envelope, const Route& route, Context& context) override {
-    auto item = BATON_TRY(open_item(envelope));
-    if (item.second.is_none()) {
-      send(route, item.first, Value(), context);
+    auto item = BATON_TRY(detail::open<AnyItem>(envelope));
+    if (is_filtered_out(item.second)) {
+      send(route, item.first, Encoded(), context);
       return {};
     }
     bool is_fatal = false;
     auto relayed = attempt([&] {
       try {
         const auto result = step_with(std::move(item.second));
-        auto [value, moves] = encode_value(result, {.fan_out = route.stages.size() > 1});
+        auto [value, moves] = encode(result, {.fan_out = route.stages.size() > 1});
         send(route, item.first, std::move(value), context);
         moves.commit();
       } catch (const nb::python_error& error) {
@@ -128,7 +134,7 @@ class Consumer final : public pipeline::Consumer, public Role {
 
   Result<void> consume(detail::Envelope& envelope, pipeline::Inlet& inlet,
                        Context& /*context*/) override {
-    auto [ticket, item] = BATON_TRY(open_item(envelope));
+    auto [ticket, item] = BATON_TRY(detail::open<AnyItem>(envelope));
     const auto turn = inlet.admit(ticket);
     if (turn == pipeline::Inlet::Turn::now) return deliver(item);
     if (turn == pipeline::Inlet::Turn::later) {
@@ -146,8 +152,8 @@ class Consumer final : public pipeline::Consumer, public Role {
   }
 
  private:
-  Result<void> deliver(Value& item) {
-    if (item.is_none()) return {};
+  Result<void> deliver(Encoded& item) {
+    if (is_filtered_out(item)) return {};
     return attempt([&] { step_with(std::move(item)); });
   }
 };

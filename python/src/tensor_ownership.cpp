@@ -186,10 +186,7 @@ void Claim::commit() {
 
 void bind_ownership(nb::module_& module) {
   const auto or_none = nb::arg().none();
-  nb::class_<Claim>(module, "Claim")
-      .def(nb::init<nb::handle>())
-      .def_prop_ro("block", [](const Claim& claim) { return whole_of(claim.holding()); })
-      .def("commit", &Claim::commit);
+  nb::class_<Claim>(module, "Claim").def(nb::init<nb::handle>());
   module.def("move", mark_to_move, or_none);
   module.def("freeze_in_place", freeze_in_place);
   module.def("is_out_of_reach", [](const nb::list& holder, int known) {

@@ -26,11 +26,11 @@ struct WireAccess {
   static Reader detached(const Reader& reader) {
     return {reader.cell_, reader.table_, nullptr, 0, reader.depth_};
   }
-  /// Whether it is the whole message, or the last field of that.
+  /// Whether it is the whole message, or the last field of a record or a pair that is.
   static bool ends_message(const Reader& reader) {
     const Items* const parent = reader.parent_;
-    return reader.depth_ == 0 || (reader.depth_ == 1 && parent != nullptr &&
-                                  !parent->names().empty() && reader.index_ + 1 == parent->size());
+    if (reader.depth_ != 1 || parent == nullptr) return reader.depth_ == 0;
+    return reader.index_ + 1 == parent->size() && (parent->size() == 2 || !parent->names().empty());
   }
 };
 

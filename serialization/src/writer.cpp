@@ -17,6 +17,24 @@ namespace {
                fmt::format("the message nests more than {} levels deep: flatten it", kMaxNesting)});
 }
 
+/// Two loads that may overlap, which cost less than a call of `memcpy`.
+template <class End>
+std::uint64_t join_ends(std::span<const std::byte> bytes) {
+  const std::size_t between = bytes.size() - sizeof(End);
+  End first = 0;
+  End last = 0;
+  std::memcpy(&first, bytes.data(), sizeof(End));
+  std::memcpy(&last, bytes.data() + between, sizeof(End));
+  return first | (std::uint64_t{last} << (8 * between));
+}
+
+/// `bytes`, which are no more than a word, and then zeros.
+std::uint64_t as_word(std::span<const std::byte> bytes) {
+  if (bytes.size() >= sizeof(std::uint32_t)) return join_ends<std::uint32_t>(bytes);
+  if (bytes.size() >= sizeof(std::uint16_t)) return join_ends<std::uint16_t>(bytes);
+  return bytes.empty() ? 0 : std::to_integer<std::uint64_t>(bytes[0]);
+}
+
 }  // namespace
 
 Attachment::~Attachment() = default;
@@ -38,8 +56,7 @@ void Writer::bytes(std::span<const std::byte> value) const { string(WireKind::by
 void Writer::string(WireKind kind, std::span<const std::byte> value) const {
   const Cell made{.kind = kind, .size = static_cast<std::uint32_t>(value.size())};
   if (value.size() <= kWordBytes) {
-    cell() = made;
-    if (!value.empty()) std::memcpy(&cell().word, value.data(), value.size());
+    cell() = {.kind = kind, .size = made.size, .word = as_word(value)};
   } else if (std::byte* const contents = add_contents(*this, made, value.size())) {
     std::memcpy(contents, value.data(), value.size());
   }

@@ -1,8 +1,8 @@
 include(BatonCompileFail)
 
 baton_add_test(message
-  SOURCES construct_test.cpp enum_test.cpp fields_test.cpp frame_test.cpp message_test.cpp round_trip_test.cpp
-          wire_test.cpp
+  SOURCES compact_forms_test.cpp construct_test.cpp enum_test.cpp fields_test.cpp frame_test.cpp
+          message_test.cpp round_trip_test.cpp wire_test.cpp
   LIBRARIES baton::serialization baton_schema rapidcheck GTest::gtest_main)
 
 # A program of its own, because it replaces `operator new`.

@@ -44,7 +44,7 @@ Encoded forged_tensor(const ForgedTensor& tensor) {
                                   .rights = tensor.rights,
                                   .rank = static_cast<std::uint8_t>(tensor.shape.size()),
                                   .size = tensor.storage},
-                                 dims, tensor.strides_and_offset.size());
+                                 dims, tensor.strides_and_offset.empty() ? 0 : 1);
   encoded.in.storages.push_back(detail::TensorAccess::storage(floats({4})));
   return encoded;
 }

@@ -52,7 +52,7 @@ def form_of(cls: type, share_torch: bool) -> ClassForm | None:
     """How one message sends the objects of `cls`. None if they have to be pickled."""
     if has_reducer(cls, share_torch):
         return (IN_PARTS, "", _queued_paddle) if is_paddle(cls) else None
-    form = _form_of(cls)  # type: ignore[arg-type]
+    form = _form_of(cls)
     return form() if callable(form) else form
 
 
@@ -64,7 +64,7 @@ def has_reducer(cls: type, share_torch: bool) -> bool:
 
 
 def may_be_foreign_array(cls: type) -> bool:
-    return _encoder_of(cls) in (_foreign_array, _jax_array)  # type: ignore[arg-type]
+    return _encoder_of(cls) in (_foreign_array, _jax_array)
 
 
 def reduce_foreign(value: Any, carry: Callable[[Any], Any]) -> Any:
@@ -82,7 +82,7 @@ def _form_of(cls: type) -> ClassForm | Callable[[], ClassForm | None] | None:
     """A function, if the form may change from one message to the next."""
     if derives_from(cls, "numpy", "generic"):
         return _scalar_form(cls)
-    if (encoder := _encoder_of(cls)) is not None:  # type: ignore[arg-type]
+    if (encoder := _encoder_of(cls)) is not None:
         return IN_PARTS, "", encoder
     if issubclass(cls, enum.Enum):
         return functools.partial(_enum_form, _labeller(cls))
@@ -272,8 +272,9 @@ def variant_maker(name: str, may_import: bool) -> Callable[[Any], object] | None
 
 
 @functools.cache
-def _scalar_type(label: str) -> Any:
-    return getattr(import_module("numpy"), _type_name(label.removeprefix(_SCALAR)))
+def _scalar_type(label: str) -> type:
+    cls: type = getattr(import_module("numpy"), _type_name(label.removeprefix(_SCALAR)))
+    return cls
 
 
 def _member_of(cls: Any, value: Any) -> object:

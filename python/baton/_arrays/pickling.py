@@ -1,5 +1,7 @@
 """Pickles that leave out their arrays and refs, which are *carried* beside them as handles."""
 
+import copyreg
+import functools
 import io
 import pickle
 from typing import IO, Any
@@ -10,12 +12,27 @@ from baton._arrays.libraries import derives_from, is_ndarray, is_paddle, is_tens
 from baton._arrays.ownership import Claim, Moved
 from baton._arrays.rebuilders import itself
 
+_MOST_ORDINARY = 1024
+_SHORT_PICKLE = 4096
+
+# Classes that pickle has met, and of which no object is carried.
+_ordinary: set[type] = set()
+
+
+@functools.cache
+def _reducers_for_processes() -> Any:
+    from multiprocessing.reduction import ForkingPickler
+
+    return ForkingPickler._extra_reducers  # type: ignore[attr-defined]
+
 
 def _carried(index: int) -> object:
     raise pickle.UnpicklingError(f"array or ref {index} of this pickle travels beside it")
 
 
 class _Pickler(pickle.Pickler):
+    __slots__ = ("_must_share", "_share_torch", "_timeout", "carried")
+
     def __init__(
         self,
         file: IO[bytes],
@@ -24,18 +41,15 @@ class _Pickler(pickle.Pickler):
         must_share: bool,
     ) -> None:
         self.carried: list[object] = []
-        self._ordinary: set[type] = set()  # Classes of which no object is carried.
         self._share_torch = share_torch
         self._timeout = timeout
         self._must_share = must_share
         if share_torch:
-            from multiprocessing.reduction import ForkingPickler
-
-            self.dispatch_table = ForkingPickler(io.BytesIO()).dispatch_table
+            self.dispatch_table = copyreg.dispatch_table | _reducers_for_processes()
         super().__init__(file, 5)  # Which reads the table.
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) in self._ordinary:
+        if type(value) in _ordinary:
             return NotImplemented
         if isinstance(value, _by_value.Definable):
             return NotImplemented if self._share_torch else _by_value.reduce(value)
@@ -57,7 +71,9 @@ class _Pickler(pickle.Pickler):
         if forms.may_be_foreign_array(type(value)):
             return forms.reduce_foreign(value, self._carry)
         if not derives_from(type(value), "torch", "UntypedStorage"):
-            self._ordinary.add(type(value))
+            if len(_ordinary) == _MOST_ORDINARY:
+                _ordinary.clear()
+            _ordinary.add(type(value))
         return NotImplemented
 
     def _carry(self, value: object) -> Any:
@@ -97,4 +113,6 @@ def take_apart(
 
 
 def put_together(data: bytes, carried: list[object]) -> Any:
+    if not carried and len(data) < _SHORT_PICKLE and b"main__" not in data:
+        return pickle.loads(data)  # It names nothing that `_Unpickler` is for, which is slower.
     return _Unpickler(io.BytesIO(data), carried).load()

@@ -121,7 +121,8 @@ def find_class(path: str, may_import: bool) -> type | None:
         )
     if not isinstance(found, type):
         return None
-    return found if issubclass(found, enum.Enum) or field_names(found) is not None else None
+    is_record = dataclasses.is_dataclass(found) or is_named_tuple(found)
+    return found if is_record or issubclass(found, enum.Enum) else None
 
 
 def adopt(name: str, fields: dict[str, Any]) -> object:
