@@ -12,6 +12,19 @@
 #include "serialization/src/compact_forms.hpp"
 
 namespace baton::python {
+namespace {
+
+/// A payload that is too large for a ring is copied several times, which for a larger array than
+/// this costs more than a block. So those go only into a small one.
+constexpr std::size_t kAlwaysInlineBytes = 256;
+constexpr std::size_t kSmallPayloadBytes = 8 << 10;
+
+std::size_t most_inline_bytes(const detail::Writer& writer) {
+  const bool is_small = writer.table().payload.size() <= kSmallPayloadBytes;
+  return is_small ? detail::kMaxInlineTensorBytes : kAlwaysInlineBytes;
+}
+
+}  // namespace
 
 void OutgoingArrays::add(const detail::Writer& writer, Array&& array, std::string_view form,
                          nb::handle object, nb::handle described) {
@@ -77,7 +90,7 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options,
 
 bool OutgoingArrays::write_inline(Leaf& leaf, bool fan_out, std::size_t& room) {
   const std::size_t bytes = leaf.layout.nbytes();
-  if (bytes > std::min(room, detail::kMaxInlineTensorBytes) || leaf.device != cpu() ||
+  if (bytes > std::min(room, most_inline_bytes(leaf.writer)) || leaf.device != cpu() ||
       leaf.tag.identity != 0 || leaf.is_shared_by_torch || !detail::is_row_major(leaf.layout)) {
     return false;
   }

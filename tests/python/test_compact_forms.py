@@ -69,6 +69,14 @@ def test_a_small_array_takes_no_block_unless_it_has_a_view_in_the_message():
     assert arrived.tolist() == list(range(1, 513))
 
 
+def test_in_a_large_message_only_the_smallest_arrays_take_no_block():
+    sender, receiver = baton.channel(1)
+    before = blocks()
+    sender.send([bytes(10_000), np.ones(32), np.ones(33)])
+    assert blocks() == before + 1
+    assert [len(each) for each in receiver.recv(PATIENCE)] == [10_000, 32, 33]
+
+
 def test_arrays_too_many_to_list_keep_their_rights_views_and_identity(mirror):
     matrix, shared = np.arange(6).reshape(2, 3), baton.share(np.zeros(2))
     special = [matrix, matrix.T, matrix, baton.freeze(np.ones(2)), np.arange(1 << 14), np.ones(0)]
