@@ -143,6 +143,10 @@ class Encoder {
 
   Payload finish() {
     settle_arrays();
+    // A long payload crosses in a block, and it is here that a queue's `put` waits for the pool.
+    if (options_.share_torch && table_.payload.size() > kInlineBytes) {
+      allocate(table_.payload.size(), cpu(), options_.timeout);
+    }
     return {take_written(table_), std::move(moves_)};
   }
 

@@ -212,7 +212,7 @@ def test_timeout_of_put_covers_the_wait_for_the_pool():
     baton.configure(pool_bytes=8 << 20)
     messages, array = mp.Queue(), np.ones(5 << 20, np.uint8)
     messages.put_nowait(array)
-    for message in (array, {"pickled": {1}, "array": array}, bytes(array)):
+    for message in (array, {"pickled": {1}, "array": array}, bytes(array), [0.5] * 500_000):
         for settings in ({"block": False}, {"timeout": 0.01}):
             with pytest.raises(queue.Full, match="in a pool of"):
                 messages.put(message, **settings)
