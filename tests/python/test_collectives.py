@@ -103,7 +103,7 @@ def test_long_arrays_agree_with_numpy_though_only_some_ranks_have_them_in_the_po
 
     def body(group):
         copy = pooled if group.rank == 1 else np.copy
-        every_operation(group, lambda name, *rest: getattr(group, name)(*rest), 200_003, copy)
+        every_operation(group, lambda name, *rest: getattr(group, name)(*rest), 60_003, copy)
 
     finish(*start_ranks(body, meeting, 3))
 

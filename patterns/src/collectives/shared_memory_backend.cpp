@@ -40,9 +40,10 @@ class SharedMemoryBackend final : public Backend {
   void end_operation() noexcept override { scratch_.clear(); }
 
  private:
-  /// It grows with the group, as the cost of a step does.
+  /// It grows with the group, as the cost of a step does. For two ranks, a segment and its copy fit
+  /// a second-level cache together.
   [[nodiscard]] std::uint64_t segment_bytes() const override {
-    constexpr std::uint64_t kBytesForEachRank = 256 << 10;
+    constexpr std::uint64_t kBytesForEachRank = 64 << 10;
     return kBytesForEachRank * lockstep().place().size;
   }
 
