@@ -20,6 +20,8 @@ MAP_FIXED, MADV_COLLAPSE = 0x10, 25
 
 def time_once(make: Callable[[], Any]) -> list[float]:
     """`make` gives an array of ones. Letting go of that is not timed."""
+    # A hypervisor takes back memory that has lain free, which would then be slow for any contender.
+    np.ones(SIZE * 5 // 4, np.uint8)
     start = time.perf_counter()
     array = make()
     elapsed = time.perf_counter() - start
