@@ -12,20 +12,21 @@
 // and a writer may fill them in any order. Distances are relative, so a payload can be copied into
 // another.
 //
-//   kind              | size      | contents
-//   ------------------+-----------+-------------------------------------------------------------
-//   none              |           |
-//   boolean to real   |           | none: `word` is the value
-//   text, bytes       | in bytes  | the bytes, unless `word` can hold them. Text is UTF-8 by
-//   custom. numbers           | in bytes  | the numbers, each a `type`. A bool is one byte. list |
-//   of items  | a cell for each map               | of cells  | keys and values by turns record |
-//   of fields | a cell for each, then `extra` bytes: the record's name and each
-//                     |           | field's, each ended by a NUL. One comparison tells a reader
-//                     |           | that the sender has the same fields in the same order.
-//   alternative       | 1         | its value's cell, then `extra` bytes of name
-//   tensor            | an index  | `rank` extents. Unless `extra` is 0, which says row-major at
-//                     |           | offset 0, then `rank` strides and the offset, in elements.
-//   reference         | an index  | none
+//   kind            | size      | contents
+//   ----------------+-----------+---------------------------------------------------------------
+//   none            |           |
+//   boolean to real |           | none: `word` is the value
+//   text, bytes     | in bytes  | the bytes, unless `word` can hold them. Text is usually UTF-8.
+//   numbers         | in bytes  | the numbers, each a `type`. A bool is one byte.
+//   list            | of items  | a cell for each
+//   map             | of cells  | keys and values by turns
+//   record          | of fields | a cell for each, then `extra` bytes: the record's name and each
+//                   |           | field's, each ended by a NUL. One comparison tells a reader
+//                   |           | that the sender has the same fields in the same order.
+//   alternative     | 1         | its value's cell, then `extra` bytes of name
+//   tensor          | an index  | `rank` extents. If `extra` is 0 it is row-major at offset 0. If
+//                   |           | it is 1, `rank` strides and the offset follow, in elements.
+//   reference       | an index  | none
 //
 // The indices are into the storages and the refs that travel beside the payload.
 //
