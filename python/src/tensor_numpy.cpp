@@ -185,19 +185,6 @@ std::optional<Array> read_ndarray(nb::handle ndarray) {
   return array;
 }
 
-std::optional<DenseArray> read_dense_ndarray(nb::handle ndarray) {
-  const auto dtype = from_numpy(dtype_of_array(ndarray));
-  if (!dtype) return std::nullopt;
-  const PyArrayObject_fields& fields = fields_of(ndarray);
-  auto bytes = static_cast<std::int64_t>(size_of(*dtype));
-  for (int dim = fields.nd; dim-- > 0; bytes *= fields.dimensions[dim]) {
-    if (fields.strides[dim] != bytes) return std::nullopt;
-  }
-  return DenseArray{*dtype, shape_of_array(ndarray),
-                    std::as_bytes(std::span(fields.data, static_cast<std::size_t>(bytes))),
-                    !is_writable(ndarray)};
-}
-
 Extent owner_of(nb::handle ndarray) {
   const nb::handle owner = outermost_array(ndarray);
   const PyArrayObject_fields& fields = fields_of(owner);

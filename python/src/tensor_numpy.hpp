@@ -20,17 +20,6 @@ bool is_any_ndarray(nb::handle object);
 /// Empty if Baton has no such dtype, or if the elements are not at multiples of their size.
 std::optional<Array> read_ndarray(nb::handle ndarray);
 
-/// An array whose elements lie row by row without gaps. It is good until Python code next runs.
-struct DenseArray {
-  DType dtype;
-  Shape shape;
-  std::span<const std::byte> bytes;
-  bool is_read_only;
-};
-
-/// As `read_ndarray` but faster, and empty too unless the strides are those of a new array.
-std::optional<DenseArray> read_dense_ndarray(nb::handle ndarray);
-
 /// The bytes of the outermost array that `ndarray` is a view of.
 Extent owner_of(nb::handle ndarray);
 
