@@ -21,10 +21,6 @@ T = TypeVar("T")
 
 # Seconds. A timeout of zero would also have a full mailbox refuse the message.
 _LEAST_TIMEOUT = 1e-6
-# Seconds for which a task looks for its reply in each iteration of the loop, as a thread spins.
-# That is about what being woken takes.
-_POLL_FOR = 80e-6
-_MOST_POLLS_SKIPPED = 64
 
 
 class _Listing:
@@ -49,7 +45,6 @@ class _LoopWaits:
         self.for_pool: PoolLine | None = None
         self.descriptors: dict[int, set[Line]] = {}  # Those of channels, which the loop watches.
         self.listings: dict[tuple[str, int], _Listing] = {}
-        self._polls_to_skip = self._skips_after_failure = 0
         loop.add_reader(self.native.fileno(), self._wake_posted)
 
     def _wake_posted(self) -> None:
@@ -67,21 +62,6 @@ class _LoopWaits:
             for sleep in sleeps:
                 if not sleep.done():
                     sleep.set_exception(error)
-
-    async def poll(self, future: _core.Slot) -> bool:
-        """Whether it becomes ready soon. Where that keeps failing, it is tried ever more rarely."""
-        if self._polls_to_skip:
-            self._polls_to_skip -= 1
-            return False
-        stop = time.monotonic() + _POLL_FOR
-        while time.monotonic() < stop:
-            await next_iteration()
-            if _core.is_ready(future):
-                self._skips_after_failure = 0
-                return True
-        self._polls_to_skip = self._skips_after_failure
-        self._skips_after_failure = min(2 * self._skips_after_failure + 1, _MOST_POLLS_SKIPPED)
-        return False
 
     async def until_ready(self, future: _core.Slot) -> None:
         token = id(future)
@@ -197,9 +177,10 @@ def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
 async def until_ready(future: _core.Slot) -> None:
     if _core.is_ready(future):
         return
-    waits = _loop_waits()
-    if await waits.poll(future):
+    await next_iteration()
+    if _core.is_ready(future):
         return
+    waits = _loop_waits()
     if not _core.in_actor():
         await waits.until_ready(future)
         return
