@@ -82,8 +82,9 @@ class AnySender(Reference[_core.StrongRef], Closing, Generic[T]):
     async def send_async(self, item: T) -> None:
         """As `send`, for a coroutine. If it is cancelled, nothing was sent."""
         outgoing, _ = await until_encoded(self._handle, ITEM, "", item, None)
-        if not outgoing.offer():
-            await until_sent(outgoing)
+        with outgoing:
+            if not outgoing.offer():
+                await until_sent(outgoing)
         self._after_send()
 
     def is_closed(self) -> bool:

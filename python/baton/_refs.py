@@ -69,8 +69,9 @@ class Method:
         outgoing, left = await until_encoded(
             self._handle, self._form, self._name, content, self._timeout
         )
-        if not outgoing.offer():
-            await self._until_sent(outgoing, left)
+        with outgoing:
+            if not outgoing.offer():
+                await self._until_sent(outgoing, left)
 
     async def ask_async(self, /, *args: object, **kwargs: object) -> Any:
         """As `await ask(...)`, but a full mailbox or pool does not hold up the event loop."""
@@ -78,13 +79,14 @@ class Method:
         outgoing, left = await until_encoded(
             self._handle, self._form, self._name, content, self._timeout
         )
-        future = outgoing.expect_reply(left, self._name)
-        try:
-            if not outgoing.offer():
-                await self._until_sent(outgoing, left)
-        except BaseException:
-            _core.dismiss(future)
-            raise
+        with outgoing:
+            future = outgoing.expect_reply(left, self._name)
+            try:
+                if not outgoing.offer():
+                    await self._until_sent(outgoing, left)
+            except BaseException:
+                _core.dismiss(future)
+                raise
         return await future
 
     def within(self, timeout: float | None) -> Method:

@@ -164,7 +164,16 @@ Outgoing::Outgoing(const StrongRefHandle& to, Delivery form, std::string_view na
   moves_ = std::move(moves);
 }
 
-detail::Target& Outgoing::target() const { return *to_->target(); }
+detail::Target& Outgoing::target() const {
+  if (!to_) throw Error(ErrorKind::invalid_argument, "this message has been discarded");
+  return *to_->target();
+}
+
+void Outgoing::discard() {
+  envelope_.reset();
+  moves_ = {};
+  to_.reset();
+}
 
 Result<void> Outgoing::deliver(Timeout patience) {
   auto sent = detail::send(to_, envelope_, patience);
@@ -219,7 +228,7 @@ void Outgoing::finish() {
 std::shared_ptr<detail::ReplySlot> Outgoing::expect_reply(Timeout timeout,
                                                           std::string_view method) {
   const auto deadline = timeout.is_never() ? kNever : begun_ + timeout.length();
-  auto slot = std::make_shared<detail::ReplySlot>(to_->target(), deadline);
+  auto slot = detail::ReplySlot::make(to_->target(), deadline);
   envelope_->responder = detail::ReplySlot::open_ask(slot, method);
   return slot;
 }
@@ -240,6 +249,8 @@ void bind_sending(nb::module_& module) {
                               timeout_of(timeout));
           },
           arg, arg, arg, or_none, or_none)
+      .def("__enter__", [](nb::object self) { return self; })
+      .def("__exit__", [](Outgoing& self, const nb::args& /*exception*/) { self.discard(); })
       .def("offer", [](Outgoing& self) { return self.offer().unwrap(); })
       .def(
           "expect_reply",

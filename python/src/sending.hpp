@@ -31,6 +31,8 @@ class Outgoing {
   /// Makes it a request, which fails once `timeout` has passed since this was made.
   std::shared_ptr<detail::ReplySlot> expect_reply(Timeout timeout, std::string_view method);
   void fail_request(Error error);
+  /// Lets go of the target and of an unsent message, which a traceback would keep with this.
+  void discard();
 
   [[nodiscard]] detail::Target& target() const;
 

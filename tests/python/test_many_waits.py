@@ -228,3 +228,23 @@ def test_as_completed_is_linear_and_keeps_no_reply_that_it_has_given():
 
     gc.collect()
     run_linearly(main())
+
+
+def test_exception_of_a_cancelled_send_keeps_no_channel_open():
+    async def main():
+        sender, receiver = baton.channel(1)
+        inner, inner_receiver = baton.channel(1)
+        sender.send(0)
+        (task,) = await start([sender.send_async(inner)])
+        task.cancel()
+        with pytest.raises(asyncio.CancelledError) as kept:
+            await task
+        sender.close()
+        inner.close()
+        assert receiver.recv() == 0
+        for each in (receiver, inner_receiver):
+            with pytest.raises(baton.ClosedError):
+                each.recv(timeout=PATIENCE)
+        assert kept.value.__traceback__
+
+    run(main())
