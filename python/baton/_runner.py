@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import logging
+import sys
 import threading
 import traceback
 import weakref
@@ -84,6 +85,18 @@ def report(exception: BaseException) -> str:
     # A handler of the log may keep the frames, whose senders and arrays have to go with the actor.
     traceback.clear_frames(exception.__traceback__)
     return summary_of(exception)
+
+
+def failure_for(error: BaseException) -> Exception | None:
+    """What the asker of a method that has raised `error` is to get. `None` ends the actor."""
+    if isinstance(error, Exception):
+        return error
+    asyncio = sys.modules.get("asyncio")
+    if asyncio is None or not isinstance(error, asyncio.CancelledError):
+        return None
+    failure = Error("the method was cancelled")  # As itself, it would cancel the task that asks.
+    failure.__cause__ = error
+    return failure
 
 
 def senders_dropped_by(error: Exception, arguments: object) -> DroppedSenders | None:

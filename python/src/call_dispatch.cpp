@@ -95,10 +95,12 @@ class Invocation {
       }
       return nb::none();
     }
-    if (!is_asked || !error.matches(PyExc_Exception)) fail_actor(error);
+    if (!is_asked) fail_actor(error);
+    const nb::object failure = call(from_python("baton._runner", "failure_for"), error.value());
+    if (failure.is_none()) fail_actor(error);
     Request& request = deferred_ ? nb::cast<Request&>(deferred_) : request_;
-    request.fail(call(from_python("baton._future", "describe"), error.value()));
-    return call(from_python("baton._runner", "senders_dropped_by"), error.value(),
+    request.fail(call(from_python("baton._future", "describe"), nb::handle(failure)));
+    return call(from_python("baton._runner", "senders_dropped_by"), nb::handle(failure),
                 nb::handle(arguments() == nullptr ? Py_None : arguments()));
   }
 

@@ -23,7 +23,7 @@ void Request::answer(nb::handle object) {
 void Request::reply(nb::handle object) {
   told_.reset();
   if (responder_) {
-    auto [value, moves] = or_park([&] { return encode(object); });
+    auto [value, moves] = or_park([&] { return encode(object, {.is_by_wire_name = !is_call_}); });
     detail::TypedEnvelope<Encoded> envelope(std::move(value));
     responder_.answer(envelope);
     moves.commit();

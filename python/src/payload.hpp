@@ -28,6 +28,9 @@ struct EncodeOptions {
   bool is_stored = false;
   /// For what is made a `Value` before it is sent, and so gains nothing from the compact forms.
   bool is_value = false;
+  /// For a message by wire name, or its reply. C++ may read an array as one that it shares with
+  /// other processes, so even a small one takes a block.
+  bool is_by_wire_name = false;
   /// How long a snapshot waits for room in the pool. It waits without the GIL, and Ctrl-C ends it.
   Timeout timeout = Timeout::never();
 };

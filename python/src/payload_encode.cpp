@@ -38,6 +38,8 @@ constexpr std::size_t kArrayBytes = 80;
 constexpr std::size_t kInlineBytes = 15 << 10;
 /// Longer text may be worth more than a copy into the payload.
 constexpr std::size_t kShortTextBytes = 1024;
+/// A longer string that is met again is not worth a second copy.
+constexpr std::size_t kRepeatableBytes = 32;
 /// So many arrays are within a message's limits, whatever they are.
 constexpr std::size_t kArraysPerBatch = 4096;
 /// A container with no more references than its parent's and the encoder's is met once.
@@ -162,6 +164,12 @@ class Encoder {
     std::string form;
   };
 
+  /// One that may be in the message again. Its repeats name the same block, if it has one.
+  struct MetString {
+    nb::object object;
+    StorageRef copy;
+  };
+
   static Encoded take_written(OutTable& table) {
     if (table.error) throw *std::move(table.error);
     return Encoded(std::move(table));
@@ -171,7 +179,8 @@ class Encoder {
 
   void settle_arrays() {
     if (arrays_.empty()) return;
-    arrays_.settle(purpose_, options_, is_compact() ? room_ - std::min(used(), room_) : 0);
+    const bool may_inline = is_compact() && !options_.is_by_wire_name;
+    arrays_.settle(purpose_, options_, may_inline ? room_ - std::min(used(), room_) : 0);
   }
 
   /// No less than the message takes, even once C++ has passed it on without the compact forms.
@@ -206,7 +215,7 @@ class Encoder {
     if (PyUnicode_CheckExact(object)) {
       if (!PyUnicode_IS_COMPACT_ASCII(object)) return false;
       const std::string_view text = ascii_in(object);
-      if (text.size() > kShortTextBytes || !fits(text.size())) return false;
+      if (text.size() > short_text_bytes_ || !fits(text.size())) return false;
       writer.text(text);
     } else if (PyLong_CheckExact(object)) {
       std::int64_t number = 0;
@@ -231,11 +240,11 @@ class Encoder {
     if (last_form_ != nullptr && object.type().is(last_form_->cls)) {
       return put_as(*last_form_, object, writer);
     }
-    if (PyBytes_CheckExact(raw)) return put_string(bytes_in(object), false, writer);
+    if (PyBytes_CheckExact(raw)) return put_string(object, bytes_in(object), writer);
     if (PyUnicode_CheckExact(raw)) {
       nb::object holder;
       const auto text = utf8_of(object, holder);
-      return text && put_string(*text, true, writer);
+      return text && put_string(object, *text, writer);
     }
     if (PyLong_CheckExact(raw)) {
       std::uint64_t large = 0;
@@ -279,9 +288,19 @@ class Encoder {
     return claim;
   }
 
-  bool put_string(std::string_view bytes, bool is_text, const Writer& writer) {
+  bool put_string(nb::handle object, std::string_view bytes, const Writer& writer) {
     if (!fits(bytes.size())) return false;
-    if (StorageRef block = is_compact() ? copy_if_long(bytes) : StorageRef()) {
+    const bool is_text = PyUnicode_CheckExact(object.ptr());
+    StorageRef unshared;
+    StorageRef* copy = &unshared;
+    if (bytes.size() > kRepeatableBytes && Py_REFCNT(object.ptr()) > kSoleReferences) {
+      const auto [entry, is_new] =
+          strings_.try_emplace(object.ptr(), MetString{nb::borrow(object)});
+      if (!is_new && options_.share_torch) return false;  // A pickle keeps the two as one object.
+      copy = &entry->second.copy;
+    }
+    if (!*copy && is_compact()) *copy = copy_if_long(bytes);
+    if (StorageRef block = *copy) {
       const auto place = open(writer, is_text ? detail::kTextLabel : detail::kBytesLabel);
       if (!place) return false;
       Layout layout = Array::of_bytes({0, bytes.size()}, cpu()).layout;
@@ -503,6 +522,7 @@ class Encoder {
   MetContainers* found_;
   std::size_t room_ = kMaxBytes;
   std::size_t charged_ = 0;
+  std::size_t short_text_bytes_ = options_.share_torch ? kRepeatableBytes : kShortTextBytes;
   OutTable table_;
   Writer root_{table_};
   Moves moves_;
@@ -513,6 +533,7 @@ class Encoder {
   std::vector<std::unique_ptr<ClassForm>> forms_;
   const ClassForm* last_form_ = nullptr;
   std::unordered_map<PyObject*, Substitute> substitutes_;
+  std::unordered_map<PyObject*, MetString> strings_;
 };
 
 nb::object pickle_of(nb::handle object, Purpose purpose, const EncodeOptions& options) {

@@ -158,8 +158,11 @@ Outgoing::Outgoing(const StrongRefHandle& to, Delivery form, std::string_view na
                    nb::handle content, Timeout timeout)
     : to_(to.strong_ref()), timeout_(timeout) {
   if (!timeout.is_never()) begun_ = Clock::now();
-  auto [value, moves] =
-      or_park([&] { return encode(content, {.fan_out = to.fans_out(), .timeout = timeout}); });
+  auto [value, moves] = or_park([&] {
+    return encode(content, {.fan_out = to.fans_out(),
+                            .is_by_wire_name = form == Delivery::message,
+                            .timeout = timeout});
+  });
   envelope_ = enclose(form, name, std::move(value));
   moves_ = std::move(moves);
 }

@@ -68,6 +68,11 @@ def like(signature, call):
     return call
 
 
+def acquiring(lock):
+    """The instance's own method is native, as the standard library's is, and has no signature."""
+    return like(type(lock).acquire.__get__(lock), lambda **options: lock.acquire(**options))
+
+
 def spawning(**fixed):
     def spawn(**options):
         baton.spawn(Idle, options=dataclasses.replace(baton.SpawnOptions(**options), **fixed))
@@ -191,7 +196,7 @@ CALLS = {
     "Queue": lambda: (mp.Queue, {}),
     "put": lambda: (mp.Queue().put, {"obj": 1}),
     "Queue.get": lambda: (mp.Queue().get, NOW),
-    "acquire": lambda: (mp.Semaphore(99).acquire, NOW),
+    "acquire": lambda: (acquiring(mp.Semaphore(99)), NOW),
     "Event.wait": lambda: (mp.Event().wait, NOW),
 }
 IN_AN_ACTOR = (

@@ -45,6 +45,28 @@ def test_cpp_reads_packed_lists_as_vectors_and_as_values(peer):
     assert (long, small.tolist()) == (b"x" * 40_000, [1, 1])
 
 
+def test_small_array_that_cpp_may_share_takes_a_block(peer):
+    editor = baton.spawn_command([peer], actor="Editor")
+    assert (
+        editor["Sharing"].ask(baton.Record("Sharing", tensor=np.ones(3))).get(PATIENCE).sum() == 3
+    )
+
+
+@pytest.mark.parametrize("blob", [b"x" * 100, "y" * 100, "é" * 2000, b"z" * 40_000], ids=len)
+def test_string_that_is_repeated_stays_one_object_in_multiprocessing(blob):
+    first, *others = _core.round_trip([blob] * 3, share_torch=True)
+    assert first == blob
+    assert all(other is first for other in others)
+
+
+def test_long_string_that_is_repeated_takes_one_block():
+    sender, receiver = baton.channel(1)
+    blobs, before = [b"a" * 40_000, b"b" * 40_000] * 10, blocks()
+    sender.send(blobs)
+    assert blocks() == before + 2
+    assert receiver.recv() == blobs
+
+
 def test_short_strings_that_differ_in_one_place_are_told_apart():
     words = [
         "a" * place + letter + "a" * (size - place - 1)

@@ -1,5 +1,6 @@
 """A call runs no Python code of Baton's, and its native methods behave as functions do."""
 
+import asyncio
 import copy
 import gc
 import inspect
@@ -119,3 +120,18 @@ def test_a_future_in_a_cycle_with_its_reply_is_collected():
     del future
     gc.collect()
     assert reply() is None
+
+
+class Cancelled(baton.Actor):
+    def cancel(self):
+        raise asyncio.CancelledError
+
+    def ping(self):
+        return "pong"
+
+
+def test_plain_method_that_is_cancelled_fails_only_its_ask():
+    actor = baton.spawn(Cancelled, options=HERE)
+    with pytest.raises(baton.Error, match="the method was cancelled"):
+        actor.cancel.ask().get(PATIENCE)
+    assert actor.ping.ask().get(PATIENCE) == "pong"

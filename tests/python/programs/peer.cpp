@@ -131,9 +131,16 @@ struct Grid {
 };
 BATON_MESSAGE(Grid, rows, maps, edited)
 
+struct Sharing {
+  baton::SharedTensor tensor;
+};
+BATON_MESSAGE(Sharing, tensor)
+
 /// Puts the sum of a grid's numbers at the start of its second list to edit, and returns those.
 struct Editor {
-  using Accepts = baton::Messages<Grid>;
+  using Accepts = baton::Messages<Grid, Sharing>;
+
+  static baton::SharedTensor handle(Sharing sharing) { return std::move(sharing.tensor); }
 
   baton::Value handle(Grid grid) {
     int total = 0;
