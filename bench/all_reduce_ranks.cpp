@@ -129,6 +129,9 @@ void bind_to_core(int rank) {
 
 class Rank {
  public:
+  Rank(const Rank&) = delete;
+  Rank& operator=(const Rank&) = delete;
+  ~Rank() = default;
   explicit Rank(const std::string& folder) {
     gloo::rendezvous::FileStore store(folder);
     auto device = gloo::transport::tcp::CreateDevice("127.0.0.1");

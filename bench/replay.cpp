@@ -11,14 +11,13 @@
 #include "bench/learning.hpp"
 
 namespace baton::bench {
+namespace {
 
 struct Transition {
   TensorMut obs;
   std::int64_t action;
 };
 BATON_MESSAGE(Transition, obs, action)
-
-namespace {
 
 struct ReplayShape {
   const char* name;
@@ -58,7 +57,8 @@ ReplayBatch checked_sample(const Replay& replay, std::uint64_t count) {
   const auto obs = batch.records["obs"].get_if<TensorMut>()->span<std::uint8_t>().unwrap();
   const auto actions = batch.records["action"].get_if<TensorMut>()->span<std::int64_t>().unwrap();
   const auto stamp = static_cast<std::uint8_t>(batch.keys.back());
-  if (obs.back() != stamp || actions.back() != stamp) throw std::runtime_error("a record is wrong");
+  if (std::cmp_not_equal(obs.back(), stamp) || std::cmp_not_equal(actions.back(), stamp))
+    throw std::runtime_error("a record is wrong");
   return batch;
 }
 

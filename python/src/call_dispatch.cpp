@@ -142,8 +142,8 @@ Result<void> Dispatcher::invoke(std::uint64_t type, detail::Envelope& message,
       return;
     }
     const bool is_asked = static_cast<bool>(responder);
-    Invocation(runner_, std::move(opened.arguments),
-               Request(opened.name, std::move(responder), is_call), responder)
+    Request request(opened.name, std::exchange(responder, {}), is_call);
+    Invocation(runner_, std::move(opened.arguments), std::move(request), responder)
         .run(opened.method, is_asked);
   });
   return handled;

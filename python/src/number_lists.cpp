@@ -42,7 +42,8 @@ std::vector<Number> numbers_in(const char* name, nb::handle values, nb::handle c
   if (const auto array = is_ndarray(values) ? read_ndarray(values) : std::nullopt;
       array && array->layout.rank() == 1) {
     std::optional<std::vector<Number>> numbers;
-    if (((numbers = elements_as<Number, Elements>(*array)) || ...)) return *std::move(numbers);
+    const bool is_read = ((numbers = elements_as<Number, Elements>(*array)) || ...);
+    if (is_read) return *std::move(numbers);
   }
   const nb::list items(call(imported<ItemChecks>().items_of, values));
   std::vector<Number> numbers;

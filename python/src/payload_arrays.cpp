@@ -66,12 +66,7 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options,
     }
   }
   if (!as_pickled.empty()) copy_as_pickled(as_pickled, purpose, options);
-  if (copied.size() > 1) {
-    for (Array* array : copied) {
-      const nb::handle object = static_cast<Leaf*>(array)->object;
-      if (is_ndarray(object)) array->owner.include(owner_of(object));
-    }
-  }
+  if (copied.size() > 1) include_owners(copied);
   write_lone_inline(copied, options.fan_out, room);
   if (room != inline_bytes) count_snapshot(inline_bytes - room);
   if (!copied.empty()) {
@@ -85,6 +80,13 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options,
     if (const auto place = leaf.is_inline ? std::nullopt : place_of(leaf)) {
       detail::write_tensor(*place, leaf.block.get(), leaf.layout, leaf.rights);
     }
+  }
+}
+
+void OutgoingArrays::include_owners(const Arrays& arrays) {
+  for (Array* array : arrays) {
+    const nb::handle object = static_cast<Leaf*>(array)->object;
+    if (is_ndarray(object)) array->owner.include(owner_of(object));
   }
 }
 

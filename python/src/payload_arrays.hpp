@@ -56,6 +56,7 @@ class OutgoingArrays {
   static bool write_inline(Leaf& leaf, bool fan_out, std::size_t& room);
   /// Does so for those of `arrays` that overlap no other, and leaves the rest there.
   static void write_lone_inline(Arrays& arrays, bool fan_out, std::size_t& room);
+  static void include_owners(const Arrays& arrays);
   /// As `multiprocessing` gives NumPy's arrays: each is writable, dense, and apart from the others.
   static void copy_as_pickled(std::span<Leaf*> leaves, Purpose purpose,
                               const EncodeOptions& options);

@@ -22,7 +22,6 @@
 namespace baton::python {
 namespace {
 
-using detail::Choice;
 using detail::Items;
 using detail::Reader;
 using detail::WireAccess;

@@ -375,7 +375,7 @@ class Encoder {
     }
     const Slots slots = writer.list(size);
     for (std::size_t i = 0; i < size; ++i) {
-      if (static_cast<std::size_t>(Py_SIZE(sequence)) != size) changed_meanwhile();
+      if (std::cmp_not_equal(Py_SIZE(sequence), size)) changed_meanwhile();
       if (!put(PySequence_Fast_ITEMS(sequence)[i], slots[i])) return false;
     }
     return true;

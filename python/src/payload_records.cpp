@@ -34,6 +34,13 @@ nb::object blank_of(PyTypeObject* type) {
   return checked(made);
 }
 
+/// False unless `tuple` has `count` items.
+bool read_items(nb::handle tuple, std::size_t count, FieldValues& values) {
+  if (std::cmp_not_equal(PyTuple_GET_SIZE(tuple.ptr()), count)) return false;
+  for (std::size_t i = 0; i < count; ++i) values.push_back(nb::borrow(item_of(tuple, i)));
+  return true;
+}
+
 }  // namespace
 
 RecordStorage::RecordStorage(nb::handle storage)
@@ -47,9 +54,7 @@ bool RecordStorage::read(nb::handle object, FieldValues& values, std::string& un
   const nb::object dict = has_dict_ ? dict_of(object) : nb::object();
   const std::size_t count = fields_.size();
   if (is_tuple_) {
-    if (PyTuple_GET_SIZE(object.ptr()) != static_cast<Py_ssize_t>(count)) return false;
-    for (std::size_t i = 0; i < count; ++i) values.push_back(nb::borrow(item_of(object, i)));
-    return !dict || PyDict_GET_SIZE(dict.ptr()) == 0;
+    return read_items(object, count, values) && (!dict || PyDict_GET_SIZE(dict.ptr()) == 0);
   }
   Py_ssize_t in_dict = 0;
   for (std::size_t i = 0; i < count; ++i) {

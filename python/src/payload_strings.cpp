@@ -31,7 +31,7 @@ struct ShortText {
   static ShortText with_ends(std::string_view text) {
     End first = 0;
     End last = 0;
-    std::memcpy(&first, text.data(), sizeof(End));
+    std::memcpy(&first, &text.front(), sizeof(End));
     std::memcpy(&last, text.data() + text.size() - sizeof(End), sizeof(End));
     return {first, last, text.size()};
   }
@@ -52,6 +52,7 @@ struct RecentText {
 };
 
 nb::object decode_utf8(std::string_view utf8) {
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): it has the size.
   return checked(PyUnicode_DecodeUTF8(utf8.data(), std::ssize(utf8), "surrogateescape"));
 }
 

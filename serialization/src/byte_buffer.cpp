@@ -11,6 +11,7 @@ namespace baton::detail {
   const std::size_t capacity = std::max(wanted, 2 * capacity_);
   const bool was_inline = data_ == inline_.data();
   // `realloc` moves a large block's pages, where a vector would copy them.
+  // NOLINTNEXTLINE(cppcoreguidelines-no-malloc)
   auto* const grown = static_cast<std::byte*>(std::realloc(was_inline ? nullptr : data_, capacity));
   if (grown == nullptr) throw std::bad_alloc();
   if (was_inline) std::memcpy(grown, data_, size_);

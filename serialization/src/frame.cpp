@@ -3,6 +3,7 @@
 #include <array>
 #include <cstring>
 #include <type_traits>
+#include <utility>
 
 namespace baton::detail {
 namespace {
@@ -94,15 +95,16 @@ void OutFrame::copy_to(std::byte* out) {
   const auto payload = table_.payload.bytes();
   const std::size_t first_size = frame_size(loans.size(), payload.size());
   header.is_from_another_host = table_.from_another_host ? 1 : 0;
-  auto& prefix = *reinterpret_cast<Prefix*>(out);
-  auto* const loans_out = reinterpret_cast<Loan*>(out + sizeof(Prefix));
-  for (std::size_t index = 0; const Loan& loan : loans) loans_out[index++] = loan;
-  prefix = {one_segment(first_size),
-            kRootPointer,
-            header,
-            loans_pointer(loans.size()),
-            payload_pointer(loans.size(), payload.size()),
-            loans_tag(loans.size())};
+  const Prefix prefix{one_segment(first_size),
+                      kRootPointer,
+                      header,
+                      loans_pointer(loans.size()),
+                      payload_pointer(loans.size(), payload.size()),
+                      loans_tag(loans.size())};
+  std::memcpy(out, &prefix, sizeof(prefix));
+  for (std::byte* next = out + sizeof(prefix); const Loan& loan : loans) {
+    std::memcpy(std::exchange(next, next + sizeof(loan)), &loan, sizeof(loan));
+  }
   std::memcpy(out + first_size - payload.size(), payload.data(), payload.size());
   if (details_) [[unlikely]] {
     copy_details_to(out + first_size);

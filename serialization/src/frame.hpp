@@ -88,6 +88,7 @@ class OutFrame {
   [[nodiscard]] std::size_t size() {
     return frame_size(loans.size(), table_.payload.size()) + (details_ ? details_size() : 0);
   }
+  /// `out` need not be aligned.
   void copy_to(std::byte* out);
 
   FrameHeader header;

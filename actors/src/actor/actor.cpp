@@ -92,15 +92,17 @@ void Actor::run_alone() {
   note_stop_hook();
 }
 
+[[gnu::noinline]] void Actor::attend_to_outbox() {
+  // One that takes messages meanwhile would try each of its full targets for each of them.
+  const bool may_send = may_have_room_.exchange(false) || !blocked_ || outbox_.empty();
+  if (may_send || bound_override() == nullptr) flush_outbox();
+  if (outbox_.empty()) alert_ = true;  // An order to stop may have been waiting for that.
+}
+
 Job::Status Actor::turn(std::size_t turns) {
   if (!std::exchange(started_, true)) run_on_start();
   if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
-  if (!outbox_.empty() || blocked_) {
-    // One that takes messages meanwhile would try each of its full targets for each of them.
-    const bool may_send = may_have_room_.exchange(false) || !blocked_ || outbox_.empty();
-    if (may_send || bound_override() == nullptr) flush_outbox();
-    if (outbox_.empty()) alert_ = true;  // An order to stop may have been waiting for that.
-  }
+  if (!outbox_.empty() || blocked_) attend_to_outbox();
   if (alert_) return Status::again;
   if ((draining_ || !is_referenced()) && has_run_out()) [[unlikely]] {
     if (queue_last_downs()) return Status::again;

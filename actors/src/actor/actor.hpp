@@ -197,6 +197,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   /// Has a handler that sleeps check again, wherever it sleeps.
   void wake_thread();
   void run_on_start();
+  void attend_to_outbox();
   Status turn(std::size_t turns);
   bool attend_to_alerts();
   [[nodiscard]] bool has_run_out();

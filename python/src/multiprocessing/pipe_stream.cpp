@@ -123,7 +123,8 @@ void PipeStream::write(int descriptor, std::span<const std::byte> prefix,
     for (std::size_t left = header.size() + size;;) {
       const auto written =
           retried([&] { return ::writev(descriptor, parts.data(), parts.size()); });
-      if ((left -= written) == 0) break;
+      left -= written;
+      if (left == 0) break;
       skip(parts, written);
       run_signal_handlers();
     }
@@ -133,7 +134,7 @@ void PipeStream::write(int descriptor, std::span<const std::byte> prefix,
 }
 
 nb::object PipeStream::read(int descriptor, std::uint64_t most,
-                            detail::FunctionRef<nb::object(nb::bytes)> then) {
+                            detail::FunctionRef<nb::object(const nb::bytes&)> then) {
   return in_turn(reading_, [&]() -> nb::object {
     std::uint32_t header = 0;
     read_exactly(descriptor, bytes_of(header));
@@ -149,7 +150,7 @@ nb::object PipeStream::read(int descriptor, std::uint64_t most,
     if (!message.is_valid()) throw nb::python_error();
     read_exactly(descriptor, {PyBytes_AS_STRING(message.ptr()), size});
     reading_.set_midway(false);
-    return then(std::move(message));
+    return then(message);
   });
 }
 

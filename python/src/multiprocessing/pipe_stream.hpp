@@ -57,7 +57,7 @@ class PipeStream {
   /// None if the message has more than `most` bytes. `then` is given any other message before the
   /// next reader has its turn, and makes the result.
   nb::object read(int descriptor, std::uint64_t most,
-                  detail::FunctionRef<nb::object(nb::bytes)> then);
+                  detail::FunctionRef<nb::object(const nb::bytes&)> then);
 
   [[nodiscard]] bool has_reader() const noexcept { return reading_.is_held(); }
 

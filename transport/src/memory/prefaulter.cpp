@@ -178,8 +178,8 @@ Prefaulter::~Prefaulter() {
 void Prefaulter::watch(const Fd& file, ByteRange block) noexcept {
   try {
     worker_->watch(file, block);
-  } catch (
-      const std::exception&) {  // NOLINT(bugprone-empty-catch): the writer faults its pages in.
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch)
+    // The writer faults its own pages in.
   }
 }
 

@@ -44,7 +44,7 @@ class ByteBuffer {
   void grow(std::size_t wanted);
   void take(ByteBuffer& other) noexcept;
   void deallocate() noexcept {
-    if (data_ != inline_.data()) std::free(data_);
+    if (data_ != inline_.data()) std::free(data_);  // NOLINT(*-no-malloc): see `grow`.
   }
 
   std::byte* data_;
