@@ -18,7 +18,9 @@ root = Path(__file__).resolve().parents[2]
 
 # The docstrings are read from the package, with a mock for its extension, which never starts.
 sys.path.insert(0, str(root / "python"))
-sys.modules["baton._core"] = mock.MagicMock(__version__="", is_started=lambda: False)
+sys.modules["baton._core"] = mock.MagicMock(
+    __version__="", is_started=lambda: False, Slot=type("Slot", (), {"__module__": "baton._core"})
+)
 # A native method is described by its declaration.
 sys.modules["baton._native"] = mock.MagicMock(native=lambda body: lambda declaration: declaration)
 
