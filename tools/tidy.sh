@@ -2,6 +2,8 @@
 # Runs clang-tidy on all the code. Most of its time goes on headers, so it reads each target's
 # sources as one file.
 
+readonly using='using [a-z_:]*::(\w+);'
+
 # Four checks see only the file that clang-tidy was given, so a source that has what they look for
 # is also checked alone, by those checks only. Tests have just the first.
 tidy_alone() {
@@ -9,10 +11,21 @@ tidy_alone() {
   sources '*.cpp' | grep '^tests/' | xargs grep -lE "^\s*$alias" |
     tidy_among lint "$checks" || status=$?
   checks+=,misc-unused-using-decls,modernize-macro-to-enum,readability-redundant-preprocessor
-  sources '*.cpp' | grep -v '^tests/' |
-    xargs grep -lE "^\s*($alias|using [a-z_:]*::\w+;|#\s*(if|define))" |
-    tidy_among lint "$checks" || status=$?
+  {
+    sources '*.cpp' | grep -v '^tests/' | xargs grep -lE "^\s*($alias|#\s*(if|define))"
+    sources '*.cpp' | grep -v '^tests/' | xargs grep -lE "^\s*$using" | with_a_lone_using
+  } | tidy_among lint "$checks" || status=$?
   return "$status"
+}
+
+# Those of the files on its input that never write, unqualified, a name that a `using` brings in.
+with_a_lone_using() {
+  local file name
+  while read -r file; do
+    while read -r name; do
+      grep -qE "^[^/]*(^|[^:[:alnum:]_])$name\b" "$file" || echo "$file"
+    done < <(sed -nE "s/^\s*$using.*/\1/p" "$file")
+  done
 }
 
 # tidy_among PRESET [OPTION]: checks those of the files on its input that the preset compiles.
