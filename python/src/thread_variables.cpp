@@ -16,8 +16,6 @@
 namespace baton::python {
 namespace {
 
-namespace nb = nanobind;
-
 using ScopeTest = detail::FunctionRef<bool(const Scope&)>;
 
 constexpr int kMostFrames = 12;
@@ -57,6 +55,8 @@ bool any_frame(PyObject* /*target*/, ScopeTest test) {
 }
 
 #else
+
+namespace nb = nanobind;
 
 /// Tells which of the variables that `f_locals` shows for one object are references of their own.
 class OwnReferences {
