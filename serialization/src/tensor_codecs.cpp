@@ -59,8 +59,9 @@ Result<Layout> read_layout(const Reader& reader, const Storage* storage) {
   const auto dtype = static_cast<DType>(cell.type);
   const Shape shape = std::span(dims, rank);
   if (!has_strides) {
-    const auto packed = BATON_TRY(Layout::contiguous(dtype, shape));
-    return Layout::strided(dtype, shape, packed.strides(), 0, bytes);
+    auto packed = Layout::contiguous(dtype, shape);
+    if (packed.is_err() || packed->nbytes() <= bytes) return packed;
+    return Layout::strided(dtype, shape, packed->strides(), 0, bytes);  // It says what is wrong.
   }
   return Layout::strided(dtype, shape, std::span(dims + rank, rank), dims[2 * rank], bytes);
 }

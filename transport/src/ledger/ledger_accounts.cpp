@@ -130,12 +130,11 @@ void Ledger::open_account(Introduction introduction) {
 [[gnu::flatten]] bool Ledger::read(Account& account) {
   if (account.offended) return true;
   account.journal.listen(room_wanted_ != 0 || awaits_drops_);
-  bool has_read = false;
   // Bounded, so that a holder that never stops writing cannot keep the lock taken.
   for (auto left = account.journal.capacity(); left != 0 && !account.offended; --left) {
     const auto record = account.journal.peek();
     if (!record) break;
-    if (!std::exchange(has_read, true)) note_activity();
+    note_activity();
     if (!apply(account, *record)) return false;
     account.journal.pop();
   }
