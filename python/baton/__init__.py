@@ -21,6 +21,7 @@ from baton._discovery import (
 )
 from baton._down import ActorId, Down, Reason, Stalled
 from baton._errors import (
+    CancelledError,
     ClosedError,
     CutOffError,
     Error,
@@ -87,6 +88,7 @@ __all__ = [
     "AnyRef",
     "BroadcastReceiver",
     "BroadcastSender",
+    "CancelledError",
     "ChildOptions",
     "ClosedError",
     "Context",

@@ -84,6 +84,12 @@ class OperatingSystemError(Error, OSError):
     kind = "system"
 
 
+class CancelledError(Error):
+    """The asker has withdrawn its request."""
+
+    kind = "cancelled"
+
+
 class LaggedError(FullError):
     """A broadcast's receiver was too slow for `missed` items. It goes on with the oldest kept."""
 

@@ -25,6 +25,8 @@ class SpawnOptions:
         own_process: If false, the actor gets a thread of this process, and shares its GIL.
         mailbox: How many messages from each sending process may wait.
         overflow: What a full mailbox does with one more.
+        max_concurrency: How many messages may be in hand at once. `async` methods interleave, and
+            plain ones run on that many threads.
         start_timeout: Seconds for the program to start and the actor to be constructed.
         executable: The Python interpreter to run. If empty, this one.
         environment: Added to this process's environment.
@@ -38,6 +40,7 @@ class SpawnOptions:
     own_process: bool = True
     mailbox: int = 256
     overflow: Overflow = "wait"
+    max_concurrency: int = 1
     start_timeout: float | None = 60.0
     executable: str | os.PathLike[str] = ""
     environment: Mapping[str, str] = field(default_factory=dict)
@@ -113,6 +116,7 @@ def native_options(options: SpawnOptions, name: str, **environment: str) -> dict
         "mailbox": count_of("mailbox", options.mailbox),
         "overflow": number_of("overflow", options.overflow, Overflow),
         "dedicated_thread": bool(options.dedicated_thread),
+        "max_concurrency": count_of("max_concurrency", options.max_concurrency),
         "environment": [
             [os_bytes_of("each name and value of an environment", text) for text in entry]
             for entry in variables.items()

@@ -155,6 +155,7 @@ BlueprintHandle blueprint_of(const nb::dict& options) {
       .mailbox = nb::cast<std::uint32_t>(options["mailbox"]),
       .overflow = static_cast<Overflow>(nb::cast<int>(options["overflow"])),
       .dedicated_thread = nb::cast<bool>(options["dedicated_thread"]),
+      .max_concurrency = nb::cast<std::uint32_t>(options["max_concurrency"]),
       .threads = nb::cast<std::uint32_t>(options["threads"]),
       .pool_bytes = nb::cast<std::uint64_t>(options["pool_bytes"]),
       .gpu = {nb::cast<std::uint64_t>(options["gpu_pool_bytes"]),

@@ -14,7 +14,7 @@ std::string_view to_string(ErrorKind kind) noexcept {
   static constexpr std::array<std::string_view, 13> kNames = {
       "failed", "invalid_argument", "type_mismatch", "malformed",   "not_found", "exhausted",
       "full",   "timed_out",        "closed",        "would_block", "refused",   "unsupported",
-      "system"};
+      "system", "cancelled"};
   return detail::enumerator_name(kNames, kind);
 }
 

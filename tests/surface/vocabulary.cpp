@@ -14,7 +14,7 @@ static_assert(count_from_zero({ErrorKind::failed, ErrorKind::invalid_argument,
                                ErrorKind::type_mismatch, ErrorKind::malformed, ErrorKind::not_found,
                                ErrorKind::exhausted, ErrorKind::full, ErrorKind::timed_out,
                                ErrorKind::closed, ErrorKind::would_block, ErrorKind::refused,
-                               ErrorKind::unsupported, ErrorKind::system}));
+                               ErrorKind::unsupported, ErrorKind::system, ErrorKind::cancelled}));
 static_assert(count_from_zero({DType::boolean, DType::i8, DType::i16, DType::i32, DType::i64,
                                DType::u8, DType::u16, DType::u32, DType::u64, DType::f8_e4m3,
                                DType::f8_e5m2, DType::f16, DType::bf16, DType::f32, DType::f64,

@@ -86,6 +86,7 @@ enum class Overflow : std::uint8_t {
 
 struct SpawnOptions {
   static constexpr std::uint32_t kMaxMailbox = 1U << 30;
+  static constexpr std::uint32_t kMaxConcurrency = 1U << 20;
   static constexpr std::size_t kMaxNameBytes = 200;
 
   /// For errors, logs and `Down`. If empty, the name of the actor's type.
@@ -97,6 +98,10 @@ struct SpawnOptions {
 
   /// Gives the actor a thread of its own, on which it may block.
   bool dedicated_thread = false;
+
+  /// How many messages may be in hand at once: from 1 to `kMaxConcurrency`. Coroutine handlers then
+  /// interleave wherever they wait.
+  std::uint32_t max_concurrency = 1;
 
   /// The program to run, whose `main` calls `host`. If empty, this one. This option and those
   /// below concern an actor in a process of its own.

@@ -17,6 +17,11 @@ Result<void> check(const SpawnOptions& options) {
                  fmt::format("a mailbox holds from 1 to {} messages, not {}",
                              SpawnOptions::kMaxMailbox, options.mailbox));
   }
+  if (options.max_concurrency == 0 || options.max_concurrency > SpawnOptions::kMaxConcurrency) {
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("max_concurrency is from 1 to {}, not {}",
+                             SpawnOptions::kMaxConcurrency, options.max_concurrency));
+  }
   if (options.name.size() > SpawnOptions::kMaxNameBytes) {
     return Error(ErrorKind::invalid_argument,
                  fmt::format("an actor's name has at most {} bytes, not {}",
@@ -37,8 +42,11 @@ std::string current_exception_text() {
   }
 }
 
-Actor::Actor(Messaging& messaging, Profile profile, std::unique_ptr<Behavior> behavior)
-    : Mailbox(messaging, std::move(profile)), behavior_(std::move(behavior)) {
+Actor::Actor(Messaging& messaging, Profile profile, std::unique_ptr<Behavior> behavior,
+             std::uint32_t max_concurrency)
+    : Mailbox(messaging, std::move(profile)),
+      behavior_(std::move(behavior)),
+      max_concurrency_(max_concurrency) {
   note_stop_hook();
   poke();  // Attended from the outset, so that nothing schedules it before `start`.
 }

@@ -26,7 +26,8 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
  public:
   using Closure = UniqueFunction<void()>;
 
-  Actor(Messaging& messaging, Profile profile, std::unique_ptr<Behavior> behavior);
+  Actor(Messaging& messaging, Profile profile, std::unique_ptr<Behavior> behavior,
+        std::uint32_t max_concurrency);
 
   /// The one that the calling thread runs, or null.
   [[nodiscard]] static Actor* current() noexcept { return static_cast<Actor*>(this_thread.actor); }
@@ -51,6 +52,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   /// Closes it, and gives the messages that it has not begun to `keeper`.
   void hand_mail_to(Forwarder& keeper);
 
+  [[nodiscard]] std::uint32_t max_concurrency() const noexcept { return max_concurrency_; }
   [[nodiscard]] bool is_draining() const noexcept { return draining_; }
   [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
   /// Whether it has been told to end without taking another message.
@@ -275,6 +277,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void finish_callbacks();
 
   std::unique_ptr<Behavior> behavior_;
+  std::uint32_t max_concurrency_;
   StrongRefPtr lasting_ref_;
   Context context_{*this};
   Outbox outbox_;

@@ -70,7 +70,7 @@ Result<NewActor> NewActor::create(Messaging& messaging, SpawnOptions options,
                                                .is_actor = true,
                                                .on_worker = !options.dedicated_thread,
                                                .counts_losses = !is_internal},
-                                       std::move(behavior));
+                                       std::move(behavior), options.max_concurrency);
   auto strong = BATON_TRY(actor->open());
   return NewActor{std::move(actor), std::move(strong)};
 }

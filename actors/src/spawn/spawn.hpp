@@ -29,13 +29,14 @@ struct SpawnRequest {
   std::uint32_t mailbox = 0;
   Overflow overflow = Overflow::wait;
   bool dedicated_thread = false;
+  std::uint32_t max_concurrency = 1;
   bool is_internal = false;
   std::optional<AnyRef> lasting_ref;  ///< If it is supervised.
   /// The reply is only the name of the type that would run, and the real request follows.
   bool asks_for_type = false;
 };
-BATON_MESSAGE(SpawnRequest, type, protocol, name, mailbox, overflow, dedicated_thread, is_internal,
-              lasting_ref, asks_for_type)
+BATON_MESSAGE(SpawnRequest, type, protocol, name, mailbox, overflow, dedicated_thread,
+              max_concurrency, is_internal, lasting_ref, asks_for_type)
 
 /// Constructs an actor and opens its mailbox. It runs once it is started.
 struct NewActor {

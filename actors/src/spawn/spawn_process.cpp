@@ -108,8 +108,13 @@ Result<Reply> ask_spawn_inbox(Target& spawn_inbox, SpawnRequest spawn_request,
 Result<AnyRef> assign(Target& spawn_inbox, const SpawnOptions& options, const SpawnSpec& spec,
                       FunctionRef<void(Writer)> write_arguments, SupervisedSpawn* supervised,
                       Deadline deadline) {
-  SpawnRequest spawn_request{spec.type,       spec.protocol,    options.name,
-                             options.mailbox, options.overflow, options.dedicated_thread,
+  SpawnRequest spawn_request{spec.type,
+                             spec.protocol,
+                             options.name,
+                             options.mailbox,
+                             options.overflow,
+                             options.dedicated_thread,
+                             options.max_concurrency,
                              spec.is_internal};
   if (supervised != nullptr) {
     auto name = options.name.empty() ? spec.type : options.name;

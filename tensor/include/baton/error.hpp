@@ -25,6 +25,7 @@ enum class ErrorKind : std::uint8_t {
   refused = 10,          ///< The peer is another user's, or speaks another protocol version.
   unsupported = 11,      ///< This machine or format cannot do it.
   system = 12,           ///< The operating system reported some other failure.
+  cancelled = 13,        ///< The asker has withdrawn its request.
 };
 
 /// The enumerator's name.
