@@ -11,7 +11,7 @@
 namespace baton {
 
 std::string_view to_string(ErrorKind kind) noexcept {
-  static constexpr std::array<std::string_view, 13> kNames = {
+  static constexpr std::array<std::string_view, 14> kNames = {
       "failed", "invalid_argument", "type_mismatch", "malformed",   "not_found", "exhausted",
       "full",   "timed_out",        "closed",        "would_block", "refused",   "unsupported",
       "system", "cancelled"};
