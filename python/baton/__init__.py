@@ -70,6 +70,7 @@ from baton._refs import (
 from baton._replay import Replay, ReplayBatch, ReplayStats, replay
 from baton._spawning import spawn, spawn_async, spawn_command
 from baton._supervisor import Supervisor
+from baton._typed import Bound, TypedRef, bind, method, typed
 from baton._waiting import as_completed, wait
 from baton._weights import (
     PolicyLag,
@@ -86,6 +87,7 @@ __all__ = [
     "ActorId",
     "ActorRef",
     "AnyRef",
+    "Bound",
     "BroadcastReceiver",
     "BroadcastSender",
     "CancelledError",
@@ -131,6 +133,7 @@ __all__ = [
     "TimedOutError",
     "TimerId",
     "TypeMismatchError",
+    "TypedRef",
     "Undelivered",
     "UnsupportedError",
     "Variant",
@@ -143,6 +146,7 @@ __all__ = [
     "WouldBlockError",
     "as_completed",
     "batched",
+    "bind",
     "broadcast",
     "channel",
     "configure",
@@ -167,6 +171,7 @@ __all__ = [
     "lookup_async",
     "make_credentials",
     "message",
+    "method",
     "monitor",
     "move",
     "name_of",
@@ -180,6 +185,7 @@ __all__ = [
     "spawn_command",
     "stats",
     "stop",
+    "typed",
     "wait",
     "watch",
     "weights",

@@ -11,7 +11,7 @@ from baton._channels import AnySender
 from baton._errors import TypeMismatchError
 from baton._future import Future, Promise
 from baton._references import ITEM
-from baton._refs import ActorRef, AnyRef, Method, strong_ref_of
+from baton._refs import ActorRef, EitherRef, Method, strong_ref_of
 from baton._runner import current
 
 T = TypeVar("T")
@@ -101,15 +101,15 @@ class Context:
         """The callback is not called after this, even if it is due."""
         _core.cancel_timer(count_of("a timer", timer, 64))
 
-    def monitor(self, other: AnyRef) -> None:
+    def monitor(self, other: EitherRef) -> None:
         """Has `on_down` called when `other` ends, and `on_stalled` whenever it stalls."""
         _core.monitor(strong_ref_of(other))
 
-    def demonitor(self, other: AnyRef) -> None:
+    def demonitor(self, other: EitherRef) -> None:
         """Undoes `monitor`."""
         _core.demonitor(strong_ref_of(other))
 
-    def link(self, other: AnyRef) -> None:
+    def link(self, other: EitherRef) -> None:
         """Ties two fates: when either actor ends for any cause but `normal`, so does the other."""
         _core.link(strong_ref_of(other))
 

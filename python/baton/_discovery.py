@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from baton import _core
-from baton._actor import handlers_of, wire_name
+from baton._actor import Actor, handlers_of, wire_name
 from baton._arguments import deadline_after, os_bytes_of, text_of
 from baton._async_waits import in_daemon_thread
 from baton._errors import ClosedError, TimedOutError
@@ -37,7 +37,9 @@ def listen(address: str) -> None:
     _core.listen(os_bytes_of("an address", address))
 
 
-def expose(name: str, ref: ActorRef[Any], *, handles: Iterable[str | type] | None = None) -> None:
+def expose(
+    name: str, ref: ActorRef[Any] | type[Actor], *, handles: Iterable[str | type] | None = None
+) -> None:
     """Offers `ref` to lookups, and keeps its actor running until it ends or is withdrawn.
 
     A C++ lookup checks which messages the actor `handles`. A ref from `spawn` or `context()` knows

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from typing import Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
 
 from baton import _core
-from baton._actor import check_method, wire_name
+from baton._actor import Actor, check_method, wire_name
 from baton._async_waits import until_encoded, until_sent
 from baton._down import ActorId, Down, Reason
 from baton._errors import TimedOutError, TypeMismatchError
@@ -15,8 +15,17 @@ from baton._references import CALL, MESSAGE, Reference
 
 A = TypeVar("A")
 
+if TYPE_CHECKING:  # With defaults, so that a bare `Method` is one of any signature.
+    import typing_extensions
 
-class Method:
+    P = typing_extensions.ParamSpec("P", default=...)
+    R_co = typing_extensions.TypeVar("R_co", covariant=True, default=Any)
+else:
+    P = ParamSpec("P")
+    R_co = TypeVar("R_co", covariant=True)
+
+
+class Method(Generic[P, R_co]):
     """One method of an actor, `ref.name`, or one message that it handles, `ref["WireName"]`.
 
     Arrays among the arguments are sent as snapshots, unless they are moved, frozen or shared. What
@@ -45,25 +54,25 @@ class Method:
         """The payload: `[kwargs or None, *args]` for a call, and else the one argument."""
 
     @native(_core.method_tell)
-    def tell(self, /, *args: object, **kwargs: object) -> None:
+    def tell(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """Waits for room in the mailbox, and wants no reply. Raises `ClosedError` if it has ended.
 
         Once this returns the actor gets the message, in order, even if this process dies next.
         """
 
     @native(_core.method_try_tell)
-    def try_tell(self, /, *args: object, **kwargs: object) -> None:
+    def try_tell(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """As `tell`, but raises `FullError` rather than wait."""
 
     @native(_core.method_ask)
-    def ask(self, /, *args: object, **kwargs: object) -> Future[Any]:
+    def ask(self, /, *args: P.args, **kwargs: P.kwargs) -> Future[R_co]:
         """Sends as `tell` does, and gives the reply's future. A failure to deliver goes to that."""
 
     @native(_core.method_try_ask)
-    def try_ask(self, /, *args: object, **kwargs: object) -> Future[Any]:
+    def try_ask(self, /, *args: P.args, **kwargs: P.kwargs) -> Future[R_co]:
         """As `ask`, but the future raises `FullError` if there is no room now."""
 
-    async def tell_async(self, /, *args: object, **kwargs: object) -> None:
+    async def tell_async(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """As `tell`, but a full mailbox or pool does not hold up the event loop."""
         content = self._content(*args, **kwargs)
         outgoing, left = await until_encoded(
@@ -73,14 +82,14 @@ class Method:
             if not outgoing.offer():
                 await self._until_sent(outgoing, left)
 
-    async def ask_async(self, /, *args: object, **kwargs: object) -> Any:
+    async def ask_async(self, /, *args: P.args, **kwargs: P.kwargs) -> R_co:
         """As `await ask(...)`, but a full mailbox or pool does not hold up the event loop."""
         content = self._content(*args, **kwargs)
         outgoing, left = await until_encoded(
             self._handle, self._form, self._name, content, self._timeout
         )
         with outgoing:
-            future = outgoing.expect_reply(left, self._name)
+            future: Future[R_co] = outgoing.expect_reply(left, self._name)
             try:
                 if not outgoing.offer():
                     await self._until_sent(outgoing, left)
@@ -89,7 +98,7 @@ class Method:
                 raise
         return await future
 
-    def within(self, timeout: float | None) -> Method:
+    def within(self, timeout: float | None) -> Method[P, R_co]:
         """The same method, whose calls fail with `TimedOutError` after `timeout` seconds.
 
         That covers the wait for room and, for an ask, the reply. An ask that the actor has not
@@ -105,11 +114,13 @@ class Method:
         except asyncio.TimeoutError:
             raise TimedOutError(f'timed out waiting for room in "{self._handle.name()}"') from None
 
-    def __call__(self, /, *args: object, **kwargs: object) -> None:
-        raise TypeMismatchError(
-            f"an actor's method is not called directly: use {self._name}.ask(...) or "
-            f"{self._name}.tell(...)"
-        )
+    if not TYPE_CHECKING:  # A checker is to refuse the call too.
+
+        def __call__(self, /, *args: object, **kwargs: object) -> None:
+            raise TypeMismatchError(
+                f"an actor's method is not called directly: use {self._name}.ask(...) or "
+                f"{self._name}.tell(...)"
+            )
 
     def __reduce__(self) -> tuple[Any, ...]:
         if not hasattr(self, "_pickled"):  # Kept, for a pickle loads again only while it lives.
@@ -187,38 +198,42 @@ class WeakRef(Reference[_core.Weak], Generic[A], wraps=(_core.Weak, "")):
         return None if handle is None else ActorRef(handle)
 
 
-def strong_ref_of(ref: AnyRef) -> _core.StrongRef:
+# The second is what a `TypedRef` is to a type checker.
+EitherRef: TypeAlias = AnyRef | type[Actor]
+
+
+def strong_ref_of(ref: EitherRef) -> _core.StrongRef:
     if not isinstance(ref, AnyRef):
         raise TypeMismatchError(f"expected an ActorRef, found {type(ref).__name__}")
     return ref._handle
 
 
-def id_of(ref: AnyRef) -> ActorId:
+def id_of(ref: EitherRef) -> ActorId:
     """The actor's id, as in `Down.actor`."""
     return strong_ref_of(ref).id()
 
 
-def name_of(ref: AnyRef) -> str:
+def name_of(ref: EitherRef) -> str:
     """The actor's name: its class's, unless its options gave another."""
     return strong_ref_of(ref).name()
 
 
-def downgrade(ref: ActorRef[A]) -> WeakRef[A]:
+def downgrade(ref: ActorRef[A] | type[A]) -> WeakRef[A]:
     """A ref to the same actor that does not keep it running."""
-    return WeakRef(strong_ref_of(ref).downgrade())
+    return WeakRef(strong_ref_of(cast(EitherRef, ref)).downgrade())
 
 
-def drain(ref: AnyRef) -> None:
+def drain(ref: EitherRef) -> None:
     """Ends the actor once it has handled what is in its mailbox. This does not wait."""
     strong_ref_of(ref).drain()
 
 
-def stop(ref: AnyRef) -> None:
+def stop(ref: EitherRef) -> None:
     """Ends the actor after its current message. Asks left in its mailbox fail."""
     strong_ref_of(ref).stop()
 
 
-def kill(ref: AnyRef) -> None:
+def kill(ref: EitherRef) -> None:
     """As `stop`, with the cause `killed`.
 
     An actor's own process ends at once. In this process, what it waits for in Baton raises.
@@ -226,11 +241,11 @@ def kill(ref: AnyRef) -> None:
     strong_ref_of(ref).kill()
 
 
-def join(ref: AnyRef, timeout: float | None = None) -> Reason:
+def join(ref: EitherRef, timeout: float | None = None) -> Reason:
     """Waits until the actor has ended and its own process is gone, or raises `TimedOutError`."""
     return strong_ref_of(ref).join(timeout)
 
 
-def monitor(ref: AnyRef) -> Future[Down]:
+def monitor(ref: EitherRef) -> Future[Down]:
     """Completes when the actor ends, or at once if it has. It does not keep the actor running."""
     return strong_ref_of(ref).monitor()

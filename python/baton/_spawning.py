@@ -7,7 +7,7 @@ import os
 import pickle
 import sys
 from collections.abc import Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 from baton import _by_value, _core, _main_module
 from baton._actor import Actor, handlers_of
@@ -18,6 +18,7 @@ from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._options import SpawnOptions, check_keywords, checked, native_options
 from baton._refs import ActorRef
 from baton._runner import make_runner
+from baton._typed import Bound, TypedRef, unbind
 
 A = TypeVar("A", bound=Actor)
 
@@ -129,9 +130,15 @@ def plan_command(
     return _core.Blueprint.there(settings, hosted, words, list(args), is_repeated)
 
 
+@overload
+def spawn(cls: Bound[A], /, *, options: SpawnOptions | None = None) -> TypedRef[A]: ...
+@overload
 def spawn(
     cls: type[A], /, *args: object, options: SpawnOptions | None = None, **kwargs: object
-) -> ActorRef[A]:
+) -> ActorRef[A]: ...
+def spawn(
+    cls: type[A] | Bound[A], /, *args: object, options: SpawnOptions | None = None, **kwargs: object
+) -> Any:
     """Runs `cls(*args, **kwargs)` in a new process, which ends with the actor or with this one.
 
     The arguments travel as a message does. With `SpawnOptions(own_process=False)` the actor gets a
@@ -143,16 +150,24 @@ def spawn(
     >>> counter.add.ask(1).get()
     11
     """
+    cls, args, kwargs = unbind(cls, args, kwargs)
     return ActorRef(plan_actor(cls, args, kwargs, checked(options)).spawn(), cls)
 
 
+@overload
+async def spawn_async(cls: Bound[A], /, *, options: SpawnOptions | None = None) -> TypedRef[A]: ...
+@overload
 async def spawn_async(
     cls: type[A], /, *args: object, options: SpawnOptions | None = None, **kwargs: object
-) -> ActorRef[A]:
+) -> ActorRef[A]: ...
+async def spawn_async(
+    cls: type[A] | Bound[A], /, *args: object, options: SpawnOptions | None = None, **kwargs: object
+) -> Any:
     """As `spawn`, for a coroutine. Leave the arguments as they are until it returns.
 
     If it is cancelled, the actor is still constructed, and then ends for want of a ref.
     """
+    cls, args, kwargs = unbind(cls, args, kwargs)
     return await in_daemon_thread(lambda: spawn(cls, *args, options=options, **kwargs))
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from types import TracebackType
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, TypeVar, overload
 
 from baton import _core
 from baton._actor import Actor
@@ -15,8 +15,9 @@ from baton._exit import FAILED_GRACE, expect_other_threads, is_failure
 from baton._future import Future
 from baton._logging_locks import logging_unlocked
 from baton._options import ChildOptions, Restart, SpawnOptions, checked
-from baton._refs import ActorRef, AnyRef, strong_ref_of
+from baton._refs import ActorRef, AnyRef, EitherRef, strong_ref_of
 from baton._spawning import Command, plan_actor, plan_command
+from baton._typed import Bound, TypedRef, unbind
 
 A = TypeVar("A", bound=Actor)
 
@@ -78,9 +79,20 @@ class Supervisor(AnyRef):
         )
         super().__init__(self._supervisor.strong_ref())
 
+    @overload
+    def spawn(self, cls: Bound[A], /, *, options: SpawnOptions | None = None) -> TypedRef[A]: ...
+    @overload
     def spawn(
         self, cls: type[A], /, *args: object, options: SpawnOptions | None = None, **kwargs: object
-    ) -> ActorRef[A]:
+    ) -> ActorRef[A]: ...
+    def spawn(
+        self,
+        cls: type[A] | Bound[A],
+        /,
+        *args: object,
+        options: SpawnOptions | None = None,
+        **kwargs: object,
+    ) -> Any:
         """As `baton.spawn`, with `ChildOptions`. Each restart uses the arguments again.
 
         The ref stays good through restarts. Only the message that the child was handling when it
@@ -88,6 +100,7 @@ class Supervisor(AnyRef):
         and `kill` only as a crash would.
         """
         options = checked(options, ChildOptions)
+        cls, args, kwargs = unbind(cls, args, kwargs)
         blueprint = plan_actor(cls, args, kwargs, options, is_repeated=True)
         return ActorRef(self._supervisor.adopt(blueprint, _restart_of(options)), cls, self)
 
@@ -104,7 +117,7 @@ class Supervisor(AnyRef):
         blueprint = plan_command(command, actor, args, options, is_repeated=True)
         return ActorRef(self._supervisor.adopt(blueprint, _restart_of(options)), None, self)
 
-    def restart(self, child: AnyRef) -> Future[None]:
+    def restart(self, child: EitherRef) -> Future[None]:
         """Replaces a child gracefully, to run new code for one. It does not wait.
 
         The child finishes its current message and its `on_stop`, within `stop_timeout`, and its

@@ -3,7 +3,7 @@
 import sys
 import weakref
 from collections.abc import Iterable
-from typing import Any, Generic, SupportsIndex, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, SupportsIndex, TypeVar, cast
 
 from baton import _core
 from baton._arrays.libraries import derives_from, is_ndarray, is_tensor, library
@@ -80,7 +80,13 @@ def share(value: T, *, timeout: float | None = None) -> T:
     return value
 
 
-class Moved(Generic[T]):
+if TYPE_CHECKING:  # It may be given for a declared method's parameter of any type.
+    _AnyArgument = Any
+else:
+    _AnyArgument = object
+
+
+class Moved(Generic[T], _AnyArgument):  # type: ignore[misc]
     """What `move` gives: put it anywhere in a message. The receiver gets the array itself."""
 
     __slots__ = ("_array",)  # src/tensor_ownership.cpp sets it, and takes the array from it.
