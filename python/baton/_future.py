@@ -43,7 +43,9 @@ class Future(_core.Slot, Generic[T]):
 
     Dropping it discards the reply, but a failure that nobody reads is logged. A method that returns
     one answers its own request with whatever the future comes to hold, which is then no longer here
-    to get, and passes its deadline on to it.
+    to get, and passes its deadline and its cancellation on to it.
+
+    Cancelling a task that awaits it cancels the ask too, unless `asyncio.shield` is between them.
     """
 
     __slots__ = ()
@@ -53,12 +55,21 @@ class Future(_core.Slot, Generic[T]):
         """Waits up to `timeout` seconds for the reply, and may be called again.
 
         Raises what the actor raised, with the actor's traceback as its cause; `ClosedError`, naming
-        the actor and why, if the actor ends first; or `TimedOutError`.
+        the actor and why, if the actor ends first; `CancelledError` after `cancel`; or
+        `TimedOutError`, which leaves the ask as it is.
         """
 
     @native(_core.future_is_ready)
     def is_ready(self) -> bool:
         """Whether `get` would return at once."""
+
+    @native(_core.future_cancel)
+    def cancel(self) -> bool:
+        """Withdraws the ask, and fails the future at once with `baton.CancelledError`.
+
+        An ask that has not begun is never run, and a method that has begun is told that it may
+        stop. Gives False, and does nothing, if the future is ready already.
+        """
 
     def __reduce__(self) -> NoReturn:
         raise TypeMismatchError(
@@ -68,8 +79,12 @@ class Future(_core.Slot, Generic[T]):
     def __await__(self) -> Generator[Any, None, T]:
         try:
             yield from until_ready(self).__await__()
-        except BaseException:
+        except BaseException as error:
+            import asyncio  # A coroutine has awaited, so this costs nothing.
+
             _core.give_up(self)
+            if isinstance(error, asyncio.CancelledError):
+                self.cancel()
             raise
         return self.get()
 
@@ -98,3 +113,7 @@ class Promise:
     def is_asker_gone(self) -> bool:
         """Whether the asker's process is known to have ended, so that the work may be skipped."""
         return self._request.is_asker_gone()
+
+    def is_cancelled(self) -> bool:
+        """Whether the asker has cancelled its future, so that the work may be skipped."""
+        return self._request.is_cancelled()

@@ -21,6 +21,11 @@ class Request {
       : method_(method), responder_(std::move(responder)), is_call_(is_call) {}
 
   [[nodiscard]] bool is_asker_gone() const { return responder_.is_asker_gone(); }
+  /// Both are as `Responder`'s.
+  [[nodiscard]] bool is_cancelled() const { return responder_.is_cancelled(); }
+  void on_cancel(detail::UniqueFunction<void()> call) const {
+    responder_.on_cancel(std::move(call));
+  }
 
   /// Replies with `object`, or if that is a future, with what it comes to hold.
   void answer(nb::handle object);

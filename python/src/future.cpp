@@ -70,6 +70,11 @@ nb::object future_is_ready(const Arguments& arguments) {
   return nb::bool_(slot_of(arguments).is_ready());
 }
 
+nb::object future_cancel(const Arguments& arguments) {
+  arguments.expect_none();
+  return nb::bool_(slot_of(arguments).native()->cancel());
+}
+
 int traverse_future(PyObject* self, visitproc visit, void* arg) {
   Py_VISIT(Py_TYPE(self));
   Py_VISIT(reinterpret_cast<FutureObject*>(self)->slot.outcome().ptr());
@@ -186,7 +191,7 @@ void Slot::listen(detail::UniqueFunction<void()> call, const void* key) {
 void Slot::forward(detail::Responder responder, bool is_python) {
   if (!responder) return;
   if (const auto claimed = claim(); claimed.is_err()) return responder.fail(claimed.error());
-  slot_->stand_for(responder);
+  detail::ReplySlot::stand_for(slot_, responder);
   listen(
       [slot = slot_, work = slot_->open_forward(), to = std::move(responder), is_python]() mutable {
         if (auto passed = pass_reply_on(*slot, to, is_python); passed.is_err()) {
@@ -219,6 +224,7 @@ void bind_futures(nb::module_& module) {
   module.attr("Slot") = checked(PyType_FromSpec(&spec));
   def_method(module, "future_get", future_get);
   def_method(module, "future_is_ready", future_is_ready);
+  def_method(module, "future_cancel", future_cancel);
   module.def("give_up", [](const Slot& slot) { slot.native()->give_up(); });
   module.def("dismiss", [](const Slot& slot) { slot.native()->dismiss(); });
 }

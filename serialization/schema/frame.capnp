@@ -6,7 +6,7 @@ $Cxx.namespace("baton::schema");
 
 using import "hosts.capnp".Notice;
 
-const protocolVersion :UInt32 = 5;
+const protocolVersion :UInt32 = 6;
 
 struct Packet {
   # What crosses a socket, with descriptors beside it. All else crosses a ring, as a Frame.
@@ -100,6 +100,7 @@ struct Details {
       why @21 :Text;
     }
     notice @22 :Notice;   # Only between hosts.
+    cancel @23 :UInt64;   # The frame's request, which went to this actor, is withdrawn. It is still answered.
   }
 }
 

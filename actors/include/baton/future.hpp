@@ -17,6 +17,7 @@ struct FutureAccess;
 /// Waits for the reply and takes it. A null `slot` is one whose reply has been taken.
 Result<EnvelopePtr> await_reply(std::shared_ptr<ReplySlot>& slot, Timeout timeout);
 bool is_ready(const ReplySlot* slot);
+bool cancel(std::shared_ptr<ReplySlot> slot);
 
 /// Passes the reply to `responder` when it comes.
 void relay_reply(const std::shared_ptr<ReplySlot>& slot, Responder responder);
@@ -36,7 +37,7 @@ void answer(Responder& responder, T value) {
 
 /// A reply that has been asked for. Dropping it discards the reply, but a failure that nobody
 /// reads is logged. A handler that returns one answers its own request with whatever it comes to
-/// hold, and passes its deadline on to it.
+/// hold, and passes its deadline and its cancellation on to it.
 ///
 ///     auto counter = node.spawn<Counter>().unwrap();
 ///     baton::Future<int> reply = counter.ask(2);  // The counter works while this thread goes on.
@@ -49,6 +50,7 @@ class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]
   /// - the error that the handler returned;
   /// - `closed`, naming the actor and the cause, if the actor ends first;
   /// - `timed_out`, after which it may be called again unless the ask's own timeout has passed;
+  /// - `cancelled` after `cancel`;
   /// - `would_block` in a handler on a shared worker: use `Context::then` there;
   /// - `invalid_argument` once the reply has been taken.
   Result<T> get(Timeout timeout = Timeout::never()) {
@@ -63,6 +65,11 @@ class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]
 
   /// Whether `get` would return at once.
   [[nodiscard]] bool is_ready() const { return detail::is_ready(slot_.get()); }
+
+  /// Withdraws the ask, and fails the future at once with `cancelled`. An ask that has not begun is
+  /// never run, and a handler that has begun can see that it may stop. False, with no effect, if
+  /// the future is ready already.
+  bool cancel() { return detail::cancel(slot_); }
 
   Future(Future&&) noexcept = default;
   Future& operator=(Future&&) noexcept = default;
@@ -97,6 +104,8 @@ class Promise {
   /// Whether the asker's node is known to have ended, so that the work may be skipped. Word takes a
   /// moment, and none comes through a supervisor in another process, which asks on its behalf.
   [[nodiscard]] bool is_asker_gone() const { return responder_.is_asker_gone(); }
+  /// Whether the asker has cancelled its future, so that the work may be skipped.
+  [[nodiscard]] bool is_cancelled() const { return responder_.is_cancelled(); }
 
  private:
   friend detail::FutureAccess;

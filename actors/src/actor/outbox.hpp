@@ -31,7 +31,7 @@ class Outbox {
         queue->tells = from.runtime().losses().unsent_count(to->target()->profile().name);
       }
     }
-    if (!envelope->responder) queue->count_tell(1);
+    envelope->responder ? queue->watch(envelope->responder) : queue->count_tell(1);
     queue->mail.push(std::move(envelope));
     ++size_;
     queue->waiting.begin(Wait::Kind::room, *to->target(), Blocks::outbox);
@@ -57,6 +57,8 @@ class Outbox {
         queue.waiting.renew();
         if (sent->envelope) spent.push(std::move(sent->envelope));
       }
+      // Last, for only now is `waker` sure to hear of a further cancellation.
+      if (queue.has_cancelled && queue.has_cancelled->exchange(false)) drop_cancelled(queue, spent);
     }
     std::erase_if(queues_, [](const Queue& queue) { return queue.mail.empty(); });
   }
@@ -81,11 +83,28 @@ class Outbox {
       if (tells) *tells += change;
     }
 
+    /// Has the next flush come soon, and look for cancelled asks, should `asker` cancel.
+    void watch(const Responder& asker) {
+      if (!has_cancelled) has_cancelled = std::make_shared<std::atomic<bool>>(false);
+      asker.on_cancel([flag = has_cancelled, target = to->target()] {
+        *flag = true;
+        target->notify_room();
+      });
+    }
+
     StrongRefPtr to;
     PendingSends mail{std::nullopt};  // The actor is told of a failure.
     Waiting waiting;
     LostMessages::UnsentCount tells;
+    std::shared_ptr<std::atomic<bool>> has_cancelled;
   };
+
+  void drop_cancelled(Queue& queue, MailQueue& spent) {
+    for (auto cancelled = queue.mail.take_cancelled(); auto ask = cancelled.pop(); --size_) {
+      ask->envelope()->responder.fail_as_cancelled();
+      spent.push(std::move(ask));
+    }
+  }
 
   std::vector<Queue> queues_;
   std::size_t size_ = 0;

@@ -106,8 +106,10 @@ void Bridge::send(BridgeFrame& outgoing, std::uint64_t to) {
     }
     const std::scoped_lock lock(mutex_);
     header.request = next_request();
-    add_request(
-        {.responder = std::move(outgoing.responder), .number = to, .to = refs_.imported(to)});
+    add_request({.responder = std::move(outgoing.responder),
+                 .number = to,
+                 .to = refs_.imported(to),
+                 .sent_as = header.request});
   }
   refs_.export_refs(outgoing.frame);
   send_queue_->add(outgoing.frame, std::move(outgoing.extents), to);
@@ -283,7 +285,8 @@ Result<void> Bridge::on_reply(std::uint64_t request, std::unique_ptr<WireEnvelop
   std::unique_lock lock(mutex_);
   const Request* const asked = find_request(request);
   if (asked == nullptr) return malformed("a reply answers no request");
-  const auto flow = record.transfer != 0 ? kLargeReplies | asked->number : kSmallReply | request;
+  const auto flow = record.transfer != 0 ? kLargeReplies | asked->number
+                                         : kSmallReply | WireCancellations::place_of(request);
   lock.unlock();
   const auto deliver = [this, request](Result<EnvelopePtr> whole) {
     static_cast<void>(complete(request, std::move(whole)));
@@ -310,6 +313,13 @@ void Bridge::on_down(std::uint64_t handle, Reason reason) {
     imported->finish(why);
     notify([&](schema::Notice::Builder notice) { notice.setForget(imported->handle()); });
   });
+}
+
+void Bridge::on_withdrawn(std::uint64_t handle, AskId ask) {
+  const auto exported = refs_.exported(handle);
+  if (exported.is_err()) return;  // It has ended since.
+  receive_queue_->drop_cancelled(handle, ask.request);
+  (*exported)->withdraw_ask(ask);
 }
 
 Result<void> Bridge::on_other(InFrame& frame) {

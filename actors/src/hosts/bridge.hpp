@@ -102,6 +102,7 @@ class Bridge final : public Session, private RecordReader::Sink {
   Result<void> on_reply(std::uint64_t request, std::unique_ptr<WireEnvelope> reply) override;
   Result<void> on_order(std::uint64_t handle, Command command) override;
   void on_down(std::uint64_t handle, Reason reason) override;
+  void on_withdrawn(std::uint64_t handle, AskId ask) override;
   Result<void> on_other(InFrame& frame) override;
   void on_completed(Target& asked) override {
     static_cast<ImportedTarget&>(asked).count_requests(-1);

@@ -36,6 +36,7 @@ void ExportedTarget::hold(StrongRefPtr strong) {
 
 void ExportedTarget::deliver(Result<EnvelopePtr> message, Responder responder) {
   ++delivered_;
+  if (responder.is_cancelled()) message = cancelled_error();  // While its tensors were crossing.
   if (message.is_err()) {
     credit().give_back();
     return give_up(*target_, responder, message.error());
@@ -44,6 +45,14 @@ void ExportedTarget::deliver(Result<EnvelopePtr> message, Responder responder) {
   if (mailbox_ == nullptr) return add(MailPtr(*std::move(message)));
   (*message)->credit = credit();
   mailbox_->deliver(*std::move(message));
+}
+
+void ExportedTarget::withdraw_ask(AskId ask) {
+  auto waiting = waiting_.pop_withdrawn(ask);
+  if (!waiting) return target_->withdraw_ask(ask);
+  credit().give_back();
+  drop_cancelled(std::move(waiting));
+  proceed();
 }
 
 void ExportedTarget::drain() {

@@ -31,6 +31,9 @@ class ExportedTarget final : public Creditor,
   /// A strong ref is leaving.
   void hold(StrongRefPtr strong);
 
+  /// As `Target::withdraw_ask`.
+  void withdraw_ask(AskId ask);
+
   // These take effect in order, and wait here while a target in another process has no room.
 
   void deliver(Result<EnvelopePtr> message, Responder responder);

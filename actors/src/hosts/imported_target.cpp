@@ -1,5 +1,7 @@
 #include "actors/src/hosts/imported_target.hpp"
 
+#include <algorithm>
+
 #include "actors/src/hosts/bridge.hpp"
 
 namespace baton::detail::hosts {
@@ -79,6 +81,25 @@ void ImportedTarget::obey(Command command) {
   });
 }
 
+void ImportedTarget::withdraw_ask(AskId ask) {
+  bridge_->post([this, keep = self(), ask] { on_withdrawn(ask); });
+}
+
+void ImportedTarget::on_withdrawn(AskId ask) {
+  const auto unsent = std::ranges::find_if(backlog_, [&](const BridgeFramePtr& message) {
+    return message->responder.is_withdrawn_by(ask);
+  });
+  if (unsent != backlog_.end()) {
+    auto message = std::move(*unsent);
+    backlog_.erase(unsent);
+    return drop(std::move(message), cancelled_error());
+  }
+  // The other host will count it as taken, which must not be put down to a tell that is ahead.
+  const auto sent = std::ranges::find(in_flight_, ask, &InFlight::ask);
+  if (sent != in_flight_.end()) std::rotate(in_flight_.begin(), sent, sent + 1);
+  bridge_->withdraw_ask(ask);
+}
+
 MailboxStatus ImportedTarget::status(bool recheck) {
   auto status = Mailbox::status(recheck);
   status.kind = MailboxStatus::Kind::imported;
@@ -110,26 +131,31 @@ void ImportedTarget::on_unreferenced() {
 
 void ImportedTarget::on_posted(BridgeFramePtr message) {
   if (has_ended()) return;
+  if (message->responder.is_cancelled()) return drop(std::move(message), cancelled_error());
   backlog_.push_back(std::move(message));
   const auto capacity = profile().capacity;
   if (profile().overflow != Overflow::drop_oldest || in_flight_.size() < capacity) {
     return send_oldest();
   }
   if (backlog_.size() <= capacity) return;
-  const auto dropped = std::move(backlog_.front());
+  auto dropped = std::move(backlog_.front());
   backlog_.pop_front();
   runtime().count_dropped();
-  dropped->is_unsent_tell = false;
-  if (dropped->responder) count_requests(-1);
-  dropped->responder.fail(pushed_out_error());
-  give_back(dropped->counted);
+  drop(std::move(dropped), pushed_out_error());
+}
+
+void ImportedTarget::drop(BridgeFramePtr message, Error why) {
+  message->is_unsent_tell = false;
+  if (message->responder) count_requests(-1);
+  message->responder.fail(std::move(why));
+  give_back(message->counted);
 }
 
 void ImportedTarget::send_oldest() {
   const auto message = std::move(backlog_.front());
   backlog_.pop_front();
   in_flight_.push_back({std::move(message->credit), message->counted,
-                        std::exchange(message->is_unsent_tell, false)});
+                        std::exchange(message->is_unsent_tell, false), message->responder.id()});
   bridge_->send(*message, handle_);
 }
 

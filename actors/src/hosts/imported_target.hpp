@@ -29,6 +29,7 @@ class ImportedTarget final : public Mailbox {
   Result<bool> try_send(EnvelopeOffer offered) override;
   void deliver(EnvelopePtr envelope) override;
   void obey(Command command) override;
+  void withdraw_ask(AskId ask) override;
   [[nodiscard]] std::uint32_t backlog() override { return untaken_; }
   void abort(Reason /*reason*/) override {}
   [[nodiscard]] MailboxStatus status(bool recheck) override;
@@ -68,6 +69,7 @@ class ImportedTarget final : public Mailbox {
     Credit credit;
     bool counted = false;
     bool is_tell = false;
+    AskId ask;
   };
 
   void attend() override {}
@@ -79,6 +81,8 @@ class ImportedTarget final : public Mailbox {
   [[nodiscard]] std::shared_ptr<ImportedTarget> self();
 
   void on_posted(BridgeFramePtr message);
+  void on_withdrawn(AskId ask);
+  void drop(BridgeFramePtr message, Error why);
   void send_oldest();
   void give_back(bool counted);
 

@@ -56,6 +56,28 @@ void ReceiveQueue::enqueue(Incoming incoming) {
   if (!starved_.contains(flow)) advance(flow);
 }
 
+void ReceiveQueue::drop_cancelled(std::uint64_t flow, std::uint64_t request) {
+  const auto queue = flows_.find(flow);
+  if (queue == flows_.end()) return;
+  auto& unplaced = queue->second.unplaced;
+  const auto found = std::ranges::find_if(unplaced, [&](const Incoming& incoming) {
+    return incoming.envelope && incoming.envelope->frame().header().request == request;
+  });
+  if (found == unplaced.end()) return;
+  decline(*found, cancelled_error());
+  deliver(*found);
+  undelivered_.erase(found->serial);
+  unplaced.erase(found);
+  advance(flow);
+}
+
+void ReceiveQueue::decline(Incoming& incoming, Error why) {
+  incoming.failure = std::move(why);
+  if (const auto transfer = std::exchange(incoming.transfer, 0)) {
+    send_queue_.notify([&](schema::Notice::Builder notice) { notice.setDecline(transfer); });
+  }
+}
+
 void ReceiveQueue::retry() {
   for (const auto flow : std::exchange(starved_, {})) advance(flow);
 }
@@ -98,10 +120,7 @@ bool ReceiveQueue::place(Queue& queue, Incoming& incoming) {
   if (allocated.is_ok() && !*allocated) return false;
 
   if (allocated.is_err()) {
-    incoming.failure = allocated.error();
-    if (const auto transfer = std::exchange(incoming.transfer, 0)) {
-      send_queue_.notify([&](schema::Notice::Builder notice) { notice.setDecline(transfer); });
-    }
+    decline(incoming, allocated.error());
   } else if (incoming.transfer == 0) {
     auto next = incoming.inline_bytes.begin();
     for (const StorageRef& block : blocks) {

@@ -41,6 +41,9 @@ class ReceiveQueue {
   void after(std::uint64_t flow, UniqueFunction<void()> call);
   void after_all(UniqueFunction<void()> call);
 
+  /// If that request still waits for room in the pool, fails it, and declines its tensors.
+  void drop_cancelled(std::uint64_t flow, std::uint64_t request);
+
   Result<std::span<std::byte>> place_chunk(const Record& record);
   void on_chunk(const Record& record);
   Result<void> on_withdraw(std::uint64_t transfer, Error error);
@@ -80,6 +83,7 @@ class ReceiveQueue {
   /// False if there is no room now.
   bool place(Queue& queue, Incoming& incoming);
   Result<bool> allocate(const Queue& queue, Incoming& incoming);
+  void decline(Incoming& incoming, Error why);
   void end_transfer(Incoming& incoming);
   void deliver(Incoming& incoming);
 

@@ -14,6 +14,7 @@ BATON_MESSAGE(FlushMark)
 StrongRefPtr Forwarder::exchange_destination(StrongRefPtr destination) {
   const std::scoped_lock lock(destination_mutex_);
   if (!is_finishing_) destination_.swap(destination);
+  if (destination_) last_destination_ = destination_->target();
   return destination;
 }
 
@@ -41,6 +42,34 @@ void Forwarder::fail_asks_from(SenderTag sender, Error error) {
     has_unwanted_asks_ = true;
   }
   poke();
+}
+
+// The attendant does the work, so that the ask cannot move on while it is looked for.
+void Forwarder::withdraw_ask(AskId ask) {
+  {
+    const std::scoped_lock lock(destination_mutex_);
+    withdrawn_.push_back(ask);
+    has_unwanted_asks_ = true;
+  }
+  poke();
+}
+
+void Forwarder::drop_withdrawn_asks() {
+  std::unique_lock lock(destination_mutex_);
+  const auto withdrawn = std::exchange(withdrawn_, {});
+  const auto last = last_destination_.lock();
+  lock.unlock();
+  for (const AskId ask : withdrawn) {
+    Mailbox::withdraw_ask(ask);
+    if (last) last->withdraw_ask(ask);
+    lock.lock();
+    auto mail = returned_.pop_withdrawn(ask);
+    lock.unlock();
+    if (!mail) mail = line_.pop_withdrawn(ask);
+    if (!mail) continue;
+    drop_cancelled(std::move(mail));
+    --held_;
+  }
 }
 
 void Forwarder::flush(Responder responder) {
@@ -78,6 +107,7 @@ void Forwarder::attend() {
   while (true) {
     if (has_unwanted_asks_) [[unlikely]] {
       fail_unwanted_asks();
+      drop_withdrawn_asks();
     }
     const bool is_over = is_finishing_;
     const auto to = line_up();
@@ -127,7 +157,11 @@ bool Forwarder::pass_on_first(const StrongRefPtr& to) {
     if (destination_ == to) destination_ = nullptr;
     return false;
   }
-  if (sent->error) give_up(*sent->envelope, *sent->error);
+  if (sent->error && sent->error->kind() == ErrorKind::cancelled) {
+    drop_cancelled(std::move(sent->envelope));
+  } else if (sent->error) {
+    give_up(*sent->envelope, *sent->error);
+  }
   --held_;
   return true;
 }

@@ -27,6 +27,8 @@ class Forwarder : public Mailbox, public Waker {
   /// Soon fails the asks from `sender` that it has not passed on, which are then never run.
   void fail_asks_from(SenderTag sender, Error error);
 
+  void withdraw_ask(AskId ask) override;
+
   [[nodiscard]] bool has_mail() { return !is_empty() || held_ != 0; }
 
   void wake() override { poke(); }
@@ -63,12 +65,15 @@ class Forwarder : public Mailbox, public Waker {
   bool bring_admitted_forward();
   void give_up_line();
   void fail_unwanted_asks();
+  void drop_withdrawn_asks();
 
   std::mutex destination_mutex_;
   StrongRefPtr destination_;
+  std::weak_ptr<Target> last_destination_;  // It still has its asks during a pause.
   MailQueue returned_;
   std::vector<std::pair<SenderTag, Error>> unwanted_asks_;
-  std::atomic<bool> has_unwanted_asks_{false};
+  std::vector<AskId> withdrawn_;
+  std::atomic<bool> has_unwanted_asks_{false};  // Of either kind.
   std::atomic<bool> is_finishing_{false};
   std::atomic<std::uint64_t> held_{0};  // In `returned_` and `line_`.
 

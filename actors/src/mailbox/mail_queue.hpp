@@ -102,6 +102,30 @@ class MailQueue {
     return count;
   }
 
+  /// Null unless it has `ask`, and that is cancelled.
+  MailPtr pop_withdrawn(AskId ask) {
+    Mail* before = nullptr;
+    for (Mail** link = &head_; *link != nullptr; before = *link, link = &before->next) {
+      const Envelope* envelope = (*link)->envelope();
+      if (envelope == nullptr || !envelope->responder.is_withdrawn_by(ask)) continue;
+      if (*link == tail_) tail_ = before;
+      if (*link == passed_) passed_ = before;
+      return MailPtr(std::exchange(*link, (*link)->next));
+    }
+    return nullptr;
+  }
+
+  /// Takes out all the asks that are cancelled.
+  MailQueue take_cancelled() {
+    MailQueue cancelled;
+    for (auto all = std::exchange(*this, {}); auto mail = all.pop();) {
+      const Envelope* envelope = mail->envelope();
+      const bool is_cancelled = envelope != nullptr && envelope->responder.is_cancelled();
+      (is_cancelled ? cancelled : *this).push(std::move(mail));
+    }
+    return cancelled;
+  }
+
  private:
   Mail* head_ = nullptr;
   Mail* tail_ = nullptr;
@@ -111,6 +135,13 @@ class MailQueue {
 /// For mail that is known to be a message.
 inline EnvelopePtr as_envelope(MailPtr mail) noexcept {
   return EnvelopePtr(mail ? mail.release()->envelope() : nullptr);
+}
+
+/// The ask's tensors and credit go first, so that they are back by the time of the reply.
+inline void drop_cancelled(MailPtr ask) {
+  Responder asker = std::move(ask->envelope()->responder);
+  ask.reset();
+  asker.fail_as_cancelled();
 }
 
 }  // namespace baton::detail

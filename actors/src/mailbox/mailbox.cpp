@@ -103,6 +103,17 @@ MailQueue Mailbox::take_asks_from(SenderTag sender) {
   return asks;
 }
 
+void Mailbox::withdraw_ask(AskId ask) {
+  std::unique_lock lock(mutex_);
+  auto mail = queue_.pop_withdrawn(ask);
+  if (!mail) return;
+  ++popped_;
+  if (mail->counted) --counted_;
+  lock.unlock();
+  drop_cancelled(std::move(mail));
+  notify_room();
+}
+
 bool Mailbox::push_uncounted(MailPtr mail) {
   std::unique_lock lock(mutex_);
   if (finished_) return false;

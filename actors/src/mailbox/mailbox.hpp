@@ -39,6 +39,8 @@ class Mailbox : public Target {
   /// Takes a message whose room is paid for, or does not matter. If closed, it gives it up.
   virtual void deliver(EnvelopePtr envelope);
 
+  void withdraw_ask(AskId ask) override;
+
   [[nodiscard]] std::uint32_t backlog() override;
   [[nodiscard]] bool has_mail_from(SenderTag sender);
   /// Null until it has been in a cycle of full mailboxes, as most never are.

@@ -32,6 +32,9 @@ class PendingSends : public MailQueue {
     if (!mail) return std::nullopt;
 
     auto envelope = as_envelope(std::move(mail));
+    if (envelope->responder.is_cancelled()) [[unlikely]] {
+      return Sent{std::move(envelope), cancelled_error()};
+    }
     auto sent = target.send_or_wake(envelope, waker);
     const auto is = [&](ErrorKind kind) {
       return patience_ && sent.is_err() && sent.error().kind() == kind;

@@ -15,7 +15,7 @@ namespace {
 }  // namespace
 
 [[gnu::flatten]] ReplySlot::~ReplySlot() {
-  if (cancel_ && !source_->inherited()) cancel_();
+  if (demonitor_ && !source_->inherited()) demonitor_();
   if (unread_ != 0) settle_failure(false);
 }
 
@@ -40,6 +40,29 @@ void ReplySlot::cut() {
   if (ready_) return;
   give_up();
   fail(0, cut_error(awaited()));
+}
+
+bool ReplySlot::cancel() {
+  if (is_ready()) return false;
+  std::unique_lock lock(mutex_);
+  if (ready_) return false;
+  is_cancelled_ = true;
+  error_.emplace(ErrorKind::cancelled, "the wait for " + awaited() + " was cancelled");
+  const auto call = std::move(on_cancel_);
+  const bool was_sent = !promise_ && !demonitor_;
+  announce(lock);
+  if (was_sent) source_->withdraw_ask({.port = this});
+  if (call) call();
+  return true;
+}
+
+void ReplySlot::on_cancel(std::uint64_t /*request*/, UniqueFunction<void()> call) {
+  if (source_->inherited()) return;
+  std::unique_lock lock(mutex_);
+  if (!ready_) std::swap(on_cancel_, call);
+  const bool is_due = is_cancelled_;
+  lock.unlock();
+  if (is_due && call) call();
 }
 
 [[gnu::noinline]] void ReplySlot::settle_failure(bool was_read) {
@@ -68,7 +91,7 @@ std::shared_ptr<ReplySlot> ReplySlot::make(const std::shared_ptr<Target>& source
   EnvelopePtr taken = reply.take();
   if (source_->inherited()) return;
   std::unique_lock lock(mutex_);
-  if (ready_) return;  // It has timed out.
+  if (ready_) return;  // It has timed out, or been cancelled.
   reply_ = std::move(taken);
   announce(lock);
 }
@@ -85,10 +108,15 @@ bool ReplySlot::is_closed() {
   return onward && onward->is_closed();
 }
 
-void ReplySlot::stand_for(const Responder& responder) {
-  if (open_deadline_ && responder.deadline()) open_deadline_->follow(*responder.deadline());
-  const std::scoped_lock lock(mutex_);
-  onward_ = responder.port();
+void ReplySlot::stand_for(const std::shared_ptr<ReplySlot>& slot, const Responder& responder) {
+  if (slot->open_deadline_ && responder.deadline()) {
+    slot->open_deadline_->follow(*responder.deadline());
+  }
+  std::unique_lock lock(slot->mutex_);
+  slot->onward_ = responder.port();
+  lock.unlock();
+  if (slot->ready_) return;
+  responder.on_cancel([weak = std::weak_ptr(slot)] { detail::cancel(weak.lock()); });
 }
 
 [[gnu::noinline]] void ReplySlot::complete_with_failure(EnvelopePtr reply,
@@ -100,10 +128,11 @@ void ReplySlot::stand_for(const Responder& responder) {
   // A caller that has stopped waiting needs no word that the ask was never handled after all.
   const auto is_unhandled = [&] {
     return failure->kind() == ErrorKind::timed_out ||
+           (is_cancelled_ && failure->kind() == ErrorKind::cancelled) ||
            (!reply && failure->kind() == ErrorKind::closed);
   };
   const bool is_news = is_ask_ && !((ready_ || has_given_up_) && is_unhandled());
-  if (ready_) {  // It has timed out.
+  if (ready_) {
     lock.unlock();
     if (is_news) unread.report(describe_ask(), *failure);
     return;
@@ -115,7 +144,7 @@ void ReplySlot::stand_for(const Responder& responder) {
 }
 
 void ReplySlot::announce(std::unique_lock<LightMutex>& lock) {
-  if (call_ || promise_) return announce_to_followers(lock);
+  if (call_ || promise_ || on_cancel_) return announce_to_followers(lock);
   ready_ = true;
   lock.unlock();
   notifier_.notify(source_->runtime().futex());
@@ -124,6 +153,7 @@ void ReplySlot::announce(std::unique_lock<LightMutex>& lock) {
 [[gnu::noinline]] void ReplySlot::announce_to_followers(std::unique_lock<LightMutex>& lock) {
   const auto promise = std::move(promise_);
   const auto call = std::move(call_);
+  const auto unneeded = std::move(on_cancel_);
   const auto timer = timer_;
   ready_ = true;
   lock.unlock();
@@ -135,7 +165,7 @@ void ReplySlot::announce(std::unique_lock<LightMutex>& lock) {
 void ReplySlot::time_out() { fail(0, wait_error(Scheduler::Woke::timed_out, awaited(), "")); }
 
 std::string ReplySlot::awaited() const {
-  return (cancel_ ? "the end of " : "a reply from ") + in_quotes(source_->profile().name);
+  return (demonitor_ ? "the end of " : "a reply from ") + in_quotes(source_->profile().name);
 }
 
 bool ReplySlot::is_ready() const {
@@ -154,8 +184,8 @@ Result<void> ReplySlot::wait(Timeout timeout) {
     if (last) list_wait(waiting);
     return ready_.load();
   };
-  const auto woke = cancel_ ? runtime.scheduler().stand_by(notifier_, deadline, check)
-                            : runtime.scheduler().wait(notifier_, deadline, check);
+  const auto woke = demonitor_ ? runtime.scheduler().stand_by(notifier_, deadline, check)
+                               : runtime.scheduler().wait(notifier_, deadline, check);
   return woke == Scheduler::Woke::ready ? Result<void>() : end_wait(woke, timeout);
 }
 
@@ -180,7 +210,7 @@ Result<void> ReplySlot::wait_to_take(Timeout timeout) {
 }
 
 [[gnu::noinline]] void ReplySlot::list_wait(Waiting& waiting, Blocks blocks) const {
-  if (!ready_) waiting.begin(cancel_ ? Wait::Kind::end : Wait::Kind::reply, *source_, blocks);
+  if (!ready_) waiting.begin(demonitor_ ? Wait::Kind::end : Wait::Kind::reply, *source_, blocks);
 }
 
 Result<EnvelopePtr> ReplySlot::take() {
@@ -211,10 +241,18 @@ void ReplySlot::on_ready(UniqueFunction<void()> call) {
 
 bool is_ready(const ReplySlot* slot) { return slot == nullptr || slot->is_ready(); }
 
+// By value, for a callback may drop the future.
+// NOLINTNEXTLINE(performance-unnecessary-value-param)
+bool cancel(std::shared_ptr<ReplySlot> slot) { return slot && slot->cancel(); }
+
+[[gnu::noinline]] Error cancelled_error() {
+  return {ErrorKind::cancelled, "the ask was cancelled"};
+}
+
 void relay_reply(const std::shared_ptr<ReplySlot>& slot, Responder responder) {
   if (!slot) return responder.fail(already_taken());
   if (!responder) return;
-  slot->stand_for(responder);
+  ReplySlot::stand_for(slot, responder);
   slot->on_ready([slot, work = slot->open_forward(), to = std::move(responder)]() mutable {
     auto reply = slot->take();
     if (reply.is_ok()) {
@@ -232,6 +270,8 @@ void Responder::answer(EnvelopeOffer reply) {
 [[gnu::noinline]] void Responder::fail(Error error) {
   if (const auto port = std::move(port_)) port->fail(request_, std::move(error));
 }
+
+[[gnu::noinline]] void Responder::fail_as_cancelled() { fail(cancelled_error()); }
 
 Deadline Responder::deadline_time() const noexcept {
   return deadline_ ? deadline_->time() : kNever;

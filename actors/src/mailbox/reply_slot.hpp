@@ -39,7 +39,8 @@ class OpenReply {
   RunningActor::Owed kind_{};
 };
 
-/// The state behind a `Future`. The first of the reply, a failure and the deadline completes it.
+/// The state behind a `Future`. The first of the reply, a failure, the deadline and `cancel`
+/// completes it.
 class ReplySlot final : public ReplyPort {
  public:
   /// `source` is what the reply is awaited from: errors name it, and its node does the waiting.
@@ -63,6 +64,8 @@ class ReplySlot final : public ReplyPort {
   void dismiss();
   /// Fails it as a wait that a wind-down has cut, unless it is ready.
   void cut();
+  /// As `Future::cancel`. The caller keeps the slot alive, and holds no lock.
+  bool cancel();
   /// Keeps `promise` until it is complete. Call it before the slot is shared.
   void hold(OpenReply promise) noexcept { promise_ = std::move(promise); }
   [[nodiscard]] bool is_ask() const noexcept { return is_ask_; }
@@ -76,10 +79,12 @@ class ReplySlot final : public ReplyPort {
   void answer(std::uint64_t request, EnvelopeOffer reply) override;
   void fail(std::uint64_t request, Error error) override;
   [[nodiscard]] bool is_closed() override;
+  [[nodiscard]] bool is_cancelled(std::uint64_t /*request*/ = 0) override { return is_cancelled_; }
+  void on_cancel(std::uint64_t request, UniqueFunction<void()> call) override;
 
-  /// Notes that the reply will be passed on to `responder`, whose asker and deadline are then this
-  /// one's.
-  void stand_for(const Responder& responder);
+  /// Notes that the reply will be passed on to `responder`, whose asker, deadline and cancellation
+  /// are then those of `slot`.
+  static void stand_for(const std::shared_ptr<ReplySlot>& slot, const Responder& responder);
 
   [[nodiscard]] bool is_ready() const;
   /// Fails if it is not ready by then.
@@ -95,8 +100,8 @@ class ReplySlot final : public ReplyPort {
   /// itself included, is let go then. At most once.
   void on_ready(UniqueFunction<void()> call);
 
-  /// For a slot that completes with the source's `Down`. `cancel` is called if it is dropped.
-  void set_monitor(UniqueFunction<void()> cancel) { cancel_ = std::move(cancel); }
+  /// For a slot that completes with the source's `Down`. `demonitor` is called if it is dropped.
+  void set_monitor(UniqueFunction<void()> demonitor) { demonitor_ = std::move(demonitor); }
 
  private:
   void complete_with_failure(EnvelopePtr reply, std::optional<Error> error);
@@ -112,6 +117,7 @@ class ReplySlot final : public ReplyPort {
   Deadline deadline_;
   std::atomic<bool> ready_{false};
   std::atomic<bool> has_reader_{false};
+  std::atomic<bool> is_cancelled_{false};
   Notifier notifier_;
   LightMutex mutex_;
   EnvelopePtr reply_;
@@ -120,7 +126,8 @@ class ReplySlot final : public ReplyPort {
   std::weak_ptr<ReplyPort> onward_;
   std::weak_ptr<ReplySlot> self_;  // For the timer of an ask that has a deadline.
   std::optional<Timers::Key> timer_;
-  UniqueFunction<void()> cancel_;
+  UniqueFunction<void()> demonitor_;
+  UniqueFunction<void()> on_cancel_;
   OpenReply promise_;
 
   std::shared_ptr<AskDeadline> open_deadline_;

@@ -112,6 +112,9 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   /// The same, however full the mailbox is. For what a supervised actor sends to itself.
   virtual Result<bool> try_send_past_capacity(EnvelopeOffer offered) = 0;
   virtual void obey(Command command) = 0;
+  /// For an ask that was sent here, and has been cancelled: drops it if it still waits, or else
+  /// tells whoever has it now. It does not block. Hold no lock.
+  virtual void withdraw_ask(AskId /*ask*/) {}
   /// How many of this node's messages count against its bound.
   [[nodiscard]] virtual std::uint32_t backlog() = 0;
 

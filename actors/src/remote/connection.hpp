@@ -57,6 +57,10 @@ class Connection final : public Session, public Creditor, public Pollable, publi
                             BlockedSendLog& blocked_log);
 
   [[nodiscard]] bool is_closed() override;
+  [[nodiscard]] bool is_cancelled(std::uint64_t request) override {
+    return !generation_.inherited() &&
+           (cancellation_in(*in_, request) == request || Session::is_cancelled(request));
+  }
 
   void post_command(std::uint64_t number, Command command);
   void post_down(std::uint64_t number, const Reason& reason);
@@ -134,6 +138,11 @@ class Connection final : public Session, public Creditor, public Pollable, publi
   };
 
   [[nodiscard]] std::shared_ptr<Connection> self() { return {shared_from_this(), this}; }
+  static std::atomic<std::uint64_t>& cancellation_in(LinkMemory::Direction& direction,
+                                                     std::uint64_t request) noexcept {
+    return direction.cancelled[WireCancellations::place_of(request) % direction.cancelled.size()];
+  }
+  EnvelopePtr on_withdrawing(const Request& request) override;
   void post_frame(Describe describe) override { enqueue({.describe = std::move(describe)}); }
   void enqueue(Posted posted);
   bool catch_up();
@@ -159,6 +168,7 @@ class Connection final : public Session, public Creditor, public Pollable, publi
   Result<void> on_reply(std::uint64_t request, std::unique_ptr<WireEnvelope> reply) override;
   Result<void> on_order(std::uint64_t number, Command command) override;
   void on_down(std::uint64_t number, Reason reason) override;
+  void on_withdrawn(std::uint64_t number, AskId ask) override;
   Result<void> on_other(InFrame& in) override;
   Result<void> on_open(std::uint32_t flow, std::uint64_t number);
   void on_close(std::uint32_t flow);

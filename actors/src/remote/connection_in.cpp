@@ -102,6 +102,10 @@ void Connection::on_down(std::uint64_t number, Reason reason) {
   remotes_.on_down({.node = peer_id_, .number = number}, std::move(reason));
 }
 
+void Connection::on_withdrawn(std::uint64_t number, AskId ask) {
+  if (const auto mailbox = remotes_.messaging().registry.find(number)) mailbox->withdraw_ask(ask);
+}
+
 [[gnu::noinline]] Result<void> Connection::on_other(InFrame& in) {
   const auto frame = in.details();
   switch (frame.which()) {

@@ -137,6 +137,10 @@ Result<bool> Connection::send_message(std::uint32_t flow, const Profile& to, Env
 Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t flow,
                                           const Profile& to, EnvelopeOffer offered) {
   const std::scoped_lock lock(mutex_);
+  // Under the lock, so that `withdraw_ask` finds any that is cancelled later.
+  if (offered->responder.is_cancelled()) [[unlikely]] {
+    return cancelled_error();
+  }
   const auto request = offered->responder ? next_request() : 0;
   const bool is_counted = request == 0 && to.counts_losses;
   const bool is_kept = kept_ && to.id.number == Mailbox::kHosted;
@@ -150,13 +154,20 @@ Result<void> Connection::transmit_message(OutgoingFrame& outgoing, std::uint32_t
   header.is_counted = is_counted ? 1 : 0;
   header.receipt = receipt;
   BATON_TRY(transmit(outgoing, to.on_worker ? NodeFutex::kWorkers : NodeFutex::kCallers));
-  if (request != 0) add_request({std::move(offered->responder), to.id.number, receipt});
+  if (request != 0)
+    add_request({std::move(offered->responder), to.id.number, receipt, nullptr, request});
   if (is_counted) {
     ++tells_out_[flow].count;
     ++tells_sent_;
   }
   if (is_kept) kept_->add({offered.take(), request, receipt, flow});
   return {};
+}
+
+EnvelopePtr Connection::on_withdrawing(const Request& request) {
+  cancellation_in(*out_, request.sent_as) = request.sent_as;
+  return kept_ && request.receipt != 0 ? kept_->empty_out(request.sent_as, request.receipt)
+                                       : nullptr;
 }
 
 [[gnu::flatten]] Result<void> Connection::send_reply(std::uint64_t request, EnvelopeOffer reply) {

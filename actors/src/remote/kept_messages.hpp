@@ -72,6 +72,14 @@ class KeptMessages {
     return begun;
   }
 
+  /// For a cancelled ask, which will not be sent again: gives up the message, but not its receipt.
+  [[nodiscard]] EnvelopePtr empty_out(std::uint64_t request, std::uint32_t receipt) {
+    const auto entry = std::ranges::find(entries_, receipt, &Entry::receipt);
+    if (entry == entries_.end() || entry->request != request) return nullptr;
+    return std::exchange(entry->envelope,
+                         std::make_unique<TypedEnvelope<std::monostate>>(std::monostate{}));
+  }
+
   [[nodiscard]] bool has_unbegun() const {
     return std::ranges::any_of(entries_, [&](const Entry& entry) {
       return receipts_.states[entry.receipt] != Receipts::State::begun;

@@ -27,6 +27,9 @@ class Proxy final : public Target {
     return send(offered, false);
   }
   void obey(Command command) override;
+  void withdraw_ask(AskId ask) override {
+    if (bound_) connection_->withdraw_ask(ask);
+  }
   [[nodiscard]] std::uint32_t backlog() override;
   void expect_room() override;
   void expect_much_room() override;

@@ -33,6 +33,7 @@ class UnreadFailures {
   /// an end that is logged by itself, and are left out.
   void report_asker_gone(const Error& error) noexcept {
     if (error.kind() == ErrorKind::timed_out || error.kind() == ErrorKind::closed) return;
+    if (error.kind() == ErrorKind::cancelled) return;
     RunningActor* actor = this_thread.actor;
     const auto whose = actor != nullptr ? " to " + in_quotes(actor->name()) : "";
     report("an ask" + whose + " from a process that has ended", error);

@@ -36,6 +36,10 @@ Result<void> Session::dispatch(std::unique_ptr<WireEnvelope> envelope) {
     case schema::Details::SHORTEN:
       deadlines_.shorten(in);
       return {};
+    case schema::Details::CANCEL:
+      cancellations_.cancel(request);
+      on_withdrawn(details.getCancel(), {this, request});
+      return {};
     case schema::Details::ORDER: {
       auto command = BATON_TRY(read_command(in, is_on_this_host_));
       if (request != 0) command.responder = responder_for(request);
@@ -57,6 +61,7 @@ Responder Session::responder_for(std::uint64_t request, std::shared_ptr<AskDeadl
 [[gnu::flatten]] void Session::answer(std::uint64_t request, EnvelopeOffer reply) {
   if (generation_.inherited()) return;
   --open_asks_;
+  cancellations_.note_answered(request);
   if (reply->failure && is_closed()) return send_failure(request, *reply->failure);
   if (const auto sent = send_reply(request, reply); sent.is_err())
     send_failure(request, sent.error().context("cannot reply"));
@@ -64,7 +69,47 @@ Responder Session::responder_for(std::uint64_t request, std::shared_ptr<AskDeadl
 
 void Session::fail(std::uint64_t request, Error error) {
   --open_asks_;
+  if (!generation_.inherited()) cancellations_.note_answered(request);
   send_failure(request, std::move(error));
+}
+
+void Session::on_cancel(std::uint64_t request, UniqueFunction<void()> call) {
+  if (generation_.inherited()) return;
+  if (call && is_cancelled(request)) {
+    cancellations_.note_answered(request);  // An earlier one may still await the frame.
+    return call();
+  }
+  cancellations_.on_cancel(request, std::move(call));
+}
+
+void Session::withdraw_ask(AskId ask) {
+  std::unique_lock lock(mutex_);
+  Request* const found = find_withdrawn(ask);
+  if (found == nullptr) return;
+  request_base_ += WireCancellations::kStep;
+  auto kept = on_withdrawing(*found);
+  const auto request = std::exchange(found->sent_as, 0);
+  const auto number = found->number;
+  lock.unlock();
+  kept.reset();
+  post_frame([request, number](OutFrame& frame) {
+    frame.header.request = request;
+    frame.details().setCancel(number);
+  });
+}
+
+/// It searches outwards from the last, as many asks are mostly cancelled in order or in reverse.
+Session::Request* Session::find_withdrawn(AskId ask) {
+  const std::size_t size = requests_.size();
+  for (std::size_t step = 0; step < size; ++step) {
+    const auto offset = step % 2 == 0 ? step / 2 : size - ((step + 1) / 2);
+    const auto index = (last_withdrawn_ + offset) % size;
+    Request& request = requests_[index];
+    if (request.sent_as == 0 || !request.responder.is_withdrawn_by(ask)) continue;
+    last_withdrawn_ = index;
+    return &request;
+  }
+  return nullptr;
 }
 
 [[gnu::noinline]] void Session::send_failure(std::uint64_t request, Error error) {
@@ -96,7 +141,7 @@ WireDeadlines::Stated Session::write_deadline(OutFrame& message, const AskDeadli
 
 std::uint64_t Session::next_request() const noexcept {
   const std::uint64_t index = free_requests_.empty() ? requests_.size() : free_requests_.back();
-  return (2 * (index + 1)) + (this_thread.worker_of != nullptr ? 1 : 0);
+  return request_base_ + (2 * (index + 1)) + (this_thread.worker_of != nullptr ? 1 : 0);
 }
 
 void Session::add_request(Request request) {
@@ -106,7 +151,7 @@ void Session::add_request(Request request) {
 }
 
 Session::Request* Session::find_request(std::uint64_t request) noexcept {
-  const auto index = (request / 2) - 1;
+  const std::size_t index = WireCancellations::place_of(request);
   return index < requests_.size() && requests_[index].responder ? &requests_[index] : nullptr;
 }
 

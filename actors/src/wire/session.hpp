@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/src/mailbox/target.hpp"
+#include "actors/src/wire/wire_cancellations.hpp"
 #include "actors/src/wire/wire_deadlines.hpp"
 
 namespace baton::detail {
@@ -8,9 +9,9 @@ namespace baton::detail {
 class Runtime;
 class WireEnvelope;
 
-/// The actors' protocol with one other node: messages, requests with their replies and deadlines,
-/// orders, and word of an actor's end. A subclass carries the frames, over a link or over TLS, and
-/// knows what their numbers name.
+/// The actors' protocol with one other node: messages, requests with their replies, deadlines and
+/// cancellations, orders, and word of an actor's end. A subclass carries the frames, over a link or
+/// over TLS, and knows what their numbers name.
 class Session : public ReplyPort, public std::enable_shared_from_this<Session> {
  public:
   [[nodiscard]] Runtime& runtime() const noexcept { return *runtime_; }
@@ -20,6 +21,12 @@ class Session : public ReplyPort, public std::enable_shared_from_this<Session> {
   // Any thread may call these.
   void answer(std::uint64_t request, EnvelopeOffer reply) final;
   void fail(std::uint64_t request, Error error) final;
+  [[nodiscard]] bool is_cancelled(std::uint64_t request) override {
+    return !generation_.inherited() && cancellations_.is_cancelled(request);
+  }
+  void on_cancel(std::uint64_t request, UniqueFunction<void()> call) final;
+  /// Tells the other node, if `ask` has gone there and awaits its reply.
+  void withdraw_ask(AskId ask);
 
  protected:
   using Describe = UniqueFunction<void(OutFrame&)>;
@@ -29,6 +36,7 @@ class Session : public ReplyPort, public std::enable_shared_from_this<Session> {
     std::uint64_t number = 0;  ///< Of the target that was asked.
     std::uint32_t receipt = 0;
     std::shared_ptr<Target> to;  ///< For a carrier that forgets its numbers.
+    std::uint64_t sent_as = 0;   ///< A message's request number, until it is withdrawn.
   };
 
   Session(Runtime& runtime, bool is_on_this_host);
@@ -73,13 +81,21 @@ class Session : public ReplyPort, public std::enable_shared_from_this<Session> {
   virtual void on_down(std::uint64_t number, Reason reason) = 0;
   /// For the kinds of frame that only one carrier has.
   virtual Result<void> on_other(InFrame& frame) = 0;
+  /// The other node has cancelled `ask`, which it had sent to that target.
+  virtual void on_withdrawn(std::uint64_t number, AskId ask) = 0;
+  /// Called under `mutex_` as `request` is cancelled. The result is dropped after that.
+  virtual EnvelopePtr on_withdrawing(const Request& /*request*/) { return nullptr; }
   virtual void on_completed(Target& /*asked*/) {}
 
   Result<void> dispatch_other(InFrame& in);
+  Request* find_withdrawn(AskId ask);
   Responder responder_for(std::uint64_t request, std::shared_ptr<AskDeadline> deadline = nullptr);
 
   bool is_on_this_host_;
   WireDeadlines deadlines_;
+  WireCancellations cancellations_;
+  std::uint64_t request_base_ = 0;  // The high half of a request's number.
+  std::size_t last_withdrawn_ = 0;  // An index in `requests_`.
   std::vector<Request> requests_;
   std::vector<std::uint32_t> free_requests_;
   std::atomic<std::int64_t> open_asks_{0};

@@ -56,6 +56,9 @@ struct LinkMemory {
     /// From a spawned process: its actor's unfinished tells whose senders have gone, and so cannot
     /// report them if it dies. Its parent does.
     std::atomic<std::uint32_t> orphaned_tells;
+    /// The requests that the sender has cancelled lately. A frame says so too, but the receiver may
+    /// come to the request before it has read that.
+    std::array<std::atomic<std::uint64_t>, 512> cancelled;
     std::array<CreditCounters, kMaxFlows> flows;
     Receipts receipts;
     UnsentTells unsent_tells;

@@ -6,6 +6,7 @@
 #include <span>
 #include <utility>
 
+#include "baton/detail/unique_function.hpp"
 #include "baton/message.hpp"
 #include "baton/result.hpp"
 #include "baton/time.hpp"
@@ -43,7 +44,20 @@ class ReplyPort {
   virtual void fail(std::uint64_t request, Error error) = 0;
   /// Whether a reply is known to reach nobody.
   [[nodiscard]] virtual bool is_closed() { return false; }
+  /// Both are as `Responder`'s.
+  [[nodiscard]] virtual bool is_cancelled(std::uint64_t /*request*/) { return false; }
+  virtual void on_cancel(std::uint64_t /*request*/, UniqueFunction<void()> /*call*/) {}
 };
+
+/// Names an ask within one node. Once that has been answered, it may come to name another.
+struct AskId {
+  const ReplyPort* port = nullptr;
+  std::uint64_t request = 0;
+
+  bool operator==(const AskId&) const = default;
+};
+
+[[nodiscard]] Error cancelled_error();
 
 /// The duty to answer one request, or none. Dropping it fails the asker.
 class Responder {
@@ -67,14 +81,25 @@ class Responder {
 
   [[nodiscard]] const std::shared_ptr<ReplyPort>& port() const noexcept { return port_; }
   [[nodiscard]] bool is_asker_gone() const { return port_ && port_->is_closed(); }
+  [[nodiscard]] AskId id() const noexcept { return {port_.get(), request_}; }
+  /// Whether the asker has withdrawn the request, which has to be answered or dropped all the same.
+  [[nodiscard]] bool is_cancelled() const { return port_ && port_->is_cancelled(request_); }
+  /// Whether it is that ask, and is cancelled.
+  [[nodiscard]] bool is_withdrawn_by(AskId ask) const { return id() == ask && is_cancelled(); }
+  /// Has `call` made once the request is cancelled, or at once, in place of any earlier one. The
+  /// reply drops it. Any thread may make it, so it must not block, or run the user's code.
+  void on_cancel(UniqueFunction<void()> call) const {
+    if (port_) port_->on_cancel(request_, std::move(call));
+  }
   /// Null for most asks.
   [[nodiscard]] const std::shared_ptr<AskDeadline>& deadline() const noexcept { return deadline_; }
   /// `kNever` if there is none.
   [[nodiscard]] Deadline deadline_time() const noexcept;
 
-  /// Both do nothing when there is nobody to answer.
+  /// These three do nothing when there is nobody to answer.
   void answer(EnvelopeOffer reply);
   void fail(Error error);
+  void fail_as_cancelled();
   /// Says nothing to the asker, for a request that will be sent again.
   void forget() noexcept { port_.reset(); }
 
