@@ -95,6 +95,7 @@ class Method(Generic[P, R_co]):
                     await self._until_sent(outgoing, left)
             except BaseException:
                 _core.dismiss(future)
+                future.cancel()  # It may have been sent at the last moment.
                 raise
         return await future
 
