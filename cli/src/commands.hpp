@@ -9,6 +9,7 @@ namespace baton::cli {
 
 void add_ps(CLI::App& app);
 void add_top(CLI::App& app);
+void add_trace(CLI::App& app);
 void add_metrics(CLI::App& app);
 void add_credentials(CLI::App& app);
 void add_doctor(CLI::App& app);

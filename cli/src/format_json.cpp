@@ -63,19 +63,29 @@ Json reference_json(const Overview::Mailbox& mailbox) {
   return reference_json({mailbox.node, mailbox.number}, mailbox.pid, mailbox.name);
 }
 
+Json seconds_json(std::optional<Seconds> time) { return time ? Json(time->count()) : Json(); }
+
+Json method_json(const Overview::Method& method) {
+  return {{"name", method.name},
+          {"rate", or_null(method.rate)},
+          {"mean_seconds", seconds_json(method.mean)},
+          {"p99_seconds", seconds_json(method.p99)}};
+}
+
 Json mailbox_json(const Overview::Mailbox& mailbox) {
-  const auto occupied = mailbox.occupied_for();
   auto json = reference_json(mailbox);
   json.update({{"kind", to_string(mailbox.kind)},
                {"state", to_string(mailbox.state)},
-               {"for_seconds", occupied ? Json(occupied->count()) : Json()},
+               {"for_seconds", seconds_json(mailbox.occupied_for())},
                {"queued", mailbox.queued},
                {"capacity", mailbox.capacity},
                {"rate", or_null(mailbox.rate)},
                {"taken", mailbox.taken},
                {"restarts", mailbox.restarts},
                {"dropped", mailbox.dropped},
-               {"waits", list_json(mailbox.waits, wait_json)}});
+               {"waits", list_json(mailbox.waits, wait_json)},
+               {"method", mailbox.method.empty() ? Json() : Json(mailbox.method)},
+               {"methods", list_json(mailbox.methods, method_json)}});
   return json;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <functional>
+#include <map>
 #include <tuple>
 
 #include "baton/detail/text.hpp"
@@ -36,6 +37,13 @@ std::string duration_text(std::optional<Seconds> duration) {
   if (seconds >= 3600) return fmt::format("{}h{:02}m", seconds / 3600, seconds / 60 % 60);
   if (seconds >= 60) return fmt::format("{}m{:02}s", seconds / 60, seconds % 60);
   return fmt::format("{:.1f}s", duration->count());
+}
+
+std::string latency_text(Seconds latency) {
+  const double seconds = latency.count();
+  if (seconds >= 1) return fmt::format("{:.2f}s", seconds);
+  return seconds >= 1e-3 ? fmt::format("{:.1f}ms", seconds * 1e3)
+                         : fmt::format("{:.1f}us", seconds * 1e6);
 }
 
 /// Without the program's folder, and cut between two characters.
@@ -124,14 +132,15 @@ Table node_table(const Overview& overview, Order order) {
 }
 
 Table mailbox_table(const Overview& overview, Order order) {
-  Table table{">PID",   "NAME",   "KIND",      "STATE",    ">FOR",     ">QUEUE",
-              ">MSG/S", ">TAKEN", ">RESTARTS", ">DROPPED", "WAITS FOR"};
+  Table table{">PID",   "NAME",   "KIND",   "STATE",     "METHOD",   ">FOR",
+              ">QUEUE", ">MSG/S", ">TAKEN", ">RESTARTS", ">DROPPED", "WAITS FOR"};
   for (const Overview::Mailbox& mailbox : in_order(overview.mailboxes, order)) {
     const bool is_quiet = mailbox.queued == 0 && mailbox.rate.value_or(0) == 0;
     if (mailbox.kind == Snapshot::Mailbox::Kind::internal && is_quiet) continue;
     const bool is_bounded = mailbox.capacity < SpawnOptions::kMaxMailbox;
     table.add({pid_text(mailbox.pid), mailbox.name, std::string(to_string(mailbox.kind)),
-               std::string(to_string(mailbox.state)), duration_text(mailbox.occupied_for()),
+               std::string(to_string(mailbox.state)), mailbox.method,
+               duration_text(mailbox.occupied_for()),
                std::to_string(mailbox.queued) +
                    (is_bounded ? "/" + std::to_string(mailbox.capacity) : ""),
                rate_text(mailbox.rate), count_text(mailbox.taken), count_text(mailbox.restarts),
@@ -139,10 +148,26 @@ Table mailbox_table(const Overview& overview, Order order) {
   }
   for (const auto& node : overview.nodes) {
     for (const auto& wait : node.waiting_threads) {
-      table.add({pid_text(node.process.pid), "", "thread", "waiting", "", "", "", "", "", "",
+      table.add({pid_text(node.process.pid), "", "thread", "waiting", "", "", "", "", "", "", "",
                  wait_text(wait)});
     }
   }
+  return table;
+}
+
+/// Those that take the most time first.
+Table method_table(const Overview& overview) {
+  std::multimap<double, std::vector<std::string>, std::greater<>> rows;
+  for (const auto& mailbox : overview.mailboxes) {
+    for (const auto& method : mailbox.methods) {
+      if (!method.mean || !method.p99) continue;
+      rows.insert({method.rate.value_or(0) * method.mean->count(),
+                   {pid_text(mailbox.pid), mailbox.name, method.name, rate_text(method.rate),
+                    latency_text(*method.mean), latency_text(*method.p99)}});
+    }
+  }
+  Table table{">PID", "ACTOR", "METHOD", ">CALLS/S", ">MEAN", ">P99"};
+  for (auto& [load, row] : rows) table.add(std::move(row));
   return table;
 }
 
@@ -184,9 +209,10 @@ Table copy_table(const Overview& overview) {
 
 std::string as_text(const Overview& overview, Order order, std::size_t height) {
   if (overview.nodes.empty()) return "No node of this user was found.\n";
-  std::array tables{alert_table(overview),          node_table(overview, order),
-                    mailbox_table(overview, order), holding_table(overview),
-                    gpu_pool_table(overview),       copy_table(overview)};
+  std::array tables{
+      alert_table(overview),  node_table(overview, order), mailbox_table(overview, order),
+      method_table(overview), holding_table(overview),     gpu_pool_table(overview),
+      copy_table(overview)};
   const auto lines = [&] {
     std::size_t sum = 0;
     for (const Table& table : tables) sum += table.height();

@@ -16,6 +16,7 @@ int main(int argc, char** argv) try {
   app.require_subcommand(0, 1);
   baton::cli::add_ps(app);
   baton::cli::add_top(app);
+  baton::cli::add_trace(app);
   baton::cli::add_metrics(app);
   baton::cli::add_doctor(app);
   baton::cli::add_credentials(app);

@@ -82,6 +82,7 @@ Overview Overview::of(std::vector<NodeStatus> statuses, const Overview& earlier)
     add_mailboxes(overview.nodes.emplace_back(Node{std::move(status)}), pids, baseline,
                   overview.mailboxes);
   }
+  add_methods(overview, earlier);
   overview.deadlocks = find_deadlocks(overview.mailboxes);
   for (const Cycle& cycle : overview.deadlocks) {
     for (const auto index : cycle) overview.mailboxes[index].state = State::deadlocked;

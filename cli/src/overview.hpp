@@ -22,6 +22,15 @@ struct Overview {
     std::vector<Awaited> waiting_threads;  ///< Those that run no actor.
   };
 
+  struct Method {
+    std::string name;
+    detail::Durations durations;  ///< Of all its calls that were timed.
+    std::optional<double> rate;   ///< Calls finished a second, since the survey before.
+    /// Both are of those calls, or if there were none, of the last that there were.
+    std::optional<Seconds> mean;
+    std::optional<Seconds> p99;
+  };
+
   struct Mailbox : Snapshot::Mailbox {
     enum class State : std::uint8_t {
       idle,
@@ -39,6 +48,7 @@ struct Overview {
     State state{};
     std::optional<double> rate;  ///< Messages taken a second, since the survey before.
     std::vector<Awaited> waits;
+    std::vector<Method> methods;
 
     /// How long an actor has been at its current message, if it is at one.
     [[nodiscard]] std::optional<Seconds> occupied_for() const;
@@ -81,6 +91,8 @@ std::string node_text(NodeId node);
 
 /// Cycles that share no mailbox.
 std::vector<Overview::Cycle> find_deadlocks(const std::vector<Overview::Mailbox>& mailboxes);
+
+void add_methods(Overview& overview, const Overview& earlier);
 
 std::vector<Overview::Holding> find_holdings(const std::vector<Overview::Node>& nodes);
 

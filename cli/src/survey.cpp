@@ -24,13 +24,6 @@ struct Call {
   Socket socket;  // Not open if the outcome is known already.
 };
 
-pid_t pid_behind(const Socket& socket) {
-  ucred credentials{};
-  socklen_t size = sizeof(credentials);
-  ::getsockopt(socket.fd().get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
-  return credentials.pid;
-}
-
 void note_silence(NodeStatus& status) {
   const char state = Process::read(status.process.pid).state;
   if (state == 'T' || state == 't') {
@@ -46,14 +39,11 @@ void note_silence(NodeStatus& status) {
 /// Empty for a node that is out of scope, has gone, or is another user's.
 std::optional<Call> place_call(const InspectAddress& address, const Scope& scope) {
   static const auto kOwnNamespace = InspectAddress::of(0).pid_namespace;
-  const auto is_wanted = [&](const Process& process) {
-    return scope.pids.empty() || process.is_among(scope.pids);
-  };
   Call call{.status = {.node = address.node}};
   Process& process = call.status.process;
   if (address.pid_namespace == kOwnNamespace) {
     process = Process::read(address.pid);
-    if (!is_wanted(process)) return std::nullopt;
+    if (!scope.has(process)) return std::nullopt;
   }
   // Calls to a stopped node would pile up, for it to clear when it resumes.
   if (process.state != 'T') {
@@ -68,7 +58,7 @@ std::optional<Call> place_call(const InspectAddress& address, const Scope& scope
       return std::nullopt;
     }
   }
-  if (!is_wanted(process)) return std::nullopt;
+  if (!scope.has(process)) return std::nullopt;
   if (process.state == 'T') call.socket = {};
   call.status.command = process.command();
   return call;
@@ -95,6 +85,13 @@ bool await_outcome(Call& call, detail::Deadline deadline) {
 }
 
 }  // namespace
+
+pid_t pid_behind(const Socket& socket) {
+  ucred credentials{};
+  socklen_t size = sizeof(credentials);
+  ::getsockopt(socket.fd().get(), SOL_SOCKET, SO_PEERCRED, &credentials, &size);
+  return credentials.pid;
+}
 
 std::string_view to_string(NodeStatus::State state) {
   constexpr std::array kNames{"running", "stopped", "silent", "unreadable"};

@@ -7,6 +7,7 @@
 
 #include "actors/src/inspection/snapshot.hpp"
 #include "cli/src/process.hpp"
+#include "transport/src/os/socket.hpp"
 
 namespace baton::cli {
 
@@ -18,6 +19,10 @@ using Seconds = std::chrono::duration<double>;
 struct Scope {
   std::vector<pid_t> pids;  ///< Those of these processes and their descendants. If empty, all.
   double timeout_seconds = 2;
+
+  [[nodiscard]] bool has(const Process& process) const {
+    return pids.empty() || process.is_among(pids);
+  }
 };
 
 struct NodeStatus {
@@ -37,6 +42,9 @@ struct NodeStatus {
 };
 
 std::string_view to_string(NodeStatus::State state);
+
+/// Zero for a process outside this PID namespace.
+pid_t pid_behind(const detail::Socket& socket);
 
 /// Asks this user's nodes all at once, and gives them in the order of their processes' ids. No node
 /// outside `scope` is called, unless it is in another PID namespace. Throws if /proc is missing.

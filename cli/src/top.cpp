@@ -6,6 +6,7 @@
 #include <optional>
 #include <thread>
 
+#include "cli/src/attachment.hpp"
 #include "cli/src/commands.hpp"
 #include "cli/src/formats.hpp"
 #include "cli/src/output.hpp"
@@ -23,9 +24,11 @@ struct TopOptions {
 };
 
 void stream_frames(const TopOptions& options) {
+  Attachments attachments;
   Overview overview;
   for (std::int64_t frame = 0; frame < options.count; ++frame) {
     if (frame != 0) std::this_thread::sleep_for(Seconds(options.interval_seconds));
+    attachments.update(options.scope);
     overview = Overview::of(survey(options.scope), overview);
     print(options.json ? as_json(overview)
                        : (frame != 0 ? "\n" : "") + as_text(overview, Order::pressing_first));
@@ -46,8 +49,10 @@ std::optional<std::vector<NodeStatus>> survey_unless_quit(const Scope& scope, Sc
 
 void draw_frames(const TopOptions& options) {
   Screen screen;
+  Attachments attachments;
   Overview overview;
   for (std::int64_t frame = 0; frame < options.count; ++frame) {
+    attachments.update(options.scope);
     auto statuses = survey_unless_quit(options.scope, screen);
     if (!statuses) return;
     overview = Overview::of(*std::move(statuses), overview);
@@ -65,8 +70,8 @@ void draw_frames(const TopOptions& options) {
 
 void add_top(CLI::App& app) {
   const auto options = std::make_shared<TopOptions>();
-  auto* command =
-      app.add_subcommand("top", "Show what ps does, live, with the busiest first; q ends it");
+  auto* command = app.add_subcommand(
+      "top", "Show what ps does, live, with the rate and latency of each method; q ends it");
   add_scope_options(*command, options->scope);
   add_seconds_option(*command, "-i,--interval", options->interval_seconds, 0.01,
                      "The time between frames");
@@ -74,6 +79,7 @@ void add_top(CLI::App& app) {
       ->check(CLI::Range(std::int64_t{1}, options->count).description(""));
   command->add_flag("--json", options->json, "Print a line of JSON for each frame");
   command->callback([options] {
+    raise_descriptor_limit();
     options->json || ::isatty(STDOUT_FILENO) == 0 ? stream_frames(*options) : draw_frames(*options);
   });
 }

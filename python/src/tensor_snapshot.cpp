@@ -4,6 +4,7 @@
 #include <array>
 #include <utility>
 
+#include "baton/detail/tracing.hpp"
 #include "patterns/src/replay/streaming_copy.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/node.hpp"
@@ -233,6 +234,7 @@ void take_snapshots(std::span<Array*> arrays, Timeout timeout,
     const OnStream on_stream(group.front()->device, group.front()->stream);
     for (const Array* array : group) on_stream.follow(array->stream);
     const StorageRef block = allocate(plan.bytes, group.front()->device, timeout);
+    const detail::tracing::CopyTimer timer;
     for (const Piece& piece : plan.pieces) carry_out(piece, block);
     for (const Array* array : group) on_stream.lead(array->stream);
     count_snapshot(plan.bytes);
@@ -249,6 +251,7 @@ void take_dense_copies(std::span<Array*> arrays, Timeout timeout) {
       plan.add(arrays.first(1), array.extent, !is_dense_by_columns(array.layout));
     }
     const StorageRef block = allocate(plan.bytes, cpu(), timeout);
+    const detail::tracing::CopyTimer timer;
     for (const Piece& piece : plan.pieces) carry_out(piece, block);
     count_snapshot(plan.bytes);
   }
@@ -258,6 +261,7 @@ StorageRef copy_of(Extent extent, Device device, Address stream, Timeout timeout
   Array array = Array::of_bytes(extent, device);
   if (device == cpu()) {  // Each tensor that is shared in place comes this way, and needs no plan.
     StorageRef block = allocate(extent.bytes(), device, timeout);
+    const detail::tracing::CopyTimer timer;
     copy_array(array, block, 0);
     count_snapshot(extent.bytes());
     return block;

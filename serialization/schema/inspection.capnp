@@ -5,7 +5,7 @@
 using Cxx = import "/capnp/c++.capnp";
 $Cxx.namespace("baton::schema");
 
-const snapshotVersion :UInt32 = 1;
+const snapshotVersion :UInt32 = 2;
 
 struct Snapshot {
   version @0 :UInt32;
@@ -22,6 +22,7 @@ struct Snapshot {
   lent @10 :List(Share);
   borrowed @11 :List(Share);
   pinned @12 :List(Share);
+  methods @13 :List(Method);
 
   struct Counter {
     name @0 :Text;
@@ -45,6 +46,16 @@ struct Snapshot {
     restarts @7 :UInt64;
     inHandler @8 :Bool;
     ageNs @9 :UInt64;
+    method @10 :Text;
+  }
+
+  struct Method {
+    mailbox @0 :UInt64;
+    name @1 :Text;
+    calls @2 :UInt64;
+    totalNs @3 :UInt64;
+    buckets @4 :List(UInt16);  # Those that are not empty.
+    counts @5 :List(UInt64);   # For each of them.
   }
 
   struct Wait {

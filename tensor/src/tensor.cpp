@@ -4,6 +4,7 @@
 
 #include <ostream>
 
+#include "baton/detail/tracing.hpp"
 #include "tensor/src/device_storage.hpp"
 
 namespace baton {
@@ -27,6 +28,7 @@ Error not_on_host(Device device) {
 Result<TensorMut> copy_into(Pool& pool, const TensorBase& tensor, Device device, Source source) {
   auto copy = allocate_tensor(pool, tensor.dtype(), tensor.shape(), device);
   if (!copy || tensor.numel() == 0) return copy;
+  const tracing::CopyTimer timer;
   if (tensor.device() == cpu() && device == cpu()) {
     gather(TensorAccess::storage(tensor)->data(), TensorAccess::layout(tensor),
            static_cast<std::byte*>(copy->data()));

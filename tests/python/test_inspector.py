@@ -140,6 +140,7 @@ def test_every_released_flag_is_there_and_no_other():
     for command, flags in {
         "ps": f"{scope} -i --interval --json",
         "top": f"{scope} -i --interval --json -n --count",
+        "trace": f"{scope} -d --duration -o --output --memory",
         "metrics": f"{scope} --listen",
         "doctor": "--json",
         "credentials": "",
@@ -165,7 +166,7 @@ def test_every_released_json_key_is_there_and_no_other():
         (
             report["mailboxes"][0],
             "node number pid name kind state for_seconds queued capacity rate taken restarts "
-            "dropped waits",
+            "dropped waits method methods",
         ),
         (wait, "for target"),
         (wait["target"], "node number pid name"),

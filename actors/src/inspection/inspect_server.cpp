@@ -56,12 +56,14 @@ Result<void> InspectServer::listen() {
   const auto address = InspectAddress::of(runtime_.id());
   listener_.emplace(BATON_TRY(Listener::open(address.to_text(), {})));
   watch_ = BATON_TRY(runtime_.service().watch(listener_->fd(), [this] { on_call(); }));
+  watchers_.call_recorders();  // One that begins to listen after this finds the listener.
   return {};
 }
 
 void InspectServer::close() {
   watch_ = {};
   listener_.reset();
+  watchers_.close();
 }
 
 void InspectServer::on_call() {
@@ -83,11 +85,15 @@ void InspectServer::on_call() {
 bool InspectServer::answer_callers() {
   std::vector<std::byte> answer;
   for (int count = 0; count < kWatchersPerTurn; ++count) {
-    const auto caller = listener_->accept();
+    auto caller = listener_->accept();
     if (caller.is_err() && caller.error().kind() == ErrorKind::refused) continue;
     // Without a descriptor to spare it waits for the next call: retrying would wake an idle node.
     if (caller.is_err() || !*caller) return true;
     if ((*caller)->hung_up()) continue;
+    if (Watchers::is_watcher(**caller)) {
+      watchers_.add(**std::move(caller));
+      continue;
+    }
     if (answer.empty()) answer = observe_().to_bytes();
     send_answer(**caller, answer);
   }

@@ -3,6 +3,7 @@
 #include <optional>
 
 #include "actors/src/inspection/snapshot.hpp"
+#include "actors/src/inspection/watchers.hpp"
 #include "actors/src/runtime/runtime.hpp"
 #include "transport/src/peer/address.hpp"
 
@@ -10,7 +11,8 @@ namespace baton::detail {
 
 /// Where the `baton` command looks into a node. The service thread gives each caller of this user
 /// a snapshot, which fits the socket's buffer, and hangs up. It reads nothing and keeps nothing, so
-/// no caller can hold it up, and it rests between snapshots, so none can keep it busy.
+/// no caller can hold it up, and it rests between snapshots, so none can keep it busy. Only a
+/// caller that comes to stay is kept, by `Watchers`.
 class InspectServer {
  public:
   /// With the value 0, a process's nodes have none.
@@ -35,6 +37,7 @@ class InspectServer {
 
   Runtime& runtime_;
   UniqueFunction<Snapshot()> observe_;
+  Watchers watchers_{runtime_};
   std::optional<Listener> listener_;
   ServiceThread::Watch watch_;
   Deadline rested_at_;

@@ -35,7 +35,27 @@ std::vector<Snapshot::Copies> copies_of(const Copies& copies) {
   return all;
 }
 
-Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, std::vector<Wait>& waits) {
+std::string method_text(std::string_view name) {
+  return std::string(name.substr(0, Snapshot::kMaxTextBytes));
+}
+
+void observe_methods(const Actor& actor, std::vector<Snapshot::Method>& methods) {
+  if (!tracing::is_watched()) return;
+  for (auto& [name, durations] : actor.activity().method_times()) {
+    methods.push_back({actor.profile().id.number, method_text(name), std::move(durations)});
+  }
+}
+
+/// Keeps the `most` that `rank` puts highest, in that order, and gives how many it has dropped.
+std::size_t keep_first(auto& entries, std::size_t most, auto rank) {
+  const auto kept = std::min(entries.size(), most);
+  const auto dropped = entries.size() - kept;
+  std::ranges::partial_sort(entries, entries.begin() + kept, std::greater(), rank);
+  entries.resize(kept);
+  return dropped;
+}
+
+Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, Snapshot& snapshot) {
   using Kind = Snapshot::Mailbox::Kind;
   const Profile& profile = mailbox.profile();
   const auto traffic = mailbox.traffic();
@@ -52,12 +72,14 @@ Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, std::vector<Wait>& waits) {
     seen.kind = Kind::actor;
     seen.in_handler = activity.in_handler;
     seen.age = activity.age;
+    if (const char* method = actor->activity().method()) seen.method = method_text(method);
+    observe_methods(*actor, snapshot.methods);
   } else if (dynamic_cast<const Forwarder*>(&mailbox) != nullptr) {
     seen.kind = Kind::supervised;
     seen.restarts = traffic.restarts;
     if (const auto incarnation = mailbox.destination()) {
       const Profile& to = incarnation->target()->profile();
-      waits.push_back({seen.number, Wait::Kind::forward, to.id, to.name});
+      snapshot.waits.push_back({seen.number, Wait::Kind::forward, to.id, to.name});
     }
   } else if (dynamic_cast<const channels::Queue*>(&mailbox) != nullptr) {
     seen.kind = Kind::channel;
@@ -86,16 +108,15 @@ void observe_memory(Gpus& gpus, Snapshot& snapshot) {
 void observe_mailboxes(Registry& registry, Snapshot& snapshot) {
   auto& seen = snapshot.mailboxes;
   for (const auto& mailbox : registry.all()) {
-    if (!mailbox->has_ended()) seen.push_back(observe_mailbox(*mailbox, snapshot.waits));
+    if (!mailbox->has_ended()) seen.push_back(observe_mailbox(*mailbox, snapshot));
   }
   const auto rank = [](const Snapshot::Mailbox& one) {
     return std::tuple(one.in_handler, one.queued, one.restarts, one.dropped, one.taken,
                       ~one.number);
   };
-  const auto kept = std::min(seen.size(), Snapshot::kMaxEntries);
-  std::ranges::partial_sort(seen, seen.begin() + kept, std::greater(), rank);
-  snapshot.omitted += seen.size() - kept;
-  seen.resize(kept);
+  snapshot.omitted += keep_first(seen, Snapshot::kMaxEntries, rank);
+  snapshot.omitted += keep_first(snapshot.methods, Snapshot::kMaxMethods,
+                                 [](const auto& method) { return method.durations.nanoseconds; });
 }
 
 }  // namespace

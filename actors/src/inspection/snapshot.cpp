@@ -43,6 +43,21 @@ void put_entry(Wire::Mailbox::Builder out, const Snapshot::Mailbox& mailbox) {
   out.setRestarts(mailbox.restarts);
   out.setInHandler(mailbox.in_handler);
   out.setAgeNs(mailbox.age.count());
+  if (!mailbox.method.empty()) out.setMethod(as_wire_text(mailbox.method));
+}
+
+void put_entry(Wire::Method::Builder out, const Snapshot::Method& method) {
+  const Durations& durations = method.durations;
+  out.setMailbox(method.mailbox);
+  out.setName(as_wire_text(method.name));
+  out.setCalls(durations.calls);
+  out.setTotalNs(durations.nanoseconds);
+  auto buckets = out.initBuckets(static_cast<unsigned>(durations.buckets.size()));
+  auto counts = out.initCounts(buckets.size());
+  for (unsigned index = 0; const auto& [bucket, count] : durations.buckets) {
+    buckets.set(index, static_cast<std::uint16_t>(bucket));
+    counts.set(index++, count);
+  }
 }
 
 void put_entry(Wire::Wait::Builder out, const Wait& wait) {
@@ -87,6 +102,7 @@ kj::Array<capnp::word> encode_snapshot(const Snapshot& snapshot, std::size_t mos
   put(&Wire::Builder::initLent, snapshot.lent);
   put(&Wire::Builder::initBorrowed, snapshot.borrowed);
   put(&Wire::Builder::initPinned, snapshot.pinned);
+  put(&Wire::Builder::initMethods, snapshot.methods);
   root.setVersion(schema::SNAPSHOT_VERSION);
   root.setNode(snapshot.node);
   root.setTimeNs(snapshot.time.count());
@@ -127,7 +143,20 @@ Snapshot::Mailbox get_entry(Wire::Mailbox::Reader in) {
           .dropped = in.getDropped(),
           .restarts = in.getRestarts(),
           .in_handler = in.getInHandler(),
-          .age = get_duration(in.getAgeNs())};
+          .age = get_duration(in.getAgeNs()),
+          .method = get_text(in.getMethod())};
+}
+
+Snapshot::Method get_entry(Wire::Method::Reader in) {
+  Snapshot::Method method{
+      in.getMailbox(), get_text(in.getName()), {in.getCalls(), in.getTotalNs()}};
+  const auto counts = in.getCounts();
+  if (in.getBuckets().size() != counts.size()) throw damaged_snapshot();
+  for (unsigned index = 0; const std::uint32_t bucket : in.getBuckets()) {
+    if (bucket >= Durations::kBuckets) throw damaged_snapshot();
+    method.durations.buckets[bucket] = counts[index++];
+  }
+  return method;
 }
 
 Wait get_entry(Wire::Wait::Reader in) {
@@ -171,7 +200,8 @@ Result<Snapshot> decode_snapshot(Wire::Reader root) {
                   .pools = get_entries(root.getPools()),
                   .lent = get_entries(root.getLent()),
                   .borrowed = get_entries(root.getBorrowed()),
-                  .pinned = get_entries(root.getPinned())};
+                  .pinned = get_entries(root.getPinned()),
+                  .methods = get_entries(root.getMethods())};
 }
 
 }  // namespace

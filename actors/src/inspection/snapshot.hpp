@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "actors/src/actor/method_times.hpp"
 #include "actors/src/mailbox/waits.hpp"
 #include "actors/src/memory/shares.hpp"
 #include "baton/result.hpp"
@@ -18,6 +19,7 @@ namespace baton::detail {
 struct Snapshot {
   static constexpr std::size_t kMaxBytes = std::size_t{256} << 10;
   static constexpr std::size_t kMaxEntries = 2048;  ///< In each list.
+  static constexpr std::size_t kMaxMethods = 256;
   static constexpr std::size_t kMaxTextBytes = 200;
 
   /// A field of `Stats`.
@@ -50,8 +52,18 @@ struct Snapshot {
     std::uint64_t restarts = 0;
     bool in_handler = false;
     std::chrono::nanoseconds age{};  ///< Since an actor's last handler began.
+    std::string method;              ///< That is running, if any.
 
     friend bool operator==(const Mailbox&, const Mailbox&) = default;
+  };
+
+  /// Its calls that began while the node was watched.
+  struct Method {
+    std::uint64_t mailbox = 0;
+    std::string name;
+    Durations durations;
+
+    friend bool operator==(const Method&, const Method&) = default;
   };
 
   struct Pool {
@@ -78,6 +90,7 @@ struct Snapshot {
   std::vector<Share> lent;      ///< Of this node's pools, by holder. It is a holder too.
   std::vector<Share> borrowed;  ///< By owner.
   std::vector<Share> pinned;    ///< What this node keeps of dead owners' pools. No blocks.
+  std::vector<Method> methods;  ///< Empty unless it is being watched.
 
   /// Zero if the node has no such counter.
   [[nodiscard]] std::uint64_t counter(std::string_view name) const noexcept;

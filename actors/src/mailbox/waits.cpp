@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "actors/src/mailbox/target.hpp"
+#include "actors/src/mailbox/trace_events.hpp"
 
 namespace baton::detail {
 namespace {
@@ -33,6 +34,13 @@ struct Waiting::Entry : ListedWait {
   // `renew` sets the first and then reads the second, and `examine_due` does the reverse.
   std::atomic<bool> has_progressed{false};
   std::atomic<bool> was_examined{false};
+  tracing::Span span;
+
+  [[nodiscard]] tracing::Event event(const Target* actor) const noexcept {
+    return tracing::event_of(actor, tracing::Event::Kind::wait,
+                             target ? std::string_view(target->profile().name) : "",
+                             static_cast<std::uint64_t>(kind));
+  }
 };
 
 void Waiting::begin(Wait::Kind kind, Target& target, Blocks blocks) {
@@ -61,6 +69,9 @@ void Waiting::enter(Messaging& messaging, ListedWait wait) {
   entry->runtime = home.shared_from_this();
   entry->party = is_for_actor ? this_party() : thread_party();
   if (this_thread.worker_of == nullptr) entry->thread = thread_party();
+  if (tracing::is_recording() && home.options().inspectable) {
+    entry->span = tracing::record_begin(entry->event(actor));
+  }
   Waits& waits = node.waits;
   entry->list = &waits;
   const auto now = home.timers().now();
@@ -83,6 +94,11 @@ void Waiting::renew() noexcept {
 void Waiting::Remove::operator()(Entry* entry) const noexcept {
   if (entry->runtime->inherited()) return;
   const std::unique_ptr<Entry> struck(entry);  // Destroyed unlocked.
+  if (tracing::is_recording() && entry->runtime->options().inspectable &&
+      !entry->span.is_recorded()) {
+    const Target* actor = this_thread.actor != nullptr ? &this_thread.actor->target() : nullptr;
+    tracing::record_past(entry->event(actor), kNever);
+  }
   Waits& waits = *entry->list;
   if (entry->kind == Wait::Kind::memory) waits.last_allocated_ = entry->runtime->timers().now();
   const std::scoped_lock lock(waits.mutex_);

@@ -10,6 +10,7 @@
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/immortal.hpp"
 #include "baton/detail/node_handle.hpp"
+#include "baton/detail/tracing.hpp"
 
 namespace baton {
 namespace {
@@ -85,6 +86,7 @@ Result<TensorMut> Node::copy_of(std::span<const std::byte> bytes, DType dtype, S
                              to_string(dtype), needed, bytes.size()));
   }
   auto copy = BATON_TRY(tensor(dtype, shape, timeout));
+  const detail::tracing::CopyTimer timer;
   if (!bytes.empty()) std::memcpy(copy.data(), bytes.data(), bytes.size());
   core().pools().count_copy(bytes.size());
   return copy;

@@ -7,6 +7,7 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/passed_senders.hpp"
+#include "actors/src/mailbox/trace_events.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 
 namespace baton::detail::pipeline {
@@ -288,6 +289,7 @@ Result<void> Coordinator::restart(Slot& slot, const Error& death, Context& conte
     }
   }
   ContextAccess::actor(context).runtime().count_restart();
+  if (tracing::is_recording()) tracing::record_restart(*RefAccess::strong_ref(*slot.ref)->target());
   if (configure(slot, context).is_err()) {
     slot.ref->kill();  // Its `Down` leads back here.
     return {};

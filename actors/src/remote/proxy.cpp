@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "actors/src/mailbox/trace_events.hpp"
 #include "actors/src/memory/pools.hpp"
 
 namespace baton::detail {
@@ -147,6 +148,7 @@ Reason Proxy::interpret(Reason reason) const {
 
 void Proxy::end(Reason reason) {
   Target::end(interpret(std::move(reason)), [&] {
+    if (tracing::is_recording() && this->host()) tracing::record_end(*this, *this->reason());
     std::shared_ptr<Peer> host;
     const std::scoped_lock lock(state_mutex_);
     host.swap(host_);

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "baton/detail/alias.hpp"
+#include "baton/detail/tracing.hpp"
 #include "baton/gpu/copy.hpp"
 #include "patterns/src/replay/streaming_copy.hpp"
 
@@ -74,6 +75,7 @@ Result<void> read_rows(const SharedTensor& column, std::span<const std::uint64_t
   if (out.numel() == 0) return {};
   if (column.device() == cpu()) {  // Making two views costs many times what a small row does.
     const std::uint64_t size = row_size(column);
+    const tracing::CopyTimer timer;
     row_picker(size)(static_cast<const std::byte*>(column.data()), size, rows,
                      static_cast<std::byte*>(out.data()));
     TensorAccess::storage(out)->pool()->count_copy(out.nbytes());

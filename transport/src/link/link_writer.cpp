@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "baton/detail/tracing.hpp"
 #include "serialization/src/frame.hpp"
 #include "transport/src/ledger/transport.hpp"
 #include "transport/src/os/crash_point.hpp"
@@ -55,6 +56,7 @@ Error ledger_busy() {
                  "make it with node.tensor or node.copy_of");
   }
   auto copy = BATON_TRY(allocate(transport, storage->size()));
+  const tracing::CopyTimer timer;
   std::memcpy(copy->data(), storage->data(), storage->size());
   transport.count_copy(storage->size(), CopyReason::foreign);
   items_.push_back({.block = &Lendable::from(*copy), .sole = true});

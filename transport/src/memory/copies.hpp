@@ -5,6 +5,8 @@
 #include <cstdint>
 #include <string_view>
 
+#include "baton/detail/tracing.hpp"
+
 namespace baton::detail {
 
 enum class CopyReason : std::uint8_t {
@@ -30,6 +32,9 @@ class Copies {
     Total& total = totals_[static_cast<std::size_t>(reason)];
     ++total.count;
     total.bytes += bytes;
+    if (tracing::is_recording()) [[unlikely]] {
+      tracing::copy_hook.load()(kReasons[static_cast<std::size_t>(reason)], bytes);
+    }
   }
 
   /// In the order of `kReasons`.

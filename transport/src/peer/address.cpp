@@ -129,9 +129,14 @@ Result<void> check_address(std::string_view address) {
   return {};
 }
 
-Result<Socket> connect_to(std::string_view address, std::span<const uid_t> granted) {
+Result<Socket> connect_to(std::string_view address, std::span<const uid_t> granted,
+                          CallerName name) {
   const auto parsed = BATON_TRY(parse(address));
   Socket socket(BATON_TRY(open_socket()));
+  if (name == CallerName::any &&
+      ::bind(socket.fd().get(), parsed.get(), sizeof(sa_family_t)) != 0) {
+    return system_error("name a socket", errno);
+  }
   if (::connect(socket.fd().get(), parsed.get(), parsed.size) != 0) {
     const int code = errno;
     if (code == ECONNREFUSED || code == ENOENT) {

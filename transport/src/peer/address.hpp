@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <cstdint>
 #include <optional>
 #include <span>
 #include <string>
@@ -21,9 +22,13 @@ std::string abstract_prefix();
 /// `invalid_argument`, saying what is wrong with it, unless it is one of the two.
 Result<void> check_address(std::string_view address);
 
+/// Whether the listener sees a name, which the kernel chooses, for a caller's socket.
+enum class CallerName : std::uint8_t { none, any };
+
 /// `not_found` when nobody listens there, `full` when the listener is too busy for now, and
 /// `refused` unless it belongs to this user or to one of `granted`.
-Result<Socket> connect_to(std::string_view address, std::span<const uid_t> granted);
+Result<Socket> connect_to(std::string_view address, std::span<const uid_t> granted,
+                          CallerName name = CallerName::none);
 
 class Listener {
  public:

@@ -47,6 +47,9 @@ class Behavior {
   virtual void list_threads() {}
 };
 
+/// Names the handler that is about to run, for the `baton` command. `method` is never freed.
+void begin_method(Context& context, const char* method);
+
 [[gnu::cold]] Error not_accepted(const Protocol& offered, std::uint64_t type);
 
 /// Calls the hook `name` with `argument`, with the context, with both or with neither, whichever
@@ -134,6 +137,7 @@ class BehaviorOf final : public Behavior {
 
   template <class M>
   Result<void> run(Envelope& envelope, Context& context) {
+    begin_method(context, wire_name<M>().c_str());
     auto message = open<M>(envelope);
     if (message.is_err()) return std::move(message).error();
     using R = HandlerResult<A, M>;
