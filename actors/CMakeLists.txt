@@ -1,10 +1,12 @@
 baton_add_library(actors
   src/runtime/caf_actor.cpp
+  src/runtime/recording.cpp
   src/runtime/scheduler.cpp
   src/runtime/service_thread.cpp
   src/runtime/spin.cpp
   src/runtime/thread.cpp
   src/runtime/timers.cpp
+  src/runtime/trace_log.cpp
   src/mailbox/bound_override.cpp
   src/mailbox/down.cpp
   src/mailbox/forwarder.cpp
@@ -15,7 +17,9 @@ baton_add_library(actors
   src/mailbox/reply_slot.cpp
   src/mailbox/stream_senders.cpp
   src/mailbox/target.cpp
+  src/mailbox/trace_events.cpp
   src/mailbox/waits.cpp
+  src/actor/activity.cpp
   src/actor/actor.cpp
   src/actor/actor_plans.cpp
   src/actor/actor_sending.cpp
@@ -87,6 +91,7 @@ baton_add_library(actors
   src/inspection/inspect_server.cpp
   src/inspection/observe.cpp
   src/inspection/snapshot.cpp
+  src/inspection/watchers.cpp
   src/node/core.cpp
   src/node/expose.cpp
   src/node/gpu_pool.cpp

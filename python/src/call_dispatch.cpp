@@ -154,9 +154,11 @@ Dispatcher::Opened Dispatcher::open_call(detail::Envelope& message) {
   const auto open = [&](std::string_view name, const detail::Reader& arguments) {
     auto found = by_name_.find(name);
     if (found == by_name_.end()) {
-      found = by_name_.emplace(name, Held(runner_.attr("find")(to_str(name)))).first;
+      Held method(runner_.attr("find")(to_str(name)));
+      found = by_name_.emplace(name, Found{std::move(method), detail::lasting_name(name)}).first;
     }
-    opened = {found->second.get(), found->first, decode(arguments)};
+    detail::Actor::current()->activity().begin_method(found->second.label);
+    opened = {found->second.method.get(), found->first, decode(arguments)};
   };
   if (void* const object = message.object(&detail::kTypeTag<Call>)) {
     Call local = std::move(*static_cast<Call*>(object));
@@ -176,10 +178,14 @@ Dispatcher::Opened Dispatcher::open_named(std::uint64_t type, detail::Envelope& 
   read_in_place(message, [&](const detail::Reader& content) {
     auto found = by_wire_id_.find(type);
     if (found == by_wire_id_.end()) {
-      found = by_wire_id_.emplace(type, Held(runner_.attr("find")(type))).first;
+      const nb::object method = runner_.attr("find")(type);
+      const nb::str name(nb::getattr(method, "__name__", nb::str("(message)")));
+      found =
+          by_wire_id_.emplace(type, Found{Held(method), detail::lasting_name(name.c_str())}).first;
     }
+    detail::Actor::current()->activity().begin_method(found->second.label);
     nb::object argument = decode(content);
-    opened = {.method = found->second.get(), .arguments = checked(PyList_New(2))};
+    opened = {.method = found->second.method.get(), .arguments = checked(PyList_New(2))};
     PyList_SET_ITEM(opened.arguments.ptr(), 0, Py_NewRef(Py_None));
     PyList_SET_ITEM(opened.arguments.ptr(), 1, argument.release().ptr());
   }).unwrap();

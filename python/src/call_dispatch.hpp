@@ -30,6 +30,10 @@ class Dispatcher {
     std::string_view name;  // Empty for a message by wire name. It lasts as long as the dispatcher.
     nb::object arguments;   // The list `[kwargs or None, *args]`.
   };
+  struct Found {
+    Held method;
+    const char* label;  // For the `baton` command.
+  };
   struct NameHash : std::hash<std::string_view> {
     using is_transparent = void;
   };
@@ -38,8 +42,8 @@ class Dispatcher {
   Opened open_named(std::uint64_t type, detail::Envelope& message);
 
   nb::handle runner_;
-  std::unordered_map<std::string, Held, NameHash, std::equal_to<>> by_name_;
-  std::unordered_map<std::uint64_t, Held> by_wire_id_;
+  std::unordered_map<std::string, Found, NameHash, std::equal_to<>> by_name_;
+  std::unordered_map<std::uint64_t, Found> by_wire_id_;
 };
 
 }  // namespace baton::python

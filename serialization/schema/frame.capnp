@@ -63,6 +63,7 @@ struct Details {
   accounts @0 :List(UInt64);  # For each of `refs`, an account whose owner hosts the actor, or 0.
   refs @1 :List(Ref);         # The actors and channel ends that the payload names by index.
   places @2 :List(Place);     # For those loans that are more than a block of a pool, in order.
+  traceFlow @24 :UInt64;      # As `Envelope::trace_flow`.
 
   union {
     none @3 :Void;

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "actors/src/mailbox/forwarder.hpp"
+#include "actors/src/mailbox/trace_events.hpp"
 
 namespace baton::detail {
 
@@ -40,6 +41,10 @@ std::string current_exception_text() {
   } catch (...) {
     return "an exception that is no std::exception";
   }
+}
+
+void begin_method(Context& context, const char* method) {
+  ContextAccess::actor(context).activity().begin_method(method);
 }
 
 Actor::Actor(Messaging& messaging, Profile profile, std::unique_ptr<Behavior> behavior,
@@ -96,6 +101,7 @@ void Actor::run_alone() {
 }
 
 [[gnu::noinline]] void Actor::run_on_start() {
+  activity_.begin_method("on_start");
   guard([&] { behavior_->on_start(context_).unwrap(); });
   note_stop_hook();
 }
@@ -222,6 +228,7 @@ void Actor::handle(Mail& mail) {
   if (profile().id.number == kHosted && !envelope->references().empty()) {
     senders_in_hand_.note(runtime(), *envelope);
   }
+  if (envelope->trace_flow != 0) activity_.take_flow(*envelope);
   const bool is_tell = !envelope->responder;
   in_hand_ = is_tell ? InHand::tell : InHand::other;
   if (envelope->credit.is_kept() && !behavior_->sets_messages_aside()) envelope->credit.begin();
@@ -273,6 +280,7 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   if (freshness_ != Freshness::stale || winding_down_) [[unlikely]] {
     outdate_notes();
   }
+  if (!is_suspended()) activity_.end_method();
   activity_.end();
   return returned;
 }
@@ -384,6 +392,7 @@ void Actor::request_end(Reason reason, bool at_once) {
     if (winding_down_ && reason.is_normal()) finish_callbacks();
     in_hand_ = InHand::other;
     is_in_on_stop_ = true;
+    activity_.begin_method("on_stop");
     guard([&] { behavior_->on_stop(reason, context_); });
     is_in_on_stop_ = false;
   }
@@ -406,6 +415,7 @@ void Actor::request_end(Reason reason, bool at_once) {
   }
   if (Forwarder* to = keeper()) hand_mail_to(*to);
   lasting_ref_.reset();
+  if (tracing::is_recording()) tracing::record_end(*this, last);
   finish(last);
 }
 

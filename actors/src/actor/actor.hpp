@@ -55,6 +55,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   [[nodiscard]] std::uint32_t max_concurrency() const noexcept { return max_concurrency_; }
   [[nodiscard]] bool is_draining() const noexcept { return draining_; }
   [[nodiscard]] const Activity& activity() const noexcept { return activity_; }
+  [[nodiscard]] Activity& activity() noexcept { return activity_; }
   /// Whether it has been told to end without taking another message.
   [[nodiscard]] bool is_stopping() const noexcept { return is_closed() && !draining_; }
   [[nodiscard]] SenderTag sender_in_hand() const noexcept {
@@ -282,7 +283,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   Context context_{*this};
   Outbox outbox_;
   std::unique_ptr<Plans> plans_;
-  Activity activity_;
+  Activity activity_{*this};
   std::shared_ptr<AskDeadline> deadline_;
   channels::SendersInHand senders_in_hand_;
   bool launched_ = false;

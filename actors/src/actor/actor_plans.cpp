@@ -37,6 +37,7 @@ void Actor::when_ready(const std::shared_ptr<ReplySlot>& slot, Closure closure,
 
 void Actor::run_callback(std::uint64_t id) {
   in_hand_ = InHand::callback;
+  activity_.begin_method("(callback)");
   --plans_->commitments;
   --callbacks_;
   plans_->continuations.extract(id).mapped().closure();
@@ -107,6 +108,7 @@ void Actor::ring(std::uint64_t id) {
     const auto missed = (runtime().timers().now() - timer.key.first) / timer.period;
     timer.key = arm(id, timer.key.first + ((missed + 1) * timer.period));
   }
+  activity_.begin_method("(timer)");
   closure();
   if (const auto kept = plans_->timers.find(id); kept != plans_->timers.end()) {
     kept->second.closure = std::move(closure);
@@ -144,7 +146,9 @@ void Actor::queue_down(Down down) {
   push_closure([this, what = std::move(down)]() mutable {
     // An open batch may have its last messages.
     if (has_put_off_ && plans_->monitors.contains(what.actor)) ring_what_was_put_off();
-    if (plans_->monitors.erase(what.actor) != 0) behavior_->on_down(std::move(what), context_);
+    if (plans_->monitors.erase(what.actor) == 0) return;
+    activity_.begin_method("on_down");
+    behavior_->on_down(std::move(what), context_);
   });
 }
 
@@ -172,7 +176,9 @@ void Actor::demonitor(Target& other) {
 
 void Actor::notify_stalled(const Stalled& stalled) {
   push_urgent([this, what = Stalled(stalled)]() mutable {
-    if (plans().monitors.contains(what.actor)) behavior_->on_stalled(std::move(what), context_);
+    if (!plans().monitors.contains(what.actor)) return;
+    activity_.begin_method("on_stalled");
+    behavior_->on_stalled(std::move(what), context_);
   });
 }
 

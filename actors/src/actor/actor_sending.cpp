@@ -4,6 +4,7 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
+#include "actors/src/mailbox/trace_events.hpp"
 
 namespace baton::detail {
 namespace {
@@ -36,6 +37,9 @@ class UnheardLoss {
 [[gnu::noinline]] void Actor::post(const StrongRefPtr& to, EnvelopeOffer offered) {
   auto target = inherited() ? Generation::error() : usable(to);
   if (target.is_err()) return undelivered(to, offered.take(), std::move(target).error());
+  if (tracing::is_recording()) [[unlikely]] {
+    tracing::record_send(**target, *offered);
+  }
   const bool is_behind = outbox_.holds_for(**target);
   auto sent = is_behind ? false : offer(**target, offered);
   if (sent.is_ok() && *sent) return;
@@ -100,6 +104,7 @@ void Actor::undelivered(const StrongRefPtr& to, EnvelopePtr envelope, Error erro
   auto loss = std::make_unique<UnheardLoss>(*this, to, error);
   Undelivered failure(RefAccess::make<AnyRef>(to), std::move(error), std::move(envelope));
   push_urgent([this, what = std::move(failure), unheard = std::move(loss)]() mutable {
+    activity_.begin_method("on_undelivered");
     if (behavior_->on_undelivered(what, context_)) unheard->dismiss();
   });
 }

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
+#include "actors/src/mailbox/trace_events.hpp"
 #include "baton/actor.hpp"
 #include "baton/detail/made_once.hpp"
 #include "baton/ref.hpp"
@@ -54,6 +55,9 @@ Result<bool> attempt(Target& target, EnvelopeOffer offered) {
 
 Result<void> send_by(Target& target, EnvelopeOffer offered, bool may_wait,
                      FunctionRef<Deadline()> deadline) {
+  if (tracing::is_recording()) [[unlikely]] {
+    tracing::record_send(target, *offered);
+  }
   auto sent = attempt(target, offered);
   const auto is_over = [&] { return sent.is_err() || *sent || target.refuses(*offered); };
   if (may_wait && !is_over()) {

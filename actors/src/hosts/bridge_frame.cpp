@@ -8,6 +8,7 @@
 
 #include "actors/src/gpu/block_storage.hpp"
 #include "actors/src/wire/wire_envelope.hpp"
+#include "baton/detail/tracing.hpp"
 #include "gpu/src/event_state.hpp"
 
 namespace baton::detail::hosts {
@@ -130,6 +131,7 @@ Result<void> take_snapshot(Runtime& runtime, Extent& extent) {
   Storage& storage = *extent.storage;
   if (extent.awaits_gpu || lendable_of(storage) != nullptr) return {};
   auto copy = BATON_TRY(heap_pool()->allocate(extent.size, cpu()));
+  const tracing::CopyTimer timer;
   std::memcpy(copy->data(), storage.data() + extent.begin, extent.size);
   runtime.transport().count_copy(extent.size, CopyReason::foreign);
   extent = {.storage = std::move(copy), .size = extent.size};

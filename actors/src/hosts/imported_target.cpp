@@ -55,6 +55,7 @@ Result<BridgeFramePtr> ImportedTarget::pack(Envelope& envelope) {
   auto message = BATON_TRY(bridge_->pack(envelope));
   message->frame.header = {
       .type = envelope.type(), .sender = envelope.sender, .kind = schema::Frame::Kind::MESSAGE};
+  if (envelope.trace_flow != 0) write_trace_flow(message->frame, envelope);
   return message;
 }
 

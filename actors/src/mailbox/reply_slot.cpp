@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "actors/src/mailbox/trace_events.hpp"
 #include "actors/src/runtime/spare_memory.hpp"
 #include "baton/future.hpp"
 
@@ -180,6 +181,7 @@ Result<void> ReplySlot::wait(Timeout timeout) {
   Runtime& runtime = source_->runtime();
   const auto deadline = std::min(deadline_, runtime.timers().deadline_after(timeout));
   Waiting waiting;
+  if (tracing::is_recording()) list_wait(waiting);  // Though it may be too short to sleep.
   const auto check = [&](bool last) {
     if (last) list_wait(waiting);
     return ready_.load();
@@ -214,6 +216,7 @@ Result<void> ReplySlot::wait_to_take(Timeout timeout) {
 }
 
 Result<EnvelopePtr> ReplySlot::take() {
+  if (tracing::is_recording() && is_ask_) tracing::record_reply(*source_, *this);
   if (unread_ != 0) settle_failure(true);
   if (error_) return *error_;
   return std::move(reply_);

@@ -116,6 +116,7 @@ Result<bool> Connection::send_message(std::uint32_t flow, const Profile& to, Env
                            .flow = flow,
                            .sender = offered->sender,
                            .kind = schema::Frame::Kind::MESSAGE};
+  if (offered->trace_flow != 0) write_trace_flow(outgoing.frame, *offered);
   const auto deadline = offered->responder.deadline();
   const auto stated = write_deadline(outgoing.frame, deadline.get());
   auto sent = outgoing.pack(remotes_.pools().gpus(), *offered, peer_);

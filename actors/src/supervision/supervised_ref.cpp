@@ -1,6 +1,7 @@
 #include "actors/src/supervision/supervised_ref.hpp"
 
 #include "actors/src/actor/actor.hpp"
+#include "actors/src/mailbox/trace_events.hpp"
 #include "actors/src/remote/proxy.hpp"
 
 namespace baton::detail {
@@ -70,6 +71,7 @@ Mailbox::Traffic SupervisedRef::traffic() {
 void SupervisedRef::count_restart() noexcept {
   ++restarts_;
   runtime().count_restart();
+  if (tracing::is_recording()) tracing::record_restart(*this);
 }
 
 MailboxStatus SupervisedRef::status(bool recheck) {

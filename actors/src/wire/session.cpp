@@ -15,6 +15,7 @@ Result<void> Session::dispatch(std::unique_ptr<WireEnvelope> envelope) {
   if (header.kind == schema::Frame::Kind::MESSAGE) {
     envelope->set_type(header.type);
     envelope->sender = header.sender;
+    if (in.has_details()) envelope->read_trace_flow();
     if (header.request != 0)
       envelope->responder =
           responder_for(header.request, in.has_details() ? deadlines_.read(in) : nullptr);

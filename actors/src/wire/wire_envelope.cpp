@@ -37,6 +37,10 @@ void WireEnvelope::operator delete(void* memory) noexcept {
   failure = std::make_unique<Error>(read_error(frame_.details().getFailure()));
 }
 
+[[gnu::noinline]] void WireEnvelope::read_trace_flow() {
+  trace_flow = frame_.details().getTraceFlow();
+}
+
 void WireEnvelope::write(const Writer& writer) { writer.copy(frame_.payload()); }
 
 Result<void> WireEnvelope::consume(FunctionRef<void(Reader)> read) {
@@ -50,6 +54,10 @@ Result<void> WireEnvelope::consume(FunctionRef<void(Reader)> read) {
   return Error(ErrorKind::invalid_argument,
                "a shared tensor cannot be sent to another host, which could not see its writes: "
                "freeze it, move it, or send a copy");
+}
+
+[[gnu::noinline]] void write_trace_flow(OutFrame& frame, const Envelope& message) {
+  frame.details().setTraceFlow(message.trace_flow);
 }
 
 [[gnu::noinline]] void write_failure(OutFrame& frame, const Error& error) {

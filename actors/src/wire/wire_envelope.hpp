@@ -28,6 +28,7 @@ class WireEnvelope final : public Envelope {
   void set_type(std::uint64_t type) noexcept { type_ = type; }
   /// For a reply: sets `failure` if the frame has one.
   void read_failure();
+  void read_trace_flow();
 
   [[nodiscard]] std::uint64_t type() const override { return type_; }
   [[nodiscard]] std::span<const std::shared_ptr<Attachment>> references() override {
@@ -44,6 +45,7 @@ class WireEnvelope final : public Envelope {
 /// For a message that is bound for another host.
 Result<void> check_none_is_shared(const OutTable& table);
 
+void write_trace_flow(OutFrame& frame, const Envelope& message);
 void write_failure(OutFrame& frame, const Error& error);
 /// Makes `frame` the answer to `request`, all but for the payload.
 void write_reply(OutFrame& frame, std::uint64_t request, const Envelope& reply);

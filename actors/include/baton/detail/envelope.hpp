@@ -246,12 +246,16 @@ class Envelope : public Mail {
   bool is_unwritable = false;  ///< Encoding it has failed, which is no fault of its destination.
   /// How many messages past its bound the next mailbox may have and still take this one.
   std::uint32_t extra_room = 0;
+  /// Joins its send and its handler in a timeline. Zero unless the sender is being recorded.
+  std::uint64_t trace_flow = 0;
 };
 
 inline EnvelopePtr EnvelopeOffer::take() const {
   if (owner_ != nullptr) return std::move(*owner_);
   auto moved = envelope_->move_to_heap();
-  if (moved) moved->sender = envelope_->sender;
+  if (!moved) return moved;
+  moved->sender = envelope_->sender;
+  moved->trace_flow = envelope_->trace_flow;
   return moved;
 }
 
