@@ -25,4 +25,12 @@ int main() {
 #ifdef TELL_UNACCEPTED
   counter.tell(1.5).unwrap();
 #endif
+#ifdef INTERFACE_WITH_ANOTHER_REPLY
+  const baton::ActorRef<baton::Interface<baton::Handles<int, int>>> narrow = counter;
+#else
+  const baton::ActorRef<baton::Interface<baton::Handles<int>>> narrow = counter;
+#endif
+#ifdef INTERFACE_WITHOUT_THE_MESSAGE
+  narrow.tell(true).unwrap();
+#endif
 }

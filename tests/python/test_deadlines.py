@@ -226,13 +226,13 @@ def test_a_failure_that_is_read_in_any_way_is_not_logged(place, caplog):
 def test_a_caller_that_gave_up_hears_of_an_exception_but_not_of_a_timeout(caplog):
     clerk = baton.spawn(Clerk)
 
-    async def give_up(method, *args):
-        with pytest.raises(asyncio.TimeoutError):
-            await asyncio.wait_for(method.ask_async(*args), 0.01)
+    def give_up(method, *args):
+        with pytest.raises(baton.TimedOutError):
+            method.ask(*args).get(0.01)
 
     with held(clerk):
-        asyncio.run(give_up(clerk.work.within(0.2), "late"))
-        asyncio.run(give_up(clerk.break_down))
+        give_up(clerk.work.within(0.2), "late")
+        give_up(clerk.break_down)
         expire(clerk.work.within(0.2).ask("late"))
     clerk.read.ask().get()
     baton.shutdown()

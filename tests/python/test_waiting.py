@@ -102,7 +102,7 @@ def test_asyncio_awaits_replies_while_the_loop_runs():
             future = actor.echo.ask(1)
             twice = asyncio.gather(future, asyncio.ensure_future(future))
             with pytest.raises(asyncio.TimeoutError):
-                await asyncio.wait_for(future, 0.01)
+                await asyncio.wait_for(asyncio.shield(future), 0.01)
             with pytest.raises(baton.TimedOutError):
                 await actor.read.within(0.01).ask()
         assert await twice == [((1,), {})] * 2

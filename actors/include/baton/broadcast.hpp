@@ -37,6 +37,10 @@ class BroadcastReceiver {
   /// As `recv`, but fails with `would_block` rather than wait.
   Result<T, BroadcastError> try_recv() { return receive(std::nullopt); }
 
+  /// As `WatchReceiver::fd`. It is readable while `try_recv` has a message, a miss or the close to
+  /// report.
+  Result<int> fd() { return end_.fd(); }
+
   /// A receiver that starts after the last message to have reached this node.
   [[nodiscard]] BroadcastReceiver resubscribe() const { return BroadcastReceiver(end_.at_end()); }
 

@@ -1,11 +1,13 @@
 #pragma once
 
+#include <concepts>
 #include <memory>
 #include <type_traits>
 #include <utility>
 #include <variant>
 
 #include "baton/detail/envelope.hpp"
+#include "baton/detail/future_events.hpp"
 #include "baton/time.hpp"
 
 namespace baton {
@@ -49,18 +51,13 @@ class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]
   /// Waits for the reply. It fails with:
   /// - the error that the handler returned;
   /// - `closed`, naming the actor and the cause, if the actor ends first;
-  /// - `timed_out`, after which it may be called again unless the ask's own timeout has passed;
+  /// - `timed_out`. That does not cancel the ask, so it may be called again, unless the ask's own
+  ///   timeout has passed;
   /// - `cancelled` after `cancel`;
   /// - `would_block` in a handler on a shared worker: use `Context::then` there;
   /// - `invalid_argument` once the reply has been taken.
   Result<T> get(Timeout timeout = Timeout::never()) {
-    auto reply = detail::await_reply(slot_, timeout);
-    if (reply.is_err()) return std::move(reply).error();
-    if constexpr (std::is_void_v<T>) {
-      return {};
-    } else {
-      return detail::open<T>(**reply);
-    }
+    return decode(detail::await_reply(slot_, timeout));
   }
 
   /// Whether `get` would return at once.
@@ -69,7 +66,31 @@ class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]
   /// Withdraws the ask, and fails the future at once with `cancelled`. An ask that has not begun is
   /// never run, and a handler that has begun can see that it may stop. False, with no effect, if
   /// the future is ready already.
-  bool cancel() { return detail::cancel(slot_); }
+  bool cancel() { return events_.cancel(slot_); }
+
+  /// Calls `callback` once, with what `get` would give, even if the future is dropped. The future
+  /// can still be cancelled, but no longer read. In a handler, use `Context::then` instead.
+  ///
+  /// A node's callbacks run on one thread of their own, in the order of the replies. They may use
+  /// all of Baton, but one that blocks holds up the rest. An exception is logged. The calling
+  /// thread runs it at once if there is no such thread: after the node's shutdown, in a forked
+  /// child, for a ref or future that is used up, or with `exhausted` if the thread cannot be
+  /// started.
+  template <std::invocable<Result<T>> Callback>
+  void on_ready(Callback callback) {
+    events_.call_back(slot_,
+                      [call = std::move(callback)](Result<detail::EnvelopePtr> reply) mutable {
+                        // The envelope goes first, so that the callback has the only handle to each
+                        // tensor.
+                        Result<T> result = decode(std::exchange(reply, detail::EnvelopePtr()));
+                        call(std::move(result));
+                      });
+  }
+
+  /// A descriptor for `poll` or `epoll` that is readable once `is_ready`, be that by the reply, a
+  /// failure or the ask's timeout. Do not read or close it: it lasts until this future is dropped.
+  /// The first call opens it, and may fail with `exhausted`.
+  Result<int> fd() { return events_.fd(slot_); }
 
   Future(Future&&) noexcept = default;
   Future& operator=(Future&&) noexcept = default;
@@ -79,7 +100,17 @@ class [[nodiscard("dropping it discards the reply: use tell if none is wanted")]
   friend detail::FutureAccess;
   explicit Future(std::shared_ptr<detail::ReplySlot> slot) noexcept : slot_(std::move(slot)) {}
 
+  static Result<T> decode(Result<detail::EnvelopePtr>&& reply) {
+    if (reply.is_err()) return std::move(reply).error();
+    if constexpr (std::is_void_v<T>) {
+      return {};
+    } else {
+      return detail::open<T>(**reply);
+    }
+  }
+
   std::shared_ptr<detail::ReplySlot> slot_;
+  detail::FutureEvents events_;
 };
 
 /// The duty to complete one future, from any thread. Only the first call counts, and none blocks.
@@ -138,6 +169,10 @@ struct FutureAccess {
   }
   template <class T>
   static std::shared_ptr<ReplySlot>& slot(Future<T>& future) noexcept {
+    return future.slot_;
+  }
+  template <class T>
+  static const std::shared_ptr<ReplySlot>& slot(const Future<T>& future) noexcept {
     return future.slot_;
   }
 };

@@ -133,15 +133,17 @@ class Node {
   /// The program's `main` must call `host<A>`, and `args` (at most 8) must be messages. Waits until
   /// the actor is constructed, so it fails with `would_block` in a handler on a shared worker,
   /// `timed_out` after `start_timeout`, and `closed`, naming the cause, if the process ends first.
+  /// For an `Interface`, it runs the first type in the executable's `host` call that fits.
   ///
   ///     auto counter = node.spawn_process<Counter>().unwrap();
   ///     counter.kill();  // Ends its process, and not this one.
   ///     assert(counter.join().unwrap().cause == baton::Cause::killed);
   template <class A, class... Args>
   Result<ActorRef<A>> spawn_process(const SpawnOptions& options, Args&&... args) const {
-    static_assert(detail::ConstructibleFromWire<A, sizeof...(Args)>,
+    static_assert(detail::IsInterface<A> || detail::ConstructibleFromWire<A, sizeof...(Args)>,
                   "The actor needs exactly one constructor for that many arguments, all messages.");
-    return spawn_program<ActorRef<A>>(options, {}, detail::type_name(typeid(A)),
+    return spawn_program<ActorRef<A>>(options, {},
+                                      detail::IsInterface<A> ? "" : detail::type_name(typeid(A)),
                                       std::forward<Args>(args)...);
   }
   template <class A, class... Args>

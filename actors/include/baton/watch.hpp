@@ -43,6 +43,11 @@ class WatchReceiver {
     return *std::move(value);
   }
 
+  /// A descriptor for `poll` or `epoll` that is readable while there is a value that this has not
+  /// seen, and after the close. Do not read or close it: it lasts until this receiver is dropped or
+  /// assigned to, and a copy has its own. The first call opens it, and may fail with `exhausted`.
+  Result<int> fd() { return end_.fd(); }
+
  private:
   friend detail::channels::Access;
   explicit WatchReceiver(detail::channels::Cursor end) noexcept : end_(std::move(end)) {}

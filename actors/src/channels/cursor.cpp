@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "actors/src/channels/cursor_readiness.hpp"
 #include "actors/src/channels/hub.hpp"
 #include "actors/src/channels/stream_mailbox.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
@@ -89,7 +90,7 @@ class Cursor::Source {
   }
 
   [[nodiscard]] const StrongRefPtr& hub() const noexcept { return hub_; }
-  [[nodiscard]] History& history() const noexcept { return *history_; }
+  [[nodiscard]] const std::shared_ptr<History>& history() const noexcept { return history_; }
 
  private:
   [[nodiscard]] bool inherited() const noexcept { return generation_.inherited(); }
@@ -113,16 +114,47 @@ Result<std::pair<Writing, Cursor>> Cursor::open(Messaging& messaging, Kind kind,
 
 Result<History*> Cursor::history() const {
   if (!source_) return moved_from();
-  return &BATON_TRY(source_->usable_here())->history();
+  return BATON_TRY(source_->usable_here())->history().get();
+}
+
+Cursor::OwnReadiness::~OwnReadiness() {
+  if (state && state->inherited()) {
+    const Immortal abandoned(std::move(state));
+  } else if (state) {
+    state->close();
+  }
+}
+
+Result<std::shared_ptr<CursorReadiness>> Cursor::readiness() const {
+  if (!source_) return moved_from();
+  if (!readiness_.state || readiness_.state->inherited()) {
+    const auto& messages = BATON_TRY(source_->usable_here())->history();
+    readiness_ = {};
+    readiness_.state = std::make_shared<CursorReadiness>(messages, next_);
+  }
+  return readiness_.state;
+}
+
+Result<int> Cursor::fd() const { return BATON_TRY(readiness())->fd(); }
+
+SelectablePtr Cursor::selectable() const {
+  auto made = readiness();
+  return made.is_ok() ? *std::move(made) : std::make_shared<Selectable>();
+}
+
+void Cursor::move_to(std::uint64_t next) {
+  next_ = next;
+  if (readiness_.state) readiness_.state->move_to(next);
 }
 
 Result<Cursor::Step> Cursor::step(Patience patience) {
   History& messages = *BATON_TRY(history());
   auto entry = BATON_TRY(messages.await(next_, patience));
-  if (entry.number != next_) {
-    return Step{.missed = entry.number - std::exchange(next_, entry.number)};
+  if (const auto missed = entry.number - next_; missed != 0) {
+    move_to(entry.number);
+    return Step{.missed = missed};
   }
-  ++next_;
+  move_to(next_ + 1);
   return Step{.message = std::move(entry.message)};
 }
 
@@ -139,7 +171,7 @@ Result<void> Cursor::on_change(std::shared_ptr<Waker> waker) const {
 Result<SharedEnvelope> Cursor::see(std::uint64_t from, Timeout timeout) {
   History& messages = *BATON_TRY(history());
   auto entry = BATON_TRY(messages.await(from, timeout));
-  next_ = entry.number + 1;
+  move_to(entry.number + 1);
   return std::move(entry.message);
 }
 

@@ -67,6 +67,11 @@ void History::on_change(std::shared_ptr<Waker> waker) {
   if (!closed_) changed_.add(std::move(waker));
 }
 
+bool History::has_news(std::uint64_t number) {
+  const std::scoped_lock lock(mutex_);
+  return closed_ || (!entries_.empty() && entries_.back().number >= number);
+}
+
 void History::clear() {
   std::deque<Entry> dropped;
   const std::scoped_lock lock(mutex_);

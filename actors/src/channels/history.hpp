@@ -44,6 +44,9 @@ class History {
   void clear();
   /// Wakes `waker` once, after the next `add` or `close`.
   void on_change(std::shared_ptr<Waker> waker);
+  void remove_waker(const Waker& waker) { changed_.remove(waker); }
+  /// Whether `await` would return at once.
+  [[nodiscard]] bool has_news(std::uint64_t number);
 
   /// The first whose number is at least `number`.
   [[nodiscard]] Found find(std::uint64_t number);

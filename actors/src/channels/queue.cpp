@@ -90,6 +90,12 @@ Result<int> Queue::fd() {
   return number;
 }
 
+bool Queue::is_ready() {
+  if (moved_) return true;
+  expect_mail();
+  return dry_ || !is_empty();
+}
+
 void Queue::update_fd() {
   const std::scoped_lock lock(state_mutex_);
   if (!has_fd_) return;

@@ -42,6 +42,9 @@ class Queue final : public StreamMailbox, public Waker {
   /// Null if there is none.
   EnvelopePtr take_queued();
   Result<int> fd();
+  /// Whether `take` would return at once. If not, `changed` announces when it may.
+  [[nodiscard]] bool is_ready();
+  [[nodiscard]] Notifier& changed() noexcept { return changed_; }
 
   /// Has the first queue finish, so that this one does once all that was sent has come.
   void shut();

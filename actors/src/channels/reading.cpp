@@ -90,6 +90,19 @@ class Lease final : public Mailbox {
   std::atomic<bool> is_cut_{false};  // A wind-down waits no longer to hand the mail over.
 };
 
+class SelectableQueue final : public Selectable {
+ public:
+  explicit SelectableQueue(Queue& queue) : queue_(queue.shared_from_this(), &queue) {}
+
+  [[nodiscard]] Runtime* runtime() const override { return &queue_->runtime(); }
+  [[nodiscard]] bool is_ready() override { return queue_->is_ready(); }
+  void add_waker(const std::shared_ptr<Waker>& waker) override { queue_->changed().add(waker); }
+  void remove_waker(const Waker& waker) override { queue_->changed().remove(waker); }
+
+ private:
+  std::shared_ptr<Queue> queue_;
+};
+
 /// For a forked child: a lease, and how many messages have been taken from its queue.
 using LeaseForChild = std::pair<AnyRef, std::uint64_t>;
 
@@ -291,6 +304,14 @@ void Reading::close() const {
 Result<int> Reading::fd() const {
   State& self = *BATON_TRY(state());
   return BATON_TRY(self.queue())->fd();
+}
+
+SelectablePtr Reading::selectable() const {
+  const auto self = state();
+  const auto queue = self.is_ok() ? (*self)->queue() : self.error();
+  if (queue.is_err()) return std::make_shared<Selectable>();
+  (*queue)->holder().note_here();
+  return std::make_shared<SelectableQueue>(**queue);
 }
 
 void Reading::write(const Writer& writer) const {

@@ -54,14 +54,20 @@ void Forwarder::withdraw_ask(AskId ask) {
   poke();
 }
 
+void Forwarder::pass_on_withdrawal(AskId ask) {
+  std::unique_lock lock(destination_mutex_);
+  const auto last = last_destination_.lock();
+  lock.unlock();
+  if (last) last->withdraw_ask(ask);
+}
+
 void Forwarder::drop_withdrawn_asks() {
   std::unique_lock lock(destination_mutex_);
   const auto withdrawn = std::exchange(withdrawn_, {});
-  const auto last = last_destination_.lock();
   lock.unlock();
   for (const AskId ask : withdrawn) {
     Mailbox::withdraw_ask(ask);
-    if (last) last->withdraw_ask(ask);
+    pass_on_withdrawal(ask);
     lock.lock();
     auto mail = returned_.pop_withdrawn(ask);
     lock.unlock();

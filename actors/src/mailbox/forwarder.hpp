@@ -46,6 +46,9 @@ class Forwarder : public Mailbox, public Waker {
   /// Answers once all that has been sent to it by now, from any node, has been passed on.
   void flush(Responder responder);
 
+  /// Called by the attendant: tells whoever it may have passed that cancelled ask on to.
+  virtual void pass_on_withdrawal(AskId ask);
+
   /// Called, one call at a time, whenever all that was queued has been passed on.
   virtual void on_emptied() {}
 

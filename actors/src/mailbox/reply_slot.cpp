@@ -61,6 +61,7 @@ void ReplySlot::on_cancel(std::uint64_t /*request*/, UniqueFunction<void()> call
   if (source_->inherited()) return;
   std::unique_lock lock(mutex_);
   if (!ready_) std::swap(on_cancel_, call);
+  has_followers_ = true;
   const bool is_due = is_cancelled_;
   lock.unlock();
   if (is_due && call) call();
@@ -145,7 +146,7 @@ void ReplySlot::stand_for(const std::shared_ptr<ReplySlot>& slot, const Responde
 }
 
 void ReplySlot::announce(std::unique_lock<LightMutex>& lock) {
-  if (call_ || promise_ || on_cancel_) return announce_to_followers(lock);
+  if (has_followers_) return announce_to_followers(lock);
   ready_ = true;
   lock.unlock();
   notifier_.notify(source_->runtime().futex());
@@ -229,7 +230,20 @@ void ReplySlot::on_ready(UniqueFunction<void()> call) {
     return call();
   }
   call_ = std::move(call);
-  if (deadline_ == kNever) return;
+  has_followers_ = true;
+  start_timer();
+}
+
+void ReplySlot::add_waker(std::shared_ptr<Waker> waker) {
+  const std::scoped_lock lock(mutex_);
+  if (ready_) return;
+  notifier_.add(std::move(waker));
+  start_timer();
+}
+
+void ReplySlot::start_timer() {
+  if (deadline_ == kNever || timer_) return;
+  has_followers_ = true;
   timer_ = source_->runtime().timers().at(deadline_, [weak = self_] {
     if (const auto self = weak.lock()) self->time_out();
   });

@@ -67,7 +67,10 @@ class ReplySlot final : public ReplyPort {
   /// As `Future::cancel`. The caller keeps the slot alive, and holds no lock.
   bool cancel();
   /// Keeps `promise` until it is complete. Call it before the slot is shared.
-  void hold(OpenReply promise) noexcept { promise_ = std::move(promise); }
+  void hold(OpenReply promise) noexcept {
+    promise_ = std::move(promise);
+    has_followers_ = true;
+  }
   [[nodiscard]] bool is_ask() const noexcept { return is_ask_; }
   /// For a reply that the calling thread's actor is to pass on.
   [[nodiscard]] OpenReply open_forward() const {
@@ -100,6 +103,10 @@ class ReplySlot final : public ReplyPort {
   /// itself included, is let go then. At most once.
   void on_ready(UniqueFunction<void()> call);
 
+  /// Wakes `waker` when it becomes ready, be that by its deadline. Look once more afterwards.
+  void add_waker(std::shared_ptr<Waker> waker);
+  void remove_waker(const Waker& waker) { notifier_.remove(waker); }
+
   /// For a slot that completes with the source's `Down`. `demonitor` is called if it is dropped.
   void set_monitor(UniqueFunction<void()> demonitor) { demonitor_ = std::move(demonitor); }
 
@@ -109,6 +116,8 @@ class ReplySlot final : public ReplyPort {
   void announce_to_followers(std::unique_lock<LightMutex>& lock);
   Result<void> end_wait(Scheduler::Woke woke, Timeout timeout);
   void time_out();
+  /// Needs the lock.
+  void start_timer();
   [[nodiscard]] std::string awaited() const;
   [[nodiscard]] std::string describe_ask() const;
   void settle_failure(bool was_read);
@@ -133,6 +142,7 @@ class ReplySlot final : public ReplyPort {
   std::shared_ptr<AskDeadline> open_deadline_;
   UnreadFailures::Key unread_ = 0;
   bool is_ask_ = false;
+  bool has_followers_ = false;  // It has more to do on completion than to notify.
   std::atomic<bool> has_given_up_{false};
   std::array<char, 46> method_{};  // Its start, so that an ask allocates nothing for it.
 };

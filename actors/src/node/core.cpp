@@ -128,6 +128,7 @@ void Core::shutdown(UniqueFunction<void()> on_survey) {
     // Another node's handler may own this one, and has to wait like anyone else.
     const auto outer = std::exchange(this_thread, {});
     scheduler_.user_threads().withdraw();
+    callbacks_.excuse_if_current();
     wind_down(on_survey);
     end_actors(on_survey);
     // What fails from here on does so only because this node is leaving.
@@ -153,6 +154,7 @@ void Core::shutdown(UniqueFunction<void()> on_survey) {
     monitors_.end(true);
     registry_.clear();
     timers_.close();
+    callbacks_.close();
     transport_->close();
     pools_.gpus().close();
     this_thread = outer;

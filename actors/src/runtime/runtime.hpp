@@ -1,6 +1,7 @@
 #pragma once
 
 #include "actors/src/runtime/caf_actor.hpp"
+#include "actors/src/runtime/callback_thread.hpp"
 #include "actors/src/runtime/dedicated_threads.hpp"
 #include "actors/src/runtime/lost_messages.hpp"
 #include "actors/src/runtime/scheduler.hpp"
@@ -29,6 +30,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   [[nodiscard]] const ActorSystem& system() const noexcept { return system_; }
   [[nodiscard]] ServiceThread& service() noexcept { return service_; }
   [[nodiscard]] DedicatedThreads& threads() noexcept { return threads_; }
+  [[nodiscard]] CallbackThread& callbacks() noexcept { return callbacks_; }
   /// Monitors on behalf of threads.
   [[nodiscard]] CafActor& monitors() noexcept { return monitors_; }
 
@@ -77,6 +79,7 @@ class Runtime : public std::enable_shared_from_this<Runtime> {
   ActorSystem system_{scheduler_};
   ServiceThread service_;
   DedicatedThreads threads_{timers_};
+  CallbackThread callbacks_{*this};
   CafActor monitors_{system_, CafActor::Kind::local};
   LostMessages losses_{log_, timers_};
   UnreadFailures unread_failures_{log_};

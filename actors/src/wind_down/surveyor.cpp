@@ -53,6 +53,16 @@ void add_answering_threads(UserThreads& threads, NodeStatus& node) {
   }
 }
 
+/// A future's callback may send, so it counts as work.
+void add_callbacks(CallbackThread::Progress callbacks, NodeStatus& node) {
+  node.omitted_activity += callbacks.finished;
+  if (callbacks.backlog == 0) return;
+  node.mailboxes.push_back({.id = {node.id, UINT64_MAX},
+                            .name = "the callbacks of futures",
+                            .state = MailboxStatus::State::running,
+                            .backlog = callbacks.backlog});
+}
+
 /// Collects the children's answers, and is done when the last of them lets go of it.
 class SurveyCollector {
  public:
@@ -178,6 +188,7 @@ NodeStatus Surveyor::look(const SurveyRequest& request, bool is_first) {
     status.name = profile.name;
     node.mailboxes.push_back(std::move(status));
   }
+  add_callbacks(runtime_.callbacks().progress(), node);
   std::ranges::sort(node.mailboxes, {}, &MailboxStatus::id);
   add_waits_and_holders(node);
   add_answering_threads(runtime_.scheduler().user_threads(), node);

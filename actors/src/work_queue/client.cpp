@@ -177,6 +177,14 @@ Result<int> Client::watch() {
   return fd;
 }
 
+bool Client::is_ready() const {
+  return inbox_->is_closed() || inbox_->has_stream_ended() || counters_->size() != 0;
+}
+
+void Client::want_item() {
+  if (inbox_->want_unless_offered()) announce_want();
+}
+
 Result<bool> Client::finish_task() {
   BATON_TRY(check_open());
   if (counters_->unfinished() == 0) return false;

@@ -49,6 +49,11 @@ class Client {
   Result<EnvelopePtr> take(Timeout timeout);
   /// A descriptor that becomes readable when `take` would not wait. Each call starts that anew.
   Result<int> watch();
+  /// Whether the queue has an item, which another may take first, or `take` has its end to report.
+  [[nodiscard]] bool is_ready() const;
+  /// For an `Inbox::Reader`: has the broker offer the next item, which the inbox then announces.
+  void want_item();
+  [[nodiscard]] Inbox& inbox() const noexcept { return *inbox_; }
 
   /// False if no task is unfinished.
   Result<bool> finish_task();

@@ -45,6 +45,24 @@ Result<void> wait_in_one_piece(Timeout timeout, FunctionRef<Result<void>(Timeout
   return attempt(timeout);
 }
 
+class SelectableClient final : public Selectable {
+ public:
+  explicit SelectableClient(std::shared_ptr<Client> client) noexcept : client_(std::move(client)) {}
+
+  [[nodiscard]] Runtime* runtime() const override { return &client_->runtime(); }
+  [[nodiscard]] bool is_ready() override { return client_->is_ready(); }
+  void add_waker(const std::shared_ptr<Waker>& waker) override {
+    if (!reader_) reader_.emplace(client_->inbox());
+    client_->inbox().changed().add(waker);
+    client_->want_item();
+  }
+  void remove_waker(const Waker& waker) override { client_->inbox().changed().remove(waker); }
+
+ private:
+  std::shared_ptr<Client> client_;
+  std::optional<Inbox::Reader> reader_;  // Its end withdraws the want.
+};
+
 }  // namespace
 
 Result<std::pair<Sending, Receiving>> open_ends(Messaging& messaging, std::uint32_t capacity) {
@@ -120,6 +138,13 @@ Result<EnvelopePtr> Receiving::take(channels::Patience patience) const {
   auto item = take_unless_finished(patience);
   if (item.is_ok() && !*item) return Error(ErrorKind::closed, "the work queue is closed and empty");
   return item;
+}
+
+SelectablePtr Receiving::selectable() const {
+  Timeout timeout = kNoWait;
+  const auto reader = client(timeout);
+  if (reader.is_err()) return std::make_shared<Selectable>();
+  return std::make_shared<SelectableClient>(std::shared_ptr<Client>(connection(), *reader));
 }
 
 Result<Receiving> Receiving::read(const Reader& reader, Kind kind) {

@@ -109,6 +109,11 @@ EnvelopePtr Inbox::take_or_want(bool& is_news) {
   return offer;
 }
 
+bool Inbox::want_unless_offered() {
+  const std::scoped_lock lock(offers_mutex_);
+  return !has_offer() && want();
+}
+
 Inbox::Reader::Reader(Inbox& inbox) : inbox_(inbox) {
   const std::scoped_lock lock(inbox_.offers_mutex_);
   ++inbox_.readers_;

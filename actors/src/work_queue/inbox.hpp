@@ -35,6 +35,8 @@ class Inbox final : public Mailbox {
   EnvelopePtr take();
   /// The same, but otherwise lets the broker see that one is wanted, and says if that is news.
   EnvelopePtr take_or_want(bool& is_news);
+  /// As that, but takes nothing.
+  [[nodiscard]] bool want_unless_offered();
   [[nodiscard]] Notifier& changed() noexcept { return changed_; }
   /// Stops wanting, unless it is too late and an offer is on its way.
   [[nodiscard]] bool withdraw();

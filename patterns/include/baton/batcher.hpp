@@ -53,8 +53,9 @@ class Batcher {
           detail::batching::deal(run(call, std::move(inputs), context), callers, kLists);
         }) {}
 
-  /// For a handler to return. It runs the batch if that is now full, less the requests whose
-  /// deadline has passed or whose caller is known to be dead. The future fails with:
+  /// For a handler to return. It runs the batch if that is now full, less the requests that are
+  /// cancelled, past their deadline or from a caller that is known to be dead. The future fails
+  /// with:
   /// - `invalid_argument`, at once, if the request holds what cannot be stacked;
   /// - the error that the model returned for its batch, or that allocating the batch gave;
   /// - `type_mismatch` if the batch is no `In`, or a tensor or a vector among the outputs has not

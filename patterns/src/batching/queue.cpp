@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <exception>
 #include <list>
+#include <mutex>
 #include <utility>
 
 #include "baton/batcher.hpp"
@@ -20,7 +21,7 @@ class Queue::State : public std::enable_shared_from_this<State> {
   State& operator=(const State&) = delete;
 
   ~State() {
-    for (Batch& batch : open_) {
+    for (Batch& batch : open_->take_all()) {
       for (std::size_t index = 0; index < batch.callers.size(); ++index) {
         if (batch.callers[index]->hand_back(batch.requests[index])) batch.callers[index].reset();
       }
@@ -34,14 +35,22 @@ class Queue::State : public std::enable_shared_from_this<State> {
     if (const auto prepared = prepare_request(request); prepared.is_err()) {
       return caller->fail(prepared.error().context("cannot batch the request"));
     }
-    auto batch = std::ranges::find_if(
-        open_, [&](const Batch& open) { return are_alike(open.requests.front(), request); });
-    if (batch == open_.end()) batch = open_.emplace(open_.end());
+    caller->responder().on_cancel([weak = std::weak_ptr(open_)] {
+      if (const auto open = weak.lock()) open->drop_cancelled();
+    });
+    std::unique_lock lock(open_->mutex);
+    if (caller->responder().is_cancelled()) {
+      lock.unlock();
+      return caller->fail(cancelled_error());
+    }
+    const auto batch = open_->batch_for(request);
     batch->requests.push_back(std::move(request));
     batch->callers.push_back(std::move(caller));
+    const bool is_full = batch->requests.size() == options_.max_size;
+    lock.unlock();
 
-    if (batch->requests.size() == options_.max_size) return run(batch, context);
-    if (batch->requests.size() == 1) {
+    if (is_full) return run(batch, context);
+    if (!batch->timer) {
       // Running a batch cancels its timer, so `batch` is good for as long as this is.
       batch->timer = ContextAccess::put_off(context, options_.max_delay,
                                             [weak = weak_from_this(), batch, &context] {
@@ -49,11 +58,11 @@ class Queue::State : public std::enable_shared_from_this<State> {
                                                 self->run(batch, context);
                                             });
     }
-    if (open_.size() > BatchOptions::kMaxOpenBatches) run(open_.begin(), context);
+    if (open_->all.size() > BatchOptions::kMaxOpenBatches) run(open_->all.begin(), context);
   }
 
   void flush(Context& context) {
-    while (!open_.empty()) run(open_.begin(), context);
+    while (!open_->all.empty()) run(open_->all.begin(), context);
   }
 
  private:
@@ -63,9 +72,54 @@ class Queue::State : public std::enable_shared_from_this<State> {
     std::optional<TimerId> timer;
   };
 
+  /// Only the actor adds and removes batches. Any thread takes cancelled requests out of them, so
+  /// that a long handler does not keep their tensors.
+  struct OpenBatches {
+    /// Needs the lock.
+    std::list<Batch>::iterator batch_for(const Value& request) {
+      auto batch = std::ranges::find_if(all, [&](const Batch& open) {
+        return !open.requests.empty() && are_alike(open.requests.front(), request);
+      });
+      if (batch != all.end()) return batch;
+      batch = std::ranges::find_if(all, [](const Batch& open) { return open.requests.empty(); });
+      return batch != all.end() ? batch : all.emplace(all.end());
+    }
+
+    Batch take(std::list<Batch>::iterator due) {
+      const std::scoped_lock lock(mutex);
+      Batch taken = std::move(*due);
+      all.erase(due);
+      return taken;
+    }
+
+    std::list<Batch> take_all() {
+      const std::scoped_lock lock(mutex);
+      return std::exchange(all, {});
+    }
+
+    void drop_cancelled() {
+      Batch dropped;
+      std::unique_lock lock(mutex);
+      for (auto& [requests, callers, timer] : all) {
+        for (auto index = std::ssize(callers) - 1; index >= 0; --index) {
+          if (!callers[index]->responder().is_cancelled()) continue;
+          dropped.requests.push_back(std::move(requests[index]));
+          dropped.callers.push_back(std::move(callers[index]));
+          requests.erase(requests.begin() + index);
+          callers.erase(callers.begin() + index);
+        }
+      }
+      lock.unlock();
+      dropped.requests.clear();
+      deal(cancelled_error(), dropped.callers);
+    }
+
+    std::mutex mutex;
+    std::list<Batch> all;  // The oldest first. One is empty only if its requests were cancelled.
+  };
+
   void run(std::list<Batch>::iterator due, Context& context) {
-    auto [requests, callers, timer] = std::move(*due);
-    open_.erase(due);
+    auto [requests, callers, timer] = open_->take(due);
     if (timer) context.cancel(*timer);
 
     std::vector<Value*> wanted;
@@ -76,6 +130,8 @@ class Queue::State : public std::enable_shared_from_this<State> {
       const Deadline deadline = responder.deadline_time();
       if (responder.is_asker_gone()) {
         callers[index].reset();
+      } else if (responder.is_cancelled()) {
+        std::exchange(callers[index], nullptr)->fail(cancelled_error());
       } else if (auto error = ContextAccess::expire(context, deadline)) {
         std::exchange(callers[index], nullptr)->fail(*std::move(error));
       } else {
@@ -103,7 +159,7 @@ class Queue::State : public std::enable_shared_from_this<State> {
 
   BatchOptions options_;
   Model model_;
-  std::list<Batch> open_;  // The oldest first. None is empty.
+  std::shared_ptr<OpenBatches> open_ = std::make_shared<OpenBatches>();
 };
 
 Queue::Queue(const BatchOptions& options, Model model) {

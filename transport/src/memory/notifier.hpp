@@ -43,6 +43,14 @@ class Notifier {
     has_wakers_ = true;
   }
 
+  /// A `notify` that is under way may still wake it.
+  void remove(const Waker& waker) {
+    if (wakers_ == nullptr) return;
+    auto& [mutex, all] = *wakers_;
+    const std::scoped_lock lock(mutex);
+    std::erase_if(all, [&](const auto& each) { return each.get() == &waker; });
+  }
+
   /// Call after the change, which must be sequentially consistent or under the checker's lock. The
   /// wakers run on the calling thread.
   void notify(NodeFutex& futex) {

@@ -14,6 +14,7 @@ class Waker;
 
 namespace baton::detail::channels {
 
+class CursorReadiness;
 class History;
 
 /// A message that many receivers read, and none may take apart.
@@ -50,6 +51,8 @@ class Cursor {
   [[nodiscard]] Cursor at_end() const;
   /// Wakes `waker` once, at the next message or the close. Look once more afterwards.
   Result<void> on_change(std::shared_ptr<Waker> waker) const;
+  Result<int> fd() const;
+  [[nodiscard]] SelectablePtr selectable() const;
 
   // For a watch, which keeps one message.
 
@@ -65,15 +68,32 @@ class Cursor {
  private:
   class Source;
 
+  /// Null until it is needed. It follows a move, and a copy starts without it.
+  struct OwnReadiness {
+    OwnReadiness() = default;
+    OwnReadiness(const OwnReadiness& /*other*/) noexcept {}
+    OwnReadiness(OwnReadiness&&) noexcept = default;
+    OwnReadiness& operator=(OwnReadiness other) noexcept {
+      state.swap(other.state);
+      return *this;
+    }
+    ~OwnReadiness();
+
+    std::shared_ptr<CursorReadiness> state;
+  };
+
   Cursor(std::shared_ptr<const Source> source, std::uint64_t next) noexcept
       : source_(std::move(source)), next_(next) {}
 
   Result<History*> history() const;
+  Result<std::shared_ptr<CursorReadiness>> readiness() const;
+  void move_to(std::uint64_t next);
   /// Waits for a message whose number is at least `from`, and moves past it.
   Result<SharedEnvelope> see(std::uint64_t from, Timeout timeout);
 
   std::shared_ptr<const Source> source_;
   std::uint64_t next_;
+  mutable OwnReadiness readiness_;
 };
 
 /// Says how many messages a receiver has missed.

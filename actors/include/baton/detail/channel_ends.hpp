@@ -85,6 +85,7 @@ class Reading {
 
   void close() const;
   Result<int> fd() const;
+  [[nodiscard]] SelectablePtr selectable() const;
 
   void write(const Writer& writer) const;
   static Result<Reading> read(const Reader& reader, Kind kind);

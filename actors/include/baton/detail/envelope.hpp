@@ -36,6 +36,16 @@ class EnvelopeOffer {
   EnvelopePtr* owner_ = nullptr;
 };
 
+class ReplyPort;
+
+/// Names an ask within one node. Once that has been answered, it may come to name another.
+struct AskId {
+  const ReplyPort* port = nullptr;
+  std::uint64_t request = 0;
+
+  bool operator==(const AskId&) const = default;
+};
+
 /// Where replies go: a future, or a link to the node that has it. No call blocks.
 class ReplyPort {
  public:
@@ -47,14 +57,8 @@ class ReplyPort {
   /// Both are as `Responder`'s.
   [[nodiscard]] virtual bool is_cancelled(std::uint64_t /*request*/) { return false; }
   virtual void on_cancel(std::uint64_t /*request*/, UniqueFunction<void()> /*call*/) {}
-};
-
-/// Names an ask within one node. Once that has been answered, it may come to name another.
-struct AskId {
-  const ReplyPort* port = nullptr;
-  std::uint64_t request = 0;
-
-  bool operator==(const AskId&) const = default;
+  /// A port that only stands in front of another responder gives that one's.
+  [[nodiscard]] virtual AskId ask_id(std::uint64_t request) const { return {this, request}; }
 };
 
 [[nodiscard]] Error cancelled_error();
@@ -81,7 +85,7 @@ class Responder {
 
   [[nodiscard]] const std::shared_ptr<ReplyPort>& port() const noexcept { return port_; }
   [[nodiscard]] bool is_asker_gone() const { return port_ && port_->is_closed(); }
-  [[nodiscard]] AskId id() const noexcept { return {port_.get(), request_}; }
+  [[nodiscard]] AskId id() const { return port_ ? port_->ask_id(request_) : AskId{}; }
   /// Whether the asker has withdrawn the request, which has to be answered or dropped all the same.
   [[nodiscard]] bool is_cancelled() const { return port_ && port_->is_cancelled(request_); }
   /// Whether it is that ask, and is cancelled.

@@ -25,6 +25,10 @@ class End {
   Result<Client*> client(Timeout& timeout) const;
   void write(const Writer& writer) const { mailbox_.write(writer); }
 
+ protected:
+  /// Keeps the result of `client` alive.
+  [[nodiscard]] std::shared_ptr<void> connection() const noexcept { return client_; }
+
  private:
   channels::Writing mailbox_;
   std::shared_ptr<Replacement<Client>> client_;
@@ -43,6 +47,7 @@ struct Receiving : End {
   Result<EnvelopePtr> take(channels::Patience patience) const;
   /// As `take`, but null at the end of a stream that has finished.
   Result<EnvelopePtr> take_unless_finished(channels::Patience patience) const;
+  [[nodiscard]] SelectablePtr selectable() const;
   static Result<Receiving> read(const Reader& reader, channels::Kind kind);
 };
 
