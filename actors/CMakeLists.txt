@@ -1,7 +1,9 @@
 baton_add_library(actors
   src/runtime/caf_actor.cpp
   src/runtime/recording.cpp
+  src/runtime/callback_thread.cpp
   src/runtime/scheduler.cpp
+  src/runtime/selector.cpp
   src/runtime/service_thread.cpp
   src/runtime/spin.cpp
   src/runtime/thread.cpp
@@ -10,6 +12,7 @@ baton_add_library(actors
   src/mailbox/bound_override.cpp
   src/mailbox/down.cpp
   src/mailbox/forwarder.cpp
+  src/mailbox/future_events.cpp
   src/mailbox/lost_senders.cpp
   src/mailbox/mailbox.cpp
   src/mailbox/protocol.cpp

@@ -2,9 +2,11 @@ baton_add_test(actors
   SOURCES
     asking_test.cpp
     cable.cpp
+    cancelling_test.cpp
     deadlines_test.cpp
     embedding_test.cpp
     ending_test.cpp
+    event_loops_test.cpp
     far_host.cpp
     hangs_test.cpp
     hosts_test.cpp
@@ -24,4 +26,6 @@ baton_add_compile_fail_test(ActorMisuse SOURCE misuse.cpp LIBRARIES baton::baton
   CASES
     TELL_UNACCEPTED "does not accept this message"
     CONTEXT_TELL_UNACCEPTED "does not accept this message"
+    INTERFACE_WITH_ANOTHER_REPLY "Implements|conversion from"
+    INTERFACE_WITHOUT_THE_MESSAGE "does not accept this message"
     MISSING_HANDLER "has no handle")

@@ -9,6 +9,7 @@
 
 #include "baton/detail/protocol.hpp"
 #include "baton/down.hpp"
+#include "baton/interface.hpp"
 #include "baton/send_error.hpp"
 
 // Refs are the same for an actor here and in another process. They are cheap to copy, safe to use
@@ -72,6 +73,10 @@ class AnyRef {
 template <class A>
 class ActorRef : public AnyRef {
  public:
+  /// If `A` is an `Interface`: from a ref to whatever handles its messages with its replies.
+  template <detail::Implements<A> Other>
+  ActorRef(ActorRef<Other> ref) noexcept : AnyRef(std::move(ref)) {}
+
   /// Waits up to `timeout` for room. Success means that the actor gets the message, in order, even
   /// if this process dies next. Failure hands it back: `closed` if the actor has ended,
   /// `timed_out`, `full` under `Overflow::refuse`, or `would_block` in a handler on a shared
@@ -116,7 +121,7 @@ class ActorRef : public AnyRef {
                   "The actor does not accept this message: its type is not listed in Accepts.");
   }
 
-  static detail::Protocol protocol() { return detail::protocol_of_actor<A>(); }
+  static detail::Protocol protocol() { return detail::protocol_needed_by<A>(); }
 };
 
 /// A ref to any actor that accepts `M` and replies with a `Reply`. With `void`, the reply may be
@@ -125,8 +130,7 @@ template <class M, class Reply = void>
 class Recipient : public AnyRef {
  public:
   template <class A>
-    requires detail::Accepts<A, M> &&
-             (std::is_void_v<Reply> || std::same_as<Reply, detail::ReplyOf<A, M>>)
+    requires detail::HandlesWith<A, M, Reply>
   Recipient(ActorRef<A> ref) noexcept : AnyRef(std::move(ref)) {}
 
   SendResult<M> tell(M message, Timeout timeout = Timeout::never()) const {
@@ -145,11 +149,7 @@ class Recipient : public AnyRef {
   using AnyRef::AnyRef;
 
   static detail::Protocol protocol() {
-    if constexpr (std::is_void_v<Reply>) {
-      return {{detail::scoped_name<M>(), ""}};
-    } else {
-      return {{detail::scoped_name<M>(), detail::scoped_name<Reply>()}};
-    }
+    return {detail::InterfaceEntry<Handles<M, Reply>>::signature()};
   }
 };
 
