@@ -50,6 +50,10 @@ def serve_python(main: list[str] | None) -> NoReturn:
 
     if main is not None:
         _main_module.install(*main)
+    if (setting := os.environ.pop("BATON_TEMPLATE", None)) is not None:
+        from baton._template.serving import serve_as_template
+
+        serve_as_template(setting)  # It returns in each copy.
     _serve([("Python", [])], make)
 
 

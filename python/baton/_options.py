@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import inspect
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any, Literal
 
 from baton._arguments import count_of, number_of, os_bytes_of, text_of
 from baton._channels import Overflow
-from baton._errors import TypeMismatchError
+from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._node import GpuSharing
 
 Restart = Literal["on_failure", "always", "never"]
@@ -34,6 +34,12 @@ class SpawnOptions:
         kill_when_stalled_for: Kills the process once it has been stopped, or stuck in one method,
             for that many seconds.
         dedicated_thread: Lets a C++ actor block, as a Python one always may.
+        cores: The cores that all its threads run on, from among this process's.
+        numa_node: The NUMA node that its memory and its pool come from, while that has room.
+            Without `cores`, it also runs on that node's.
+        gpus: The GPUs that it sees, by their indices in this process. An empty list hides all.
+        math_threads: Threads for OpenMP, MKL, OpenBLAS, PyTorch and the like. By default, what the
+            user has set in the environment, or else one for each of `cores`, or else 1.
     """
 
     name: str = ""
@@ -50,6 +56,10 @@ class SpawnOptions:
     gpu_sharing: GpuSharing = "best"
     kill_when_stalled_for: float | None = None
     dedicated_thread: bool = False
+    cores: Collection[int] | None = None
+    numa_node: int | None = None
+    gpus: Sequence[int] | None = None
+    math_threads: int | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -106,6 +116,32 @@ def check_keywords(cls: type, keywords: Iterable[str]) -> None:
             ) from None
 
 
+def _indices_of(name: str, indices: Collection[int] | None) -> list[int] | None:
+    if indices is None:
+        return None
+    if isinstance(indices, (str, bytes)) or not isinstance(indices, Collection):
+        raise TypeMismatchError(f"{name} is a list of ints, not {indices!r}")
+    return [count_of(f"each of {name}", index) for index in indices]
+
+
+def _native_placement(options: SpawnOptions) -> dict[str, Any]:
+    cores, node, threads = (
+        _indices_of("cores", options.cores),
+        options.numa_node,
+        options.math_threads,
+    )
+    if cores == []:
+        raise InvalidArgumentError("`cores` is empty: name at least one, or leave it out")
+    if threads is not None and count_of("math_threads", threads) == 0:
+        raise InvalidArgumentError("math_threads is at least 1, or None")
+    return {
+        "cores": cores or [],
+        "numa_node": None if node is None else count_of("numa_node", node),
+        "gpus": _indices_of("gpus", options.gpus),
+        "math_threads": int(threads or 0),
+    }
+
+
 def native_options(options: SpawnOptions, name: str, **environment: str) -> dict[str, Any]:
     """What `blueprint_of` in spawning.cpp reads. `name` serves if the options have none."""
     if not isinstance(options.environment, Mapping):
@@ -127,4 +163,5 @@ def native_options(options: SpawnOptions, name: str, **environment: str) -> dict
         "gpu_sharing": number_of("gpu_sharing", options.gpu_sharing, GpuSharing),
         "start_timeout": options.start_timeout,
         "kill_when_stalled_for": options.kill_when_stalled_for,
+        **_native_placement(options),
     }

@@ -71,8 +71,12 @@ def plan_class(
     *,
     role: int | None = None,
     is_repeated: bool = False,
+    template: _core.ProcessTemplate | None = None,
 ) -> _core.Blueprint:
-    """How to start an actor, or with a `role`, a stage."""
+    """How to start an actor, or with a `role`, a stage.
+
+    Processes that share a `template`, all for one class, import that class once between them.
+    """
     _check_main_is_guarded()
     check_keywords(cls, kwargs)
     if not options.own_process:
@@ -88,13 +92,17 @@ def plan_class(
     heritage = {"path": [*map(os.fspath, sys.path)], "argv": sys.argv, "main": main}
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     command = [options.executable or sys.executable, *flags, "-c", _BOOTSTRAP]
-    return _core.Blueprint.there(
+    pickled = _pickle_class(cls, main is not None)
+    blueprint = _core.Blueprint.there(
         native_options(options, cls.__name__, **{_HERITAGE: json.dumps(heritage)}),
         "",
         [os_bytes_of("an executable", word) for word in command],
-        [role, _pickle_class(cls, main is not None), list(args), kwargs],
+        [role, pickled, list(args), kwargs],
         is_repeated,
     )
+    if template is not None:
+        blueprint.use_template(template, pickle.dumps((cls.__module__, pickled)))
+    return blueprint
 
 
 def plan_actor(
@@ -104,11 +112,12 @@ def plan_actor(
     options: SpawnOptions,
     *,
     is_repeated: bool = False,
+    template: _core.ProcessTemplate | None = None,
 ) -> _core.Blueprint:
     if not (isinstance(cls, type) and issubclass(cls, Actor)):
         raise TypeMismatchError(f"expected a subclass of baton.Actor, found {cls!r}")
     handlers_of(cls)
-    return plan_class(cls, args, kwargs, options, is_repeated=is_repeated)
+    return plan_class(cls, args, kwargs, options, is_repeated=is_repeated, template=template)
 
 
 def plan_command(

@@ -18,11 +18,15 @@ struct Blueprint final : detail::pipeline::Recipe {
   /// Waits until the actor is constructed.
   Result<detail::StrongRefPtr> launch(const Node& node) const;
 
+  [[nodiscard]] detail::SpawnSpec spec() const;
+
   SpawnOptions options;
   std::string type;
   Held make_runner;  ///< For an actor in this process. Otherwise the rest.
   std::vector<std::string> command;
   Value arguments;
+  std::shared_ptr<detail::ProcessTemplate> process_template;
+  std::string preload;
 };
 
 /// Python's handle to one, with the arrays that it gives away once it has been followed.

@@ -1,5 +1,6 @@
 // Starting actors: here, in a child, and as the child.
 
+#include <nanobind/stl/optional.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -161,7 +162,11 @@ BlueprintHandle blueprint_of(const nb::dict& options) {
       .gpu = {nb::cast<std::uint64_t>(options["gpu_pool_bytes"]),
               static_cast<GpuSharing>(nb::cast<int>(options["gpu_sharing"]))},
       .start_timeout = timeout_of(options["start_timeout"]),
-      .kill_when_stalled_for = timeout_of(options["kill_when_stalled_for"])};
+      .kill_when_stalled_for = timeout_of(options["kill_when_stalled_for"]),
+      .cores = nb::cast<std::vector<std::uint32_t>>(options["cores"]),
+      .numa_node = nb::cast<std::optional<std::uint32_t>>(options["numa_node"]),
+      .gpus = nb::cast<std::optional<std::vector<std::uint32_t>>>(options["gpus"]),
+      .math_threads = nb::cast<std::uint32_t>(options["math_threads"])};
   for (const nb::handle entry : options["environment"]) {
     handle.blueprint->options.environment.emplace(from_bytes(nb::cast<nb::bytes>(entry[0])),
                                                   from_bytes(nb::cast<nb::bytes>(entry[1])));
@@ -186,6 +191,27 @@ BlueprintHandle blueprint_there(const nb::dict& options, std::string type,
   handle.blueprint->arguments = std::move(value);
   handle.moves = std::move(moves);
   return handle;
+}
+
+struct TemplateHandle {
+  std::shared_ptr<detail::ProcessTemplate> shared = std::make_shared<detail::ProcessTemplate>();
+};
+
+void use_template(BlueprintHandle& handle, const TemplateHandle& source, const nb::bytes& preload) {
+  handle.blueprint->process_template = source.shared;
+  handle.blueprint->preload = from_bytes(preload);
+}
+
+/// As `os.fork`, with Python's own hooks.
+pid_t fork_interpreter_as_sibling() {
+  PyOS_BeforeFork();
+  auto pid = detail::fork_sibling();
+  pid.is_ok() && *pid == 0 ? PyOS_AfterFork_Child() : PyOS_AfterFork_Parent();
+  return std::move(pid).unwrap();
+}
+
+void place_this_thread(std::vector<std::uint32_t> cores, std::optional<std::uint32_t> numa_node) {
+  detail::Placement{std::move(cores), numa_node}.apply_to_this_thread().unwrap();
 }
 
 StrongRefHandle spawn(BlueprintHandle& handle) {
@@ -233,9 +259,14 @@ void Blueprint::write_arguments(const detail::Writer& writer) const {
   detail::Codec<Value>::write(writer, arguments);
 }
 
+detail::SpawnSpec Blueprint::spec() const {
+  return {
+      .command = command, .type = type, .process_template = process_template, .preload = preload};
+}
+
 Result<detail::StrongRefPtr> Blueprint::launch(const Node& node) const {
   if (make_runner) return launch_here(*this, node);
-  return detail::spawn_there(node, options, {.command = command, .type = type},
+  return detail::spawn_there(node, options, spec(),
                              [&](const detail::Writer& writer) { write_arguments(writer); });
 }
 
@@ -243,7 +274,11 @@ void bind_spawning(nb::module_& module) {
   nb::class_<BlueprintHandle>(module, "Blueprint")
       .def_static("here", blueprint_here)
       .def_static("there", blueprint_there)
+      .def("use_template", use_template)
       .def("spawn", spawn);
+  nb::class_<TemplateHandle>(module, "ProcessTemplate").def(nb::init<>());
+  module.def("fork_sibling", fork_interpreter_as_sibling);
+  module.def("place_this_thread", place_this_thread, nb::arg(), nb::arg().none());
   module.def("is_spawned_process", detail::is_spawned_process);
   module.def("host", host);
   bind_termination(module);

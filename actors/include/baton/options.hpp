@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -117,6 +118,19 @@ struct SpawnOptions {
   /// Kills the process, with the cause `stalled`, once it has been stopped or stuck in one handler
   /// for this long. Setting it has the node check on the process, even when both are idle.
   Timeout kill_when_stalled_for = Timeout::never();
+
+  /// The cores that all its threads run on, from among this process's. If empty, all of those.
+  /// This option and the next two fail the spawn with `invalid_argument` if they name what this
+  /// process may not use. See docs/placement.md.
+  std::vector<std::uint32_t> cores;
+  /// The NUMA node that its memory and its pool come from, while that has room. Without `cores`,
+  /// it also runs on that node's.
+  std::optional<std::uint32_t> numa_node;
+  /// The GPUs that it sees, by their indices in this process. An empty vector hides all.
+  std::optional<std::vector<std::uint32_t>> gpus;
+  /// Threads for OpenMP, MKL, OpenBLAS, PyTorch and the like. With 0, what the user has set in the
+  /// environment, or else one for each of `cores`, or else 1.
+  std::uint32_t math_threads = 0;
 };
 
 }  // namespace baton

@@ -34,23 +34,6 @@ struct SpawnSettings {
   posix_spawn_file_actions_t actions{};
 };
 
-Result<std::vector<std::string>> merged_environment(
-    const std::map<std::string, std::string>& added) {
-  std::vector<std::string> entries;
-  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
-    const std::string_view text = *entry;
-    if (!added.contains(std::string(text.substr(0, text.find('='))))) entries.emplace_back(text);
-  }
-  for (const auto& [name, value] : added) {
-    if (name.empty() || name.find('=') != std::string::npos) {
-      return Error(ErrorKind::invalid_argument,
-                   in_quotes(name) + " cannot name an environment variable");
-    }
-    entries.push_back(fmt::format("{}={}", name, value));
-  }
-  return entries;
-}
-
 Result<std::vector<char*>> c_strings(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
   for (auto& text : strings) {
@@ -65,10 +48,28 @@ Result<std::vector<char*>> c_strings(std::vector<std::string>& strings) {
 
 }  // namespace
 
+Result<std::vector<std::string>> ChildProcess::Program::whole_environment() const {
+  std::vector<std::string> entries;
+  for (char** entry = environ; entry != nullptr && *entry != nullptr; ++entry) {
+    const std::string_view text = *entry;
+    if (!environment.contains(std::string(text.substr(0, text.find('=')))))
+      entries.emplace_back(text);
+  }
+  for (const auto& [name, value] : environment) {
+    if (name.empty() || name.find('=') != std::string::npos) {
+      return Error(ErrorKind::invalid_argument,
+                   in_quotes(name) + " cannot name an environment variable");
+    }
+    entries.push_back(fmt::format("{}={}", name, value));
+  }
+  BATON_TRY(c_strings(entries));
+  return entries;
+}
+
 Result<std::shared_ptr<ChildProcess>> ChildProcess::start(const Program& program,
                                                           const Socket& socket) {
   auto arguments = program.arguments;
-  auto environment = BATON_TRY(merged_environment(program.environment));
+  auto environment = BATON_TRY(program.whole_environment());
   const auto argv = BATON_TRY(c_strings(arguments));
   const auto envp = BATON_TRY(c_strings(environment));
   const SpawnSettings settings(socket.fd().get());

@@ -25,7 +25,10 @@ class ChildProcess {
   struct Program {
     std::string path;                    ///< Looked for on the `PATH` unless it has a slash.
     std::vector<std::string> arguments;  ///< From `argv[0]` on.
-    std::map<std::string, std::string> environment;
+    std::map<std::string, std::string> environment;  ///< Added to this process's.
+
+    /// Each entry that it starts with, as "NAME=value".
+    [[nodiscard]] Result<std::vector<std::string>> whole_environment() const;
   };
 
   /// Starts `program` with `socket` open under the same number.

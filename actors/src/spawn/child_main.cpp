@@ -14,6 +14,7 @@
 
 #include "actors/src/remote/connection.hpp"
 #include "actors/src/signals/sigterm_watch.hpp"
+#include "actors/src/spawn/placement.hpp"
 #include "actors/src/spawn/spawn.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 #include "baton/detail/thread.hpp"
@@ -246,6 +247,7 @@ int serve_parent(const Hosting& hosting) {
     return kFailed;
   }
   Core& core = NodeAccess::core(*node);
+  place_shared_memory(core.transport().self()->pool().fd());
   const pid_t parents_pid = ::getppid();
   const auto served = serve(core, socket, log, hosting);
   const int code = served.is_ok() && served->reason.is_normal() ? 0 : kFailed;

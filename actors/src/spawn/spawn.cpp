@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "actors/src/node/core.hpp"
+#include "actors/src/spawn/placement.hpp"
 #include "actors/src/supervision/supervised_spawn.hpp"
 
 namespace baton::detail {
@@ -79,6 +80,7 @@ Result<StrongRefPtr> spawn_here(const Node& node, const SpawnOptions& options,
                                 const std::type_info& type, MakeBehavior make, bool is_internal) {
   Messaging& messaging = NodeAccess::core(node).messaging();
   auto* supervised = SupervisedSpawn::take();  // Before a constructor can spawn another.
+  BATON_TRY(check_is_unplaced(options));
   auto created = BATON_TRY(NewActor::create(
       messaging, options, options.name.empty() ? type_name(type) : "", 0, is_internal, make));
   Result<StrongRefPtr> lasting = StrongRefPtr();

@@ -8,6 +8,8 @@
 #include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
+#include "actors/src/spawn/child_environment.hpp"
+#include "actors/src/spawn/process_template.hpp"
 #include "actors/src/spawn/spawn.hpp"
 #include "actors/src/supervision/supervised_spawn.hpp"
 
@@ -35,10 +37,11 @@ class SpawnRequestEnvelope final : public Envelope {
   FunctionRef<void(Writer)> write_arguments_;
 };
 
-ChildProcess::Program program_for(const Runtime& runtime, const SpawnOptions& options,
-                                  const SpawnSpec& spec, const Socket& socket,
-                                  const SupervisedSpawn* supervised) {
-  ChildProcess::Program program{.arguments = spec.command, .environment = options.environment};
+Result<ChildProcess::Program> program_for(const Runtime& runtime, const SpawnOptions& options,
+                                          const SpawnSpec& spec, const Socket& socket,
+                                          const SupervisedSpawn* supervised) {
+  ChildProcess::Program program{.arguments = spec.command};
+  program.environment = BATON_TRY(child_environment(options));
   if (!spec.command.empty()) {
     program.path = spec.command.front();
   } else if (!options.executable.empty()) {
@@ -66,6 +69,18 @@ ChildProcess::Program program_for(const Runtime& runtime, const SpawnOptions& op
   if (!runtime.options().inspectable)
     program.environment.try_emplace(InspectServer::kVariable, "0");
   return program;
+}
+
+Result<std::shared_ptr<ChildProcess>> start_process(Runtime& runtime, const SpawnOptions& options,
+                                                    const SpawnSpec& spec, const Socket& socket,
+                                                    const SupervisedSpawn* supervised,
+                                                    Deadline deadline) {
+  const bool is_restart = supervised != nullptr && supervised->strong_ref();
+  const auto placement = BATON_TRY(Placement::of(options, is_restart));
+  const auto program = BATON_TRY(program_for(runtime, options, spec, socket, supervised));
+  if (!spec.process_template) return placement.start(program, socket);
+  return spec.process_template->start(
+      {runtime, options.name, spec.preload, program, placement, socket, deadline});
 }
 
 Error failed_to_greet(ChildProcess& child, const Error& error) {
@@ -136,8 +151,8 @@ Result<StrongRefPtr> start_child(Remotes& remotes, const SpawnOptions& options,
   const auto deadline =
       options.start_timeout.is_never() ? kNever : Clock::now() + options.start_timeout.length();
   auto ends = BATON_TRY(Socket::pair());
-  const auto child = BATON_TRY(ChildProcess::start(
-      program_for(remotes.runtime(), options, spec, ends.second, supervised), ends.second));
+  const auto child =
+      BATON_TRY(start_process(remotes.runtime(), options, spec, ends.second, supervised, deadline));
   ends.second = {};
   auto link = Link::greet(remotes.runtime().transport(), std::move(ends.first), deadline);
   if (link.is_err()) return failed_to_greet(*child, link.error());

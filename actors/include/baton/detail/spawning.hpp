@@ -20,6 +20,7 @@ namespace baton::detail {
 
 class Core;
 struct Messaging;
+class ProcessTemplate;
 
 using MakeBehavior = FunctionRef<Result<std::unique_ptr<Behavior>>()>;
 
@@ -38,6 +39,8 @@ struct SpawnSpec {
   std::string type;                  ///< If empty, the first hosted type that has `protocol`.
   Protocol protocol;
   bool is_internal = false;
+  std::shared_ptr<ProcessTemplate> process_template;  ///< If the process is to be forked from one.
+  std::string preload;                                ///< What that is to load.
 };
 
 Result<StrongRefPtr> spawn_there(const Node& node, const SpawnOptions& options,
