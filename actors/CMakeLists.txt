@@ -109,7 +109,10 @@ baton_add_library(actors
   src/supervision/supervisor.cpp
   src/supervision/supervisor_actor.cpp
   src/supervision/unblocker.cpp
+  src/spawn/child_environment.cpp
   src/spawn/child_main.cpp
+  src/spawn/placement.cpp
+  src/spawn/process_template.cpp
   src/spawn/spawn.cpp
   src/spawn/spawn_process.cpp
   src/pipeline/consumer.cpp

@@ -11,6 +11,7 @@
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
 #include "actors/src/spawn/child_main.hpp"
+#include "actors/src/spawn/process_template.hpp"
 
 // Futures, and waits that are made in slices so that the language can run its signal handlers.
 #include "actors/src/mailbox/reply_slot.hpp"
