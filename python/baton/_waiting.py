@@ -11,8 +11,10 @@ from baton._arguments import count_of, deadline_after
 from baton._async_waits import listed_wait
 from baton._errors import TimedOutError, TypeMismatchError
 from baton._future import Future
+from baton._stream import Stream
 
 T = TypeVar("T")
+W = TypeVar("W", bound=Future[Any] | Stream[Any])
 
 
 def _list_of(futures: Iterable[Future[T]], function: str) -> list[Future[T]]:
@@ -25,6 +27,10 @@ def _list_of(futures: Iterable[Future[T]], function: str) -> list[Future[T]]:
     return given
 
 
+def _future_for(awaited: Future[Any] | Stream[Any]) -> Future[Any]:
+    return awaited._ready() if isinstance(awaited, Stream) else awaited
+
+
 def _take(futures: _core.FutureSet, deadline: float, needed: Future[Any] | None) -> list[int]:
     """If a future is `needed` and its reply cannot come, the wait is reported as a deadlock."""
     if needed is None or not _core.in_actor():
@@ -35,19 +41,23 @@ def _take(futures: _core.FutureSet, deadline: float, needed: Future[Any] | None)
 
 
 def wait(
-    futures: Iterable[Future[T]], *, count: int = 1, timeout: float | None = None
-) -> tuple[list[Future[T]], list[Future[T]]]:
+    futures: Iterable[W], *, count: int = 1, timeout: float | None = None
+) -> tuple[list[W], list[W]]:
     """Waits until `count` futures are ready, or all if there are fewer. Gives `(done, pending)`.
 
     `done` has `count` at most, and fewer after `timeout` seconds, which raises nothing. `pending`
     has the rest, ready or not. Both keep the order given. A future that has failed is ready.
+    A `Stream` may be among them, and is ready when it has an item or has ended.
 
     >>> counter = baton.spawn(Counter)
     >>> done, pending = baton.wait([counter.add.ask(1), counter.add.ask(1)], count=2)
     >>> [future.get() for future in done]
     [1, 2]
     """
-    given = _list_of(futures, "wait")
+    if isinstance(futures, Future | Stream):
+        raise TypeMismatchError("baton.wait takes a list of futures: for one, use its `get`")
+    originals = list(futures)
+    given = _list_of([_future_for(each) for each in originals], "wait")
     count = min(count_of("count", count), len(given))
     deadline = deadline_after(timeout)
     unready = [future for future in given if not future.is_ready()]
@@ -60,10 +70,10 @@ def wait(
         awaited = _core.FutureSet(unready)
         while missing > 0 and (ready := _take(awaited, deadline, None)):
             missing -= len(ready)
-    done: list[Future[T]] = []
-    pending: list[Future[T]] = []
-    for future in given:
-        (done if len(done) < count and future.is_ready() else pending).append(future)
+    done: list[W] = []
+    pending: list[W] = []
+    for original, future in zip(originals, given, strict=True):
+        (done if len(done) < count and future.is_ready() else pending).append(original)
     return done, pending
 
 

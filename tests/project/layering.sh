@@ -20,8 +20,8 @@ declare -Ar below=(
 # The layers inside a library, lowest first. Each may include only itself and those before it.
 declare -Ar layers=(
   [transport]="os memory peer ledger link fork tls"
-  [actors]="runtime mailbox actor gpu memory wire remote channels work_queue discovery hosts hangs
-            wind_down inspection node signals supervision spawn pipeline binding"
+  [actors]="runtime mailbox actor gpu memory wire remote channels streams work_queue discovery hosts
+            hangs wind_down inspection node signals supervision spawn pipeline binding"
 )
 readonly largest_cycle=4
 readonly binding_header=actors/src/binding/binding.hpp

@@ -2,11 +2,13 @@
 //
 //     python_peer pipeline PROGRAM    a pipeline whose two relays that Python program hosts
 //     python_peer lookup ADDRESS      asks the Python actor "scorer" there
+//     python_peer stream ADDRESS      reads a stream of the Python actor "teller" there
 
 #include <algorithm>
 #include <baton/batcher.hpp>
 #include <baton/channel.hpp>
 #include <baton/discovery.hpp>
+#include <baton/generator.hpp>
 #include <baton/host.hpp>
 #include <baton/pipeline.hpp>
 #include <baton/replay.hpp>
@@ -70,6 +72,28 @@ struct Scorer {
     for (std::int64_t i = 0; i < stream.count; ++i) stream.to.send(i, context);
   }
 };
+
+struct Countdown {
+  int start;
+};
+BATON_MESSAGE(Countdown, start)
+
+struct Launcher {
+  using Accepts = baton::Messages<Countdown>;
+
+  static baton::Generator<int> handle(Countdown order) {
+    return
+        [next = order.start]() mutable { return next > 0 ? std::optional(next--) : std::nullopt; };
+  }
+};
+
+baton::Result<double> read_countdown(const baton::Node& node, const std::string& address) {
+  using Teller = baton::Recipient<Countdown, baton::Stream<int>>;
+  auto stream =
+      BATON_TRY(node.lookup<Teller>(address, "teller", std::chrono::seconds(30))).stream({3});
+  while (const auto number = BATON_TRY(stream.next())) std::cout << *number << ' ';
+  return 0;
+}
 
 struct Forward {
   baton::Recipient<users::Delete, std::string> to_users;
@@ -205,13 +229,15 @@ baton::Result<double> ask_scorer(const baton::Node& node, const std::string& add
 
 int main(int argc, char** argv) {
   if (auto code =
-          baton::host<Scorer, Explorer, Deleter, Doubler, Editor, Source, Labeller>(argc, argv))
+          baton::host<Scorer, Explorer, Deleter, Doubler, Editor, Source, Labeller, Launcher>(argc,
+                                                                                              argv))
     return *code;
   const std::vector<std::string> words(argv, argv + argc);
   if (words.size() != 3) return 2;
   const auto node = baton::Node::start().unwrap();
-  const auto result =
-      words[1] == "pipeline" ? run_pipeline(node, words[2]) : ask_scorer(node, words[2]);
+  const auto result = words[1] == "pipeline" ? run_pipeline(node, words[2])
+                      : words[1] == "stream" ? read_countdown(node, words[2])
+                                             : ask_scorer(node, words[2]);
   if (result.is_err()) {
     std::cout << result.error() << '\n';
     return 1;

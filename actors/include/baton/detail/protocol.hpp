@@ -8,6 +8,7 @@
 
 #include "baton/actor.hpp"
 #include "baton/future.hpp"
+#include "baton/stream.hpp"
 
 // What an actor's type says about the messages that it takes and the replies that it gives.
 
@@ -117,7 +118,7 @@ using Protocol = std::vector<Signature>;
 template <class A>
 Protocol protocol_of_actor() {
   return []<class... Ms>(Messages<Ms...> /*accepted*/) {
-    return Protocol{Signature{scoped_name<Ms>(), scoped_name<Carried<ReplyOf<A, Ms>>>()}...};
+    return Protocol{Signature{scoped_name<Ms>(), reply_name<ReplyOf<A, Ms>>()}...};
   }(typename A::Accepts{});
 }
 
