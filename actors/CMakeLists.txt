@@ -58,6 +58,10 @@ baton_add_library(actors
   src/channels/queue.cpp
   src/channels/reading.cpp
   src/channels/sender_holders.cpp
+  src/streams/stream_inbox.cpp
+  src/streams/stream_producer.cpp
+  src/streams/stream_reader.cpp
+  src/streams/stream_source.cpp
   src/work_queue/broker.cpp
   src/work_queue/client.cpp
   src/work_queue/counters.cpp

@@ -69,6 +69,7 @@ from baton._refs import (
 )
 from baton._replay import Replay, ReplayBatch, ReplayStats, replay
 from baton._spawning import spawn, spawn_async, spawn_command
+from baton._stream import Stream
 from baton._supervisor import Supervisor
 from baton._typed import Bound, TypedRef, bind, method, typed
 from baton._waiting import as_completed, wait
@@ -128,6 +129,7 @@ __all__ = [
     "Stage",
     "StageOptions",
     "Stalled",
+    "Stream",
     "Supervisor",
     "TensorExport",
     "TimedOutError",

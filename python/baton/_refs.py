@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, TypeAlias, TypeVar, cast
+from collections.abc import AsyncIterable, Iterable
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, ParamSpec, TypeAlias, TypeVar, cast
 
 from baton import _core
 from baton._actor import Actor, check_method, wire_name
@@ -10,10 +11,13 @@ from baton._async_waits import until_encoded, until_sent
 from baton._down import ActorId, Down, Reason
 from baton._errors import TimedOutError, TypeMismatchError
 from baton._future import Future
+from baton._generators import generator_behind, is_generator, use_ask, use_stream
 from baton._native import native
 from baton._references import CALL, MESSAGE, Reference
+from baton._stream import Stream
 
 A = TypeVar("A")
+T = TypeVar("T")
 
 if TYPE_CHECKING:  # With defaults, so that a bare `Method` is one of any signature.
     import typing_extensions
@@ -72,6 +76,12 @@ class Method(Generic[P, R_co]):
     def try_ask(self, /, *args: P.args, **kwargs: P.kwargs) -> Future[R_co]:
         """As `ask`, but the future raises `FullError` if there is no room now."""
 
+    @native(_core.method_stream)
+    def stream(
+        self: Method[P, Iterable[T] | AsyncIterable[T]], /, *args: P.args, **kwargs: P.kwargs
+    ) -> Stream[T]:
+        """For a generator: sends as `ask` does, and gives the stream of what it yields."""
+
     async def tell_async(self, /, *args: P.args, **kwargs: P.kwargs) -> None:
         """As `tell`, but a full mailbox or pool does not hold up the event loop."""
         content = self._content(*args, **kwargs)
@@ -103,9 +113,9 @@ class Method(Generic[P, R_co]):
         """The same method, whose calls fail with `TimedOutError` after `timeout` seconds.
 
         That covers the wait for room and, for an ask, the reply. An ask that the actor has not
-        begun by then is not run.
+        begun by then is not run. For a stream, it covers all of the items.
         """
-        return Method(self._handle, self._form, self._name, timeout, self._owner)
+        return type(self)(self._handle, self._form, self._name, timeout, self._owner)
 
     async def _until_sent(self, outgoing: _core.Outgoing, timeout: float | None) -> None:
         import asyncio
@@ -130,6 +140,30 @@ class Method(Generic[P, R_co]):
 
     def __repr__(self) -> str:
         return f"<baton.Method {self._name!r} of {self._handle.name()!r}>"
+
+
+class _PlainMethod(Method[P, R_co]):
+    __slots__ = ()
+
+    def stream(self, /, *args: object, **kwargs: object) -> NoReturn:
+        raise use_ask(self._name)
+
+
+class _GeneratorMethod(Method[P, R_co]):
+    __slots__ = ()
+
+    def _content(self, /, *args: object, **kwargs: object) -> NoReturn:
+        raise use_stream(self._name)
+
+    tell = try_tell = ask = try_ask = _content
+
+
+def method_class(cls: type | None, name: str) -> type[Method]:
+    """One that refuses the wrong way to call the method, as far as `cls` is known."""
+    function = getattr(cls, name, None)
+    if is_generator(function):
+        return _GeneratorMethod
+    return Method if function is None or generator_behind(function) else _PlainMethod
 
 
 def _method_of(ref: AnyRef, form: int, name: str, timeout: float | None) -> Method:
@@ -172,8 +206,10 @@ class ActorRef(AnyRef, Generic[A], wraps=(_core.StrongRef, "")):
         self._handlers: dict[str | type, Method] = {}
 
     def __getattr__(self, name: str) -> Method:
-        check_method(name, self.__dict__.get("_cls"))
-        method = self.__dict__[name] = Method(self._handle, CALL, name, None, self._owner)
+        check_method(name, cls := self.__dict__.get("_cls"))
+        method = self.__dict__[name] = method_class(cls, name)(
+            self._handle, CALL, name, None, self._owner
+        )
         return method
 
     def __getitem__(self, message: str | type) -> Method:

@@ -19,6 +19,7 @@ from baton._batching import batched_methods
 from baton._down import ActorId, Down, Reason, Stalled
 from baton._dropped_senders import DroppedSenders, SendersInCycles
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of
+from baton._generators import guard_generator
 from baton._late_threads import let_loop_use_threads_at_exit, starting_no_daemons
 
 if TYPE_CHECKING:
@@ -128,11 +129,11 @@ class ActorRunner(Runner):
         """The method for a name, or for the id of a wire name. Raises if there is none to call."""
         if isinstance(key, str):
             check_method(key, self.cls)
-            return getattr(self.object, key)
+            return guard_generator(getattr(self.object, key))
         if key not in self._handlers:
             handled = ", ".join(self.handled) or "no wire name"
             raise LookupError(f"{self.cls.__name__} handles {handled}: see @baton.handles")
-        return self._handlers[key]
+        return guard_generator(self._handlers[key])
 
     def on_start(self) -> None:
         self.complete(self.object.on_start())

@@ -15,6 +15,7 @@
 #include "python/src/future.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/sending.hpp"
+#include "python/src/stream_steps.hpp"
 
 namespace baton::python {
 namespace {
@@ -51,8 +52,10 @@ class ActorBehavior final : public detail::Behavior {
 
   Result<void> handle(detail::Envelope& envelope, Context& context) override {
     std::uint64_t type = envelope.type();
-    if (type != detail::wire_id<Call>())
+    if (type != detail::wire_id<Call>()) {
+      if (detail::is_stream_mail(type)) return serve_stream(dispatcher_, envelope, handled_);
       type = detail::find_accepted(handled_, type).value_or(type);
+    }
     if (!batched_.empty()) return batch_or_invoke(type, envelope, context);
     return invoke(type, envelope, envelope);
   }

@@ -22,6 +22,8 @@ void bind_references(nanobind::module_& module);
 void bind_replay(nanobind::module_& module);
 void bind_sending(nanobind::module_& module);
 void bind_spawning(nanobind::module_& module);
+void bind_stream_reading(nanobind::module_& module);
+void bind_stream_steps(nanobind::module_& module);
 void bind_supervisor(nanobind::module_& module);
 void bind_waits(nanobind::module_& module);
 void bind_weights(nanobind::module_& module);

@@ -149,6 +149,17 @@ Result<void> Dispatcher::invoke(std::uint64_t type, detail::Envelope& message,
   return handled;
 }
 
+Result<Dispatcher::Opened> Dispatcher::open(std::uint64_t type, detail::Envelope& message) try {
+  return type == detail::wire_id<Call>() ? open_call(message) : open_named(type, message);
+} catch (const std::exception&) {
+  return refusal_for(current_python_error());
+}
+
+void Dispatcher::run(nb::handle method, nb::object arguments, Request request,
+                     detail::Responder& unanswered, bool is_asked) {
+  Invocation(runner_, std::move(arguments), std::move(request), unanswered).run(method, is_asked);
+}
+
 Dispatcher::Opened Dispatcher::open_call(detail::Envelope& message) {
   Opened opened;
   const auto open = [&](std::string_view name, const detail::Reader& arguments) {

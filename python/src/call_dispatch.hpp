@@ -7,6 +7,7 @@
 #include <string_view>
 #include <unordered_map>
 
+#include "python/src/call_request.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/messages.hpp"
 
@@ -24,12 +25,17 @@ class Dispatcher {
   /// `responder` is left as it was unless it has been answered or promised.
   Result<void> invoke(std::uint64_t type, detail::Envelope& message, detail::Responder& responder);
 
- private:
   struct Opened {
     nb::handle method;
     std::string_view name;  // Empty for a message by wire name. It lasts as long as the dispatcher.
     nb::object arguments;   // The list `[kwargs or None, *args]`.
   };
+  // The two halves of `invoke`, which need the GIL.
+  Result<Opened> open(std::uint64_t type, detail::Envelope& message);
+  void run(nb::handle method, nb::object arguments, Request request, detail::Responder& unanswered,
+           bool is_asked);
+
+ private:
   struct Found {
     Held method;
     const char* label;  // For the `baton` command.

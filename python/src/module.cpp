@@ -23,6 +23,8 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_channels(module);
   bind_actors(module);
   bind_dispatch(module);
+  bind_stream_reading(module);
+  bind_stream_steps(module);
   bind_spawning(module);
   bind_supervisor(module);
   bind_pipelines(module);

@@ -11,6 +11,7 @@
 #include "python/src/imports.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/method_descriptor.hpp"
+#include "python/src/stream_reading.hpp"
 #include "python/src/waits.hpp"
 
 namespace baton::python {
@@ -74,6 +75,20 @@ class MethodCall {
   nb::object ask(bool waits_for_room) const {
     const auto limit = timeout_of(timeout_);
     Outgoing request = outgoing(waits_for_room ? limit : detail::kNoWait);
+    return to_future(Slot(send_as_ask(request, limit)));
+  }
+
+  nb::object stream(nb::handle owner) const {
+    const auto limit = timeout_of(timeout_);
+    Outgoing request = outgoing(limit);
+    const auto inbox = request.expect_stream();
+    detail::StreamReader reader(inbox);
+    inbox->follow(send_as_ask(request, limit));
+    return to_stream(std::move(reader), owner);
+  }
+
+ private:
+  std::shared_ptr<detail::ReplySlot> send_as_ask(Outgoing& request, Timeout limit) const {
     auto slot = request.expect_reply(limit, name_);
     try {
       if (auto sent = request.send(); sent.is_err()) {
@@ -84,10 +99,9 @@ class MethodCall {
       slot->dismiss();
       throw;
     }
-    return to_future(Slot(std::move(slot)));
+    return slot;
   }
 
- private:
   static nb::object list_of(const Arguments& arguments) {
     nb::object keywords = arguments.keywords();
     auto list = checked(PyList_New(std::ssize(arguments.positional) + 1));
@@ -142,6 +156,9 @@ void bind_ways_to_send(nb::module_& module) {
              [](const Arguments& arguments) { return MethodCall(arguments).ask(true); });
   def_method(module, "method_try_ask",
              [](const Arguments& arguments) { return MethodCall(arguments).ask(false); });
+  def_method(module, "method_stream", [](const Arguments& arguments) {
+    return MethodCall(arguments).stream(nb::getattr(arguments.self, "_owner"));
+  });
   def_method(module, "sender_send", [](const Arguments& arguments) {
     const auto [item, timeout] = arguments.bind(std::array{"item", "timeout"}, 1);
     return send_item(arguments.self, item, timeout_of(timeout));
@@ -234,6 +251,13 @@ std::shared_ptr<detail::ReplySlot> Outgoing::expect_reply(Timeout timeout,
   auto slot = detail::ReplySlot::make(to_->target(), deadline);
   envelope_->responder = detail::ReplySlot::open_ask(slot, method);
   return slot;
+}
+
+std::shared_ptr<detail::StreamInbox> Outgoing::expect_stream() {
+  const Timeout left = timeout_.is_never() ? timeout_ : timeout_.length() - (Clock::now() - begun_);
+  auto opened = detail::StreamInbox::open_for(to_, *envelope_, left).unwrap();
+  envelope_ = std::move(opened.request);
+  return std::move(opened.inbox);
 }
 
 void Outgoing::fail_request(Error error) { envelope_->responder.fail(std::move(error)); }

@@ -30,6 +30,8 @@ class Outgoing {
   void post(detail::Actor& from);
   /// Makes it a request, which fails once `timeout` has passed since this was made.
   std::shared_ptr<detail::ReplySlot> expect_reply(Timeout timeout, std::string_view method);
+  /// Makes it the request for a stream, which needs `expect_reply` next.
+  std::shared_ptr<detail::StreamInbox> expect_stream();
   void fail_request(Error error);
   /// Lets go of the target and of an unsent message, which a traceback would keep with this.
   void discard();

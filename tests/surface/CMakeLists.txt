@@ -1,7 +1,19 @@
 # A program that uses all of the public C++ API, and only that.
 set(sources
-  actors.cpp channels.cpp event_loops.cpp files.cpp gpu.cpp main.cpp messages.cpp patterns.cpp pipelines.cpp
-  supervision.cpp tensors.cpp test_kit.cpp vocabulary.cpp)
+  actors.cpp
+  channels.cpp
+  event_loops.cpp
+  files.cpp
+  gpu.cpp
+  main.cpp
+  messages.cpp
+  patterns.cpp
+  pipelines.cpp
+  streams.cpp
+  supervision.cpp
+  tensors.cpp
+  test_kit.cpp
+  vocabulary.cpp)
 
 file(GLOB_RECURSE headers CONFIGURE_DEPENDS RELATIVE "${PROJECT_SOURCE_DIR}"
   "${PROJECT_SOURCE_DIR}/actors/include/*.hpp" "${PROJECT_SOURCE_DIR}/gpu/include/*.hpp"

@@ -29,7 +29,7 @@ struct InterfaceEntry<Handles<M, Reply>> {
     if constexpr (std::is_void_v<Reply>) {
       return {scoped_name<M>(), ""};
     } else {
-      return {scoped_name<M>(), scoped_name<Reply>()};
+      return {scoped_name<M>(), reply_name<Reply>()};
     }
   }
 };

@@ -109,6 +109,14 @@ class ActorRef : public AnyRef {
     return request<detail::ReplyOf<A, M>>(std::move(message), Timeout::never(), false);
   }
 
+  /// For a handler that returns a `Generator<T>`: sends as `ask` does, and gives a `Stream<T>`, to
+  /// which any failure goes. `timeout` covers the whole stream.
+  template <class M>
+  auto stream(M message, Timeout timeout = Timeout::never()) const {
+    check<M>();
+    return detail::start_stream<detail::ReplyOf<A, M>>(strong_ref(), std::move(message), timeout);
+  }
+
   [[nodiscard]] WeakRef<A> downgrade() const { return WeakRef<A>(detail::downgrade(strong_ref())); }
 
  private:
@@ -142,6 +150,12 @@ class Recipient : public AnyRef {
   }
   Future<Reply> try_ask(M message) const {
     return request<Reply>(std::move(message), Timeout::never(), false);
+  }
+  /// For a `Reply` that is a `Stream<T>`.
+  Reply stream(M message, Timeout timeout = Timeout::never()) const
+    requires detail::kIsStream<Reply>
+  {
+    return detail::start_stream<Reply>(strong_ref(), std::move(message), timeout);
   }
 
  private:
@@ -233,6 +247,8 @@ class WeakRef {
 
 template <class Reply, class M>
 Future<Reply> AnyRef::request(M&& message, Timeout timeout, bool wait_for_room) const {
+  static_assert(!detail::kIsStream<Reply>,
+                "The handler of this message returns a Generator: use stream.");
   detail::TypedEnvelope<M> typed(std::forward<M>(message));
   return detail::FutureAccess::future<Reply>(
       detail::request(strong_ref_, typed, timeout, wait_for_room));

@@ -186,6 +186,7 @@ bool Actor::stays_before_restart() {
 
 /// For one that is draining, or has lost its refs.
 [[gnu::noinline]] bool Actor::has_run_out() {
+  if (!streams_.empty()) return false;
   if (is_suspended() || !outbox_.empty()) return false;
   if (!draining_ && (forwards_ != 0 || (plans_ && plans_->commitments != 0))) return false;
   if (!is_empty()) return false;
@@ -318,6 +319,7 @@ void Actor::obey(Command command) {
     case Command::Order::drain:
       close(draining_error());
       draining_ = true;
+      streams_.for_each([](OpenStream& stream) { stream.note_drain(); });
       return poke();
     case Command::Order::retire:
     case Command::Order::replace:
@@ -372,6 +374,8 @@ void Actor::request_end(Reason reason, bool at_once) {
     if (at_once) interrupted_ = true;
     alert_ = true;
   }
+  streams_.for_each(
+      [&](OpenStream& stream) { stream.cut(ended_error(failure().value_or(Reason{}))); });
   poke();
 }
 
@@ -388,6 +392,7 @@ void Actor::request_end(Reason reason, bool at_once) {
   if (wait_was_cut_ && plans_ && plans_->suspended_tell) report_lost_tell(cut_error("a reply"));
   end_suspended_tell(!wait_was_cut_);
   is_awaiting_ = false;
+  streams_.for_each([&](OpenStream& stream) { guard([&] { stream.close(); }); });
   if (started_ && !std::exchange(has_run_on_stop_, true)) {
     if (winding_down_ && reason.is_normal()) finish_callbacks();
     in_hand_ = InHand::other;

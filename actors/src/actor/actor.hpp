@@ -8,6 +8,7 @@
 
 #include "actors/src/actor/activity.hpp"
 #include "actors/src/actor/failing_senders.hpp"
+#include "actors/src/actor/open_streams.hpp"
 #include "actors/src/actor/outbox.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 #include "baton/detail/behavior.hpp"
@@ -69,6 +70,12 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
     BoundOverride* granted = bound_override();
     return granted == nullptr ? 0 : granted->extra_room(target);
   }
+
+  [[nodiscard]] OpenStreams& streams() noexcept { return streams_; }
+  /// Queues a step of one of those, which needs no room and is taken even in a drain.
+  void queue_own(MailPtr step) { push_uncounted(std::move(step)); }
+  /// Whether a message, a callback or an order is waiting for its turn.
+  [[nodiscard]] bool has_work_waiting() { return alert_ || !is_empty(); }
 
   // actor_wind_down.cpp.
 
@@ -282,6 +289,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   StrongRefPtr lasting_ref_;
   Context context_{*this};
   Outbox outbox_;
+  OpenStreams streams_;
   std::unique_ptr<Plans> plans_;
   Activity activity_{*this};
   std::shared_ptr<AskDeadline> deadline_;

@@ -210,8 +210,9 @@ void Actor::note_stop_hook() {
 }
 
 void Actor::begin_wind_down() {
-  if (winding_down_.exchange(true) || !has_put_off_) return;
-  push_closure([this] { ring_what_was_put_off(); });
+  if (winding_down_.exchange(true)) return;
+  streams_.for_each([](OpenStream& stream) { stream.note_wind_down(); });
+  if (has_put_off_) push_closure([this] { ring_what_was_put_off(); });
 }
 
 std::vector<std::uint64_t> Actor::put_off_timers() const {

@@ -25,6 +25,10 @@
 #include "actors/src/channels/sender_holders.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 
+// Both ends of a stream.
+#include "actors/src/streams/stream_inbox.hpp"
+#include "actors/src/streams/stream_producer.hpp"
+
 // Queues for many writers and readers, without the ends that close them.
 #include "actors/src/work_queue/broker.hpp"
 #include "actors/src/work_queue/client.hpp"

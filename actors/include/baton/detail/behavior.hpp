@@ -11,6 +11,7 @@
 
 #include "baton/context.hpp"
 #include "baton/detail/made_once.hpp"
+#include "baton/detail/stream_source.hpp"
 
 // A user's struct, behind an interface that the compiled part of the library can run.
 
@@ -126,30 +127,46 @@ class BehaviorOf final : public Behavior {
                         Messages<Ms...> accepted) {
     static_assert((Message<Ms> && ...), "Name each type in Accepts in a BATON_MESSAGE.");
     Result<void> result;
-    const bool found =
-        ((type == wire_id<Ms>() && (result = run<Ms>(envelope, context), true)) || ...);
+    const bool found = ((type == wire_id<Ms>() &&
+                         (result = run<Ms>(envelope, envelope.responder, context), true)) ||
+                        ...);
     if (found) return result;
     static const std::array<AcceptedId, sizeof...(Ms)> kIds{AcceptedId(scoped_name<Ms>())...};
+    if (is_stream_mail(type)) return dispatch_stream(kIds, envelope, context, accepted);
     if (const auto own = find_accepted(kIds, type))
       return dispatch(*own, envelope, context, accepted);
     return not_accepted(protocol_of_actor<A>(), type);
   }
 
+  template <class... Ms>
+  [[gnu::noinline]] Result<void> dispatch_stream(std::span<const AcceptedId> ids, Envelope& mail,
+                                                 Context& context, Messages<Ms...> /*accepted*/) {
+    return serve_stream(mail, context, [&](Envelope& message) -> Result<void> {
+      const auto own = find_accepted(ids, message.type());
+      if (!own) return not_accepted(protocol_of_actor<A>(), message.type());
+      Result<void> result;
+      const bool found = ((kIsStream<ReplyOf<A, Ms>> && *own == wire_id<Ms>() &&
+                           (result = run<Ms>(message, mail.responder, context), true)) ||
+                          ...);
+      return found ? result : not_a_generator();
+    });
+  }
+
   template <class M>
-  Result<void> run(Envelope& envelope, Context& context) {
+  Result<void> run(Envelope& envelope, Responder& responder, Context& context) {
     begin_method(context, wire_name<M>().c_str());
     auto message = open<M>(envelope);
     if (message.is_err()) return std::move(message).error();
     using R = HandlerResult<A, M>;
     if constexpr (requires { Returns<R>::kKeepsMessage; }) {
-      Returns<R>::start(*actor_, std::move(*message), envelope.responder, context);
+      Returns<R>::start(*actor_, std::move(*message), responder, context);
     } else {
       Returns<R>::run(
           [&]() -> R {
             M taken = std::move(*message);
             return call_handler(*actor_, std::move(taken), context);
           },
-          envelope.responder, context);
+          responder, context);
     }
     return {};
   }
