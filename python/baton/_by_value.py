@@ -1,8 +1,12 @@
-"""The classes and functions of a main module that has no file, such as a notebook's.
+"""How a class or a function travels.
 
-Nobody can import those, so a message carries their definitions: see `_definitions`. A process
-whose own main module has the name uses its own.
+By name, if the receiver can import it. A notebook's top-level ones, and the classes under a
+script's main guard, go as *definitions*, which keep their receivers up to date: see `_definitions`.
+A process whose own main module has the name uses its own. All others are pickled in place: see
+`_closures`. Only those two modules import cloudpickle.
 """
+
+from __future__ import annotations
 
 import functools
 import io
@@ -10,10 +14,13 @@ import pickle
 import sys
 from importlib import import_module
 from types import FunctionType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from baton import _main_module
-from baton._errors import UnsupportedError, summary_of
+from baton._errors import TypeMismatchError, UnsupportedError, summary_of
+
+if TYPE_CHECKING:
+    from baton._closures import Reducer
 
 Definable = type | FunctionType
 
@@ -21,29 +28,57 @@ Definable = type | FunctionType
 _FAILURE = b"\0"
 
 
-def needs_definition(thing: Definable) -> bool:
-    is_global = thing.__module__ == "__main__" and "<" not in thing.__qualname__
-    return is_global and _lacks_file(sys.modules["__main__"])
-
-
 @functools.lru_cache(maxsize=1)
-def _lacks_file(_main: object) -> bool:
-    return _main_module.describe() is None
+def _describe(_main: object) -> list[str] | None:
+    return _main_module.describe()
 
 
-def definition_of(thing: Definable) -> bytes | None:
-    """As `thing` is now. None for what can be imported, and without cloudpickle."""
-    if not needs_definition(thing):
-        return None
+def _is_missing_in_children(thing: Definable) -> bool:
+    """For a name of the main module."""
+    main = _describe(sys.modules["__main__"])
+    if main is None:
+        return True
+    guarded = import_module("baton._main_guard").guarded_names(main[1])
+    return thing.__qualname__.partition(".")[0] in guarded
+
+
+def needs_definition(thing: Definable) -> bool:
+    if thing.__module__ != "__main__" or "<" in thing.__qualname__:
+        return False
+    if isinstance(thing, type):
+        return _is_missing_in_children(thing)
+    return _describe(sys.modules["__main__"]) is None
+
+
+def is_importable(thing: Definable) -> bool:
+    name = thing.__qualname__
+    if "<" in name:
+        return False
+    is_of_main = thing.__module__ == "__main__"
+    found: object = sys.modules.get(thing.__module__)
+    # Asking a spawned process's main module for a name that it lacks would run it.
+    if is_of_main and name.partition(".")[0] not in vars(found):
+        return False
+    for part in name.split("."):
+        found = getattr(found, part, None)
+    return found is thing and not (is_of_main and _is_missing_in_children(thing))
+
+
+def _definition(thing: Definable) -> bytes:
+    return bytes(import_module("baton._definitions").dumps(thing))
+
+
+def _failure(error: Exception) -> bytes:
+    """The name still serves this process, its forks and C++."""
+    return _FAILURE + summary_of(error).encode(errors="replace")
+
+
+def definition_of(cls: type) -> bytes:
+    """As `cls` is now."""
     try:
-        import_module("cloudpickle")
-    except ImportError:
-        return None
-    try:
-        return bytes(import_module("baton._definitions").dumps(thing))
+        return _definition(cls)
     except Exception as error:
-        # Its name still serves this process, its forks and C++.
-        return _FAILURE + summary_of(error).encode(errors="replace")
+        return _failure(error)
 
 
 def find(name: str, definition: bytes) -> Any:
@@ -65,32 +100,54 @@ def load(definition: bytes) -> Any:
     return import_module("baton._definitions").loads(definition)
 
 
-class _Whole:
-    def __init__(self, cls: type) -> None:
-        self._cls = cls
+class Pickler(pickle.Pickler):
+    """Takes any class or function."""
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return load, (import_module("baton._definitions").dumps(self._cls),)
+    # Set from the first that is pickled in place.
+    closures: Reducer | None = None
+    # The class of a new actor: no receiver has its own, so a failure is raised at once.
+    spawned: type | None = None
 
-
-def dumps_whole(cls: type) -> bytes:
-    """A pickle of any class, with its definition. Raises what pickling that raises."""
-    return pickle.dumps(_Whole(cls))
-
-
-def reduce(thing: Definable) -> Any:
-    """What a pickler's `reducer_override` gives for `thing`."""
-    definition = definition_of(thing)
-    return NotImplemented if definition is None else (find, (thing.__qualname__, definition))
-
-
-class _Pickler(pickle.Pickler):
     def reducer_override(self, value: Any) -> Any:
-        return reduce(value) if isinstance(value, Definable) else NotImplemented
+        if self.closures is not None:
+            reduced = self.closures.reduce_other(value)
+            if reduced is not NotImplemented:
+                return reduced
+        return self.reduce_definable(value) if isinstance(value, Definable) else NotImplemented
+
+    def reduce_definable(self, thing: Definable) -> Any:
+        if needs_definition(thing):
+            try:
+                definition = _definition(thing)
+            except TypeMismatchError:  # It uses a ref, which only a message's own pickle can hold.
+                return self._reduce_in_place(thing)
+            except Exception as error:
+                if thing is self.spawned:
+                    raise
+                definition = _failure(error)
+            if thing is self.spawned:
+                return load, (definition,)
+            return find, (thing.__qualname__, definition)
+        return NotImplemented if is_importable(thing) else self._reduce_in_place(thing)
+
+    def _reduce_in_place(self, thing: Definable) -> Any:
+        if self.closures is None:
+            self.closures = import_module("baton._closures").Reducer()
+        if isinstance(thing, type):
+            return self.closures.reduce_class(thing)
+        return self.closures.reduce_function(thing)
+
+    def explain(self, error: Exception) -> None:
+        """Says where an object that cannot be pickled may have come from."""
+        if self.closures is not None and self.closures.names and sys.version_info >= (3, 11):
+            names = ", ".join([*dict.fromkeys(self.closures.names)][-3:])
+            error.add_note(  # type: ignore[attr-defined,unused-ignore]
+                f"The message has {names}, with all the variables and globals that are used there."
+            )
 
 
 def dumps(value: object) -> bytes:
-    """As `pickle.dumps`, with the definitions of such classes and functions."""
+    """As `pickle.dumps`, for any class or function."""
     file = io.BytesIO()
-    _Pickler(file).dump(value)
+    Pickler(file).dump(value)
     return file.getvalue()

@@ -23,6 +23,9 @@ from typing import IO, Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
+from baton._by_value import is_importable
+from baton._closures import class_id_in, reduce_part
+
 # An entry's owner, which is the id of a class or of a main module, and its name.
 Key = tuple[str, str]
 
@@ -101,11 +104,6 @@ class _Globals(NamedTuple):
         return _globals, (self.main,)
 
 
-def _class_id(reduced: tuple[Any, ...]) -> str:
-    """The id by which cloudpickle makes one class of all the pickles of a class."""
-    return str(reduced[1][-2])
-
-
 def _class(class_id: str, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:
     """cloudpickle alone would make a class each time, for a base's `__init_subclass__` to see."""
     if class_id not in _classes:
@@ -122,14 +120,16 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc,unused-ignore]
         self.classes: dict[str, type] = {}
 
     def reducer_override(self, value: Any) -> Any:
-        if type(value) is functools.cached_property:  # Before Python 3.12 it has a lock.
-            return type(value), (value.func,), {"attrname": value.attrname}
+        if (reduced := reduce_part(value)) is not NotImplemented:
+            return reduced
+        if isinstance(value, type) and is_importable(value):  # As a script's may be.
+            return NotImplemented
         reduced = super().reducer_override(value)
         if reduced is NotImplemented or len(reduced) != 6:  # It is pickled by name.
             return reduced
         if isinstance(value, type):
-            self.classes[_class_id(reduced)] = value
-            return self.reduce_class(_class_id(reduced), *reduced)
+            self.classes[class_id_in(reduced)] = value
+            return self.reduce_class(class_id_in(reduced), *reduced)
         main = _main_of(value.__globals__)
         if main is None:
             return reduced

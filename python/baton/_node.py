@@ -9,6 +9,7 @@ from typing import Literal
 
 from baton import _core, _exit
 from baton._arguments import count_of, device_index, number_of
+from baton._debugging import log_records
 from baton._errors import TypeMismatchError
 from baton._logging_locks import logging_unlocked
 
@@ -104,5 +105,8 @@ def empty_gpu_cache(device: object = "cuda") -> None:
 
 def log(level: int, text: str) -> None:
     """Takes what no caller can be told: a failed actor, a lost link, a dropped message."""
+    if text.startswith(log_records.PREFIX):
+        log_records.take_line(text)
+        return
     levels = (logging.INFO, logging.WARNING, logging.ERROR)
     logging.getLogger("baton").log(levels[min(level, len(levels) - 1)], "%s", text)

@@ -209,7 +209,10 @@ bool BatchedMethods::take(std::uint64_t type, Call& message, detail::Envelope& e
     arguments.back() = std::move(request);
     request = std::move(arguments);
   }
-  drop_labels_of_instances(request);
+  if (!drop_labels_of_instances(request)) {
+    caller->fail(has_to_be_pickled("cannot batch the request"));
+    return true;
+  }
   // It fails only for too deep a nesting, which the queue refuses.
   static_cast<void>(detail::nesting::walk(request, &keep_only_form));
   method->queue.add(std::move(request), std::move(caller), context);

@@ -19,7 +19,7 @@ Result<BehaviorPtr> stage_behavior(Held runner, int role);
 
 /// Runs `body` with the GIL, and gives what it throws as an error with the traceback.
 template <class Body>
-auto attempt(Body body) -> Result<decltype(body())> {
+auto attempt(Body body, Error (*describe)(nb::handle) = to_error) -> Result<decltype(body())> {
   const WithGil gil;
   try {
     if constexpr (std::is_void_v<decltype(body())>) {
@@ -29,7 +29,7 @@ auto attempt(Body body) -> Result<decltype(body())> {
       return body();
     }
   } catch (const nb::python_error& error) {
-    return to_error(error.value());
+    return describe(error.value());
   } catch (const Error& error) {
     return error;
   }

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "baton/detail/codec.hpp"
 #include "python/src/imports.hpp"
 
 namespace baton::python {
@@ -35,6 +36,10 @@ void translate_errors() {
 }
 
 void set_python_error(const Error& error) {
+  if (!detail::ErrorAccess::details(error).empty()) [[unlikely]] {
+    const nb::object exception = to_exception(error);
+    return PyErr_SetObject(exception.type().ptr(), exception.ptr());
+  }
   const auto& classes = imported<ErrorClasses>();
   const auto kind = static_cast<std::size_t>(error.kind());
   const nb::object type =
@@ -49,7 +54,24 @@ nb::python_error current_python_error() {
 }
 
 nb::object to_exception(const Error& error) {
-  return errors().attr("from_native")(static_cast<int>(error.kind()), to_str(error.message()));
+  return from_python("baton._future", "rebuild")(to_failure(error));
+}
+
+nb::object to_failure(const Error& error) {
+  const std::string_view pickle = detail::ErrorAccess::details(error);
+  // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size is passed.
+  const nb::object pickled =
+      pickle.empty() ? nb::none() : nb::object(nb::bytes(pickle.data(), pickle.size()));
+  return nb::make_tuple(static_cast<int>(error.kind()), to_str(error.message()), pickled);
+}
+
+Error to_error_with_pickle(nb::handle exception) {
+  const Error error = to_error(exception);
+  // One such as SystemExit would end whoever is told of it.
+  if (PyErr_GivenExceptionMatches(exception.ptr(), PyExc_Exception) == 0) return error;
+  const nb::object pickled = from_python("baton._future", "describe")(exception)[2];
+  if (pickled.is_none() || nb::len(pickled) > detail::kMaxMessageBytes / 2) return error;
+  return detail::ErrorAccess::with_details(error, from_bytes(nb::cast<nb::bytes>(pickled)));
 }
 
 Error to_error(nb::handle exception) {

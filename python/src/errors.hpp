@@ -24,6 +24,10 @@ nb::python_error current_python_error();
 
 nb::object to_exception(const Error& error);
 Error to_error(nb::handle exception);
+/// The same, and the error is raised as that exception, for as long as it keeps its details.
+Error to_error_with_pickle(nb::handle exception);
+/// As `Failure` in baton/_future.py.
+nb::object to_failure(const Error& error);
 
 /// Text from the core, in which a name or a clipped message may not be UTF-8. `handler` is
 /// Python's name for what becomes of such bytes.

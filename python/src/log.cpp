@@ -37,13 +37,13 @@ Lines*& lines() {
 
 void write(const std::vector<std::pair<LogLevel, std::string>>& batch) {
   const WithGil gil;
-  try {
-    const nb::object log = from_python("baton._node", "log");
-    for (const auto& line : batch) {
+  for (const auto& line : batch) {
+    try {
+      const nb::object log = from_python("baton._node", "log");
       or_park([&] { log(static_cast<int>(line.first), to_str(line.second)); });
+    } catch (nb::python_error& error) {
+      error.discard_as_unraisable("Baton's log");
     }
-  } catch (nb::python_error& error) {
-    error.discard_as_unraisable("Baton's log");
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/string.h>
 
+#include "python/src/future_arguments.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/payload_arrays.hpp"
 #include "python/src/tensor_numpy.hpp"
@@ -28,7 +29,8 @@ bool is_carried(nb::handle object, bool share_torch, nb::handle timeout) {
     const auto read = read_torch(object, share_torch, timeout_of(timeout));
     return read && read->array.is_aligned();
   }
-  return nb::isinstance<View>(object) || is_reference(object);
+  return nb::isinstance<View>(object) || is_reference(object) ||
+         nb::isinstance<FuturePlace>(object);
 }
 
 }  // namespace

@@ -185,6 +185,7 @@ class Decoder {
     if (name.starts_with('#') && held.kind() == WireKind::record) return take_record(held, name);
     if (name.starts_with(detail::kEnumLabel)) return take(held);
     if (name == kPickleTag) return take_pickle(held);
+    if (name == kReplyTag) return decode(held, options_);
     if (name == detail::kBytesLabel) return bytes_of(variant.bytes().unwrap());
     if (name == detail::kTextLabel) return text_of(variant.text().unwrap());
     if (auto tag = ArrayTag::parse(name)) {
@@ -280,7 +281,7 @@ class Decoder {
       if (auto shared = open_shared_file(tag, detail::TensorAccess::layout(tensor))) return shared;
       if (rights == Rights::unique) rights = Rights::shared;  // It takes the file's place.
     }
-    View view = arrays_.view_of(tensor, rights, tag.is_copied);
+    View view = arrays_.view_of(tensor, rights, tag);
     if (is_torch_form(tag.form)) return make_torch(view, tag.form);
     if (options_.as_torch && tag.form.empty()) return make_torch(view, "torch");
     if (!tag.form.empty() || view.device != cpu()) {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "python/src/future_arguments.hpp"
 #include "python/src/payload_arrays.hpp"
 #include "python/src/payload_numbers.hpp"
 #include "python/src/payload_records.hpp"
@@ -275,10 +276,20 @@ class Encoder {
     } else if (nb::isinstance<Claim>(object)) {
       add_claim(object);  // The array is elsewhere, in a pickle.
       return true;
+    } else if (nb::isinstance<FuturePlace>(object)) {
+      return put_place(object, writer);
     }
     const ClassForm& form = form_of(object.type());
     if (form.kind != ClassForm::Kind::in_parts) last_form_ = &form;  // An array's may differ.
     return put_as(form, object, writer);
+  }
+
+  bool put_place(nb::handle object, const Writer& writer) {
+    const FuturePlace& place = *nb::inst_ptr<FuturePlace>(object);
+    if (!can_open(writer, 1, kPlaceTag)) return false;
+    references_.push_back(nb::borrow(object));
+    place.write(writer);
+    return true;
   }
 
   const Claim& add_claim(nb::handle object) {

@@ -40,16 +40,21 @@ Tensor read_any_tensor(const detail::Reader& value) {
   return detail::TensorAccess::convert<Tensor>(shared);
 }
 
-void drop_labels_of_instances(Value& payload) {
-  const auto drop = [](const detail::nesting::Part& part) -> Result<void> {
+bool drop_labels_of_instances(Value& payload) {
+  bool is_plain = true;
+  const auto drop = [&](const detail::nesting::Part& part) -> Result<void> {
     while (auto* const label = detail::nesting::label_in(part.value)) {
-      if (!label->name.starts_with(kRepeatPrefix) && !label->name.starts_with(kUnsetPrefix)) break;
-      part.value = std::move(*label->value);
+      const std::string_view name = label->name;
+      if (!name.starts_with(kRepeatPrefix) && !name.starts_with(kUnsetPrefix) && name != kReplyTag)
+        break;
+      part.value = Value(std::move(*label->value));
+      is_plain = is_plain && !is_pickled(part.value);
     }
     return {};
   };
   // It fails only for too deep a nesting, which whoever stacks or splits it refuses.
   static_cast<void>(detail::nesting::walk(payload, drop));
+  return is_plain;
 }
 
 std::optional<ArrayTag> ArrayTag::parse(std::string_view name) {
@@ -59,6 +64,7 @@ std::optional<ArrayTag> ArrayTag::parse(std::string_view name) {
   const std::string_view number = take_field(name);
   ArrayTag tag{.is_read_only = flags.find('r') != std::string_view::npos,
                .is_copied = flags.find('c') != std::string_view::npos,
+               .is_copied_on_write = flags.find('w') != std::string_view::npos,
                .form = std::string(name)};
   std::from_chars(number.begin(), number.end(), tag.identity);
   if (const auto at = number.find('@'); at != std::string_view::npos) {
@@ -77,6 +83,7 @@ std::string ArrayTag::name() const {
   std::string text(kArrayPrefix);
   if (is_read_only) text += 'r';
   if (is_copied) text += 'c';
+  if (is_copied_on_write) text += 'w';
   text += ':';
   if (identity != 0) text += std::to_string(identity);
   if (!shared_file.empty()) text.append("@").append(shared_file);

@@ -22,6 +22,10 @@ inline constexpr std::string_view kTupleTag = detail::nesting::kTupleLabel;
 inline constexpr std::string_view kPickleTag = "Python pickle";
 /// In a pickle's list, stands for all its arrays and refs: see payload_table.hpp.
 inline constexpr std::string_view kTableTag = "#table";
+/// Holds the number of a future among a call's arguments: see future_arguments.hpp.
+inline constexpr std::string_view kPlaceTag = "#future";
+/// Holds the reply that has taken that place, which numbers its repeats by itself.
+inline constexpr std::string_view kReplyTag = "#reply";
 /// Then a number: see payload_repeats.hpp.
 inline constexpr std::string_view kRepeatPrefix = "#same:";
 /// Then the fields of a dataclass that the object itself does not store.
@@ -66,8 +70,9 @@ inline Rights rights_in(const Value& tensor) {
 }
 
 /// Drops the labels that say which containers are one object, and which fields an object stores.
-/// Neither is true of what is stacked from several values, or split from one.
-void drop_labels_of_instances(Value& payload);
+/// Neither is true of what is stacked from several values, or split from one. False if a
+/// future's reply in it is a pickle.
+bool drop_labels_of_instances(Value& payload);
 
 /// What an array is besides its elements. A plain NumPy array has no tag.
 struct ArrayTag {
@@ -84,7 +89,8 @@ struct ArrayTag {
   [[nodiscard]] std::string name() const;
 
   bool is_read_only = false;
-  bool is_copied = false;      ///< It travels frozen, and each receiver writes to a copy.
+  bool is_copied = false;           ///< It travels frozen, and each receiver writes to a copy.
+  bool is_copied_on_write = false;  ///< That copy is made page by page, where it can be.
   std::uint32_t identity = 0;  ///< Unless 0, all arrays of the message that have it are one object.
   std::string form;            ///< Its library and type, which only the Python side understands.
   std::string shared_file;     ///< Where PyTorch shares the tensor of which this is a snapshot.

@@ -32,7 +32,7 @@ StorageRef hold_copy(const StorageRef& block) {
 
 }  // namespace
 
-View IncomingArrays::view_of(const AnyTensor& tensor, Rights rights, bool is_copied) {
+View IncomingArrays::view_of(const AnyTensor& tensor, Rights rights, const ArrayTag& tag) {
   View view{.layout = TensorAccess::layout(tensor), .device = tensor.device()};
   if (tensor.numel() == 0) return view;
   const StorageRef& block = TensorAccess::storage(tensor);
@@ -40,10 +40,12 @@ View IncomingArrays::view_of(const AnyTensor& tensor, Rights rights, bool is_cop
     view.holding = Holding::of(block, rights);
     return view;
   }
-  auto& [kept, holding] = holdings_[{block.get(), is_copied ? Rights::unique : rights}];
+  auto& [kept, holding] = holdings_[{block.get(), tag.is_copied ? Rights::unique : rights}];
   if (!holding) {
     kept = block;
-    holding = is_copied ? hold_copy(block) : Holding::of(block, rights, part_to_hold(tensor));
+    const bool copies_now = tag.is_copied && !(tag.is_copied_on_write && block->device() == cpu());
+    holding = copies_now ? hold_copy(block) : Holding::of(block, rights, part_to_hold(tensor));
+    if (tag.is_copied) Holding::from(holding).thaw();
   }
   view.holding = holding;
   if (const std::uint64_t start = view.held().start_in_block(); start != 0) {

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "baton/detail/reader.hpp"
+#include "python/src/payload_forms.hpp"
 #include "python/src/tensor_view.hpp"
 
 namespace baton::python {
@@ -16,8 +17,9 @@ class IncomingArrays {
  public:
   explicit IncomingArrays(const detail::Reader& message) : message_(message) {}
 
-  /// `tensor` is in the message. With `is_copied` it has other receivers, and this one gets a copy.
-  View view_of(const AnyTensor& tensor, Rights rights, bool is_copied);
+  /// `tensor` is in the message. If it `is_copied` it has other receivers, and this one gets a
+  /// copy.
+  View view_of(const AnyTensor& tensor, Rights rights, const ArrayTag& tag);
 
  private:
   struct Held {

@@ -7,6 +7,7 @@
 #include "python/src/bindings.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/future.hpp"
+#include "python/src/future_arguments.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/imports.hpp"
 #include "python/src/messages.hpp"
@@ -175,12 +176,26 @@ Outgoing::Outgoing(const StrongRefHandle& to, Delivery form, std::string_view na
                    nb::handle content, Timeout timeout)
     : to_(to.strong_ref()), timeout_(timeout) {
   if (!timeout.is_never()) begun_ = Clock::now();
-  auto [value, moves] = or_park([&] {
-    return encode(content, {.fan_out = to.fans_out(),
-                            .is_by_wire_name = form == Delivery::message,
-                            .timeout = timeout});
-  });
+  const EncodeOptions options{
+      .fan_out = to.fans_out(), .is_by_wire_name = form == Delivery::message, .timeout = timeout};
+  if (form != Delivery::item && FutureArguments::are_in(content, form == Delivery::call))
+      [[unlikely]] {
+    enclose_with_futures(form, name, content, options);
+    return;
+  }
+  auto [value, moves] = or_park([&] { return encode(content, options); });
   envelope_ = enclose(form, name, std::move(value));
+  moves_ = std::move(moves);
+}
+
+[[gnu::noinline]] void Outgoing::enclose_with_futures(Delivery form, std::string_view name,
+                                                      nb::handle content,
+                                                      const EncodeOptions& options) {
+  FutureArguments futures(to_, content, form == Delivery::call);
+  auto [value, moves] = or_park([&] { return encode(futures.content(), options); });
+  envelope_ = futures.make_call(std::move(value), [form, kept = std::string(name)](Encoded filled) {
+    return enclose(form, kept, std::move(filled));
+  });
   moves_ = std::move(moves);
 }
 

@@ -39,6 +39,8 @@ class Outgoing {
   [[nodiscard]] detail::Target& target() const;
 
  private:
+  void enclose_with_futures(Delivery form, std::string_view name, nb::handle content,
+                            const EncodeOptions& options);
   Result<void> deliver(Timeout patience);
   void finish();
 

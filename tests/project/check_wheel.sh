@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# check_wheel.sh PYTHON WHEEL: installs the wheel in a new venv beside NumPy alone, and uses it.
+# check_wheel.sh PYTHON WHEEL: installs the wheel in a new venv with only its dependencies, and uses it.
 set -euo pipefail
 
 here=$(dirname "$(readlink -f "$0")")
@@ -9,9 +9,11 @@ trap 'rm -rf "$venv"' EXIT
 unset PYTHONPATH
 
 "$python" -m venv --without-pip "$venv"
-# PYTHON's own NumPy, so that the check needs no network.
+# PYTHON's own, so that the check needs no network.
 numpy=$("$python" -c 'import numpy; print(numpy.__path__[0])')
 ln -s "$numpy" "$numpy".libs "$numpy"-*.dist-info "$venv"/lib/python*/site-packages
+cloudpickle=$("$python" -c 'import cloudpickle; print(cloudpickle.__path__[0])')
+ln -s "$cloudpickle" "$cloudpickle"-*.dist-info "$venv"/lib/python*/site-packages
 "$python" -m pip --python "$venv/bin/python" install --quiet --disable-pip-version-check \
   --no-index "$wheel"
 

@@ -29,7 +29,8 @@ def has_gloo():
 
 def check_contents():
     wheel = distribution("baton-actors")
-    assert [re.match(r"\w+", requirement)[0] for requirement in wheel.requires] == ["numpy"]
+    required = [re.match(r"\w+", requirement)[0] for requirement in wheel.requires]
+    assert required == ["cloudpickle", "numpy"]
 
     files = {str(file) for file in wheel.files}
     assert {"baton/py.typed", "baton/_core.pyi"} <= files

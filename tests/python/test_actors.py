@@ -106,7 +106,7 @@ def test_an_exception_under_tell_ends_the_actor_and_is_logged(caplog):
 
 @anywhere
 def test_a_constructor_that_raises_fails_the_spawn(place):
-    with pytest.raises(baton.Error, match=r"(?s)Stillborn.*no such model.*in __init__"):
+    with pytest.raises(KeyError, match="no such model"):
         baton.spawn(Stillborn, options=place)
 
 

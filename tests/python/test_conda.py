@@ -15,13 +15,14 @@ import baton
 
 PACKAGES = Path(baton.__file__).parent.parent
 VERSION = f"{sys.version_info.major}.{sys.version_info.minor}"
+NEEDED = ("cloudpickle", "libstdcxx", "numpy")
 
 
 @pytest.fixture(scope="module")
 def prefix():
     """An environment for this version of Python, which is kept beside the build."""
     folder = Path(__file__).parents[2] / "build" / f"conda-{VERSION}"
-    complete = folder / "complete"
+    complete = folder / f"has-{'-'.join(NEEDED)}"
     if complete.exists():
         return folder
     if shutil.which("micromamba") is None:
@@ -29,7 +30,7 @@ def prefix():
     shutil.rmtree(folder, ignore_errors=True)
     create = ["micromamba", "create", "--yes", "--quiet", "--prefix", str(folder)]
     channel = ["--override-channels", "--channel", "conda-forge"]
-    subprocess.run([*create, *channel, f"python={VERSION}", "numpy", "libstdcxx"], check=True)
+    subprocess.run([*create, *channel, f"python={VERSION}", *NEEDED], check=True)
     complete.touch()
     return folder
 

@@ -4,10 +4,7 @@ import subprocess
 import sys
 import textwrap
 
-import pytest
 from support import PATIENCE, python_environment
-
-pytest.importorskip("cloudpickle")
 
 FIRST_CELL = """
 import dataclasses, enum, os, threading, baton

@@ -160,7 +160,7 @@ def test_an_exception_in_a_role_fails_the_pipeline_with_its_traceback():
     with pytest.raises(baton.Error, match=r'(?s)relay "FailsAt" failed: ZeroDivision.*in relay'):
         pipeline.consumer(Collect, options=HERE).start().join(PATIENCE)
     pipeline = baton.Pipeline().producer(Count, options=HERE).relay(FailsAt, options=HERE)
-    with pytest.raises(baton.Error, match=r'cannot construct "FailsAt".*number'):
+    with pytest.raises(TypeError, match="number"):
         pipeline.consumer(Collect, options=HERE).start()
 
 

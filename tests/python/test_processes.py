@@ -187,19 +187,6 @@ def test_classes_of_a_main_module_go_both_ways(tmp_path):
     assert output == b"True\n"
 
 
-def test_a_class_that_no_child_can_import_needs_cloudpickle(monkeypatch):
-    class Local(baton.Actor):
-        def answer(self):
-            return 42
-
-    with monkeypatch.context() as patch:
-        patch.setitem(sys.modules, "cloudpickle", None)
-        with pytest.raises(ValueError, match="top level of a file"):
-            baton.spawn(Local)
-    pytest.importorskip("cloudpickle")
-    assert baton.spawn(Local).answer.ask().get(PATIENCE) == 42
-
-
 def test_a_forked_child_gets_a_new_node_and_frees_nothing_of_its_parents(tmp_path):
     source = """
         import os, sys, warnings, numpy as np, baton, cast
@@ -270,7 +257,6 @@ def test_many_rounds_leave_the_same_descriptors_mappings_and_threads():
 
 
 def test_the_classes_of_a_main_module_without_a_file_go_both_ways():
-    pytest.importorskip("cloudpickle")
     source = """if True:
         import dataclasses, enum, baton
 
@@ -311,19 +297,3 @@ def test_the_classes_of_a_main_module_without_a_file_go_both_ways():
     command = [sys.executable, "-c", source]
     output = subprocess.check_output(command, env=python_environment(), timeout=PATIENCE)
     assert output == b"True 20\nTrue True\nrefused\n"
-
-
-def test_a_class_under_the_main_guard_is_refused_with_the_remedy(tmp_path):
-    source = """
-        import baton, cast
-
-        if __name__ == "__main__":
-            class In(baton.Actor): pass
-
-            for use in (lambda: baton.spawn(In), baton.spawn(cast.Runs).echo.ask(In()).get):
-                try:
-                    use()
-                except baton.Error as error:
-                    print("does not define In" in str(error), "outside `if" in str(error))
-    """
-    assert finish(start_program(tmp_path, source))[:2] == (0, "True True\n" * 2)

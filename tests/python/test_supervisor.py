@@ -61,7 +61,7 @@ def test_a_child_that_is_never_to_restart_or_never_started_stays_down():
         child = supervisor.spawn(Runs, options=once)
         baton.kill(child)
         assert baton.join(child, PATIENCE).cause == "killed"
-        with pytest.raises(baton.Error, match="no such model"):
+        with pytest.raises(KeyError, match="no such model"):
             supervisor.spawn(Stillborn, options=HERE)
     with pytest.raises(ValueError, match="one_for_one, one_for_all, rest_for_one"):
         baton.Supervisor(strategy="all")

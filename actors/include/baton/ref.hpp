@@ -7,6 +7,7 @@
 #include <string>
 #include <utility>
 
+#include "baton/detail/dependent_call.hpp"
 #include "baton/detail/protocol.hpp"
 #include "baton/down.hpp"
 #include "baton/interface.hpp"
@@ -59,6 +60,17 @@ class AnyRef {
   template <class Reply, class M>
   Future<Reply> request(M&& message, Timeout timeout, bool wait_for_room) const;
 
+  template <class M>
+  Result<void> tell_when_ready(Future<M> message, Timeout timeout) const {
+    auto call = detail::FutureMessage<M>::make(strong_ref_, std::move(message));
+    return detail::send(strong_ref_, call, timeout);
+  }
+  template <class Reply, class M>
+  Future<Reply> ask_when_ready(Future<M> message, Timeout timeout) const {
+    auto call = detail::FutureMessage<M>::make(strong_ref_, std::move(message));
+    return detail::FutureAccess::future<Reply>(detail::request(strong_ref_, call, timeout, true));
+  }
+
  private:
   friend detail::RefAccess;
   detail::StrongRefPtr strong_ref_;
@@ -109,6 +121,23 @@ class ActorRef : public AnyRef {
     return request<detail::ReplyOf<A, M>>(std::move(message), Timeout::never(), false);
   }
 
+  /// Sends what `message` comes to hold, without waiting for it. The call waits in this node, and
+  /// so does what this thread or actor sends to the actor after it, up to the mailbox's bound. If
+  /// `message` fails, so does the result, with that error. `timeout` and `cancel` cover the wait.
+  template <class M>
+  auto ask(Future<M> message, Timeout timeout = Timeout::never()) const {
+    check<M>();
+    return ask_when_ready<detail::ReplyOf<A, M>>(std::move(message), timeout);
+  }
+
+  /// The same, and wants no reply. If `message` fails, the tell is reported as lost. It fails as
+  /// any `tell` does, but does not hand the future back.
+  template <class M>
+  Result<void> tell(Future<M> message, Timeout timeout = Timeout::never()) const {
+    check<M>();
+    return tell_when_ready(std::move(message), timeout);
+  }
+
   /// For a handler that returns a `Generator<T>`: sends as `ask` does, and gives a `Stream<T>`, to
   /// which any failure goes. `timeout` covers the whole stream.
   template <class M>
@@ -150,6 +179,12 @@ class Recipient : public AnyRef {
   }
   Future<Reply> try_ask(M message) const {
     return request<Reply>(std::move(message), Timeout::never(), false);
+  }
+  Future<Reply> ask(Future<M> message, Timeout timeout = Timeout::never()) const {
+    return ask_when_ready<Reply>(std::move(message), timeout);
+  }
+  Result<void> tell(Future<M> message, Timeout timeout = Timeout::never()) const {
+    return tell_when_ready(std::move(message), timeout);
   }
   /// For a `Reply` that is a `Stream<T>`.
   Reply stream(M message, Timeout timeout = Timeout::never()) const

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
+#include "actors/src/actor/call_line.hpp"
 #include "actors/src/mailbox/trace_events.hpp"
 #include "baton/actor.hpp"
 #include "baton/detail/made_once.hpp"
@@ -15,7 +16,7 @@ Result<bool> attempt(Target& target, EnvelopeOffer offered) {
   Actor* actor = Actor::current();
   if (actor == nullptr) {
     if (this_thread.worker_of == nullptr) target.runtime().scheduler().user_threads().note_call();
-    return target.try_send(offered);
+    return CallLine::try_send_in_turn(target, offered, false);
   }
   if (actor->is_behind_with(target)) return false;
   return actor->offer(target, offered);
@@ -77,6 +78,9 @@ Result<void> send_by(Target& target, EnvelopeOffer offered, bool may_wait,
 void order(const StrongRefPtr& strong, Command::Order what) {
   const auto target = usable(strong);
   if (target.is_err()) return;
+  if (what == Command::Order::drain && (*target)->call_lines().uses != 0) {
+    return CallLine::drain_in_turn(**target);
+  }
   (*target)->obey({.order = what});
   // A supervised actor that stops itself takes no more while the order goes round by its parent.
   Actor* actor = Actor::current();

@@ -4,6 +4,7 @@
 
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/remote/proxy.hpp"
+#include "actors/src/runtime/debugger_prompt.hpp"
 
 namespace baton::detail {
 namespace {
@@ -46,6 +47,7 @@ void Stalls::check() {
   Messaging& messaging = remotes_.messaging();
   const auto interval = interval_for(messaging.runtime.options().stall_after).length();
   auto earlier = std::exchange(occupied_, {});
+  if (!earlier.empty() && is_debugger_at_prompt()) earlier.clear();
   std::uint64_t stalled = 0;
   const auto check_one = [&](Target& actor, std::uint64_t finished) {
     Progress& progress = occupied_[actor.profile().id] = earlier[actor.profile().id];

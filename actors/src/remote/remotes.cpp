@@ -34,6 +34,7 @@ Result<std::shared_ptr<Connection>> Remotes::adopt(std::unique_ptr<Link> link,
   if (child) {
     Remote& remote = nodes_[connection->peer_id()];
     remote.child = std::move(child);
+    remote.childs_peer = connection->peer();
     remote.spawned = {.name = std::move(child_name),
                       .number = messaging_.registry.next_number(),
                       .spawner = number_of_this_actor(runtime_)};

@@ -129,7 +129,8 @@ class Remotes {
     Connections connections;
     std::unordered_map<std::uint64_t, std::weak_ptr<Proxy>> proxies;
     std::shared_ptr<ChildProcess> child;
-    Spawned spawned;  // With `child`, and without its proxy.
+    std::shared_ptr<Peer> childs_peer;  // For what it leaves in its record.
+    Spawned spawned;                    // With `child`, and without its proxy.
     UniqueFunction<void()> on_lost;
     std::optional<std::string> lost;  // Why, from the moment that it is being lost.
 

@@ -6,6 +6,7 @@
 
 #include <ranges>
 
+#include "actors/src/remote/child_output.hpp"
 #include "actors/src/remote/proxy.hpp"
 #include "transport/src/os/crash_point.hpp"
 
@@ -161,6 +162,7 @@ void Remotes::finish_losing(NodeId node, const Reason& reason) {
   const bool lives_on = !remote.child && (closed_ || !remote.lost.value_or("").empty());
   for (const auto& connection : remote.connections) by_link_.erase(connection->link_id());
   lock.unlock();
+  if (const auto peer = std::move(remote.childs_peer)) print_unfinished_lines(*peer);
 
   std::map<std::uint64_t, std::shared_ptr<Proxy>> proxies;
   for (const auto& [number, entry] : remote.proxies) {

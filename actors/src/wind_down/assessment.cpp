@@ -174,7 +174,7 @@ Assessment::Assessment(const ProcessTree& tree, const Scope& scope) {
     if (chain.ends_in_work || is_unclaimed(tree, each)) return busy.push_back(&each);
     if (is_idle) return;
     // An unread channel holds up only a process that is waiting to hand its items over.
-    if (!each.runs_code() && !tree.node(each.id.node)->is_leaving) return;
+    if (!each.runs_code() && !each.is_cuttable && !tree.node(each.id.node)->is_leaving) return;
     lacks_room |= each.awaits_room;
     has_rechecked &= each.has_rechecked;
     has_bystanders |= chain.leaves_the_tree;

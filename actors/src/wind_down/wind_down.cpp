@@ -6,6 +6,7 @@
 #include <map>
 #include <thread>
 
+#include "actors/src/runtime/debugger_prompt.hpp"
 #include "actors/src/runtime/pending_answer.hpp"
 
 namespace baton::detail {
@@ -93,6 +94,10 @@ class WindDown::Round {
   /// Says what is awaited from time to time. True once the limit has passed without progress.
   bool is_overdue(Deadline now) {
     if (marks_.have_fallen(whole_.tree_, whole_.scope_, now)) progressed_at_ = now;
+    if (!awaited_.empty() && is_debugger_at_prompt()) {
+      progressed_at_ = now;
+      notice_at_ = now + kFirstNotice;
+    }
     const auto limit = whole_.plan_.limit.length();
     if (now - progressed_at_ < limit / 2) {
       late_activity_.clear();

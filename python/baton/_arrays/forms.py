@@ -52,6 +52,10 @@ def form_of(cls: type, share_torch: bool) -> ClassForm | None:
     """How one message sends the objects of `cls`. None if they have to be pickled."""
     if has_reducer(cls, share_torch):
         return (IN_PARTS, "", _queued_paddle) if is_paddle(cls) else None
+    # The caches would keep a local class, with the refs and arrays that it has captured.
+    if "<" in cls.__qualname__ and not records.is_registered(cls):
+        encoder = _encoder_of(cls)
+        return None if encoder is None else (IN_PARTS, "", encoder)
     form = _form_of(cls)
     return form() if callable(form) else form
 
@@ -69,7 +73,7 @@ def may_be_foreign_array(cls: type) -> bool:
 
 def reduce_foreign(value: Any, carry: Callable[[Any], Any]) -> Any:
     """How to pickle another library's array so that it travels as one. Else `NotImplemented`."""
-    encoder = _encoder_of(type(value))  # type: ignore[arg-type]
+    encoder = _encoder_of(type(value))
     if encoder is not None and encoder(value) is not None:
         return carry(value)
     if encoder is _jax_array and library("jax_arrays").has_numbers(value):
@@ -90,8 +94,12 @@ def _form_of(cls: type) -> ClassForm | Callable[[], ClassForm | None] | None:
     return storage and functools.partial(_record_form, cls, _labeller(cls), storage)
 
 
-@functools.lru_cache(maxsize=1024)
 def _encoder_of(cls: type) -> Encoder | None:
+    return _find_encoder.__wrapped__(cls) if "<" in cls.__qualname__ else _find_encoder(cls)
+
+
+@functools.lru_cache(maxsize=1024)
+def _find_encoder(cls: type) -> Encoder | None:
     if cls in _OWN:
         return _OWN[cls]
     if derives_from(cls, "numpy", "generic"):
@@ -120,8 +128,8 @@ def _labeller(cls: type) -> Callable[[], str | None]:
         return lambda: by_path
 
     def by_value() -> str | None:
-        definition = base64.b64encode(_by_value.definition_of(cls) or b"").decode()
-        return f"{_CLASS}__main__:{cls.__qualname__} {definition}" if definition else by_path
+        definition = base64.b64encode(_by_value.definition_of(cls)).decode()
+        return f"{_CLASS}__main__:{cls.__qualname__} {definition}"
 
     return by_value
 

@@ -30,7 +30,7 @@ def _carried(index: int) -> object:
     raise pickle.UnpicklingError(f"array or ref {index} of this pickle travels beside it")
 
 
-class _Pickler(pickle.Pickler):
+class _Pickler(_by_value.Pickler):
     __slots__ = ("_must_share", "_share_torch", "_timeout", "carried")
 
     def __init__(
@@ -49,10 +49,14 @@ class _Pickler(pickle.Pickler):
         super().__init__(file, 5)  # Which reads the table.
 
     def reducer_override(self, value: Any) -> Any:
+        if self.closures is not None:
+            reduced = self.closures.reduce_other(value)
+            if reduced is not NotImplemented:
+                return reduced
         if type(value) in _ordinary:
             return NotImplemented
         if isinstance(value, _by_value.Definable):
-            return NotImplemented if self._share_torch else _by_value.reduce(value)
+            return NotImplemented if self._share_torch else self.reduce_definable(value)
         if _core.is_carried(value, self._share_torch, self._timeout):
             return self._carry(value)
         if type(value) is Moved:
@@ -71,6 +75,8 @@ class _Pickler(pickle.Pickler):
         if forms.may_be_foreign_array(type(value)):
             return forms.reduce_foreign(value, self._carry)
         if not derives_from(type(value), "torch", "UntypedStorage"):
+            if "<" in type(value).__qualname__:  # It would keep what the class has captured.
+                return NotImplemented
             if len(_ordinary) == _MOST_ORDINARY:
                 _ordinary.clear()
             _ordinary.add(type(value))
@@ -106,9 +112,22 @@ def take_apart(
     """A pickle, and what it leaves out. With `share_torch`, it is as `multiprocessing` makes it."""
     file = io.BytesIO()
     pickler = _Pickler(file, share_torch, timeout, must_share)
-    pickler.dump(value)
+    try:
+        pickler.dump(value)
+    except Exception as error:
+        pickler.explain(error)
+        raise
     if share_torch and any(is_paddle(type(each)) for each in pickler.carried):
         library("paddlepaddle").share_in_place(pickler.carried, timeout)
+    return file.getvalue(), pickler.carried
+
+
+def take_class_apart(cls: type) -> tuple[bytes, list[object]]:
+    """As `take_apart`, for the class of a new actor."""
+    file = io.BytesIO()
+    pickler = _Pickler(file, share_torch=False, timeout=None, must_share=False)
+    pickler.spawned = cls
+    pickler.dump(cls)
     return file.getvalue(), pickler.carried
 
 

@@ -18,6 +18,13 @@ struct NodeRecord {
     certain,  ///< They are lost unless it is known not to have.
   };
 
+  /// What a spawned process has printed since its last newline. Its parent prints it, should it
+  /// die.
+  struct UnfinishedLine {
+    std::atomic<std::uint32_t> size;
+    std::array<char, 4095> bytes;  ///< With a newline, what a pipe takes in one piece.
+  };
+
   void set_name(std::string_view text) noexcept {
     name = {};
     text.copy(name.data(), name.size());
@@ -34,6 +41,7 @@ struct NodeRecord {
   std::atomic<std::uint8_t> has_node;
   std::atomic<Gift> gift;
   std::atomic<std::uint32_t> forked_pid;
+  std::array<UnfinishedLine, 2> unfinished_lines;  ///< Of stdout and stderr.
 };
 
 }  // namespace baton::detail

@@ -1,0 +1,166 @@
+"""What an actor's process logs, prints and raises, and pdb in it."""
+
+import os
+import pty
+import re
+import select
+import subprocess
+import sys
+import textwrap
+
+import pytest
+from cast import HERE, THERE, Stillborn
+from support import PATIENCE, finish, python_environment, start_program
+
+import baton
+
+
+@pytest.mark.parametrize("place", [HERE, THERE], ids=["here", "there"])
+def test_a_constructors_exception_keeps_its_type(place):
+    with baton.Supervisor() as supervisor, pytest.raises(KeyError, match="no such model") as raised:
+        supervisor.spawn(Stillborn, options=place)
+    assert re.search(r'(?s)"Stillborn".*in __init__', str(raised.value.__cause__))
+
+
+LOGGING = """
+    import logging, os, sys, baton
+    FORMAT = "%(processName)s %(name)s %(levelname)s %(filename)s:%(lineno)d %(message)s"
+    logging.basicConfig(filename=sys.argv[1], filemode="w", format=FORMAT)
+    log = logging.getLogger("app")
+    log.addHandler(logging.StreamHandler())
+
+    class Talks(baton.Actor):
+        def talk(self):
+            log.debug("debug")
+            log.info("%d%%", 50, extra={"step": [3]})
+
+        def have_a_child(self):
+            baton.spawn(Talks, options=baton.SpawnOptions(name="Inner")).talk.ask().get()
+
+        def crash(self, count):
+            for number in range(count):
+                logging.info("burst")
+            try:
+                raise KeyError("k" * 9000)
+            except KeyError:
+                logging.exception("last words")
+            print("whole", "line")
+            print("no newline", end="")
+            os.kill(os.getpid(), 9)
+
+    class Extras(logging.Handler):
+        def emit(self, record):
+            if hasattr(record, "step"):
+                steps.append((record.actor, record.step))
+
+    if __name__ == "__main__":
+        steps = []
+        logging.root.addHandler(Extras())
+        logging.root.setLevel(logging.INFO)
+        log.info("first")
+        actor = baton.spawn(Talks)
+        actor.have_a_child.ask().get()
+        log.setLevel(logging.DEBUG)
+        actor.talk.ask().get()
+        actor.crash.tell(5000)
+        baton.join(actor)
+        baton.shutdown()
+        print(steps)
+"""
+
+
+def test_records_arrive_once_under_the_parents_levels_and_prints_survive_a_kill(
+    tmp_path, monkeypatch
+):
+    monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
+    code, output, errors = finish(start_program(tmp_path, LOGGING, tmp_path / "log"))
+    assert (code, errors) == (0, "first\n50%\ndebug\n50%\n")
+    assert output == "whole line\nno newline\n[('Inner', [3]), ('Talks', [3])]\n"
+    log = (tmp_path / "log").read_text()
+    assert log.splitlines()[1:4] == [
+        "Inner app INFO program.py:11 50%",
+        "Talks app DEBUG program.py:10 debug",
+        "Talks app INFO program.py:11 50%",
+    ]
+    assert (log.count(" burst\n"), log.count("k" * 9000)) == (5000, 1)
+    assert "last words\nTraceback" in log
+
+
+BREAKPOINTS = """
+    import os, sys, baton
+
+    class Stops(baton.Actor):
+        def __init__(self):
+            import pdb
+
+        def stop(self, number):
+            breakpoint()
+            return number
+
+        def skip(self):
+            os.environ["PYTHONBREAKPOINT"] = "0"
+            return self.stop("skipped")
+
+    if __name__ == "__main__":
+        if not sys.stdin.isatty():
+            actor = baton.spawn(Stops)
+            sys.exit(print(actor.stop.ask(1).get(), actor.skip.ask().get()))
+        baton.configure(stall_after=0.5)
+        first = baton.spawn(Stops, options=baton.SpawnOptions(kill_when_stalled_for=0.5))
+        second = baton.spawn(Stops)
+        replies = [first.stop.ask(1), second.stop.ask(2)]
+        print("SUM", sum(reply.get() for reply in replies))
+        second.stop.tell(3)
+        baton.join(second)
+        print("GOT", input("NAME? "))
+"""
+
+# A new session's leader gets the first terminal that it opens.
+AT_TERMINAL = 'exec "$0" "$1" <>"$2" >&0 2>&0'
+
+
+def start_in_a_session(tmp_path, terminal):
+    script = tmp_path / "program.py"
+    script.write_text(textwrap.dedent(BREAKPOINTS))
+    command = ["sh", "-c", AT_TERMINAL, sys.executable, script, terminal]
+    return subprocess.Popen(command, env=python_environment(), start_new_session=True)
+
+
+def test_a_breakpoint_without_a_terminal_says_so_and_goes_on(tmp_path):
+    output = tmp_path / "output"
+    assert finish(start_in_a_session(tmp_path, output))[0] == 0
+    said = r'"Stops" goes on past .*program.py:\d+: there is no terminal\n1 skipped\n'
+    assert re.fullmatch(said, output.read_text())
+
+
+def test_actors_take_turns_at_the_terminal_and_no_alarm_or_kill_spoils_it(tmp_path):
+    ours, theirs = pty.openpty()
+    program = start_in_a_session(tmp_path, os.ttyname(theirs))
+
+    def read_until(end):
+        text = ""
+        while not text.endswith(end):
+            assert select.select([ours], [], [], PATIENCE)[0], text
+            text += os.read(ours, 1).decode()
+        return text
+
+    def answer(prompt, line):
+        text = read_until(prompt)
+        os.write(ours, line.encode() + b"\n")
+        return text
+
+    try:
+        shown = answer("(Pdb) ", "!import time; time.sleep(0.8); number *= 10")
+        shown += answer("(Pdb) ", "continue")
+        assert (shown.count("has stopped"), "stall" in shown) == (1, False)
+        answer("(Pdb) ", "!number *= 10")
+        answer("(Pdb) ", "continue")
+        assert "SUM 30" in answer("(Pdb) ", "!os.kill(os.getpid(), 9)")
+        answer("NAME? ", "Ada")
+        read_until("GOT Ada")
+        assert program.wait(PATIENCE) == 0
+    finally:
+        program.kill()
+        program.wait()
+        os.close(ours)
+        os.close(theirs)
