@@ -2,6 +2,7 @@ baton_add_library(actors
   src/runtime/caf_actor.cpp
   src/runtime/recording.cpp
   src/runtime/callback_thread.cpp
+  src/runtime/debugger_prompt.cpp
   src/runtime/scheduler.cpp
   src/runtime/selector.cpp
   src/runtime/service_thread.cpp
@@ -28,6 +29,8 @@ baton_add_library(actors
   src/actor/actor_sending.cpp
   src/actor/actor_wind_down.cpp
   src/actor/context.cpp
+  src/actor/call_line.cpp
+  src/actor/dependent_call.cpp
   src/actor/failing_senders.cpp
   src/actor/sending.cpp
   src/actor/task_run.cpp
@@ -42,6 +45,7 @@ baton_add_library(actors
   src/wire/session.cpp
   src/wire/wire_deadlines.cpp
   src/wire/wire_envelope.cpp
+  src/remote/child_output.cpp
   src/remote/child_process.cpp
   src/remote/connection_frames.cpp
   src/remote/connection_in.cpp

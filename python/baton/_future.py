@@ -73,7 +73,8 @@ class Future(_core.Slot, Generic[T]):
 
     def __reduce__(self) -> NoReturn:
         raise TypeMismatchError(
-            "a future cannot be sent: send what `get` gives, or the ref for the other side to ask"
+            "a future cannot be sent inside a container or an object, or as a channel's item: pass "
+            "it as an argument of its own, or send what `get` gives"
         )
 
     def __await__(self) -> Generator[Any, None, T]:

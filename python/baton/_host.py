@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from typing import Any, NoReturn
 
-from baton import _core, _main_module
+from baton import _core, _debugging, _main_module
 from baton._actor import Actor, handlers_of
 from baton._arrays.pickling import put_together
 from baton._errors import TypeMismatchError
@@ -36,6 +36,7 @@ def _serve(types: list[tuple[str, list[str]]], make: Callable[[int, Any], Runner
     def make_once_adopted(index: int, arguments: Any) -> Runner:
         # The core has taken it out of the real environment, but not out of Python's copy.
         os.environ.pop("BATON_PARENT", None)
+        _debugging.set_up_process()
         return make(index, arguments)
 
     sys.exit(_core.host(types, make_once_adopted))
@@ -46,7 +47,7 @@ def serve_python(main: list[str] | None) -> NoReturn:
 
     def make(_index: int, arguments: Any) -> Runner:
         role, cls, args, kwargs = arguments
-        return make_runner(role, put_together(cls, []), args, kwargs)
+        return make_runner(role, put_together(*cls), args, kwargs)
 
     if main is not None:
         _main_module.install(*main)

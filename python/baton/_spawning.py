@@ -9,10 +9,11 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TypeVar, overload
 
-from baton import _by_value, _core, _main_module
+from baton import _core, _debugging, _main_module
 from baton._actor import Actor, handlers_of
 from baton._arguments import os_bytes_of, text_of
 from baton._arrays import Moved
+from baton._arrays.pickling import take_class_apart
 from baton._async_waits import in_daemon_thread
 from baton._errors import InvalidArgumentError, TypeMismatchError
 from baton._options import SpawnOptions, check_keywords, checked, native_options
@@ -34,25 +35,10 @@ _BOOTSTRAP = (
 )
 
 
-def _pickle_class(cls: type, has_main_file: bool) -> bytes:
-    """By name if another process can import it, and otherwise by value."""
-    if has_main_file or cls.__module__ != "__main__":
-        try:
-            return pickle.dumps(cls)
-        except (pickle.PicklingError, AttributeError):
-            pass
-    try:
-        import cloudpickle  # type: ignore[import-not-found,import-untyped,unused-ignore]
-    except ImportError:
-        raise InvalidArgumentError(
-            f"another process cannot import {cls.__qualname__}: define it at the top level of a "
-            "file, install cloudpickle, or use SpawnOptions(own_process=False)"
-        ) from None
-    return bytes(cloudpickle.dumps(cls)) if has_main_file else _by_value.dumps_whole(cls)
-
-
 def _received(argument: object) -> object:
-    return _core.round_trip(argument) if isinstance(argument, Moved) else argument
+    return (
+        _core.round_trip(argument) if isinstance(argument, Moved | _core.FuturePlace) else argument
+    )
 
 
 def _check_main_is_guarded() -> None:
@@ -79,7 +65,10 @@ def plan_class(
     """
     _check_main_is_guarded()
     check_keywords(cls, kwargs)
+    args = [*map(_core.await_argument, args)]
+    kwargs = {name: _core.await_argument(value) for name, value in kwargs.items()}
     if not options.own_process:
+        _debugging.prepare_pdb()
         settings = native_options(options, cls.__name__)
         received = {name: _received(value) for name, value in kwargs.items()}
         make = functools.partial(make_runner, role, cls, [*map(_received, args)], received)
@@ -92,12 +81,13 @@ def plan_class(
     heritage = {"path": [*map(os.fspath, sys.path)], "argv": sys.argv, "main": main}
     flags = subprocess._args_from_interpreter_flags()  # type: ignore[attr-defined]
     command = [options.executable or sys.executable, *flags, "-c", _BOOTSTRAP]
-    pickled = _pickle_class(cls, main is not None)
+    variables = {_HERITAGE: json.dumps(heritage), **_debugging.child_environment()}
+    pickled, carried = take_class_apart(cls)
     blueprint = _core.Blueprint.there(
-        native_options(options, cls.__name__, **{_HERITAGE: json.dumps(heritage)}),
+        native_options(options, cls.__name__, **variables),
         "",
         [os_bytes_of("an executable", word) for word in command],
-        [role, pickled, list(args), kwargs],
+        [role, (pickled, carried), list(args), kwargs],
         is_repeated,
     )
     if template is not None:
@@ -135,8 +125,10 @@ def plan_command(
         raise InvalidArgumentError("another program has a process of its own: leave `own_process`")
     words = [os_bytes_of("each word of a command", word) for word in command]
     hosted = text_of("the name of a type", hosted)
-    settings = native_options(options, hosted)
-    return _core.Blueprint.there(settings, hosted, words, list(args), is_repeated)
+    settings = native_options(options, hosted, **_debugging.child_environment())
+    return _core.Blueprint.there(
+        settings, hosted, words, [*map(_core.await_argument, args)], is_repeated
+    )
 
 
 @overload
@@ -153,7 +145,8 @@ def spawn(
     The arguments travel as a message does. With `SpawnOptions(own_process=False)` the actor gets a
     thread of this process instead, and the very objects that were passed.
 
-    Waits until the actor is constructed. If that raises, so does this, with the traceback.
+    Waits until the actor is constructed. If that raises, this raises the same, with the actor's
+    traceback as its cause. A future among the arguments is waited for first.
 
     >>> counter = baton.spawn(Counter, total=10)  # Counter is the example of baton.Actor.
     >>> counter.add.ask(1).get()

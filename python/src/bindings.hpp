@@ -8,9 +8,11 @@ namespace baton::python {
 
 void bind_actors(nanobind::module_& module);
 void bind_channels(nanobind::module_& module);
+void bind_debugging(nanobind::module_& module);
 void bind_discovery(nanobind::module_& module);
 void bind_dispatch(nanobind::module_& module);
 void bind_forks(nanobind::module_& module);
+void bind_future_arguments(nanobind::module_& module);
 void bind_future_set(nanobind::module_& module);
 void bind_futures(nanobind::module_& module);
 void bind_groups(nanobind::module_& module);

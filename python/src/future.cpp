@@ -5,6 +5,7 @@
 
 #include "python/src/bindings.hpp"
 #include "python/src/errors.hpp"
+#include "python/src/future_arguments.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/imports.hpp"
 #include "python/src/messages.hpp"
@@ -26,19 +27,21 @@ struct FutureClass {
   nb::object rebuild = from_python("baton._future", "rebuild");
 };
 
-nb::object failure(const Error& error) {
-  return nb::make_tuple(static_cast<int>(error.kind()), to_str(error.message()), nb::none());
-}
-
 /// The description of the exception that `reply` is, without a pickle that may not be loaded.
 nb::object decode_raised(Value reply) {
   auto& raised = *reply.get_if<Value::Alternative>();
   if (!raised.from_another_host || unpickles_from_hosts()) return decode(std::move(*raised.value));
-  return failure(error_in(reply));
+  return to_failure(error_in(reply));
 }
 
-Result<void> pass_reply_on(detail::ReplySlot& slot, detail::Responder& to, bool is_python) {
-  const auto envelope = BATON_TRY(slot.take());
+Result<detail::EnvelopePtr> take_reply(detail::ReplySlot& slot, SharedReply* shared) {
+  if (shared == nullptr) return slot.take();
+  return detail::EnvelopePtr(BATON_TRY(shared->copy()));
+}
+
+Result<void> pass_reply_on(Result<detail::EnvelopePtr> taken, detail::Responder& to,
+                           bool is_python) {
+  const auto envelope = BATON_TRY(std::move(taken));
   auto reply = BATON_TRY(detail::open<Encoded>(*envelope));
   if (!is_python && is_raised(reply.reader())) {
     Value raised = BATON_TRY(detail::decode<Value>(reply.reader()));
@@ -141,7 +144,7 @@ void Slot::settle(nb::handle timeout) {
   const std::unique_ptr<Slot, decltype(end_decoding)> decoding(this);
   is_decoding_ = true;
   try {
-    if (const auto taken = take(); taken.is_err()) outcome_ = failure(taken.error());
+    if (const auto taken = take(); taken.is_err()) outcome_ = to_failure(taken.error());
   } catch (const std::exception&) {
     const auto error = current_python_error();
     const nb::object described = call(from_python("baton._errors", "to_native"), error.value());
@@ -167,7 +170,7 @@ Result<void> Slot::claim() {
 
 Result<void> Slot::take() {
   BATON_TRY(claim());
-  const auto envelope = BATON_TRY(slot_->take());
+  const auto envelope = BATON_TRY(take_reply(*slot_, shared_.get()));
   return read_in_place(*envelope, [&](const detail::Reader& reply) {
     if (holds_ == Holds::payload && is_raised(reply)) {
       outcome_ = decode_raised(detail::decode<Value>(reply).unwrap());
@@ -188,16 +191,23 @@ void Slot::listen(detail::UniqueFunction<void()> call, const void* key) {
   listeners_->add(key, std::move(call));
 }
 
+std::shared_ptr<SharedReply> Slot::share() {
+  if (generation_.inherited()) return nullptr;
+  if (!shared_ && !is_taken_) shared_ = std::make_shared<SharedReply>(slot_);
+  return shared_;
+}
+
 void Slot::forward(detail::Responder responder, bool is_python) {
   if (!responder) return;
   if (const auto claimed = claim(); claimed.is_err()) return responder.fail(claimed.error());
   detail::ReplySlot::stand_for(slot_, responder);
-  listen(
-      [slot = slot_, work = slot_->open_forward(), to = std::move(responder), is_python]() mutable {
-        if (auto passed = pass_reply_on(*slot, to, is_python); passed.is_err()) {
-          to.fail(std::move(passed).error());
-        }
-      });
+  listen([slot = slot_, shared = shared_, work = slot_->open_forward(), to = std::move(responder),
+          is_python]() mutable {
+    if (auto passed = pass_reply_on(take_reply(*slot, shared.get()), to, is_python);
+        passed.is_err()) {
+      to.fail(std::move(passed).error());
+    }
+  });
 }
 
 nb::object to_future(Slot slot) {

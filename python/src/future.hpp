@@ -13,6 +13,8 @@ namespace baton::python {
 
 namespace nb = nanobind;
 
+class SharedReply;
+
 /// What to call when a reply is ready. It is thread-safe, and needs no GIL.
 class ReplyListeners {
  public:
@@ -60,6 +62,9 @@ class Slot {
     return listeners_;
   }
 
+  /// The reply, for calls that have the future as an argument. Null if it has been taken.
+  [[nodiscard]] std::shared_ptr<SharedReply> share();
+
   /// In place of `settle`. An exception becomes an error unless the asker `is_python`.
   void forward(detail::Responder responder, bool is_python);
 
@@ -72,6 +77,7 @@ class Slot {
 
   std::shared_ptr<detail::ReplySlot> slot_;
   std::shared_ptr<ReplyListeners> listeners_;
+  std::shared_ptr<SharedReply> shared_;
   std::shared_ptr<Decoding> decoding_;  // Only while a second thread waits for the first's.
   nb::object outcome_;
   detail::Generation generation_;

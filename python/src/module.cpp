@@ -15,6 +15,7 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_node(module);
   bind_payload(module);
   bind_futures(module);
+  bind_future_arguments(module);
   bind_future_set(module);
   bind_references(module);
   bind_forks(module);
@@ -28,6 +29,7 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_spawning(module);
   bind_supervisor(module);
   bind_pipelines(module);
+  bind_debugging(module);
   bind_discovery(module);
   bind_groups(module);
   bind_weights(module);

@@ -59,7 +59,9 @@ class ConstructingBehavior final : public detail::Behavior {
     if (auto made = construct(); made.is_err()) {
       failure_ =
           made.error().context("cannot construct " + detail::in_quotes(context.self().name()));
-      if (spawner_) give_up(spawner_, context);
+      if (!spawner_) return {};
+      detail::fail_construction(spawner_, *failure_);
+      context.stop();
       return {};
     }
     detail::answer(spawner_, detail::RefAccess::make<AnyRef>(
@@ -69,7 +71,8 @@ class ConstructingBehavior final : public detail::Behavior {
 
   Result<void> handle(detail::Envelope& envelope, Context& context) override {
     if (constructed_) return constructed_->handle(envelope, context);
-    give_up(envelope.responder, context);
+    envelope.responder.fail(*failure_);
+    context.stop();
     return {};
   }
 
@@ -92,18 +95,15 @@ class ConstructingBehavior final : public detail::Behavior {
 
  private:
   Result<void> construct() {
-    constructed_ = BATON_TRY(attempt([&] {
-      const auto runner = std::exchange(make_, nullptr)();
-      const nb::object role = runner.attr("role");
-      if (role.is_none()) return actor_behavior(Held(runner));
-      return stage_behavior(Held(runner), nb::cast<int>(role)).unwrap();
-    }));
+    constructed_ = BATON_TRY(attempt(
+        [&] {
+          const auto runner = std::exchange(make_, nullptr)();
+          const nb::object role = runner.attr("role");
+          if (role.is_none()) return actor_behavior(Held(runner));
+          return stage_behavior(Held(runner), nb::cast<int>(role)).unwrap();
+        },
+        to_error_with_pickle));
     return {};
-  }
-
-  void give_up(detail::Responder& asker, Context& context) {
-    asker.fail(*failure_);
-    context.stop();
   }
 
   MakeRunner make_;
@@ -124,7 +124,9 @@ Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node&
   // A slot needs its source, which does not exist until the actor may have answered.
   struct Spawner final : detail::ReplyPort {
     explicit Spawner(detail::Runtime& runtime) : told(runtime) {}
-    void answer(std::uint64_t /*request*/, detail::EnvelopeOffer /*reply*/) override { told({}); }
+    void answer(std::uint64_t /*request*/, detail::EnvelopeOffer reply) override {
+      told(reply->failure ? Result<void>(*reply->failure) : Result<void>());
+    }
     void fail(std::uint64_t /*request*/, Error error) override { told(std::move(error)); }
     detail::PendingAnswer<Result<void>> told;
   };
@@ -137,9 +139,12 @@ Result<detail::StrongRefPtr> launch_here(const Blueprint& blueprint, const Node&
       }));
   // As no actor: the spawner is at work all this while, and only `start_timeout` ends the wait.
   const auto outer = std::exchange(detail::this_thread, {});
-  const auto woke = spawner->told.await(detail::Clock::now() + options.start_timeout.length());
+  const bool is_told = detail::await_construction(
+      detail::Clock::now() + options.start_timeout.length(), [&](detail::Deadline until) {
+        return spawner->told.await(until) == detail::Scheduler::Woke::ready;
+      });
   detail::this_thread = outer;
-  if (woke != detail::Scheduler::Woke::ready) {
+  if (!is_told) {
     detail::RefAccess::make<AnyRef>(strong).kill();
     return Error(ErrorKind::timed_out,
                  detail::in_quotes(options.name) + " was not constructed within start_timeout");

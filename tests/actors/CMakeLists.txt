@@ -8,6 +8,7 @@ baton_add_test(actors
     ending_test.cpp
     event_loops_test.cpp
     far_host.cpp
+    future_arguments_test.cpp
     hangs_test.cpp
     hosts_test.cpp
     lifetime_test.cpp

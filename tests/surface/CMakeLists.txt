@@ -4,6 +4,7 @@ set(sources
   channels.cpp
   event_loops.cpp
   files.cpp
+  future_arguments.cpp
   gpu.cpp
   main.cpp
   messages.cpp

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "actors/src/actor/actor.hpp"
+#include "actors/src/actor/call_line.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/mailbox/trace_events.hpp"
 
@@ -59,7 +60,7 @@ Result<bool> Actor::offer(Target& target, EnvelopeOffer offered) {
   offered->extra_room = extra_room(target);
   if (offered->extra_room != 0) bound_override()->add_overdraft(target);
   const bool is_own = &target == this || is_supervised_as(target);
-  return is_own ? target.try_send_past_capacity(offered) : target.try_send(offered);
+  return CallLine::try_send_in_turn(target, offered, is_own);
 }
 
 bool Actor::is_behind_with(const Target& target) {

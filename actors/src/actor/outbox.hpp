@@ -4,6 +4,7 @@
 #include <memory>
 #include <vector>
 
+#include "actors/src/actor/call_line.hpp"
 #include "actors/src/mailbox/mailbox.hpp"
 #include "actors/src/mailbox/pending_sends.hpp"
 
@@ -48,7 +49,8 @@ class Outbox {
         const bool is_tell = !queue.mail.first().responder;
         queue.mail.first().extra_room =
             bound_override != nullptr ? bound_override->extra_room(target) : 0;
-        auto sent = queue.mail.send_next(target, waker);
+        auto sent = target.call_lines().uses != 0 ? CallLine::send_next(queue.mail, target, waker)
+                                                  : queue.mail.send_next(target, waker);
         if (!sent && !target.refuses(queue.mail.first())) break;
         if (!sent) sent = {as_envelope(queue.mail.pop()), target.full_error()};
         if (sent->error) on_failure(queue.to, std::move(sent->envelope), *std::move(sent->error));

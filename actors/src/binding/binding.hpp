@@ -44,6 +44,11 @@
 #include "transport/src/fork/fork_loans.hpp"
 #include "transport/src/fork/forked_child.hpp"
 
+// A child's failed constructor, log, output and debugger.
+#include "actors/src/mailbox/construction_reply.hpp"
+#include "actors/src/remote/child_output.hpp"
+#include "actors/src/runtime/debugger_prompt.hpp"
+
 // The blocks behind arrays, and further mappings of their pools.
 #include "transport/src/ledger/lendable.hpp"
 #include "transport/src/memory/pool_memory.hpp"

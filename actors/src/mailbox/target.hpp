@@ -88,6 +88,13 @@ constexpr SenderTag tag_of(ActorId sender) noexcept {
   return static_cast<SenderTag>(sender.node + (2 * sender.number)) | 1U;
 }
 
+/// The messages to one target that wait in this node for futures: see `CallLine`.
+struct CallLines {
+  std::atomic<std::uint32_t> uses{0};  ///< Lines and `DependentCall`s. Every send reads it.
+  std::mutex mutex;
+  std::vector<std::shared_ptr<Target>> all;
+};
+
 /// Anything that messages can be sent to: a `Mailbox` in this process or a `Proxy` of one in
 /// another. A `shared_ptr` to it is a weak ref; a `StrongRef` is a strong one. All of it is
 /// thread-safe.
@@ -128,6 +135,7 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   /// As `try_send`, but when it finds no room `waker` is woken once there may be some.
   Result<bool> send_or_wake(EnvelopeOffer offered, const std::shared_ptr<Waker>& waker);
   void notify_room();
+  [[nodiscard]] CallLines& call_lines() noexcept { return call_lines_; }
 
   /// Its CAF actor, which from now on will end when the target does.
   [[nodiscard]] CafActor& watchable();
@@ -203,6 +211,7 @@ class Target : public Attachment, public std::enable_shared_from_this<Target> {
   std::atomic<bool> closed_{false};
   std::atomic<bool> has_ended_{false};
   std::atomic<bool> has_failed_{false};
+  CallLines call_lines_;
   Notifier room_;
   Notifier ended_;
 

@@ -5,6 +5,7 @@
 #include <cerrno>
 
 #include "actors/src/channels/passed_senders.hpp"
+#include "actors/src/mailbox/construction_reply.hpp"
 #include "actors/src/mailbox/stream_senders.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/remote/proxy.hpp"
@@ -102,6 +103,8 @@ void kill_when_stalled(Remotes& remotes, const std::shared_ptr<Target>& proxy,
     probe = std::make_shared<ReplySlot>(proxy, kNever);
     proxy->obey({.order = Command::Order::probe, .responder = Responder(probe)});
     checks = 0;
+  } else if (is_debugger_at_prompt()) {
+    checks = 0;
   } else if (++checks == Stalls::kChecksPerStall) {
     remotes.kill_process_of(proxy->profile().id, Cause::stalled);
     return;
@@ -116,7 +119,10 @@ Result<Reply> ask_spawn_inbox(Target& spawn_inbox, SpawnRequest spawn_request,
                               FunctionRef<void(Writer)> write_arguments, Deadline deadline) {
   SpawnRequestEnvelope envelope(std::move(spawn_request), write_arguments);
   const Timeout left = deadline == kNever ? Timeout::never() : deadline - Clock::now();
-  return FutureAccess::future<Reply>(request(spawn_inbox.strong_ref(), envelope, left, true)).get();
+  auto slot = ReplySlot::make(spawn_inbox.shared_from_this(), kNever);
+  envelope.responder = Responder(slot);
+  BATON_TRY(send(spawn_inbox.strong_ref(), envelope, left));
+  return take_construction_reply<Reply>(std::move(slot), deadline);
 }
 
 /// Has the child construct its actor. A supervised one gets its lasting ref, which needs a name.
@@ -167,7 +173,8 @@ Result<StrongRefPtr> start_child(Remotes& remotes, const SpawnOptions& options,
   if (ref.is_err()) {
     channels::report_replaced(channels::senders_in(write_arguments), {.node = peer->id()});
     child->reap(std::chrono::milliseconds(0));
-    if (ref.error().kind() != ErrorKind::timed_out) return std::move(ref).error();
+    const bool was_raised = !ErrorAccess::details(ref.error()).empty();
+    if (was_raised || ref.error().kind() != ErrorKind::timed_out) return std::move(ref).error();
     return Error(ErrorKind::timed_out, "the actor was not constructed within start_timeout");
   }
 

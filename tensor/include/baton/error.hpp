@@ -8,6 +8,9 @@
 #include <string_view>
 
 namespace baton {
+namespace detail {
+struct ErrorAccess;
+}  // namespace detail
 
 /// What went wrong, classed by what the caller can do about it. The numbers travel between
 /// processes and never change.
@@ -51,10 +54,24 @@ class Error : public std::exception {
   [[nodiscard]] Error context(std::string_view what) const;
 
  private:
+  friend detail::ErrorAccess;
+  struct Text;
+
   ErrorKind kind_;
   bool is_cut_off_ = false;
-  std::shared_ptr<const std::string> message_;  // Shared, so that copying cannot throw.
+  std::shared_ptr<const Text> text_;  // Shared, so that copying cannot throw.
 };
+
+namespace detail {
+
+/// An error's *details* are bytes for a binding, such as the exception that the error stands for.
+/// `context` keeps them, but no frame does.
+struct ErrorAccess {
+  static Error with_details(const Error& error, std::string details);
+  static std::string_view details(const Error& error) noexcept;
+};
+
+}  // namespace detail
 
 std::ostream& operator<<(std::ostream& out, ErrorKind kind);
 std::ostream& operator<<(std::ostream& out, const Error& error);
