@@ -117,6 +117,40 @@ TEST_F(CancellingHere, OutboxGivesUpAnAskThatIsBehindAnother) {
   EXPECT_THAT(diary_of(full, 2), ElementsAre("0", "1"));
 }
 
+using CancellingStuck = baton::testing::Test;
+
+TEST_F(CancellingStuck, IsNoProgressThatHidesAStall) {
+  start_node({.threads = 2, .stall_after = 50ms});
+  for (const auto& puppet :
+       {node().spawn<Puppet>().unwrap(), node().spawn_process<Puppet>().unwrap()}) {
+    const auto before = log().size();
+    const Held held(node(), puppet);
+    const auto deadline = std::chrono::steady_clock::now() + 30s;
+    while (log().size() == before && std::chrono::steady_clock::now() < deadline) {
+      auto ask = puppet.ask(1);
+      EXPECT_TRUE(fails_with(ask.get(1ms), ErrorKind::timed_out, ""));
+      ask.cancel();
+    }
+  }
+  EXPECT_THAT(log(), ElementsAre(HasSubstr("has stalled"), HasSubstr("has stalled")));
+}
+
+TEST_P(Cancelling, ThatRacesWithTheReplyHitsNoOtherAsk) {
+  const auto puppet = spawn({.mailbox = 4});
+  const auto race = [&] {
+    for (int number = 0; number < 300; ++number) {
+      auto doomed = puppet.ask(number);
+      auto wanted = puppet.ask(number);
+      if (!doomed.cancel()) {
+        EXPECT_EQ(doomed.get().unwrap(), 2 * number);
+      }
+      EXPECT_EQ(wanted.get().unwrap_or(-1), 2 * number);
+    }
+  };
+  const std::jthread other(race);
+  race();
+}
+
 struct Promiser {
   using Accepts = Messages<Await, Recall>;
   Future<int> handle(Await /*message*/, Context& context) {

@@ -2,6 +2,7 @@
 #include <sys/epoll.h>
 
 #include <baton/baton.hpp>
+#include <baton/testing/manual_node.hpp>
 #include <future>
 #include <set>
 
@@ -176,6 +177,25 @@ TEST_F(EventLoopHere, ShutdownWaitsForCallbacksAndWhatTheySend) {
   EXPECT_EQ(doubled, 4);
   EXPECT_TRUE(has_failed);
   EXPECT_THAT(log(), ::testing::IsEmpty());
+}
+
+TEST(ManualEventLoop, CallbackRunsOnTheThreadThatWaits) {
+  baton::testing::ManualNode manual;
+  const auto puppet = manual.node().spawn<Puppet>().unwrap();
+  int doubled = 0;
+  puppet.ask(1).on_ready([&](Result<int> reply) { doubled = puppet.ask(*reply).get().unwrap(); });
+  manual.run_until_idle();
+  EXPECT_EQ(doubled, 4);
+}
+
+TEST_F(EventLoopHere, CallbackMayShutItsNodeDown) {
+  auto own = Node::start({.threads = 1}).unwrap();
+  std::promise<void> done;
+  own.spawn<Puppet>()->ask(1).on_ready([&](const Result<int>& /*reply*/) {
+    own.shutdown();
+    done.set_value();
+  });
+  done.get_future().get();
 }
 
 struct Doubling : Interface<Handles<int, int>, Handles<WhoAreYou, pid_t>, Handles<Recall>> {};

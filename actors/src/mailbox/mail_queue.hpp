@@ -140,6 +140,7 @@ inline EnvelopePtr as_envelope(MailPtr mail) noexcept {
 /// The ask's tensors and credit go first, so that they are back by the time of the reply.
 inline void drop_cancelled(MailPtr ask) {
   Responder asker = std::move(ask->envelope()->responder);
+  ask->credit.count_withdrawn();
   ask.reset();
   asker.fail_as_cancelled();
 }

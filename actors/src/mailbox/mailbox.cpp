@@ -107,7 +107,7 @@ void Mailbox::withdraw_ask(AskId ask) {
   std::unique_lock lock(mutex_);
   auto mail = queue_.pop_withdrawn(ask);
   if (!mail) return;
-  ++popped_;
+  --pushed_;  // Were it counted as taken, a stuck actor would seem to make progress.
   if (mail->counted) --counted_;
   lock.unlock();
   drop_cancelled(std::move(mail));

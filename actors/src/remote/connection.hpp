@@ -62,6 +62,14 @@ class Connection final : public Session, public Creditor, public Pollable, publi
            (cancellation_in(*in_, request) == request || Session::is_cancelled(request));
   }
 
+  void count_withdrawn(const CreditCounters& flow) override {
+    ++in_->withdrawn[(&flow - in_->flows.data()) % in_->withdrawn.size()];
+  }
+  /// It may include those of other flows.
+  [[nodiscard]] std::uint32_t withdrawn_from(const OutFlow& flow) const noexcept {
+    return out_->withdrawn[flow.index % out_->withdrawn.size()];
+  }
+
   void post_command(std::uint64_t number, Command command);
   void post_down(std::uint64_t number, const Reason& reason);
   void post_room() override;

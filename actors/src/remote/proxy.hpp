@@ -49,8 +49,11 @@ class Proxy final : public Target {
   /// For the actor of a child process: `keeper` takes back what that never begins.
   void keep_messages_for(std::shared_ptr<Forwarder> keeper);
 
-  /// How many of this node's messages it has finished with. Only while it `has_unfinished`.
-  [[nodiscard]] std::uint32_t finished() const { return flow_.shared->finished(); }
+  /// Changes as it finishes this node's messages, but not as those are cancelled. Only while it
+  /// `has_unfinished`.
+  [[nodiscard]] std::uint32_t finished() const {
+    return flow_.shared->finished() - connection_->withdrawn_from(flow_);
+  }
 
  private:
   void prepare_watch() override;

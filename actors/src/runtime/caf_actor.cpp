@@ -6,6 +6,7 @@
 #include <caf/actor_system_config.hpp>
 #include <caf/detail/simple_actor_clock.hpp>
 #include <caf/local_actor.hpp>
+#include <caf/logger.hpp>
 #include <caf/make_actor.hpp>
 #include <caf/resumable.hpp>
 #include <caf/scheduler/abstract_coordinator.hpp>
@@ -146,6 +147,8 @@ ActorSystem::ActorSystem(Scheduler& scheduler)
     return std::make_unique<CafCoordinator>(system, scheduler).release();
   });
   system_ = std::make_unique<caf::actor_system>(*config_);
+  // CAF has left this thread a reference to its logger, for which another's destructor would wait.
+  caf::logger::set_current_actor_system(nullptr);
 }
 
 ActorSystem::~ActorSystem() = default;

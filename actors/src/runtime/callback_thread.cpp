@@ -10,7 +10,7 @@ namespace baton::detail {
 
 Result<void> CallbackThread::start() {
   const std::scoped_lock lock(mutex_);
-  if (is_closed_ || thread_.joinable()) return {};
+  if (is_closed_ || thread_.joinable() || runtime_.scheduler().is_manual()) return {};
   // It holds the runtime, in case a callback destroys the node.
   thread_ = BATON_TRY(
       start_thread("baton-callback", [this, keep = runtime_.shared_from_this()] { work(); }));
@@ -26,6 +26,7 @@ void CallbackThread::post(UniqueFunction<void()> callback) {
   queue_.push_back(std::move(callback));
   ++progress_.backlog;
   changed_.notify_one();
+  if (runtime_.scheduler().is_manual()) runtime_.timers().soon([this] { run_queued(); });
 }
 
 void CallbackThread::close() {
@@ -34,7 +35,7 @@ void CallbackThread::close() {
   auto thread = std::move(thread_);
   changed_.notify_one();
   lock.unlock();
-  if (!thread.joinable()) return;
+  if (!thread.joinable()) return run_queued();
   thread.get_id() == std::this_thread::get_id() ? thread.detach() : thread.join();
 }
 
@@ -49,15 +50,23 @@ void CallbackThread::excuse_if_current() {
 }
 
 void CallbackThread::work() {
-  std::unique_lock lock(mutex_);
   while (true) {
+    std::unique_lock lock(mutex_);
     changed_.wait(lock, [&] { return is_closed_ || !queue_.empty(); });
     if (queue_.empty()) return;
+    lock.unlock();
+    run_queued();
+    runtime_.scheduler().user_threads().withdraw();  // A wind-down looks at `progress` instead.
+  }
+}
+
+void CallbackThread::run_queued() {
+  std::unique_lock lock(mutex_);
+  while (!queue_.empty()) {
     auto callback = std::move(queue_.front());
     queue_.pop_front();
     lock.unlock();
     run(std::move(callback));
-    runtime_.scheduler().user_threads().withdraw();  // A wind-down looks at `progress` instead.
     lock.lock();
     ++progress_.finished;
     --progress_.backlog;

@@ -15,7 +15,8 @@ namespace baton::detail {
 class Runtime;
 
 /// Runs the callbacks of a node's futures, one at a time and in order. A future is completed by
-/// whichever thread polls, which must run no user code. All of it is thread-safe.
+/// whichever thread polls, which must run no user code. A manual node has no thread for them, and
+/// runs them as it does its timers. All of it is thread-safe.
 class CallbackThread {
  public:
   struct Progress {
@@ -38,6 +39,7 @@ class CallbackThread {
 
  private:
   void work();
+  void run_queued();
   void run(UniqueFunction<void()> callback);
 
   Runtime& runtime_;

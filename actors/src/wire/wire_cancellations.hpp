@@ -1,6 +1,5 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstdint>
 #include <mutex>
@@ -47,8 +46,8 @@ class WireCancellations {
   void cancel(std::uint64_t request) {
     std::unique_lock lock(mutex_);
     Place& place = places_[place_of(request)];
-    place.cancelled = std::max(place.cancelled, request);
-    highest_ = std::max(highest_.load(), request);
+    place.cancelled = later_of(place.cancelled, request);
+    highest_ = later_of(highest_, request);
     const auto call = take_call(place, request);
     lock.unlock();
     if (call) call();
@@ -67,6 +66,11 @@ class WireCancellations {
     std::uint64_t watched = 0;  // The request that `call` is for.
     UniqueFunction<void()> call;
   };
+
+  /// Two threads' frames may swap, and the numbers wrap round. `known` is 0 for none.
+  static std::uint64_t later_of(std::uint64_t known, std::uint64_t request) noexcept {
+    return known == 0 || static_cast<std::int64_t>(request - known) > 0 ? request : known;
+  }
 
   [[gnu::noinline]] bool look_up(std::uint64_t request) {
     const std::scoped_lock lock(mutex_);

@@ -59,6 +59,8 @@ struct LinkMemory {
     /// The requests that the sender has cancelled lately. A frame says so too, but the receiver may
     /// come to the request before it has read that.
     std::array<std::atomic<std::uint64_t>, 512> cancelled;
+    /// How many of the finished messages were only cancelled. Flows share these, for lack of room.
+    std::array<std::atomic<std::uint32_t>, 256> withdrawn;
     std::array<CreditCounters, kMaxFlows> flows;
     Receipts receipts;
     UnsentTells unsent_tells;

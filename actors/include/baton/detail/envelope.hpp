@@ -125,6 +125,8 @@ class Creditor {
   virtual void mark_begun(std::uint32_t /*receipt*/) {}
   /// A tell has been finished with after its link has ended.
   virtual void recount_orphaned_tells() {}
+  /// A cancelled ask leaves its mailbox, which is no progress of the actor's.
+  virtual void count_withdrawn(const CreditCounters& /*flow*/) {}
 };
 
 /// The share of a mailbox that a message from another node takes up.
@@ -165,6 +167,10 @@ class Credit {
   /// The message stays in the mailbox, while later ones are taken.
   void pass_over() noexcept {
     if (is_kept()) creditor_->mark_set_aside(receipt_);
+  }
+  /// The message is cancelled, and is about to be dropped.
+  void count_withdrawn() {
+    if (creditor_) creditor_->count_withdrawn(*flow_);
   }
   /// For a kept message that this incarnation will never begin: tells the sender nothing.
   void forget() noexcept { creditor_.reset(); }
