@@ -206,6 +206,7 @@ Dispatcher::Opened Dispatcher::open_named(std::uint64_t type, detail::Envelope& 
 void bind_dispatch(nb::module_& module) {
   nb::class_<Request>(module, "Request")
       .def("is_asker_gone", &Request::is_asker_gone)
+      .def("is_cancelled", &Request::is_cancelled)
       .def("answer", &Request::answer, nb::arg().none())
       .def("fail", &Request::fail);
   module.def("defer", defer_reply);
