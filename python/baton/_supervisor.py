@@ -10,7 +10,7 @@ from baton import _core
 from baton._actor import Actor
 from baton._arguments import count_of, number_of, text_of
 from baton._down import Down
-from baton._errors import TimedOutError
+from baton._errors import TimedOutError, TypeMismatchError
 from baton._exit import FAILED_GRACE, expect_other_threads, is_failure
 from baton._future import Future
 from baton._logging_locks import logging_unlocked
@@ -24,8 +24,14 @@ A = TypeVar("A", bound=Actor)
 Strategy = Literal["one_for_one", "one_for_all", "rest_for_one"]
 
 
-def _restart_of(options: SpawnOptions) -> int:
+def restart_of(options: SpawnOptions) -> int:
     return number_of("restart", getattr(options, "restart", ChildOptions.restart), Restart)
+
+
+def _checked_for_child(options: SpawnOptions | None) -> SpawnOptions:
+    if hasattr(options, "max_restarts"):
+        raise TypeMismatchError("only spawn_pool heeds PoolOptions: use baton.ChildOptions")
+    return checked(options, ChildOptions)
 
 
 class Supervisor(AnyRef):
@@ -99,10 +105,10 @@ class Supervisor(AnyRef):
         ended fails; all others wait for its successor. `drain` and `stop` end the child for good,
         and `kill` only as a crash would.
         """
-        options = checked(options, ChildOptions)
+        options = _checked_for_child(options)
         cls, args, kwargs = unbind(cls, args, kwargs)
         blueprint = plan_actor(cls, args, kwargs, options, is_repeated=True)
-        return ActorRef(self._supervisor.adopt(blueprint, _restart_of(options)), cls, self)
+        return ActorRef(self._supervisor.adopt(blueprint, restart_of(options)), cls, self)
 
     def spawn_command(
         self,
@@ -113,9 +119,9 @@ class Supervisor(AnyRef):
         options: SpawnOptions | None = None,
     ) -> ActorRef[Any]:
         """As `spawn`, for another program: see `baton.spawn_command`."""
-        options = checked(options, ChildOptions)
+        options = _checked_for_child(options)
         blueprint = plan_command(command, actor, args, options, is_repeated=True)
-        return ActorRef(self._supervisor.adopt(blueprint, _restart_of(options)), None, self)
+        return ActorRef(self._supervisor.adopt(blueprint, restart_of(options)), None, self)
 
     def restart(self, child: EitherRef) -> Future[None]:
         """Replaces a child gracefully, to run new code for one. It does not wait.
@@ -137,30 +143,35 @@ class Supervisor(AnyRef):
         exception: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        if self._handle.is_inherited():  # A forked child is leaving its parent's block.
-            return
-        if isinstance(exception, KeyboardInterrupt):
-            self._handle.kill()
-            return
-        leaving = None
-        try:
-            with logging_unlocked():
-                if is_failure(exception):
-                    self._handle.stop()
-                    try:
-                        self._handle.join(FAILED_GRACE)
-                    except TimedOutError:
-                        self._handle.kill()
-                else:
-                    expect_other_threads()
-                    self._handle.drain()
+        end_block(self._handle, exception)
+
+
+def end_block(handle: _core.StrongRef, exception: BaseException | None) -> None:
+    """Ends a supervisor or a pool whose `with` block is left, and waits for that."""
+    if handle.is_inherited():  # A forked child is leaving its parent's block.
+        return
+    if isinstance(exception, KeyboardInterrupt):
+        handle.kill()
+        return
+    leaving = None
+    try:
+        with logging_unlocked():
+            if is_failure(exception):
+                handle.stop()
                 try:
-                    self._handle.join(None)
-                except SystemExit as first:  # A signal's handler asks for what is under way.
-                    leaving = first
-                    self._handle.join(None)
-        except BaseException:
-            self._handle.kill()
-            raise
-        if leaving is not None:
-            raise leaving
+                    handle.join(FAILED_GRACE)
+                except TimedOutError:
+                    handle.kill()
+            else:
+                expect_other_threads()
+                handle.drain()
+            try:
+                handle.join(None)
+            except SystemExit as first:  # A signal's handler asks for what is under way.
+                leaving = first
+                handle.join(None)
+    except BaseException:
+        handle.kill()
+        raise
+    if leaving is not None:
+        raise leaving

@@ -123,7 +123,7 @@ const detail::StrongRefPtr& StrongRefHandle::unused_strong_ref() const {
 }
 
 void write_handle(const detail::Writer& writer, nb::handle handle) {
-  if (nb::isinstance<StrongRefHandle>(handle)) {
+  if (handle.type().is(nb::type<StrongRefHandle>())) {  // A pool's, which derives, is carried.
     detail::write_strong_ref(writer, nb::cast<const StrongRefHandle&>(handle).strong_ref_to_send());
   } else if (nb::isinstance<WeakHandle>(handle)) {
     detail::write_target(writer, nb::cast<const WeakHandle&>(handle).target);

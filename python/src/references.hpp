@@ -45,6 +45,7 @@ class StrongRefHandle {
 
   /// Whether many receivers get each message.
   [[nodiscard]] bool fans_out() const noexcept { return fans_out_; }
+  void set_fans_out() noexcept { fans_out_ = true; }
 
  private:
   mutable detail::StrongRefPtr strong_ref_;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <vector>
 
+#include "actors/src/supervision/restart_budget.hpp"
 #include "actors/src/supervision/supervised_ref.hpp"
 #include "actors/src/supervision/supervised_spawn.hpp"
 #include "baton/supervisor.hpp"
@@ -33,6 +34,10 @@ class ChildState {
   /// For good.
   [[nodiscard]] bool has_ended() const { return supervised_ref_->reason().has_value(); }
 
+  /// For a pool's member.
+  RestartBudget& own_budget(const SupervisorOptions& options) {
+    return budget_ ? *budget_ : budget_.emplace(options.max_restarts, options.restart_period);
+  }
   /// The pause that one more restart deserves.
   Timeout next_backoff(const SupervisorOptions& options);
   void restart_at(Deadline time) noexcept { due_ = time; }
@@ -60,7 +65,7 @@ class ChildState {
   /// In its place, for an incarnation that has been killed and does not end.
   void give_up_as_stuck();
 
-  [[nodiscard]] bool has_mail() const { return supervised_ref_->traffic().queued != 0; }
+  [[nodiscard]] bool has_mail() const { return supervised_ref_->is_awaited_by_mail(); }
   void order_by(std::uint64_t supervisor) noexcept { supervised_ref_->order_by(supervisor); }
 
   /// Ends `ref`, and leaves the incarnation alone.
@@ -84,6 +89,7 @@ class ChildState {
   Reason last_reason_;
   std::chrono::nanoseconds backoff_{};
   std::optional<Deadline> due_;
+  std::optional<RestartBudget> budget_;
 };
 
 /// Children that have been spawned, on any thread, and that the supervisor has yet to take over.

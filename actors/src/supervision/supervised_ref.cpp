@@ -62,6 +62,25 @@ void SupervisedRef::vacate(Reason reason) {
   if (for_good) finish(std::move(reason));
 }
 
+void SupervisedRef::join(std::shared_ptr<Membership> membership) {
+  own_membership_ = std::move(membership);
+  membership_ = own_membership_.get();
+}
+
+void SupervisedRef::take_back(MailQueue messages) {
+  if (Membership* membership = membership_) messages = membership->reroute(std::move(messages));
+  Forwarder::take_back(std::move(messages));
+}
+
+bool SupervisedRef::is_awaited_by_mail() {
+  Membership* membership = membership_;
+  return traffic().queued != 0 || (membership != nullptr && membership->pool_has_mail());
+}
+
+void SupervisedRef::before_passing_on(Envelope& envelope, const Target& to) {
+  if (Membership* membership = membership_) membership->count(envelope, to);
+}
+
 Mailbox::Traffic SupervisedRef::traffic() {
   auto seen = Forwarder::traffic();
   seen.restarts = restarts_;
@@ -128,10 +147,12 @@ void SupervisedRef::finish(Reason reason) {
   if (verdict_) reason = *verdict_;
   lock.unlock();
   Forwarder::finish(std::move(reason));
+  if (Membership* membership = membership_) membership->note_ended();
 }
 
 void SupervisedRef::on_emptied() {
   if (draining_) dismiss(Command::Order::drain);
+  if (Membership* membership = membership_) membership->note_available();
 }
 
 void SupervisedRef::dismiss(Command::Order order) {

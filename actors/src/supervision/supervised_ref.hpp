@@ -5,6 +5,7 @@
 #include <optional>
 
 #include "actors/src/mailbox/forwarder.hpp"
+#include "actors/src/supervision/membership.hpp"
 
 namespace baton::detail {
 
@@ -25,6 +26,12 @@ class SupervisedRef final : public Forwarder {
   /// that `reason`, unless it is draining and has had messages back.
   void vacate(Reason reason);
 
+  /// Makes it a member of a pool. Call it at most once.
+  void join(std::shared_ptr<Membership> membership);
+  void take_back(MailQueue messages) override;
+  /// Its own, or its pool's.
+  [[nodiscard]] bool is_awaited_by_mail();
+
   [[nodiscard]] Traffic traffic() override;
   void count_restart() noexcept;
 
@@ -37,6 +44,7 @@ class SupervisedRef final : public Forwarder {
   void finish(Reason reason) override;
 
  private:
+  void before_passing_on(Envelope& envelope, const Target& to) override;
   void on_emptied() override;
   void on_unreferenced() override {}
 
@@ -46,6 +54,8 @@ class SupervisedRef final : public Forwarder {
   std::atomic<bool> draining_{false};
   std::atomic<std::uint64_t> restarts_{0};
   std::atomic<std::uint64_t> ordered_by_{0};
+  std::shared_ptr<Membership> own_membership_;
+  std::atomic<Membership*> membership_{nullptr};
   std::mutex state_mutex_;
   StrongRefPtr incarnation_;
   std::optional<Command::Order> dismissal_;

@@ -30,14 +30,22 @@ Result<void> check(const SupervisorOptions& options) {
 
 }  // namespace
 
-Result<Supervisor> Supervisor::start(const Node& node, SupervisorOptions options) {
-  BATON_TRY(check(options));
+Result<detail::SupervisorParts> detail::SupervisorParts::start(const Node& node,
+                                                               SupervisorOptions options,
+                                                               ChildKind kind) {
+  BATON_TRY(baton::check(options));
   if (options.name.empty()) options.name = SupervisorOptions{}.name;
   const SpawnOptions how{.name = options.name, .mailbox = 1, .dedicated_thread = true};
   auto new_children = std::make_shared<detail::NewChildren>();
   auto actor = BATON_TRY(node.spawn<detail::SupervisorActor>(
-      how, &detail::NodeAccess::core(node).surveyor(), std::move(options), new_children));
-  return Supervisor(std::move(actor), std::move(new_children));
+      how, &detail::NodeAccess::core(node).surveyor(), std::move(options), kind, new_children));
+  return SupervisorParts{RefAccess::strong_ref(actor), std::move(new_children)};
+}
+
+Result<Supervisor> Supervisor::start(const Node& node, SupervisorOptions options) {
+  auto [actor, new_children] =
+      BATON_TRY(detail::SupervisorParts::start(node, std::move(options), detail::ChildKind::plain));
+  return Supervisor(detail::RefAccess::make<AnyRef>(std::move(actor)), std::move(new_children));
 }
 
 Supervisor& Supervisor::operator=(Supervisor other) noexcept {
@@ -80,21 +88,25 @@ Future<void> Supervisor::restart(const AnyRef& child) const {
 }
 
 Result<detail::StrongRefPtr> Supervisor::adopt(Restart restart, detail::Launch launch) const {
-  if (strong_ref() && strong_ref()->inherited()) return detail::Generation::error();
-  detail::Target& supervisor_actor = *BATON_TRY(detail::usable(strong_ref()));
+  return detail::SupervisorParts{strong_ref(), new_children_}.adopt(restart, std::move(launch));
+}
+
+Result<detail::StrongRefPtr> detail::SupervisorParts::adopt(Restart restart, Launch launch) const {
+  if (actor && actor->inherited()) return detail::Generation::error();
+  detail::Target& supervisor_actor = *BATON_TRY(detail::usable(actor));
   if (supervisor_actor.is_closed()) return supervisor_actor.refusal();
   auto child = BATON_TRY(
       detail::ChildState::start(supervisor_actor.messaging(), restart,
                                 detail::channels::passing_senders_again(std::move(launch))));
   auto ref = detail::RefAccess::strong_ref(child.ref());
-  if (!new_children_->add(child)) {
+  if (!new_children->add(child)) {
     child.incarnation()->kill();
     child.close({.cause = Cause::killed});
     return supervisor_actor.refusal();
   }
-  // If there is no room, an earlier notice is waiting, and serves for this child too.
+  // Uncounted, or a long drain that follows it would be reported as a stall.
   detail::TypedEnvelope<std::monostate> notice(std::monostate{});
-  static_cast<void>(supervisor_actor.try_send(notice));
+  static_cast<void>(supervisor_actor.try_send_past_capacity(notice));
   return ref;
 }
 

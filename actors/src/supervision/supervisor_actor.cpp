@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "actors/src/actor/actor.hpp"
+#include "actors/src/supervision/side_by_side.hpp"
 #include "actors/src/supervision/unblocker.hpp"
 
 namespace baton::detail {
@@ -128,7 +129,11 @@ void SupervisorActor::on_down(const Down& down, Context& context) {
 void SupervisorActor::recover(ChildState& failed, const std::string& cause, Context& context,
                               bool is_free) {
   Runtime& runtime = runtime_of(context);
-  if (!is_free) spend_restart(cause, runtime.timers().now());
+  const auto paid = is_free ? Result<void>() : spend_restart(failed, cause, runtime.timers().now());
+  if (paid.is_err()) {
+    if (kind_ == ChildKind::plain) throw Error(paid.error());  // That ends the supervisor.
+    return give_up_on(failed, paid.error().message(), runtime);
+  }
   const auto backoff = failed.next_backoff(options_);
   runtime.log(LogLevel::warning, fmt::format("{} restarts a child in {:.3g} s: {}",
                                              in_quotes(options_.name), seconds(backoff), cause));
@@ -152,13 +157,21 @@ void SupervisorActor::recover(ChildState& failed, const std::string& cause, Cont
   context.after(backoff, [this](Context& own) { start_due(own); });
 }
 
-void SupervisorActor::spend_restart(const std::string& cause, Deadline now) {
-  if (budget_.try_spend(now)) return;
+Result<void> SupervisorActor::spend_restart(ChildState& child, const std::string& cause,
+                                            Deadline now) {
+  if ((kind_ == ChildKind::plain ? budget_ : child.own_budget(options_)).try_spend(now)) return {};
   const auto window = options_.restart_period.is_never()
                           ? ""
                           : fmt::format(" in {:g} s", seconds(options_.restart_period));
-  throw Error(fmt::format("the budget of {} restart{}{} is spent, and {}", options_.max_restarts,
-                          options_.max_restarts == 1 ? "" : "s", window, cause));
+  return Error(fmt::format("the budget of {} restart{}{} is spent, and {}", options_.max_restarts,
+                           options_.max_restarts == 1 ? "" : "s", window, cause));
+}
+
+void SupervisorActor::give_up_on(ChildState& child, std::string why, Runtime& runtime) const {
+  runtime.log(LogLevel::error, fmt::format("{} gives up on {}: {}", in_quotes(options_.name),
+                                           in_quotes(child.ref().name()), why));
+  if (child.incarnation()) child.incarnation()->stop();
+  child.close({.cause = Cause::error, .text = std::move(why)});
 }
 
 std::span<ChildState> SupervisorActor::group_of(ChildState& failed) {
@@ -170,6 +183,7 @@ std::span<ChildState> SupervisorActor::group_of(ChildState& failed) {
 void SupervisorActor::start_due(Context& context) {
   admit(context);
   const auto now = runtime_of(context).timers().now();
+  if (kind_ == ChildKind::pool_member) return start_due_members(now, context);
   for (ChildState& child : children_) {
     if (!child.is_due(now)) continue;
     // After a failure, the rest are in its group, and must not start before it.
@@ -177,8 +191,22 @@ void SupervisorActor::start_due(Context& context) {
   }
 }
 
-bool SupervisorActor::start(ChildState& child, Context& context) {
-  if (const auto started = child.relaunch(); started.is_err()) {
+void SupervisorActor::start_due_members(Deadline now, Context& context) {
+  std::vector<ChildState*> due;
+  for (ChildState& child : children_) {
+    if (child.is_due(now)) due.push_back(&child);
+  }
+  const auto outcomes =
+      start_side_by_side(runtime_of(context), due.size(), OnFailure::go_on,
+                         [&](std::size_t index) { return due[index]->relaunch(); });
+  for (std::size_t index = 0; index < due.size(); ++index) {
+    conclude_start(*due[index], outcomes[index], context);
+  }
+}
+
+bool SupervisorActor::conclude_start(ChildState& child, const Result<void>& started,
+                                     Context& context) {
+  if (started.is_err()) {
     const auto error =
         started.error().context(in_quotes(child.ref().name()) + " could not be restarted");
     child.conclude_replacement(error);
@@ -243,7 +271,7 @@ void SupervisorActor::restart_for_its_mail(ChildState& child, Runtime& runtime) 
   try {
     // A restart that was due has been paid for.
     if (!child.is_due(kNever) && !child.is_being_replaced()) {
-      spend_restart(to_string(child.last_down()), runtime.timers().now());
+      spend_restart(child, to_string(child.last_down()), runtime.timers().now()).unwrap();
     }
     if (!child.is_being_replaced() || !child.last_down().reason.is_normal()) {
       runtime.log(LogLevel::warning,
@@ -255,11 +283,7 @@ void SupervisorActor::restart_for_its_mail(ChildState& child, Runtime& runtime) 
     if (options_.on_restart) options_.on_restart(child.last_down());
     child.conclude_replacement({});
   } catch (...) {
-    const Reason failure{.cause = Cause::error, .text = current_exception_text()};
-    runtime.log(LogLevel::error, fmt::format("{} gives up on {}: {}", in_quotes(options_.name),
-                                             in_quotes(child.ref().name()), failure.text));
-    if (child.incarnation()) child.incarnation()->stop();
-    child.close(failure);
+    give_up_on(child, current_exception_text(), runtime);
   }
 }
 

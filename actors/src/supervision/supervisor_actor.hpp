@@ -6,8 +6,7 @@
 #include <variant>
 #include <vector>
 
-#include "actors/src/supervision/child_state.hpp"
-#include "actors/src/supervision/restart_budget.hpp"
+#include "actors/src/supervision/supervisor_parts.hpp"
 #include "actors/src/wind_down/wind_down.hpp"
 
 namespace baton::detail {
@@ -20,10 +19,11 @@ class SupervisorActor {
   /// The first says that there are arrivals. The second asks for a child's graceful restart.
   using Accepts = Messages<std::monostate, AnyRef>;
 
-  SupervisorActor(Surveyor* surveyor, SupervisorOptions options,
+  SupervisorActor(Surveyor* surveyor, SupervisorOptions options, ChildKind kind,
                   std::shared_ptr<NewChildren> new_children)
       : surveyor_(*surveyor),
         options_(std::move(options)),
+        kind_(kind),
         new_children_(std::move(new_children)) {}
 
   void handle(std::monostate /*notice*/, Context& context) { admit(context); }
@@ -43,12 +43,17 @@ class SupervisorActor {
   /// Stops the children that the strategy names, and sets the time at which they all start again.
   void recover(ChildState& failed, const std::string& cause, Context& context,
                bool is_free = false);
-  /// Throws, and so ends the supervisor, if the budget allows no more.
-  void spend_restart(const std::string& cause, Deadline now);
+  /// Fails if the budget allows no more.
+  Result<void> spend_restart(ChildState& child, const std::string& cause, Deadline now);
+  void give_up_on(ChildState& child, std::string why, Runtime& runtime) const;
   [[nodiscard]] std::span<ChildState> group_of(ChildState& failed);
   void start_due(Context& context);
+  void start_due_members(Deadline now, Context& context);
   /// False if that failed, and is to be tried again.
-  bool start(ChildState& child, Context& context);
+  bool start(ChildState& child, Context& context) {
+    return conclude_start(child, child.relaunch(), context);
+  }
+  bool conclude_start(ChildState& child, const Result<void>& started, Context& context);
 
   // While it ends.
 
@@ -60,6 +65,7 @@ class SupervisorActor {
 
   Surveyor& surveyor_;
   SupervisorOptions options_;
+  ChildKind kind_;
   std::shared_ptr<NewChildren> new_children_;
   std::vector<ChildState> children_;  // In the order of spawning, each until the `Down` of its ref.
   RestartBudget budget_{options_.max_restarts, options_.restart_period};

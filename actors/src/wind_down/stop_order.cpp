@@ -11,12 +11,29 @@ namespace {
 /// More units than this are ordered by their age alone.
 constexpr std::size_t kMostCompared = 512;
 
+/// `id`, and the mailboxes of the root that pass mail on to it, as those of its pool do.
+std::vector<ActorId> ways_to(ActorId id, const ProcessTree& tree) {
+  std::vector<ActorId> ways{id};
+  for (const MailboxStatus& each : tree.root().mailboxes) {
+    if (each.kind != MailboxStatus::Kind::plain) continue;
+    if (std::ranges::find_first_of(each.awaits, ways) != each.awaits.end()) ways.push_back(each.id);
+  }
+  return ways;
+}
+
 /// Which units have to stop before which, directly or through others.
 class Precedence {
  public:
   Precedence(const std::vector<StopUnit>& units, const ProcessTree& tree)
       : units_(units), tree_(tree), before_(units.size()) {
-    add_all([&](const StopUnit& first, const StopUnit& second) { return knows(first, second); });
+    std::vector<std::vector<ActorId>> ways;
+    ways.reserve(units.size());
+    for (const StopUnit& unit : units) ways.push_back(ways_to(unit.id, tree));
+    add_all([&](const StopUnit& first, const StopUnit& second) {
+      return (is_here(first) && second.spawner == first.actor.number) ||
+             std::ranges::any_of(ways[index_of(second)],
+                                 [&](ActorId way) { return knows(first, way); });
+    });
     // Nothing says which actor of a node has a ref. It may have any to what was there before it.
     add_all([&](const StopUnit& first, const StopUnit& second) {
       if (!is_here(first) || first.stop_hook == 0 || second.stop_hook == 0) return false;
@@ -38,13 +55,12 @@ class Precedence {
   }
   [[nodiscard]] std::size_t index_of(const StopUnit& unit) const { return &unit - units_.data(); }
 
-  [[nodiscard]] bool knows(const StopUnit& first, const StopUnit& second) const {
+  [[nodiscard]] bool knows(const StopUnit& first, ActorId second) const {
     if (is_here(first)) {
       const MailboxStatus* actor = tree_.find(first.actor);
-      return second.spawner == first.actor.number ||
-             (actor != nullptr && actor->has_sent_to(second.id));
+      return actor != nullptr && actor->has_sent_to(second);
     }
-    const MailboxStatus* held = tree_.find(second.id);
+    const MailboxStatus* held = tree_.find(second);
     return held != nullptr && std::ranges::any_of(held->holders, [&](std::uint64_t node) {
              return tree_.branch_of(node) == first.actor.node;
            });
