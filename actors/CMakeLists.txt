@@ -113,6 +113,7 @@ baton_add_library(actors
   src/signals/sigterm.cpp
   src/signals/sigterm_watch.cpp
   src/supervision/child_state.cpp
+  src/supervision/side_by_side.cpp
   src/supervision/supervised_ref.cpp
   src/supervision/supervisor.cpp
   src/supervision/supervisor_actor.cpp
@@ -123,6 +124,15 @@ baton_add_library(actors
   src/spawn/process_template.cpp
   src/spawn/spawn.cpp
   src/spawn/spawn_process.cpp
+  src/actor_pool/actor_pool.cpp
+  src/actor_pool/dispatch.cpp
+  src/actor_pool/for_all.cpp
+  src/actor_pool/gathering.cpp
+  src/actor_pool/map_window.cpp
+  src/actor_pool/member.cpp
+  src/actor_pool/requests.cpp
+  src/actor_pool/resizer.cpp
+  src/actor_pool/router.cpp
   src/pipeline/consumer.cpp
   src/pipeline/coordinator.cpp
   src/pipeline/member.cpp

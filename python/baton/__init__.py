@@ -53,6 +53,8 @@ from baton._host import host
 from baton._node import configure, empty_gpu_cache, gpu_stats, shutdown, stats
 from baton._options import ChildOptions, SpawnOptions, StageOptions
 from baton._pipeline import Pipeline, Program, RunningPipeline, Stage
+from baton._pool import ActorPool, PoolOptions, resize, spawn_pool
+from baton._pool_method import PoolMethod
 from baton._refs import (
     ActorRef,
     AnyRef,
@@ -86,6 +88,7 @@ from baton._weights import (
 __all__ = [
     "Actor",
     "ActorId",
+    "ActorPool",
     "ActorRef",
     "AnyRef",
     "Bound",
@@ -113,6 +116,8 @@ __all__ = [
     "OperatingSystemError",
     "Pipeline",
     "PolicyLag",
+    "PoolMethod",
+    "PoolOptions",
     "Program",
     "Promise",
     "Reason",
@@ -179,12 +184,14 @@ __all__ = [
     "name_of",
     "oneshot",
     "replay",
+    "resize",
     "save_weights",
     "share",
     "shutdown",
     "spawn",
     "spawn_async",
     "spawn_command",
+    "spawn_pool",
     "stats",
     "stop",
     "typed",

@@ -46,6 +46,12 @@ class Context:
         return ActorRef(_core.ref_to_self(), current().cls)
 
     @property
+    def rank(self) -> int:
+        """The actor's place in its pool, which is the same after a restart. 0 outside a pool."""
+        current()
+        return _core.member_rank()
+
+    @property
     def deadline(self) -> float:
         """The seconds left until the ask in hand times out, which `within` and `get` take.
 

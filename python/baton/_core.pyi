@@ -313,6 +313,32 @@ class SupervisorHandle:
     def adopt(self, blueprint: Blueprint, restart: int, /) -> StrongRef: ...
     def restart(self, child: StrongRef, /) -> Future[None]: ...
 
+# actor_pool.cpp
+
+MAX_POOL_SIZE: int
+
+class PoolHandle(StrongRef):
+    @staticmethod
+    def start(
+        with_arguments: Blueprint,
+        plan: Callable[[int], tuple[Blueprint, int]],
+        size: int,
+        max_restarts: int,
+        restart_period: float | None,
+        /,
+    ) -> PoolHandle: ...
+    def for_all(self) -> StrongRef: ...
+    def members(self) -> list[StrongRef]: ...
+    def resize(self, size: int, /) -> Future[None]: ...
+
+class MapWindow:
+    def __init__(self, pool: PoolHandle, is_ordered: bool, in_flight: int, /) -> None: ...
+    def next(
+        self, asked: object, held: list[Future[Any] | None], failures: list[Exception], /
+    ) -> Future[Any] | None: ...
+
+def member_rank() -> int: ...
+
 # pipeline.cpp
 
 class Run:

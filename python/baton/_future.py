@@ -24,6 +24,9 @@ def rebuild(failure: Failure) -> BaseException:
         try:
             exception: BaseException = pickle.loads(pickled)
             exception.__cause__ = RemoteTraceback(text)
+            if text.startswith("rank "):  # From `ask_all`.
+                notes = [*getattr(exception, "__notes__", ()), text.partition(":")[0]]
+                vars(exception)["__notes__"] = notes
         except Exception:
             return from_native(kind, text)
         return exception

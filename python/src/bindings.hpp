@@ -6,6 +6,7 @@
 
 namespace baton::python {
 
+void bind_actor_pools(nanobind::module_& module);
 void bind_actors(nanobind::module_& module);
 void bind_channels(nanobind::module_& module);
 void bind_debugging(nanobind::module_& module);

@@ -27,6 +27,7 @@ struct Blueprint final : detail::pipeline::Recipe {
   Value arguments;
   std::shared_ptr<detail::ProcessTemplate> process_template;
   std::string preload;
+  std::shared_ptr<const Blueprint> arguments_from;  ///< If set, its arguments serve instead.
 };
 
 /// Python's handle to one, with the arrays that it gives away once it has been followed.

@@ -28,6 +28,7 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_stream_steps(module);
   bind_spawning(module);
   bind_supervisor(module);
+  bind_actor_pools(module);
   bind_pipelines(module);
   bind_debugging(module);
   bind_discovery(module);

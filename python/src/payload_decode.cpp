@@ -6,6 +6,7 @@
 #include <unordered_map>
 #include <utility>
 
+#include "baton/detail/actor_pool.hpp"
 #include "python/src/payload.hpp"
 #include "python/src/payload_forms.hpp"
 #include "python/src/payload_incoming.hpp"
@@ -184,6 +185,7 @@ class Decoder {
     if (name.starts_with(kRepeatPrefix)) return take_repeat(name, held);
     if (name.starts_with('#') && held.kind() == WireKind::record) return take_record(held, name);
     if (name.starts_with(detail::kEnumLabel)) return take(held);
+    if (name == detail::kRepliesLabel) return take_replies(held.list().unwrap());
     if (name == kPickleTag) return take_pickle(held);
     if (name == kReplyTag) return decode(held, options_);
     if (name == detail::kBytesLabel) return bytes_of(variant.bytes().unwrap());
@@ -196,6 +198,13 @@ class Decoder {
     const nb::handle make = variant_maker(name);
     if (make.is_none()) return take(held);
     return checked(PyObject_CallOneArg(make.ptr(), take(held).ptr()));
+  }
+
+  /// Each came as a message of its own, and numbers its repeated arrays and containers afresh.
+  [[nodiscard]] nb::object take_replies(const Items& replies) const {
+    nb::list list;
+    for (std::size_t i = 0; i < replies.size(); ++i) list.append(decode(replies[i], options_));
+    return list;
   }
 
   nb::handle variant_maker(std::string_view name) {

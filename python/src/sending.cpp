@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "baton/detail/actor_pool.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/errors.hpp"
 #include "python/src/future.hpp"
@@ -181,11 +182,14 @@ Outgoing::Outgoing(const StrongRefHandle& to, Delivery form, std::string_view na
   if (form != Delivery::item && FutureArguments::are_in(content, form == Delivery::call))
       [[unlikely]] {
     enclose_with_futures(form, name, content, options);
-    return;
+  } else {
+    auto [value, moves] = or_park([&] { return encode(content, options); });
+    envelope_ = enclose(form, name, std::move(value));
+    moves_ = std::move(moves);
   }
-  auto [value, moves] = or_park([&] { return encode(content, options); });
-  envelope_ = enclose(form, name, std::move(value));
-  moves_ = std::move(moves);
+  if (options.fan_out && form != Delivery::item) [[unlikely]] {  // It is for a pool's members.
+    envelope_ = detail::ForAll::wrap(std::move(envelope_));
+  }
 }
 
 [[gnu::noinline]] void Outgoing::enclose_with_futures(Delivery form, std::string_view name,

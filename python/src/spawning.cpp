@@ -261,7 +261,7 @@ int host(const std::vector<std::pair<std::string, std::vector<std::string>>>& ty
 Result<BehaviorPtr> Blueprint::make() { return constructing_behavior_of(*this, {}); }
 
 void Blueprint::write_arguments(const detail::Writer& writer) const {
-  detail::Codec<Value>::write(writer, arguments);
+  detail::Codec<Value>::write(writer, arguments_from ? arguments_from->arguments : arguments);
 }
 
 detail::SpawnSpec Blueprint::spec() const {

@@ -1,5 +1,6 @@
 baton_add_test(actors
   SOURCES
+    actor_pool_test.cpp
     asking_test.cpp
     cable.cpp
     cancelling_test.cpp

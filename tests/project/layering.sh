@@ -21,7 +21,7 @@ declare -Ar below=(
 declare -Ar layers=(
   [transport]="os memory peer ledger link fork tls"
   [actors]="runtime mailbox actor gpu memory wire remote channels streams work_queue discovery hosts
-            hangs wind_down inspection node signals supervision spawn pipeline binding"
+            hangs wind_down inspection node signals supervision spawn actor_pool pipeline binding"
 )
 readonly largest_cycle=4
 readonly binding_header=actors/src/binding/binding.hpp

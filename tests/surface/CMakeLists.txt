@@ -1,5 +1,6 @@
 # A program that uses all of the public C++ API, and only that.
 set(sources
+  actor_pools.cpp
   actors.cpp
   channels.cpp
   event_loops.cpp

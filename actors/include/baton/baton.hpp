@@ -6,6 +6,7 @@
 // - <baton/safetensors.hpp>, <baton/sparse.hpp>, <baton/task.hpp> and <baton/testing.hpp>.
 
 #include "baton/actor.hpp"
+#include "baton/actor_pool.hpp"
 #include "baton/broadcast.hpp"
 #include "baton/channel.hpp"
 #include "baton/context.hpp"

@@ -104,6 +104,9 @@ struct SpawnOptions {
   /// interleave wherever they wait.
   std::uint32_t max_concurrency = 1;
 
+  /// What `member_rank` gives in the actor. A pool sets it for its members.
+  std::uint32_t rank = 0;
+
   /// The program to run, whose `main` calls `host`. If empty, this one. This option and those
   /// below concern an actor in a process of its own.
   std::string executable;

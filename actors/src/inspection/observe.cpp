@@ -74,7 +74,8 @@ Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, Snapshot& snapshot) {
     seen.age = activity.age;
     if (const char* method = actor->activity().method()) seen.method = method_text(method);
     observe_methods(*actor, snapshot.methods);
-  } else if (dynamic_cast<const Forwarder*>(&mailbox) != nullptr) {
+  } else if (dynamic_cast<const Forwarder*>(&mailbox) != nullptr &&
+             mailbox.status(false).kind == MailboxStatus::Kind::supervised) {
     seen.kind = Kind::supervised;
     seen.restarts = traffic.restarts;
     if (const auto incarnation = mailbox.destination()) {

@@ -154,6 +154,7 @@ bool Forwarder::pass_on_first(const StrongRefPtr& to) {
     return true;
   }
   first.extra_room = is_admitted(first) ? to->target()->profile().capacity : 0;
+  before_passing_on(first, *to->target());
   auto sent =
       line_.send_next(*to->target(), std::static_pointer_cast<Forwarder>(shared_from_this()));
   if (!sent) return false;

@@ -22,7 +22,7 @@ class Forwarder : public Mailbox, public Waker {
 
   /// Takes messages that a destination, which has closed, never began. They go to the next one
   /// ahead of all others, and in the order of these calls. Any thread may call it, with no lock.
-  void take_back(MailQueue messages);
+  virtual void take_back(MailQueue messages);
 
   /// Soon fails the asks from `sender` that it has not passed on, which are then never run.
   void fail_asks_from(SenderTag sender, Error error);
@@ -49,6 +49,8 @@ class Forwarder : public Mailbox, public Waker {
   /// Called by the attendant: tells whoever it may have passed that cancelled ask on to.
   virtual void pass_on_withdrawal(AskId ask);
 
+  /// Called before each attempt to pass `envelope` on.
+  virtual void before_passing_on(Envelope& /*envelope*/, const Target& /*to*/) {}
   /// Called, one call at a time, whenever all that was queued has been passed on.
   virtual void on_emptied() {}
 

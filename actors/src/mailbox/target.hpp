@@ -48,6 +48,7 @@ struct Profile {
   ActorId origin;  ///< Set for an imported target: the target on another host that it stands for.
   /// A tell that it never handles is reported. Not so for the library's own notices.
   bool counts_losses = false;
+  std::uint32_t rank = 0;  ///< Of an actor in a pool. Only the actor's own node knows it.
 
   [[nodiscard]] bool is_imported() const noexcept { return origin.node != 0; }
   /// Whether a thread that waits, and no actor, takes its messages.

@@ -50,6 +50,7 @@ class Connection final : public Session, public Creditor, public Pollable, publi
   /// The mailboxes that have yet to finish with a message from a flow that is closed, or to begin
   /// one that is kept for them.
   [[nodiscard]] std::vector<ActorId> unfinished();
+  [[nodiscard]] std::uint32_t unfinished_tells(const OutFlow& flow);
   void add_asked_to(std::set<ActorId>& targets);
 
   /// As `Target::try_send`, once the flow has credit. A link that has ended has no room.

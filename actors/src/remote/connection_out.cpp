@@ -101,6 +101,12 @@ std::vector<ActorId> Connection::unfinished() {
   return targets;
 }
 
+std::uint32_t Connection::unfinished_tells(const OutFlow& flow) {
+  const std::scoped_lock lock(mutex_);
+  const auto left = tells_out_[flow.index].count - flow.shared->tells_finished;
+  return std::max(static_cast<std::int32_t>(left), 0);
+}
+
 void Connection::add_asked_to(std::set<ActorId>& targets) {
   const std::scoped_lock lock(mutex_);
   for (const Request& request : requests()) {

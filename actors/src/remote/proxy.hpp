@@ -39,6 +39,9 @@ class Proxy final : public Target {
   [[nodiscard]] bool has_unfinished() const {
     return bound_ && !is_closed() && flow_.shared->finished() != sent_;
   }
+  [[nodiscard]] std::uint32_t unfinished_tells() const {
+    return bound_ ? connection_->unfinished_tells(flow_) : 0;
+  }
   [[nodiscard]] std::string describe_shortage() override;
 
   using Target::close_for;

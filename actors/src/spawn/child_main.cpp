@@ -111,7 +111,8 @@ Result<NewActor> create_actor(Core& core, const Hosting& hosting, const Reader& 
        .mailbox = spawn_request.mailbox,
        .overflow = spawn_request.overflow,
        .dedicated_thread = spawn_request.dedicated_thread || hosting.on_this_thread,
-       .max_concurrency = spawn_request.max_concurrency},
+       .max_concurrency = spawn_request.max_concurrency,
+       .rank = spawn_request.rank},
       hosted.type, Mailbox::kHosted, spawn_request.is_internal,
       [&] { return hosting.make(core.node(), hosted, parts[1], parent); });
   if (created.is_ok() && spawn_request.lasting_ref) {

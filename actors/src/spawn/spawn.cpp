@@ -56,6 +56,11 @@ Result<NewActor> NewActor::create(Messaging& messaging, SpawnOptions options,
   BATON_TRY(check(options));
   std::unique_ptr<Behavior> behavior;
   try {
+    const auto restore = [outer = std::exchange(rank_in_construction, options.rank)](auto* rank) {
+      *rank = outer;
+    };
+    const std::unique_ptr<std::optional<std::uint32_t>, decltype(restore)> scope(
+        &rank_in_construction, restore);
     behavior = BATON_TRY(make());
   } catch (const Error& error) {
     return error.context("the constructor of " + in_quotes(options.name) + " threw");
@@ -70,7 +75,8 @@ Result<NewActor> NewActor::create(Messaging& messaging, SpawnOptions options,
                                                .overflow = options.overflow,
                                                .is_actor = true,
                                                .on_worker = !options.dedicated_thread,
-                                               .counts_losses = !is_internal},
+                                               .counts_losses = !is_internal,
+                                               .rank = options.rank},
                                        std::move(behavior), options.max_concurrency);
   auto strong = BATON_TRY(actor->open());
   return NewActor{std::move(actor), std::move(strong)};

@@ -136,6 +136,7 @@ Result<AnyRef> assign(Target& spawn_inbox, const SpawnOptions& options, const Sp
                              options.overflow,
                              options.dedicated_thread,
                              options.max_concurrency,
+                             options.rank,
                              spec.is_internal};
   if (supervised != nullptr) {
     auto name = options.name.empty() ? spec.type : options.name;

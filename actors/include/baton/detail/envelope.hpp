@@ -254,6 +254,8 @@ class Envelope : public Mail {
   bool borrowed = false;  ///< The sender keeps what the message holds.
   bool is_aside = false;
   bool is_unwritable = false;  ///< Encoding it has failed, which is no fault of its destination.
+  bool is_for_any_member = false;  ///< Of a pool, which may give it to another.
+  bool counts_as_load = false;     ///< Of a pool's member: see actor_pool/member.hpp.
   /// How many messages past its bound the next mailbox may have and still take this one.
   std::uint32_t extra_room = 0;
   /// Joins its send and its handler in a timeline. Zero unless the sender is being recorded.
