@@ -123,7 +123,8 @@ class Selector {
   struct Delete {
     void operator()(State* state) const noexcept;
   };
-  friend Result<std::size_t> detail::select_one(std::vector<detail::SelectablePtr>, Timeout);
+  friend Result<std::size_t> detail::select_one(std::vector<detail::SelectablePtr> sources,
+                                                Timeout timeout);
 
   std::size_t insert(detail::SelectablePtr source);
 

@@ -60,7 +60,7 @@ class Outbox {
         if (sent->envelope) spent.push(std::move(sent->envelope));
       }
       // Last, for only now is `waker` sure to hear of a further cancellation.
-      if (queue.has_cancelled && queue.has_cancelled->exchange(false)) drop_cancelled(queue, spent);
+      drop_cancelled(queue, spent);
     }
     std::erase_if(queues_, [](const Queue& queue) { return queue.mail.empty(); });
   }
@@ -102,6 +102,7 @@ class Outbox {
   };
 
   void drop_cancelled(Queue& queue, MailQueue& spent) {
+    if (!queue.has_cancelled || !queue.has_cancelled->exchange(false)) return;
     for (auto cancelled = queue.mail.take_cancelled(); auto ask = cancelled.pop(); --size_) {
       ask->envelope()->responder.fail_as_cancelled();
       spent.push(std::move(ask));

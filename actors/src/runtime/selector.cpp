@@ -174,7 +174,7 @@ Result<std::size_t> Selector::next(Timeout timeout) {
 
 Result<std::size_t> detail::select_one(std::vector<SelectablePtr> sources, Timeout timeout) {
   // Unseeded, so that a test on a manual node runs the same each time.
-  thread_local std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp)
+  thread_local std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed)
   std::size_t chosen = 0;
   std::size_t ready = 0;
   for (std::size_t index = 0; index < sources.size(); ++index) {
