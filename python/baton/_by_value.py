@@ -8,60 +8,20 @@ A process whose own main module has the name uses its own. All others are pickle
 
 from __future__ import annotations
 
-import functools
 import io
 import pickle
 import sys
 from importlib import import_module
-from types import FunctionType
 from typing import TYPE_CHECKING, Any
 
-from baton import _main_module
 from baton._errors import TypeMismatchError, UnsupportedError, summary_of
+from baton._importable import Definable, is_importable, needs_definition
 
 if TYPE_CHECKING:
     from baton._closures import Reducer
 
-Definable = type | FunctionType
-
 # Begins what is sent for a definition that could not be made, as no pickle does. Then the cause.
 _FAILURE = b"\0"
-
-
-@functools.lru_cache(maxsize=1)
-def _describe(_main: object) -> list[str] | None:
-    return _main_module.describe()
-
-
-def _is_missing_in_children(thing: Definable) -> bool:
-    """For a name of the main module."""
-    main = _describe(sys.modules["__main__"])
-    if main is None:
-        return True
-    guarded = import_module("baton._main_guard").guarded_names(main[1])
-    return thing.__qualname__.partition(".")[0] in guarded
-
-
-def needs_definition(thing: Definable) -> bool:
-    if thing.__module__ != "__main__" or "<" in thing.__qualname__:
-        return False
-    if isinstance(thing, type):
-        return _is_missing_in_children(thing)
-    return _describe(sys.modules["__main__"]) is None
-
-
-def is_importable(thing: Definable) -> bool:
-    name = thing.__qualname__
-    if "<" in name:
-        return False
-    is_of_main = thing.__module__ == "__main__"
-    found: object = sys.modules.get(thing.__module__)
-    # Asking a spawned process's main module for a name that it lacks would run it.
-    if is_of_main and name.partition(".")[0] not in vars(found):
-        return False
-    for part in name.split("."):
-        found = getattr(found, part, None)
-    return found is thing and not (is_of_main and _is_missing_in_children(thing))
 
 
 def _definition(thing: Definable) -> bytes:

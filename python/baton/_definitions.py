@@ -23,8 +23,8 @@ from typing import IO, Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-from baton._by_value import is_importable
 from baton._closures import class_id_in, reduce_part
+from baton._importable import is_importable
 
 # An entry's owner, which is the id of a class or of a main module, and its name.
 Key = tuple[str, str]

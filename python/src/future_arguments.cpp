@@ -26,12 +26,8 @@ class CallWithFutures final : public detail::DependentCall {
   Result<detail::EnvelopePtr> make_message() override {
     std::vector<Encoded> values;
     for (const auto& shared : replies_) {
-      const auto reply = BATON_TRY(shared->copy());
-      if (reply->failure) {
-        Error failure = *reply->failure;
-        responder.answer(*reply);  // With the exception itself.
-        return failure;
-      }
+      auto reply = BATON_TRY(shared->copy());
+      if (reply->failure) return detail::EnvelopePtr(std::move(reply));
       values.push_back(std::move(reply->message));
     }
     return enclose_(BATON_TRY(fill_places(content_, values)));
@@ -75,8 +71,11 @@ Result<Encoded> SharedReply::take() {
   const auto slot = std::move(slot_);
   BATON_TRY(slot->wait(detail::kNoWait));  // Which completes one whose deadline has passed.
   const auto envelope = BATON_TRY(slot->take());
-  if (envelope->failure) failure_ = *envelope->failure;
   auto reply = BATON_TRY(detail::open<Encoded>(*envelope));
+  if (is_raised(reply.reader())) {
+    Value raised = BATON_TRY(detail::decode<Value>(reply.reader()));
+    failure_ = error_in(raised);
+  }
   return for_many_readers(reply);
 }
 

@@ -274,7 +274,7 @@ std::shared_ptr<detail::ReplySlot> Outgoing::expect_reply(Timeout timeout,
 
 std::shared_ptr<detail::StreamInbox> Outgoing::expect_stream() {
   const Timeout left = timeout_.is_never() ? timeout_ : timeout_.length() - (Clock::now() - begun_);
-  auto opened = detail::StreamInbox::open_for(to_, *envelope_, left).unwrap();
+  auto opened = detail::StreamInbox::open_for(to_, envelope_, left).unwrap();
   envelope_ = std::move(opened.request);
   return std::move(opened.inbox);
 }

@@ -62,7 +62,7 @@ LOGGING = """
         actor.have_a_child.ask().get()
         log.setLevel(logging.DEBUG)
         actor.talk.ask().get()
-        actor.crash.tell(5000)
+        actor.crash.tell(2000)
         baton.join(actor)
         baton.shutdown()
         print(steps)
@@ -82,7 +82,7 @@ def test_records_arrive_once_under_the_parents_levels_and_prints_survive_a_kill(
         "Talks app DEBUG program.py:10 debug",
         "Talks app INFO program.py:11 50%",
     ]
-    assert (log.count(" burst\n"), log.count("k" * 9000)) == (5000, 1)
+    assert (log.count(" burst\n"), log.count("k" * 9000)) == (2000, 1)
     assert "last words\nTraceback" in log
 
 

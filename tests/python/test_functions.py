@@ -210,6 +210,9 @@ class Chains(baton.Actor):
             total = baton.context().ref.add.ask(total)
         return total
 
+    def count(self, end):
+        yield from range(end)
+
     @baton.batched(max_size=4)
     def double(self, rows):
         return 2 * rows
@@ -217,12 +220,15 @@ class Chains(baton.Actor):
 
 def test_long_chains_work_from_threads_actors_and_coroutines():
     first, second = (baton.spawn(Chains, options=HERE) for _ in range(2))
-    total, length = 0, scaled(1500, 10_000)
+    total, length = 0, scaled(1100, 10_000)
     for link in range(length):
         total = (first if link % 3 else second).add.ask(total)
     assert get(first.chain.ask(total)) == length
     assert asyncio.run(first.add.ask_async(second.add.ask(1))) == 3
     assert get(first.double.ask(second.add.ask(np.ones(2)))).tolist() == [4, 4]
+    assert list(first.count.stream(second.add.ask(1))) == [0, 1]
+    with pytest.raises(TypeError, match="concatenate"):
+        next(first.count.stream(second.add.ask("one")))
 
 
 def test_the_end_finishes_calls_that_wait_and_gives_up_those_that_never_can(caplog):

@@ -234,14 +234,8 @@ def test_a_batch_and_a_replay_take_records_however_they_are_aliased():
 
 
 def test_what_cannot_be_sent_raises_in_the_sender(mirror):
-    @dataclasses.dataclass
-    class Local:
-        pass
-
     with pytest.raises(TypeError, match="lock"):
         mirror.ref.keep.tell([np.ones(3), threading.Lock()])
-    with pytest.raises((AttributeError, pickle.PicklingError), match="Local"):
-        mirror.ref.keep.tell(Local())
     with pytest.raises(TypeError, match="only a send"):
         pickle.dumps(baton.move(np.ones(1)))
     assert mirror.evaluate("x") is None

@@ -43,7 +43,13 @@ Result<EnvelopePtr> DependentCall::resolve() {
   } catch (...) {
     return Error(ErrorKind::type_mismatch, "cannot pass the reply on: " + current_exception_text());
   }
-  if (wrap_) message = wrap_(std::move(message));
+  const auto failure = message->failure ? std::optional(*message->failure) : std::nullopt;
+  if (wrap_) message = BATON_TRY(wrap_(*message));
+  if (failure) {
+    responder.answer(message);
+    return *failure;
+  }
+  message->trace_flow = trace_flow;
   message->responder = std::move(responder);
   message->sender = sender;
   return message;

@@ -6,8 +6,8 @@
 
 #include <ranges>
 
-#include "actors/src/remote/child_output.hpp"
 #include "actors/src/remote/proxy.hpp"
+#include "actors/src/remote/unfinished_lines.hpp"
 #include "transport/src/os/crash_point.hpp"
 
 namespace baton::detail {

@@ -19,6 +19,7 @@ from baton._arrays import frameworks, record_state, records
 from baton._arrays.libraries import DTYPE_NAMES, derives_from, is_paddle, library
 from baton._arrays.records import Record, Variant
 from baton._errors import MalformedError, NotFoundError
+from baton._importable import needs_definition
 
 # As `Form` in src/payload_forms.hpp. Each is followed by:
 CAPSULE = 0  # the array's form, and a DLPack capsule;
@@ -124,7 +125,7 @@ def _labeller(cls: type) -> Callable[[], str | None]:
     """What gives the label of `cls`: None for a class that is local to a function."""
     path = records.path_of(cls)
     by_path = None if path is None else _CLASS + path
-    if not _by_value.needs_definition(cls):
+    if not needs_definition(cls):
         return lambda: by_path
 
     def by_value() -> str | None:

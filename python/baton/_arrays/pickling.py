@@ -11,6 +11,7 @@ from baton._arrays import forms
 from baton._arrays.libraries import derives_from, is_ndarray, is_paddle, is_tensor, library
 from baton._arrays.ownership import Claim, Moved
 from baton._arrays.rebuilders import itself
+from baton._importable import Definable
 
 _MOST_ORDINARY = 1024
 _SHORT_PICKLE = 4096
@@ -55,7 +56,7 @@ class _Pickler(_by_value.Pickler):
                 return reduced
         if type(value) in _ordinary:
             return NotImplemented
-        if isinstance(value, _by_value.Definable):
+        if isinstance(value, Definable):
             return NotImplemented if self._share_torch else self.reduce_definable(value)
         if _core.is_carried(value, self._share_torch, self._timeout):
             return self._carry(value)

@@ -4,7 +4,6 @@ import functools
 import os
 
 from baton._arrays.after_import import after_import
-from baton._debugging import log_settings
 
 _VARIABLE = "BATON_LOG_SETTINGS"
 
@@ -22,12 +21,14 @@ os.register_at_fork(after_in_child=_forget_parent)
 
 def child_environment() -> dict[str, str]:
     """What a new process needs in order to log through this program's handlers."""
+    from baton._debugging import log_settings
+
     return {_VARIABLE: log_settings.publish() if _inherited is None else _inherited}
 
 
 def set_up_process() -> None:
     """Called once in an actor's own process, which has its node by then."""
-    from baton._debugging import log_forwarding, output, prompt
+    from baton._debugging import log_forwarding, log_settings, output, prompt
 
     global _inherited
     _inherited = os.environ.pop(_VARIABLE, "")

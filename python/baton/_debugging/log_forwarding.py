@@ -65,8 +65,13 @@ def _chain_of(logger: logging.Logger) -> Iterator[logging.Logger]:
         yield logger
 
 
+def _was_forwarded(record: logging.LogRecord) -> bool:
+    return hasattr(record, "actor") and record.process not in (None, os.getpid())
+
+
 def _call_handlers(self: logging.Logger, record: logging.LogRecord) -> None:
-    if _subscription is None:
+    # A handler there may send its records to an actor, and must not get them back.
+    if _subscription is None or record.process == _subscription.owner or _was_forwarded(record):
         _call_handlers_here(self, record)
         return
     settings = _subscription.read()
@@ -87,9 +92,12 @@ def _call_handlers(self: logging.Logger, record: logging.LogRecord) -> None:
     stays = chain[-1] is not logging.root and all(s[0] not in names for s in settings.handlers)
     if not is_wanted or (stays and own):
         return
-    if not _forward(record, was_handled=is_own and bool(own)):
-        last_resort = [logging.lastResort] if logging.lastResort and not own else []
-        _give(twins or last_resort, record)
+    was_handled = is_own and bool(own)
+    if _forward(record, was_handled):
+        return
+    _give(twins, record)  # The link has closed, as it has for an exit handler.
+    if not twins and not was_handled and logging.lastResort is not None:
+        logging.lastResort.handle(record)
 
 
 def _give(handlers: list[logging.Handler], record: logging.LogRecord) -> None:

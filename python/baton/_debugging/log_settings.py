@@ -104,6 +104,7 @@ class Subscription:
     """Raises `OSError` or `ValueError` if this process cannot map the settings."""
 
     def __init__(self, path: str) -> None:
+        self.owner = owner_of(path)
         with open(path, "rb") as file:
             self._memory = mmap.mmap(file.fileno(), _SIZE, access=mmap.ACCESS_READ)
         self._latest = b"", Settings({"root": logging.WARNING}, 0, frozenset())

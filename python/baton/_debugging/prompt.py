@@ -90,13 +90,14 @@ def _join_foreground(terminal: int) -> None:
 @contextlib.contextmanager
 def _at_terminal(debugger: Any) -> Iterator[TextIO]:
     turn: _Turn = vars(_thread).setdefault("turn", _Turn())
-    group = os.getpgrp()
+    group = None
     try:
         terminal = turn.take()
+        group = os.getpgrp()
         _join_foreground(terminal.fileno())
         yield terminal
     finally:
-        if os.getpgrp() != group:
+        if group is not None and group != os.getpgrp():
             os.setpgid(0, group)
         is_stepping = getattr(debugger, "stoplineno", -1) != -1 or debugger.breaks
         turn.give_up_soon() if is_stepping and not debugger.quitting else turn.give_up()

@@ -15,7 +15,7 @@ class AwaitedReplies;
 /// as any other, and waits in the sender's node: see `CallLine`.
 class DependentCall : public Envelope {
  public:
-  using Wrap = UniqueFunction<EnvelopePtr(EnvelopePtr)>;
+  using Wrap = UniqueFunction<Result<EnvelopePtr>(Envelope&)>;
 
   /// It may be sent only to `to`.
   explicit DependentCall(const StrongRefPtr& to);
@@ -29,9 +29,10 @@ class DependentCall : public Envelope {
   void await(const std::shared_ptr<ReplySlot>& reply);
   [[nodiscard]] AwaitedReplies& awaited() const noexcept { return *awaited_; }
 
-  /// Has the message that it stands for go through `wrap`.
+  /// Has what `make_message` gives go through `wrap`.
   void then(Wrap wrap) noexcept { wrap_ = std::move(wrap); }
-  /// Once every reply has come: that message, which has taken over the responder.
+  /// Once every reply has come: the message, which has taken over the responder. If it fails, the
+  /// responder may have been answered.
   Result<EnvelopePtr> resolve();
 
   [[nodiscard]] std::uint64_t type() const override { return 0; }
@@ -39,7 +40,7 @@ class DependentCall : public Envelope {
   void write(const Writer& /*writer*/) override {}
 
  private:
-  /// On the service thread. If it fails, it may have answered the responder.
+  /// On the service thread. One with a `failure` is for the asker, and describes that failure.
   virtual Result<EnvelopePtr> make_message() = 0;
 
   std::shared_ptr<Target> to_;

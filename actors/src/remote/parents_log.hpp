@@ -4,12 +4,9 @@
 
 #include "actors/src/runtime/runtime.hpp"
 
-// What a spawned process says, on its way to where it is read.
+// For a binding that sends a spawned process's own log to its parent.
 
 namespace baton::detail {
-
-/// For a child that has ended: writes the lines that it had begun to this process's own streams.
-void print_unfinished_lines(const Peer& child) noexcept;
 
 /// Sends `line` to the parent's log. False if there is no parent, or it has gone.
 bool post_to_parents_log(Runtime& runtime, std::string_view line);

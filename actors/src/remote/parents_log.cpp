@@ -1,7 +1,4 @@
-#include "actors/src/remote/child_output.hpp"
-
-#include <poll.h>
-#include <unistd.h>
+#include "actors/src/remote/parents_log.hpp"
 
 #include <thread>
 
@@ -16,20 +13,6 @@ std::shared_ptr<Connection> open_connection_to_parent(Runtime& runtime) {
 }
 
 }  // namespace
-
-void print_unfinished_lines(const Peer& child) noexcept {
-  constexpr int kPatienceMs = 100;  // A reader that has stopped must not hold the node up.
-  int stream = STDOUT_FILENO;
-  for (const NodeRecord::UnfinishedLine& line : child.pool().record().unfinished_lines) {
-    pollfd polled{.fd = stream++, .events = POLLOUT, .revents = 0};
-    const std::size_t size = std::min<std::size_t>(line.size, line.bytes.size());
-    if (size == 0 || ::poll(&polled, 1, kPatienceMs) != 1 || polled.revents != POLLOUT) continue;
-    // With a newline, so that no other process's next line is joined to it.
-    std::array<char, sizeof(line.bytes) + 1> ended{};
-    *std::copy_n(line.bytes.begin(), size, ended.begin()) = '\n';
-    [[maybe_unused]] const auto written = ::write(polled.fd, ended.data(), size + 1);
-  }
-}
 
 bool post_to_parents_log(Runtime& runtime, std::string_view line) {
   const auto parent = open_connection_to_parent(runtime);
