@@ -45,12 +45,12 @@ baton_add_library(actors
   src/wire/session.cpp
   src/wire/wire_deadlines.cpp
   src/wire/wire_envelope.cpp
-  src/remote/child_output.cpp
   src/remote/child_process.cpp
   src/remote/connection_frames.cpp
   src/remote/connection_in.cpp
   src/remote/connection_out.cpp
   src/remote/connection_receipts.cpp
+  src/remote/parents_log.cpp
   src/remote/proxy.cpp
   src/remote/remotes.cpp
   src/remote/remotes_loss.cpp

@@ -46,7 +46,7 @@
 
 // A child's failed constructor, log, output and debugger.
 #include "actors/src/mailbox/construction_reply.hpp"
-#include "actors/src/remote/child_output.hpp"
+#include "actors/src/remote/parents_log.hpp"
 #include "actors/src/runtime/debugger_prompt.hpp"
 
 // The blocks behind arrays, and further mappings of their pools.

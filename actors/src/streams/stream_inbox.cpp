@@ -5,17 +5,35 @@
 #include "baton/detail/stream_source.hpp"
 
 namespace baton::detail {
+namespace {
 
-Result<StreamInbox::Opened> StreamInbox::open_for(const StrongRefPtr& actor, Envelope& message,
+/// If `message` is the failure of a future among its arguments, that ends the stream instead.
+Result<EnvelopePtr> stream_request_for(Envelope& message, AnyRef inbox) {
+  const auto type = message.type();
+  auto content = BATON_TRY(open<Encoded>(message));
+  if (message.failure) {
+    return EnvelopePtr(std::make_unique<TypedEnvelope<StreamEnd>>(
+        StreamEnd{.error = *message.failure, .raised = std::move(content)}));
+  }
+  return EnvelopePtr(std::make_unique<TypedEnvelope<StreamRequest>>(
+      StreamRequest{type, std::move(inbox), std::move(content)}, kStreamRequestId));
+}
+
+}  // namespace
+
+Result<StreamInbox::Opened> StreamInbox::open_for(const StrongRefPtr& actor, EnvelopeOffer message,
                                                   Timeout timeout) {
   BATON_TRY(usable(actor));
-  const auto type = message.type();
-  auto content = BATON_TRY(detail::open<Encoded>(message));
   auto inbox = std::make_shared<StreamInbox>(actor, timeout);
   auto address = RefAccess::make<AnyRef>(BATON_TRY(inbox->open()));
-  return Opened{std::move(inbox),
-                std::make_unique<TypedEnvelope<StreamRequest>>(
-                    StreamRequest{type, std::move(address), std::move(content)}, kStreamRequestId)};
+  if (auto* const call = dynamic_cast<DependentCall*>(&*message)) {
+    call->then([address](Envelope& made) { return stream_request_for(made, address); });
+    return Opened{std::move(inbox), message.take()};
+  }
+  auto request = stream_request_for(*message, std::move(address));
+  if (request.is_ok()) return Opened{std::move(inbox), *std::move(request)};
+  inbox->stop_reading();
+  return std::move(request).error();
 }
 
 StreamInbox::StreamInbox(const StrongRefPtr& actor, Timeout timeout)

@@ -24,7 +24,7 @@ class StreamInbox final : public Mailbox {
   };
 
   /// Takes the content of `message`. Ask `actor` with the request, and then call `follow`.
-  static Result<Opened> open_for(const StrongRefPtr& actor, Envelope& message, Timeout timeout);
+  static Result<Opened> open_for(const StrongRefPtr& actor, EnvelopeOffer message, Timeout timeout);
 
   StreamInbox(const StrongRefPtr& actor, Timeout timeout);
 
