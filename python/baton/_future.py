@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pickle
 from collections.abc import Generator
-from typing import Any, Generic, NoReturn, TypeVar
+from typing import Any, Generic, NoReturn, TypeVar, cast
 
 from baton import _by_value, _core
 from baton._async_waits import until_ready
@@ -73,6 +73,10 @@ class Future(_core.Slot, Generic[T]):
         An ask that has not begun is never run, and a method that has begun is told that it may
         stop. Gives False, and does nothing, if the future is ready already.
         """
+
+    def as_argument(self) -> T:
+        """The same future, which a type checker takes for its reply: for a `TypedRef`'s calls."""
+        return cast(T, self)
 
     def __reduce__(self) -> NoReturn:
         raise TypeMismatchError(

@@ -1,8 +1,8 @@
 """Declarations by which a type checker follows calls from a ref to the actor's class.
 
 Python's types cannot derive one class's methods from another's. So a typed ref is, to a checker,
-the actor's class itself, on which each declared method reads as a `Method`. At run time it is the
-usual ref, and a declared method is the plain function.
+the actor's class itself, on which each declared method reads as a `PoolMethod`. At run time it is
+the usual ref, and a declared method is the plain function.
 """
 
 from __future__ import annotations
@@ -25,7 +25,8 @@ from typing import (
 from baton._actor import Actor
 from baton._errors import TypeMismatchError
 from baton._future import Future
-from baton._refs import ActorRef, Method
+from baton._pool_method import PoolMethod
+from baton._refs import ActorRef, AnyRef
 
 A = TypeVar("A", bound=Actor)
 A_co = TypeVar("A_co", bound=Actor, covariant=True)
@@ -44,7 +45,7 @@ class Declared(Protocol[P, Returned_co, Reply_co]):
     """A method that gives `Returned_co` to the actor's own code, and `Reply_co` to an asker."""
 
     @overload
-    def __get__(self, actor: None, cls: type, /) -> Method[P, Reply_co]: ...
+    def __get__(self, actor: None, cls: type, /) -> PoolMethod[P, Reply_co]: ...
     @overload
     def __get__(self, actor: Actor, cls: type, /) -> Callable[P, Returned_co]: ...
 
@@ -97,12 +98,12 @@ def unbind(
     return cls._cls, cls._args, cls._kwargs
 
 
-def typed(ref: ActorRef[Any], cls: type[A], /) -> TypedRef[A]:
-    """The same ref, which a type checker takes for a `TypedRef` to a `cls`.
+def typed(ref: AnyRef, cls: type[A], /) -> TypedRef[A]:
+    """The same ref or pool, which a type checker takes for a `TypedRef` to a `cls`.
 
     Raises `TypeMismatchError` if the ref knows that its actor is of another class.
     """
-    known = vars(ref).get("_cls")
+    known = getattr(ref, "_cls", None)
     if known is not None and not issubclass(known, cls):
         raise TypeMismatchError(f"{ref!r} is for a {known.__name__}, and not a {cls.__name__}")
     return cast("TypedRef[A]", ref)

@@ -4,6 +4,7 @@ What is outside `mistakes` is also run.
 """
 
 import asyncio
+from collections.abc import Iterator
 from typing import Any
 
 import baton
@@ -36,6 +37,10 @@ class Counter(baton.Actor):
         return other.add.ask(self.step)
 
     @baton.method
+    def count(self, limit: int) -> Iterator[int]:
+        yield from range(limit)
+
+    @baton.method
     def size(self, frame: Frame) -> int:
         return 1
 
@@ -58,9 +63,13 @@ def uses() -> list[int]:
             counter.length.within(30).ask().get(),
             counter.forward.ask(doubler).get(),
             counter.size.ask(baton.move(baton.empty(4))).get(),
+            sum(counter.count.stream(4)),
+            counter.add.ask(counter.add.ask(0).as_argument()).get(),
             asyncio.run(awaits()),
         ]
         supervisor.restart(doubler).get()
+    with baton.spawn_pool(baton.bind(Counter, 3), 2, options=HERE) as pool:
+        results += baton.typed(pool, Counter).add.ask_all(1).get()
     untyped: baton.ActorRef[Counter] = baton.spawn(Counter, 7, options=HERE)
     anything: Any = untyped.add.ask(0).get()
     report_to: baton.Method = counter.add
@@ -84,6 +93,9 @@ async def mistakes(counter: baton.TypedRef[Counter], supervisor: baton.Superviso
     counter.add.within(1).try_ask(1, time=2)  # wrong
     await counter.add.ask_async("two")  # wrong
     counter.add(1)  # wrong
+    counter.count.stream("four")  # wrong
+    counter.add.stream(1)  # wrong
+    counter.add.ask(counter.describe.ask().as_argument())  # wrong
 
     counter.ad.ask(1)  # wrong
     baton.spawn(baton.bind(Counter, 1)).ad.ask(1)  # wrong
@@ -91,4 +103,6 @@ async def mistakes(counter: baton.TypedRef[Counter], supervisor: baton.Superviso
     _a: str = counter.add.ask(1).get()  # wrong
     _b: int = await counter.describe.ask()  # wrong
     _c: str = counter.forward.ask(counter).get()  # wrong
+    _e: str = next(counter.count.stream(1))  # wrong
+    _f: list[str] = counter.add.ask_all(1).get()  # wrong
     _d: int = counter.add.ask(1)  # wrong
