@@ -11,6 +11,7 @@
 #include "bench/learning.hpp"
 #include "bench/relaying.hpp"
 #include "bench/steady_state.hpp"
+#include "bench/streams.hpp"
 #include "bench/work_queue.hpp"
 
 namespace {
@@ -26,6 +27,7 @@ struct Benchmark {
 constexpr std::array kBenchmarks = {
     Benchmark{"footprint", footprint},
     Benchmark{"messaging", messaging},
+    Benchmark{"streams", generator_streams},
     Benchmark{"instructions", instructions},
     Benchmark{"sizes", sizes},
     Benchmark{"waking", waking},
@@ -55,7 +57,7 @@ int usage() {
 
 int main(int argc, char** argv) try {
   if (auto code = baton::host<Reader, Echo, Hoarder, Streamer, MeteredReader, Filler, Passer, Adder,
-                              VersionReader, IdentityModel, QueueWorker>(argc, argv))
+                              VersionReader, IdentityModel, QueueWorker, Yielder>(argc, argv))
     return *code;
   const std::vector<std::string_view> chosen(argv + 1, argv + argc);
   if (auto code = host_iceoryx(chosen)) return *code;

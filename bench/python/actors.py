@@ -44,13 +44,12 @@ def raise_loopback() -> None:
 
 
 @contextlib.contextmanager
-def ray_calls() -> Iterator[dict[str, Call]]:
+def ray_started(store_bytes: int = 100 << 20) -> Iterator[None]:
     raise_loopback()
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"  # Has it use loopback, on Linux too.
     os.environ["RAY_AUTH_MODE"] = "disabled"  # Faster, and it saves no token in the home folder.
     import ray
-    import ray.dag
 
     with (
         tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder,
@@ -58,13 +57,22 @@ def ray_calls() -> Iterator[dict[str, Call]]:
             address="local",
             num_cpus=2,
             num_gpus=0,
-            object_store_memory=100 << 20,
+            object_store_memory=store_bytes,
             include_dashboard=False,
             log_to_driver=False,
             logging_level="ERROR",
             _temp_dir=folder,
         ),
     ):
+        yield
+
+
+@contextlib.contextmanager
+def ray_calls() -> Iterator[dict[str, Call]]:
+    with ray_started():
+        import ray
+        import ray.dag
+
         # A compiled graph takes its actor over, so each way has its own.
         plain, compiled = (
             ray.remote(Echo).options(enable_task_events=False).remote() for _ in range(2)

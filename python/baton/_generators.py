@@ -33,28 +33,8 @@ def use_ask(name: str) -> TypeMismatchError:
     return TypeMismatchError(f"{name} is no generator: use ask(...), and not stream")
 
 
-def name_of_method(method: object) -> str:
+def _name_of(method: object) -> str:
     return getattr(method, "__name__", "the method")
-
-
-class _OnlyStreamed:
-    """Stands for a generator method, and refuses an ask or a tell without ending the actor."""
-
-    def __init__(self, method: Callable[..., Any]) -> None:
-        self.method = method
-
-    def __call__(self, /, *args: object, **kwargs: object) -> object:
-        if not is_generator(self.method):  # A decorator may read the generator itself.
-            result = self.method(*args, **kwargs)
-            if not isinstance(result, Generator | AsyncGenerator):
-                return result
-        _core.defer().fail(describe(use_stream(name_of_method(self.method))))
-        return None
-
-
-def guard_generator(method: Callable[..., Any]) -> Callable[..., Any]:
-    """What the core is to call for a message to `method`, or to give to `steps_of`."""
-    return _OnlyStreamed(method) if generator_behind(method) else method
 
 
 class Steps:
@@ -66,9 +46,9 @@ class Steps:
         self._generator: Generator[object] | None = None
 
     def begin(self, /, *args: object, **kwargs: object) -> None:
-        generator = generator_behind(self._method) and self._method(*args, **kwargs)
+        generator = self._method(*args, **kwargs)
         if not isinstance(generator, Generator):
-            raise use_ask(name_of_method(self._method))
+            raise use_ask(_name_of(self._method))
         self._generator = generator
         self._sink.take_from(generator)
 
@@ -100,7 +80,7 @@ class AsyncSteps:
 
         generator = self._method(*args, **kwargs)
         if not isinstance(generator, AsyncGenerator):
-            raise use_ask(name_of_method(self._method))
+            raise use_ask(_name_of(self._method))
         self._task = asyncio.create_task(self._run(generator))
         self._task.add_done_callback(self._end_step)
         await self.step()
@@ -175,8 +155,32 @@ class AsyncSteps:
         return None
 
 
+class _GeneratorGuard:
+    """Stands for a generator method, and refuses an ask or a tell without ending the actor."""
+
+    def __init__(self, method: Callable[..., Any]) -> None:
+        self.method = method
+        self.steps = AsyncSteps if inspect.isasyncgenfunction(generator_behind(method)) else Steps
+
+    def __call__(self, /, *args: object, **kwargs: object) -> object:
+        if not is_generator(self.method):  # A decorator may read the generator itself.
+            result = self.method(*args, **kwargs)
+            if not isinstance(result, Generator | AsyncGenerator):
+                return result
+        _core.defer().fail(describe(use_stream(_name_of(self.method))))
+        return None
+
+
+def guard_generator(method: Callable[..., Any]) -> Callable[..., Any]:
+    """What the core is to call for a message to `method`, or to give to `steps_of`."""
+    return _GeneratorGuard(method) if generator_behind(method) else method
+
+
 def steps_of(method: Callable[..., Any], sink: _core.StreamSink) -> Steps | AsyncSteps:
-    if isinstance(method, _OnlyStreamed):
-        method = method.method
-    is_async = inspect.isasyncgenfunction(generator_behind(method))
-    return (AsyncSteps if is_async else Steps)(method, sink)
+    if isinstance(method, _GeneratorGuard):
+        return method.steps(method.method, sink)
+
+    def refuse(*_args: object, **_kwargs: object) -> None:
+        raise use_ask(_name_of(method))
+
+    return Steps(refuse, sink)

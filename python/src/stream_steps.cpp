@@ -26,6 +26,10 @@ int add_variables_of(PyObject* generator, void* variables) {
   return traverse == nullptr ? 0 : traverse(generator, add, variables);
 }
 
+struct GeneratorNames {
+  nb::object steps_of = from_python("baton._generators", "steps_of");
+};
+
 /// Where a step puts its items.
 class StreamSink {
  public:
@@ -98,7 +102,7 @@ Result<void> begin_generator(Dispatcher& dispatcher, const StreamProducer::Step&
                              std::uint64_t type, detail::Responder& responder) {
   const bool is_call = type == detail::wire_id<Call>();
   auto opened = BATON_TRY(dispatcher.open(type, *step.message));
-  const nb::object steps = call(from_python("baton._generators", "steps_of"), opened.method,
+  const nb::object steps = call(imported<GeneratorNames>().steps_of, opened.method,
                                 nb::cast(StreamSink(step.producer, is_call)));
   step.producer->set_source(std::make_shared<GeneratorSource>(steps, is_call));
   run_as_ask(dispatcher, nb::getattr(steps, "begin"), std::move(opened.arguments), responder,

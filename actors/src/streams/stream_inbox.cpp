@@ -3,12 +3,13 @@
 #include <fmt/core.h>
 
 #include "baton/detail/stream_source.hpp"
+#include "baton/future.hpp"
 
 namespace baton::detail {
 namespace {
 
 /// If `message` is the failure of a future among its arguments, that ends the stream instead.
-Result<EnvelopePtr> stream_request_for(Envelope& message, AnyRef inbox) {
+Result<EnvelopePtr> stream_request_for(Envelope& message, InboxRef inbox) {
   const auto type = message.type();
   auto content = BATON_TRY(open<Encoded>(message));
   if (message.failure) {
@@ -23,9 +24,16 @@ Result<EnvelopePtr> stream_request_for(Envelope& message, AnyRef inbox) {
 
 Result<StreamInbox::Opened> StreamInbox::open_for(const StrongRefPtr& actor, EnvelopeOffer message,
                                                   Timeout timeout) {
-  BATON_TRY(usable(actor));
+  const Profile& asked = BATON_TRY(usable(actor))->profile();
   auto inbox = std::make_shared<StreamInbox>(actor, timeout);
-  auto address = RefAccess::make<AnyRef>(BATON_TRY(inbox->open()));
+  InboxRef address{.target = inbox};
+  // If the reply takes another way than the items, they can be lost while it is not. The end of a
+  // strong ref then tells, but it wakes the service thread, which a short stream would notice.
+  if (asked.is_actor && !asked.is_imported()) {
+    BATON_TRY(inbox->messaging().registry.add(inbox->profile(), inbox));
+  } else {
+    address.hold = BATON_TRY(inbox->open());
+  }
   if (auto* const call = dynamic_cast<DependentCall*>(&*message)) {
     call->then([address](Envelope& made) { return stream_request_for(made, address); });
     return Opened{std::move(inbox), message.take()};

@@ -3,8 +3,8 @@
 #include <cstdint>
 #include <optional>
 
+#include "actors/src/mailbox/target.hpp"
 #include "baton/detail/encoded.hpp"
-#include "baton/ref.hpp"
 
 // A stream is one ask, which stays open until the stream ends. Its items take another way, straight
 // to a mailbox in the consumer's node, whose bound is the back-pressure.
@@ -18,10 +18,29 @@ namespace baton::detail {
 /// The most items that may wait unread.
 inline constexpr std::uint32_t kStreamWindow = 64;
 
+/// A weak or a strong ref.
+struct InboxRef {
+  std::shared_ptr<Target> target;
+  StrongRefPtr hold;
+};
+
+template <>
+struct Codec<InboxRef> {
+  static constexpr bool kUnique = false;
+  static std::string name() { return "InboxRef"; }
+  static void write(const Writer& writer, const InboxRef& ref) {
+    ref.hold ? write_strong_ref(writer, ref.hold) : write_target(writer, ref.target);
+  }
+  static Result<InboxRef> read(const Reader& reader) {
+    auto hold = std::dynamic_pointer_cast<StrongRef>(BATON_TRY(reader.reference()));
+    return InboxRef{BATON_TRY(read_target(reader)), std::move(hold)};
+  }
+};
+
 /// It is sent under `kStreamRequestId`.
 struct StreamRequest {
   std::uint64_t type = 0;  ///< The wire id of `message`.
-  AnyRef inbox;
+  InboxRef inbox;
   Encoded message;
 };
 BATON_MESSAGE_NAMED(StreamRequest, "baton.StreamRequest", type, inbox, message)

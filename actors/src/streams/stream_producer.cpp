@@ -44,12 +44,11 @@ Result<StreamProducer::Step> StreamProducer::step_for(Envelope& mail, Actor& act
     return Step{.producer = std::move(producer), .is_closing = is_closing};
   }
   auto request = BATON_TRY(open<StreamRequest>(mail));
-  const auto& inbox = RefAccess::strong_ref(request.inbox);
-  if (!mail.responder || inbox->target()->is_closed()) {
+  if (!mail.responder || request.inbox.target->is_closed()) {
     mail.responder.fail(consumer_has_left());
     return Step{};
   }
-  auto producer = std::make_shared<StreamProducer>(actor, mail, inbox);
+  auto producer = std::make_shared<StreamProducer>(actor, mail, std::move(request.inbox));
   mail.responder = Responder(producer, kRunning, producer->deadline_);
   actor.streams().add(producer);
   producer->watch_consumer();
@@ -65,15 +64,15 @@ std::shared_ptr<StreamProducer> StreamProducer::of(const Responder& responder) {
   return std::dynamic_pointer_cast<StreamProducer>(responder.port());
 }
 
-StreamProducer::StreamProducer(Actor& actor, Envelope& request, StrongRefPtr inbox)
+StreamProducer::StreamProducer(Actor& actor, Envelope& request, InboxRef inbox)
     : actor_(actor.shared_from_this(), &actor),
-      inbox_(inbox->target()),
+      inbox_(std::move(inbox.target)),
       deadline_(request.responder.deadline()),
       consumer_(request.sender),
       window_(actor.runtime().transport().ledger().budget()),
       step_ends_at_(kMostItemsInAStep),
       request_(std::move(request.responder)),
-      hold_on_inbox_(std::move(inbox)) {}
+      hold_on_inbox_(std::move(inbox.hold)) {}
 
 void StreamProducer::watch_consumer() {
   const auto leave = [weak = weak_from_this()] {

@@ -34,7 +34,7 @@ class StreamProducer final : public ReplyPort,
   /// Null unless `responder` is a step's.
   static std::shared_ptr<StreamProducer> of(const Responder& responder);
 
-  StreamProducer(Actor& actor, Envelope& request, StrongRefPtr inbox);
+  StreamProducer(Actor& actor, Envelope& request, InboxRef inbox);
 
   // These are for the step that is running.
 
