@@ -21,6 +21,7 @@ add_executable(baton_bench
   scale.cpp
   sizes.cpp
   steady_state.cpp
+  streams.cpp
   waking.cpp
   watching.cpp
   weights.cpp
