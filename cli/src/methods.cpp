@@ -20,12 +20,20 @@ Durations durations_since(Durations now, const Durations& earlier) {
 }
 
 Seconds percentile_99(const Durations& durations) {
-  std::uint64_t slower = durations.calls / 100;
-  for (auto each = durations.buckets.rbegin(); each != durations.buckets.rend(); ++each) {
-    if (each->second > slower) return std::chrono::nanoseconds(Durations::middle_of(each->first));
-    slower -= each->second;
+  std::uint64_t left = durations.calls - (durations.calls / 100);
+  for (const auto& [bucket, count] : durations.buckets) {
+    if (count >= left) return std::chrono::nanoseconds(Durations::middle_of(bucket));
+    left -= count;
   }
   return {};
+}
+
+void set_figures(Overview::Method& method, const Durations& recent, Seconds elapsed) {
+  const auto calls = static_cast<double>(recent.calls);
+  if (elapsed.count() > 0) method.rate = calls / elapsed.count();
+  if (recent.calls == 0) return;
+  method.mean = Seconds(std::chrono::nanoseconds(recent.nanoseconds)) / calls;
+  method.p99 = percentile_99(recent);
 }
 
 }  // namespace
@@ -56,12 +64,7 @@ void add_methods(Overview& overview, const Overview& earlier) {
       method.durations = seen.durations;
       // One that is new to the list may have been left out of it.
       if (before == nullptr || (last == nullptr && before->omitted != 0)) continue;
-      const Seconds elapsed = node.snapshot.time - before->time;
-      const auto calls = static_cast<double>(recent.calls);
-      if (elapsed.count() > 0) method.rate = calls / elapsed.count();
-      if (recent.calls == 0) continue;
-      method.mean = Seconds(std::chrono::nanoseconds(recent.nanoseconds)) / calls;
-      method.p99 = percentile_99(recent);
+      set_figures(method, recent, node.snapshot.time - before->time);
     }
   }
 }

@@ -132,7 +132,7 @@ class PerfettoWriter {
     const auto track =
         write_track(Proto().text(field::track::kName, "baton trace on " + host_name()));
     auto whole = named("recording", "recording");
-    add_argument(whole, "dropped_events", field::argument::kNumber, recording.log.dropped());
+    add_argument(whole, "dropped_events", field::argument::kNumber, recording.dropped);
     write_event(track, recording.began, EventType::begin, whole);
     for (const auto& gap : recording.gaps) {
       write_event(track, recording.ended, EventType::instant, named("gap", gap));

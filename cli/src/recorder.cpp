@@ -174,18 +174,20 @@ Recording Recorder::finish() && {
   step(Clock::now());
   listener_.reset();
   recording_.ended = event_time_now();
+  recording_.dropped = recording_.log.dropped();
+  // The nodes still record, so whatever this shows and the log does not began before the recording.
+  recording_.last_survey = survey(scope_);
   for (const auto& [index, socket] : std::exchange(sockets_, {})) {
     const Recording::Node& node = recording_.nodes[index];
     if (node.id != 0) continue;
     recording_.gaps.push_back(not_recorded(node.process, "it is stopped, or did not answer"));
   }
-  if (const auto dropped = recording_.log.dropped(); dropped != 0) {
+  if (recording_.dropped != 0) {
     recording_.gaps.push_back(fmt::format(
         "the memory was full, so the recording ended early and dropped its last {} events: raise "
         "--memory",
-        dropped));
+        recording_.dropped));
   }
-  recording_.last_survey = survey(scope_);
   return std::move(recording_);
 }
 

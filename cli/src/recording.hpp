@@ -25,6 +25,7 @@ struct Recording {
   TraceLog log;
   std::int64_t began = 0;
   std::int64_t ended = 0;
+  std::uint64_t dropped = 0;            ///< Until then.
   std::vector<Node> nodes;              ///< An event's `process` is an index into these.
   std::vector<NodeStatus> last_survey;  ///< For what lasted from before the start until the end.
   std::vector<std::string> gaps;        ///< What is missing, and why.

@@ -48,15 +48,18 @@ class TimelineBuilder {
   using Kind = Event::Kind;
   /// An actor, or a process's index and a thread.
   using TrackKey = std::tuple<ActorId, std::size_t, std::uint32_t>;
+  /// What a survey too can tell of an event.
+  using EventKey = std::tuple<std::size_t, ActorId, Kind, std::string_view>;
 
   [[nodiscard]] const Recording& recording() const { return timeline_.recording; }
 
   void add(Event event) {
     Event::Fields& fields = event.fields;
-    if (fields.process >= recording().nodes.size() || recording().nodes[fields.process].id == 0 ||
-        fields.begin > recording().ended) {
+    if (fields.process >= recording().nodes.size() || recording().nodes[fields.process].id == 0) {
       return;
     }
+    if (is_unfinished(event)) unfinished_.insert(key_of(event));
+    if (fields.begin > recording().ended) return;
     if (event.kind == Kind::end) return note_end(event);
     const std::pair future(fields.process, fields.value);
     if (event.kind == Kind::ask) asks_[future] = fields.flow;
@@ -71,7 +74,6 @@ class TimelineBuilder {
     const Event::Fields& fields = event.fields;
     const bool began_earlier = fields.begin == Event::kUnknown;
     const auto begin = began_earlier ? recording().nodes[fields.process].joined : fields.begin;
-    const bool is_unfinished = fields.end == Event::kUnknown || fields.end > recording().ended;
     timeline_.slices.push_back({.begin = begin,
                                 .end = std::max(begin, fields.end),
                                 .flow = fields.flow,
@@ -81,9 +83,15 @@ class TimelineBuilder {
                                 .thread = fields.thread,
                                 .kind = event.kind,
                                 .began_earlier = began_earlier,
-                                .is_unfinished = is_unfinished});
-    if (is_unfinished)
-      unfinished_.emplace(fields.process, fields.actor.number, event.kind, event.name);
+                                .is_unfinished = is_unfinished(event)});
+  }
+
+  [[nodiscard]] bool is_unfinished(const Event& event) const {
+    return event.fields.end == Event::kUnknown || event.fields.end > recording().ended;
+  }
+
+  [[nodiscard]] EventKey key_of(const Event& event) const {
+    return {process_of_[event.fields.process], event.fields.actor, event.kind, event.name};
   }
 
   std::uint32_t track_of(const Event& event) {
@@ -94,8 +102,9 @@ class TimelineBuilder {
     const auto [found, is_new] = tracks_.try_emplace(key, timeline_.tracks.size());
     if (!is_new) return found->second;
 
-    auto name = is_actor ? std::string(event.track)
-                         : fmt::format("{} (thread {})", event.track, fields.thread);
+    std::string name(event.track);
+    if (!is_actor)
+      name = fields.thread == 0 ? "a thread" : fmt::format("{} (thread {})", name, fields.thread);
     if (is_actor && fields.actor.number == detail::Mailbox::kHosted) {
       timeline_.processes[process].name = name;
     }
@@ -137,29 +146,23 @@ class TimelineBuilder {
   void add_lasting(const NodeStatus& status) {
     const auto node = nodes_.find(status.node);
     if (node == nodes_.end() || recording().log.dropped() != 0) return;
-    const auto index = static_cast<std::uint32_t>(node->second);
-    const Snapshot& snapshot = status.snapshot;
-    std::map<std::uint64_t, const Snapshot::Mailbox*> stuck;
-    for (const Snapshot::Mailbox& mailbox : snapshot.mailboxes) {
-      if ((snapshot.time - mailbox.age).count() > recording().nodes[index].joined) continue;
-      stuck[mailbox.number] = &mailbox;
-    }
-    const auto add_for = [&](const Snapshot::Mailbox& mailbox, Event event) {
-      if (unfinished_.contains({index, mailbox.number, event.kind, event.name})) return;
-      event.fields.actor = {status.node, mailbox.number};
-      event.fields.process = index;
-      event.track = mailbox.name;
-      add_slice(event);
+    std::map<std::uint64_t, std::string_view> names;
+    const auto add_for = [&](std::uint64_t number, Event event) {
+      event.fields.actor = number != 0 ? ActorId{status.node, number} : ActorId{};
+      event.fields.process = static_cast<std::uint32_t>(node->second);
+      event.track = names[number];
+      if (!unfinished_.contains(key_of(event))) add_slice(event);
     };
-    for (const auto& [number, mailbox] : stuck) {
-      if (!mailbox->method.empty())
-        add_for(*mailbox, {.kind = Kind::handler, .name = mailbox->method});
+    for (const Snapshot::Mailbox& mailbox : status.snapshot.mailboxes) {
+      names[mailbox.number] = mailbox.name;
+      if (mailbox.method.empty()) continue;
+      add_for(mailbox.number, {.kind = Kind::handler, .name = mailbox.method});
     }
-    for (const detail::Wait& wait : snapshot.waits) {
-      if (wait.kind == detail::Wait::Kind::forward || !stuck.contains(wait.waiter)) continue;
-      add_for(*stuck[wait.waiter], {.kind = Kind::wait,
-                                    .fields = {.value = static_cast<std::uint64_t>(wait.kind)},
-                                    .name = wait.name});
+    for (const detail::Wait& wait : status.snapshot.waits) {
+      if (wait.kind == detail::Wait::Kind::forward) continue;
+      add_for(wait.waiter, {.kind = Kind::wait,
+                            .fields = {.value = static_cast<std::uint64_t>(wait.kind)},
+                            .name = wait.name});
     }
   }
 
@@ -179,7 +182,7 @@ class TimelineBuilder {
   std::map<std::pair<std::uint32_t, std::uint64_t>, std::uint64_t> asks_;  // Flows, by future.
   std::map<ActorId, Event> ends_;
   std::map<std::uint32_t, std::int64_t> track_ends_;
-  std::set<std::tuple<std::uint32_t, std::uint64_t, Kind, std::string_view>> unfinished_;
+  std::set<EventKey> unfinished_;
 };
 
 }  // namespace
