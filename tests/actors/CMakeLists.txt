@@ -19,6 +19,7 @@ baton_add_test(actors
     poll_budget_test.cpp
     sharing_test.cpp
     strangers_test.cpp
+    tracing_test.cpp
     waking_test.cpp
   LIBRARIES baton_test_support baton_schema
   PROPERTIES LABELS concurrency)
