@@ -44,7 +44,6 @@ def train(model: Any, inputs: Any, targets: Any, group: baton.Group | None = Non
 
 class Learner(baton.Actor):
     def learn(self, meeting: Path, rank: int, size: int, inputs: Any, targets: Any) -> Any:
-        torch.set_num_threads(1)
         model = make_model(seed=rank)
         with baton.Group(meeting, rank, size) as group:
             for parameter in model.parameters():

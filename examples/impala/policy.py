@@ -18,7 +18,6 @@ def perceptron(outputs: int, width: int = 64) -> nn.Module:
 
 class Policy(baton.Actor):
     def __init__(self, seed: int, weights: baton.WeightsReader) -> None:
-        torch.set_num_threads(1)
         torch.manual_seed(seed)
         self._weights = weights
         self._network = perceptron(ACTIONS).requires_grad_(False)

@@ -91,7 +91,7 @@ def plan_class(
         is_repeated,
     )
     if template is not None:
-        blueprint.use_template(template, pickle.dumps((cls.__module__, pickled)))
+        blueprint.use_template(template, pickle.dumps((cls.__module__, pickled, not carried)))
     return blueprint
 
 

@@ -173,6 +173,20 @@ def test_a_fork_has_the_seeds_of_the_import_and_the_code_on_disk(define):
     assert value(spawn(cls, template), "version") == 2
 
 
+def test_a_fork_closes_the_files_in_its_globals_and_classes_as_it_exits(define, tmp_path):
+    opening = f"open({str(tmp_path / 'log')!r}, 'a')"
+    members = pair(define(f"log = {opening}", f"Member.log = {opening}"))
+    assert are_forks(members)
+    each(members, "log.write('a'), Member.log.write('b')")
+    baton.shutdown()
+    assert sorted((tmp_path / "log").read_text()) == [*"aabb"]
+
+
+def test_what_the_import_logs_comes_from_each_fork(define, caplog):
+    assert are_forks(pair(define("import logging; logging.warning('imported')")))
+    eventually(lambda: caplog.messages.count("imported") == 2)
+
+
 def test_a_process_whose_import_would_read_another_value_starts_afresh(define):
     template = _core.ProcessTemplate()
     cls = define("rank = os.environ['RANK']")
@@ -244,7 +258,7 @@ def test_forks_have_their_own_streams_and_threads_in_numpy_and_pytorch(define):
     draws = "(numpy.random.rand(), torch.rand(1).item())"
     late = "global numpy, torch; import numpy.random, torch"
     template, cls = _core.ProcessTemplate(), define(constructor=late)
-    members = [spawn(cls, template, cores=CORES[:2]) for _ in range(2)]
+    members = [spawn(cls, template, cores=CORES[:2], environment={"RANK": rank}) for rank in "01"]
     assert are_forks(members)
     assert "libtorch" in Path(f"/proc/{pid_of_template(members)}/maps").read_text()
     assert len({number for drawn in each(members, draws) for number in drawn}) == 4

@@ -89,7 +89,7 @@ NumberList usable_numa_nodes() {
 
 Result<NumberList> cores_of_numa_node(std::uint32_t node, const NumberList& allowed,
                                       bool is_restart) {
-  const auto all = read_number_list(fmt::format("/sys/devices/system/node/node{}/cpulist", node));
+  auto all = read_number_list(fmt::format("/sys/devices/system/node/node{}/cpulist", node));
   if (all.empty() && usable_numa_nodes().size() == 1) return allowed;
   NumberList cores;
   std::ranges::set_intersection(all, allowed, std::back_inserter(cores));

@@ -9,15 +9,16 @@
 
 #include <charconv>
 #include <csignal>
+#include <utility>
 
+#include "actors/src/runtime/this_thread.hpp"
 #include "actors/src/spawn/spawn.hpp"
 #include "transport/src/os/shared_memory.hpp"
-#include "transport/src/os/shut_down.hpp"
 
 namespace baton::detail {
 namespace {
 
-/// No event announces a shutdown to a thread that waits on a socket.
+/// No event announces a shutdown or a kill to a thread that waits on a socket.
 constexpr std::chrono::milliseconds kLookForShutdown{50};
 
 Result<Fd> file_for_template(std::string_view bytes) {
@@ -49,10 +50,14 @@ Result<void> order_template(const Socket& control, std::string_view order,
   return control.send(std::as_bytes(std::span(order)), descriptors);
 }
 
-/// Empty if the other end has hung up, or has said nothing by `deadline` or the node's shutdown.
+bool is_start_abandoned(const Runtime& runtime) {
+  return runtime.is_closing() || (this_thread.interrupted != nullptr && *this_thread.interrupted);
+}
+
+/// Empty if the other end has hung up, or has said nothing in time, or the start is abandoned.
 std::string await_template(const Socket& socket, const Runtime& runtime, Deadline deadline) {
   while (!socket.wait_readable(std::min(deadline, Clock::now() + kLookForShutdown))) {
-    if (Clock::now() >= deadline || runtime.is_closing()) return "";
+    if (Clock::now() >= deadline || is_start_abandoned(runtime)) return "";
   }
   std::string text(1024, '\0');
   const auto datagram = socket.peek(std::as_writable_bytes(std::span(text))).unwrap_or({});
@@ -62,7 +67,8 @@ std::string await_template(const Socket& socket, const Runtime& runtime, Deadlin
 }
 
 Result<void> check_may_still_start(const ProcessTemplate::Request& request) {
-  if (request.runtime.is_closing()) return shut_down();
+  if (is_start_abandoned(request.runtime))
+    return Error(ErrorKind::closed, "the start was abandoned");
   if (Clock::now() < request.deadline) return {};
   return Error(ErrorKind::timed_out, "the actor's code was not loaded within start_timeout");
 }
@@ -118,6 +124,7 @@ Result<void> ProcessTemplate::load(const Request& request, const Fd& description
   if (!answer.empty())
     await_template(ends.first, request.runtime, Clock::now() + ChildProcess::kGrace);
   process.reset();
+  BATON_TRY(check_may_still_start(request));  // Others may have more time to load another.
   std::string_view why = answer;
   const bool is_unsafe = take_word(why) == "unsafe";
   if (is_unsafe) explain(request, why);
@@ -159,7 +166,7 @@ void ProcessTemplate::explain(const Request& request, std::string_view why) {
 
 ProcessTemplate::Surroundings ProcessTemplate::surroundings() {
   Surroundings found{};
-  for (int fd = 0; fd < static_cast<int>(found.size()); ++fd) {
+  for (int fd = 0; std::cmp_less(fd, found.size()); ++fd) {
     struct stat status{};
     if ((fd <= STDERR_FILENO ? ::fstat(fd, &status) : ::stat(".", &status)) == 0) {
       found[fd] = {status.st_dev, status.st_ino};

@@ -30,6 +30,15 @@ def import_ahead(cls: type, is_programs: Callable[[dict[str, Any]], bool]) -> No
                 continue
 
 
+def import_named_in(pickled: bytes) -> None:
+    """For a class that cannot be loaded here. Its pickle spells out each name that it uses."""
+    if any(name.encode() in pickled for name in _PREPARATIONS):
+        return
+    for name in sorted(_LIBRARIES):
+        if name.encode() in pickled and importlib.util.find_spec(name) is not None:
+            importlib.import_module(name)
+
+
 def _code_used_by(cls: type, is_programs: Callable[[dict[str, Any]], bool]) -> Iterator[CodeType]:
     """The program's own code in the methods, and in the functions and classes that they name."""
     waiting: list[object] = [cls]

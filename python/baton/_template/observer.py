@@ -9,7 +9,7 @@ import random
 import sys
 import sysconfig
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, ItemsView, Iterator
 from types import FrameType
 from typing import Any
 
@@ -54,7 +54,7 @@ class Observer:
         self._package = module.partition(".")[0]
         self._standard_library = sysconfig.get_path("stdlib") + os.sep
         self._variables: set[bytes] = set()
-        self._has_listed_variables = False
+        self._prefixes: tuple[bytes, ...] = ()  # Of the variables that it may have searched for.
         self._hazard: str | None = None
 
     def is_programs(self, namespace: dict[str, Any]) -> bool:
@@ -68,7 +68,7 @@ class Observer:
         return not is_installed and not path.startswith(self._standard_library)
 
     def has_used(self, variable: bytes) -> bool:
-        return self._has_listed_variables or variable in self._variables
+        return variable in self._variables or variable.startswith(self._prefixes)
 
     def hazard(self) -> str | None:
         return self._hazard or self.streams.hazard()
@@ -94,6 +94,12 @@ class Observer:
             self._hazard = (
                 f"has drawn random numbers or made a generator, in {importer['__file__']}"
             )
+
+    def _note_listing(self, caller: FrameType) -> None:
+        # A library looks for its own, as tqdm, which PyTorch imports, does for `TQDM_`.
+        importer = _importer(caller)
+        package = str(importer.get("__name__")).partition(".")[0]
+        self._prefixes += (b"" if self.is_programs(importer) else package.upper().encode(),)
 
     def _note_cores(self, caller: FrameType) -> None:
         self.has_used_cores |= self.is_programs(_importer(caller))
@@ -127,7 +133,8 @@ class Observer:
 
         class Watched(plain):  # type: ignore[misc]
             def __getitem__(self, name: Any) -> Any:
-                observer._variables.add(self.encodekey(name))
+                if sys._getframe(1).f_code is not ItemsView.__iter__.__code__:
+                    observer._variables.add(self.encodekey(name))
                 return super().__getitem__(name)
 
             def __setitem__(self, name: Any, value: Any) -> None:
@@ -135,7 +142,7 @@ class Observer:
                 super().__setitem__(name, value)
 
             def __iter__(self) -> Any:
-                observer._has_listed_variables = True
+                observer._note_listing(sys._getframe(1))
                 return super().__iter__()
 
         os.environ.__class__ = os.environb.__class__ = Watched

@@ -12,7 +12,7 @@ from typing import Any
 
 from baton._arrays.after_import import after_import
 
-_GLOBAL: random.Random = random._inst  # type: ignore[attr-defined]
+_GLOBAL: random.Random = random._inst
 
 # PyTorch takes more bits than this from the system, and a program's own seed seldom has as many.
 _LARGEST_CHOSEN_SEED = 2**32

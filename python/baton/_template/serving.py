@@ -5,7 +5,6 @@ from __future__ import annotations
 import atexit
 import contextlib
 import fcntl
-import gc
 import os
 import pickle
 import signal
@@ -15,11 +14,12 @@ import threading
 from collections.abc import Iterator
 from typing import NoReturn
 
-from baton import _core
+from baton import _core, _debugging
 from baton._arrays.pickling import put_together
 from baton._errors import Error
+from baton._template.frozen_heap import freeze_heap
 from baton._template.hazards import Resources
-from baton._template.late_imports import import_ahead
+from baton._template.late_imports import import_ahead, import_named_in
 from baton._template.observer import Observer
 from baton._template.request import Request
 from baton._template.sources import Sources
@@ -35,24 +35,33 @@ def serve_as_template(setting: str) -> None:
         if os.getppid() != parent:
             _leave(control, "unsafe its executable runs Python as a child of its own")
         observer, sources = _load(control, *pickle.loads(_take(preload)))
-        # A collection writes to each object that it visits, which would copy the pages.
-        gc.freeze()
+        freeze_heap(observer.is_programs)
         _answer(control, "ready")
         while not _serve_one(control, first, observer, sources):
             pass
-    atexit.register(gc.unfreeze)  # Or a module's globals would not be finalized.
 
 
-def _load(control: socket.socket, module: str, pickled: bytes) -> tuple[Observer, Sources]:
+def _load(
+    control: socket.socket, module: str, pickled: bytes, is_whole: bool
+) -> tuple[Observer, Sources]:
     with _killed_at_hang_up(control):
+        _debugging.set_up_template()
+        # Only a fresh process can give a prompt.
+        hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: _leave(control, "failed")
+        stand_in = sys.breakpointhook
         resources, sources, observer = Resources(), Sources(), Observer(module)
         try:
             with observer.observing():
-                import_ahead(put_together(pickled, []), observer.is_programs)
+                if is_whole:
+                    import_ahead(put_together(pickled, []), observer.is_programs)
+                else:  # The class travels by value, with arrays or refs that need a node.
+                    import_named_in(pickled)
         except BaseException:  # A fresh process raises it again, and reports it.
             _leave(control, "failed")
         if hazard := resources.hazard() or observer.hazard():
             _leave(control, f"unsafe its import {hazard}")
+        if sys.breakpointhook is stand_in:
+            sys.breakpointhook = hook
         sources.record()
         _flush()
     return observer, sources
