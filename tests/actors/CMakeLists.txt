@@ -15,6 +15,7 @@ baton_add_test(actors
     lifetime_test.cpp
     mailbox_test.cpp
     main.cpp
+    placement_test.cpp
     process_test.cpp
     poll_budget_test.cpp
     sharing_test.cpp

@@ -11,6 +11,7 @@ set(sources
   messages.cpp
   patterns.cpp
   pipelines.cpp
+  placement.cpp
   streams.cpp
   supervision.cpp
   tensors.cpp

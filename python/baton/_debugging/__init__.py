@@ -26,6 +26,14 @@ def child_environment() -> dict[str, str]:
     return {_VARIABLE: log_settings.publish() if _inherited is None else _inherited}
 
 
+def set_up_template() -> None:
+    """Before a template's import, so that it sets up logging as it would in an actor's process."""
+    from baton._debugging import log_forwarding
+
+    if path := os.environ.get(_VARIABLE):
+        log_forwarding.start(path, holds_records=True)
+
+
 def set_up_process() -> None:
     """Called once in an actor's own process, which has its node by then."""
     from baton._debugging import log_forwarding, log_settings, output, prompt

@@ -20,6 +20,8 @@ _call_handlers_here = logging.Logger.callHandlers
 _basic_config = logging.basicConfig
 
 _subscription: Subscription | None = None
+# In a template, which has no link to the parent: the records that each of its copies is to send.
+_held: list[tuple[logging.LogRecord, bool]] | None = None
 
 
 def _forget_parent() -> None:
@@ -28,8 +30,11 @@ def _forget_parent() -> None:
     _subscription = None
 
 
-def start(path: str) -> None:
-    global _subscription
+def start(path: str, holds_records: bool = False) -> None:
+    global _subscription, _held
+    earlier, _held = _held, [] if holds_records else None
+    for record, was_handled in earlier or ():
+        _forward(record, was_handled)
     try:
         _subscription = Subscription(path)
     except (OSError, ValueError):  # As for another user's process, which then logs by itself.
@@ -107,6 +112,9 @@ def _give(handlers: list[logging.Handler], record: logging.LogRecord) -> None:
 
 
 def _forward(record: logging.LogRecord, was_handled: bool) -> bool:
+    if _held is not None:
+        _held.append((record, was_handled))
+        return True
     try:
         lines = log_records.lines_of(record, _core.actor_name(), was_handled)
     except Exception:
