@@ -49,6 +49,7 @@ Result<EnvelopePtr> DependentCall::resolve() {
     responder.answer(message);
     return *failure;
   }
+  if (enclose_ != nullptr) message = enclose_(std::move(message));
   message->trace_flow = trace_flow;
   message->responder = std::move(responder);
   message->sender = sender;

@@ -31,6 +31,8 @@ class DependentCall : public Envelope {
 
   /// Has what `make_message` gives go through `wrap`.
   void then(Wrap wrap) noexcept { wrap_ = std::move(wrap); }
+  /// The same for the message alone: a failure goes to the asker as it is.
+  void then(EnvelopePtr (*enclose)(EnvelopePtr)) noexcept { enclose_ = enclose; }
   /// Once every reply has come: the message, which has taken over the responder. If it fails, the
   /// responder may have been answered.
   Result<EnvelopePtr> resolve();
@@ -46,6 +48,7 @@ class DependentCall : public Envelope {
   std::shared_ptr<Target> to_;
   std::shared_ptr<AwaitedReplies> awaited_;
   Wrap wrap_;
+  EnvelopePtr (*enclose_)(EnvelopePtr) = nullptr;
 };
 
 /// The message is what one future comes to hold.
