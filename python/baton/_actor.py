@@ -38,7 +38,9 @@ class Actor:
 
     What a method returns is the reply. An exception under `ask` fails that request alone; under
     `tell`, or in a hook or a timer, it ends the actor. An `async def` method runs to its end on
-    the actor's own event loop before the next message. All of it runs on one thread.
+    the actor's own event loop before the next message. All of it runs on one thread, as do
+    the loop's background tasks, between messages. With `SpawnOptions(max_concurrency=N)`, up to N
+    messages are in hand: `async def` methods interleave, and plain ones run on other threads.
 
     >>> class Counter(baton.Actor):
     ...     def __init__(self, total=0):

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 from baton import _core
 from baton._errors import ClosedError, TimedOutError, WouldBlockError
+from baton._scope import Listing, Listings, current_scope
 from baton._wait_lines import BLOCKED, Line, Place, PoolLine, next_iteration
 
 if TYPE_CHECKING:
@@ -21,14 +22,6 @@ T = TypeVar("T")
 
 # Seconds. A timeout of zero would also have a full mailbox refuse the message.
 _LEAST_TIMEOUT = 1e-6
-
-
-class _Listing:
-    """One entry in the node's list of waits, for all of an actor's tasks that await the same."""
-
-    def __init__(self) -> None:
-        self.wait = _core.Wait()
-        self.tasks = 0
 
 
 class _LoopWaits:
@@ -44,16 +37,30 @@ class _LoopWaits:
         self.for_replies: dict[int, dict[asyncio.Future[None], None]] = {}
         self.for_pool: PoolLine | None = None
         self.descriptors: dict[int, set[Line]] = {}  # Those of channels, which the loop watches.
-        self.listings: dict[tuple[str, int], _Listing] = {}
+        self.listings: Listings = {}  # Those of the tasks that have no `Scope`.
+        self.on_token: dict[int, Callable[[], object]] = {}
         loop.add_reader(self.native.fileno(), self._wake_posted)
 
     def _wake_posted(self) -> None:
         for token in self.native.take():
+            if call := self.on_token.get(token):
+                call()
             if line := self.lines.get(token):
                 line.note_change()
             for sleep in self.for_replies.get(token, ()):
                 if not sleep.done():
                     sleep.set_result(None)
+
+    def is_waiting(self) -> bool:
+        return bool(self.lines or self.for_replies)
+
+    def has_foreign_work(self, loop: asyncio.AbstractEventLoop) -> bool:
+        """Whether a descriptor or a thread that is not Baton's may wake `loop`."""
+        known_of_loop = vars(loop)
+        if known_of_loop.get("_default_executor") or "has_own_threads" in known_of_loop:
+            return True
+        # The loop has a descriptor of its own, beside `native` and those of channels.
+        return len(known_of_loop["_selector"].get_map()) != 2 + len(self.descriptors)
 
     def fail(self, error: ClosedError) -> None:
         for line in self.lines.values():
@@ -108,8 +115,9 @@ class _LoopWaits:
 
     @contextlib.contextmanager
     def listed(self, kind: str, awaited: int) -> Iterator[_core.Wait]:
-        key = kind, awaited
-        listing = self.listings.get(key) or self.listings.setdefault(key, _Listing())
+        key, scope = (kind, awaited), current_scope.get()
+        listings = self.listings if scope is None or kind == "pool" else scope.listings
+        listing = listings.get(key) or listings.setdefault(key, Listing())
         listing.tasks += 1
         try:
             yield listing.wait
@@ -117,7 +125,7 @@ class _LoopWaits:
         finally:
             listing.tasks -= 1
             if not listing.tasks:
-                self.listings.pop(key).wait.end()
+                listings.pop(key).wait.end()
 
 
 _waits_by_loop: weakref.WeakKeyDictionary[asyncio.AbstractEventLoop, _LoopWaits]
@@ -130,9 +138,32 @@ def _running_loop() -> asyncio.AbstractEventLoop:
     return asyncio.get_running_loop()
 
 
-def _loop_waits() -> _LoopWaits:
-    loop = _running_loop()
+def waits_of(loop: asyncio.AbstractEventLoop) -> _LoopWaits:
     return _waits_by_loop.get(loop) or _waits_by_loop.setdefault(loop, _LoopWaits(loop))
+
+
+def _loop_waits() -> _LoopWaits:
+    return waits_of(_running_loop())
+
+
+def _holds_up_actor() -> bool:
+    """Whether the calling task is part of a handler, as one in the background is not."""
+    if not _core.in_actor():
+        return False
+    scope = current_scope.get()
+    return not (hasattr(_running_loop(), "runs_in_background") if scope is None else scope.is_over)
+
+
+def _list(begin: Callable[[T], None], awaited: T) -> None:
+    """Calls `begin`, which lists a wait, on behalf of the calling task's request."""
+    scope = current_scope.get()
+    if scope is None or scope.call is None:
+        return begin(awaited)
+    _core.set_handling(scope.call.handling)
+    try:
+        begin(awaited)
+    finally:
+        _core.set_handling(0)
 
 
 @contextlib.contextmanager
@@ -147,23 +178,18 @@ def listed_wait() -> Iterator[_core.Wait]:
 
 def let_waits_be_cut(loop: asyncio.AbstractEventLoop) -> None:
     """For an actor's loop: while it awaits only Baton, it sleeps where a wind-down can see it."""
-    selector = getattr(loop, "_selector", None)
-    if not hasattr(selector, "fileno"):
-        return
-    assert selector is not None
+    selector = vars(loop)["_selector"]
     select = selector.select
 
-    def awaits_only(waits: _LoopWaits) -> bool:
-        # The loop has a descriptor of its own, beside `waits.native` and those of channels.
-        known = 2 + len(waits.descriptors)
-        known_of_loop = vars(_running_loop())
-        has_threads = known_of_loop.get("_default_executor") or "has_own_threads" in known_of_loop
-        is_waiting = bool(waits.lines or waits.for_replies)
-        return is_waiting and len(selector.get_map()) == known and not has_threads
-
     def select_visibly(timeout: float | None = None) -> object:
-        waits = _waits_by_loop.get(_running_loop())
-        if timeout is not None or not (waits and awaits_only(waits) and _core.in_actor()):
+        if timeout is not None:
+            return select(timeout)
+        waits = _loop_waits()
+        if (
+            not waits.is_waiting()
+            or waits.has_foreign_work(_running_loop())
+            or not _core.in_actor()
+        ):
             return select(timeout)
         try:
             _core.sleep_until_readable(selector.fileno(), None)
@@ -181,11 +207,11 @@ async def until_ready(future: _core.Slot) -> None:
     if _core.is_ready(future):
         return
     waits = _loop_waits()
-    if not _core.in_actor():
+    if not _holds_up_actor():
         await waits.until_ready(future)
         return
     with waits.listed("reply", _core.awaited_by(future)) as wait:
-        wait.for_reply(future)
+        _list(wait.for_reply, future)
         await waits.until_ready(future)
 
 
@@ -286,11 +312,11 @@ async def until_sent(outgoing: _core.Outgoing) -> None:
         outgoing.wake_on_room(waits.native, token)
         return None if outgoing.offer() else BLOCKED  # Room before that has woken nothing.
 
-    if not _core.in_actor():
+    if not _holds_up_actor():
         await waits.in_line(token, offer)
         return
     with waits.listed("room", token) as wait:
-        wait.for_room(outgoing)
+        _list(wait.for_room, outgoing)
         await waits.in_line(token, offer)
 
 

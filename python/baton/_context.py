@@ -13,6 +13,7 @@ from baton._future import Future, Promise
 from baton._references import ITEM
 from baton._refs import ActorRef, EitherRef, Method, strong_ref_of
 from baton._runner import current
+from baton._scope import current_call
 
 T = TypeVar("T")
 
@@ -30,9 +31,11 @@ def _bind_callback(callback: Callable[..., object], *args: object) -> Callable[[
 
 
 class Context:
-    """What `baton.context()` gives. Only the actor's own thread may use it.
+    """What `baton.context()` gives. Only the actor's own threads may use it.
 
-    A callback runs as a method does, never beside one, and an exception in it ends the actor.
+    What it says of the ask in hand is of the calling task's or thread's own. A callback runs on the
+    thread of the hooks, beside no method unless `max_concurrency` is above 1, and an exception in
+    it ends the actor.
     """
 
     __slots__ = ()
@@ -58,7 +61,14 @@ class Context:
         It is 0 once that has passed, and `math.inf` for an ask with no timeout, a tell or a
         callback. In a batched method it is that of the caller who waits longest.
         """
-        return _core.time_left()
+        return _core.time_left(current_call())
+
+    def is_cancelled(self) -> bool:
+        """Whether the asker has cancelled the ask in hand, or the actor is being killed.
+
+        A long plain method polls this, and returns. An `async` one is cancelled at its `await`.
+        """
+        return _core.is_cancelled(current_call())
 
     def tell(self, to: Method | AnySender[Any], /, *args: object, **kwargs: object) -> None:
         """Calls `to`, such as `ref.method`, or sends one item to a channel, and waits for no room.
@@ -86,7 +96,7 @@ class Context:
     def defer(self) -> Promise:
         """Takes over the current request: the promise answers it, and not what is returned."""
         current()
-        return Promise(_core.defer())
+        return Promise(_core.defer(current_call()))
 
     def after(self, delay: float, callback: Callable[..., object], *args: object) -> TimerId:
         """Calls `callback(*args)` once, in `delay` seconds. The actor keeps running until then."""
@@ -120,11 +130,12 @@ class Context:
         _core.link(strong_ref_of(other))
 
     def stop(self) -> None:
-        """Ends this actor when the current method returns."""
+        """Ends this actor when the methods that have begun return."""
         _core.stop_self()
 
 
 def context() -> Context:
     """The context of the actor or the stage that calls it, from `__init__` on."""
-    current()
+    if current_call() is None:  # A function under `asyncio.to_thread` may poll its request.
+        current()
     return Context()

@@ -3,30 +3,34 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import logging
 import sys
 import threading
 import traceback
 import weakref
 from collections.abc import Callable, Iterator
-from types import AsyncGeneratorType, CoroutineType, GeneratorType
+from types import AsyncGeneratorType, CoroutineType, FunctionType, GeneratorType
 from typing import TYPE_CHECKING, Any, Final
 
 from baton import _channels, _core
 from baton._actor import Actor, Undelivered, check_method, handlers_of
-from baton._async_waits import let_waits_be_cut
+from baton._arrays.after_import import after_import
 from baton._batching import batched_methods
 from baton._down import ActorId, Down, Reason, Stalled
 from baton._dropped_senders import DroppedSenders, SendersInCycles
 from baton._errors import Error, InvalidArgumentError, TypeMismatchError, summary_of
 from baton._generators import guard_generator
-from baton._late_threads import let_loop_use_threads_at_exit, starting_no_daemons
+from baton._late_threads import starting_no_daemons
 
 if TYPE_CHECKING:
-    import asyncio
+    from baton._loop import ActorLoop
 
 # Each role's method, in the order of the roles' numbers.
 STEPS: Final = ("produce", "relay", "consume")
+
+# `inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR`.
+_ASYNC: Final = 0x80 | 0x200
 
 _thread = threading.local()
 
@@ -35,44 +39,87 @@ class Runner:
     role: int | None = None
 
     def __init__(self, cls: type, args: Any, kwargs: dict[str, Any]) -> None:
+        self.cls = cls
+        self._loop: ActorLoop | None = None
+        self._loop_lock = threading.Lock()
+        self._own_thread = threading.get_ident()
         # Weak, so that the object goes with the actor and not with the thread.
         _thread.runner = weakref.ref(self)
-        self.cls = cls
-        self._loop: asyncio.AbstractEventLoop | None = None
-        self.object = cls(*args, **kwargs)
-
-    def complete(self, result: Any) -> Any:
-        """`result`, or what it returns if it is a coroutine."""
-        if type(result) is not CoroutineType:
-            return result
-        import asyncio
-
-        if self._loop is None:
-            self._loop = asyncio.new_event_loop()
-            asyncio.set_event_loop(self._loop)
-            let_waits_be_cut(self._loop)
-            let_loop_use_threads_at_exit(self._loop)
-            weakref.finalize(self, _close, self._loop).atexit = False
+        _let_plain_code_create_tasks()
+        if "asyncio" in sys.modules and _has_async_def(cls):
+            self.loop()  # For `asyncio.get_event_loop`, which would make one that never runs.
         try:
-            return self._loop.run_until_complete(result)
-        except asyncio.CancelledError as error:
-            # That is no `Exception`: it would end the actor, or cancel the task that awaits it.
-            raise Error(f"{result.__qualname__} was cancelled") from error
+            self.object = cls(*args, **kwargs)
+        except BaseException:
+            self._end_loop()
+            raise
+
+    def __del__(self) -> None:
+        self._end_loop()
+
+    def _end_loop(self) -> None:
+        loop, self._loop = self._loop, None
+        if loop is not None:
+            loop.end()
+
+    def loop(self) -> ActorLoop:
+        """The actor's event loop, which the first call makes."""
+        if self._loop is None:
+            import asyncio
+
+            from baton._loop import ActorLoop
+
+            with self._loop_lock:
+                self._loop = self._loop or ActorLoop(self._own_thread)
+            if threading.get_ident() == self._own_thread:
+                asyncio.set_event_loop(self._loop)
+        return self._loop
+
+    def complete(self, result: Any, call: _core.Call | None = None) -> Any:
+        """`result`, or what it returns if it is a coroutine."""
+        return self.loop().complete(result, call) if type(result) is CoroutineType else result
+
+    def thread_adopter(self) -> Callable[[], None]:
+        """What each further thread of the actor calls first."""
+        runner, senders = _thread.runner, _channels.this_thread.senders
+
+        def adopt() -> None:
+            _thread.runner, _channels.this_thread.senders = runner, senders
+
+        return adopt
 
 
-def _close(loop: asyncio.AbstractEventLoop) -> None:
-    import asyncio
+def _has_async_def(cls: type) -> bool:
+    members = (member for base in cls.__mro__ for member in vars(base).values())
+    return any(type(each) is FunctionType and each.__code__.co_flags & _ASYNC for each in members)
 
-    if tasks := asyncio.all_tasks(loop):
-        for task in tasks:
-            task.cancel()
-        loop.run_until_complete(asyncio.wait(tasks))
-    loop.close()
+
+@functools.cache
+def _let_plain_code_create_tasks() -> None:
+    """Has `asyncio.create_task` find the actor's loop in `__init__` and in plain methods.
+
+    To mark that loop as running there would do it too, but would make `asyncio.run` fail.
+    """
+
+    def adapt(asyncio: Any) -> None:
+        usual = asyncio.events.get_running_loop
+        running = asyncio.events._get_running_loop
+
+        def get_running_loop() -> Any:
+            return running() or (runner.loop() if (runner := _own_runner()) else usual())
+
+        asyncio.events.get_running_loop = get_running_loop
+
+    after_import("asyncio", adapt)
+
+
+def _own_runner() -> Runner | None:
+    return _thread.runner() if hasattr(_thread, "runner") and _core.in_actor() else None
 
 
 def current() -> Runner:
-    runner: Runner | None = _thread.runner() if hasattr(_thread, "runner") else None
-    if runner is None or not _core.in_actor():
+    runner = _own_runner()
+    if runner is None:
         raise InvalidArgumentError(
             "there is a context only on an actor's own thread: from elsewhere, use a ref"
         )

@@ -6,8 +6,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 
-#include <limits>
-
 #include "python/src/batching.hpp"
 #include "python/src/behaviors.hpp"
 #include "python/src/bindings.hpp"
@@ -179,11 +177,6 @@ void sleep_until_readable(int fd, nb::handle timeout) {
 void bind_context(nb::module_& module) {
   const auto arg = nb::arg();
   module.def("in_actor", [] { return detail::this_thread.actor != nullptr; });
-  module.def("time_left", [] {
-    const Timeout left = this_actor().time_left();
-    return left.is_never() ? std::numeric_limits<double>::infinity()
-                           : std::chrono::duration<double>(left.length()).count();
-  });
   module.def("sleep_until_readable", sleep_until_readable, arg, nb::arg().none());
   module.def("ref_to_self", [] { return StrongRefHandle(this_actor().strong_ref_self(nullptr)); });
   module.def("stop_self", [] { this_actor().obey({.order = detail::Command::Order::stop}); });

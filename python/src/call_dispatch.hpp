@@ -22,7 +22,8 @@ class Dispatcher {
 
   /// On the actor's thread, without the GIL. `type` is `Call`'s id, or that of a wire name. It
   /// fails, with nothing run, if the message is not one to handle, and throws what ends the actor.
-  /// `responder` is left as it was unless it has been answered or promised.
+  /// `responder` is left as it was unless it has been answered or promised, or the method goes on
+  /// as a `ConcurrentCall`.
   Result<void> invoke(std::uint64_t type, detail::Envelope& message, detail::Responder& responder);
 
   struct Opened {

@@ -60,7 +60,7 @@ class Undelivered {
 
 /// An actor's view of itself. It lasts as long as the actor, and only the actor's own handlers,
 /// hooks and callbacks may use it. No member blocks. A callback runs as a handler does, never
-/// beside one, and may take a `Context&` as its last parameter.
+/// at the same instant as one, and may take a `Context&` as its last parameter.
 class Context {
  public:
   Context(const Context&) = delete;
@@ -73,6 +73,10 @@ class Context {
   /// once that has passed, and `Timeout::never()` for an ask with no timeout, a tell or a callback.
   /// In a batch's model it is that of the caller who waits longest.
   [[nodiscard]] Timeout deadline() const;
+
+  /// Whether the asker has cancelled the ask in hand, or the actor is being killed, so that a long
+  /// handler may as well return. It is cheap enough for an inner loop.
+  [[nodiscard]] bool is_cancelled() const;
 
   /// A ref to this actor: an `ActorRef<A>` if its type is given. An actor that stores its own ref
   /// runs until it is stopped. Throws `type_mismatch` if the actor is no `A`. For a supervised
@@ -145,7 +149,7 @@ class Context {
   /// `error`, after its current message.
   void link(const AnyRef& other);
 
-  /// Ends this actor when the current handler returns.
+  /// Ends this actor when the handlers that have begun return.
   void stop();
 
  private:
@@ -196,11 +200,6 @@ struct ContextAccess {
   /// For an actor of the library's that works only when it is asked to. A wind-down does not wait
   /// for its promises, and names its clients in its place.
   static void mark_as_server(Context& context);
-
-  /// Has the actor run nothing else until `slot` is ready, and then `resume`. Only `kill`, a link
-  /// and a wind-down cut that short, and they destroy `resume` before the actor.
-  static void suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
-                      UniqueFunction<void()> resume);
 };
 
 }  // namespace detail

@@ -131,9 +131,10 @@ class HandlerRun;
 /// - `sleep_for`.
 ///
 /// What a handler `co_return`s is its reply, and an exception ends the actor, as with any handler.
-/// While it waits it takes no thread, and the actor runs nothing else: no message, timer or
-/// callback. `stop` lets it finish. `kill`, a link's failure and the node's shutdown destroy it
-/// where it waits, and fail its asker.
+/// While it waits it takes no thread, and the actor runs nothing else (no message, timer or
+/// callback) unless its `max_concurrency` is above 1. `stop` lets it finish. `kill`, a link's
+/// failure and the node's shutdown destroy it where it waits, and fail its asker. Cancelling its
+/// ask destroys it too, and cancels an ask that it was awaiting.
 template <class T>
 class [[nodiscard("a task does nothing until it is awaited")]] Task {
  public:

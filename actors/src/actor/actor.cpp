@@ -92,6 +92,7 @@ void Actor::run_alone() {
   this_thread.actor = this;
   this_thread.interrupted = &interrupted_;
   this_thread.wait_state = &wait_state_;
+  this_thread.handling = 0;
   if (!profile().on_worker) this_thread.worker_of = nullptr;
   auto status = Status::again;
   for (std::size_t turns = 0; turns < budget && status == Status::again; ++turns)
@@ -116,6 +117,7 @@ void Actor::run_alone() {
 Job::Status Actor::turn(std::size_t turns) {
   if (!std::exchange(started_, true)) run_on_start();
   if (alert_ && attend_to_alerts()) return behavior_ ? Status::again : Status::done;
+  if (has_side_work_) do_side_work();
   if (!outbox_.empty() || blocked_) attend_to_outbox();
   if (alert_) return Status::again;
   if ((draining_ || !is_referenced()) && has_run_out()) [[unlikely]] {
@@ -123,8 +125,8 @@ Job::Status Actor::turn(std::size_t turns) {
     finalize(why_run_out());
     return behavior_ ? Status::again : Status::done;
   }
-  const auto [mail, idle] = outbox_.empty() && !is_overdrawn() ? pop(is_suspended() || is_retiring_)
-                                                               : pop_while_blocked();
+  const auto [mail, idle] =
+      outbox_.empty() && !is_overdrawn() ? pop(is_paused_ || is_retiring_) : pop_while_blocked();
   if (idle) return Status::idle;  // Another thread may be running the actor already.
   if (!mail) return Status::again;
   // What the last handler scheduled must not wait for all of this actor's mail.
@@ -141,7 +143,7 @@ bool Actor::is_overdrawn() {
 [[gnu::noinline]] Mailbox::Popped Actor::pop_while_blocked() {
   if (std::exchange(has_run_, false))
     outbox_.empty() ? bound_override()->renew_wait() : outbox_.renew_wait();
-  if (bound_override() == nullptr || is_suspended() || is_stopping() || has_run_on_stop_)
+  if (bound_override() == nullptr || is_paused_ || is_stopping() || has_run_on_stop_)
     return pop(true);
   const auto [senders, is_new] = bound_override()->admitted(outbox_.size());
   return senders == nullptr ? pop(true) : pop_from(*senders, is_new);
@@ -151,7 +153,7 @@ bool Actor::is_overdrawn() {
 [[gnu::noinline]] bool Actor::attend_to_alerts() {
   std::unique_lock lock(alert_mutex_);
   const auto has_finished = [&] {
-    return !is_suspended() && outbox_.empty() && !(is_retiring_ && stays_before_restart());
+    return handlings_.empty() && outbox_.empty() && !(is_retiring_ && stays_before_restart());
   };
   if (ending_ && (interrupted_ || has_finished())) {
     const auto reason = *ending_;
@@ -160,17 +162,14 @@ bool Actor::is_overdrawn() {
     return true;
   }
   if (has_run_on_stop_) return alert_ = false;
-  if (is_suspended()) {
-    alert_ = false;
-    if (!resumable_.exchange(false)) return false;
-    alert_ = true;
+  if (ending_ && !std::exchange(is_ending_, true)) update_pause();
+  if (const auto next = resumptions_.pop()) {
     lock.unlock();
-    plans_->suspension.end();
-    is_awaiting_ = is_sleeping_ = false;
-    const bool threw = !guard(std::exchange(plans_->resume, nullptr));
-    if (!is_suspended()) end_suspended_tell(threw);
+    static_cast<ClosureMail&>(*next).closure();
     return true;
   }
+  // With one slot, nothing else runs while a handler is suspended.
+  if (max_concurrency_ == 1 && !handlings_.empty()) return alert_ = false;
   const auto mail = urgent_.pop();
   alert_ = mail != nullptr;
   lock.unlock();
@@ -187,7 +186,7 @@ bool Actor::stays_before_restart() {
 /// For one that is draining, or has lost its refs.
 [[gnu::noinline]] bool Actor::has_run_out() {
   if (!streams_.empty()) return false;
-  if (is_suspended() || !outbox_.empty()) return false;
+  if (!handlings_.empty() || !outbox_.empty()) return false;
   if (!draining_ && (forwards_ != 0 || (plans_ && plans_->commitments != 0))) return false;
   if (!is_empty()) return false;
   if (has_put_off_ && !put_off_timers().empty()) {
@@ -220,6 +219,9 @@ void Actor::handle(Mail& mail) {
     guard(static_cast<ClosureMail&>(mail).closure);
     return;
   }
+  if (envelope->responder.is_cancelled()) [[unlikely]] {
+    return envelope->responder.fail_as_cancelled();
+  }
   if (envelope->responder.deadline()) [[unlikely]] {
     if (auto error = expire(envelope->responder.deadline_time())) {
       return envelope->responder.fail(*std::move(error));
@@ -233,15 +235,15 @@ void Actor::handle(Mail& mail) {
   const bool is_tell = !envelope->responder;
   in_hand_ = is_tell ? InHand::tell : InHand::other;
   if (envelope->credit.is_kept() && !behavior_->sets_messages_aside()) envelope->credit.begin();
+  envelope_ = envelope;
   const bool threw = !guard(
       [&] {
         const auto handled = behavior_->handle(*envelope, context_);
         if (handled.is_err()) refuse(*envelope, is_tell, handled.error());
       },
       &envelope->responder);
-  if (!is_tell || envelope->is_aside) return;
-  if (threw) report_lost_tell(refusal());
-  if (is_suspended()) plans_->suspended_tell = envelope->set_aside();
+  envelope_ = nullptr;
+  if (threw && is_tell && !envelope->is_aside) report_lost_tell(refusal());
 }
 
 [[gnu::noinline]] void Actor::refuse(Envelope& envelope, bool is_tell, const Error& why) {
@@ -254,12 +256,6 @@ void Actor::handle(Mail& mail) {
   if (profile().counts_losses) runtime().losses().report(profile().name, 1, error.message());
 }
 
-void Actor::end_suspended_tell(bool is_lost) {
-  if (!plans_ || !plans_->suspended_tell) return;
-  if (is_lost) report_lost_tell(refusal());
-  plans_->suspended_tell.reset();
-}
-
 bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   bool returned = false;
   activity_.begin();
@@ -269,19 +265,18 @@ bool Actor::guard(FunctionRef<void()> user_code, Responder* asker) {
   } catch (...) {
     returned = deal_with_exception(asker);
   }
-  if (deadline_ && (!is_suspended() || interrupted_)) deadline_.reset();
+  if (deadline_) deadline_.reset();
   has_run_ = true;
   if (sleeps_while_blocked_) sleeps_while_blocked_ = false;
   if (!senders_in_hand_.empty()) [[unlikely]] {
     const bool are_lost = failure().has_value() || dropping_ != channels::Dropping::none;
-    is_suspended() && returned ? senders_in_hand_.release_unwound()
-                               : senders_in_hand_.settle(runtime(), are_lost);
+    senders_in_hand_.settle(runtime(), are_lost);
   }
   dropping_ = channels::Dropping::none;
   if (freshness_ != Freshness::stale || winding_down_) [[unlikely]] {
     outdate_notes();
   }
-  if (!is_suspended()) activity_.end_method();
+  activity_.end_method();
   activity_.end();
   return returned;
 }
@@ -353,18 +348,21 @@ void Actor::wake() {
 void Actor::wake_thread() {
   runtime().futex().wake_all(~NodeFutex::kWorkers);
   wait_state_.wake_elsewhere();
+  for (const HandlingPtr& handling : handlings_.all()) handling->wait_state.wake_elsewhere();
 }
 
 bool Actor::has_local_work() {
   if (is_stopping()) return false;
-  return backlog() != 0 || (is_local_in_hand_ && activity_.read().in_handler);
+  return backlog() != 0 || is_filled_locally_ || (is_local_in_hand_ && activity_.read().in_handler);
 }
 
 void Actor::abort(Reason reason) {
   // The process exists for this actor alone, and its handler may never return.
   if (reason.cause == Cause::killed && profile().id.number == kHosted) ::kill(::getpid(), SIGKILL);
   request_end(std::move(reason), true);
-  if (!profile().on_worker) wake_thread();
+  if (profile().on_worker) return;
+  wake_thread();
+  if (const auto own = loop()) own->calls().on_abort->wake();
 }
 
 void Actor::request_end(Reason reason, bool at_once) {
@@ -381,17 +379,7 @@ void Actor::request_end(Reason reason, bool at_once) {
 
 [[gnu::noinline]] void Actor::finalize(const Reason& reason) {
   close_for(reason);
-  if (is_suspended()) {
-    if (wait_was_cut_) {
-      has_given_up_ = true;
-      dropping_ = channels::Dropping::given_up;
-    }
-    plans_->resume = nullptr;
-    dropping_ = channels::Dropping::none;
-  }
-  if (wait_was_cut_ && plans_ && plans_->suspended_tell) report_lost_tell(cut_error("a reply"));
-  end_suspended_tell(!wait_was_cut_);
-  is_awaiting_ = false;
+  if (!handlings_.empty() || threads_) abandon_handlings();
   streams_.for_each([&](OpenStream& stream) { guard([&] { stream.close(); }); });
   if (started_ && !std::exchange(has_run_on_stop_, true)) {
     if (winding_down_ && reason.is_normal()) finish_callbacks();
@@ -410,8 +398,12 @@ void Actor::request_end(Reason reason, bool at_once) {
   const Reason last = reason.is_normal() && ending_ ? *ending_ : reason;  // `on_stop` may throw.
   is_finalized_ = true;
   auto urgent = std::move(urgent_);
+  auto resumptions = std::move(resumptions_);
+  const auto own_loop = std::move(loop_);
   lock.unlock();
   urgent = {};
+  resumptions = {};
+  if (own_loop) own_loop->close();
   drop_users_objects(last);
   if (!outbox_.empty()) abandon_outbox(ended_error(last));
   flush_outbox();
@@ -478,6 +470,7 @@ StrongRefPtr Actor::strong_ref_self(const void* type) {
     throw Error(ErrorKind::type_mismatch,
                 in_quotes(profile().name) + " asked for a ref to itself as another type");
   }
+  if (interrupted_ && is_on_handler_thread()) return resurrect();  // It may have been left behind.
   return lasting_ref_ ? lasting_ref_ : resurrect();
 }
 

@@ -5,9 +5,14 @@
 #include <memory>
 #include <mutex>
 #include <optional>
+#include <set>
 
 #include "actors/src/actor/activity.hpp"
+#include "actors/src/actor/actor_loop.hpp"
 #include "actors/src/actor/failing_senders.hpp"
+#include "actors/src/actor/handed_posts.hpp"
+#include "actors/src/actor/handler_threads.hpp"
+#include "actors/src/actor/handlings.hpp"
 #include "actors/src/actor/open_streams.hpp"
 #include "actors/src/actor/outbox.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
@@ -20,9 +25,10 @@ class Forwarder;
 /// A mailbox that runs a user's struct: on the workers as CAF resumes it, or on a thread of its
 /// own.
 ///
-/// In each turn it takes the first of: an order to end; the continuation of a suspended handler;
-/// urgent closures, such as replies; the mailbox, unless the outbox has to drain first. Then it
-/// takes only what its `BoundOverride` admits.
+/// In each turn it takes the first of: an order to end; the next part of a `Handling`; urgent
+/// closures, such as replies; the mailbox, unless all its slots are taken or the outbox has to
+/// drain first. Then it takes only what its `BoundOverride` admits. Side work, such as a step of
+/// its `ActorLoop`, takes turns with the mailbox.
 class Actor final : public Mailbox, public Job, public Waker, public RunningActor {
  public:
   using Closure = UniqueFunction<void()>;
@@ -35,7 +41,10 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
 
   /// For a supervised actor, before it starts: the ref that outlasts it, and that it has for
   /// itself.
-  void set_lasting_ref(StrongRefPtr ref) noexcept { lasting_ref_ = std::move(ref); }
+  void set_lasting_ref(StrongRefPtr ref) noexcept {
+    lasting_target_ = ref ? ref->target().get() : nullptr;
+    lasting_ref_ = std::move(ref);
+  }
   /// Call it once, after `open`.
   void start();
   /// In place of `start`: the calling thread is its dedicated one, until it has ended.
@@ -75,7 +84,45 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   /// Queues a step of one of those, which needs no room and is taken even in a drain.
   void queue_own(MailPtr step) { push_uncounted(std::move(step)); }
   /// Whether a message, a callback or an order is waiting for its turn.
-  [[nodiscard]] bool has_work_waiting() { return alert_ || !is_empty(); }
+  [[nodiscard]] bool has_work_waiting() { return alert_ || has_side_work_ || !is_empty(); }
+
+  // actor_handlings.cpp.
+
+  [[nodiscard]] const Handlings& handlings() const noexcept { return handlings_; }
+  [[nodiscard]] bool is_full() const noexcept { return handlings_.size() >= max_concurrency_; }
+  /// Whether any handler has begun and not finished.
+  [[nodiscard]] bool is_handling() const noexcept {
+    return activity_.read().in_handler || !handlings_.empty();
+  }
+  /// For a thread whose `current` it is: whether that is one of its `HandlerThreads`. Those may
+  /// send, and use timers, callbacks and monitors, as its own does.
+  [[nodiscard]] bool is_on_handler_thread() const noexcept {
+    return max_concurrency_ != 1 && this_thread.wait_state != &wait_state_ && current() == this;
+  }
+  /// Has its own thread run `part` as a handler of the message with that id, which is then finished
+  /// with unless it has suspended or changed its place. It does nothing once the message is. From
+  /// any thread.
+  void go_on_with(std::uint64_t id, UniqueFunction<void(Handling&)> part);
+  /// From any thread, for `ActorLoop`.
+  void adopt(std::shared_ptr<ActorLoop> loop);
+  [[nodiscard]] bool needs_loop() const noexcept;
+  void ask_for_side_work();
+
+  // These are for its own thread.
+
+  [[nodiscard]] bool can_keep_in_hand() const noexcept { return !is_full() && !has_run_on_stop_; }
+  /// Has the message being handled, if any, take up a slot until `go_on_with` is done with it.
+  HandlingPtr keep_in_hand(Handling::Place place);
+  /// As `HandlerThreads::reserve`. Only the first call makes a host.
+  Result<void> reserve_thread(FunctionRef<HandlerThreads::Host()> make_host);
+  void run_on_thread(HandlingPtr handling, HandlerThreads::Work work);
+  /// Keeps the message of a coroutine in hand, with its `responder`, and calls `resume` once `slot`
+  /// is ready. A cancellation, `kill`, a link and a wind-down destroy `resume` instead, but the
+  /// last waits if it `is_sleep`.
+  void suspend(const std::shared_ptr<ReplySlot>& slot, Responder& responder, bool is_sleep,
+               UniqueFunction<void(Responder&)> resume);
+  /// As `Context::is_cancelled`.
+  [[nodiscard]] bool is_cancelled() const;
 
   // actor_wind_down.cpp.
 
@@ -85,6 +132,8 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void cut_wait() override;
   [[nodiscard]] bool is_winding_down() const noexcept { return winding_down_; }
   [[nodiscard]] bool is_killed();
+  /// Whether it is ending without waiting for its handlers.
+  [[nodiscard]] bool is_interrupted() const noexcept { return interrupted_; }
   /// Whether it was ordered to end, and did not just run out of mail.
   [[nodiscard]] bool was_stopped();
   /// A supervisor's timers go on in a wind-down, and it ends after its children.
@@ -108,8 +157,6 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void note_given_up() noexcept { has_given_up_ = true; }
   /// As `ContextAccess::put_off`.
   TimerId put_off(Timeout delay, Closure closure);
-  /// Whether its suspended handler is only letting time pass, and less than a wind-down gives it.
-  void set_sleeping(bool is_sleeping) noexcept { is_sleeping_ = is_sleeping; }
 
   /// The ref that users know it by.
   [[nodiscard]] StrongRefPtr strong_ref_self(const void* type);
@@ -130,7 +177,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   [[nodiscard]] StrongRefPtr strong_ref_incarnation() { return resurrect(); }
   /// Whether `target` is the ref by which this incarnation is supervised.
   [[nodiscard]] bool is_supervised_as(const Target& target) const noexcept {
-    return lasting_ref_ && lasting_ref_->target().get() == &target;
+    return lasting_target_ == &target;
   }
   /// What takes back its messages when it ends. Null unless this node supervises it.
   [[nodiscard]] Forwarder* keeper() const;
@@ -143,7 +190,6 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   /// A wind-down may fail `slot`, or the one that it only `echoes`.
   void when_ready(const std::shared_ptr<ReplySlot>& slot, Closure closure,
                   const std::shared_ptr<ReplySlot>& echoes = nullptr);
-  void suspend(const std::shared_ptr<ReplySlot>& slot, Closure resume);
   TimerId start_timer(Timeout delay, bool repeat, Closure closure);
   void cancel_timer(TimerId id);
   void monitor(const std::shared_ptr<Target>& other);
@@ -179,13 +225,10 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
 
   /// What the actor waits for, apart from messages. Most actors never need it.
   struct Plans {
-    std::uint64_t last_id = 0;
     std::map<std::uint64_t, Timer> timers;
     std::map<std::uint64_t, Continuation> continuations;
     std::map<ActorId, Monitor> monitors;
-    Closure resume;
-    Waiting suspension;
-    std::optional<Credit> suspended_tell;  // Set while a handler that waits has no asker.
+    std::set<std::uint64_t> due_timers;    // Only with several slots: see `note_due`.
     std::optional<Deadline> stays_until;   // For its promises.
     std::optional<Deadline> drains_until;  // For the replies to its asks.
     std::size_t commitments = 0;  // Continuations and single timers, which keep it running.
@@ -196,8 +239,12 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   [[nodiscard]] const Scheduler& scheduler() const noexcept override {
     return runtime().scheduler();
   }
-  [[nodiscard]] bool has_deadline() const noexcept override { return deadline_ != nullptr; }
-  void release_unwound_senders() noexcept override { senders_in_hand_.release_unwound(); }
+  [[nodiscard]] bool has_deadline() const noexcept override {
+    return handlings_.has_deadline() || (!is_on_handler_thread() && deadline_ != nullptr);
+  }
+  void release_unwound_senders() noexcept override {
+    if (!is_on_handler_thread()) senders_in_hand_.release_unwound();
+  }
 
   // actor.cpp: the turns.
   void attend() override;
@@ -220,7 +267,6 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   bool deal_with_exception(Responder* asker);
   void refuse(Envelope& envelope, bool is_tell, const Error& why);
   void report_lost_tell(const Error& error);
-  void end_suspended_tell(bool is_lost);
   void request_end(Reason reason, bool at_once);
   void finalize(const Reason& reason);
   /// Its callbacks, timers and behavior, with the senders that they have.
@@ -229,14 +275,31 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void push_urgent(Closure closure);
   [[nodiscard]] std::shared_ptr<Actor> self();
 
+  // actor_handlings.cpp.
+  void release(Handling& handling, bool is_lost);
+  void update_pause();
+  /// Both queue `closure` ahead of all else, and the second runs it as a hook.
+  void push_resumption(Closure closure);
+  void hand_to_own_thread(Closure closure);
+  Handling& begin_coroutine(Responder& responder);
+  void unwind_cancelled(Handling& handling);
+  void abandon_handlings();
+  void close_threads();
+  [[nodiscard]] std::shared_ptr<ActorLoop> loop();
+  void do_side_work();
+
   // actor_sending.cpp, which has the public functions of the outbox too.
+  void post_from_handler_thread(const StrongRefPtr& to, EnvelopeOffer offered);
+  void take_handed_posts();
   void flush_outbox();
   void abandon_outbox(const Error& why);
   void undelivered(const StrongRefPtr& to, EnvelopePtr envelope, Error error);
 
   // actor_plans.cpp: timers, continuations and monitors.
   Plans& plans();
-  [[nodiscard]] bool is_suspended() const noexcept { return plans_ && plans_->resume; }
+  void add_timer(std::uint64_t id, Timeout delay, bool repeat, Closure closure);
+  void note_due(std::uint64_t id);
+  void ring_due_timers();
   Timers::Key arm(std::uint64_t id, Deadline due);
   void ring(std::uint64_t id);
   void drop_plans();
@@ -252,9 +315,8 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   // actor_wind_down.cpp.
   void note_stop_hook();
   void note_sent_to(const Target& target) noexcept {
-    // Relaxed: only this thread writes it, and the mailbox's lock orders it before a survey.
-    sent_to_.store(sent_to_.load(std::memory_order_relaxed) | filter_bits(target.profile().id),
-                   std::memory_order_relaxed);
+    const std::uint64_t bits = filter_bits(target.profile().id);
+    if ((sent_to_ & bits) != bits) sent_to_ |= bits;
   }
   /// The exception being handled, if it `is_excused`.
   [[nodiscard]] std::optional<Error> excused_exception();
@@ -280,6 +342,8 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void ask_for_notes(bool has_promised);
   void take_notes();
   void outdate_notes();
+  void add_handlings(MailboxStatus& status, bool recheck);
+  void cut_handlings();
   void add_notes(MailboxStatus& status);
   void fail_callbacks();
   void finish_callbacks();
@@ -287,11 +351,14 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   std::unique_ptr<Behavior> behavior_;
   std::uint32_t max_concurrency_;
   StrongRefPtr lasting_ref_;
+  const Target* lasting_target_ = nullptr;  // For handler threads, which may outlast the ref.
   Context context_{*this};
   Outbox outbox_;
   OpenStreams streams_;
   std::unique_ptr<Plans> plans_;
+  std::atomic<std::uint64_t> last_plan_{0};
   Activity activity_{*this};
+  Envelope* envelope_ = nullptr;  // In the turn that has taken it.
   std::shared_ptr<AskDeadline> deadline_;
   channels::SendersInHand senders_in_hand_;
   bool launched_ = false;
@@ -303,15 +370,26 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   std::atomic<bool> is_local_in_hand_{false};
   std::atomic<SenderTag> sender_in_hand_{0};
 
+  Handlings handlings_;
+  Handling* resumed_ = nullptr;
+  HandlingPtr filler_;  // That which has taken the last slot.
+  std::unique_ptr<HandlerThreads> threads_;
+  HandedPosts handed_posts_;
+  std::atomic<bool> is_filled_locally_{false};
+  bool is_ending_ = false;
+  bool is_paused_ = false;  // Its handlings keep it from taking mail.
+
   // Set from any thread, followed by `poke`.
   std::atomic<bool> alert_{false};  // Something below has changed.
   std::atomic<bool> interrupted_{false};
   std::atomic<bool> draining_{false};
-  std::atomic<bool> resumable_{false};
+  std::atomic<bool> has_side_work_{false};
   std::mutex alert_mutex_;
   std::optional<Reason> ending_;
   Reason drained_for_;
+  MailQueue resumptions_;
   MailQueue urgent_;
+  std::shared_ptr<ActorLoop> loop_;
   bool is_finalized_ = false;
 
   // What a wind-down reads and sets.
@@ -323,8 +401,6 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   std::atomic<bool> winding_down_{false};
   std::atomic<bool> has_put_off_{false};
   std::atomic<bool> is_supervisor_{false};
-  std::atomic<bool> is_awaiting_{false};  // Its handler is suspended.
-  std::atomic<bool> is_sleeping_{false};
   std::atomic<bool> wait_was_cut_{false};
   std::atomic<bool> outbox_is_cut_{false};
   std::atomic<bool> is_server_{false};

@@ -23,8 +23,13 @@ void Actor::drop_plans() {
 
 void Actor::when_ready(const std::shared_ptr<ReplySlot>& slot, Closure closure,
                        const std::shared_ptr<ReplySlot>& echoes) {
-  const auto id = ++plans().last_id;
-  plans_->continuations.emplace(id, Continuation{std::move(closure), echoes ? echoes : slot});
+  if (is_on_handler_thread()) {
+    return hand_to_own_thread([this, slot, what = std::move(closure), echoes]() mutable {
+      when_ready(slot, std::move(what), echoes);
+    });
+  }
+  const auto id = ++last_plan_;
+  plans().continuations.emplace(id, Continuation{std::move(closure), echoes ? echoes : slot});
   ++plans_->commitments;
   ++callbacks_;
   auto notify = [weak = std::weak_ptr(self()), id] {
@@ -43,54 +48,76 @@ void Actor::run_callback(std::uint64_t id) {
   plans_->continuations.extract(id).mapped().closure();
 }
 
-void Actor::suspend(const std::shared_ptr<ReplySlot>& slot, Closure resume) {
-  plans().resume = std::move(resume);
-  is_awaiting_ = true;
-  if (slot) slot->list_wait(plans_->suspension);
-  auto notify = [weak = std::weak_ptr(self())] {
-    const auto actor = weak.lock();
-    if (!actor) return;
-    actor->resumable_ = true;
-    actor->alert_ = true;
-    actor->poke();
-  };
-  slot ? slot->on_ready(notify) : notify();
+TimerId Actor::start_timer(Timeout delay, bool repeat, Closure closure) {
+  const auto id = ++last_plan_;
+  if (is_on_handler_thread()) {
+    hand_to_own_thread([this, id, delay, repeat, what = std::move(closure)]() mutable {
+      add_timer(id, delay, repeat, std::move(what));
+    });
+  } else {
+    add_timer(id, delay, repeat, std::move(closure));
+  }
+  return TimerId{id};
 }
 
-TimerId Actor::start_timer(Timeout delay, bool repeat, Closure closure) {
+void Actor::add_timer(std::uint64_t id, Timeout delay, bool repeat, Closure closure) {
   using std::chrono::nanoseconds;
   const auto period =
       repeat ? std::max<nanoseconds>(delay.length(), Scheduler::kTick) : nanoseconds(0);
-  const auto id = ++plans().last_id;
   Timers::Key key;
   if (repeat || delay.length().count() != 0) {
     key = arm(id, runtime().timers().deadline_after(repeat ? period : delay));
-  } else {
+  } else if (max_concurrency_ == 1) {
     push_closure([this, id] { ring(id); });
+  } else {
+    note_due(id);
   }
-  plans_->timers.emplace(id, Timer{key, period, std::move(closure), false, !repeat});
+  plans().timers.emplace(id, Timer{key, period, std::move(closure), false, !repeat});
   if (!repeat) ++plans_->commitments;
-  return TimerId{id};
 }
 
 TimerId Actor::put_off(Timeout delay, Closure closure) {
   if (!has_put_off_) has_put_off_ = true;
   if (winding_down_) delay = kNoWait;
   if (delay.is_never()) {
-    const auto id = ++plans().last_id;
-    plans_->timers.emplace(id, Timer{.closure = std::move(closure), .is_put_off = true});
+    const auto id = ++last_plan_;
+    plans().timers.emplace(id, Timer{.closure = std::move(closure), .is_put_off = true});
     return TimerId{id};
   }
   const auto id = start_timer(delay, false, std::move(closure));
-  plans_->timers.rbegin()->second.is_put_off = true;
+  plans_->timers.at(static_cast<std::uint64_t>(id)).is_put_off = true;
   ++put_off_for_a_time_;
   return id;
 }
 
 Timers::Key Actor::arm(std::uint64_t id, Deadline due) {
   return runtime().timers().at(due, [actor = self(), id] {
-    actor->push_closure([raw = actor.get(), id] { raw->ring(id); });
+    if (actor->max_concurrency_ == 1) {
+      return actor->push_closure([raw = actor.get(), id] { raw->ring(id); });
+    }
+    actor->push_resumption([raw = actor.get(), id] { raw->note_due(id); });
   });
+}
+
+// A timer follows the mail, unless the mailbox is paused: the handlers may be waiting for it.
+void Actor::note_due(std::uint64_t id) {
+  plans().due_timers.insert(id);
+  if (is_paused_) return ask_for_side_work();
+  push_closure([this, id] {
+    if (plans_->due_timers.erase(id) != 0) ring(id);
+  });
+}
+
+void Actor::ring_due_timers() {
+  for (const std::uint64_t id : std::exchange(plans_->due_timers, {})) {
+    const auto timer = plans_->timers.find(id);
+    if (timer == plans_->timers.end() || interrupted_) continue;
+    if (timer->second.is_put_off || !is_paused_) {
+      push_closure([this, id] { ring(id); });  // A batch needs a slot.
+    } else {
+      guard([&] { ring(id); });
+    }
+  }
 }
 
 void Actor::ring(std::uint64_t id) {
@@ -116,6 +143,7 @@ void Actor::ring(std::uint64_t id) {
 }
 
 void Actor::cancel_timer(TimerId id) {
+  if (is_on_handler_thread()) return hand_to_own_thread([this, id] { cancel_timer(id); });
   const auto timer = plans().timers.extract(static_cast<std::uint64_t>(id));
   if (timer.empty()) return;
   runtime().timers().cancel(timer.mapped().key);
@@ -125,6 +153,7 @@ void Actor::cancel_timer(TimerId id) {
 }
 
 void Actor::monitor(const std::shared_ptr<Target>& other) {
+  if (is_on_handler_thread()) return hand_to_own_thread([this, other] { monitor(other); });
   const auto id = other->profile().identity();
   if (plans().monitors.contains(id)) return;
   other->report_stalls_to(self());
@@ -170,6 +199,9 @@ void Actor::delay_down(Down down) {
 }
 
 void Actor::demonitor(Target& other) {
+  if (is_on_handler_thread()) {
+    return hand_to_own_thread([this, kept = other.shared_from_this()] { demonitor(*kept); });
+  }
   const auto monitor = plans().monitors.extract(other.profile().identity());
   if (!monitor.empty()) caf_actor().demonitor(other.watchable(), monitor.mapped().id);
 }

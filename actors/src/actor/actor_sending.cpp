@@ -36,6 +36,7 @@ class UnheardLoss {
 }  // namespace
 
 [[gnu::noinline]] void Actor::post(const StrongRefPtr& to, EnvelopeOffer offered) {
+  if (is_on_handler_thread()) return post_from_handler_thread(to, offered);
   auto target = inherited() ? Generation::error() : usable(to);
   if (target.is_err()) return undelivered(to, offered.take(), std::move(target).error());
   if (tracing::is_recording()) [[unlikely]] {
@@ -54,6 +55,22 @@ class UnheardLoss {
   if (!is_behind) may_have_room_ = true;  // Only a flush asks to be told of room.
 }
 
+[[gnu::noinline]] void Actor::post_from_handler_thread(const StrongRefPtr& to,
+                                                       EnvelopeOffer offered) {
+  if (inherited()) return;
+  const auto target = usable(to);
+  if (target.is_ok() && !handed_posts_.is_behind_with(**target)) {
+    if (offer(**target, offered).unwrap_or(false)) return;
+  }
+  handed_posts_.add(to, offered.take());
+  hand_to_own_thread([this] { take_handed_posts(); });
+}
+
+void Actor::take_handed_posts() {
+  for (auto& [to, envelope] : handed_posts_.take()) post(to, envelope);
+  handed_posts_.note_sent(outbox_);
+}
+
 Result<bool> Actor::offer(Target& target, EnvelopeOffer offered) {
   offered->sender = tag_of(profile().id);
   note_sent_to(target);
@@ -64,13 +81,14 @@ Result<bool> Actor::offer(Target& target, EnvelopeOffer offered) {
 }
 
 bool Actor::is_behind_with(const Target& target) {
+  if (is_on_handler_thread()) return handed_posts_.is_behind_with(target);
   if (outbox_.empty()) return false;
   flush_outbox();
   return outbox_.holds_for(target);
 }
 
 void Actor::keep_sending() {
-  if (outbox_.empty()) return;
+  if (is_on_handler_thread() || outbox_.empty()) return;
   sleeps_while_blocked_ = true;
   flush_outbox();
 }
@@ -82,6 +100,7 @@ void Actor::keep_sending() {
                 });
   if (outbox_is_cut_ && outbox_is_cut_.exchange(false)) abandon_outbox(cut_error("room"));
   unsent_ = outbox_.size();
+  handed_posts_.note_sent(outbox_);
   if (blocked_ == !outbox_.empty()) return;
   blocked_ = !blocked_;
   if (!blocked_ && bound_override() != nullptr) bound_override()->on_outbox_drained();

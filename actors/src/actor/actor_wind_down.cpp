@@ -33,8 +33,8 @@ MailboxStatus Actor::status(bool recheck) {
   const bool is_below = handler.in_handler && runtime().scheduler().is_manual();
   const bool is_asleep = wait_state_.is_asleep();
   const auto [is_attended, pokes] = attendance();
-  const bool is_running = (is_attended && !is_asleep && !is_below) || is_sleeping_;
-  const bool is_in_handler = (handler.in_handler || is_awaiting_) && !is_below;
+  const bool is_running = is_attended && !is_asleep && !is_below;
+  const bool is_in_handler = (handler.in_handler || !handlings_.empty()) && !is_below;
   const std::uint64_t unsent = unsent_;
 
   auto status = Mailbox::status(recheck);
@@ -42,7 +42,7 @@ MailboxStatus Actor::status(bool recheck) {
   if (is_in_handler || is_asleep || unsent + status.backlog != 0) status.state = State::waiting;
   if (is_running) status.state = State::running;
   status.activity += pokes + wait_state_.wakes() + promises_settled_;
-  status.backlog += unsent + (is_in_handler || is_running ? 1 : 0);
+  status.backlog += unsent + std::max(handlings_.size(), is_in_handler || is_running ? 1U : 0U);
   if (is_in_handler) status.in_handler_for = handler.age;
   status.has_rechecked = !is_asleep || wait_state_.has_rechecked();
   status.expects_replies = callbacks_ != 0 || has_forwarded;
@@ -55,8 +55,38 @@ MailboxStatus Actor::status(bool recheck) {
   status.lists_threads = lists_threads_;
   status.is_cuttable = has_forwarded || (has_callbacks && callback_cuts_ < kMostCallbackCuts);
   add_notes(status);
+  add_handlings(status, recheck);
   status.is_answering |= has_open_batch;
   return status;
+}
+
+void Actor::add_handlings(MailboxStatus& status, bool recheck) {
+  const auto own = loop();
+  const bool has_events = own && needs_loop() && own->has_events();
+  const auto state = own ? own->state() : ActorLoop::State::idle;
+  // A task in the background may have the promise.
+  status.is_answering |= status.has_promises && (has_events || state == ActorLoop::State::working);
+  status.expects_replies |= status.has_promises && state == ActorLoop::State::awaits_baton;
+  bool is_running = false;
+  for (const HandlingPtr& handling : handlings_.all()) {
+    WaitState& thread = handling->wait_state;
+    switch (handling->place.load()) {
+      case Handling::Place::coroutine:
+        is_running |= handling->is_sleeping;
+        break;
+      case Handling::Place::loop:
+        is_running |= has_events || state != ActorLoop::State::awaits_baton;
+        break;
+      case Handling::Place::thread:
+        if (recheck) thread.ask_to_recheck();
+        is_running |= !thread.is_asleep();
+        status.has_rechecked &= !thread.is_asleep() || thread.has_rechecked();
+        break;
+    }
+    status.activity += thread.wakes();
+  }
+  status.activity += handlings_.past_wakes();
+  if (is_running) status.state = MailboxStatus::State::running;
 }
 
 bool Actor::begin_owing(Owed reply) noexcept {
@@ -112,9 +142,11 @@ bool Actor::stays_for_promises() {
   if (winding_down_) return true;                    // The wind-down decides.
   if (!guard([&] { list_threads(); })) return true;  // It ends for that failure.
   UserThreads& threads = runtime().scheduler().user_threads();
+  const auto own = loop();
+  const bool has_tasks = own && (own->has_events() || own->state() != ActorLoop::State::idle);
   const bool has_threads = threads.has_started_any() || may_have_new_threads() ||
                            (!lists_threads_ && threads.has_unknown());
-  if (!has_threads) return false;
+  if (!has_threads && !has_tasks) return false;
   auto& until = plans().stays_until;
   if (!until) until = runtime().timers().deadline_after(runtime().options().stop_timeout);
   if (runtime().timers().has_passed(*until)) {
@@ -169,6 +201,9 @@ void Actor::take_notes() {
 }
 
 [[gnu::noinline]] void Actor::outdate_notes() {
+  if (winding_down_ && needs_loop()) {  // That may be new, and the loop's events were ignored.
+    if (const auto own = loop(); own && own->is_due()) ask_for_side_work();
+  }
   const Freshness was = freshness_;
   if (was == Freshness::fresh) freshness_ = Freshness::stale;
   if (was == Freshness::being_taken) freshness_ = Freshness::fresh;
@@ -196,7 +231,7 @@ void Actor::finish_callbacks() {
   if (callbacks_ == 0 || !runs_users_code()) return;
   fail_callbacks();
   // Not those that they add.
-  const auto last = plans_->last_id;
+  const std::uint64_t last = last_plan_;
   const auto& all = plans_->continuations;
   while (!all.empty() && all.begin()->first <= last) {
     if (!guard([&] { run_callback(all.begin()->first); })) return;
@@ -227,10 +262,24 @@ void Actor::ring_what_was_put_off() {
   for (const auto id : put_off_timers()) ring(id);
 }
 
+void Actor::cut_handlings() {
+  bool is_on_loop = false;
+  for (const HandlingPtr& handling : handlings_.all()) {
+    if (handling->place == Handling::Place::coroutine) return abort({});
+    is_on_loop |= handling->place == Handling::Place::loop;
+    if (handling->wait_state.is_asleep()) handling->wait_state.cut();
+  }
+  if (!is_on_loop) return;
+  hand_to_own_thread([this] {
+    if (const auto own = loop()) own->calls().cut();
+  });
+}
+
 void Actor::cut_wait() {
-  if (is_awaiting_ || activity_.read().in_handler) {
+  if (is_handling()) {
     wait_was_cut_ = true;
-    return is_awaiting_ ? abort({}) : wait_state_.cut();
+    if (activity_.read().in_handler) wait_state_.cut();
+    return cut_handlings();
   }
   if (unsent_ != 0) {
     outbox_is_cut_ = true;

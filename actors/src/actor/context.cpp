@@ -18,6 +18,8 @@ const Node& Context::node() const noexcept { return actor_.messaging().hooks.nod
 
 Timeout Context::deadline() const { return actor_.time_left(); }
 
+bool Context::is_cancelled() const { return actor_.is_cancelled(); }
+
 void Context::cancel(TimerId timer) { actor_.cancel_timer(timer); }
 
 void Context::monitor(const AnyRef& other) { actor_.monitor(target_of(other)); }
@@ -62,11 +64,6 @@ TimerId ContextAccess::put_off(Context& context, Timeout delay, UniqueFunction<v
 }
 
 void ContextAccess::mark_as_server(Context& context) { context.actor_.mark_as_server(); }
-
-void ContextAccess::suspend(Context& context, const std::shared_ptr<ReplySlot>& slot,
-                            UniqueFunction<void()> resume) {
-  context.actor_.suspend(slot, std::move(resume));
-}
 
 std::optional<Error> ContextAccess::expire(Context& context, Deadline deadline) {
   return context.actor_.expire(deadline);

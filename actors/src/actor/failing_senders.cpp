@@ -34,6 +34,7 @@ void report_loss(const StrongRefPtr& sender, const Target* holder, std::string_v
 
 std::string describe(Dropping dropping) {
   if (dropping == Dropping::restarted) return "was restarted";
+  if (dropping == Dropping::cancelled) return "had its request cancelled";
   // With the words of a cut wait, by which a reader that is ending too is excused.
   return cut_error("a handler of its own").message();
 }
@@ -58,7 +59,8 @@ void note_dropped_sender(const StrongRefPtr& sender) noexcept {
   Actor* actor = Actor::current();
   if (actor == nullptr || !sender || actor->inherited()) return;
   const auto failure = actor->failure();
-  const bool is_dropping = actor->dropping() != Dropping::none;
+  if (!failure && actor->is_on_handler_thread()) return;  // Its own thread drops what has failed.
+  const bool is_dropping = !failure && actor->dropping() != Dropping::none;
   if (!failure && !is_dropping && !actor->senders_in_hand().is_unwinding()) return;
   if (!is_sender(sender->target()->profile())) return;
   if (failure) return report_loss(sender, actor, to_string(*failure));
@@ -71,14 +73,35 @@ bool SendersInHand::is_unwinding() const noexcept {
 }
 
 void SendersInHand::note(Runtime& runtime, Envelope& envelope) {
-  auto& in_hand = record_of(runtime).in_hand;
-  std::size_t count = 0;
+  noted_.clear();
   for (const auto& reference : envelope.references()) {
     const auto* strong = dynamic_cast<const StrongRef*>(reference.get());
-    if (strong == nullptr || count == in_hand.size() || !is_sender(strong->target()->profile()))
-      continue;
-    in_hand.at(count++) = in_hand_key(*strong->target());
-    has_noted_ = true;
+    if (strong == nullptr || !is_sender(strong->target()->profile())) continue;
+    noted_.push_back(in_hand_key(*strong->target()));
+  }
+  if (!noted_.empty()) publish(runtime);
+}
+
+std::vector<std::uint64_t> SendersInHand::keep() {
+  kept_.insert(kept_.end(), noted_.begin(), noted_.end());
+  return std::exchange(noted_, {});
+}
+
+void SendersInHand::forget(Runtime& runtime, const std::vector<std::uint64_t>& keys) {
+  for (const std::uint64_t key : keys) kept_.erase(std::ranges::find(kept_, key));
+  if (!keys.empty()) publish(runtime);
+}
+
+void SendersInHand::publish(Runtime& runtime) const {
+  std::size_t index = 0;
+  for (auto& key : record_of(runtime).in_hand) {
+    const std::size_t past_kept = index - kept_.size();
+    if (index < kept_.size()) {
+      key = kept_[index];
+    } else {
+      key = past_kept < noted_.size() ? noted_[past_kept] : 0;
+    }
+    ++index;
   }
 }
 
@@ -87,8 +110,9 @@ void SendersInHand::settle(Runtime& runtime, bool has_failed) {
   const auto unwound = std::exchange(unwound_, {});
   if (has_failed) {
     for (const auto& sender : unwound) note_dropped_sender(sender);
-  } else if (std::exchange(has_noted_, false)) {
-    for (auto& key : record_of(runtime).in_hand) key = 0;
+  } else if (!noted_.empty()) {
+    noted_.clear();
+    publish(runtime);
   }
 }
 

@@ -10,7 +10,7 @@
 namespace baton::detail::channels {
 
 /// Why an actor that has not failed loses the senders that it is dropping.
-enum class Dropping : std::uint8_t { none, restarted, given_up };
+enum class Dropping : std::uint8_t { none, restarted, given_up, cancelled };
 [[nodiscard]] std::string describe(Dropping dropping);
 
 /// Cuts off the stream of `sender`, whose holder `what_happened`, as in "was killed". The holder is
@@ -37,15 +37,22 @@ class SendersInHand {
   /// The handler has gone on, so the exception was caught.
   void release_unwound() noexcept { unwound_.clear(); }
 
+  /// For a message that stays in hand: what was noted stays so until it is given to `forget`.
+  [[nodiscard]] std::vector<std::uint64_t> keep();
+  void forget(Runtime& runtime, const std::vector<std::uint64_t>& keys);
+
   [[nodiscard]] bool empty() const noexcept {
-    return !has_noted_ && !is_unwinding_ && unwound_.empty();
+    return noted_.empty() && !is_unwinding_ && unwound_.empty();
   }
   /// The handler is over.
   void settle(Runtime& runtime, bool has_failed);
 
  private:
+  void publish(Runtime& runtime) const;
+
   std::vector<StrongRefPtr> unwound_;
-  bool has_noted_ = false;
+  std::vector<std::uint64_t> noted_;
+  std::vector<std::uint64_t> kept_;
   bool is_unwinding_ = false;
 };
 

@@ -5,9 +5,7 @@
 namespace baton::detail {
 
 TaskRun::~TaskRun() {
-  Actor& actor = ContextAccess::actor(context_);
-  if (timer_) actor.runtime().timers().cancel(*timer_);
-  if (responder_) responder_.fail(actor.refusal());
+  if (timer_) ContextAccess::actor(context_).runtime().timers().cancel(*timer_);
 }
 
 void TaskRun::advance(std::unique_ptr<TaskRun>& run, Responder& responder) {
@@ -15,12 +13,12 @@ void TaskRun::advance(std::unique_ptr<TaskRun>& run, Responder& responder) {
   run->step();
   if (!run->waiting_) return run->conclude(responder);
 
-  run->responder_ = std::move(responder);
   run->next_ = std::exchange(run->waiting_, nullptr);
-  Context& context = run->context_;
+  Actor& actor = ContextAccess::actor(run->context_);
   const auto awaited = std::move(run->awaited_);
-  ContextAccess::suspend(context, awaited,
-                         [rest = std::move(run)]() mutable { advance(rest, rest->responder_); });
+  const bool is_sleep = std::exchange(run->is_sleeping_, false);
+  actor.suspend(awaited, responder, is_sleep,
+                [rest = std::move(run)](Responder& kept) mutable { advance(rest, kept); });
 }
 
 void TaskRun::step() {
@@ -38,7 +36,7 @@ void TaskRun::resume_after(std::coroutine_handle<> next, Timeout delay) {
   // Not `Context::after`: a suspended actor's own timers wait.
   Actor& actor = ContextAccess::actor(context_);
   auto slot = std::make_shared<ReplySlot>(actor.shared_from_this(), kNever);
-  actor.set_sleeping(delay.length() < actor.runtime().options().stop_timeout.length());
+  is_sleeping_ = delay.length() < actor.runtime().options().stop_timeout.length();
   timer_ = actor.runtime().timers().after(
       delay, [alarm = Responder(slot)]() mutable { answer(alarm, std::monostate{}); });
   resume_when_ready(next, std::move(slot));

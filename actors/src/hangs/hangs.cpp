@@ -101,7 +101,7 @@ void Hangs::examine_receive(const ListedWait& wait) {
   for (const auto& mailbox : messaging_.registry.all()) {
     const auto* actor = dynamic_cast<const Actor*>(mailbox.get());
     if (actor == nullptr || actor->profile().id.number == wait.party) continue;
-    if (actor->activity().read().in_handler) return;
+    if (actor->is_handling()) return;
   }
   const auto keepers = queue->keepers().all();
   if (std::ranges::any_of(keepers, &channels::SenderKeeper::is_in_transit)) return;

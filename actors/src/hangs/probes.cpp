@@ -7,6 +7,7 @@
 #include "actors/src/actor/actor.hpp"
 #include "actors/src/channels/queue.hpp"
 #include "actors/src/hangs/hangs.hpp"
+#include "actors/src/hangs/holding_waits.hpp"
 #include "actors/src/mailbox/forwarder.hpp"
 #include "baton/future.hpp"
 
@@ -32,9 +33,7 @@ bool is_of_handler(const ListedWait& wait) {
 bool is_edge(const ListedWait& wait, Actor* actor) {
   if (wait.kind == Wait::Kind::memory || wait.kind == Wait::Kind::item) return false;
   // A handler that has returned may have left a task behind.
-  if (wait.blocks == Blocks::coroutine &&
-      (actor == nullptr || !actor->activity().read().in_handler))
-    return false;
+  if (wait.blocks == Blocks::coroutine && (actor == nullptr || !actor->is_handling())) return false;
   if (wait.kind != Wait::Kind::room || wait.blocks == Blocks::overdraft) return true;
   const auto extra = actor != nullptr ? actor->extra_room(*wait.target) : 0;
   return wait.target->backlog() >= wait.target->profile().capacity + extra;
@@ -64,7 +63,10 @@ bool is_needed_by(Actor& actor, const std::vector<Hop>& path) {
   const Hop* asker = sender_at_end(path);
   if (asker == nullptr || asker->kind != Wait::Kind::reply || path.back().has_backlog) return true;
   const auto sender = tag_of(asker->id);
-  return actor.sender_in_hand() == sender || actor.has_mail_from(sender);
+  if (actor.has_mail_from(sender)) return true;
+  const auto is_from_it = [&](const HandlingPtr& each) { return each->sender == sender; };
+  return actor.sender_in_hand() == sender ||
+         std::ranges::any_of(actor.handlings().all(), is_from_it);
 }
 
 Hop hop_of_actor(Actor& actor, const std::vector<ListedWait>& waits, const std::vector<Hop>& path) {
@@ -202,11 +204,15 @@ void Probes::visit_mailbox(Mailbox& mailbox, Probe probe, const AnswerPtr& answe
 }
 
 void Probes::visit_party(Party party, Probe probe, const AnswerPtr& answer) {
-  const auto waits = messaging_.waits.of(party);
+  auto waits = messaging_.waits.of(party);
   if (waits.empty()) return;
   party = waits.front().party;
   const auto actor = actor_of(party);
   if (!actor && !is_thread(party)) return;
+  if (actor && actor->max_concurrency() != 1) {
+    waits = holding_waits(*actor, std::move(waits), probe.path);
+    if (waits.empty()) return;
+  }
 
   auto hop = actor ? hop_of_actor(*actor, waits, probe.path)
                    : hop_of(runtime_, party, Hop::Role::thread, "");

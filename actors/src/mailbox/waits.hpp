@@ -72,6 +72,9 @@ struct ListedWait {
   std::uint64_t id = 0;
   Party party = 0;
   Party thread = 0;  ///< Zero for a shared worker.
+  /// In an actor that handles several messages at once, the id of the `Handling` that waits. Zero
+  /// if the whole party does.
+  std::uint64_t handling = 0;
   Wait::Kind kind{};
   Blocks blocks = Blocks::thread;
   std::shared_ptr<Target> target;

@@ -43,6 +43,7 @@ struct ThisThread {
   const std::atomic<bool>* interrupted = nullptr;  ///< Ends every wait once it is true.
   LongWait* long_wait = nullptr;                   ///< What its waits are slices of.
   WaitState* wait_state = nullptr;                 ///< The actor's.
+  std::uint64_t handling = 0;                      ///< See `ListedWait::handling`.
 };
 
 inline constinit thread_local ThisThread this_thread;

@@ -17,7 +17,6 @@ class TaskRun {
   explicit TaskRun(Context& context) noexcept : context_(context) {}
   TaskRun(const TaskRun&) = delete;
   TaskRun& operator=(const TaskRun&) = delete;
-  /// An asker that is still waiting learns why the actor has ended.
   virtual ~TaskRun();
 
   /// Takes one step. Unless that was the last, the actor takes over `run` and `responder`.
@@ -40,11 +39,11 @@ class TaskRun {
   virtual void conclude(Responder& responder) = 0;
 
   Context& context_;
-  Responder responder_;
   std::coroutine_handle<> next_;
   std::coroutine_handle<> waiting_;
   std::shared_ptr<ReplySlot> awaited_;
   std::optional<std::pair<Deadline, std::uint64_t>> timer_;
+  bool is_sleeping_ = false;  // For less time than a wind-down gives it.
 };
 
 }  // namespace baton::detail
