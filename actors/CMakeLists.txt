@@ -25,6 +25,8 @@ baton_add_library(actors
   src/mailbox/waits.cpp
   src/actor/activity.cpp
   src/actor/actor.cpp
+  src/actor/actor_handlings.cpp
+  src/actor/actor_loop.cpp
   src/actor/actor_plans.cpp
   src/actor/actor_sending.cpp
   src/actor/actor_wind_down.cpp
@@ -32,6 +34,7 @@ baton_add_library(actors
   src/actor/call_line.cpp
   src/actor/dependent_call.cpp
   src/actor/failing_senders.cpp
+  src/actor/handler_threads.cpp
   src/actor/sending.cpp
   src/actor/task_run.cpp
   src/gpu/gpu_messages.cpp
@@ -91,6 +94,7 @@ baton_add_library(actors
   src/hosts/staging.cpp
   src/hangs/cycle.cpp
   src/hangs/hangs.cpp
+  src/hangs/holding_waits.cpp
   src/hangs/probes.cpp
   src/hangs/stalls.cpp
   src/wind_down/assessment.cpp

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 from baton import _core
 from baton._errors import TypeMismatchError
 from baton._future import describe
+from baton._scope import Scope, current_scope
 
 if TYPE_CHECKING:
     import asyncio
@@ -74,6 +75,7 @@ class AsyncSteps:
         self._step_end: asyncio.Future[None] | None = None
         self._next_step: asyncio.Future[None] | None = None  # Set between two steps.
         self._is_closing = False
+        self._scope: Scope | None = None  # Of the latest step.
 
     async def begin(self, /, *args: object, **kwargs: object) -> None:
         import asyncio
@@ -89,6 +91,7 @@ class AsyncSteps:
         import asyncio
 
         assert self._task is not None
+        self._scope = current_scope.get()
         self._step_end = self._task.get_loop().create_future()
         self._resume()
         try:
@@ -152,6 +155,8 @@ class AsyncSteps:
                 self._next_step = asyncio.get_running_loop().create_future()
                 await self._next_step
             return error
+        finally:
+            current_scope.set(self._scope)
         return None
 
 

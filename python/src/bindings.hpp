@@ -11,6 +11,7 @@ void bind_actors(nanobind::module_& module);
 void bind_channels(nanobind::module_& module);
 void bind_debugging(nanobind::module_& module);
 void bind_discovery(nanobind::module_& module);
+void bind_actor_loop(nanobind::module_& module);
 void bind_dispatch(nanobind::module_& module);
 void bind_forks(nanobind::module_& module);
 void bind_future_arguments(nanobind::module_& module);

@@ -27,7 +27,8 @@ set(misuses
 if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
   list(APPEND misuses TASK_ON_OLD_GCC "needs Clang, or GCC 13")
 else()
-  baton_add_test(task SOURCES task_test.cpp LIBRARIES baton::testing baton_test_support)
+  baton_add_test(task SOURCES concurrent_tasks_test.cpp task_test.cpp
+    LIBRARIES baton::testing baton_test_support)
 endif()
 baton_add_compile_fail_test(SupervisionMisuse SOURCE misuse.cpp LIBRARIES baton::actors
   CASES ${misuses})

@@ -3,6 +3,7 @@ set(sources
   actor_pools.cpp
   actors.cpp
   channels.cpp
+  concurrency.cpp
   event_loops.cpp
   files.cpp
   future_arguments.cpp

@@ -69,6 +69,7 @@ void Waiting::enter(Messaging& messaging, ListedWait wait) {
   entry->runtime = home.shared_from_this();
   entry->party = is_for_actor ? this_party() : thread_party();
   if (this_thread.worker_of == nullptr) entry->thread = thread_party();
+  if (is_for_actor) entry->handling = this_thread.handling;
   if (tracing::is_recording() && home.options().inspectable) {
     entry->span = tracing::record_begin(entry->event(actor));
   }
