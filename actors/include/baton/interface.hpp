@@ -34,6 +34,14 @@ struct InterfaceEntry<Handles<M, Reply>> {
   }
 };
 
+/// Looks like an actor to a ref, which so needs no case of its own for an interface.
+template <class... Entries>
+struct DeclaredActor : InterfaceEntry<Entries>... {
+  using Accepts = Messages<typename InterfaceEntry<Entries>::Taken...>;
+  using InterfaceEntries = Messages<Entries...>;
+  using InterfaceEntry<Entries>::handle...;
+};
+
 template <class A, class M, class Reply>
 concept HandlesWith =
     Accepts<A, M> && (std::is_void_v<Reply> || std::same_as<Reply, ReplyOf<A, M>>);
@@ -80,11 +88,7 @@ Protocol protocol_needed_by() {
 ///     baton::ActorRef<Adding> adder = node.spawn<Counter>().unwrap();
 ///     assert(adder.ask(2).get().unwrap() == 2);
 template <class... Entries>
-struct Interface : detail::InterfaceEntry<Entries>... {
-  using Accepts = Messages<typename detail::InterfaceEntry<Entries>::Taken...>;
-  using InterfaceEntries = Messages<Entries...>;
-  using detail::InterfaceEntry<Entries>::handle...;
-
+struct Interface : detail::DeclaredActor<Entries...> {
   explicit Interface() = delete;
 };
 
