@@ -11,9 +11,12 @@ namespace {
 
 using Edges = std::vector<std::vector<std::size_t>>;
 
-bool holds_up(const Overview::Mailbox& waiter, Wait::Kind kind) {
-  if (kind == Wait::Kind::forward) return true;
-  return kind != Wait::Kind::room && waiter.age >= Wait::kSettled;
+bool holds_up(const Overview::Mailbox& waiter, const Wait& wait) {
+  if (wait.kind == Wait::Kind::forward) return true;
+  // Any of several handlers would free a slot by finishing.
+  const auto alike = std::ranges::count(waiter.waits, wait.target, &Wait::target);
+  return wait.kind != Wait::Kind::room && waiter.full_for >= Wait::kSettled &&
+         alike >= waiter.handlers;
 }
 
 Edges edges_of(const std::vector<Overview::Mailbox>& mailboxes) {
@@ -25,7 +28,7 @@ Edges edges_of(const std::vector<Overview::Mailbox>& mailboxes) {
     auto& targets = edges.emplace_back();
     for (const Wait& wait : waiter.waits) {
       const auto target = indices.find(wait.target);
-      if (target != indices.end() && holds_up(waiter, wait.kind)) {
+      if (target != indices.end() && holds_up(waiter, wait)) {
         targets.push_back(target->second);
       }
     }

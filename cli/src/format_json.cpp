@@ -85,6 +85,7 @@ Json mailbox_json(const Overview::Mailbox& mailbox) {
                {"dropped", mailbox.dropped},
                {"waits", list_json(mailbox.waits, wait_json)},
                {"method", mailbox.method.empty() ? Json() : Json(mailbox.method)},
+               {"handlers", mailbox.handlers},
                {"methods", list_json(mailbox.methods, method_json)}});
   return json;
 }

@@ -70,6 +70,10 @@ std::string waits_text(const std::vector<Overview::Awaited>& waits) {
          (waits.size() > 1 ? fmt::format(", and {} more", waits.size() - 1) : "");
 }
 
+std::string running_text(const Overview::Mailbox& mailbox) {
+  return mailbox.method + (mailbox.handlers > 1 ? fmt::format(" +{}", mailbox.handlers - 1) : "");
+}
+
 std::string party_text(const Overview::Party& party) {
   return pid_text(party.pid) + (party.name.empty() ? "" : " " + party.name);
 }
@@ -139,7 +143,7 @@ Table mailbox_table(const Overview& overview, Order order) {
     if (mailbox.kind == Snapshot::Mailbox::Kind::internal && is_quiet) continue;
     const bool is_bounded = mailbox.capacity < SpawnOptions::kMaxMailbox;
     table.add({pid_text(mailbox.pid), mailbox.name, std::string(to_string(mailbox.kind)),
-               std::string(to_string(mailbox.state)), mailbox.method,
+               std::string(to_string(mailbox.state)), running_text(mailbox),
                duration_text(mailbox.occupied_for()),
                std::to_string(mailbox.queued) +
                    (is_bounded ? "/" + std::to_string(mailbox.capacity) : ""),

@@ -30,41 +30,39 @@ class Lanes {
       lanes_.emplace_back();
     }
     const auto lane = free_.extract(free_.begin()).value();
-    lanes_[lane] = {slice.thread, {slice.end}};
+    lanes_[lane] = {slice.call, {slice.end}};
     busy_.emplace(slice.end, lane);
-    if (is_handler) handlers_.emplace(slice.thread, lane);
+    if (is_handler) handlers_.emplace(slice.call, lane);
     return lane;
   }
 
  private:
   struct Lane {
-    std::uint32_t thread = 0;
+    std::uint64_t call = 0;
     std::vector<std::int64_t> ends;  // Of the slices that are open, the outermost first.
   };
 
   void free_until(std::int64_t time) {
     while (!busy_.empty() && busy_.begin()->first <= time) {
       const auto lane = busy_.extract(busy_.begin()).value().second;
-      handlers_.erase({lanes_[lane].thread, lane});
+      handlers_.erase({lanes_[lane].call, lane});
       free_.insert(lane);
     }
   }
 
-  /// The lane of the only handler that is running, or of the only one on the slice's thread.
+  /// The lane of the slice's own handler, or if that is not known, of the only one that is running.
   [[nodiscard]] std::optional<std::uint32_t> handler_around(const Timeline::Slice& slice) const {
-    if (handlers_.size() == 1) return handlers_.begin()->second;
-    const auto is_on_thread = [&](auto handler) {
-      return handler != handlers_.end() && handler->first == slice.thread;
-    };
-    const auto first = handlers_.lower_bound({slice.thread, 0});
-    if (!is_on_thread(first) || is_on_thread(std::next(first))) return std::nullopt;
-    return first->second;
+    if (slice.call == 0 && handlers_.size() != 1) return std::nullopt;
+    const auto own = handlers_.lower_bound({slice.call, 0});
+    if (own == handlers_.end() || (slice.call != 0 && own->first != slice.call))
+      return std::nullopt;
+    return own->second;
   }
 
   std::vector<Lane> lanes_;
   std::set<std::uint32_t> free_;
   std::set<std::pair<std::int64_t, std::uint32_t>> busy_;       // Until when, and which.
-  std::set<std::pair<std::uint32_t, std::uint32_t>> handlers_;  // On which thread, and which.
+  std::set<std::pair<std::uint64_t, std::uint32_t>> handlers_;  // Which call, and which lane.
 };
 
 }  // namespace

@@ -16,9 +16,10 @@ using State = Overview::Mailbox::State;
 State state_of(const Overview::Mailbox& mailbox, std::chrono::nanoseconds stall_after) {
   if (mailbox.kind == Kind::supervised && mailbox.waits.empty()) return State::restarting;
   if (!mailbox.occupied_for()) return mailbox.queued != 0 ? State::ready : State::idle;
-  if (mailbox.age >= stall_after) return State::stalled;
-  if (mailbox.waits.empty()) return State::busy;
   const bool needs_room = std::ranges::count(mailbox.waits, Wait::Kind::room, &Wait::kind) != 0;
+  const bool is_outbox_full = needs_room && !mailbox.in_handler;
+  if ((is_outbox_full ? mailbox.age : mailbox.full_for) >= stall_after) return State::stalled;
+  if (mailbox.waits.empty()) return State::busy;
   return needs_room ? State::blocked : State::waiting;
 }
 

@@ -78,9 +78,9 @@ class TimelineBuilder {
                                 .end = std::max(begin, fields.end),
                                 .flow = fields.flow,
                                 .value = fields.value,
+                                .call = fields.call,
                                 .name = event.name,
                                 .track = track_of(event),
-                                .thread = fields.thread,
                                 .kind = event.kind,
                                 .began_earlier = began_earlier,
                                 .is_unfinished = is_unfinished(event)});

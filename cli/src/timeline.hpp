@@ -29,9 +29,9 @@ struct Timeline {
     std::int64_t end = 0;
     std::uint64_t flow = 0;
     std::uint64_t value = 0;
+    std::uint64_t call = 0;
     std::string_view name;
     std::uint32_t track = 0;
-    std::uint32_t thread = 0;
     std::uint32_t lane = 0;  ///< Two slices of one lane are apart, or one is inside the other.
     Event::Kind kind{};
     bool began_earlier = false;

@@ -47,6 +47,8 @@ struct Snapshot {
     inHandler @8 :Bool;
     ageNs @9 :UInt64;
     method @10 :Text;
+    handlers @11 :UInt32;
+    fullForNs @12 :UInt64;
   }
 
   struct Method {

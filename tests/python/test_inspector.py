@@ -166,7 +166,7 @@ def test_every_released_json_key_is_there_and_no_other():
         (
             report["mailboxes"][0],
             "node number pid name kind state for_seconds queued capacity rate taken restarts "
-            "dropped waits method methods",
+            "dropped waits method handlers methods",
         ),
         (wait, "for target"),
         (wait["target"], "node number pid name"),

@@ -1,10 +1,12 @@
 """`baton trace`, and the methods in `baton top`. Both are shown only this process's tree."""
 
+import asyncio
 import contextlib
 import json
 import os
 import signal
 import subprocess
+import threading
 import time
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -36,6 +38,27 @@ class Worker(baton.Actor):
 
     def die(self):
         os.kill(os.getpid(), signal.SIGKILL)
+
+
+class Crowd(baton.Actor):
+    """Each call goes on once three have begun."""
+
+    def __init__(self):
+        self.barrier, self.tasks, self.all_here = threading.Barrier(3), 0, asyncio.Event()
+
+    def on_threads(self, other):
+        self.barrier.wait(PATIENCE)
+        other.nap.ask(0.005).get()
+
+    async def as_tasks(self, other):
+        self.tasks += 1
+        if self.tasks == 3:
+            self.all_here.set()
+        await self.all_here.wait()
+        await other.nap.ask(0.005)
+
+    def count(self, items):
+        yield from range(items)
 
 
 def here(name, cls=Worker, *args, **options):
@@ -173,6 +196,26 @@ def test_timeline_follows_a_program_across_its_processes(tmp_path):
     assert outlive.arguments == {"began_earlier": 1, "unfinished": 1}
     assert outlive.inside == ["wait for the end of near"]
     baton.stop(near)
+
+
+def test_concurrent_handlers_overlap_and_each_step_of_a_stream_is_named(tmp_path):
+    crowd, other = here("crowd", Crowd, max_concurrency=4), here("other")
+    with recording(tmp_path / "trace"):
+        for method in crowd.on_threads, crowd.as_tasks:
+            for future in [method.ask(other) for _ in range(3)]:
+                future.get(PATIENCE)
+        assert len(list(crowd.count.stream(100))) == 100
+    slices = slices_in(tmp_path / "trace")
+
+    for name in "on_threads", "as_tasks":
+        calls = named(slices, name)
+        assert len(calls) == 3 and calls[-1].begin < min(call.end for call in calls)
+        for call in calls:
+            assert call.track == "crowd" and call.end - call.begin >= 5_000_000
+            assert flow_through(slices, call) == ["ask crowd", name, "reply from crowd"]
+    assert all(call.inside.count("ask other") == 1 for call in named(slices, "on_threads"))
+    first, *later = named(slices, "count")
+    assert later and flow_through(slices, first)[:2] == ["ask crowd", "count"]
 
 
 def test_full_memory_ends_the_recording_and_is_reported(tmp_path):

@@ -25,6 +25,8 @@ void HandlerSpan::End::operator()(Call* call) const noexcept {
   call->times->add(call->method, Clock::now() - call->began);
 }
 
+std::uint64_t HandlerSpan::position() const noexcept { return call_ ? call_->span.position() : 0; }
+
 [[gnu::noinline]] void Activity::take_flow(Envelope& message) noexcept {
   // If the handler passes the envelope on, that is another send.
   const auto flow = std::exchange(message.trace_flow, 0);
@@ -46,18 +48,21 @@ void HandlerSpan::End::operator()(Call* call) const noexcept {
 }
 
 [[gnu::noinline]] void Activity::close_span() noexcept {
-  using Kind = tracing::Event::Kind;
-  const bool is_recorded = span_ && span_.call_->span.is_recorded();
-  span_ = {};
-  if (is_recorded || !tracing::is_visible(actor_)) return;
-  if (const char* name = method()) {
-    tracing::record_past(tracing::event_of(&actor_, Kind::handler, name), kNever);
-  } else if (flow_ != 0) {
-    auto event = tracing::event_of(&actor_, Kind::queued, {});
-    event.fields.flow = flow_;
-    tracing::record_instant(event);
+  end_span(span_, method());
+  if (flow_ == 0) return;
+  auto event = tracing::event_of(&actor_, tracing::Event::Kind::queued, {});
+  event.fields.flow = std::exchange(flow_, 0);
+  if (tracing::is_visible(actor_)) tracing::record_instant(event);
+}
+
+void Activity::end_span(HandlerSpan& span, const char* method) const noexcept {
+  const bool is_recorded = span && span.call_->span.is_recorded();
+  span = {};
+  if (!tracing::is_recording() || is_recorded || method == nullptr ||
+      !tracing::is_visible(actor_)) {
+    return;
   }
-  flow_ = 0;
+  tracing::record_past(tracing::event_of(&actor_, tracing::Event::Kind::handler, method), kNever);
 }
 
 MethodTimes::ByMethod Activity::method_times() const {

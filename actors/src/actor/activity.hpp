@@ -21,6 +21,8 @@ class Target;
 class HandlerSpan {
  public:
   explicit operator bool() const noexcept { return call_ != nullptr; }
+  /// In the recording, or zero.
+  [[nodiscard]] std::uint64_t position() const noexcept;
 
  private:
   friend class Activity;
@@ -31,6 +33,14 @@ class HandlerSpan {
   };
 
   std::unique_ptr<Call, End> call_;
+};
+
+/// A call that goes on after the turn in which it began. Only `span` ever changes.
+struct KeptCall {
+  const char* method = nullptr;
+  std::int64_t began = 0;
+  std::uint64_t position = 0;  ///< The span's.
+  HandlerSpan span;
 };
 
 /// When an actor last began to run user code, whether it still does, and in which method. The
@@ -72,7 +82,19 @@ class Activity {
     method_.store(nullptr, std::memory_order_relaxed);
   }
 
-  /// Null between handlers.
+  /// In place of `end_method`, for a call that goes on until `end_kept`.
+  [[nodiscard]] KeptCall keep_method() noexcept {
+    const auto position = span_.position();
+    return {method_.exchange(nullptr), began_.load(std::memory_order_relaxed), position,
+            std::move(span_)};
+  }
+  void end_kept(KeptCall& call) const noexcept { end_span(call.span, call.method); }
+  [[nodiscard]] static std::chrono::nanoseconds age_of(const KeptCall& call) noexcept {
+    return std::chrono::nanoseconds(now() - call.began);
+  }
+
+  [[nodiscard]] const HandlerSpan& span() const noexcept { return span_; }
+  /// Null between handlers, and for one that is kept.
   [[nodiscard]] const char* method() const noexcept {
     return method_.load(std::memory_order_acquire);
   }
@@ -88,6 +110,7 @@ class Activity {
 
   void open_span(const char* method);
   void close_span() noexcept;
+  void end_span(HandlerSpan& span, const char* method) const noexcept;
 
   const Target& actor_;
   std::atomic<std::int64_t> began_{-now()};  // Negated between handlers.

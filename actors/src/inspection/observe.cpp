@@ -39,6 +39,21 @@ std::string method_text(std::string_view name) {
   return std::string(name.substr(0, Snapshot::kMaxTextBytes));
 }
 
+void observe_handlers(const Actor& actor, Snapshot::Mailbox& seen) {
+  const auto activity = actor.activity().read();
+  const auto kept = actor.handlings().all();
+  const char* method = kept.empty() ? actor.activity().method() : kept.front()->call.method;
+  if (method != nullptr) seen.method = method_text(method);
+  seen.in_handler = activity.in_handler || !kept.empty();
+  seen.age = kept.empty() ? activity.age : Activity::age_of(kept.front()->call);
+  seen.handlers = kept.empty() && activity.in_handler ? 1 : static_cast<std::uint32_t>(kept.size());
+  if (activity.in_handler || (!kept.empty() && actor.max_concurrency() == 1)) {
+    seen.full_for = activity.age;
+  } else if (kept.size() >= actor.max_concurrency()) {
+    seen.full_for = Activity::age_of(kept.back()->call);
+  }
+}
+
 void observe_methods(const Actor& actor, std::vector<Snapshot::Method>& methods) {
   if (!tracing::is_watched()) return;
   for (auto& [name, durations] : actor.activity().method_times()) {
@@ -68,11 +83,8 @@ Snapshot::Mailbox observe_mailbox(Mailbox& mailbox, Snapshot& snapshot) {
                          .taken = traffic.taken,
                          .dropped = traffic.dropped};
   if (const auto* actor = dynamic_cast<const Actor*>(&mailbox)) {
-    const auto activity = actor->activity().read();
     seen.kind = Kind::actor;
-    seen.in_handler = activity.in_handler;
-    seen.age = activity.age;
-    if (const char* method = actor->activity().method()) seen.method = method_text(method);
+    observe_handlers(*actor, seen);
     observe_methods(*actor, snapshot.methods);
   } else if (dynamic_cast<const Forwarder*>(&mailbox) != nullptr &&
              mailbox.status(false).kind == MailboxStatus::Kind::supervised) {

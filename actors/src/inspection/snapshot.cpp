@@ -43,6 +43,8 @@ void put_entry(Wire::Mailbox::Builder out, const Snapshot::Mailbox& mailbox) {
   out.setRestarts(mailbox.restarts);
   out.setInHandler(mailbox.in_handler);
   out.setAgeNs(mailbox.age.count());
+  out.setHandlers(mailbox.handlers);
+  out.setFullForNs(mailbox.full_for.count());
   if (!mailbox.method.empty()) out.setMethod(as_wire_text(mailbox.method));
 }
 
@@ -144,7 +146,9 @@ Snapshot::Mailbox get_entry(Wire::Mailbox::Reader in) {
           .restarts = in.getRestarts(),
           .in_handler = in.getInHandler(),
           .age = get_duration(in.getAgeNs()),
-          .method = get_text(in.getMethod())};
+          .method = get_text(in.getMethod()),
+          .handlers = in.getHandlers(),
+          .full_for = get_duration(in.getFullForNs())};
 }
 
 Snapshot::Method get_entry(Wire::Method::Reader in) {

@@ -51,8 +51,11 @@ struct Snapshot {
     std::uint64_t dropped = 0;
     std::uint64_t restarts = 0;
     bool in_handler = false;
-    std::chrono::nanoseconds age{};  ///< Since an actor's last handler began.
-    std::string method;              ///< That is running, if any.
+    std::chrono::nanoseconds age{};  ///< Since an actor's last handler, or oldest kept one, began.
+    std::string method;              ///< Of the oldest handler that is running, if any.
+    std::uint32_t handlers = 0;      ///< That have begun and not finished.
+    /// How long those have kept it from taking a message. Zero if it has a free slot.
+    std::chrono::nanoseconds full_for{};
 
     friend bool operator==(const Mailbox&, const Mailbox&) = default;
   };

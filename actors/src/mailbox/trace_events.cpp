@@ -21,6 +21,7 @@ Event event_of(const Target* actor, Event::Kind kind, std::string_view name,
   if (actor != nullptr) {
     event.fields.actor = actor->profile().id;
     event.track = actor->profile().name;
+    if (actor == running_actor()) event.fields.call = this_thread.actor->traced_call();
   }
   return event;
 }

@@ -44,6 +44,7 @@ class Span {
     if (position_ != 0) end();
   }
 
+  [[nodiscard]] TraceLog::Position position() const noexcept { return position_; }
   /// Whether it is in the recording that is under way.
   [[nodiscard]] bool is_recorded() const noexcept;
 

@@ -120,7 +120,9 @@ void TraceLog::read(FunctionRef<void(const Event&)> visit) const {
       const std::size_t name = record.name_bytes;
       if (sizeof(Record) + track + name > size) return;
       const auto* text = reinterpret_cast<const char*>(mapping_.data() + position + sizeof(Record));
-      visit({record.kind, record.fields, {text, track}, {text + track, name}});
+      Event event{record.kind, record.fields, {text, track}, {text + track, name}};
+      if (event.kind == Event::Kind::handler) event.fields.call = position;
+      visit(event);
     }
     position += std::max(aligned_for_record(size), kRecordAlignment);
   }

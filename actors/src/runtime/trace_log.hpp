@@ -32,6 +32,7 @@ struct Event {
     ActorId actor;           ///< Zero for a thread that runs none.
     std::uint64_t flow = 0;  ///< The same for a send and its handler.
     std::uint64_t value = 0;
+    std::uint64_t call = 0;  ///< The position of the handler that it is, or is part of, if known.
     std::uint32_t process = 0;  ///< As the recorder numbers them.
     std::uint32_t thread = 0;
   };
