@@ -239,6 +239,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   [[nodiscard]] const Scheduler& scheduler() const noexcept override {
     return runtime().scheduler();
   }
+  [[nodiscard]] std::uint64_t traced_call() const noexcept override;
   [[nodiscard]] bool has_deadline() const noexcept override {
     return handlings_.has_deadline() || (!is_on_handler_thread() && deadline_ != nullptr);
   }

@@ -19,6 +19,7 @@ HandlingPtr Actor::keep_in_hand(Handling::Place place) {
     handling->credit = std::move(envelope_->credit);
     handling->sender_keys = senders_in_hand_.keep();
   }
+  handling->call = activity_.keep_method();
   handlings_.add(handling);
   // Only an actor with no free slot can stall, and one that is alone has never been timed.
   if (max_concurrency_ == 1 || !is_full()) {
@@ -39,6 +40,7 @@ void Actor::release(Handling& handling, bool is_lost) {
   handling.awaited.reset();
   handling.responder = {};
   handling.credit = {};
+  activity_.end_kept(handling.call);
   handlings_.remove(handling);
   if (const auto filler = std::exchange(filler_, nullptr)) filler->credit.set_aside();
   is_filled_locally_ = false;
@@ -127,6 +129,15 @@ void Actor::unwind_cancelled(Handling& handling) {
   dropping_ = channels::Dropping::cancelled;
   handling.resume = nullptr;
   handling.responder.fail_as_cancelled();
+}
+
+std::uint64_t Actor::traced_call() const noexcept {
+  if (this_thread.handling != 0) {
+    const auto handling = handlings_.find(this_thread.handling);
+    return handling ? handling->call.position : 0;
+  }
+  if (is_on_handler_thread()) return 0;
+  return resumed_ != nullptr ? resumed_->call.position : activity_.span().position();
 }
 
 bool Actor::is_cancelled() const {

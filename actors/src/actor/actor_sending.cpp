@@ -59,6 +59,7 @@ class UnheardLoss {
                                                        EnvelopeOffer offered) {
   if (inherited()) return;
   const auto target = usable(to);
+  if (target.is_ok() && tracing::is_recording()) tracing::record_send(**target, *offered);
   if (target.is_ok() && !handed_posts_.is_behind_with(**target)) {
     if (offer(**target, offered).unwrap_or(false)) return;
   }

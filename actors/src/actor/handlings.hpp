@@ -7,6 +7,7 @@
 #include <mutex>
 #include <vector>
 
+#include "actors/src/actor/activity.hpp"
 #include "actors/src/mailbox/reply_slot.hpp"
 
 namespace baton::detail {
@@ -29,6 +30,7 @@ struct Handling {
   std::atomic<bool> is_done{false};      ///< Its handler has returned, so a tell is not lost.
   WaitState wait_state;                  ///< Of its thread.
 
+  KeptCall call;
   Credit credit;
   Responder responder;
   std::vector<std::uint64_t> sender_keys;  ///< See `SendersInHand::keep`.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "actors/src/actor_pool/gathering.hpp"
+#include "actors/src/mailbox/trace_events.hpp"
 #include "baton/detail/dependent_call.hpp"
 #include "baton/detail/encoded.hpp"
 
@@ -53,6 +54,7 @@ Result<bool> try_send_to_all(Envelope& wrapped, const Members& members) {
     copy->sender = wrapped.sender;
     copy->extra_room = SpawnOptions::kMaxMailbox;  // Others may have taken the room meanwhile.
     if (!askers.empty()) copy->responder = std::move(askers[member.rank]);
+    if (tracing::is_recording()) tracing::record_send(member.mailbox(), *copy);
     if (member.mailbox().try_send(copy).unwrap_or(false)) continue;
     member.mailbox().deliver(std::move(copy));  // It has closed, and says so as for any other.
   }

@@ -22,6 +22,8 @@ class RunningActor {
   [[nodiscard]] virtual Target& target() noexcept = 0;
   [[nodiscard]] virtual const std::string& name() const noexcept = 0;
   [[nodiscard]] virtual const Scheduler& scheduler() const noexcept = 0;
+  /// As `tracing::Event::Fields::call`, for what the calling thread does now.
+  [[nodiscard]] virtual std::uint64_t traced_call() const noexcept = 0;
   /// Whether the ask in hand has one.
   [[nodiscard]] virtual bool has_deadline() const noexcept = 0;
   /// The handler has gone on, so an exception that destroyed senders was caught.

@@ -40,6 +40,7 @@ Result<StreamProducer::Step> StreamProducer::step_for(Envelope& mail, Actor& act
     // A supervisor passes what is left in a mailbox to the next incarnation.
     if (!producer || producer->actor_.get() != &actor) return Step{};
     actor.runtime().poller().try_poll();  // An actor that is never idle would see its mail late.
+    if (producer->method_ != nullptr) actor.activity().begin_method(producer->method_);
     const bool is_closing = mail.responder.id().request == kClosing;
     return Step{.producer = std::move(producer), .is_closing = is_closing};
   }
@@ -86,6 +87,7 @@ void StreamProducer::watch_consumer() {
 }
 
 void StreamProducer::set_source(std::shared_ptr<StreamSource> source) {
+  if (source) method_ = actor_->activity().method();
   const std::scoped_lock lock(mutex_);
   source_.swap(source);
 }

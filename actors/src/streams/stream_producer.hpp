@@ -84,6 +84,7 @@ class StreamProducer final : public ReplyPort,
   SenderTag consumer_;
   std::shared_ptr<Waker> waker_;
   CafActor::MonitorId monitor_ = 0;
+  const char* method_ = nullptr;  // What the `baton` command calls each step.
 
   // For the step that is running, or else for `advancing_`.
   StreamWindow window_;
