@@ -80,6 +80,7 @@ void instructions(Report& report);
 void sizes(Report& report);
 void waking(Report& report);
 void relaying(Report& report);
+void pools(Report& report);
 void crowd(Report& report);
 void in_process(Report& report);
 void steady_state(Report& report);

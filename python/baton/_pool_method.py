@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Generator, Iterable, Iterator
 from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
 
@@ -34,9 +33,9 @@ class PoolMethod(Method[P, R_co]):
     def _pool(self) -> _core.PoolHandle:
         return cast(_core.PoolHandle, self._handle)
 
-    def _to_all(self) -> Method[P, Any]:
+    def _to_all(self) -> Method:
         if not hasattr(self, "_for_all"):
-            self._for_all: Method[P, Any] = self._for_one_actor(
+            self._for_all: Method = self._for_one_actor(
                 self._pool.for_all(), self._form, self._name, self._timeout
             )
         return self._for_all
@@ -87,12 +86,15 @@ class PoolMethod(Method[P, R_co]):
         return _pool_method_of, (self._pickled, self._form, self._name, self._timeout)
 
 
-@functools.cache
+_CLASSES: dict[type[Method], type[PoolMethod]] = {Method: PoolMethod}
+
+
 def pool_method_class(kind: type[Method]) -> type[PoolMethod]:
     """One that refuses what `kind` does, such as to `ask` a generator."""
-    if kind is Method:
-        return PoolMethod
-    return type("PoolMethod", (kind, PoolMethod), {"__slots__": (), "_for_one_actor": kind})
+    if kind not in _CLASSES:
+        members = {"__slots__": (), "_for_one_actor": kind}
+        _CLASSES[kind] = type("PoolMethod", (kind, PoolMethod), members)
+    return _CLASSES[kind]
 
 
 def _pool_method_of(

@@ -14,6 +14,7 @@ from support import PATIENCE, children, eventually, finish, scaled, start_progra
 import baton
 
 HERE = baton.SpawnOptions(own_process=False)
+FOUR = threading.Barrier(4)
 
 
 class Member(baton.Actor):
@@ -52,6 +53,10 @@ class Member(baton.Actor):
         gate[1] |= self.own_rank == 0
         eventually(lambda: gate[0])
         return self.own_rank
+
+    def meet(self, _):
+        FOUR.wait(PATIENCE)
+        return baton.context().rank
 
     def put_off(self, really=True):
         if really:
@@ -148,6 +153,13 @@ def check_work_is_avoided(pool):
 
 def test_threads_with_work_in_hand_are_avoided():
     check_work_is_avoided(baton.spawn_pool(Member, 2, options=HERE))
+
+
+def test_members_with_concurrency_count_all_in_hand_and_map_fills_them():
+    options = baton.SpawnOptions(own_process=False, max_concurrency=2)
+    pool = baton.spawn_pool(Member, 2, options=options)
+    check_work_is_avoided(pool)
+    assert sorted(pool.meet.map(range(4))) == [0, 0, 1, 1]
 
 
 def use_in_a_fork(pool):

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <mutex>
 
-#include "actors/src/actor_pool/router.hpp"
 #include "actors/src/remote/proxy.hpp"
 #include "actors/src/runtime/spare_memory.hpp"
 

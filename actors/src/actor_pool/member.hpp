@@ -9,7 +9,14 @@
 
 namespace baton::detail::actor_pool {
 
-class Router;
+/// A pool's mailbox, as its members know it.
+class PoolMailbox : public Forwarder {
+ public:
+  using Forwarder::Forwarder;
+
+  virtual void note_member_available() = 0;
+  virtual void note_member_ended() = 0;
+};
 
 /// How much work one member has, queued or in hand. All of its mail passes through this node, so
 /// that is every sender's.
@@ -21,7 +28,7 @@ class Router;
 /// | a tell to an actor of this node | the same | a credit of this node's own |
 class Load final : public Membership, public std::enable_shared_from_this<Load> {
  public:
-  explicit Load(std::weak_ptr<Router> router) noexcept : router_(std::move(router)) {}
+  explicit Load(std::weak_ptr<PoolMailbox> router) noexcept : router_(std::move(router)) {}
 
   [[nodiscard]] std::uint32_t read(SupervisedRef& member) const {
     return tickets_ + tells_in_process(member);
@@ -46,7 +53,7 @@ class Load final : public Membership, public std::enable_shared_from_this<Load> 
 
   [[nodiscard]] std::uint32_t tells_in_process(SupervisedRef& member) const;
 
-  std::weak_ptr<Router> router_;
+  std::weak_ptr<PoolMailbox> router_;
   LightMutex mutex_;
   Ticket* first_ = nullptr;
   std::atomic<std::uint32_t> tickets_{0};

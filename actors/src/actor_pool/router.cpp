@@ -9,11 +9,11 @@ namespace baton::detail::actor_pool {
 
 // As a supervised ref, it is not `is_actor`, and `on_worker` tells it from a channel.
 Router::Router(Messaging& messaging, const SpawnOptions& options, StrongRefPtr supervisor)
-    : Forwarder(messaging, {.name = options.name,
-                            .capacity = options.mailbox,
-                            .overflow = options.overflow,
-                            .on_worker = true,
-                            .counts_losses = true}),
+    : PoolMailbox(messaging, {.name = options.name,
+                              .capacity = options.mailbox,
+                              .overflow = options.overflow,
+                              .on_worker = true,
+                              .counts_losses = true}),
       supervisor_(std::move(supervisor)) {}
 
 std::shared_ptr<Router> Router::create(Messaging& messaging, const SpawnOptions& options,

@@ -17,7 +17,7 @@ namespace baton::detail::actor_pool {
 ///                      `-----> Resizer
 ///
 /// It passes the orders to end on to the supervisor, and ends when that has.
-class Router final : public Forwarder {
+class Router final : public PoolMailbox {
  public:
   /// It has the mailbox's settings of `options`.
   static std::shared_ptr<Router> create(Messaging& messaging, const SpawnOptions& options,
@@ -33,8 +33,8 @@ class Router final : public Forwarder {
   /// Null once it has ended.
   [[nodiscard]] StrongRefPtr resizer();
 
-  void note_member_available();
-  void note_member_ended();
+  void note_member_available() override;
+  void note_member_ended() override;
 
   /// Why it would not take `envelope`. While it drains it takes only its members' mail.
   [[nodiscard]] std::optional<Error> objection_to(const Envelope& envelope);
