@@ -15,6 +15,7 @@ add_executable(baton_bench
   json.cpp
   main.cpp
   messaging.cpp
+  pools.cpp
   relaying.cpp
   replay.cpp
   report.cpp

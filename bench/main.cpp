@@ -33,6 +33,7 @@ constexpr std::array kBenchmarks = {
     Benchmark{"waking", waking},
     Benchmark{"relaying", relaying},
     Benchmark{"work_queue", work_queue},
+    Benchmark{"pools", pools},
     Benchmark{"crowd", crowd},
     Benchmark{"in_process", in_process},
     Benchmark{"steady_state", steady_state},
