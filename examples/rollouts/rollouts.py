@@ -26,7 +26,7 @@ PROMPTS = (
     "The reviewer had read all seven volumes twice, once as a student and once after retiring, "
     "and when the editor asked for a verdict in a single line, she wrote that the series was",
 )
-LENGTHS = (4, 6, 8, 12, 24, 400)
+LENGTHS = (4, 8, 200, 400, 12, 6, 100, 300)
 TOLERANCE = 1e-2  # A cached step and a whole pass round a log-probability differently.
 
 
@@ -53,9 +53,9 @@ class Generator(baton.Actor):
             tokens, cache = prompt, None
             for _ in range(length):
                 with torch.no_grad():
-                    output = self.model(torch.tensor([tokens]), past_key_values=cache)
+                    output = self.model(torch.tensor([tokens]), cache=cache)
                 odds = output.logits[0, -1].log_softmax(-1)
-                tokens, cache = odds.exp().multinomial(1).tolist(), output.past_key_values
+                tokens, cache = odds.exp().multinomial(1).tolist(), output.cache
                 yield tokens[0], odds[tokens[0]].item()
         finally:  # A cancelled rollout comes here too.
             self.open_rollouts -= 1

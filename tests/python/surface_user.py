@@ -40,6 +40,13 @@ class Counter(baton.Actor):
         self.count += amount
         return self.count
 
+    @baton.method
+    def count_to(self, limit):
+        yield from range(limit)
+
+    def total(self, left, right):
+        return left + right
+
     def echo(self, value):
         return value
 
@@ -99,6 +106,7 @@ def use_errors():
         (baton.RefusedError, "refused", PermissionError),
         (baton.UnsupportedError, "unsupported", Exception),
         (baton.OperatingSystemError, "system", OSError),
+        (baton.CancelledError, "cancelled", Exception),
     ]:
         with pytest.raises(standard, match="why") as raised:
             raise cls("why")
@@ -220,6 +228,7 @@ class Observer(baton.Actor):
         context.monitor(other)
         promise = context.defer()
         assert isinstance(promise, baton.Promise) and not promise.is_asker_gone()
+        assert not promise.is_cancelled() and not context.is_cancelled() and context.rank == 0
         context.then(future=other.add.ask(), callback=lambda done: promise.reply(value=done.get()))
 
     def refuse(self):
@@ -703,12 +712,58 @@ def use_multiprocessing():
         assert getattr(ours, "__func__", ours) is getattr(standard, "__func__", standard)
 
 
+def use_streams():
+    counter = baton.spawn(Counter, options=HERE)
+    with counter.count_to.stream(3) as stream, counter.count_to.stream(limit=1) as other:
+        assert isinstance(stream, baton.Stream) and baton.wait([other]) == ([other], [])
+        assert (stream.next(timeout=PATIENCE), next(stream), list(stream)) == (0, 1, [2])
+    counter.count_to.stream(3).close()
+
+    async def read():
+        assert await anext(counter.count_to.stream(1)) == 0
+        return [number async for number in counter.count_to.stream(2)]
+
+    assert asyncio.run(read()) == [0, 1]
+
+
+def use_actor_pool():
+    placed = baton.SpawnOptions(cores=[0], numa_node=0, gpus=[], math_threads=2, max_concurrency=3)
+    assert (placed.cores, placed.numa_node, placed.gpus) == ([0], 0, [])
+    assert (placed.math_threads, placed.max_concurrency) == (2, 3)
+    options = baton.PoolOptions(own_process=False, max_restarts=1, restart_period=60.0)
+    assert (options.max_restarts, options.restart_period) == (1, 60.0)
+    with baton.spawn_pool(Counter, 1, 0, options=lambda rank: options) as pool:
+        assert isinstance(pool, baton.ActorPool) and bool(pool)
+        baton.resize(pool=pool, size=2)
+        add: baton.PoolMethod = pool.add.within(timeout=PATIENCE)
+        add.tell_all(1)
+        add.tell_all(amount=1)
+        assert add.ask_all(0).get() == add.ask_all(amount=0).get() == [2, 2]
+        assert len(pool) == 2 and pool[0] in list(pool)
+        assert list(add.map([0], in_flight=1)) == list(add.map_unordered([0], in_flight=1)) == [2]
+    with baton.spawn_pool(Counter, 1, count=1, options=HERE) as pool:
+        assert list(pool.total.map([1], [2])) == list(pool.total.map_unordered([1], [2])) == [3]
+
+
+def use_types():
+    bound: baton.Bound = baton.bind(Counter, count=1)
+    counter: baton.TypedRef[Counter] = baton.spawn(bound, options=HERE)
+    assert baton.typed(counter, Counter) is counter
+    assert baton.method(Counter.add) is Counter.add
+    counter = baton.spawn(baton.bind(Counter, 1), options=HERE)
+    doubled = counter.add.ask(counter.add.ask(0).as_argument())
+    assert doubled.get(PATIENCE) == 2 and not doubled.cancel()
+
+
 def main(folder):
     use_node(folder)
     use_errors()
     use_sending()
     use_lifetimes()
     use_context()
+    use_streams()
+    use_actor_pool()
+    use_types()
     use_batching()
     use_channels()
     use_supervisor()

@@ -8,8 +8,9 @@
 //       int total = 0;
 //     };
 //
-// What `handle` returns is the reply: nothing, a message, a `Future` or a `Task` of one, or a
-// `Result`, whose error fails that request alone. An exception ends the actor, never the process.
+// What `handle` returns is the reply: nothing, a message, a `Future`, a `Task` or a `Generator` of
+// one, or a `Result`, whose error fails that request alone. An exception ends the actor, never the
+// process.
 //
 // It may have any of these hooks:
 // - `on_start()` runs first, and may return a `Result<void>`.
