@@ -39,8 +39,9 @@ struct SpawnSpec {
   std::string type;                  ///< If empty, the first hosted type that has `protocol`.
   Protocol protocol;
   bool is_internal = false;
-  std::shared_ptr<ProcessTemplate> process_template;  ///< If the process is to be forked from one.
-  std::string preload;                                ///< What that is to load.
+  /// If the process is to be forked from one, and what that is to load.
+  std::shared_ptr<ProcessTemplate> process_template = nullptr;
+  std::string preload{};  // NOLINT(readability-redundant-member-init): or users' -Wextra warns.
 };
 
 Result<StrongRefPtr> spawn_there(const Node& node, const SpawnOptions& options,
