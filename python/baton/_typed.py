@@ -8,7 +8,6 @@ the usual ref, and a declared method is the plain function.
 from __future__ import annotations
 
 from collections.abc import Callable, Coroutine
-from dataclasses import dataclass
 from typing import (
     TYPE_CHECKING,
     Any,
@@ -68,13 +67,13 @@ def method(function: Callable[..., Any], /) -> Any:
     return function
 
 
-@dataclass(frozen=True)
 class Bound(Generic[A_co]):
     """What `bind` gives: a class with the arguments for its constructor."""
 
-    _cls: type[A_co]
-    _args: tuple[object, ...]
-    _kwargs: dict[str, object]
+    def __init__(
+        self, cls: type[A_co], args: tuple[object, ...], kwargs: dict[str, object], /
+    ) -> None:
+        self._cls, self._args, self._kwargs = cls, args, kwargs
 
 
 def bind(cls: Callable[P, A], /, *args: P.args, **kwargs: P.kwargs) -> Bound[A]:

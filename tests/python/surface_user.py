@@ -730,7 +730,7 @@ def use_actor_pool():
     placed = baton.SpawnOptions(cores=[0], numa_node=0, gpus=[], math_threads=2, max_concurrency=3)
     assert (placed.cores, placed.numa_node, placed.gpus) == ([0], 0, [])
     assert (placed.math_threads, placed.max_concurrency) == (2, 3)
-    options = baton.PoolOptions(own_process=False, max_restarts=1, restart_period=60.0)
+    options = baton.PoolOptions(**vars(HERE), restart="always", max_restarts=1, restart_period=60.0)
     assert (options.max_restarts, options.restart_period) == (1, 60.0)
     with baton.spawn_pool(Counter, 1, 0, options=lambda rank: options) as pool:
         assert isinstance(pool, baton.ActorPool) and bool(pool)
