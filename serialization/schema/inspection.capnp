@@ -47,7 +47,7 @@ struct Snapshot {
     inHandler @8 :Bool;
     ageNs @9 :UInt64;
     method @10 :Text;
-    handlers @11 :UInt32;
+    handlers @11 :UInt16;
     fullForNs @12 :UInt64;
   }
 

@@ -35,7 +35,7 @@ class Tracing : public Placed {
   TraceLog log_ = TraceLog::create(memory_).unwrap();
   std::vector<detail::Socket> sockets_;
 };
-BATON_TEST_EVERY_PLACEMENT(Tracing);
+BATON_TEST_EVERY_PLACEMENT_ON_ONE_HOST(Tracing);
 
 TEST_P(Tracing, HandlerHasItsMessagesNameAndTheFlowOfItsSend) {
   const auto puppet = spawn({.name = "traced"});

@@ -30,6 +30,9 @@ class Worker(baton.Actor):
     def relay(self, other):
         return other.pid.ask().get()
 
+    def call_at(self, address):
+        baton.lookup(address, "served", timeout=PATIENCE).nap.ask(0).get()
+
     def outlive(self, other):
         baton.join(other)
 
@@ -196,6 +199,21 @@ def test_timeline_follows_a_program_across_its_processes(tmp_path):
     assert outlive.arguments == {"began_earlier": 1, "unfinished": 1}
     assert outlive.inside == ["wait for the end of near"]
     baton.stop(near)
+
+
+def test_arrow_crosses_a_connection_between_hosts(tmp_path):
+    address = f"tls://127.{'.'.join(map(str, os.getpid().to_bytes(3, 'big')))}:27300"
+    baton.make_credentials(tmp_path / "credentials")
+    baton.configure(credentials=tmp_path / "credentials")
+    baton.listen(address)
+    served = here("served")
+    baton.expose("served", served)
+    with recording(tmp_path / "trace"):
+        baton.spawn(Worker).call_at.ask(address).get(PATIENCE)
+    slices = slices_in(tmp_path / "trace")
+    [nap] = named(slices, "nap")
+    assert flow_through(slices, nap) == ["ask served", "nap", "reply from served"]
+    baton.shutdown()
 
 
 def test_concurrent_handlers_overlap_and_each_step_of_a_stream_is_named(tmp_path):

@@ -43,7 +43,8 @@ void put_entry(Wire::Mailbox::Builder out, const Snapshot::Mailbox& mailbox) {
   out.setRestarts(mailbox.restarts);
   out.setInHandler(mailbox.in_handler);
   out.setAgeNs(mailbox.age.count());
-  out.setHandlers(mailbox.handlers);
+  out.setHandlers(
+      static_cast<std::uint16_t>(std::min<std::uint32_t>(mailbox.handlers, UINT16_MAX)));
   out.setFullForNs(mailbox.full_for.count());
   if (!mailbox.method.empty()) out.setMethod(as_wire_text(mailbox.method));
 }
