@@ -16,7 +16,7 @@ namespace {
 /// Whatever takes a ref's handle takes this too.
 class PoolHandle final : public StrongRefHandle {
  public:
-  using StrongRefHandle::StrongRefHandle;
+  explicit PoolHandle(const AnyRef& router) : StrongRefHandle(router) {}
 
   /// The same ref, with which `Outgoing` makes messages for every member.
   [[nodiscard]] StrongRefHandle for_all() const {

@@ -82,6 +82,7 @@ class ActorPool : public ActorRef<A> {
   /// Asks each of `messages`, a range that may be endless, of the least busy member. The result
   /// keeps a range that is a temporary, and must not outlive any other.
   template <class Range>
+  // NOLINTNEXTLINE(cppcoreguidelines-missing-std-forward)
   auto map(Range&& messages, const MapOptions& options = {}) const {
     using M = std::iter_value_t<decltype(std::begin(messages))>;
     using Reply = detail::ReplyOf<A, M>;
@@ -167,7 +168,7 @@ template <class First, class... Rest>
 inline constexpr bool kNoPoolOptions<First, Rest...> = false;
 
 template <class A, class Spawn, class... Args>
-// NOLINTNEXTLINE(cppcoreguidelines-missing-std-forward)
+// NOLINTBEGIN(cppcoreguidelines-missing-std-forward)
 Result<ActorPool<A>> spawn_pool_by(Spawn spawn, const Node& node, std::uint32_t size,
                                    const PoolOptions& options, Args&&... args) {
   auto plan_member = [spawn, options, ... kept = Kept<Args>(std::forward<Args>(args))](
@@ -183,6 +184,7 @@ Result<ActorPool<A>> spawn_pool_by(Spawn spawn, const Node& node, std::uint32_t 
   return PoolAccess::make<A>(BATON_TRY(start_pool(
       node, size, {options.max_restarts, options.restart_period, std::move(plan_member)})));
 }
+// NOLINTEND(cppcoreguidelines-missing-std-forward)
 
 }  // namespace detail
 

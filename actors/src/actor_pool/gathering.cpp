@@ -58,7 +58,7 @@ class Gathering {
     const bool has_failed = reply.is_err() || (*reply)->failure;
     std::unique_lock lock(mutex_);
     if (!asker_) return;
-    if (!has_failed) replies_[rank] = *std::move(reply);
+    if (!has_failed) replies_[rank] = std::move(*reply);
     if (!has_failed && --left_ != 0) return;
     auto asker = std::move(asker_);
     auto replies = std::move(replies_);
