@@ -13,7 +13,7 @@ from baton._future import Future, Promise
 from baton._references import ITEM
 from baton._refs import ActorRef, EitherRef, Method, strong_ref_of
 from baton._runner import current
-from baton._scope import current_call
+from baton._scope import current_call, current_scope, is_cancelled
 
 T = TypeVar("T")
 
@@ -68,7 +68,7 @@ class Context:
 
         A long plain method polls this, and returns. An `async` one is cancelled at its `await`.
         """
-        return _core.is_cancelled(current_call())
+        return is_cancelled()
 
     def tell(self, to: Method | AnySender[Any], /, *args: object, **kwargs: object) -> None:
         """Calls `to`, such as `ref.method`, or sends one item to a channel, and waits for no room.
@@ -136,6 +136,6 @@ class Context:
 
 def context() -> Context:
     """The context of the actor or the stage that calls it, from `__init__` on."""
-    if current_call() is None:  # A function under `asyncio.to_thread` may poll its request.
+    if current_scope.get() is None:  # A function under `asyncio.to_thread` may poll its request.
         current()
     return Context()

@@ -239,6 +239,6 @@ def _failure_for_cancelled(
 ) -> Error:
     """asyncio's own is no `Exception`: it would end the actor, or cancel the task that asks."""
     kind = CancelledError if call is not None and _core.is_cancelled(call) else Error
-    failure = kind(f"{coroutine.__qualname__} was cancelled")
+    failure = kind(f"{getattr(coroutine, '__qualname__', 'the method')} was cancelled")
     failure.__cause__ = cause
     return failure

@@ -33,7 +33,7 @@ Invocation* invocation_of(const CallHandle* handle) {
 }
 
 const detail::Actor& actor_of(const CallHandle* handle) {
-  if (handle != nullptr && handle->actor) return *handle->actor;
+  if (handle != nullptr) return *handle->actor;
   if (const detail::Actor* actor = detail::Actor::current()) return *actor;
   throw Error(ErrorKind::invalid_argument,
               "a context serves only on its actor's own thread: from elsewhere, use a ref");
@@ -49,11 +49,10 @@ nb::object defer_reply(const CallHandle* handle) {
 }
 
 double seconds_left(const CallHandle* handle) {
-  const detail::Actor& actor = actor_of(handle);
   const Invocation* const invocation = invocation_of(handle);
   const auto* deadline = invocation != nullptr ? invocation->deadline() : nullptr;
-  const Timeout left =
-      actor.runtime().timers().left_until(deadline != nullptr ? deadline->time() : detail::kNever);
+  const Timeout left = actor_of(handle).runtime().timers().left_until(
+      deadline != nullptr ? deadline->time() : detail::kNever);
   return left.is_never() ? std::numeric_limits<double>::infinity()
                          : std::chrono::duration<double>(left.length()).count();
 }
@@ -86,7 +85,8 @@ void bind_call(nb::module_& module) {
           },
           nb::arg().none())
       .def("finish", [](CallHandle& self, bool has_raised) {
-        if (const auto owner = std::exchange(self, {}).owner) owner->finish(has_raised);
+        self.invocation = nullptr;
+        if (const auto owner = std::move(self.owner)) owner->finish(has_raised);
       });
   module.def("defer", defer_reply, nb::arg().none());
   module.def("time_left", seconds_left, nb::arg().none());

@@ -46,7 +46,7 @@ void Invocation::call(nb::handle method) {
   auto actor =
       std::static_pointer_cast<detail::Actor>(detail::Actor::current()->shared_from_this());
   const nb::object handle = nb::cast(CallHandle{.invocation = this, .actor = std::move(actor)});
-  const auto end = [](CallHandle* own) { *own = {}; };
+  const auto end = [](CallHandle* own) { own->invocation = nullptr; };
   const std::unique_ptr<CallHandle, decltype(end)> lent(nb::inst_ptr<CallHandle>(handle));
   const Running hidden(nullptr);  // From the loop's other tasks.
   set_result(python::call(runner().attr("complete"), nb::handle(held_[kResult]), handle));

@@ -58,8 +58,11 @@ class Server(baton.Actor):
 
     def poll(self):
         self.notes.send("begin poll")
-        eventually(baton.context().is_cancelled)
+        eventually(lambda: baton.context().is_cancelled())
         self.notes.send("saw it")
+
+    async def poll_aside(self):
+        await asyncio.to_thread(self.poll)
 
     def pid(self):
         return os.getpid()
@@ -237,10 +240,11 @@ def test_cancel_unwinds_a_coroutine_and_the_ask_that_it_awaits(slots, caplog):
     inner.expect("begin a")
     assert future.cancel()
     inner.expect("unwound a")
-    polling = inner.ref.poll.ask()
-    inner.expect("begin poll")
-    polling.cancel()
-    inner.expect("saw it")
+    for method in (inner.ref.poll, inner.ref.poll_aside):
+        polling = method.ask()
+        inner.expect("begin poll")
+        polling.cancel()
+        inner.expect("saw it")
     assert got(outer.ref.pid.ask()) == got(inner.ref.pid.ask())
     baton.shutdown()
     assert not caplog.messages
