@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from baton import _core
 from baton._errors import TypeMismatchError
 from baton._future import describe
-from baton._scope import Scope, current_scope
+from baton._scope import Scope, current_call, current_scope
 
 if TYPE_CHECKING:
     import asyncio
@@ -172,7 +172,7 @@ class _GeneratorGuard:
             result = self.method(*args, **kwargs)
             if not isinstance(result, Generator | AsyncGenerator):
                 return result
-        _core.defer().fail(describe(use_stream(_name_of(self.method))))
+        _core.defer(current_call()).fail(describe(use_stream(_name_of(self.method))))
         return None
 
 
