@@ -86,6 +86,25 @@ def test_records_arrive_once_under_the_parents_levels_and_prints_survive_a_kill(
     assert "last words\nTraceback" in log
 
 
+def test_unbuffered_children_do_not_mix_their_lines(tmp_path, monkeypatch):
+    source = """
+        import sys, baton, cast
+        if __name__ == "__main__":
+            first, second = baton.spawn(cast.Runs), baton.spawn(cast.Runs)
+            many = lambda: [print("one", "line") for _ in range(500)]
+            baton.wait([first.run.ask(many), second.run.ask(many)])
+            first.run.ask(lambda: print("unflushed", end="")).get()
+            sys.stdin.read()
+    """
+    monkeypatch.setenv("PYTHONUNBUFFERED", "1")
+    (tmp_path / "program.py").write_text(textwrap.dedent(source))
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    command = [sys.executable, tmp_path / "program.py"]
+    expected = b"one line\n" * 1000 + b"unflushed"
+    with subprocess.Popen(command, env=python_environment(), **pipes) as program:
+        assert program.stdout.read(len(expected)) == expected
+
+
 BREAKPOINTS = """
     import os, sys, baton
 

@@ -230,6 +230,11 @@ def test_long_chains_work_from_threads_actors_and_coroutines():
     with pytest.raises(TypeError, match="concatenate"):
         next(first.count.stream(second.add.ask("one")))
 
+    pool = baton.spawn_pool(Chains, 2, options=HERE)
+    assert get(pool.add.ask_all(pool.add.ask(first.add.ask(0)))) == [3, 3]
+    with pytest.raises(TypeError, match="concatenate"):
+        get(pool.add.ask_all(pool.add.ask_all("one")))
+
 
 def test_the_end_finishes_calls_that_wait_and_gives_up_those_that_never_can(caplog):
     source, actor = runs_here(), runs_here()
