@@ -192,7 +192,7 @@ def test_asyncio_spawns_while_the_loop_runs_and_a_cancelled_actor_does_not_stay(
         spawning = await under_way()
         opener.send("a")
         assert await (await spawning).say.ask() == "ab"
-        with pytest.raises(baton.Error, match="missing"):
+        with pytest.raises(TypeError, match="missing"):
             await baton.spawn_async(Gated, options=HERE)
         assert await (await baton.spawn_async(Runs, 1)).read.ask() == [1]
         assert (await under_way()).cancel()
