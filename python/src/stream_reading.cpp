@@ -22,7 +22,7 @@ class StreamHandle {
     const auto limit = timeout_of(timeout);
     detail::StreamInbox& inbox = *reader_.inbox().unwrap();
     auto taken = inbox.try_take();
-    if (!taken) taken = wait(limit, [&](Timeout slice) { return inbox.take(slice); });
+    if (!taken) wait(limit, [&](Timeout slice) { return inbox.take(slice, taken); }).unwrap();
     return open_item(*std::move(taken), PyExc_StopIteration);
   }
   nb::object next_or(nb::handle if_empty) {

@@ -3,6 +3,7 @@
 #include <baton/discovery.hpp>
 
 #include "tests/actors/cast.hpp"
+#include "tests/actors/narrator.hpp"
 
 namespace baton::test {
 namespace {
@@ -32,6 +33,7 @@ Result<void> Agent::on_start(Context& context) {
 
 Result<AnyRef> Agent::handle(const Launch& order, Context& context) {
   if (order.type.ends_with("Puppet")) return launch<Puppet>(context.node(), order);
+  if (order.type.ends_with("Narrator")) return launch<Narrator>(context.node(), order);
   if (order.type.ends_with("Keeper")) return launch<Keeper>(context.node(), order);
   return launch<Fussy>(context.node(), order, order.argument);
 }

@@ -2,6 +2,7 @@
 
 #include <fmt/core.h>
 
+#include "actors/include/baton/detail/dependent_call.hpp"
 #include "baton/detail/stream_source.hpp"
 #include "baton/future.hpp"
 
@@ -157,7 +158,7 @@ Result<EnvelopePtr> StreamInbox::outcome() {
                                     in_quotes(source_->profile().name)));
 }
 
-std::optional<Result<EnvelopePtr>> StreamInbox::try_take() {
+StreamInbox::Taken StreamInbox::try_take() {
   const bool was_over = is_over();
   auto item = is_stopped_ ? nullptr : as_envelope(pop().mail);
   if (item) {
@@ -170,9 +171,9 @@ std::optional<Result<EnvelopePtr>> StreamInbox::try_take() {
   return std::nullopt;
 }
 
-Result<EnvelopePtr> StreamInbox::take(Timeout timeout) {
-  auto taken = try_take();
-  if (taken) return *std::move(taken);
+Result<void> StreamInbox::take(Timeout timeout, Taken& taken) {
+  taken = try_take();
+  if (taken) return {};
   Scheduler& scheduler = runtime().scheduler();
   this_thread.actor == nullptr ? scheduler.user_threads().note_call()
                                : this_thread.actor->release_unwound_senders();
@@ -190,7 +191,7 @@ Result<EnvelopePtr> StreamInbox::take(Timeout timeout) {
     });
     --sleepers_;
   }
-  if (taken) return *std::move(taken);
+  if (taken) return {};
   return wait_error(woke, "an item from " + in_quotes(source_->profile().name),
                     "use Context::then with Stream::ready");
 }

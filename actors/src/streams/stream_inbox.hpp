@@ -30,16 +30,17 @@ class StreamInbox final : public Mailbox {
 
   void follow(const std::shared_ptr<ReplySlot>& ask);
 
-  /// Null at the end.
-  Result<EnvelopePtr> take(Timeout timeout);
-  /// The same, but empty if it would have to wait.
-  std::optional<Result<EnvelopePtr>> try_take();
+  /// An item, null at the end, or the stream's error. Empty if that is yet to come.
+  using Taken = std::optional<Result<EnvelopePtr>>;
+  Taken try_take();
+  /// Fills `taken`, or says why the wait has ended. A stream's error may be `timed_out` too.
+  Result<void> take(Timeout timeout, Taken& taken);
   /// `StreamEnd::raised` as a reply. Null if there is none, or items are still to be taken.
   [[nodiscard]] std::shared_ptr<ReplySlot> raised();
   [[nodiscard]] bool is_ready();
   [[nodiscard]] std::shared_ptr<ReplySlot> ready();
   Result<int> fd();
-  /// Drops the items. `take` then fails with `why`, or without one gives the end. It does nothing
+  /// Drops the items. The stream then fails with `why`, or without one has ended. It does nothing
   /// to a stream that has been closed, or read to its end.
   void stop_reading(std::optional<Error> why = std::nullopt);
   void close_fd();

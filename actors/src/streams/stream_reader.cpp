@@ -30,7 +30,10 @@ Result<StreamInbox*> StreamReader::inbox() const {
 }
 
 Result<EnvelopePtr> StreamReader::take(Timeout timeout) const {
-  return BATON_TRY(inbox())->take(timeout);
+  StreamInbox& own = *BATON_TRY(inbox());
+  StreamInbox::Taken taken;
+  BATON_TRY(own.take(timeout, taken));
+  return *std::move(taken);
 }
 
 std::shared_ptr<ReplySlot> StreamReader::ready() const {
