@@ -144,7 +144,10 @@ async def train(name: str, generators: int, steps: int, batch: int) -> bool:
                 f"{sum(each.attempts > 1 for each in rollouts)} resumed after a death"
             )
             print(f"  {trainer.tokenizer.decode(finished[-1].prompt + finished[-1].tokens)!r}")
-        left_open = sum(await pool.count_open_rollouts.ask_all())
+        deadline = time.monotonic() + 10  # A generator is closed a moment after its stream.
+        while left_open := sum(await pool.count_open_rollouts.ask_all()):
+            if time.monotonic() > deadline:
+                break
 
     print(f"{left_open} rollouts were left open")
     print(f"generators and trainer differ on a log-probability by {trainer.worst_gap:.1e} at most")
