@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include "actors/include/baton/detail/dependent_call.hpp"
+#include "baton/detail/dependent_call.hpp"
 #include "baton/detail/stream_source.hpp"
 #include "baton/future.hpp"
 
