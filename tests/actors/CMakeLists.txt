@@ -20,6 +20,7 @@ baton_add_test(actors
     poll_budget_test.cpp
     sharing_test.cpp
     strangers_test.cpp
+    streams_test.cpp
     tracing_test.cpp
     waking_test.cpp
   LIBRARIES baton_test_support baton_schema
@@ -32,4 +33,5 @@ baton_add_compile_fail_test(ActorMisuse SOURCE misuse.cpp LIBRARIES baton::baton
     CONTEXT_TELL_UNACCEPTED "does not accept this message"
     INTERFACE_WITH_ANOTHER_REPLY "Implements|conversion from"
     INTERFACE_WITHOUT_THE_MESSAGE "does not accept this message"
+    ASK_OF_A_GENERATOR "returns a Generator: use stream"
     MISSING_HANDLER "has no handle")

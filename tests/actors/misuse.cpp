@@ -1,9 +1,11 @@
+#include <baton/generator.hpp>
 #include <baton/node.hpp>
 
 namespace {
 
 struct Counter {
-  using Accepts = baton::Messages<int, bool>;
+  using Accepts = baton::Messages<int, bool, std::monostate>;
+  baton::Generator<int> handle(std::monostate /*any*/);
   void handle(int /*number*/, baton::Context& context) {
 #ifdef CONTEXT_TELL_UNACCEPTED
     context.tell(context.self<Counter>(), std::string("one"));
@@ -22,6 +24,9 @@ struct Counter {
 
 int main() {
   const auto counter = baton::Node::start().unwrap().spawn<Counter>().unwrap();
+#ifdef ASK_OF_A_GENERATOR
+  static_cast<void>(counter.ask(std::monostate{}));
+#endif
 #ifdef TELL_UNACCEPTED
   counter.tell(1.5).unwrap();
 #endif
