@@ -193,6 +193,7 @@ void Actor::close_threads() {
   const bool has_own_process = profile().id.number == kHosted;
   const std::size_t left =
       threads_->close(has_own_process ? kGraceInOwnProcess : runtime().options().stop_timeout);
+  threads_.reset();  // Here, since its host may have the user's objects.
   take_handed_posts();
   if (left == 0) return;
   runtime().log(LogLevel::warning,
