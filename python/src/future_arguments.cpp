@@ -105,8 +105,8 @@ bool FutureArguments::are_among(PyObject* keywords) noexcept {
   return false;
 }
 
-FutureArguments::FutureArguments(const detail::StrongRefPtr& to, nb::handle content, bool is_call)
-    : to_(to) {
+FutureArguments::FutureArguments(detail::StrongRefPtr to, nb::handle content, bool is_call)
+    : to_(std::move(to)) {
   if (!is_call) {
     content_ = replace(content);
     return;

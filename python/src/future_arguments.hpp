@@ -59,7 +59,7 @@ class FutureArguments {
     return PyList_GET_SIZE(content.ptr()) != 0 && items[0] != Py_None && are_among(items[0]);
   }
 
-  FutureArguments(const detail::StrongRefPtr& to, nb::handle content, bool is_call);
+  FutureArguments(detail::StrongRefPtr to, nb::handle content, bool is_call);
 
   /// As it was given, with a `FuturePlace` for each future, or its value if that has been read.
   [[nodiscard]] nb::handle content() const noexcept { return content_; }

@@ -92,7 +92,7 @@ def test_unbuffered_children_do_not_mix_their_lines(tmp_path, monkeypatch):
         if __name__ == "__main__":
             first, second = baton.spawn(cast.Runs), baton.spawn(cast.Runs)
             many = lambda: [print("one", "line") for _ in range(500)]
-            baton.wait([first.run.ask(many), second.run.ask(many)])
+            baton.wait([first.run.ask(many), second.run.ask(many)], count=2)
             first.run.ask(lambda: print("unflushed", end="")).get()
             sys.stdin.read()
     """

@@ -167,7 +167,8 @@ void CallLine::advance() {
   while (left != 0 && pass_on_first()) --left;
   if (left == 0) wake();
   end_if_empty();
-  if ((wakes_ -= wakes) != 0) runtime().timers().soon([line = self()] { line->advance(); });
+  if (wakes_.fetch_sub(wakes) != wakes)
+    runtime().timers().soon([line = self()] { line->advance(); });
 }
 
 void CallLine::drop_unwanted() {
