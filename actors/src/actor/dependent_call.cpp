@@ -43,11 +43,11 @@ Result<EnvelopePtr> DependentCall::resolve() {
   } catch (...) {
     return Error(ErrorKind::type_mismatch, "cannot pass the reply on: " + current_exception_text());
   }
-  const auto failure = message->failure ? std::optional(*message->failure) : std::nullopt;
+  const auto input_failure = message->failure ? std::optional(*message->failure) : std::nullopt;
   if (wrap_) message = BATON_TRY(wrap_(*message));
-  if (failure) {
+  if (input_failure) {
     responder.answer(message);
-    return *failure;
+    return *input_failure;
   }
   if (enclose_ != nullptr) message = enclose_(std::move(message));
   message->trace_flow = trace_flow;
