@@ -8,7 +8,7 @@ from collections.abc import AsyncGenerator, Callable, Generator
 from typing import TYPE_CHECKING, Any
 
 from baton import _core
-from baton._errors import TypeMismatchError
+from baton._errors import Error, TypeMismatchError
 from baton._future import describe
 from baton._scope import Scope, current_call, current_scope
 
@@ -103,6 +103,9 @@ class AsyncSteps:
         if self._task.done():
             self._sink.finish()
             task, self._task = self._task, None
+            if task.cancelled():
+                name = getattr(self._method, "__qualname__", "the generator")
+                raise Error(f"{name} was cancelled")
             task.result()
 
     async def close(self) -> None:

@@ -19,6 +19,14 @@ T_co = TypeVar("T_co", covariant=True)
 _ITEMS_IN_A_ROW: Final = 32
 
 
+def raise_failure(failure: Future[object]) -> None:
+    """Raises what the generator raised, but never as what a loop would take for the end."""
+    try:
+        failure.get()
+    except (StopIteration, StopAsyncIteration) as error:
+        raise RuntimeError(f"the stream failed with {type(error).__name__}") from error
+
+
 class Items(Generic[T_co]):
     """What a stream and a loop over it have in common."""
 

@@ -51,6 +51,10 @@ class Declared(Protocol[P, Returned_co, Reply_co]):
 
 @overload
 def method(  # type: ignore[overload-overlap,unused-ignore]
+    function: Callable[Concatenate[A, P], Coroutine[Any, Any, Future[T]]], /
+) -> Declared[P, Coroutine[Any, Any, Future[T]], T]: ...
+@overload
+def method(  # type: ignore[overload-overlap,unused-ignore]
     function: Callable[Concatenate[A, P], Coroutine[Any, Any, T]], /
 ) -> Declared[P, Coroutine[Any, Any, T], T]: ...
 @overload

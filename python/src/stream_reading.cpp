@@ -49,7 +49,7 @@ class StreamHandle {
     }
     if (auto raised = reader_.inbox().unwrap()->raised()) {
       if (!failure_) failure_ = to_future(Slot(std::move(raised)));
-      return call(failure_.attr("get"));
+      return call(from_python("baton._stream", "raise_failure"), nb::handle(failure_));
     }
     set_python_error(taken.error());
     return {};

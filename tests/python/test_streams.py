@@ -68,6 +68,11 @@ class Teller(baton.Actor):
             await asyncio.sleep(0)
             self.open -= 1
 
+    async def await_cancelled(self):
+        yield 0
+        (task := asyncio.create_task(asyncio.sleep(PATIENCE))).cancel()
+        await task
+
     @decorated
     def each(self, items):
         yield from items
@@ -311,3 +316,15 @@ def test_streams_cross_between_the_languages(peer):
     done = subprocess.run(command, capture_output=True, timeout=PATIENCE, env=python_environment())
     baton.withdraw("teller")
     assert done.stdout.startswith(b"3 2 1 ValueError: lift-off\n")
+
+
+def test_a_failure_is_never_taken_for_the_end_and_names_the_generator():
+    teller = baton.spawn(Teller, options=HERE)
+
+    async def read():
+        return [item async for item in teller.count.stream(1, StopAsyncIteration())]
+
+    with pytest.raises(RuntimeError, match="failed with StopAsyncIteration"):
+        asyncio.run(read())
+    with pytest.raises(baton.Error, match=r"Teller\.await_cancelled was cancelled"):
+        list(teller.await_cancelled.stream())

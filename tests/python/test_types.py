@@ -44,7 +44,7 @@ def test_pyright_refuses_each_mistake_and_nothing_else(tmp_path):
 
 
 def test_a_typed_program_runs_as_any_other():
-    assert typed_user.uses() == [5, 1, 4, 1, 6, 10, 8, 4, 4, 8]
+    assert typed_user.uses() == [5, 1, 4, 4, 1, 6, 10, 8, 4, 4, 8]
 
 
 def test_a_ref_is_not_typed_as_another_class():

@@ -37,6 +37,10 @@ class Counter(baton.Actor):
         return other.add.ask(self.step)
 
     @baton.method
+    async def forward_later(self, other: "baton.TypedRef[Counter]") -> baton.Future[int]:
+        return other.add.ask(0)
+
+    @baton.method
     def count(self, limit: int) -> Iterator[int]:
         yield from range(limit)
 
@@ -62,6 +66,7 @@ def uses() -> list[int]:
             counter.add.ask(2, times=2).get(),
             counter.length.within(30).ask().get(),
             counter.forward.ask(doubler).get(),
+            counter.forward_later.ask(doubler).get(),
             counter.size.ask(baton.move(baton.empty(4))).get(),
             sum(counter.count.stream(4)),
             counter.add.ask(counter.add.ask(0).as_argument()).get(),
