@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextvars
 import functools
 import inspect
 from collections.abc import AsyncGenerator, Callable, Generator
@@ -11,6 +12,7 @@ from baton import _core
 from baton._errors import Error, TypeMismatchError
 from baton._future import describe
 from baton._scope import Scope, current_call, current_scope
+from baton._torch_modes import OwnModes
 
 if TYPE_CHECKING:
     import asyncio
@@ -39,27 +41,34 @@ def _name_of(method: object) -> str:
 
 
 class Steps:
-    """Of a plain generator."""
+    """Of a plain generator, which keeps its own context variables and PyTorch modes."""
 
     def __init__(self, method: Callable[..., Any], sink: _core.StreamSink) -> None:
         self._method = method
         self._sink = sink
         self._generator: Generator[object] | None = None
+        self._context = contextvars.copy_context()
+        self._modes = OwnModes()
+        self._is_in_step = False
 
     def begin(self, /, *args: object, **kwargs: object) -> None:
         generator = self._method(*args, **kwargs)
         if not isinstance(generator, Generator):
             raise use_ask(_name_of(self._method))
         self._generator = generator
-        self._sink.take_from(generator)
+        self.step()
 
     def step(self) -> None:
-        self._sink.take_from(self._generator)
+        self._is_in_step = True
+        try:
+            self._modes.resume(self._context.run, self._sink.take_from, self._generator)
+        finally:
+            self._is_in_step = False
 
     def close(self) -> None:
         # An actor that is killed does not wait for a step on another of its threads.
-        if self._generator is not None and not getattr(self._generator, "gi_running", False):
-            self._generator.close()
+        if self._generator is not None and not self._is_in_step:
+            self._modes.resume(self._context.run, self._generator.close)
 
 
 class AsyncSteps:

@@ -19,6 +19,7 @@ from baton._async_waits import let_waits_be_cut, waits_of
 from baton._errors import CancelledError, ClosedError, Error
 from baton._late_threads import let_loop_use_threads_at_exit
 from baton._scope import Scope, current_scope
+from baton._torch_modes import CoroutineWithOwnModes
 
 # The numbers of `ActorLoop::State`.
 _IDLE, _AWAITS_BATON, _WORKING = range(3)
@@ -77,6 +78,8 @@ class ActorLoop(asyncio.SelectorEventLoop):
             self._native.wake()
 
     def create_task(self, coro: Any, **kwargs: Any) -> asyncio.Task[Any]:
+        if asyncio.iscoroutine(coro):  # Or asyncio says what is wrong with it.
+            coro = CoroutineWithOwnModes(coro)
         task: asyncio.Task[Any] = super().create_task(coro, **kwargs)
         self._tasks.add(task)
         task.add_done_callback(self._note_done)
@@ -176,7 +179,8 @@ class ActorLoop(asyncio.SelectorEventLoop):
     def start(self, coroutine: AnyCoroutine, call: _core.Call) -> None:
         """Runs a method's `coroutine` beside the others, and has `call` finished with it."""
         scope = Scope(call)
-        self._in_hand[self._begin(self._serve(coroutine, call, scope), scope)] = coroutine
+        served = CoroutineWithOwnModes(self._serve(coroutine, call, scope))
+        self._in_hand[self._begin(served, scope)] = coroutine
 
     async def _serve(self, coroutine: AnyCoroutine, call: _core.Call, scope: Scope) -> None:
         arguments = call.arguments()  # `move` has to find every reference to an array.

@@ -59,7 +59,7 @@ std::vector<StrongRefHandle> list_members(const PoolHandle& self) {
   if (!slot->is_ready()) {
     wait(Timeout::never(), [&](Timeout slice) { return slot->wait_to_take(slice); }).unwrap();
   }
-  const auto refs = members.get().unwrap();
+  const auto refs = detail::take_members(pool, std::move(members), Timeout::never()).unwrap();
   return {refs.begin(), refs.end()};
 }
 

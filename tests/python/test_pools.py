@@ -373,3 +373,24 @@ def test_a_pool_outlasts_a_kill_of_each_of_32_members():
         for pid in pids:
             os.kill(pid, signal.SIGKILL)
         assert not set(pool.pid.ask_all().get(4 * PATIENCE)) & set(pids)
+
+
+def test_calls_that_wait_for_a_future_keep_their_order_between_a_pool_and_its_members():
+    source = baton.spawn(Member, options=HERE)
+    with baton.spawn_pool(Member, 2, options=HERE) as pool:
+        pool.note.tell_all(source.put_off.ask())
+        after_the_pools = pool[1].read.ask()
+        pool[0].note.tell(source.put_off.ask())
+        after_a_members = pool.read.ask_all()
+        assert not baton.wait([after_the_pools], timeout=0.05)[0]
+        source.answer.tell()  # The later one.
+        source.answer.tell()
+        assert after_the_pools.get(PATIENCE) == [None]
+        assert after_a_members.get(PATIENCE) == [[None, None], [None]]
+
+        pool[0].note.tell(source.put_off.ask())
+        assert pool[1].rank.ask().get(PATIENCE) == 1  # Members do not wait for each other.
+        after_a_members = pool.read.ask_all()
+        assert not baton.wait([after_a_members], timeout=0.05)[0]
+        source.answer.tell()
+        assert after_a_members.get(PATIENCE) == [[None] * 3, [None]]

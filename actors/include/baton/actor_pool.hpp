@@ -110,7 +110,8 @@ class ActorPool : public ActorRef<A> {
   /// Away from the node that started the pool this asks that node, and fails as `Future::get` does.
   Result<std::vector<ActorRef<A>>> members(Timeout timeout = Timeout::never()) const {
     std::vector<ActorRef<A>> typed;
-    const auto untyped = BATON_TRY(detail::list_members(*this).get(timeout));
+    const auto untyped =
+        BATON_TRY(detail::take_members(*this, detail::list_members(*this), timeout));
     typed.reserve(untyped.size());
     for (const AnyRef& member : untyped) typed.push_back(typed_ref(member));
     return typed;

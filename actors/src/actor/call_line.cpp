@@ -17,6 +17,25 @@ Profile profile_of_line_to(const Profile& target) {
           .capacity = target.capacity};
 }
 
+constinit std::atomic<std::uint64_t> messages_lined_up{0};
+
+std::shared_ptr<Target> pool_with_member(Target& target) {
+  const std::scoped_lock lock(target.call_lines().mutex);
+  return target.call_lines().pool.lock();
+}
+
+void list_line(Target& target, std::shared_ptr<Target> line) {
+  const std::scoped_lock lock(target.call_lines().mutex);
+  target.call_lines().all.push_back(std::move(line));
+  ++target.call_lines().uses;
+}
+
+void unlist_line(Target& target, const std::shared_ptr<Target>& line) {
+  CallLines& lines = target.call_lines();
+  const std::scoped_lock lock(lines.mutex);
+  lines.uses -= static_cast<std::uint32_t>(std::erase(lines.all, line));
+}
+
 std::vector<std::shared_ptr<CallLine>> lines_to(Target& target) {
   std::vector<std::shared_ptr<CallLine>> lines;
   const std::scoped_lock lock(target.call_lines().mutex);
@@ -31,6 +50,7 @@ std::vector<std::shared_ptr<CallLine>> lines_to(Target& target) {
 CallLine::CallLine(Target& target)
     : Mailbox(target.messaging(), profile_of_line_to(target.profile())),
       target_(target.shared_from_this()),
+      pool_(pool_with_member(target)),
       unsent_tells_(target.profile().counts_losses
                         ? runtime().losses().unsent_count(target.profile().name)
                         : nullptr),
@@ -41,7 +61,8 @@ CallLine::CallLine(Target& target)
   if (target.is_closed()) return target.refusal();
   while (true) {
     auto line = find(target);
-    if (!line && dynamic_cast<DependentCall*>(&*offered) == nullptr) break;
+    const bool awaits_future = dynamic_cast<DependentCall*>(&*offered) != nullptr;
+    if (!line && !awaits_future && related(target, this_party()).empty()) break;
     if (!line) line = BATON_TRY(start(target));
     if (auto added = line->add(offered, is_own)) return *std::move(added);
   }
@@ -64,17 +85,35 @@ std::optional<PendingSends::Sent> CallLine::send_next(PendingSends& outbox, Targ
 
 std::shared_ptr<CallLine> CallLine::find(Target& target) {
   const auto lines = lines_to(target);
-  const auto own = std::ranges::find(lines, this_party(), &CallLine::sender_);
+  const auto own = std::ranges::find_if(lines, [&](const auto& line) {
+    return line->sender_ == this_party() && line->target_.get() == &target;
+  });
   return own == lines.end() ? nullptr : *own;
+}
+
+std::vector<std::shared_ptr<CallLine>> CallLine::related(Target& target, const Party& sender) {
+  const auto pool = pool_with_member(target);
+  auto lines = lines_to(pool ? *pool : target);
+  std::erase_if(lines, [&](const auto& line) {
+    const bool is_related = pool ? line->target_ == pool : line->target_.get() != &target;
+    return !is_related || line->sender_ != sender;
+  });
+  return lines;
+}
+
+void CallLine::order_with_pool(Target& member, Target& pool) {
+  CallLines& lines = member.call_lines();
+  const std::scoped_lock lock(lines.mutex);
+  if (std::exchange(lines.pool, pool.weak_from_this()).expired()) ++lines.uses;
 }
 
 Result<std::shared_ptr<CallLine>> CallLine::start(Target& target) {
   auto line = std::make_shared<CallLine>(target);
   BATON_TRY(target.messaging().registry.add(line->profile(), line));
-  const std::scoped_lock lock(line->line_mutex_, target.call_lines().mutex);
+  const std::scoped_lock lock(line->line_mutex_);
   if (!line->keeps_target_) return line;  // A shutdown has ended it already.
-  target.call_lines().all.push_back(line);
-  ++target.call_lines().uses;
+  list_line(target, line);
+  if (line->pool_) list_line(*line->pool_, line);
   return line;
 }
 
@@ -99,7 +138,9 @@ std::optional<Result<bool>> CallLine::add(EnvelopeOffer offered, bool is_own) {
       line->wake();
     });
   }
-  queued_.push(offered.take());
+  auto taken = offered.take();
+  taken->number_in_line = ++messages_lined_up;
+  queued_.push(std::move(taken));
   ++added_;
   lock.unlock();
   if (size == 0 || is_full) wake();
@@ -213,8 +254,13 @@ bool CallLine::pass_on_first() {
     }
     auto message = call->resolve();
     if (message.is_err()) return fail_first(message.error());
+    (*message)->number_in_line = call->number_in_line;
     first_.clear();
     first_.push(*std::move(message));
+  }
+  if (const auto ahead = line_ahead_of(first_.first())) {
+    wait_for({ahead->profile().id}, first_.first());
+    return false;
   }
 
   auto sent = first_.send_next(*target_, self());
@@ -229,6 +275,16 @@ bool CallLine::pass_on_first() {
     count_out(is_tell);
   }
   return true;
+}
+
+std::shared_ptr<CallLine> CallLine::line_ahead_of(const Envelope& first) {
+  for (const auto& line : related(*target_, sender_)) {
+    const std::scoped_lock lock(line->line_mutex_);
+    if (line->first_.empty() && line->queued_.empty()) continue;
+    const Envelope& its_first = line->first_.empty() ? line->queued_.first() : line->first_.first();
+    if (its_first.number_in_line < first.number_in_line) return line;
+  }
+  return nullptr;
 }
 
 std::optional<Error> CallLine::why_hopeless(const Envelope& first) {
@@ -269,18 +325,19 @@ void CallLine::count_out(bool is_tell) {
   const bool was_full = added_ - passed_++ >= profile().capacity;
   lock.unlock();
   if (was_full) target_->notify_room();
+  for (const auto& line : related(*target_, sender_)) line->wake();
 }
 
 void CallLine::end_if_empty() {
   StrongRefPtr kept;
   std::vector<std::shared_ptr<void>> drains;
   {
-    CallLines& lines = target_->call_lines();
-    const std::scoped_lock lock(line_mutex_, lines.mutex);
+    const std::scoped_lock lock(line_mutex_);
     if (added_ != passed_) return;
     kept = std::move(keeps_target_);
     drains.swap(drains_);
-    lines.uses -= static_cast<std::uint32_t>(std::erase(lines.all, shared_from_this()));
+    unlist_line(*target_, shared_from_this());
+    if (pool_) unlist_line(*pool_, shared_from_this());
   }
   if (monitor_) caf_actor().demonitor(target_->watchable(), *monitor_);
   drains.clear();

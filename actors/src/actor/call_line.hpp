@@ -18,6 +18,8 @@ namespace baton::detail {
 /// It has the target's bound and ends when it is empty. Nobody has a ref to it: it is a `Mailbox`
 /// so that a wind-down finds it. Only the service thread takes messages out, so a chain of calls
 /// takes no stack.
+///
+/// A sender's line to a pool and its lines to that pool's members keep their order between them.
 class CallLine final : public Mailbox, public Waker {
  public:
   /// As `Target::try_send`, but behind the calling thread's or actor's line if it has or needs one.
@@ -35,6 +37,9 @@ class CallLine final : public Mailbox, public Waker {
   /// Drains `target` once its lines have passed on what they hold.
   static void drain_in_turn(Target& target);
 
+  /// Has this node's messages to `member` keep their order with those to its `pool`.
+  static void order_with_pool(Target& member, Target& pool);
+
   /// Use `try_send_in_turn`.
   explicit CallLine(Target& target);
 
@@ -47,6 +52,8 @@ class CallLine final : public Mailbox, public Waker {
  private:
   static Result<bool> line_up(Target& target, EnvelopeOffer offered, bool is_own);
   static std::shared_ptr<CallLine> find(Target& target);
+  /// The other lines of `sender` with which its messages to `target` keep their order.
+  static std::vector<std::shared_ptr<CallLine>> related(Target& target, const Party& sender);
   static Result<std::shared_ptr<CallLine>> start(Target& target);
 
   void attend() override {}
@@ -62,6 +69,8 @@ class CallLine final : public Mailbox, public Waker {
   void drop_unwanted();
   /// False if the first message has to wait.
   bool pass_on_first();
+  /// Null unless a related line has a message that was sent before `first`.
+  [[nodiscard]] std::shared_ptr<CallLine> line_ahead_of(const Envelope& first);
   [[nodiscard]] std::optional<Error> why_hopeless(const Envelope& first);
   void wait_for(std::vector<ActorId> sources, const Envelope& first);
   void fail(EnvelopePtr envelope, bool is_tell, const Error& error);
@@ -70,6 +79,7 @@ class CallLine final : public Mailbox, public Waker {
 
   const Party sender_ = this_party();
   const std::shared_ptr<Target> target_;
+  const std::shared_ptr<Target> pool_;  // Null unless the target is a member of one.
   const LostMessages::UnsentCount unsent_tells_;
   std::atomic<std::uint32_t> wakes_{0};
   std::atomic<bool> has_cancelled_{false};

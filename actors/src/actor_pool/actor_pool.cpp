@@ -1,6 +1,7 @@
 #include "baton/actor_pool.hpp"
 
 #include "actors/src/actor/actor.hpp"
+#include "actors/src/actor/call_line.hpp"
 #include "actors/src/actor_pool/resizer.hpp"
 #include "actors/src/node/core.hpp"
 #include "actors/src/spawn/spawn.hpp"
@@ -85,6 +86,16 @@ Result<AnyRef> start_pool(const Node& node, std::uint32_t size, PoolPlan plan) {
 
 Future<std::vector<AnyRef>> list_members(const AnyRef& pool) {
   return ask_pool<std::vector<AnyRef>>(pool, actor_pool::ListMembers{});
+}
+
+Result<std::vector<AnyRef>> take_members(const AnyRef& pool, Future<std::vector<AnyRef>> listed,
+                                         Timeout timeout) {
+  auto members = BATON_TRY(listed.get(timeout));
+  Target* const whole = BATON_TRY(usable(RefAccess::strong_ref(pool)));
+  for (const AnyRef& member : members) {
+    CallLine::order_with_pool(*RefAccess::strong_ref(member)->target(), *whole);
+  }
+  return members;
 }
 
 Future<void> resize_pool(const AnyRef& pool, std::uint32_t size) {

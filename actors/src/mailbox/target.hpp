@@ -93,7 +93,8 @@ constexpr SenderTag tag_of(ActorId sender) noexcept {
 struct CallLines {
   std::atomic<std::uint32_t> uses{0};  ///< Lines and `DependentCall`s. Every send reads it.
   std::mutex mutex;
-  std::vector<std::shared_ptr<Target>> all;
+  std::vector<std::shared_ptr<Target>> all;  ///< A pool's has its members' too.
+  std::weak_ptr<Target> pool;                ///< For a member, which then has one more use.
 };
 
 /// Anything that messages can be sent to: a `Mailbox` in this process or a `Proxy` of one in

@@ -55,6 +55,9 @@ Result<AnyRef> start_pool(const Node& node, std::uint32_t size, PoolPlan plan);
 
 /// By rank. In the pool's own node it is ready at once, even if the pool has ended.
 Future<std::vector<AnyRef>> list_members(const AnyRef& pool);
+/// Takes what that gives, and has messages to the members keep their order with those to `pool`.
+Result<std::vector<AnyRef>> take_members(const AnyRef& pool, Future<std::vector<AnyRef>> listed,
+                                         Timeout timeout);
 Future<void> resize_pool(const AnyRef& pool, std::uint32_t size);
 
 }  // namespace baton::detail

@@ -260,6 +260,8 @@ class Envelope : public Mail {
   std::uint32_t extra_room = 0;
   /// Joins its send and its handler in a timeline. Zero unless the sender is being recorded.
   std::uint64_t trace_flow = 0;
+  /// Orders the messages that wait for futures.
+  std::uint64_t number_in_line = 0;
 };
 
 inline EnvelopePtr EnvelopeOffer::take() const {
