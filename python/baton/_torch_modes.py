@@ -108,7 +108,7 @@ class CoroutineWithOwnModes(Coroutine[Any, Any, T]):
     def send(self, value: Any) -> Any:
         return self._modes.resume(self._coroutine.send, value)
 
-    def throw(self, *exception: Any) -> Any:  # type: ignore[override]
+    def throw(self, *exception: Any) -> Any:
         return self._modes.resume(self._coroutine.throw, *exception)
 
     def close(self) -> None:

@@ -56,6 +56,10 @@ function(baton_add_cpp_example example)
   if(BATON_SANITIZE AND NOT has_coroutines)
     return()
   endif()
+  if(has_coroutines AND CMAKE_CXX_COMPILER_ID STREQUAL "GNU"
+     AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    return()
+  endif()
 
   cmake_path(GET example STEM name)
   baton_add_cpp_program(${name} "${example}")

@@ -5,7 +5,7 @@
 
 namespace surface {
 
-struct Countdown {
+struct Falling {
   using Accepts = baton::Messages<int>;
 
   static baton::Generator<int> handle(int from) {
@@ -16,7 +16,7 @@ struct Countdown {
 static_assert(std::ranges::input_range<baton::Stream<int>>);
 
 TEST_F(Surface, Streams) {
-  const auto countdown = node().spawn<Countdown>().unwrap();
+  const auto countdown = node().spawn<Falling>().unwrap();
   int sum = 0;
   for (const int item : countdown.stream(3)) sum += item;
   CHECK(sum == 6);
