@@ -54,6 +54,18 @@ def test_a_cancelled_ask_is_not_run_and_only_a_real_failure_is_logged(caplog):
     assert "burnt" in line
 
 
+def test_the_reply_of_a_method_that_had_begun_does_not_undo_a_cancellation():
+    cook = baton.spawn(Cook, options=HERE)
+    (started, has_started), (opener, gate) = baton.oneshot(), baton.channel(1)
+    late = cook.hold.ask(started, gate)
+    has_started.recv(PATIENCE)
+    assert late.cancel()
+    opener.close()
+    cook.read.ask().get(PATIENCE)
+    with pytest.raises(baton.CancelledError):
+        late.get(0)
+
+
 def test_asyncio_cancels_what_a_task_awaits_unless_it_is_shielded():
     async def main():
         cook = baton.spawn(Cook, options=HERE)

@@ -4,6 +4,7 @@ import asyncio
 import functools
 import math
 import os
+import queue
 import socket
 import threading
 
@@ -140,6 +141,8 @@ def test_only_so_many_are_in_hand_and_each_has_its_own_deadline(own_process):
     first = scene.begin("plain", "a", within=1000)
     second = scene.begin("coro", "b", within=2000)
     third = scene.begin("plain", "c")
+    with pytest.raises(baton.TimedOutError):
+        got(scene.ref.pid.within(0.05).ask())
     fourth = scene.send("coro", "d")
     scene.open("b")
     scene.expect("end b", "begin d")
@@ -178,14 +181,34 @@ def test_end_waits_for_what_is_in_hand(end):
 
 
 def test_kill_cuts_what_is_in_hand_before_on_stop():
-    scene = Scene(3)
-    futures = [scene.begin("plain", "a"), scene.begin("coro", "b")]
-    baton.kill(scene.ref)
+    class Waiter(baton.Actor):
+        def plain(self, gate):
+            try:
+                notes.put("begun")
+                gate.recv()
+            finally:
+                notes.put("unwound")
+
+        async def coro(self):
+            try:
+                notes.put("begun")
+                await asyncio.Event().wait()
+            finally:
+                notes.put("unwound")
+
+        def on_stop(self, reason):
+            notes.put("stop")
+
+    notes, (_sender, gate) = queue.SimpleQueue(), baton.channel(1)
+    ref = baton.spawn(Waiter, options=options(3))
+    futures = [ref.plain.ask(gate), ref.coro.ask()]
+    assert [notes.get(timeout=PATIENCE) for _ in futures] == ["begun", "begun"]
+    baton.kill(ref)
     for future in futures:
         with pytest.raises(baton.ClosedError, match="killed"):
             got(future)
-    assert scene.notes.recv(PATIENCE) in ("unwound b", "stop")  # Its wait may have raised first.
-    assert baton.join(scene.ref, PATIENCE).cause == "killed"
+    assert baton.join(ref, PATIENCE).cause == "killed"
+    assert [notes.get_nowait() for _ in range(3)] == ["unwound", "unwound", "stop"]
 
 
 def test_wind_down_cuts_waits_that_nothing_can_end(caplog):

@@ -38,6 +38,7 @@ LOGGING = """
             baton.spawn(Talks, options=baton.SpawnOptions(name="Inner")).talk.ask().get()
 
         def crash(self, count):
+            log.warning("the child's own handler would take this too")
             for number in range(count):
                 logging.info("burst")
             try:
@@ -74,7 +75,8 @@ def test_records_arrive_once_under_the_parents_levels_and_prints_survive_a_kill(
 ):
     monkeypatch.delenv("PYTHONUNBUFFERED", raising=False)
     code, output, errors = finish(start_program(tmp_path, LOGGING, tmp_path / "log"))
-    assert (code, errors) == (0, "first\n50%\ndebug\n50%\n")
+    warning = "the child's own handler would take this too\n"
+    assert (code, errors) == (0, "first\n50%\ndebug\n50%\n" + warning)
     assert output == "whole line\nno newline\n[('Inner', [3]), ('Talks', [3])]\n"
     log = (tmp_path / "log").read_text()
     assert log.splitlines()[1:4] == [

@@ -166,6 +166,14 @@ def test_calls_wait_in_order_and_within_the_mailboxs_bound():
     assert baton.join(actor, PATIENCE).cause == "normal"
 
 
+def test_hundreds_of_calls_behind_one_future_all_go_on():
+    source, actor = runs_here(), runs_here(mailbox=400)
+    with hold(source):
+        for number in (source.run.ask(int, "0"), *range(1, 300)):
+            actor.note.tell(number)
+    assert get(actor.read.ask()) == list(range(300))
+
+
 def test_a_failure_reaches_the_dependent_ask_and_a_tell_is_lost(caplog):
     actor = runs_here()
     failed = actor.throw.ask(KeyError("no such key"))
@@ -194,6 +202,11 @@ def test_a_timeout_a_cancellation_or_the_actors_end_stops_the_wait():
             get(hasty)
         with pytest.raises(baton.CancelledError):
             get(orphan)
+        foremost, read = actor.note.ask(pending), actor.read.ask()
+        with pytest.raises(baton.TimedOutError):
+            read.get(0.02)
+        assert foremost.cancel()
+        assert get(read) == []
         last = actor.note.ask(pending)
         baton.kill(actor)
         with pytest.raises(baton.ClosedError, match="killed"):

@@ -314,8 +314,11 @@ def test_each_member_has_its_own_budget_and_one_that_is_gone_gets_nothing():
 
 def test_a_pool_that_is_dropped_finishes_its_work_and_ends():
     pool, gate = baton.spawn_pool(Member, 2, options=HERE), make_gate()
-    ended, replies = baton.monitor(pool), pool.hold.ask_all(gate)
+    pool.hold.tell_all(gate)
+    ended, replies = baton.monitor(pool), pool.rank.ask_all()
     del pool
+    with pytest.raises(baton.TimedOutError):
+        ended.get(0.05)
     gate[0] = 1
     assert replies.get(PATIENCE) == [0, 1]
     assert ended.get(PATIENCE).reason.is_normal
