@@ -8,7 +8,7 @@ import sys
 import threading
 from typing import Final
 
-from baton import _core
+from baton import _core, _debugging
 from baton._children import workers
 from baton._errors import summary_of
 from baton._late_threads import join_all_but
@@ -83,6 +83,7 @@ def _leave() -> None:
     with contextlib.suppress(KeyboardInterrupt, SystemExit), logging_unlocked():
         earlier, limit = set(threading.enumerate()), _core.stop_timeout()
         _core.shutdown(grace if is_failure(cause) else None, True, is_interrupted)
+        _debugging.finish_log()
         join_all_but(earlier, grace if is_failure(cause) and not is_interrupted else limit)
 
 

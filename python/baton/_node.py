@@ -7,7 +7,7 @@ import os
 from collections.abc import Iterable
 from typing import Literal
 
-from baton import _core, _exit
+from baton import _core, _debugging, _exit
 from baton._arguments import count_of, device_index, number_of
 from baton._debugging import log_records
 from baton._errors import TypeMismatchError
@@ -81,6 +81,7 @@ def shutdown() -> None:
     _exit.expect_other_threads()
     with logging_unlocked():
         _core.shutdown(None, False, False)
+        _debugging.finish_log()
 
 
 def stats() -> dict[str, int]:
@@ -106,7 +107,7 @@ def empty_gpu_cache(device: object = "cuda") -> None:
 def log(level: int, text: str) -> None:
     """Takes what no caller can be told: a failed actor, a lost link, a dropped message."""
     if text.startswith(log_records.PREFIX):
-        log_records.take_line(text)
+        _debugging.take_log_line(text)
         return
     levels = (logging.INFO, logging.WARNING, logging.ERROR)
     logging.getLogger("baton").log(levels[min(level, len(levels) - 1)], "%s", text)

@@ -88,6 +88,109 @@ def test_records_arrive_once_under_the_parents_levels_and_prints_survive_a_kill(
     assert "last words\nTraceback" in log
 
 
+SET_UP = """
+    import atexit, contextvars, logging, logging.config, logging.handlers, os, sys, baton
+    PATH, WHERE, HOW = sys.argv[1:]
+    log, job = logging.getLogger("app"), contextvars.ContextVar("job")
+
+    def add_job(record):
+        record.job = job.get()
+        return "secret" not in record.msg
+
+    def marker(mark):
+        return lambda record: setattr(record, "msg", mark + record.msg) or True
+
+    def set_up():
+        if HOW == "basicConfig":
+            logging.basicConfig(level=logging.INFO, handlers=[logging.FileHandler(PATH, "w")])
+        else:
+            file = {"class": "logging.handlers.RotatingFileHandler", "filename": PATH}
+            logging.config.dictConfig({
+                "version": 1,
+                "disable_existing_loggers": False,
+                "handlers": {"file": {**file, "backupCount": 1}},
+                "root": {"level": "INFO", "handlers": ["file"]},
+            })
+            logging.root.handlers[0].doRollover()
+        logging.root.handlers[0].setFormatter(logging.Formatter("%(job)s %(message)s"))
+        logging.root.handlers[0].addFilter(add_job)
+        log.addFilter(marker("+"))
+
+    if WHERE == "top":
+        set_up()
+
+    class Argument:
+        def __repr__(self):
+            raise ValueError
+
+    def say(who):
+        job.set(who)
+        log.info("said", extra={"argument": Argument()})
+        log.info("secret")
+
+    class Talks(baton.Actor):
+        def __init__(self, who, argument):
+            say(who)
+            if os.fork() == 0:
+                say("fork")
+                os._exit(0)
+            os.wait()
+            atexit.register(say, "exit")
+
+    if __name__ == "__main__":
+        if WHERE == "guard":
+            job = type("Job", (), {"set": id, "get": lambda: "any"})
+            set_up()
+        log.addFilter(lambda record: marker("-")(record))
+        say("main")
+        actor = baton.spawn(Talks, "actor", Argument())
+        pool = baton.spawn_pool(Talks, 2, "member", None)
+        say("main")
+"""
+
+
+@pytest.mark.parametrize(
+    ("where", "how"), [("top", "basicConfig"), ("top", "dictConfig"), ("guard", "basicConfig")]
+)
+def test_each_record_is_filtered_and_written_once_also_from_forks_and_exit_handlers(
+    tmp_path, where, how
+):
+    assert finish(start_program(tmp_path, SET_UP, tmp_path / "log", where, how)) == (0, "", "")
+    jobs = ["actor", *["exit", "fork"] * 3, *["main", "member"] * 2]
+    expected = sorted(f"{job if where == 'top' else 'any'} -+said" for job in jobs)
+    assert sorted((tmp_path / "log").read_text().splitlines()) == expected
+
+
+def test_what_an_actor_sets_up_counts_and_what_the_parent_has_replaced_does_not(tmp_path):
+    source = """
+        import logging, logging.handlers, multiprocessing, pathlib, sys, baton
+        logging.basicConfig(level=logging.INFO, stream=sys.stdout)
+
+        class Talks(baton.Actor):
+            def __init__(self):
+                logging.info("unwanted", extra={"path": ""})
+                logging.warning("wanted", extra={"path": pathlib.Path("/a")})
+                logging.root.setLevel(logging.DEBUG)
+                logging.debug("asked for", extra={"path": "/b"})
+                queue = multiprocessing.SimpleQueue()
+                queue.put_nowait = queue.put
+                worker = multiprocessing.get_context("fork").Process(target=self.work, args=[queue])
+                worker.start()
+                logging.root.handle(queue.get())
+                worker.join()
+
+            def work(self, queue):
+                logging.root.addHandler(logging.handlers.QueueHandler(queue))
+                logging.warning("queued", extra={"path": "/c"})
+
+        if __name__ == "__main__":
+            logging.basicConfig(level=logging.WARNING, format="%(path)s %(message)s", force=True)
+            baton.spawn(Talks)
+    """
+    said = "/a wanted\n/b asked for\n/c queued\n"
+    assert finish(start_program(tmp_path, source)) == (0, "", said)
+
+
 def test_unbuffered_children_do_not_mix_their_lines(tmp_path, monkeypatch):
     source = """
         import sys, baton, cast

@@ -2,8 +2,10 @@
 
 import functools
 import os
+import sys
 
 from baton._arrays.after_import import after_import
+from baton._debugging import log_records
 
 _VARIABLE = "BATON_LOG_SETTINGS"
 
@@ -13,7 +15,7 @@ _inherited: str | None = None
 
 def _forget_parent() -> None:
     global _inherited
-    _inherited = None
+    _inherited = _inherited or None
 
 
 os.register_at_fork(after_in_child=_forget_parent)
@@ -26,12 +28,34 @@ def child_environment() -> dict[str, str]:
     return {_VARIABLE: log_settings.publish() if _inherited is None else _inherited}
 
 
-def set_up_template() -> None:
-    """Before a template's import, so that it sets up logging as it would in an actor's process."""
+def begin_imports(is_template: bool) -> None:
+    """Before a process runs the modules of its Python parent, and so their set-up of logging."""
     from baton._debugging import log_forwarding
 
     if path := os.environ.get(_VARIABLE):
-        log_forwarding.start(path, holds_records=True)
+        log_forwarding.begin_imports(holds_records=is_template)
+        log_forwarding.start(path)
+
+
+def end_imports() -> None:
+    from baton._debugging import log_forwarding
+
+    log_forwarding.end_imports()
+
+
+def take_log_line(line: str) -> None:
+    if _inherited:  # An actor's fork gets the lines of the actors that it has spawned.
+        from baton._debugging import log_forwarding
+
+        if log_forwarding.send_without_link([line]):
+            return
+    log_records.take_line(line)
+
+
+def finish_log() -> None:
+    """After the node has ended: waits for the records that have come without a link."""
+    if log_settings := sys.modules.get("baton._debugging.log_settings"):
+        log_settings.stop_reading()
 
 
 def set_up_process() -> None:
@@ -43,6 +67,7 @@ def set_up_process() -> None:
     output.keep_through_a_kill()
     if _inherited:
         log_forwarding.start(_inherited)
+        log_forwarding.adopt()
     prompt.serve_process(log_settings.owner_of(_inherited) if _inherited else os.getppid())
     prepare_pdb()
 

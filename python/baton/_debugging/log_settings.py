@@ -11,50 +11,48 @@ import threading
 import zlib
 from typing import Any, NamedTuple
 
+from baton._debugging import log_pipe
+from baton._debugging.log_handlers import Signature, all_loggers, log_files, signature_of
+
 # A checksum of the settings, their size, and their JSON. Only the pages in use take memory.
 _SIZE = 1 << 20
 _WORD = 4
-
-# A logger's name, a handler's class, and where that writes.
-Signature = tuple[str, str, str]
 
 
 class Settings(NamedTuple):
     levels: dict[str, int]  # Of the loggers that have one of their own.
     disabled_up_to: int
     handlers: frozenset[Signature]
+    files: list[str]
+    pipe: log_pipe.Address | None
 
 
-def signature_of(logger: logging.Logger, handler: logging.Handler) -> Signature:
-    stream = getattr(handler, "stream", None)
-    place = getattr(handler, "baseFilename", None) or getattr(stream, "name", "")
-    return logger.name, type(handler).__qualname__, str(place)
+_lock = threading.RLock()
+_descriptor: int | None = None
+_reader: log_pipe.Reader | None = None
+
+
+def _forget_descriptors() -> None:
+    global _lock, _descriptor, _reader
+    if _descriptor is not None:
+        with contextlib.suppress(OSError):
+            os.close(_descriptor)
+    if _reader is not None:
+        _reader.close()
+    _lock, _descriptor, _reader = threading.RLock(), None, None
+
+
+os.register_at_fork(after_in_child=_forget_descriptors)
 
 
 def _encoded_settings() -> bytes:
     import json
 
-    manager = logging.root.manager
-    known = [logging.root, *manager.loggerDict.copy().values()]
-    loggers = [each for each in known if isinstance(each, logging.Logger)]
+    loggers = all_loggers()
     levels = {each.name: each.level for each in loggers if each.level or each is logging.root}
     handlers = [signature_of(each, handler) for each in loggers for handler in each.handlers]
-    return json.dumps([levels, manager.disable, handlers]).encode()
-
-
-_lock = threading.RLock()
-_descriptor: int | None = None
-
-
-def _forget_descriptor() -> None:
-    global _lock, _descriptor
-    if _descriptor is not None:
-        with contextlib.suppress(OSError):
-            os.close(_descriptor)
-    _lock, _descriptor = threading.RLock(), None
-
-
-os.register_at_fork(after_in_child=_forget_descriptor)
+    files, pipe = [*map(os.fsdecode, log_files())], _reader and _reader.address
+    return json.dumps([levels, logging.root.manager.disable, handlers, files, pipe]).encode()
 
 
 def _write() -> None:
@@ -81,7 +79,7 @@ def _follow_changes() -> None:
 
 def publish() -> str:
     """The path at which children find the settings. Empty if there can be none."""
-    global _descriptor
+    global _descriptor, _reader
     import json  # noqa: F401  # Now, and not under the lock or as the interpreter exits.
 
     try:
@@ -89,11 +87,21 @@ def publish() -> str:
             if _descriptor is None:
                 _descriptor = os.memfd_create("log settings")
                 _follow_changes()
+            with contextlib.suppress(OSError, RuntimeError):
+                _reader = _reader or log_pipe.Reader()
             os.ftruncate(_descriptor, _SIZE)
             _write()
             return f"/proc/{os.getpid()}/fd/{_descriptor}"
     except OSError:
         return ""
+
+
+def stop_reading() -> None:
+    global _reader
+    with _lock:
+        reader, _reader = _reader, None
+    if reader is not None:
+        reader.finish()
 
 
 def owner_of(path: str) -> int:
@@ -107,7 +115,7 @@ class Subscription:
         self.owner = owner_of(path)
         with open(path, "rb") as file:
             self._memory = mmap.mmap(file.fileno(), _SIZE, access=mmap.ACCESS_READ)
-        self._latest = b"", Settings({"root": logging.WARNING}, 0, frozenset())
+        self._latest = b"", Settings({"root": logging.WARNING}, 0, frozenset(), [], None)
 
     def read(self) -> Settings:
         checksum, settings = self._latest
@@ -120,7 +128,7 @@ class Subscription:
         size = int.from_bytes(self._memory[_WORD : 2 * _WORD], "little")
         text = self._memory[2 * _WORD : 2 * _WORD + size]
         if size and zlib.crc32(text) == int.from_bytes(checksum, "little"):  # Or it is changing.
-            levels, disabled_up_to, handlers = json.loads(text)
+            levels, disabled_up_to, handlers, files, pipe = json.loads(text)
             signatures = frozenset(map(tuple, handlers))
-            self._latest = checksum, Settings(levels, disabled_up_to, signatures)
+            self._latest = checksum, Settings(levels, disabled_up_to, signatures, files, pipe)
         return self._latest[1]
