@@ -47,8 +47,11 @@ def serve_python(main: list[str] | None) -> NoReturn:
 
     def make(_index: int, arguments: Any) -> Runner:
         role, cls, args, kwargs = arguments
-        return make_runner(role, put_together(*cls), args, kwargs)
+        cls = put_together(*cls)
+        _debugging.end_imports()
+        return make_runner(role, cls, args, kwargs)
 
+    _debugging.begin_imports(is_template="BATON_TEMPLATE" in os.environ)
     if main is not None:
         _main_module.install(*main)
     if (setting := os.environ.pop("BATON_TEMPLATE", None)) is not None:

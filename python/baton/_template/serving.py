@@ -14,7 +14,7 @@ import threading
 from collections.abc import Iterator
 from typing import NoReturn
 
-from baton import _core, _debugging
+from baton import _core
 from baton._arrays.pickling import put_together
 from baton._errors import Error
 from baton._template.frozen_heap import freeze_heap
@@ -45,7 +45,6 @@ def _load(
     control: socket.socket, module: str, pickled: bytes, is_whole: bool
 ) -> tuple[Observer, Sources]:
     with _killed_at_hang_up(control):
-        _debugging.set_up_template()
         # Only a fresh process can give a prompt.
         hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: _leave(control, "failed")
         stand_in = sys.breakpointhook
