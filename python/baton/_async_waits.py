@@ -331,6 +331,10 @@ def in_daemon_thread(
         if outcome.set_running_or_notify_cancel():
             try:
                 outcome.set_result(call())
+            except StopIteration as error:  # An asyncio future cannot hold one.
+                failure = RuntimeError(f"the call raised {type(error).__name__}")
+                failure.__cause__ = error
+                outcome.set_exception(failure)
             except BaseException as error:
                 outcome.set_exception(error)
 

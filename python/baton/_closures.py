@@ -8,6 +8,7 @@ import dataclasses
 import functools
 import io
 import marshal
+import typing
 import weakref
 from collections.abc import Callable
 from importlib.util import MAGIC_NUMBER
@@ -17,12 +18,16 @@ from typing import Any
 import cloudpickle  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
 from baton import _main_module
+from baton._class_hooks import make_class
 from baton._errors import UnsupportedError
+from baton._importable import CachedFunction, is_importable
 
 # Later formats depend on reference counts, so equal code would not give equal bytes.
 _MARSHAL_FORMAT = 2
 
 _REDUCERS = cloudpickle.Pickler.dispatch_table.maps[0]
+_NEW_TYPE: Any = typing.NewType
+_DISPATCHER_CODE = functools.singledispatch(id).__code__  # type: ignore[attr-defined]
 
 # Both by cloudpickle's id. Those that were made here are never changed by a message.
 _own_classes: weakref.WeakValueDictionary[str, type] = weakref.WeakValueDictionary()
@@ -42,7 +47,44 @@ def reduce_part(value: Any) -> Any:
         return type(value), (value.func,), {"attrname": value.attrname}
     if value is dataclasses.MISSING:
         return getattr, (dataclasses, "MISSING")
-    return NotImplemented
+    if type(value) is _NEW_TYPE and not is_importable(value):
+        return _NEW_TYPE, (value.__name__, value.__supertype__), vars(value)
+    return (
+        _reduce_wrapper(value)
+        if _is_wrapper(value) and not is_importable(value)
+        else NotImplemented
+    )
+
+
+def _is_wrapper(value: Any) -> bool:
+    kind = type(value)
+    return kind is CachedFunction or (kind is FunctionType and value.__code__ is _DISPATCHER_CODE)
+
+
+def _reduce_wrapper(wrapper: Any) -> Any:
+    """It is made anew, with an empty cache. What it wraps may be incomplete until it is set."""
+    names = {
+        name: getattr(wrapper, name, None) for name in ("__module__", "__name__", "__qualname__")
+    }
+    names = {name: value for name, value in names.items() if value is not None}
+    is_cache = type(wrapper) is CachedFunction
+    own = ("cache_parameters", "register", "dispatch", "registry", "_clear_cache")
+    attributes = names | {name: value for name, value in vars(wrapper).items() if name not in own}
+    state = attributes, {} if is_cache else dict(wrapper.registry)
+    arguments = wrapper.__wrapped__, wrapper.cache_parameters() if is_cache else None
+    return _wrapper, arguments, state, None, None, _set_wrapper
+
+
+def _wrapper(function: Callable[..., Any], cache: dict[str, Any] | None) -> object:
+    return functools.lru_cache(**cache)(function) if cache else functools.singledispatch(function)
+
+
+def _set_wrapper(wrapper: Any, state: tuple[dict[str, Any], dict[type, Any]]) -> None:
+    attributes, registry = state
+    for name, value in attributes.items():
+        setattr(wrapper, name, value)
+    for cls, function in registry.items():
+        wrapper.register(cls, function)
 
 
 def _code(magic_number: bytes, marshalled: bytes) -> Any:
@@ -54,9 +96,12 @@ def _code(magic_number: bytes, marshalled: bytes) -> Any:
     return marshal.loads(marshalled)
 
 
-def _class(class_id: str, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:
+def _class(class_id: str, name: str, make: Callable[..., type], arguments: tuple[Any, ...]) -> type:
     known = _own_classes.get(class_id, _received_classes.get(class_id))
-    return _received_classes.setdefault(class_id, make(*arguments)) if known is None else known
+    if known is None:
+        known = _received_classes.setdefault(class_id, make_class(make, arguments))
+        known.__qualname__ = name  # By which a cache knows not to keep a local class.
+    return known
 
 
 def _set_class(cls: type, state: tuple[str, Callable[[type, Any], object], Any]) -> None:
@@ -79,6 +124,8 @@ class Reducer:
         """For what `pickle` alone would refuse, or would name though a definition needs it."""
         if type(value) is FunctionType and value in self._script_functions:
             return self.reduce_function(value)
+        if _is_wrapper(value):  # As a definition, it keeps its cache in the receiver.
+            return NotImplemented
         if (reduced := reduce_part(value)) is not NotImplemented:
             return reduced
         reducer = _REDUCERS.get(type(value))
@@ -97,9 +144,19 @@ class Reducer:
         for attribute in state[0].values():
             self._note_if_of_script(attribute)
         full_state = class_id, set_state, state
-        return _class, (class_id, make, arguments), full_state, None, None, _set_class
+        return (
+            _class,
+            (class_id, cls.__qualname__, make, arguments),
+            full_state,
+            None,
+            None,
+            _set_class,
+        )
 
-    def reduce_function(self, function: FunctionType) -> Any:
+    def reduce_function(self, function: Any) -> Any:
+        if _is_wrapper(function):
+            self._note_if_of_script(function.__wrapped__)
+            return _reduce_wrapper(function)
         self.names.append(function.__qualname__)
         make, (*arguments, _), state, *rest = self._cloudpickler._dynamic_function_reduce(function)
         for used in state[1]["__globals__"].values():

@@ -45,6 +45,7 @@ ENDS = {
     "grandchild": ["a = baton.spawn(Saver)", "a.employ.tell(12)"],
     "supervised": ["s = baton.Supervisor()", "s.spawn(Saver).in_a_thread.tell(12)"],
     "block": ["with baton.Supervisor() as s: s.spawn(Saver).in_a_thread.tell(12)"],
+    "pool": ["with baton.spawn_pool(Saver, 3) as p: p.in_a_thread.ask_all(12).get()"],
 }
 
 GIVEN_UP = 'gave up waiting for the process of "Saver" to exit'
@@ -58,7 +59,8 @@ def start(folder, *lines):
 def test_an_orderly_end_waits_for_them_and_says_so_once(tmp_path):
     programs = {name: start(tmp_path / name, *lines) for name, lines in ENDS.items()}
     for name, (code, output, errors) in {n: finish(each) for n, each in programs.items()}.items():
-        assert (code, output, len(errors.splitlines())) == (0, "saved\n", 1), (name, errors)
+        saved = "saved\n" * (3 if name == "pool" else 1)
+        assert (code, output, len(errors.splitlines())) == (0, saved, 1), (name, errors)
         assert errors.startswith("waiting for the process of"), name
 
 

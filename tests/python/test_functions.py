@@ -4,9 +4,11 @@ import asyncio
 import dataclasses
 import enum
 import functools
+import gc
 import subprocess
 import sys
 import threading
+import weakref
 
 import numpy as np
 import pytest
@@ -104,6 +106,55 @@ SCRIPT = """if True:
         actor.run.ask(note).get()
         print(notes.read.ask().get(), type(actor.make.ask().get()) is Known)
 """
+
+
+def test_a_receiver_frees_a_local_class_that_it_has_sent_on():
+    def echo(given):
+        sys.received = weakref.ref(type(given))
+        return given
+
+    class Local:
+        pass
+
+    @dataclasses.dataclass
+    class Record:
+        x: int = 1
+
+    actor = baton.spawn(Runs)
+    for cls in (Local, Record, enum.Enum("Local", "A", qualname="f.<locals>.Local")):
+        get(actor.run.ask(echo, cls.A if issubclass(cls, enum.Enum) else cls()))
+        assert get(actor.run.ask(lambda: (gc.collect(), gc.collect(), sys.received() is None)))[2]
+
+
+@pytest.mark.parametrize("end", [StopIteration, StopAsyncIteration])
+def test_an_exception_that_ends_loops_is_a_failure_where_it_is_awaited_or_streamed(end):
+    def fail():
+        raise end
+
+    class Failing(Runs):
+        def __init__(self, first):
+            first()
+
+        def items(self):
+            yield fail()
+
+        @functools.wraps(items)
+        def checked(self):
+            fail()
+
+    async def main():
+        with pytest.raises((end, RuntimeError)):
+            await baton.spawn_async(Failing, fail, options=HERE)
+        actor = baton.spawn(Failing, int, options=HERE)
+        with pytest.raises((end, RuntimeError)):
+            await actor.run.ask(fail)
+        for method in (actor.items, actor.checked):
+            with pytest.raises(RuntimeError):
+                list(method.stream())
+            with pytest.raises(RuntimeError):
+                _ = [item async for item in method.stream()]
+
+    asyncio.run(asyncio.wait_for(main(), PATIENCE))
 
 
 def test_functions_of_a_script_or_a_notebook_see_the_senders_globals(tmp_path):

@@ -239,3 +239,77 @@ def test_classes_of_every_kind_are_kept_up_to_date():
                 assert call(worker, cls()) == RATE, cls
                 assert type(worker.echo.ask(cls()).get()) is cls
     """)
+
+
+def test_what_functools_and_typing_make_of_a_definition_travels():
+    run_cells("""
+        import functools, typing
+        Count = typing.NewType("Count", int)
+        @functools.lru_cache(50, typed=True)
+        def fib(n: Count): return RATE if n < 2 else fib(n - 1) + fib(n - 2)
+        @functools.singledispatch
+        def kind(value): return "any"
+        @kind.register
+        def _(value: int): return "int"
+        class Cached:
+            @functools.cache
+            def rate(self): return fib(3)
+            @functools.singledispatchmethod
+            def kind(self, value): return "any"
+            @kind.register
+            def _(self, value: int): return "int"
+        assert worker.apply.ask(fib, 30).get() == 1346269
+        assert worker.apply.ask(lambda f: f.cache_info()[2:], fib).get() == (50, 31)
+        assert worker.echo.ask(fib).get() is fib
+        assert call(worker, Cached()) == 3
+        assert [worker.apply.ask(kind, each).get() for each in (1, "")] == ["int", "any"]
+        local = functools.cache(lambda: (fib(4), kind(1), Cached().kind(1), Count(1)))
+        assert worker.apply.ask(local).get() == (5, "int", "int", 1)
+    """)
+
+
+def test_a_global_that_is_given_the_value_it_had_is_reset_in_the_receiver():
+    run_cells("""
+        import logging, queue, logging.handlers
+        N, MODEL = 0, None
+        def step():
+            global N, MODEL
+            N, was, MODEL = N + 1, MODEL, "loaded"
+            return N, was
+        def steps(): return [worker.apply.ask(step).get() for _ in "ab"]
+        assert steps() == [(1, None), (2, "loaded")] and N == 0
+        N = 0
+        assert steps() == [(1, "loaded"), (2, "loaded")]
+        del N
+        MODEL, N = None, 0
+        assert steps() == [(1, None), (2, "loaded")]
+        N = 0
+        assert steps()[0] == (1, "loaded")
+
+        lines = queue.Queue()
+        logging.getLogger("baton").addHandler(logging.handlers.QueueHandler(lines))
+        assert [call(worker, Plain(), "count")[1] for _ in "ab"] == [1, 2]
+        assert "Plain.uses" in lines.get(timeout=30).getMessage()
+    """)
+
+
+def test_the_hooks_that_made_a_class_do_not_run_again():
+    run_cells("""
+        class Meta(type):
+            def __new__(meta, name, bases, names, *, size=0, **rest):
+                CALLS.append(name)
+                return super().__new__(meta, name, bases, {**names, "size": size}, **rest)
+        class Base(metaclass=Meta):
+            tags = {}
+            def __init_subclass__(cls, tag="default"): cls.tags[tag] = cls
+        def define():
+            class Strict(Base, tag="strict", size=2):
+                def __init_subclass__(cls, *, tag): cls.tag = tag
+            class Local(Strict, tag="local"): pass
+            return Local
+        class Sub(define(), tag="sub"):
+            def rate(self): return self.tag, list(self.tags), CALLS
+        assert call(worker, Sub()) == Sub().rate()
+        other = baton.spawn(Worker)
+        assert other.apply.ask(lambda: Sub().rate()).get() == Sub().rate()
+    """)

@@ -3,6 +3,7 @@
 import importlib
 import os
 import signal
+import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -163,12 +164,14 @@ def test_forks_are_children_that_outlive_their_template(define):
     assert [status_of(pid) for pid in (*pids, second)] == [None] * 3
 
 
-def test_a_fork_has_the_seeds_of_the_import_and_the_code_on_disk(define):
+def test_a_fork_has_its_own_stream_after_a_borrowed_seed_and_the_code_on_disk(define):
     template = _core.ProcessTemplate()
-    cls = define("import random; random.seed(1)")
+    cls = define(
+        "from random import *; s = getstate(); seed(1); table = random(); setstate(s); del s"
+    )
     members = [spawn(cls, template) for _ in range(2)]
     assert are_forks(members)
-    assert each(members, "random.randrange(1000)") == [137, 137]
+    assert len({*each(members, "table"), *each(members, "random()")}) == 3
     define("version = 2")
     assert value(spawn(cls, template), "version") == 2
 
@@ -180,6 +183,26 @@ def test_a_fork_closes_the_files_in_its_globals_and_classes_as_it_exits(define, 
     each(members, "log.write('a'), Member.log.write('b')")
     baton.shutdown()
     assert sorted((tmp_path / "log").read_text()) == [*"aabb"]
+
+
+@slow
+@pytest.mark.parametrize("imports", ["torch, native", "native, torch", "torch, destructor"])
+def test_a_fork_with_pytorch_runs_the_exit_handlers_of_native_code(define, tmp_path, imports):
+    pytest.importorskip("torch")
+    log = tmp_path / "log"
+    write = f'static void end() {{ fputs("a", fopen("{log}", "a")); }}'
+    for name, code in (
+        ("native", f"{write} __attribute__((constructor)) static void start() {{ atexit(end); }}"),
+        ("destructor", f"__attribute__((destructor)) {write}"),
+    ):
+        library = str(tmp_path / f"lib{name}.so")
+        source = f"#include <stdio.h>\n#include <stdlib.h>\n{code}"
+        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
+        subprocess.run(command, input=source, text=True, check=True)
+        (tmp_path / f"{name}.py").write_text(f"import ctypes; ctypes.CDLL({library!r})")
+    assert are_forks(pair(define(f"import {imports}")))
+    baton.shutdown()
+    assert log.read_text() == "aa"
 
 
 def test_what_the_import_logs_comes_from_each_fork(define, caplog):
@@ -199,6 +222,12 @@ def test_a_process_whose_import_would_read_another_value_starts_afresh(define):
     [
         THREAD,
         "file = open(__file__)",
+        "import random; random.seed(int(os.times().elapsed / 1000))",
+        "class Kept: ids = [open('/dev/urandom', 'rb').read(8)]",
+        "os.system('true')",
+        pytest.param("import datetime; now = datetime.datetime.now()", marks=slow),
+        pytest.param("import multiprocessing as m; pid = m.current_process().pid", marks=slow),
+        pytest.param("import numpy; generator = numpy.random.default_rng(1)", marks=slow),
         pytest.param("import mmap; memory = mmap.mmap(-1, 10)", marks=slow),
         pytest.param("ends = baton.channel(1)", marks=slow),
         pytest.param("pid = os.getpid()", marks=slow),
@@ -215,6 +244,34 @@ def test_a_process_whose_import_would_read_another_value_starts_afresh(define):
 )
 def test_an_import_that_makes_forking_unsafe_has_each_start_afresh(define, prologue):
     assert not are_forks(pair(define(prologue)))
+
+
+@slow
+def test_an_import_with_the_usual_globals_is_forked(define):
+    pytest.importorskip("torch")
+    prologue = """
+        import abc, argparse, dataclasses, enum, functools, logging, pathlib, re, threading, typing
+        import numpy, torch
+        from torch import nn
+        log, lock, here = logging.getLogger("x"), threading.Lock(), pathlib.Path(__file__)
+        pattern, T, parser = re.compile("a"), typing.TypeVar("T"), argparse.ArgumentParser()
+        device, mean, table = torch.device("cpu"), torch.tensor([0.5]), numpy.eye(3).T
+        loss, Maybe = nn.MSELoss(), typing.Optional[list[int]]
+        class Mode(enum.Enum): ON = 1
+        @dataclasses.dataclass
+        class Config:
+            sizes: list[int] = dataclasses.field(default_factory=list)
+            mode: Mode = Mode.ON
+        class Net(nn.Module, abc.ABC, typing.Generic[T]):
+            def __init__(self): super().__init__()
+            @torch.no_grad()
+            def act(self): pass
+            @functools.cached_property
+            def size(self): return 1
+        class Step(typing.NamedTuple): reward: float = 0
+        config, cached = Config(), functools.cache(lambda: 1)
+    """
+    assert are_forks(pair(define(prologue)))
 
 
 def test_an_import_that_fails_or_hangs_fails_the_start(define):
@@ -268,7 +325,6 @@ def test_forks_have_their_own_streams_and_threads_in_numpy_and_pytorch(define):
 
     cls = define("import numpy, torch; numpy.random.seed(1); torch.manual_seed(2)")
     members, fresh = pair(cls), spawn(cls)
-    assert are_forks(members)
     assert each(members, draws) == [value(fresh, draws)] * 2
     threads = "len(os.listdir('/proc/self/task'))"
     idle = value(spawn(define()), threads)

@@ -1,4 +1,7 @@
-"""Gives each copy random streams of its own, except those that the import has seeded."""
+"""Gives each copy random streams of its own, if the import has left them as the system seeded them.
+
+Any other state rules out forking, since nothing tells whether a seed is the same in each process.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,6 @@ from typing import Any
 from baton._arrays.after_import import after_import
 
 _GLOBAL: random.Random = random._inst
-
-# PyTorch takes more bits than this from the system, and a program's own seed seldom has as many.
-_LARGEST_CHOSEN_SEED = 2**32
 
 
 def _numpy_state(module: Any) -> tuple[bytes, int]:
@@ -33,11 +33,11 @@ class RandomStreams:
     def __init__(self, is_programs: Callable[[FrameType], bool]) -> None:
         self._is_programs = is_programs
         # By id, each generator that the system has seeded. With its state then, if it is a fault
-        # for the import to draw from it.
+        # for the import to leave it in another.
         self._unseeded: dict[int, tuple[random.Random, object]] = {}
         self._as_imported: dict[str, object] = {}
         self._is_observing = False
-        self._has_drawn = False
+        self._is_touched = False
         self._reseeders: list[Callable[[], object]] = []
 
     @contextlib.contextmanager
@@ -48,11 +48,13 @@ class RandomStreams:
         def seed(generator: random.Random, a: Any = None, version: int = 2) -> None:
             if not self._is_observing:
                 return plain(generator, a, version)
-            self._check(generator)
             plain(generator, a, version)
-            self._unseeded.pop(id(generator), None)
+            is_checked = generator is _GLOBAL or self._is_programs(sys._getframe())
             if a is None:
-                self._add(generator, generator is _GLOBAL or self._is_programs(sys._getframe()))
+                self._add(generator, is_checked)
+            elif generator is not _GLOBAL:  # Whose state may yet be put back.
+                self._unseeded.pop(id(generator), None)
+                self._is_touched |= is_checked
             return None
 
         self._is_observing = True
@@ -69,7 +71,7 @@ class RandomStreams:
         self._settle()
 
     def hazard(self) -> str | None:
-        return "has drawn random numbers without a seed" if self._has_drawn else None
+        return "has seeded a random generator or drawn from one" if self._is_touched else None
 
     def part_ways(self) -> None:
         """In a copy."""
@@ -82,7 +84,7 @@ class RandomStreams:
 
     def _check(self, generator: random.Random) -> None:
         _, state = self._unseeded.get(id(generator), (None, None))
-        self._has_drawn |= state is not None and state != random.Random.getstate(generator)
+        self._is_touched |= state is not None and state != random.Random.getstate(generator)
 
     def _note(self, name: str, state_of: Callable[[Any], object], module: Any) -> None:
         if self._is_observing:
@@ -92,15 +94,9 @@ class RandomStreams:
         for generator, _ in self._unseeded.values():
             self._check(generator)
             self._reseeders.append(functools.partial(random.Random.seed, generator))
-        if id(_GLOBAL) not in self._unseeded:  # Python seeds it again at each fork.
-            self._reseeders.append(functools.partial(random.setstate, random.getstate()))
         if numpy := sys.modules.get("numpy.random"):
-            if _numpy_state(numpy) == self._as_imported.get("numpy"):
-                self._reseeders.append(numpy.seed)
-            else:  # `seed` drops the sequence that came from the system.
-                self._has_drawn |= numpy.mtrand._rand._bit_generator._seed_seq is not None
+            self._is_touched |= _numpy_state(numpy) != self._as_imported.get("numpy")
+            self._reseeders.append(numpy.seed)
         if torch := sys.modules.get("torch"):
-            if _torch_state(torch) == self._as_imported.get("torch"):
-                self._reseeders.append(torch.default_generator.seed)
-            else:
-                self._has_drawn |= torch.initial_seed() > _LARGEST_CHOSEN_SEED
+            self._is_touched |= _torch_state(torch) != self._as_imported.get("torch")
+            self._reseeders.append(torch.default_generator.seed)

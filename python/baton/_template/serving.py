@@ -22,6 +22,8 @@ from baton._template.hazards import Resources
 from baton._template.late_imports import import_ahead, import_named_in
 from baton._template.observer import Observer
 from baton._template.request import Request
+from baton._template.second_import import SecondImport
+from baton._template.short_exit import shortening_exit_after_torch
 from baton._template.sources import Sources
 
 
@@ -49,15 +51,17 @@ def _load(
         hook, sys.breakpointhook = sys.breakpointhook, lambda *_, **__: _leave(control, "failed")
         stand_in = sys.breakpointhook
         resources, sources, observer = Resources(), Sources(), Observer(module)
+        second = SecondImport(observer.is_programs)
         try:
-            with observer.observing():
+            with shortening_exit_after_torch(), observer.observing():
                 if is_whole:
                     import_ahead(put_together(pickled, []), observer.is_programs)
                 else:  # The class travels by value, with arrays or refs that need a node.
                     import_named_in(pickled)
         except BaseException:  # A fresh process raises it again, and reports it.
             _leave(control, "failed")
-        if hazard := resources.hazard() or observer.hazard():
+        hazard = resources.hazard() or observer.hazard()
+        if hazard := hazard or second.hazard(observer.streams.part_ways):
             _leave(control, f"unsafe its import {hazard}")
         if sys.breakpointhook is stand_in:
             sys.breakpointhook = hook
