@@ -7,12 +7,17 @@ from types import FunctionType
 
 from baton import _main_module
 
-Definable = type | FunctionType
+CachedFunction = functools._lru_cache_wrapper
+Definable = type | FunctionType | CachedFunction  # type: ignore[type-arg]
 
 
 @functools.lru_cache(maxsize=1)
 def _describe(_main: object) -> list[str] | None:
     return _main_module.describe()
+
+
+def _name_of(thing: Definable) -> str:
+    return getattr(thing, "__qualname__", "<unnamed>")  # A cache around a `partial` has none.
 
 
 def _is_missing_in_children(thing: Definable) -> bool:
@@ -21,11 +26,11 @@ def _is_missing_in_children(thing: Definable) -> bool:
     if main is None:
         return True
     guarded = import_module("baton._main_guard").guarded_names(main[1])
-    return thing.__qualname__.partition(".")[0] in guarded
+    return _name_of(thing).partition(".")[0] in guarded
 
 
 def needs_definition(thing: Definable) -> bool:
-    if thing.__module__ != "__main__" or "<" in thing.__qualname__:
+    if thing.__module__ != "__main__" or "<" in _name_of(thing):
         return False
     if isinstance(thing, type):
         return _is_missing_in_children(thing)
@@ -33,7 +38,7 @@ def needs_definition(thing: Definable) -> bool:
 
 
 def is_importable(thing: Definable) -> bool:
-    name = thing.__qualname__
+    name = _name_of(thing)
     if "<" in name:
         return False
     is_of_main = thing.__module__ == "__main__"

@@ -143,6 +143,7 @@ class Remotes {
     ServiceThread::Watch watch;
     Timers::Key announcement;
     Timers::Key deadline;
+    bool is_announced = false;
   };
 
   Result<std::shared_ptr<Connection>> add(std::unique_ptr<Link> link);
@@ -155,6 +156,7 @@ class Remotes {
   /// False when some have to be drained again.
   bool end_connections(const Connections& connections);
   void await_exit(NodeId node, const std::shared_ptr<ChildProcess>& child);
+  void announce_exit(NodeId node);
   void stop_awaiting_exit(NodeId node);
   [[nodiscard]] std::string describe_exit(NodeId node);
   void finish_losing(NodeId node, const Reason& reason);

@@ -111,10 +111,8 @@ void Remotes::await_exit(NodeId node, const std::shared_ptr<ChildProcess>& child
   if (last_words && (last_words->is_normal() || has_drained_on_sigterm(*last_words))) {
     patience = std::max(patience, runtime_.options().stop_timeout.length());
   }
-  const auto announcement = runtime_.timers().after(kExitNotice, [this, node] {
-    runtime_.log(LogLevel::warning,
-                 describe_exit(node) + ": a thread or an exit handler is still running there");
-  });
+  const auto announcement =
+      runtime_.timers().after(kExitNotice, [this, node] { announce_exit(node); });
   const auto deadline = runtime_.timers().after(patience, [this, node, child, patience] {
     if (child->last_words()) {
       runtime_.log(
@@ -128,6 +126,22 @@ void Remotes::await_exit(NodeId node, const std::shared_ptr<ChildProcess>& child
                                         .watch = std::move(watch).unwrap_or({}),
                                         .announcement = announcement,
                                         .deadline = deadline});
+}
+
+void Remotes::announce_exit(NodeId node) {
+  // One line stands for all, since a pool's members exit together and slow each other down.
+  std::size_t others = 0;
+  for (auto& [other, watch] : exit_watches_) {
+    if (other == node) watch.is_announced = true;
+    if (watch.is_announced) continue;
+    runtime_.timers().cancel(watch.announcement);
+    watch.announcement =
+        runtime_.timers().after(kExitNotice, [this, next = other] { announce_exit(next); });
+    ++others;
+  }
+  runtime_.log(LogLevel::warning,
+               describe_exit(node) + ": a thread or an exit handler is still running there" +
+                   (others > 0 ? fmt::format(" ({} more are exiting)", others) : ""));
 }
 
 void Remotes::stop_awaiting_exit(NodeId node) {
