@@ -40,14 +40,6 @@ def _name_of(method: object) -> str:
     return getattr(method, "__name__", "the method")
 
 
-def _run_step(function: Callable[..., Any], /, *args: object, **kwargs: object) -> Any:
-    """The reader's loop would take either of these exceptions for the stream's end."""
-    try:
-        return function(*args, **kwargs)
-    except (StopIteration, StopAsyncIteration) as error:
-        raise RuntimeError(f"the stream's method raised {type(error).__name__}") from error
-
-
 class Steps:
     """Of a plain generator, which keeps its own context variables and PyTorch modes."""
 
@@ -60,7 +52,7 @@ class Steps:
         self._is_in_step = False
 
     def begin(self, /, *args: object, **kwargs: object) -> None:
-        generator = _run_step(self._method, *args, **kwargs)
+        generator = self._method(*args, **kwargs)
         if not isinstance(generator, Generator):
             raise use_ask(_name_of(self._method))
         self._generator = generator
@@ -69,7 +61,7 @@ class Steps:
     def step(self) -> None:
         self._is_in_step = True
         try:
-            _run_step(self._modes.resume, self._context.run, self._sink.take_from, self._generator)
+            self._modes.resume(self._context.run, self._sink.take_from, self._generator)
         finally:
             self._is_in_step = False
 
@@ -97,7 +89,7 @@ class AsyncSteps:
     async def begin(self, /, *args: object, **kwargs: object) -> None:
         import asyncio
 
-        generator = _run_step(self._method, *args, **kwargs)
+        generator = self._method(*args, **kwargs)
         if not isinstance(generator, AsyncGenerator):
             raise use_ask(_name_of(self._method))
         self._task = asyncio.create_task(self._run(generator))

@@ -14,7 +14,6 @@
 #include "python/src/log.hpp"
 #include "python/src/messages.hpp"
 #include "python/src/references.hpp"
-#include "python/src/short_exit.hpp"
 #include "python/src/signal_wakeup.hpp"
 #include "python/src/termination.hpp"
 
@@ -284,7 +283,6 @@ void bind_spawning(nb::module_& module) {
       .def("spawn", spawn);
   nb::class_<TemplateHandle>(module, "ProcessTemplate").def(nb::init<>());
   module.def("fork_sibling", fork_interpreter_as_sibling);
-  module.def("skip_earlier_exit_handlers", skip_earlier_exit_handlers);
   module.def("place_this_thread", place_this_thread, nb::arg(), nb::arg().none());
   module.def("is_spawned_process", detail::is_spawned_process);
   module.def("host", host);

@@ -3,7 +3,6 @@
 import importlib
 import os
 import signal
-import subprocess
 import sys
 import textwrap
 from pathlib import Path
@@ -183,26 +182,6 @@ def test_a_fork_closes_the_files_in_its_globals_and_classes_as_it_exits(define, 
     each(members, "log.write('a'), Member.log.write('b')")
     baton.shutdown()
     assert sorted((tmp_path / "log").read_text()) == [*"aabb"]
-
-
-@slow
-@pytest.mark.parametrize("imports", ["torch, native", "native, torch", "torch, destructor"])
-def test_a_fork_with_pytorch_runs_the_exit_handlers_of_native_code(define, tmp_path, imports):
-    pytest.importorskip("torch")
-    log = tmp_path / "log"
-    write = f'static void end() {{ fputs("a", fopen("{log}", "a")); }}'
-    for name, code in (
-        ("native", f"{write} __attribute__((constructor)) static void start() {{ atexit(end); }}"),
-        ("destructor", f"__attribute__((destructor)) {write}"),
-    ):
-        library = str(tmp_path / f"lib{name}.so")
-        source = f"#include <stdio.h>\n#include <stdlib.h>\n{code}"
-        command = ["cc", "-shared", "-fPIC", "-xc", "-", "-o", library]
-        subprocess.run(command, input=source, text=True, check=True)
-        (tmp_path / f"{name}.py").write_text(f"import ctypes; ctypes.CDLL({library!r})")
-    assert are_forks(pair(define(f"import {imports}")))
-    baton.shutdown()
-    assert log.read_text() == "aa"
 
 
 def test_what_the_import_logs_comes_from_each_fork(define, caplog):

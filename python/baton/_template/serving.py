@@ -23,7 +23,6 @@ from baton._template.late_imports import import_ahead, import_named_in
 from baton._template.observer import Observer
 from baton._template.request import Request
 from baton._template.second_import import SecondImport
-from baton._template.short_exit import shortening_exit_after_torch
 from baton._template.sources import Sources
 
 
@@ -53,7 +52,7 @@ def _load(
         resources, sources, observer = Resources(), Sources(), Observer(module)
         second = SecondImport(observer.is_programs)
         try:
-            with shortening_exit_after_torch(), observer.observing():
+            with observer.observing():
                 if is_whole:
                     import_ahead(put_together(pickled, []), observer.is_programs)
                 else:  # The class travels by value, with arrays or refs that need a node.
