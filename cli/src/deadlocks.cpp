@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "cli/src/overview.hpp"
 
@@ -16,7 +17,7 @@ bool holds_up(const Overview::Mailbox& waiter, const Wait& wait) {
   // Any of several handlers would free a slot by finishing.
   const auto alike = std::ranges::count(waiter.waits, wait.target, &Wait::target);
   return wait.kind != Wait::Kind::room && waiter.full_for >= Wait::kSettled &&
-         alike >= waiter.handlers;
+         std::cmp_greater_equal(alike, waiter.handlers);
 }
 
 Edges edges_of(const std::vector<Overview::Mailbox>& mailboxes) {

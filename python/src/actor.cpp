@@ -218,10 +218,10 @@ void run_or_fail(detail::FunctionRef<void()> body) {
 void fail_actor(const nb::python_error& error) {
   if (detail::Actor* actor = detail::Actor::current()) {
     const nb::object closed = nb::module_::import_("baton._errors").attr("ClosedError");
+    actor->senders_in_hand().begin_unwinding();
     if (error.matches(closed) && actor->is_excused(to_error(error.value()))) {
       throw to_error(error.value());
     }
-    actor->senders_in_hand().begin_unwinding();
   }
   const nb::object report = nb::module_::import_("baton._runner").attr("report");
   throw Error(nb::cast<std::string>(call(report, error.value())));

@@ -1,6 +1,9 @@
 // What baton/_debugging/ needs of the core.
 
+#include <fcntl.h>
 #include <nanobind/stl/string_view.h>
+
+#include <cerrno>
 
 #include "actors/src/binding/binding.hpp"
 #include "python/src/bindings.hpp"
@@ -31,6 +34,14 @@ void keep_unfinished_line(std::size_t stream, const nb::bytes& line) {
   kept.size = static_cast<std::uint32_t>(bytes.size());
 }
 
+/// A descriptor for Python to own. Not every build of Python has `os.memfd_create`.
+int create_log_settings(std::uint64_t size) {
+  const auto memory = detail::create_shared_memory("log settings", size).unwrap();
+  const int copy = ::fcntl(memory.get(), F_DUPFD_CLOEXEC, 0);
+  if (copy < 0) throw detail::system_error("share the log's settings", errno);
+  return copy;
+}
+
 bool log_to_parent(std::string_view line) {
   // A parent that has stopped reading costs one wait, and not one for each line.
   constexpr std::chrono::seconds kPatience{2};
@@ -49,6 +60,7 @@ bool log_to_parent(std::string_view line) {
 void bind_debugging(nb::module_& module) {
   module.def("actor_name", actor_name);
   module.def("keep_unfinished_line", keep_unfinished_line);
+  module.def("create_log_settings", create_log_settings);
   module.def("log_to_parent", log_to_parent);
   module.def("try_lock_prompt", [](int terminal) { return detail::try_lock_prompt(terminal); });
   module.def("unlock_prompt", [](int terminal) { detail::unlock_prompt(terminal); });

@@ -66,7 +66,7 @@ nb::object to_failure(const Error& error) {
 }
 
 Error to_error_with_pickle(nb::handle exception) {
-  const Error error = to_error(exception);
+  Error error = to_error(exception);
   // One such as SystemExit would end whoever is told of it.
   if (PyErr_GivenExceptionMatches(exception.ptr(), PyExc_Exception) == 0) return error;
   const nb::object pickled = from_python("baton._future", "describe")(exception)[2];

@@ -18,11 +18,11 @@ class Invocation {
   class Running {
    public:
     explicit Running(Invocation* invocation) noexcept
-        : outer_(std::exchange(current_, invocation)),
+        : outer_(std::exchange(being_run, invocation)),
           scope_(invocation != nullptr ? invocation->held_ : std::span<PyObject* const>()) {}
     Running(const Running&) = delete;
     Running& operator=(const Running&) = delete;
-    ~Running() { current_ = outer_; }
+    ~Running() { being_run = outer_; }
 
    private:
     Invocation* outer_;
@@ -41,7 +41,7 @@ class Invocation {
   ~Invocation() { drop_objects(); }
 
   /// That of the plain method which the calling thread is running, or null.
-  [[nodiscard]] static Invocation* current() noexcept { return current_; }
+  [[nodiscard]] static Invocation* current() noexcept { return being_run; }
 
   /// All of it, on the actor's own thread. It throws what ends the actor, and then gives
   /// `unanswered` the asker.
@@ -81,7 +81,7 @@ class Invocation {
   nb::object fail_ask(const nb::python_error& error);
   void drop_objects();
 
-  static inline constinit thread_local Invocation* current_ = nullptr;
+  static inline constinit thread_local Invocation* being_run = nullptr;
 
   std::array<PyObject*, 3> held_;
   nb::object deferred_;

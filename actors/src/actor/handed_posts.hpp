@@ -49,7 +49,7 @@ class HandedPosts {
                return post.to && post.to->target() == target;
              });
     };
-    const auto first_sent = std::partition(behind_.begin(), behind_.end(), is_unsent);
+    const auto first_sent = std::ranges::partition(behind_, is_unsent).begin();
     const std::vector<std::shared_ptr<Target>> sent(first_sent, behind_.end());
     behind_.erase(first_sent, behind_.end());
     is_behind_ = !behind_.empty();

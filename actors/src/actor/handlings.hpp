@@ -25,7 +25,7 @@ struct Handling {
   bool is_local = false;
   std::shared_ptr<AskDeadline> deadline;
 
-  std::atomic<Place> place{};
+  std::atomic<Place> place;
   std::atomic<bool> is_sleeping{false};  ///< For less time than a wind-down gives it.
   std::atomic<bool> is_done{false};      ///< Its handler has returned, so a tell is not lost.
   WaitState wait_state;                  ///< Of its thread.

@@ -11,8 +11,10 @@ import threading
 import zlib
 from typing import Any, NamedTuple
 
+from baton import _core
 from baton._debugging import log_pipe
 from baton._debugging.log_handlers import Signature, all_loggers, log_files, signature_of
+from baton._errors import Error
 
 # A checksum of the settings, their size, and their JSON. Only the pages in use take memory.
 _SIZE = 1 << 20
@@ -85,14 +87,13 @@ def publish() -> str:
     try:
         with _lock:
             if _descriptor is None:
-                _descriptor = os.memfd_create("log settings")
+                _descriptor = _core.create_log_settings(_SIZE)
                 _follow_changes()
             with contextlib.suppress(OSError, RuntimeError):
                 _reader = _reader or log_pipe.Reader()
-            os.ftruncate(_descriptor, _SIZE)
             _write()
             return f"/proc/{os.getpid()}/fd/{_descriptor}"
-    except OSError:
+    except (OSError, Error):
         return ""
 
 
