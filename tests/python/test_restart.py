@@ -262,5 +262,5 @@ def test_a_graceful_restart_runs_a_module_that_was_replaced(tmp_path, monkeypatc
         assert [down.reason.is_normal for down in restarts] == [True]
 
         install("raise ImportError('a bad release')")
-        with pytest.raises(baton.Error, match="a bad release"):
+        with pytest.raises(ImportError, match="a bad release"):
             supervisor.restart(child).get(PATIENCE)
