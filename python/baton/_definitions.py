@@ -12,7 +12,6 @@ import functools
 import hashlib
 import io
 import itertools
-import logging
 import os
 import pickle
 import sys
@@ -24,7 +23,6 @@ from typing import IO, Any, NamedTuple
 
 import cloudpickle  # type: ignore[import-not-found,import-untyped,unused-ignore]
 
-from baton import _assignments
 from baton._class_hooks import make_class
 from baton._closures import class_id_in, reduce_part
 from baton._importable import is_importable
@@ -68,8 +66,6 @@ _versions: dict[Key, Version] = {}
 _sent: dict[Key, Callable[[], object]] = {}
 # For a received entry: the number of the load that set it.
 _set_by: dict[Key, int] = {}
-# For a received class attribute that is a number or the like: the value that it was set to.
-_set_to: dict[Key, object] = {}
 _globals_of: dict[str, dict[str, Any]] = {}
 _attributes_of: dict[str, set[str]] = {}
 _classes: dict[str, type] = {}
@@ -139,10 +135,6 @@ class _Pickler(cloudpickle.Pickler):  # type: ignore[misc,unused-ignore]
         if main is None:
             return reduced
         make, (code, _, *arguments), state, _, _, set_state = reduced
-        if main == _main:
-            for name in _assignments.globals_assigned_by(code):
-                if not _has_state(value.__globals__.get(name)):
-                    _assignments.watch(value.__globals__, name)
         return self.reduce_function(
             main, make, (code, _Globals(main), *arguments), state, set_state
         )
@@ -256,9 +248,6 @@ def dumps(thing: type | FunctionType) -> bytes:
         for main, name in _versions:
             if main == _main and name not in _globals(main):
                 pickler.entries[main, name] = _DELETED
-        for name in _assignments.take_assigned(_globals(_main)):
-            if known := _versions.get((_main, name)):
-                _versions[_main, name] = known._replace(serial=next(_serials))
         is_same = made is not None and made.definition.endswith(payload) and _is_current(made)
         if made is not None and is_same and _has_same_objects(made, pickler.entries):
             return made.definition
@@ -297,25 +286,7 @@ def _set_class(changed: set[Key], cls: type, state: State) -> None:
             if name in vars(cls):
                 delattr(cls, name)
         _attributes_of[owner] = set(attributes)
-    news = {name: value for name, value in attributes.items() if (owner, name) in changed}
-    set_state(cls, (news, slots))
-    for name, value in news.items():
-        _set_to.pop((owner, name), None)
-        if type(value) in (int, float, bool, str, type(None)):
-            _set_to[owner, name] = value
-
-
-def _warn_of_kept_attributes(versions: dict[Key, Version]) -> None:
-    """Once for each. Unlike a global, a class attribute cannot be watched for assignments."""
-    for owner, name in _set_to.keys() & versions.keys():
-        given = _set_to[owner, name]
-        if vars(_classes[owner]).get(name, given) is not given:
-            del _set_to[owner, name]
-            logging.getLogger("baton").warning(
-                "this process has changed %s.%s and keeps its own value, even if the sender sets "
-                "it to %r again: use a global or an attribute of the actor",
-                *(_classes[owner].__name__, name, given),
-            )
+    set_state(cls, ({k: v for k, v in attributes.items() if (owner, k) in changed}, slots))
 
 
 def _set_function(changed: set[Key], function: FunctionType, state: State) -> None:
@@ -366,5 +337,4 @@ def loads(definition: bytes) -> Any:
                 _globals(owner).pop(name, None)
         _versions.update((key, versions[key]) for key in changed)
         _set_by.update(dict.fromkeys(changed, next(_serials)))
-        _warn_of_kept_attributes(versions)
         return thing

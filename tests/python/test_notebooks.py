@@ -268,31 +268,6 @@ def test_what_functools_and_typing_make_of_a_definition_travels():
     """)
 
 
-def test_a_global_that_is_given_the_value_it_had_is_reset_in_the_receiver():
-    run_cells("""
-        import logging, queue, logging.handlers
-        N, MODEL = 0, None
-        def step():
-            global N, MODEL
-            N, was, MODEL = N + 1, MODEL, "loaded"
-            return N, was
-        def steps(): return [worker.apply.ask(step).get() for _ in "ab"]
-        assert steps() == [(1, None), (2, "loaded")] and N == 0
-        N = 0
-        assert steps() == [(1, "loaded"), (2, "loaded")]
-        del N
-        MODEL, N = None, 0
-        assert steps() == [(1, None), (2, "loaded")]
-        N = 0
-        assert steps()[0] == (1, "loaded")
-
-        lines = queue.Queue()
-        logging.getLogger("baton").addHandler(logging.handlers.QueueHandler(lines))
-        assert [call(worker, Plain(), "count")[1] for _ in "ab"] == [1, 2]
-        assert "Plain.uses" in lines.get(timeout=30).getMessage()
-    """)
-
-
 def test_the_hooks_that_made_a_class_do_not_run_again():
     run_cells("""
         class Meta(type):
