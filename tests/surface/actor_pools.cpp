@@ -15,7 +15,7 @@ TEST_F(Surface, ActorPools) {
   const baton::ActorPool<Adder> pool = baton::spawn_pool<Adder>(node(), 1, options, 1).unwrap();
   CHECK(pool.resize(2).get().is_ok() && pool.members(60s)->back().name() == "adder[1]");
   CHECK(pool.ask_all(0).get().unwrap() == (std::vector{1, 1}) && pool.tell_all(0).is_ok());
-  CHECK(baton::member_rank() == 0);
+  CHECK(baton::member_rank() == baton::SpawnOptions{}.rank);
 
   const baton::MapOptions how{.ordered = true, .in_flight = 2, .timeout = 60s};
   baton::PoolMap<int> replies = pool.map(std::vector{0, 0, 0}, how);

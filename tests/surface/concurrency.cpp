@@ -9,7 +9,8 @@ struct CancelPoller {
 };
 
 TEST_F(Surface, Concurrency) {
-  CHECK(!node().spawn<CancelPoller>({.max_concurrency = 2})->ask(0).get().unwrap());
+  const baton::SpawnOptions options{.max_concurrency = baton::SpawnOptions::kMaxConcurrency};
+  CHECK(!node().spawn<CancelPoller>(options)->ask(0).get().unwrap());
 }
 
 }  // namespace surface

@@ -14,6 +14,8 @@ struct Falling {
 };
 
 static_assert(std::ranges::input_range<baton::Stream<int>>);
+static_assert(std::same_as<baton::Stream<int>::Iterator::value_type, int>);
+static_assert(std::signed_integral<baton::Stream<int>::Iterator::difference_type>);
 
 TEST_F(Surface, Streams) {
   const auto countdown = node().spawn<Falling>().unwrap();

@@ -21,7 +21,16 @@ HERE = Path(__file__).resolve().parent
 EXPOSED = {"ResultBase", "TensorBase", "CopyableTensor", "Producing", "Flowing", "Complete"}
 
 # As the Itanium ABI writes them. Any other is a conversion.
-OPERATORS = {"<=>": "ss", "<<": "ls", "==": "eq", "[]": "ix", "->": "pt", "*": "de", "=": "aS"}
+OPERATORS = {
+    "<=>": "ss",
+    "<<": "ls",
+    "==": "eq",
+    "[]": "ix",
+    "->": "pt",
+    "*": "de",
+    "=": "aS",
+    "++": "pp",
+}
 
 Scope = tuple[str, ...]
 
@@ -125,10 +134,10 @@ def overloads_used(function: Name, symbols: list[str]) -> int:
         word = function.name[-2:]
     elif function.name == function.scope[-1]:
         word = "C"
-    *outer, last = (f"{len(part)}{part}" for part in function.scope)
-    prefix = "".join(outer) + last
+    parts = [f"{len(part)}{part}" for part in function.scope]
+    prefix = "(?:I.*?E)??".join(parts)  # A class may be inside a template.
     pattern = re.compile(rf"_ZN([KRO]*){prefix}(?:I.*?E)??{word}[125]?(.*)")
-    matches = (pattern.match(symbol) for symbol in symbols if prefix in symbol)
+    matches = (pattern.match(symbol) for symbol in symbols if parts[-1] in symbol)
     return len({match.groups() for match in matches if match})
 
 
