@@ -3,23 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Generator, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, ClassVar, ParamSpec, TypeVar, cast
+from typing import Any, ClassVar, cast
 
 from baton import _core
 from baton._arguments import count_of
 from baton._errors import InvalidArgumentError
 from baton._future import Future
 from baton._references import Reference, wrap
-from baton._refs import Method
-
-if TYPE_CHECKING:  # With defaults, as in `Method`.
-    import typing_extensions
-
-    P = typing_extensions.ParamSpec("P", default=...)
-    R_co = typing_extensions.TypeVar("R_co", covariant=True, default=Any)
-else:
-    P = ParamSpec("P")
-    R_co = TypeVar("R_co", covariant=True)
+from baton._refs import Method, P, R_co
 
 
 class PoolMethod(Method[P, R_co]):
