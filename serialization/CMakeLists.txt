@@ -28,6 +28,7 @@ baton_add_library(serialization
   src/numbers.cpp
   src/reader.cpp
   src/record.cpp
+  src/safetensors/elements.cpp
   src/safetensors/file.cpp
   src/safetensors/header.cpp
   src/safetensors/json.cpp

@@ -209,6 +209,11 @@ Result<void> gpu::copy(detail::Input from, detail::Output to) {
 }
 
 Result<void> gpu::add(detail::Input from, detail::Output to) {
+  if (!detail::has_arithmetic(to.tensor.dtype())) {
+    return Error(
+        ErrorKind::invalid_argument,
+        fmt::format("{} has no sum: convert it to a wider float", to_string(to.tensor.dtype())));
+  }
   return detail::check_and_transfer(detail::Operation::add, from, to.tensor);
 }
 

@@ -231,8 +231,9 @@ std::optional<TorchArray> read_tensor(nb::handle tensor, bool share, Timeout tim
 
 /// Whether importing `view` gives a tensor whose storage is the whole block.
 bool can_import_directly(const View& view) {
-  const DType dtype = view.layout.dtype();  // PyTorch 2.6 imports no 8-bit floats.
-  return view.spans_block() && dtype != DType::f8_e4m3 && dtype != DType::f8_e5m2;
+  const DType dtype = view.layout.dtype();  // PyTorch 2.6 imports no floats of 8 bits or fewer.
+  return view.spans_block() && dtype != DType::f8_e4m3 && dtype != DType::f8_e5m2 &&
+         detail::has_arithmetic(dtype);
 }
 
 nb::object make_tensor(const View& view) {

@@ -41,9 +41,14 @@ Dims to_dims(nb::handle tuple);
 nb::tuple to_tuple(Shape dims, std::int64_t factor = 1);
 
 /// The dtype that `dtype` is in `dtypes`, a library's own objects in the order of Baton's numbers.
+/// `None` is there for each that the library lacks.
 inline std::optional<DType> find_dtype(const nb::tuple& dtypes, nb::handle dtype) {
-  for (int code = static_cast<int>(DType::c128); code >= 0; --code) {
-    if (dtype.is(PyTuple_GET_ITEM(dtypes.ptr(), code))) return static_cast<DType>(code);
+  constexpr int kMostUsed = static_cast<int>(DType::c128);
+  for (int step = 0; step < detail::kDTypeCount; ++step) {
+    const int code = step <= kMostUsed ? kMostUsed - step : step;  // The wide floats come first.
+    if (dtype.is(PyTuple_GET_ITEM(dtypes.ptr(), code))) {
+      return dtype.is_none() ? std::nullopt : std::optional(static_cast<DType>(code));
+    }
   }
   return std::nullopt;
 }

@@ -22,6 +22,13 @@ using dlpack::fields;
 struct TypeCode {
   DType dtype;
   std::uint8_t code;
+  std::uint8_t lanes = 1;
+
+  [[nodiscard]] DLDataType type() const {
+    return {.code = code,
+            .bits = static_cast<std::uint8_t>(8 * size_of(dtype) / lanes),
+            .lanes = lanes};
+  }
 };
 
 constexpr auto kTypeCodes = std::to_array<TypeCode>({
@@ -42,6 +49,15 @@ constexpr auto kTypeCodes = std::to_array<TypeCode>({
     {DType::f64, kDLFloat},
     {DType::c64, kDLComplex},
     {DType::c128, kDLComplex},
+    {DType::f8_e4m3_fnuz, dlpack::kFloat8E4M3Fnuz},
+    {DType::f8_e5m2_fnuz, dlpack::kFloat8E5M2Fnuz},
+    {DType::f8_e8m0, dlpack::kFloat8E8M0},
+    // These three say 8 bits, which a library that has them packed refuses. DLPack's flag for
+    // padding is not in the old struct, and a library that overlooked it would misread them.
+    {DType::f6_e2m3, dlpack::kFloat6E2M3},
+    {DType::f6_e3m2, dlpack::kFloat6E3M2},
+    {DType::f4_e2m1, dlpack::kFloat4E2M1},
+    {DType::f4_e2m1_x2, dlpack::kFloat4E2M1, 2},
 });
 
 /// What an exported tensor's `manager_ctx` points to. Only one of the two structs is handed out.
@@ -71,9 +87,7 @@ Export& make_export(const TensorBase& tensor, void* data, bool is_read_only) {
       .data = data,
       .device = {tensor.device() == cpu() ? kDLCPU : kDLCUDA, tensor.device().index},
       .ndim = static_cast<int>(tensor.rank()),
-      .dtype = {.code = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype)->code,
-                .bits = static_cast<std::uint8_t>(8 * size_of(tensor.dtype())),
-                .lanes = 1},
+      .dtype = std::ranges::find(kTypeCodes, tensor.dtype(), &TypeCode::dtype)->type(),
       .shape = state->dims.data(),
       .strides = state->dims.data() + tensor.rank(),
       .byte_offset = 0};
@@ -118,8 +132,10 @@ Error invalid_import(std::string_view cause) {
 }
 
 Result<DType> dtype_from(DLDataType type) {
-  for (const auto& [dtype, code] : kTypeCodes) {
-    if (code == type.code && 8 * size_of(dtype) == type.bits && type.lanes == 1) return dtype;
+  for (const TypeCode& known : kTypeCodes) {
+    if (known.code == type.code && known.type().bits == type.bits && known.lanes == type.lanes) {
+      return known.dtype;
+    }
   }
   return Error(ErrorKind::unsupported,
                fmt::format("no dtype matches DLPack's type code {} with {} bits and {} lanes",

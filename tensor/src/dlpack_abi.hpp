@@ -15,7 +15,13 @@ inline constexpr std::uint32_t kMinorVersion = 1;
 
 inline constexpr std::uint8_t kBool = 6;
 inline constexpr std::uint8_t kFloat8E4M3 = 10;
+inline constexpr std::uint8_t kFloat8E4M3Fnuz = 11;
 inline constexpr std::uint8_t kFloat8E5M2 = 12;
+inline constexpr std::uint8_t kFloat8E5M2Fnuz = 13;
+inline constexpr std::uint8_t kFloat8E8M0 = 14;
+inline constexpr std::uint8_t kFloat6E2M3 = 15;
+inline constexpr std::uint8_t kFloat6E3M2 = 16;
+inline constexpr std::uint8_t kFloat4E2M1 = 17;
 
 inline constexpr std::uint64_t kReadOnly = 1;
 

@@ -13,9 +13,11 @@
 namespace baton {
 
 std::string_view to_string(DType dtype) noexcept {
-  static constexpr std::array<std::string_view, 17> kNames = {
-      "boolean", "i8",      "i16", "i32",  "i64", "u8",  "u16", "u32", "u64",
-      "f8_e4m3", "f8_e5m2", "f16", "bf16", "f32", "f64", "c64", "c128"};
+  static constexpr std::array<std::string_view, detail::kDTypeCount> kNames = {
+      "boolean",      "i8",      "i16",     "i32",     "i64",     "u8",
+      "u16",          "u32",     "u64",     "f8_e4m3", "f8_e5m2", "f16",
+      "bf16",         "f32",     "f64",     "c64",     "c128",    "f8_e4m3_fnuz",
+      "f8_e5m2_fnuz", "f8_e8m0", "f6_e2m3", "f6_e3m2", "f4_e2m1", "f4_e2m1_x2"};
   return detail::enumerator_name(kNames, dtype);
 }
 

@@ -20,8 +20,8 @@ jax = pytest.importorskip("jax")
 ml_dtypes = pytest.importorskip("ml_dtypes")
 jnp = jax.numpy
 
-KNOWN_TO_CPP = ["bfloat16", "float8_e4m3fn", "float8_e5m2"]
-OTHERS = ["int4", "uint4", "float8_e4m3fnuz", "float4_e2m1fn"]
+KNOWN_TO_CPP = ["bfloat16", "float8_e4m3fn", "float8_e5m2", "float8_e4m3fnuz", "float4_e2m1fn"]
+OTHERS = ["int4", "uint4", "float8_e3m4"]
 
 
 def described(array):

@@ -56,7 +56,7 @@ def parameter(**attributes):
     return paddle.nn.Layer().create_parameter([3, 4], paddle.ParamAttr(**attributes))
 
 
-@pytest.mark.parametrize("name", DTYPE_NAMES)
+@pytest.mark.parametrize("name", DTYPE_NAMES[: DTYPE_NAMES.index("complex128") + 1])
 def test_every_dtype_arrives_bit_for_bit_in_any_shape(send, name):
     dtype = getattr(paddle.base.core.DataType, name.upper())
     raw = paddle.to_tensor(np.random.default_rng(7).integers(0, 2, (3, 32), np.uint8))

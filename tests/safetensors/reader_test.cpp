@@ -94,8 +94,8 @@ TEST(SafetensorsHeader, BadFieldNamesTheCauseAndTheTensor) {
         << fields;
   }
   EXPECT_TRUE(
-      fails_with(parse_header(R"({"t":{"dtype":"F4","shape":[2],"data_offsets":[0,1]}})", 1),
-                 ErrorKind::unsupported, "no dtype for F4"));
+      fails_with(parse_header(R"({"t":{"dtype":"F4","shape":[3],"data_offsets":[0,1]}})", 1),
+                 kMalformed, "f4_e2m1[3] ends in the middle of a byte"));
 }
 
 TEST(SafetensorsHeader, RefusesWhatIsNotAnObjectOfTensors) {

@@ -15,14 +15,23 @@ static_assert(count_from_zero({ErrorKind::failed, ErrorKind::invalid_argument,
                                ErrorKind::exhausted, ErrorKind::full, ErrorKind::timed_out,
                                ErrorKind::closed, ErrorKind::would_block, ErrorKind::refused,
                                ErrorKind::unsupported, ErrorKind::system, ErrorKind::cancelled}));
-static_assert(count_from_zero({DType::boolean, DType::i8, DType::i16, DType::i32, DType::i64,
-                               DType::u8, DType::u16, DType::u32, DType::u64, DType::f8_e4m3,
-                               DType::f8_e5m2, DType::f16, DType::bf16, DType::f32, DType::f64,
-                               DType::c64, DType::c128}));
+static_assert(count_from_zero(
+    {DType::boolean, DType::i8,      DType::i16,          DType::i32,          DType::i64,
+     DType::u8,      DType::u16,     DType::u32,          DType::u64,          DType::f8_e4m3,
+     DType::f8_e5m2, DType::f16,     DType::bf16,         DType::f32,          DType::f64,
+     DType::c64,     DType::c128,    DType::f8_e4m3_fnuz, DType::f8_e5m2_fnuz, DType::f8_e8m0,
+     DType::f6_e2m3, DType::f6_e3m2, DType::f4_e2m1,      DType::f4_e2m1_x2}));
 static_assert(count_from_zero({baton::DeviceKind::cpu, baton::DeviceKind::cuda}));
 static_assert(baton::Element<bool> && !baton::Element<char>);
 static_assert(baton::dtype_of<baton::Float8E4M3> == DType::f8_e4m3);
 static_assert(baton::dtype_of<baton::Float8E5M2> == DType::f8_e5m2);
+static_assert(baton::dtype_of<baton::Float8E4M3Fnuz> == DType::f8_e4m3_fnuz);
+static_assert(baton::dtype_of<baton::Float8E5M2Fnuz> == DType::f8_e5m2_fnuz);
+static_assert(baton::dtype_of<baton::Float8E8M0> == DType::f8_e8m0);
+static_assert(baton::dtype_of<baton::Float6E2M3> == DType::f6_e2m3);
+static_assert(baton::dtype_of<baton::Float6E3M2> == DType::f6_e3m2);
+static_assert(baton::dtype_of<baton::Float4E2M1> == DType::f4_e2m1);
+static_assert(baton::dtype_of<baton::Float4E2M1x2> == DType::f4_e2m1_x2);
 static_assert(std::same_as<baton::Result<int>::value_type, int>);
 static_assert(std::same_as<baton::Result<void>::value_type, void>);
 static_assert(baton::kMaxRank >= 64);

@@ -39,10 +39,13 @@ TEST(DTypes, KeepTheirNumbersNamesAndSizes) {
     listed += std::to_string(number) + '=' + std::string(to_string(dtype)) + '/' +
               std::to_string(size_of(dtype)) + ' ';
   }
-  EXPECT_EQ(listed,
-            "0=boolean/1 1=i8/1 2=i16/2 3=i32/4 4=i64/8 5=u8/1 6=u16/2 7=u32/4 8=u64/8 9=f8_e4m3/1 "
-            "10=f8_e5m2/1 11=f16/2 12=bf16/2 13=f32/4 14=f64/8 15=c64/8 16=c128/16 ");
-  EXPECT_EQ(to_string(DType{17}), "unknown");
+  EXPECT_EQ(
+      listed,
+      "0=boolean/1 1=i8/1 2=i16/2 3=i32/4 4=i64/8 5=u8/1 6=u16/2 7=u32/4 8=u64/8 9=f8_e4m3/1 "
+      "10=f8_e5m2/1 11=f16/2 12=bf16/2 13=f32/4 14=f64/8 15=c64/8 16=c128/16 "
+      "17=f8_e4m3_fnuz/1 18=f8_e5m2_fnuz/1 19=f8_e8m0/1 20=f6_e2m3/1 21=f6_e3m2/1 22=f4_e2m1/1 "
+      "23=f4_e2m1_x2/1 ");
+  EXPECT_EQ(to_string(DType{24}), "unknown");
 }
 
 /// Checks each finite value, and the floats at and around the midpoint to the next.

@@ -95,11 +95,12 @@ std::string_view name_of(Reduction reduction) {
 
 Result<void> check_foldable(DType dtype, Reduction reduction) {
   const bool compares = reduction == Reduction::min || reduction == Reduction::max;
-  if (reduction > Reduction::mean || (is_complex(dtype) && compares) ||
+  if (reduction > Reduction::mean || !has_arithmetic(dtype) || (is_complex(dtype) && compares) ||
       (dtype == DType::boolean && reduction == Reduction::mean)) {
-    return Error(ErrorKind::invalid_argument,
-                 fmt::format("{} has no {}: convert it, or choose another reduction",
-                             to_string(dtype), name_of(reduction)));
+    return Error(
+        ErrorKind::invalid_argument,
+        fmt::format("{} has no {}: convert it{}", to_string(dtype), name_of(reduction),
+                    has_arithmetic(dtype) ? ", or choose another reduction" : " to a wider float"));
   }
   return {};
 }
@@ -141,6 +142,8 @@ void fold(Fold job) {
       return multiply_complex<float>(job);
     case DType::c128:
       return multiply_complex<double>(job);
+    default:  // `check_foldable` has refused it.
+      return;
   }
 }
 

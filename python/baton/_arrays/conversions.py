@@ -25,10 +25,15 @@ def bits_of(array: Array) -> Array | None:
 
 
 def with_ml_dtype(bits: Any) -> Any:
-    """Undoes `bits_of`."""
+    """Undoes `bits_of`. Pairs of 4-bit floats, which ml_dtypes lacks, are copied apart."""
     if not isinstance(bits, np.ndarray) or bits.dtype.names is None:
         return bits
-    return bits.view(getattr(import_module("ml_dtypes"), bits.dtype.names[0]))
+    name = bits.dtype.names[0]
+    if name == "float4_e2m1fn_x2":
+        pairs = np.atleast_1d(bits[name])
+        shape = (*pairs.shape[:-1], 2 * pairs.shape[-1])
+        bits, name = np.stack([pairs & 15, pairs >> 4], -1).reshape(shape), "float4_e2m1fn"
+    return bits.view(getattr(import_module("ml_dtypes"), name))
 
 
 def dense(array: Array) -> Array:

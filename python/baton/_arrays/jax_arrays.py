@@ -10,7 +10,7 @@ import jax
 import numpy as np
 
 from baton import _core
-from baton._arrays.libraries import DTYPE_NAMES, Rights
+from baton._arrays.libraries import DTYPE_NAMES, PADDED_NAMES, Rights
 
 
 def has_numbers(array: Any) -> bool:
@@ -23,7 +23,8 @@ def is_on_host(array: Any) -> bool:
 
 
 def suits_dlpack(array: Any) -> bool:
-    return array.dtype.name in DTYPE_NAMES and not array.weak_type
+    name = array.dtype.name
+    return name in DTYPE_NAMES and name not in PADDED_NAMES and not array.weak_type
 
 
 def reduce(array: Any) -> Any:

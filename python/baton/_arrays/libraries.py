@@ -6,12 +6,15 @@ from enum import IntEnum
 from importlib import import_module
 from typing import Any
 
-# Baton's dtypes in the order of their numbers, under PyTorch's names for them.
+# Baton's dtypes in the order of their numbers, under PyTorch's names for them, or else ml_dtypes'.
 DTYPE_NAMES = (
     *("bool", "int8", "int16", "int32", "int64", "uint8", "uint16", "uint32", "uint64"),
     *("float8_e4m3fn", "float8_e5m2", "float16", "bfloat16", "float32", "float64"),
-    *("complex64", "complex128"),
+    *("complex64", "complex128", "float8_e4m3fnuz", "float8_e5m2fnuz", "float8_e8m0fnu"),
+    *("float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn", "float4_e2m1fn_x2"),
 )
+# Baton and ml_dtypes give each of these a byte. A GPU's libraries pack them.
+PADDED_NAMES = ("float6_e2m3fn", "float6_e3m2fn", "float4_e2m1fn")
 HOST = -1
 
 

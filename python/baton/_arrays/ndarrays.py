@@ -13,8 +13,9 @@ from baton._errors import TypeMismatchError
 
 Array = NDArray[Any]
 
-# NumPy lacks three of Baton's dtypes. A record of that name holds their bits.
-_BITS = {"float8_e4m3fn": "u1", "float8_e5m2": "u1", "bfloat16": "u2"}
+# NumPy lacks these of Baton's dtypes. A record of that name holds their bits.
+_BITS = {name: "u1" for name in DTYPE_NAMES if name.startswith("float") and "_e" in name}
+_BITS["bfloat16"] = "u2"
 DTYPES = tuple(np.dtype([(name, _BITS[name])] if name in _BITS else name) for name in DTYPE_NAMES)
 _CODES = {dtype: code for code, dtype in enumerate(DTYPES)}
 _MAX_DIMENSIONS = 32 if np.__version__.startswith("1.") else 64

@@ -25,7 +25,7 @@ from baton._errors import MalformedError, NonLeafError
 
 Shape = tuple[int, ...]
 
-DTYPES = tuple(getattr(core.DataType, name.upper()) for name in DTYPE_NAMES)
+DTYPES = tuple(getattr(core.DataType, name.upper(), None) for name in DTYPE_NAMES)
 _DLPACK_HOST = (1, 0)
 
 # For those that PaddlePaddle does not take from NumPy as they are: a type of the same width.

@@ -13,11 +13,11 @@ from baton import _core
 from baton._arrays import torch_version
 from baton._arrays.libraries import DTYPE_NAMES, HOST, Rights
 from baton._arrays.rebuilders import itself, set_attributes
-from baton._errors import InvalidArgumentError, NonLeafError, TypeMismatchError
+from baton._errors import InvalidArgumentError, NonLeafError, TypeMismatchError, UnsupportedError
 
 torch_version.check(torch.__version__)
 
-DTYPES = tuple(getattr(torch, name) for name in DTYPE_NAMES)
+DTYPES = tuple(getattr(torch, name, None) for name in DTYPE_NAMES)
 from_capsule = torch._C._from_dlpack
 # A storage that only C++ keeps alive has to be told when a weak reference revives its object.
 LOSES_WEAK_REFERENCES = torch_version.release_of(torch.__version__) < (2, 10)
@@ -69,6 +69,11 @@ def view_of(
     shape: tuple[int, ...],
     strides: tuple[int, ...],
 ) -> Tensor:
+    if DTYPES[dtype] is None:
+        raise UnsupportedError(
+            f"PyTorch {torch.__version__} has no dtype for {DTYPE_NAMES[dtype]}: take it as a "
+            "NumPy array, and view that with the dtype of ml_dtypes"
+        )
     where = _CPU if device == HOST else torch.device("cuda", device)
     if storage is None:
         return torch.empty(shape, dtype=DTYPES[dtype], device=where)

@@ -12,10 +12,15 @@
 #include <utility>
 #include <vector>
 
+#include "baton/detail/function_ref.hpp"
 #include "baton/result.hpp"
 #include "baton/tensor.hpp"
 
 namespace baton {
+
+class SafetensorsReader;
+struct Safetensors;
+
 namespace detail {
 
 /// What tensors can be allocated from, as they are from a `Node`.
@@ -41,9 +46,23 @@ namespace detail {
 /// The device of `name`, or `not_found`.
 Result<Device> find_device(const DeviceMap& devices, std::string_view name);
 
+/// The most that the host's tensors from `source` can take together, or 0 if it does not say.
+template <class Source>
+std::uint64_t host_capacity_of(Source& source) {
+  if constexpr (requires { source.stats().pool_bytes; }) return source.stats().pool_bytes;
+  return 0;
+}
+
+/// All of `reader`, in the tensors that `allocate` gives, on this thread, for each index. Those are
+/// on `places`, or if that is empty on the host.
+Result<Safetensors> read_entries(const SafetensorsReader& reader, const std::vector<Device>& places,
+                                 std::uint64_t host_capacity,
+                                 FunctionRef<Result<TensorMut>(std::size_t)> allocate);
+
 }  // namespace detail
 
-/// What a safetensors file says about one tensor.
+/// What a safetensors file says about one tensor. An `F4` tensor whose last extent is even is
+/// `f4_e2m1_x2` with half that extent, as PyTorch has it. Any other is `f4_e2m1`.
 struct SafetensorsEntry {
   std::string name;
   DType dtype = DType::f32;
@@ -55,13 +74,14 @@ struct SafetensorsEntry {
 /// A file's `__metadata__`. Having none differs from having an empty one.
 using SafetensorsMetadata = std::optional<std::map<std::string, std::string>>;
 
-/// Reads a safetensors file one tensor at a time. Copies share the open file, and any number of
-/// threads may read at once.
+/// Reads a safetensors file, or the shards of a checkpoint, one tensor at a time. Copies share the
+/// open files, and any number of threads may read at once.
 class SafetensorsReader {
  public:
-  /// Checks the whole header against itself and the size of the file. Fails with `not_found`, with
-  /// `malformed` for a file that is damaged or past a limit, or with `unsupported` for a dtype that
-  /// Baton lacks or anything but a regular file.
+  /// `path` is a safetensors file, an index of shards (`*.json`), or a folder with one checkpoint.
+  /// Checks each header against itself, the size of its file and the index. Fails with `not_found`,
+  /// with `malformed` for what is damaged or past a limit, with `invalid_argument` for a folder of
+  /// several checkpoints, or with `unsupported` for a pipe, socket or device.
   static Result<SafetensorsReader> open(const std::string& path);
 
   // Without a move, there is no moved-from state.
@@ -69,8 +89,9 @@ class SafetensorsReader {
   SafetensorsReader& operator=(const SafetensorsReader&) = default;
   ~SafetensorsReader() = default;
 
-  /// In the order of their bytes in the file.
+  /// In the order of their bytes, with shards in the order of their names.
   [[nodiscard]] const std::vector<SafetensorsEntry>& entries() const noexcept;
+  /// Of shards, every key that has one value in all those that have it.
   [[nodiscard]] const SafetensorsMetadata& metadata() const noexcept;
 
   /// The index of the entry called `name`, or `not_found`.
@@ -100,6 +121,9 @@ class SafetensorsReader {
 
  private:
   struct State;
+  friend Result<Safetensors> detail::read_entries(
+      const SafetensorsReader& reader, const std::vector<Device>& places,
+      std::uint64_t host_capacity, detail::FunctionRef<Result<TensorMut>(std::size_t)> allocate);
 
   explicit SafetensorsReader(std::shared_ptr<const State> state) noexcept;
   [[nodiscard]] Result<const SafetensorsEntry*> entry_at(std::size_t index) const;
@@ -115,9 +139,10 @@ class SafetensorsReader {
 class SafetensorsWriter {
  public:
   /// The tensors will lie in the order of `entries`. If that would misalign one, wider elements go
-  /// first. Fails with `invalid_argument` for a repeated name, text that is not UTF-8, a bad shape
-  /// or a header past a limit; with `unsupported` for `c128`, or a path to something other than a
-  /// regular file; and with `exhausted` if the file would not fit the disk or `ulimit -f`.
+  /// first. Fails with `invalid_argument` for a repeated name, text that is not UTF-8, a bad shape,
+  /// elements that end in the middle of a byte or a header past a limit; with `unsupported` for
+  /// `c128`, or a path to something other than a regular file; and with `exhausted` if the file
+  /// would not fit the disk or `ulimit -f`.
   static Result<SafetensorsWriter> create(const std::string& path,
                                           std::vector<SafetensorsEntry> entries,
                                           SafetensorsMetadata metadata = {});
@@ -150,28 +175,17 @@ struct Safetensors {
   SafetensorsMetadata metadata;
 };
 
-namespace detail {
-
-/// All of `reader`, by calling `read` with each index.
-template <class Read>
-Result<Safetensors> read_entries(const SafetensorsReader& reader, const Read& read) {
-  Safetensors contents{.tensors = {}, .metadata = reader.metadata()};
-  for (std::size_t index = 0; index < reader.entries().size(); ++index) {
-    auto tensor = BATON_TRY(read(index));
-    contents.tensors.emplace(reader.entries()[index].name, std::move(tensor).freeze());
-  }
-  return contents;
-}
-
-}  // namespace detail
-
-/// Reads a whole file into tensors from `source`. Fails as `SafetensorsReader` does.
+/// Reads a whole file, or all the shards of an index or a folder, into tensors from `source`. Fails
+/// as `SafetensorsReader` does, and at once with `exhausted` if they are more than a node's pool.
 template <detail::TensorSource Source>
 Result<Safetensors> load_safetensors(const std::string& path, Source&& source) {
   const auto reader = BATON_TRY(SafetensorsReader::open(path));
   auto&& allocator = std::forward<Source>(source);
-  return detail::read_entries(reader,
-                              [&](std::size_t index) { return reader.read(index, allocator); });
+  return detail::read_entries(reader, {}, detail::host_capacity_of(allocator),
+                              [&](std::size_t index) {
+                                const SafetensorsEntry& entry = reader.entries()[index];
+                                return allocator.tensor(entry.dtype, Shape(entry.shape));
+                              });
 }
 
 /// The same with each tensor on the device that `devices` has for it. Fails with `not_found`,
@@ -187,7 +201,10 @@ Result<Safetensors> load_safetensors(const std::string& path, Source&& source,
     places.push_back(BATON_TRY(detail::find_device(devices, entry.name)));
   }
   return detail::read_entries(
-      reader, [&](std::size_t index) { return reader.read(index, allocator, places[index]); });
+      reader, places, detail::host_capacity_of(allocator), [&](std::size_t index) {
+        const SafetensorsEntry& entry = reader.entries()[index];
+        return allocator.tensor(entry.dtype, Shape(entry.shape), places[index]);
+      });
 }
 
 /// The same with every tensor on `device`.
@@ -196,7 +213,8 @@ Result<Safetensors> load_safetensors(const std::string& path, Source&& source, D
   return load_safetensors(path, std::forward<Source>(source), DeviceMap{{"", device}});
 }
 
-/// Writes a whole file, or nothing. Fails as `SafetensorsWriter` does.
+/// Writes a whole file, or nothing, in the order that the safetensors package does: by dtype and
+/// then by name. Fails as `SafetensorsWriter` does.
 Result<void> save_safetensors(const std::string& path, const Safetensors& contents);
 
 }  // namespace baton

@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "baton/detail/text.hpp"
+#include "serialization/src/safetensors/elements.hpp"
 #include "serialization/src/safetensors/json.hpp"
 
 namespace baton::detail::safetensors {
@@ -26,28 +27,59 @@ struct Spelling {
   std::string_view name;
 };
 
+/// In the order in which the safetensors package writes them.
 constexpr auto kSpellings = std::to_array<Spelling>({
-    {DType::boolean, "BOOL"},
-    {DType::i8, "I8"},
-    {DType::i16, "I16"},
-    {DType::i32, "I32"},
-    {DType::i64, "I64"},
-    {DType::u8, "U8"},
-    {DType::u16, "U16"},
-    {DType::u32, "U32"},
     {DType::u64, "U64"},
-    {DType::f8_e4m3, "F8_E4M3"},
-    {DType::f8_e5m2, "F8_E5M2"},
-    {DType::f16, "F16"},
-    {DType::bf16, "BF16"},
-    {DType::f32, "F32"},
+    {DType::i64, "I64"},
     {DType::f64, "F64"},
     {DType::c64, "C64"},
+    {DType::f32, "F32"},
+    {DType::u32, "U32"},
+    {DType::i32, "I32"},
+    {DType::bf16, "BF16"},
+    {DType::f16, "F16"},
+    {DType::u16, "U16"},
+    {DType::i16, "I16"},
+    {DType::f8_e5m2_fnuz, "F8_E5M2FNUZ"},
+    {DType::f8_e4m3_fnuz, "F8_E4M3FNUZ"},
+    {DType::f8_e8m0, "F8_E8M0"},
+    {DType::f8_e4m3, "F8_E4M3"},
+    {DType::f8_e5m2, "F8_E5M2"},
+    {DType::i8, "I8"},
+    {DType::u8, "U8"},
+    {DType::f6_e3m2, "F6_E3M2"},
+    {DType::f6_e2m3, "F6_E2M3"},
+    {DType::f4_e2m1, "F4"},
+    {DType::boolean, "BOOL"},
 });
 
-/// The format's dtypes that have no `DType`.
-constexpr auto kUnsupported = std::to_array<std::string_view>(
-    {"F4", "F6_E2M3", "F6_E3M2", "F8_E8M0", "F8_E4M3FNUZ", "F8_E5M2FNUZ"});
+const Spelling* spelling_of(DType dtype) {
+  return std::ranges::find(kSpellings, dtype == DType::f4_e2m1_x2 ? DType::f4_e2m1 : dtype,
+                           &Spelling::dtype);
+}
+
+/// A file counts 4-bit floats singly. Where they pair up, they stay packed, as PyTorch has them.
+SafetensorsEntry paired(SafetensorsEntry entry) {
+  if (entry.dtype == DType::f4_e2m1 && !entry.shape.empty() && entry.shape.back() % 2 == 0) {
+    entry.dtype = DType::f4_e2m1_x2;
+    entry.shape.back() /= 2;
+  }
+  return entry;
+}
+
+std::vector<std::uint64_t> shape_in_file(const SafetensorsEntry& entry) {
+  std::vector<std::uint64_t> shape(entry.shape.begin(), entry.shape.end());
+  if (entry.dtype == DType::f4_e2m1_x2) shape.back() *= 2;
+  return shape;
+}
+
+Result<std::uint64_t> packed_size(DType dtype, Shape shape) {
+  const std::uint64_t bytes = BATON_TRY(Layout::contiguous(dtype, shape)).nbytes();
+  if (bytes % 8 * bits_in_file(dtype) % 8 == 0) return bytes_in_file(dtype, bytes);
+  return Error(ErrorKind::invalid_argument,
+               fmt::format("{} ends in the middle of a byte, which the format forbids",
+                           describe_type(dtype, shape)));
+}
 
 Error in_tensor(ErrorKind kind, std::string_view name, std::string_view cause) {
   return {kind, fmt::format("{}: {}", tensor_label(name), cause)};
@@ -60,24 +92,20 @@ Error malformed(const Claim& claim, std::string_view cause) {
 Result<DType> dtype_of_claim(const Claim& claim) {
   const auto* known = std::ranges::find(kSpellings, claim.dtype, &Spelling::name);
   if (known != kSpellings.end()) return known->dtype;
-  if (std::ranges::find(kUnsupported, claim.dtype) != kUnsupported.end()) {
-    return in_tensor(ErrorKind::unsupported, claim.name,
-                     fmt::format("Baton has no dtype for {}; store it as U8", claim.dtype));
-  }
   return malformed(claim, fmt::format("its dtype {} is unknown", detail::in_quotes(claim.dtype)));
 }
 
 Result<void> check_size(const Claim& claim, DType dtype) {
-  const auto layout = Layout::contiguous(dtype, claim.shape);
-  if (!layout) return malformed(claim, layout.error().message());
+  const auto size = packed_size(dtype, claim.shape);
+  if (!size) return malformed(claim, size.error().message());
   if (claim.end < claim.begin) {
     return malformed(claim, fmt::format("its data_offsets [{}, {}] end before they begin",
                                         claim.begin, claim.end));
   }
-  if (claim.end - claim.begin == layout->nbytes()) return {};
+  if (claim.end - claim.begin == *size) return {};
   return malformed(claim, fmt::format("{} takes {} bytes, but its data_offsets [{}, {}] span {}",
-                                      describe_type(dtype, claim.shape), layout->nbytes(),
-                                      claim.begin, claim.end, claim.end - claim.begin));
+                                      describe_type(dtype, claim.shape), *size, claim.begin,
+                                      claim.end, claim.end - claim.begin));
 }
 
 /// Fails unless `claim` starts where the entries of `header` end.
@@ -127,13 +155,17 @@ Result<std::uint64_t> size_in_file(const SafetensorsEntry& entry) {
   if (entry.name == kMetadataKey) {
     return in_tensor(ErrorKind::invalid_argument, entry.name, "the format reserves that name");
   }
-  const auto layout = Layout::contiguous(entry.dtype, entry.shape);
-  if (!layout) return layout.error().context(tensor_label(entry.name));
-  if (std::ranges::find(kSpellings, entry.dtype, &Spelling::dtype) == kSpellings.end()) {
+  auto size = packed_size(entry.dtype, entry.shape);
+  if (!size) return size.error().context(tensor_label(entry.name));
+  if (entry.dtype == DType::f4_e2m1_x2 && entry.shape.empty()) {
+    return in_tensor(ErrorKind::invalid_argument, entry.name,
+                     "a pair of 4-bit floats needs a dimension to lie along: reshape it to [1]");
+  }
+  if (spelling_of(entry.dtype) == kSpellings.end()) {
     return in_tensor(ErrorKind::unsupported, entry.name,
                      fmt::format("the format has no dtype for {}", to_string(entry.dtype)));
   }
-  return layout->nbytes();
+  return size;
 }
 
 Result<void> assign_offsets(Header& header) {
@@ -187,7 +219,7 @@ Result<Header> parse_header(std::string_view json, std::uint64_t data_bytes) {
     BATON_TRY(check_size(claim, dtype));
     BATON_TRY(check_follows(claim, header));
     header.offsets.push_back(claim.end);
-    header.entries.push_back({std::move(claim.name), dtype, std::move(claim.shape)});
+    header.entries.push_back(paired({std::move(claim.name), dtype, std::move(claim.shape)}));
   }
   BATON_TRY(check_data_size(header, data_bytes));
   return header;
@@ -210,6 +242,10 @@ Result<Header> plan_header(std::vector<SafetensorsEntry> entries, SafetensorsMet
   return header;
 }
 
+void sort_by_dtype(std::vector<SafetensorsEntry>& entries) {
+  std::ranges::stable_sort(entries, {}, [](const auto& entry) { return spelling_of(entry.dtype); });
+}
+
 Result<std::string> encode_header(const Header& header) {
   std::vector<std::string> members;
   if (header.metadata) {
@@ -223,10 +259,10 @@ Result<std::string> encode_header(const Header& header) {
   for (std::size_t index = 0; index < header.entries.size(); ++index) {
     const SafetensorsEntry& entry = header.entries[index];
     const auto name = BATON_TRY(json_string(entry.name));
-    members.push_back(
-        fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", name,
-                    std::ranges::find(kSpellings, entry.dtype, &Spelling::dtype)->name,
-                    fmt::join(entry.shape, ","), header.offsets[index], header.offsets[index + 1]));
+    members.push_back(fmt::format(R"({}:{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})",
+                                  name, spelling_of(entry.dtype)->name,
+                                  fmt::join(shape_in_file(entry), ","), header.offsets[index],
+                                  header.offsets[index + 1]));
   }
   std::string json = fmt::format("{{{}}}", fmt::join(members, ","));
   json.resize((json.size() + 7) / 8 * 8, ' ');

@@ -33,6 +33,9 @@ Result<Header> parse_header(std::string_view json, std::uint64_t data_bytes);
 /// Places `entries` as `SafetensorsWriter::create` describes.
 Result<Header> plan_header(std::vector<SafetensorsEntry> entries, SafetensorsMetadata metadata);
 
+/// Into the order of the safetensors package. Entries of one dtype keep theirs.
+void sort_by_dtype(std::vector<SafetensorsEntry>& entries);
+
 /// The JSON, padded so that the data starts at a multiple of 8.
 Result<std::string> encode_header(const Header& header);
 

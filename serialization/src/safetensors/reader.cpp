@@ -5,6 +5,7 @@
 
 #include "baton/detail/text.hpp"
 #include "baton/safetensors.hpp"
+#include "serialization/src/safetensors/elements.hpp"
 #include "serialization/src/safetensors/file.hpp"
 #include "serialization/src/safetensors/header.hpp"
 #include "tensor/src/device_storage.hpp"
@@ -52,7 +53,8 @@ Result<void> read_to_gpu(const format::File& file, std::uint64_t position,
     auto target =
         TensorAccess::make<TensorMut>(storage, BATON_TRY(flat.slice(0, start, start + count, 1)));
     const auto piece = BATON_TRY(staging.slice(0, 0, target.numel()));
-    BATON_TRY(file.read_at(position + (start * size_of(tensor.dtype())), BATON_TRY(piece.bytes())));
+    BATON_TRY(format::read_elements(file, position, tensor.dtype(), BATON_TRY(piece.bytes())));
+    position += format::bytes_in_file(tensor.dtype(), piece.nbytes());
     BATON_TRY(detail::DeviceStorage::from(storage.get())
                   ->copy(piece, target, detail::Source::may_change));
   }
@@ -88,7 +90,9 @@ struct SafetensorsReader::State {
   Result<void> read(std::size_t index, TensorMut& tensor) const {
     BATON_TRY(format::check_matches(header.entries[index], tensor));
     const std::uint64_t position = data_start + header.offsets[index];
-    if (tensor.device() == cpu()) return file.read_at(position, BATON_TRY(tensor.bytes()));
+    if (tensor.device() == cpu()) {
+      return format::read_elements(file, position, tensor.dtype(), BATON_TRY(tensor.bytes()));
+    }
     if (tensor.is_contiguous()) return read_to_gpu(file, position, tensor);
     return Error(
         ErrorKind::invalid_argument,
@@ -141,6 +145,18 @@ Result<TensorMut> SafetensorsReader::fill(std::size_t index, Result<TensorMut> t
   if (!tensor) return in_entry(index, tensor.error());
   BATON_TRY(read_into(index, *tensor));
   return tensor;
+}
+
+Result<Safetensors> detail::read_entries(const SafetensorsReader& reader,
+                                         const std::vector<Device>& /*places*/,
+                                         std::uint64_t /*host_capacity*/,
+                                         FunctionRef<Result<TensorMut>(std::size_t)> allocate) {
+  Safetensors contents{.tensors = {}, .metadata = reader.metadata()};
+  for (std::size_t index = 0; index < reader.entries().size(); ++index) {
+    auto tensor = BATON_TRY(reader.fill(index, allocate(index)));
+    contents.tensors.emplace(reader.entries()[index].name, std::move(tensor).freeze());
+  }
+  return contents;
 }
 
 Error SafetensorsReader::in_entry(std::size_t index, const Error& error) const {

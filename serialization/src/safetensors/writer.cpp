@@ -5,6 +5,7 @@
 
 #include "baton/detail/text.hpp"
 #include "baton/safetensors.hpp"
+#include "serialization/src/safetensors/elements.hpp"
 #include "serialization/src/safetensors/file.hpp"
 #include "serialization/src/safetensors/header.hpp"
 #include "tensor/src/device_storage.hpp"
@@ -31,16 +32,15 @@ Result<void> stage(const detail::StorageRef& storage, const detail::Layout& layo
 
 /// Writes the elements that `layout` picks from `storage`, through `staging` if they are strided or
 /// on a GPU.
-Result<void> write_elements(const format::File& file, std::uint64_t position,
-                            const detail::StorageRef& storage, const detail::Layout& layout,
-                            const detail::StorageRef& staging) {
+Result<void> write_elements(format::ElementWriter& out, const detail::StorageRef& storage,
+                            const detail::Layout& layout, const detail::StorageRef& staging) {
   if (layout.is_contiguous() && storage->device() == cpu()) {
     const std::byte* first = storage->data() + (layout.offset() * layout.element_size());
-    return file.write_at(position, {first, layout.nbytes()});
+    return out.append({first, layout.nbytes()});
   }
   if (layout.nbytes() <= staging->size()) {
     BATON_TRY(stage(storage, layout, staging));
-    return file.write_at(position, {staging->data(), layout.nbytes()});
+    return out.append({staging->data(), layout.nbytes()});
   }
   const std::int64_t rows = layout.shape().front();
   const std::uint64_t row_bytes = layout.nbytes() / rows;
@@ -48,7 +48,7 @@ Result<void> write_elements(const format::File& file, std::uint64_t position,
   for (std::int64_t row = 0; row < rows; row += std::max<std::int64_t>(batch, 1)) {
     const auto part =
         BATON_TRY(batch == 0 ? layout.select(0, row) : layout.slice(0, row, row + batch, 1));
-    BATON_TRY(write_elements(file, position + (row * row_bytes), storage, part, staging));
+    BATON_TRY(write_elements(out, storage, part, staging));
   }
   return {};
 }
@@ -82,8 +82,8 @@ struct SafetensorsWriter::State {
         staging = BATON_TRY(
             detail::heap_pool()->allocate(std::min(tensor.nbytes(), format::kStagingBytes), cpu()));
       }
-      BATON_TRY(write_elements(pending.file(), data_start + header.offsets[index],
-                               detail::TensorAccess::storage(tensor),
+      format::ElementWriter out(pending.file(), data_start + header.offsets[index], tensor.dtype());
+      BATON_TRY(write_elements(out, detail::TensorAccess::storage(tensor),
                                detail::TensorAccess::layout(tensor), staging));
     }
     written[index] = true;
@@ -145,6 +145,7 @@ Result<void> save_safetensors(const std::string& path, const Safetensors& conten
   for (const auto& [name, tensor] : contents.tensors) {
     entries.push_back({name, tensor.dtype(), {tensor.shape().begin(), tensor.shape().end()}});
   }
+  format::sort_by_dtype(entries);
   auto writer = BATON_TRY(SafetensorsWriter::create(path, std::move(entries), contents.metadata));
   for (const auto& [name, tensor] : contents.tensors) BATON_TRY(writer.write(name, tensor));
   return writer.finish();

@@ -31,6 +31,14 @@ enum class DType : std::uint8_t {
   f64 = 14,
   c64 = 15,   ///< Two `float`s.
   c128 = 16,  ///< Two `double`s.
+  // Baton carries and stores the rest, and does no arithmetic on them.
+  f8_e4m3_fnuz = 17,
+  f8_e5m2_fnuz = 18,
+  f8_e8m0 = 19,
+  f6_e2m3 = 20,     ///< In the low 6 bits of a byte.
+  f6_e3m2 = 21,     ///< In the low 6 bits of a byte.
+  f4_e2m1 = 22,     ///< In the low 4 bits of a byte.
+  f4_e2m1_x2 = 23,  ///< Two neighbours along the last dimension, the first in the low 4 bits.
 };
 
 /// The bytes in one element, or 0 for a number that is no dtype.
@@ -41,6 +49,13 @@ constexpr std::size_t size_of(DType dtype) noexcept {
     case DType::u8:
     case DType::f8_e4m3:
     case DType::f8_e5m2:
+    case DType::f8_e4m3_fnuz:
+    case DType::f8_e5m2_fnuz:
+    case DType::f8_e8m0:
+    case DType::f6_e2m3:
+    case DType::f6_e3m2:
+    case DType::f4_e2m1:
+    case DType::f4_e2m1_x2:
       return 1;
     case DType::i16:
     case DType::u16:
@@ -71,6 +86,10 @@ namespace detail {
 
 constexpr bool is_valid(DType dtype) noexcept { return size_of(dtype) != 0; }
 
+inline constexpr int kDTypeCount = static_cast<int>(DType::f4_e2m1_x2) + 1;
+
+constexpr bool has_arithmetic(DType dtype) noexcept { return dtype <= DType::c128; }
+
 /// Recognises `std::complex<Part>` without the cost of including <complex>.
 template <class T, class Part>
 concept ComplexOf = requires(const T value) {
@@ -93,6 +112,13 @@ constexpr std::optional<DType> find_dtype() noexcept {
   if constexpr (std::integral<T>) return integer_dtype(sizeof(T), std::is_signed_v<T>);
   if (std::same_as<T, Float8E4M3>) return DType::f8_e4m3;
   if (std::same_as<T, Float8E5M2>) return DType::f8_e5m2;
+  if (std::same_as<T, Float8E4M3Fnuz>) return DType::f8_e4m3_fnuz;
+  if (std::same_as<T, Float8E5M2Fnuz>) return DType::f8_e5m2_fnuz;
+  if (std::same_as<T, Float8E8M0>) return DType::f8_e8m0;
+  if (std::same_as<T, Float6E2M3>) return DType::f6_e2m3;
+  if (std::same_as<T, Float6E3M2>) return DType::f6_e3m2;
+  if (std::same_as<T, Float4E2M1>) return DType::f4_e2m1;
+  if (std::same_as<T, Float4E2M1x2>) return DType::f4_e2m1_x2;
   if (std::same_as<T, Float16>) return DType::f16;
   if (std::same_as<T, BFloat16>) return DType::bf16;
   if (std::same_as<T, float>) return DType::f32;

@@ -85,4 +85,25 @@ enum class Float8E4M3 : std::uint8_t {};
 /// The bits of an 8-bit float with 5 of exponent.
 enum class Float8E5M2 : std::uint8_t {};
 
+/// The bits of an 8-bit float with 4 of exponent, no infinity and no negative zero.
+enum class Float8E4M3Fnuz : std::uint8_t {};
+
+/// The bits of an 8-bit float with 5 of exponent, no infinity and no negative zero.
+enum class Float8E5M2Fnuz : std::uint8_t {};
+
+/// The bits of a power of two, which is all exponent: the scale of a block of narrower floats.
+enum class Float8E8M0 : std::uint8_t {};
+
+/// A 6-bit float with 2 of exponent, in the low bits of a byte.
+enum class Float6E2M3 : std::uint8_t {};
+
+/// A 6-bit float with 3 of exponent, in the low bits of a byte.
+enum class Float6E3M2 : std::uint8_t {};
+
+/// A 4-bit float with 2 of exponent, in the low bits of a byte.
+enum class Float4E2M1 : std::uint8_t {};
+
+/// Two 4-bit floats, the first in the low bits (PyTorch's `float4_e2m1fn_x2`).
+enum class Float4E2M1x2 : std::uint8_t {};
+
 }  // namespace baton
