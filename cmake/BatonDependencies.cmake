@@ -32,6 +32,7 @@ baton_find(libfmt-dev fmt)
 baton_find(libssl-dev OpenSSL 3)
 baton_find(libhwy-dev hwy)
 baton_find(nlohmann-json3-dev nlohmann_json)
+baton_find_by_pkg_config(libxxhash-dev libxxhash)
 
 find_package(Gloo QUIET)
 option(BATON_WITH_GLOO "Build the collectives' back end for several hosts" ${Gloo_FOUND})

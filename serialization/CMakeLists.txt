@@ -23,13 +23,13 @@ baton_add_library(serialization
   src/copy.cpp
   src/encoded.cpp
   src/enum_codec.cpp
+  src/file.cpp
   src/frame.cpp
   src/names.cpp
   src/numbers.cpp
   src/reader.cpp
   src/record.cpp
   src/safetensors/elements.cpp
-  src/safetensors/file.cpp
   src/safetensors/header.cpp
   src/safetensors/json.cpp
   src/safetensors/reader.cpp

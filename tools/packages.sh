@@ -16,7 +16,7 @@ need() {
 need_for_build() {
   from_debian g++ cmake ninja-build ccache pkg-config libcaf-dev capnproto libcapnp-dev libfmt-dev \
     libexpected-dev libdlpack-dev libssl-dev nlohmann-json3-dev libcli11-dev libhwy-dev \
-    libgloo-dev libcpp-httplib-dev
+    libxxhash-dev libgloo-dev libcpp-httplib-dev
 }
 
 need_for_library() {

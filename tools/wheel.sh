@@ -10,7 +10,8 @@ trap 'rm -rf "$scratch"' EXIT
 PATH=$(dirname "$python"):$PATH # For patchelf.
 
 # Their headers are compiled into the module and the command.
-readonly header_packages=(libcli11-dev libdlpack-dev libexpected-dev libhwy-dev nlohmann-json3-dev)
+readonly header_packages=(libcli11-dev libdlpack-dev libexpected-dev libhwy-dev libxxhash-dev
+  nlohmann-json3-dev)
 
 # The Debian package that a bundled library came from. auditwheel has put a hash in its name.
 package_of() {

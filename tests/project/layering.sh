@@ -28,7 +28,7 @@ readonly binding_header=actors/src/binding/binding.hpp
 readonly core_header=actors/src/node/core.hpp
 readonly on_public_api_alone='^(patterns|examples)$'
 readonly private_header='(^|/)src/|^baton/schema/'
-readonly private_dependency='^(caf|capnp|kj|fmt|gloo|hwy|nlohmann|openssl)/|^(cuda|nccl)'
+readonly private_dependency='^(caf|capnp|kj|fmt|gloo|hwy|nlohmann|openssl)/|^(cuda|nccl|xxhash)'
 
 # Sets `to` to the folder that HEADER is in, or to nothing for another project's.
 find_folder_of() {

@@ -7,7 +7,7 @@
 #include <baton/safetensors.hpp>
 #include <csignal>
 
-#include "serialization/src/safetensors/file.hpp"
+#include "baton/detail/file.hpp"
 #include "tests/safetensors/in_folder.hpp"
 #include "tests/support/fails_with.hpp"
 #include "tests/support/process.hpp"
@@ -17,8 +17,8 @@ namespace baton {
 namespace {
 
 namespace fs = std::filesystem;
-using detail::safetensors::File;
-using detail::safetensors::PendingFile;
+using detail::File;
+using detail::PendingFile;
 using Entries = std::vector<SafetensorsEntry>;
 using Pairs = SafetensorsMetadata::value_type;
 constexpr auto kInvalid = ErrorKind::invalid_argument;

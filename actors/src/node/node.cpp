@@ -117,6 +117,14 @@ Node detail::handle_to(const Node& node) {
   return NodeAccess::make(NodeAccess::core(node).share(), false);
 }
 
+Result<Node> detail::node_of(const AnyRef& ref) {
+  return handle_to(BATON_TRY(usable(RefAccess::strong_ref(ref)))->messaging().hooks.node());
+}
+
+void detail::log_error(const Node& node, std::string_view text) {
+  NodeAccess::core(node).log(LogLevel::error, text);
+}
+
 Stats Node::stats() const { return core().stats(); }
 
 bool is_in_pool(const AnyTensor& tensor) noexcept {

@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <span>
 
+#include "baton/detail/file.hpp"
 #include "baton/dtype.hpp"
-#include "serialization/src/safetensors/file.hpp"
 
 // A tensor's elements in a file. Those of 4 and 6 bits have a byte each in memory. A file packs
 // them with no gaps, from the lowest bit of each byte up, which is DLPack's order and PyTorch's.

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
+#include "baton/detail/file.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/safetensors.hpp"
 #include "serialization/src/safetensors/elements.hpp"
-#include "serialization/src/safetensors/file.hpp"
 #include "serialization/src/safetensors/header.hpp"
 #include "tensor/src/device_storage.hpp"
 
@@ -18,7 +18,7 @@ namespace {
 
 Error malformed(std::string cause) { return {ErrorKind::malformed, std::move(cause)}; }
 
-Result<std::string> read_json(const format::File& file, std::uint64_t file_bytes) {
+Result<std::string> read_json(const detail::File& file, std::uint64_t file_bytes) {
   if (file_bytes < format::kLengthBytes) {
     return malformed(fmt::format(
         "the file is truncated: it has {} bytes, and the length of a header alone takes {}",
@@ -41,11 +41,11 @@ Result<std::string> read_json(const format::File& file, std::uint64_t file_bytes
 }
 
 /// Fills `tensor`, which is contiguous and on a GPU.
-Result<void> read_to_gpu(const format::File& file, std::uint64_t position,
+Result<void> read_to_gpu(const detail::File& file, std::uint64_t position,
                          const TensorMut& tensor) {
   using detail::TensorAccess;
   const detail::StorageRef& storage = TensorAccess::storage(tensor);
-  const auto count = static_cast<std::int64_t>(format::kStagingBytes / size_of(tensor.dtype()));
+  const auto count = static_cast<std::int64_t>(detail::kStagingBytes / size_of(tensor.dtype()));
   const auto flat = BATON_TRY(TensorAccess::layout(tensor).reshape({tensor.numel()}));
   const auto staging =
       BATON_TRY(TensorMut::on_heap(tensor.dtype(), {std::min(count, tensor.numel())})).share();
@@ -79,7 +79,7 @@ Result<Device> detail::find_device(const DeviceMap& devices, std::string_view na
 struct SafetensorsReader::State {
   static Result<State> open(const std::string& path) {
     State state{.label = detail::in_quotes(path)};
-    state.file = BATON_TRY(format::File::open_to_read(path));
+    state.file = BATON_TRY(detail::File::open_to_read(path));
     const std::uint64_t file_bytes = BATON_TRY(state.file.size());
     const std::string json = BATON_TRY(read_json(state.file, file_bytes));
     state.data_start = format::kLengthBytes + json.size();
@@ -100,7 +100,7 @@ struct SafetensorsReader::State {
   }
 
   std::string label;
-  format::File file;
+  detail::File file;
   format::Header header;
   std::uint64_t data_start = 0;
 };

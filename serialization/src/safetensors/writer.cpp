@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <span>
 
+#include "baton/detail/file.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/safetensors.hpp"
 #include "serialization/src/safetensors/elements.hpp"
-#include "serialization/src/safetensors/file.hpp"
 #include "serialization/src/safetensors/header.hpp"
 #include "tensor/src/device_storage.hpp"
 
@@ -65,7 +65,7 @@ struct SafetensorsWriter::State {
     const std::uint64_t length = json.size();
     const std::uint64_t data_start = format::kLengthBytes + length;
 
-    auto pending = BATON_TRY(format::PendingFile::create(path, data_start + header.offsets.back()));
+    auto pending = BATON_TRY(detail::PendingFile::create(path, data_start + header.offsets.back()));
     BATON_TRY(pending.file().write_at(0, std::as_bytes(std::span(&length, 1))));
     BATON_TRY(pending.file().write_at(format::kLengthBytes, std::as_bytes(std::span(json))));
     std::vector<bool> written(header.entries.size());
@@ -80,7 +80,7 @@ struct SafetensorsWriter::State {
       detail::StorageRef staging;
       if (!tensor.is_contiguous() || tensor.device() != cpu()) {
         staging = BATON_TRY(
-            detail::heap_pool()->allocate(std::min(tensor.nbytes(), format::kStagingBytes), cpu()));
+            detail::heap_pool()->allocate(std::min(tensor.nbytes(), detail::kStagingBytes), cpu()));
       }
       format::ElementWriter out(pending.file(), data_start + header.offsets[index], tensor.dtype());
       BATON_TRY(write_elements(out, detail::TensorAccess::storage(tensor),
@@ -100,7 +100,7 @@ struct SafetensorsWriter::State {
   }
 
   std::string label;
-  format::PendingFile pending;
+  detail::PendingFile pending;
   format::Header header;
   std::uint64_t data_start;
   std::vector<bool> written;

@@ -10,8 +10,8 @@
 
 #include "baton/result.hpp"
 
-// The files beneath the reader and the writer. Their errors leave the path for the caller to add.
-namespace baton::detail::safetensors {
+// The files beneath checkpoints and saved replays. Errors leave the path for the caller to add.
+namespace baton::detail {
 
 /// The most host memory that reading or writing a tensor takes, if it is strided or on a GPU.
 inline constexpr std::uint64_t kStagingBytes = 4 << 20;
@@ -84,4 +84,4 @@ class PendingFile {
   pid_t creator_;  // A forked child must not remove its parent's draft.
 };
 
-}  // namespace baton::detail::safetensors
+}  // namespace baton::detail

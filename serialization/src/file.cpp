@@ -1,4 +1,4 @@
-#include "serialization/src/safetensors/file.hpp"
+#include "baton/detail/file.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -17,7 +17,7 @@
 
 #include "baton/detail/text.hpp"
 
-namespace baton::detail::safetensors {
+namespace baton::detail {
 namespace {
 
 constexpr mode_t kNewFileMode = 0666;  // The umask narrows it.
@@ -204,4 +204,4 @@ Result<void> PendingFile::publish() {
   return {};
 }
 
-}  // namespace baton::detail::safetensors
+}  // namespace baton::detail
