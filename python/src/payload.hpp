@@ -25,7 +25,13 @@ struct EncodeOptions {
   /// For a message with many receivers: the value holds no `TensorMut`, so it can be copied.
   bool fan_out = false;
   /// For a receiver that stores the elements: what PyTorch has shared goes as any other tensor.
+  /// It implies `labels_mappings`.
   bool is_stored = false;
+  /// For what is stacked or split: a mapping of any class goes as a map under a label, where a
+  /// pickle would hide its arrays. See baton/_arrays/mappings.py for what that keeps of it.
+  bool labels_mappings = false;
+  /// For an object that has just been decoded, and is then dropped: its arrays go without a copy.
+  bool is_given_away = false;
   /// For what is made a `Value` before it is sent, and so gains nothing from the compact forms.
   bool is_value = false;
   /// For a message by wire name, or its reply. C++ may read an array as one that it shares with

@@ -56,7 +56,7 @@ void OutgoingArrays::settle(Purpose purpose, const EncodeOptions& options,
   Arrays copied;
   detail::SmallVector<Leaf*, 8> as_pickled;
   for (Leaf& leaf : leaves_) {
-    if (lend(leaf, purpose, options.fan_out)) continue;
+    if (lend(leaf, purpose, options)) continue;
     leaf.is_stored = options.is_stored;
     if (options.share_torch && is_ndarray(leaf.object) && !leaf.is_frozen) {
       leaf.tag.is_read_only = false;
@@ -150,7 +150,8 @@ void OutgoingArrays::mark_repeats() {
   }
 }
 
-bool OutgoingArrays::lend(Leaf& leaf, Purpose purpose, bool fan_out) {
+bool OutgoingArrays::lend(Leaf& leaf, Purpose purpose, const EncodeOptions& options) {
+  const bool fan_out = options.fan_out;
   const std::array<Array*, 1> alone = {&leaf};
   if (leaf.layout.numel() == 0) {
     leaf.block = vacancy_on(leaf.device);
@@ -172,7 +173,8 @@ bool OutgoingArrays::lend(Leaf& leaf, Purpose purpose, bool fan_out) {
 
   if (purpose == Purpose::share && !held.try_share()) return false;
   if (held.rights() == Rights::unique) {
-    if (!std::ranges::binary_search(given_, &held) || !held.can_lend(leaf.extent)) return false;
+    const bool is_given = options.is_given_away || std::ranges::binary_search(given_, &held);
+    if (!is_given || !held.can_lend(leaf.extent)) return false;
     grant(alone, purpose, fan_out);
   } else if (held.rights() == Rights::shared) {
     if (purpose == Purpose::freeze) return false;

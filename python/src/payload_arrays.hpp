@@ -51,7 +51,7 @@ class OutgoingArrays {
 
   void mark_repeats();
   /// False if the leaf has to be copied.
-  bool lend(Leaf& leaf, Purpose purpose, bool fan_out);
+  bool lend(Leaf& leaf, Purpose purpose, const EncodeOptions& options);
   /// Writes `leaf` with its elements, if they are few and dense and `room` has enough for them.
   static bool write_inline(Leaf& leaf, bool fan_out, std::size_t& room);
   /// Does so for those of `arrays` that overlap no other, and leaves the rest there.

@@ -197,7 +197,17 @@ class Decoder {
     }
     const nb::handle make = variant_maker(name);
     if (make.is_none()) return take(held);
+    if (name.starts_with(kMappingPrefix)) return take_mapping(make, held);
     return checked(PyObject_CallOneArg(make.ptr(), take(held).ptr()));
+  }
+
+  nb::object take_mapping(nb::handle make, const Reader& map) {
+    if (map.kind() != WireKind::map) throw malformed("mapping");
+    const bool as_torch = options_.as_torch;
+    options_.as_torch = as_torch || nb::hasattr(make, "takes_torch");
+    const nb::object entries = take_map(map.map().unwrap());
+    options_.as_torch = as_torch;
+    return make(entries);
   }
 
   /// Each came as a message of its own, and numbers its repeated arrays and containers afresh.

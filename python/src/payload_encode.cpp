@@ -79,8 +79,10 @@ std::optional<std::string> names_of(nb::handle name, nb::handle fields) {
 struct ClassForm {
   enum class Kind : std::uint8_t { scalar, enumerator, fields, in_parts, pickled };
 
-  ClassForm(nb::handle of, bool share_torch)
-      : cls(nb::borrow(of)), form(Forms::get().form_of(of, share_torch)) {
+  ClassForm(nb::handle of, const EncodeOptions& options)
+      : cls(nb::borrow(of)),
+        form(Forms::get().form_of(of, options.share_torch,
+                                  options.labels_mappings || options.is_stored)) {
     const auto text = form.is_none() ? std::nullopt : utf8_of(item_of(form, 1), label_holder);
     if (!text) return;
     label = *text;
@@ -419,7 +421,7 @@ class Encoder {
     for (const auto& form : forms_) {
       if (form->cls.is(cls)) return *form;
     }
-    return *forms_.emplace_back(std::make_unique<ClassForm>(cls, options_.share_torch));
+    return *forms_.emplace_back(std::make_unique<ClassForm>(cls, options_));
   }
 
   bool put_as(const ClassForm& form, nb::handle object, const Writer& writer) {

@@ -30,6 +30,8 @@ inline constexpr std::string_view kReplyTag = "#reply";
 inline constexpr std::string_view kRepeatPrefix = "#same:";
 /// Then the fields of a dataclass that the object itself does not store.
 inline constexpr std::string_view kUnsetPrefix = "#unset:";
+/// Then a class. It holds a map: see baton/_arrays/mappings.py.
+inline constexpr std::string_view kMappingPrefix = "#mapping:";
 /// Begins the form of an array that travels as a NumPy array, and is made from one on arrival.
 inline constexpr std::string_view kSubstitutePrefix = "numpy:";
 

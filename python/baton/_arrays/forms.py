@@ -15,7 +15,7 @@ from importlib import import_module
 from typing import Any
 
 from baton import _by_value, _core
-from baton._arrays import frameworks, record_state, records
+from baton._arrays import frameworks, mappings, record_state, records
 from baton._arrays.libraries import DTYPE_NAMES, derives_from, is_paddle, library
 from baton._arrays.records import Record, Variant
 from baton._errors import MalformedError, NotFoundError
@@ -49,8 +49,15 @@ _SCALAR_NAMES = frozenset(DTYPE_NAMES) - {"complex64", "complex128"}
 _SCALAR_LABELS = frozenset(_SCALAR + name for name in _SCALAR_NAMES)
 
 
-def form_of(cls: type, share_torch: bool) -> ClassForm | None:
+def form_of(cls: type, share_torch: bool, labels_mappings: bool) -> ClassForm | None:
     """How one message sends the objects of `cls`. None if they have to be pickled."""
+    form = _usual_form(cls, share_torch)
+    if form is None and labels_mappings and mappings.is_mapping_class(cls):
+        return IN_PARTS, "", _mapping
+    return form
+
+
+def _usual_form(cls: type, share_torch: bool) -> ClassForm | None:
     if has_reducer(cls, share_torch):
         return (IN_PARTS, "", _queued_paddle) if is_paddle(cls) else None
     # The caches would keep a local class, with the refs and arrays that it has captured.
@@ -181,6 +188,10 @@ def _sparse(tensor: Any) -> Parts | None:
     return OBJECT, _SPARSE + flags, Record("baton.SparseTensor", **fields)
 
 
+def _mapping(mapping: Any) -> Parts:
+    return OBJECT, *mappings.take_apart(mapping)
+
+
 def _jax_array(array: Any) -> Parts | None:
     jax_arrays = library("jax_arrays")
     if not jax_arrays.has_numbers(array):
@@ -274,6 +285,8 @@ def variant_maker(name: str, may_import: bool) -> Callable[[Any], object] | None
         cls = _labelled_class(name, may_import)
         is_enum = cls is not None and issubclass(cls, enum.Enum)
         return functools.partial(_member_of, cls) if is_enum else None
+    if name.startswith(mappings.PREFIX):
+        return mappings.builder(name, may_import)
     if name.startswith(_UNSET):
         return functools.partial(record_state.unset, name.removeprefix(_UNSET).split())
     # A label from a later version is read through, as is C++'s mark of an optional that is full.

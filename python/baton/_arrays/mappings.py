@@ -96,7 +96,9 @@ def _path_of(cls: type) -> str:
 def _state_of(mapping: Any, entries: Entries) -> State:
     state: State = {}
     if isinstance(mapping, collections.defaultdict):
-        state = {"default": n for n, cls in _FACTORIES.items() if cls is mapping.default_factory}
+        factory = mapping.default_factory
+        if factory is not None and factory in _FACTORIES.values():
+            state["default"] = factory.__name__
     attributes = {
         name: value
         for name, value in getattr(mapping, "__dict__", {}).items()

@@ -4,13 +4,14 @@ import copyreg
 import functools
 import io
 import pickle
+from types import MappingProxyType
 from typing import IO, Any
 
 from baton import _by_value, _core, _main_module
 from baton._arrays import forms
 from baton._arrays.libraries import derives_from, is_ndarray, is_paddle, is_tensor, library
 from baton._arrays.ownership import Claim, Moved
-from baton._arrays.rebuilders import itself
+from baton._arrays.rebuilders import itself, read_only_mapping
 from baton._importable import Definable
 
 _MOST_ORDINARY = 1024
@@ -63,6 +64,10 @@ class _Pickler(_by_value.Pickler):
         if type(value) is Moved:
             self.carried.append(Claim(value))
             return itself, (value._array,)
+        if type(value) is MappingProxyType and not forms.has_reducer(
+            MappingProxyType, self._share_torch
+        ):
+            return read_only_mapping, (dict(value),)
         if is_ndarray(value):
             if forms.has_reducer(type(value), self._share_torch):
                 return NotImplemented

@@ -97,7 +97,7 @@ class Builder:
             return cls.from_tensordict(made)
         return made
 
-    def _names(self, rank: int) -> list[str | None] | None:
+    def _names(self, rank: int) -> Any:
         names = self._state.get("names")
         if not names or rank == 0:
             return None
