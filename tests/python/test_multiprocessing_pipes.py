@@ -3,6 +3,7 @@
 import itertools
 import os
 import pickle
+from collections import OrderedDict
 from multiprocessing.connection import wait
 
 import numpy as np
@@ -66,6 +67,20 @@ def test_send_that_is_cut_short_does_not_take_the_place_of_the_next():
     for number in range(3):
         sending.send(np.full(QUEUED, number))
     assert [receiving.recv()[0] for _ in range(3)] == [0, 1, 2]
+
+
+def test_small_arrays_of_a_pickled_object_need_no_queue_unless_they_are_shared():
+    receiving, sending = mp.Pipe(duplex=False)
+    small, shared = np.arange(3), baton.share(np.zeros(2))
+    sending.send(OrderedDict(one=small, again=small))
+    assert sending._outgoing.queue.size() == 0
+    arrived = receiving.recv()
+    assert type(arrived) is OrderedDict and arrived["one"] is arrived["again"]
+    arrived["one"] += 1
+    assert (arrived["one"].tolist(), small.tolist()) == ([1, 2, 3], [0, 1, 2])
+    sending.send(OrderedDict(small=small, shared=shared))
+    receiving.recv()["shared"] += 1
+    assert shared.tolist() == [1, 1]
 
 
 def send_arrays(end, numbers):

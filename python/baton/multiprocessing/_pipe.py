@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import multiprocessing
 import os
 import sys
 from multiprocessing import connection, reduction
@@ -53,9 +52,10 @@ class _Direction:
 class Connection(_Standard):
     """One end of a pipe, which any number of threads and processes may use at once.
 
-    A small object of plain data goes through the pipe as Baton encodes it. An object with tensors
-    in it goes through the queue, and a notice that names it through the pipe. Whatever else is
-    sent, and all waiting and closing, is as in the standard library.
+    A small object of plain data, or a small pickle with its small arrays, goes through the pipe as
+    Baton encodes it. An object with tensors in it goes through the queue, and a notice that names
+    it through the pipe. Whatever else is sent, and all waiting and closing, is as in the standard
+    library.
     """
 
     # The standard class's, which the stubs do not show.
@@ -72,15 +72,18 @@ class Connection(_Standard):
     def send(self, obj: Any) -> None:
         if (outgoing := self._outgoing) is None:
             raise OSError("handle is closed" if self.closed else "connection is read-only")
-        if (is_plain := outgoing.stream.try_send(self._handle, obj)) is None:
+        parts = [obj]
+        if (is_plain := outgoing.stream.try_send(self._handle, parts)) is None:
             return
-        if is_plain:
-            data = outgoing.announce([obj])
-        else:
+        if not is_plain:
             data, carried = _pickling.pack(obj)
-            if carried:
-                data = outgoing.announce([data, carried])
-        self._send_bytes(data)
+            if not carried:
+                self._send_bytes(data)
+                return
+            parts = [data, carried]
+            if outgoing.stream.try_send(self._handle, parts) is None:
+                return
+        self._send_bytes(outgoing.announce(parts))
 
     def _send_bytes(self, data: bytes | memoryview) -> None:
         if self._outgoing is None:
@@ -118,7 +121,7 @@ def _object_of(parts: list[Any]) -> Any:
 def pair(duplex: bool) -> tuple[Connection, Connection]:
     forth = _Direction.new()
     back = _Direction.new() if duplex else None
-    first, second = multiprocessing.Pipe(duplex)
+    first, second = connection.Pipe(duplex)
     with first, second:
         return (
             Connection(os.dup(first.fileno()), forth, back),

@@ -14,7 +14,7 @@ namespace {
 using namespace std::string_view_literals;
 
 // No pickle begins with these, nor any bytes by chance.
-/// Then a payload that has no tensors or refs.
+/// Then a payload that has no tensors or refs: the list of an object's parts.
 constexpr auto kPayloadMark = "\0baton\x9c\xe1\x07\xb2\x5d\xf4\x83\x6a\xc8\x20"sv;
 /// Then what names an object in the pipe's queue.
 constexpr auto kNoticeMark = "\0baton\x9c\xe1\x07\xb2\x5d\xf4\x83\x6a\xc8\x1f"sv;
@@ -36,10 +36,10 @@ bool send_as_payload(PipeStream& stream, int descriptor, nb::handle object) {
   return true;
 }
 
-/// None once it has sent `object`. Otherwise whether that is plain data, which a queue can take.
-nb::object try_send(PipeStream& stream, int descriptor, nb::handle object) {
-  const auto plainness = plainness_of(object);
-  if (plainness == Plainness::plain && send_as_payload(stream, descriptor, object)) {
+/// None once it has sent `parts`. Otherwise whether they are plain data, which a queue can take.
+nb::object try_send(PipeStream& stream, int descriptor, nb::handle parts) {
+  const auto plainness = plainness_of(parts);
+  if (plainness == Plainness::plain && send_as_payload(stream, descriptor, parts)) {
     return nb::none();
   }
   return nb::bool_(plainness != Plainness::other);
@@ -63,16 +63,14 @@ nb::object open_payload(std::string_view bytes) {
   return decode(detail::Reader(aligned.bytes(), table));
 }
 
-/// Bytes, or a list of the one object that was sent as a payload, or what `find` gives for a
-/// notice. None if it is too long to be one of the last two, and longer than `most`.
+/// Bytes, or the parts that were sent as a payload, or what `find` gives for a notice. None if it
+/// is too long to be one of the last two, and longer than `most`.
 nb::object receive(PipeStream& stream, int descriptor, std::size_t most, nb::handle find) {
   const auto open = [&](const nb::bytes& message) -> nb::object {
     const std::string_view bytes(message.c_str(), message.size());
     if (bytes.starts_with(kNoticeMark)) return call(find, message);
     if (!bytes.starts_with(kPayloadMark)) return message;
-    nb::list one;
-    one.append(open_payload(bytes.substr(kPayloadMark.size())));
-    return one;
+    return open_payload(bytes.substr(kPayloadMark.size()));
   };
   return stream.read(descriptor, std::max(most, kMostMarkedBytes), open);
 }
@@ -84,7 +82,7 @@ void bind_pipes(nb::module_& module) {
   stream.attr("SIZE") = sizeof(PipeStream::Shared);
   stream.attr("NOTICE_MARK") = nb::bytes(kNoticeMark.data(), kNoticeMark.size());
   stream.def(nb::init<const Region&>(), nb::keep_alive<1, 2>())
-      .def("try_send", try_send, nb::arg(), nb::arg().none())
+      .def("try_send", try_send)
       .def("send_bytes", send_bytes)
       .def("receive", receive)
       .def("has_reader", &PipeStream::has_reader);
