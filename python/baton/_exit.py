@@ -92,7 +92,7 @@ def leave_as_child() -> None:
     import multiprocessing
 
     method = getattr(multiprocessing.current_process(), "_start_method", None)
-    if _core.is_started() and (method or multiprocessing.get_start_method()) != "spawn":
+    if _core.is_started() and multiprocessing.get_context(method).get_start_method() != "spawn":
         threading._shutdown()  # type: ignore[attr-defined]  # Its threads may use the node.
         _leave()
 

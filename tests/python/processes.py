@@ -15,7 +15,9 @@ import baton.multiprocessing as mp
 FORK = mp.get_context("fork")
 
 every_method = pytest.mark.parametrize(
-    "context", [mp.get_context(m) for m in ("fork", "spawn", "forkserver")], ids=lambda c: c._name
+    "context",
+    [mp.get_context(method) for method in ("fork", "spawn", "forkserver")],
+    ids=lambda context: context.get_start_method(),
 )
 
 

@@ -13,6 +13,7 @@ from multiprocessing import util
 from multiprocessing.context import BaseContext
 from typing import Any
 
+from baton._children.context_names import NAMES
 from baton.multiprocessing import _barrier, _locks, _pipe, _process, _values, queue
 from baton.multiprocessing._pool_workers import PoolWorkers
 
@@ -27,18 +28,28 @@ class Context(BaseContext):
     """The calls of `baton.multiprocessing`, for one way of starting processes."""
 
     Process: type[multiprocessing.process.BaseProcess]
+    _name: str  # What `multiprocessing.get_start_method` gives while this context is the default.
 
     def get_context(self, method: str | None = None) -> Context:
-        """The context for a start method: "fork", "spawn" or "forkserver"."""
+        """The context for a start method: "fork", "spawn" or "forkserver".
+
+        It also takes their names in the standard library, such as "baton-fork".
+        """
         if method is None:
             return self
-        if method not in _BY_METHOD:
+        if method == "baton":  # This leaves the program free to set a start method later.
+            method = multiprocessing.get_start_method(True) or self.get_all_start_methods()[0]
+        if method not in _BY_NAME:
             raise ValueError(f"cannot find context for {method!r}")
-        return _BY_METHOD[method]
+        return _BY_NAME[method]
+
+    def get_start_method(self, allow_none: bool = False) -> str | None:
+        """The plain name, such as "fork", since libraries compare it with those."""
+        return self._name.removeprefix("baton-")
 
     def get_all_start_methods(self) -> list[str]:
-        """The methods that `get_context` takes."""
-        return multiprocessing.get_all_start_methods()
+        """The ways of starting a process, with the default first."""
+        return [method for method in multiprocessing.get_all_start_methods() if method not in NAMES]
 
     def Queue(self, maxsize: int = 0) -> queue.Queue[Any]:
         """A queue of at most `maxsize` objects, or of any number."""
@@ -106,17 +117,17 @@ class Context(BaseContext):
 
 
 class ForkContext(Context):
-    _name = "fork"
+    _name = "baton-fork"
     Process = _process.ForkProcess
 
 
 class SpawnContext(Context):
-    _name = "spawn"
+    _name = "baton-spawn"
     Process = _process.SpawnProcess
 
 
 class ForkServerContext(Context):
-    _name = "forkserver"
+    _name = "baton-forkserver"
     Process = _process.ForkServerProcess
 
 
@@ -138,7 +149,11 @@ class DefaultContext(Context):
         multiprocessing.set_start_method(method, force)
 
 
-_BY_METHOD = {kind._name: kind() for kind in (ForkContext, SpawnContext, ForkServerContext)}
+_BY_NAME = {
+    name: context
+    for context in (ForkContext(), SpawnContext(), ForkServerContext())
+    for name in (context._name, context.get_start_method())
+}
 DEFAULT = DefaultContext()
 
 

@@ -7,6 +7,7 @@ The standard library starts a `Launch` in the place of the process, and needs on
 from __future__ import annotations
 
 import contextlib
+import multiprocessing
 import signal
 import sys
 from collections.abc import Iterator
@@ -38,11 +39,14 @@ def _queue_ends() -> list[_core.QueueEnd]:
 
 
 class Launch:
-    def __init__(self, process: Any, childs_end: int, unblocks_sigint: bool) -> None:
+    def __init__(
+        self, process: Any, childs_end: int, unblocks_sigint: bool, is_baton_default: bool
+    ) -> None:
         self._process = process
         self._name = process.name
         self._childs_end = childs_end
         self._unblocks_sigint = unblocks_sigint
+        self._is_baton_default = is_baton_default
 
     def __reduce__(self) -> tuple[Any, ...]:
         packed = _pickling.pack(self._process)
@@ -52,15 +56,23 @@ class Launch:
         is_inline = not packed[1] and len(packed[0]) <= _MOST_INLINE_BYTES
         ticket = None if is_inline else unloaded.watch(_core.deposit(packed), senders)
         childs_end = reduction.DupFd(self._childs_end)
-        return _arrive, (childs_end, self._unblocks_sigint, ticket or packed[0])
+        return _arrive, (
+            childs_end,
+            ticket or packed[0],
+            self._unblocks_sigint,
+            self._is_baton_default,
+        )
 
     def _bootstrap(self, parent_sentinel: int | None = None) -> int:
         _parent_pipe.hold(self._childs_end)
         process = self._process
+        process._ends_with_parent = True  # Tells Baton's processes from the standard library's.
         run = process.run
 
         def run_quietly() -> None:
             del process.run
+            if self._is_baton_default:  # The standard library has just set a plain method.
+                multiprocessing.set_start_method("baton", force=True)
             try:
                 with quiet_if_orphaned():
                     _handlers.watch()
@@ -82,9 +94,9 @@ class Launch:
         return code
 
 
-def _arrive(descriptor: Any, unblocks_sigint: bool, process: bytes | _core.Ticket) -> Launch:
+def _arrive(descriptor: Any, process: bytes | _core.Ticket, *settings: bool) -> Launch:
     childs_end = descriptor.detach()
     _parent_pipe.hold(childs_end)
     with quiet_if_orphaned():
         packed: Any = (process, []) if isinstance(process, bytes) else _core.collect(process)
-        return Launch(put_together(*packed), childs_end, unblocks_sigint)
+        return Launch(put_together(*packed), childs_end, *settings)

@@ -10,6 +10,7 @@ from collections.abc import Iterator
 from multiprocessing import context, resource_tracker, util
 from typing import Any
 
+from baton._children.context_names import NAMES
 from baton.multiprocessing import _ending, _launch, _parent_pipe
 
 # ruff: noqa: N802
@@ -41,7 +42,8 @@ def _start(process: Any, method: str) -> Any:
     _ending.end_children_at_exit()
     with _holding_back_sigint(method) as unblocks_sigint:
         pipe = _parent_pipe.ParentPipe(process.name)
-        launch = _launch.Launch(process, pipe.childs_end, unblocks_sigint)
+        is_baton_default = multiprocessing.get_start_method(allow_none=True) in NAMES
+        launch = _launch.Launch(process, pipe.childs_end, unblocks_sigint, is_baton_default)
         try:
             with pipe.starting():
                 popen = standard.Process._Popen(launch)
@@ -55,11 +57,10 @@ def _start(process: Any, method: str) -> Any:
 
 
 class _EndsWithParent:
-    _ends_with_parent = True  # Tells Baton's processes from the standard library's.
-
     @staticmethod
     def _Popen(process_obj: Any) -> Any:
-        return _start(process_obj, process_obj._start_method or multiprocessing.get_start_method())
+        standard = multiprocessing.get_context(process_obj._start_method)
+        return _start(process_obj, standard.get_start_method())
 
 
 class Process(_EndsWithParent, context.Process):
