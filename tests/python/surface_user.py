@@ -745,6 +745,23 @@ def use_actor_pool():
         assert list(pool.total.map([1], [2])) == list(pool.total.map_unordered([1], [2])) == [3]
 
 
+def use_stable_baselines():
+    from gymnasium.wrappers import TimeLimit
+    from library_envs import Walk
+
+    from baton.envs.sb3 import VecEnv
+
+    envs = VecEnv([Walk, Walk], num_workers=1)
+    envs.reset()
+    envs.step_async(np.zeros(2, int))
+    assert len(envs.step_wait()[3]) == len(envs.get_images()) == 2
+    envs.set_attr("kind", 2, indices=1)
+    assert envs.has_attr("kind") and envs.get_attr("kind", indices=1) == [2]
+    assert envs.env_method("scaled_kind", 3, indices=1, offset=1) == [7]
+    assert envs.env_is_wrapped(TimeLimit, indices=0) == [False]
+    envs.close()
+
+
 def use_types():
     bound: baton.Bound = baton.bind(Counter, count=1)
     counter: baton.TypedRef[Counter] = baton.spawn(bound, options=HERE)
@@ -763,6 +780,7 @@ def main(folder):
     use_context()
     use_streams()
     use_actor_pool()
+    use_stable_baselines()
     use_types()
     use_batching()
     use_channels()
