@@ -29,9 +29,13 @@ baton_add_library(serialization
   src/numbers.cpp
   src/reader.cpp
   src/record.cpp
+  src/safetensors/checkpoint.cpp
   src/safetensors/elements.cpp
+  src/safetensors/folder.cpp
   src/safetensors/header.cpp
+  src/safetensors/index.cpp
   src/safetensors/json.cpp
+  src/safetensors/parallel_read.cpp
   src/safetensors/reader.cpp
   src/safetensors/writer.cpp
   src/scalar_codecs.cpp
@@ -44,4 +48,4 @@ add_dependencies(baton_serialization baton_schema_headers)
 target_include_directories(baton_serialization SYSTEM PRIVATE "${generated}")
 target_link_libraries(baton_serialization
   PUBLIC baton::tensor
-  PRIVATE CapnProto::capnp $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE CapnProto::capnp Threads::Threads $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

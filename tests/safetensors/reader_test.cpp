@@ -151,7 +151,8 @@ TEST_F(SafetensorsReading, FileCutAtAnyByteIsTruncated) {
 
 TEST_F(SafetensorsReading, RefusesWhatIsNotASafetensorsFileWithoutWaiting) {
   EXPECT_TRUE(fails_with(SafetensorsReader::open(path), ErrorKind::not_found, path));
-  EXPECT_TRUE(fails_with(SafetensorsReader::open(folder), ErrorKind::unsupported, "a directory"));
+  EXPECT_TRUE(
+      fails_with(SafetensorsReader::open(folder), ErrorKind::not_found, "no safetensors file"));
   const std::string pipe = folder + "/pipe";
   ASSERT_EQ(::mkfifo(pipe.c_str(), 0600), 0);
   EXPECT_TRUE(fails_with(SafetensorsReader::open(pipe), ErrorKind::unsupported, "a pipe"));

@@ -6,8 +6,9 @@
 #include "baton/detail/file.hpp"
 #include "baton/detail/text.hpp"
 #include "baton/safetensors.hpp"
+#include "serialization/src/safetensors/checkpoint.hpp"
 #include "serialization/src/safetensors/elements.hpp"
-#include "serialization/src/safetensors/header.hpp"
+#include "serialization/src/safetensors/parallel_read.hpp"
 #include "tensor/src/device_storage.hpp"
 
 namespace baton {
@@ -15,30 +16,6 @@ namespace baton {
 namespace format = detail::safetensors;
 
 namespace {
-
-Error malformed(std::string cause) { return {ErrorKind::malformed, std::move(cause)}; }
-
-Result<std::string> read_json(const detail::File& file, std::uint64_t file_bytes) {
-  if (file_bytes < format::kLengthBytes) {
-    return malformed(fmt::format(
-        "the file is truncated: it has {} bytes, and the length of a header alone takes {}",
-        file_bytes, format::kLengthBytes));
-  }
-  std::uint64_t length = 0;
-  BATON_TRY(file.read_at(0, std::as_writable_bytes(std::span(&length, 1))));
-  if (length > format::kMaxJsonBytes) {
-    return malformed(fmt::format(
-        "the header claims {} bytes, more than the limit of {}; is this a safetensors file?",
-        length, format::kMaxJsonBytes));
-  }
-  if (length > file_bytes - format::kLengthBytes) {
-    return malformed(fmt::format("the file is truncated in its header: {} of {} bytes are there",
-                                 file_bytes - format::kLengthBytes, length));
-  }
-  std::string json(length, '\0');
-  BATON_TRY(file.read_at(format::kLengthBytes, std::as_writable_bytes(std::span(json))));
-  return json;
-}
 
 /// Fills `tensor`, which is contiguous and on a GPU.
 Result<void> read_to_gpu(const detail::File& file, std::uint64_t position,
@@ -61,6 +38,45 @@ Result<void> read_to_gpu(const detail::File& file, std::uint64_t position,
   return {};
 }
 
+Result<void> read_entry(const format::Checkpoint& checkpoint, std::size_t index,
+                        TensorMut& tensor) {
+  BATON_TRY(format::check_matches(checkpoint.header().entries[index], tensor));
+  const auto [file, position] = checkpoint.place_of(index);
+  if (tensor.device() == cpu()) {
+    return format::read_elements(file, position, tensor.dtype(), BATON_TRY(tensor.bytes()));
+  }
+  if (tensor.is_contiguous()) return read_to_gpu(file, position, tensor);
+  return Error(ErrorKind::invalid_argument, fmt::format("a tensor of strides {} is not contiguous",
+                                                        to_string(tensor.strides())));
+}
+
+/// An allocation would wait for good for room that the earlier ones have taken.
+Result<void> check_fits_pool(const std::vector<SafetensorsEntry>& entries,
+                             const std::vector<Device>& places, std::uint64_t capacity) {
+  constexpr std::uint64_t kPage = 4 << 10;
+  std::uint64_t total = 0;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    if (!places.empty() && places[index] != cpu()) continue;
+    const auto bytes =
+        BATON_TRY(detail::Layout::contiguous(entries[index].dtype, entries[index].shape)).nbytes();
+    // A pool rounds a small block up to cache lines, and a large one up to pages.
+    const std::uint64_t unit = bytes > 8 * kPage ? kPage : detail::Pool::kAlignment;
+    if (__builtin_add_overflow(total, (bytes + unit - 1) / unit * unit, &total)) total = UINT64_MAX;
+  }
+  if (capacity == 0 || total <= capacity) return {};
+  return Error(ErrorKind::exhausted,
+               fmt::format("tensors of {} ({} bytes) can never fit in a pool of {}: raise "
+                           "pool_bytes in the node's options",
+                           detail::format_bytes(total), total, detail::format_bytes(capacity)));
+}
+
+Result<format::Destination> destination_in(TensorMut& tensor, const SafetensorsEntry& entry,
+                                           std::size_t index) {
+  BATON_TRY(format::check_matches(entry, tensor));
+  const detail::StorageRef& storage = detail::TensorAccess::storage(tensor);
+  return format::Destination{index, BATON_TRY(tensor.bytes()), storage && storage->is_block()};
+}
+
 }  // namespace
 
 Result<Device> detail::find_device(const DeviceMap& devices, std::string_view name) {
@@ -77,68 +93,43 @@ Result<Device> detail::find_device(const DeviceMap& devices, std::string_view na
 }
 
 struct SafetensorsReader::State {
-  static Result<State> open(const std::string& path) {
-    State state{.label = detail::in_quotes(path)};
-    state.file = BATON_TRY(detail::File::open_to_read(path));
-    const std::uint64_t file_bytes = BATON_TRY(state.file.size());
-    const std::string json = BATON_TRY(read_json(state.file, file_bytes));
-    state.data_start = format::kLengthBytes + json.size();
-    state.header = BATON_TRY(format::parse_header(json, file_bytes - state.data_start));
-    return state;
-  }
-
-  Result<void> read(std::size_t index, TensorMut& tensor) const {
-    BATON_TRY(format::check_matches(header.entries[index], tensor));
-    const std::uint64_t position = data_start + header.offsets[index];
-    if (tensor.device() == cpu()) {
-      return format::read_elements(file, position, tensor.dtype(), BATON_TRY(tensor.bytes()));
-    }
-    if (tensor.is_contiguous()) return read_to_gpu(file, position, tensor);
-    return Error(
-        ErrorKind::invalid_argument,
-        fmt::format("a tensor of strides {} is not contiguous", to_string(tensor.strides())));
-  }
-
-  std::string label;
-  detail::File file;
-  format::Header header;
-  std::uint64_t data_start = 0;
+  format::Checkpoint checkpoint;
 };
 
 SafetensorsReader::SafetensorsReader(std::shared_ptr<const State> state) noexcept
     : state_(std::move(state)) {}
 
 Result<SafetensorsReader> SafetensorsReader::open(const std::string& path) {
-  auto state = State::open(path);
-  if (!state) return state.error().context(detail::in_quotes(path));
-  return SafetensorsReader(std::make_shared<State>(std::move(*state)));
+  State state{BATON_TRY(format::Checkpoint::open(path))};
+  return SafetensorsReader(std::make_shared<State>(std::move(state)));
 }
 
 const std::vector<SafetensorsEntry>& SafetensorsReader::entries() const noexcept {
-  return state_->header.entries;
+  return state_->checkpoint.header().entries;
 }
 
 const SafetensorsMetadata& SafetensorsReader::metadata() const noexcept {
-  return state_->header.metadata;
+  return state_->checkpoint.header().metadata;
 }
 
 Result<std::size_t> SafetensorsReader::find(std::string_view name) const {
-  auto index = format::find_entry(state_->header, name);
-  if (!index) return index.error().context(state_->label);
+  auto index = format::find_entry(state_->checkpoint.header(), name);
+  if (!index) return index.error().context(state_->checkpoint.label());
   return index;
 }
 
 Result<void> SafetensorsReader::read_into(std::size_t index, TensorMut& tensor) const {
   BATON_TRY(entry_at(index));
-  const auto done = state_->read(index, tensor);
+  const auto done = read_entry(state_->checkpoint, index, tensor);
   if (!done) return in_entry(index, done.error());
   return {};
 }
 
 Result<const SafetensorsEntry*> SafetensorsReader::entry_at(std::size_t index) const {
   if (index < entries().size()) return &entries()[index];
-  return Error(ErrorKind::invalid_argument, fmt::format("{}: there is no entry {} among its {}",
-                                                        state_->label, index, entries().size()));
+  return Error(ErrorKind::invalid_argument,
+               fmt::format("{}: there is no entry {} among its {}", state_->checkpoint.label(),
+                           index, entries().size()));
 }
 
 Result<TensorMut> SafetensorsReader::fill(std::size_t index, Result<TensorMut> tensor) const {
@@ -147,20 +138,39 @@ Result<TensorMut> SafetensorsReader::fill(std::size_t index, Result<TensorMut> t
   return tensor;
 }
 
-Result<Safetensors> detail::read_entries(const SafetensorsReader& reader,
-                                         const std::vector<Device>& /*places*/,
-                                         std::uint64_t /*host_capacity*/,
-                                         FunctionRef<Result<TensorMut>(std::size_t)> allocate) {
-  Safetensors contents{.tensors = {}, .metadata = reader.metadata()};
-  for (std::size_t index = 0; index < reader.entries().size(); ++index) {
-    auto tensor = BATON_TRY(reader.fill(index, allocate(index)));
-    contents.tensors.emplace(reader.entries()[index].name, std::move(tensor).freeze());
-  }
-  return contents;
+Error SafetensorsReader::in_entry(std::size_t index, const Error& error) const {
+  return state_->checkpoint.in_entry(index, error);
 }
 
-Error SafetensorsReader::in_entry(std::size_t index, const Error& error) const {
-  return error.context(format::tensor_label(entries()[index].name)).context(state_->label);
+Result<Safetensors> detail::read_entries(const SafetensorsReader& reader,
+                                         const std::vector<Device>& places,
+                                         std::uint64_t host_capacity,
+                                         FunctionRef<Result<TensorMut>(std::size_t)> allocate) {
+  const format::Checkpoint& checkpoint = reader.state_->checkpoint;
+  const auto& entries = reader.entries();
+  const auto fits = check_fits_pool(entries, places, host_capacity);
+  if (!fits) return fits.error().context(checkpoint.label());
+
+  std::vector<TensorMut> tensors;
+  std::vector<format::Destination> on_host;
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    auto tensor = allocate(index);
+    if (tensor && tensor->device() == cpu()) {
+      const auto destination = destination_in(*tensor, entries[index], index);
+      if (!destination) return reader.in_entry(index, destination.error());
+      on_host.push_back(*destination);
+      tensors.push_back(*std::move(tensor));
+    } else {
+      tensors.push_back(BATON_TRY(reader.fill(index, std::move(tensor))));
+    }
+  }
+  BATON_TRY(format::read_in_parallel(checkpoint, on_host));
+
+  Safetensors contents{.tensors = {}, .metadata = reader.metadata()};
+  for (std::size_t index = 0; index < entries.size(); ++index) {
+    contents.tensors.emplace(entries[index].name, std::move(tensors[index]).freeze());
+  }
+  return contents;
 }
 
 }  // namespace baton
