@@ -1,7 +1,7 @@
 """Actors whose messages own arrays, which cross between processes without a copy."""
 
 from baton._actor import Actor, Undelivered, handles
-from baton._arrays import Moved, Record, Variant, empty, freeze, message, move, share
+from baton._arrays import Moved, Record, Variant, empty, freeze, message, move, share, to_ml_dtypes
 from baton._batching import batched
 from baton._channels import OneshotReceiver, OneshotSender, Receiver, Sender, channel, oneshot
 from baton._children import forks as _forks
@@ -194,6 +194,7 @@ __all__ = [
     "spawn_pool",
     "stats",
     "stop",
+    "to_ml_dtypes",
     "typed",
     "wait",
     "watch",

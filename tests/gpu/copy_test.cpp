@@ -190,6 +190,9 @@ TEST_F(GpuCopy, AMisfitOrOverlappingTargetIsRefused) {
                          "f32[4] does not fit f32[2, 2]"));
   EXPECT_TRUE(fails_with(gpu::add(*gpu::allocate<double>({2, 2}, cpu()), target),
                          ErrorKind::type_mismatch, "f64[2, 2]"));
+  auto scales = gpu::allocate<Float8E8M0>({2}, cuda(0)).unwrap();
+  EXPECT_TRUE(fails_with(gpu::add(*gpu::allocate<Float8E8M0>({2}, cpu()), scales),
+                         ErrorKind::invalid_argument, "f8_e8m0 has no sum"));
   EXPECT_TRUE(fails_with(gpu::copy(target, *counted({2}, cuda(0)).share().expand({2, 2})),
                          ErrorKind::invalid_argument, "overlap"));
   gpu::copy(target, target).unwrap();

@@ -80,7 +80,7 @@ TEST_P(GpuSharingBy, EveryDtypeArrivesBitForBitAndSoDoEmptyAndScalarTensors) {
   std::mt19937_64 random(seed());
   std::vector<Tensor> originals;
   Kit kit;
-  for (int code = 0; code <= static_cast<int>(DType::c128); ++code) {
+  for (int code = 0; code < detail::kDTypeCount; ++code) {
     for (const auto& shape : std::vector<std::vector<std::int64_t>>{{7, 3}, {}, {2, 0}}) {
       auto original = TensorMut::on_heap(static_cast<DType>(code), shape).unwrap();
       for (auto& byte : original.bytes().unwrap()) byte = static_cast<std::byte>(random());

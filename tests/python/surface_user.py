@@ -509,6 +509,7 @@ def use_weights(folder):
     loaded = baton.load_weights(path=folder / "w.safetensors", device="cpu")
     assert isinstance(loaded, baton.WeightsVersion)
     assert (loaded.number, loaded.metadata) == (5, {"a": "b"})
+    assert baton.to_ml_dtypes(array=np.zeros(1)).dtype == np.float64
     use_weights_in_pytorch(reader)
 
 

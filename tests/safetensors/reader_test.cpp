@@ -161,6 +161,29 @@ TEST_F(SafetensorsReading, RefusesWhatIsNotASafetensorsFileWithoutWaiting) {
   EXPECT_TRUE(fails_with(SafetensorsReader::open(path + '\0'), ErrorKind::invalid_argument, "NUL"));
 }
 
+TEST_F(SafetensorsReading, ShardsReadAsOneFileAndAnErrorNamesTheShard) {
+  put(file_of(R"({"z":{"dtype":"U8","shape":[2],"data_offsets":[0,2]}})", "zz"));
+  std::filesystem::rename(path, folder + "/first");
+  put(file_of(R"({"a":{"dtype":"F4","shape":[1,2],"data_offsets":[0,1]}})", "a"));
+  std::ofstream(path + ".index.json") << R"({"weight_map":{"a":"model.safetensors","z":"first"}})";
+  const auto reader = SafetensorsReader::open(folder).unwrap();
+  const std::vector<SafetensorsEntry> entries = {{"z", DType::u8, {2}},
+                                                 {"a", DType::f4_e2m1_x2, {1, 1}}};
+  EXPECT_EQ(reader.entries(), entries);
+  const auto pair = reader.read(reader.find("a").unwrap(), Heap()).unwrap();
+  EXPECT_EQ(pair.span<Float4E2M1x2>().unwrap()[0], Float4E2M1x2{'a'});
+
+  struct Cutting {
+    [[nodiscard]] Result<TensorMut> tensor(DType dtype, Shape shape) const {
+      std::filesystem::resize_file(file, 8);
+      return TensorMut::on_heap(dtype, shape);
+    }
+    std::string file;
+  };
+  EXPECT_TRUE(fails_with(load_safetensors(folder, Cutting{folder + "/first"}), kMalformed,
+                         R"(first": tensor "z": the file shrank)"));
+}
+
 TEST_F(SafetensorsReading, FileThatShrinksFailsOnlyWhatWasCut) {
   put(two_tensors());
   const auto reader = SafetensorsReader::open(path).unwrap();

@@ -58,12 +58,16 @@ TEST(DLPack, ExportDescribesTheViewAndHoldsItUntilDeleted) {
 }
 
 TEST(DLPack, EveryDTypeHasItsStandardCodeAndComesBack) {
-  constexpr std::array kCodes = {6, 0, 0, 0, 0, 1, 1, 1, 1, 10, 12, 2, 4, 2, 2, 5, 5};
+  constexpr std::array kCodes = {6, 0, 0, 0, 0, 1,  1,  1,  1,  10, 12, 2,
+                                 4, 2, 2, 5, 5, 11, 13, 14, 15, 16, 17, 17};
+  static_assert(kCodes.size() == detail::kDTypeCount);
   for (std::size_t number = 0; number < kCodes.size(); ++number) {
     const auto dtype = static_cast<DType>(number);
     DLManagedTensor* managed = TensorMut::on_heap(dtype, {}).unwrap().to_dlpack();
     EXPECT_EQ(managed->dl_tensor.dtype.code, kCodes.at(number));
-    EXPECT_EQ(managed->dl_tensor.dtype.bits, 8 * size_of(dtype));
+    const std::size_t lanes = dtype == DType::f4_e2m1_x2 ? 2 : 1;
+    EXPECT_EQ(managed->dl_tensor.dtype.lanes, lanes);
+    EXPECT_EQ(managed->dl_tensor.dtype.bits, 8 * size_of(dtype) / lanes);
     EXPECT_EQ(from_dlpack(managed)->dtype(), dtype);
   }
 }

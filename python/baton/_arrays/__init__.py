@@ -4,6 +4,7 @@ from typing import Any
 
 from baton._arrays.after_import import after_import
 from baton._arrays.libraries import library
+from baton._arrays.narrow_floats import to_ml_dtypes
 from baton._arrays.ownership import Moved, empty, freeze, move, share
 from baton._arrays.records import Record, Variant, message
 
@@ -17,6 +18,7 @@ __all__ = [
     "message",
     "move",
     "share",
+    "to_ml_dtypes",
 ]
 
 

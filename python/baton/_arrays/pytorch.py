@@ -72,7 +72,7 @@ def view_of(
     if DTYPES[dtype] is None:
         raise UnsupportedError(
             f"PyTorch {torch.__version__} has no dtype for {DTYPE_NAMES[dtype]}: take it as a "
-            "NumPy array, and view that with the dtype of ml_dtypes"
+            "NumPy array, which baton.to_ml_dtypes converts"
         )
     where = _CPU if device == HOST else torch.device("cuda", device)
     if storage is None:

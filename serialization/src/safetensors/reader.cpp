@@ -1,4 +1,5 @@
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <span>
@@ -53,19 +54,18 @@ Result<void> read_entry(const format::Checkpoint& checkpoint, std::size_t index,
 /// An allocation would wait for good for room that the earlier ones have taken.
 Result<void> check_fits_pool(const std::vector<SafetensorsEntry>& entries,
                              const std::vector<Device>& places, std::uint64_t capacity) {
-  constexpr std::uint64_t kPage = 4 << 10;
+  const auto page = static_cast<std::uint64_t>(::sysconf(_SC_PAGESIZE));
   std::uint64_t total = 0;
   for (std::size_t index = 0; index < entries.size(); ++index) {
     if (!places.empty() && places[index] != cpu()) continue;
     const auto bytes =
         BATON_TRY(detail::Layout::contiguous(entries[index].dtype, entries[index].shape)).nbytes();
-    // A pool rounds a small block up to cache lines, and a large one up to pages.
-    const std::uint64_t unit = bytes > 8 * kPage ? kPage : detail::Pool::kAlignment;
-    if (__builtin_add_overflow(total, (bytes + unit - 1) / unit * unit, &total)) total = UINT64_MAX;
+    const std::uint64_t padding = std::min(bytes + detail::Pool::kAlignment, 2 * page);  // At most.
+    if (__builtin_add_overflow(total, bytes + padding, &total)) total = UINT64_MAX;
   }
   if (capacity == 0 || total <= capacity) return {};
   return Error(ErrorKind::exhausted,
-               fmt::format("tensors of {} ({} bytes) can never fit in a pool of {}: raise "
+               fmt::format("its tensors need a pool of {} ({} bytes), and the node's has {}: raise "
                            "pool_bytes in the node's options",
                            detail::format_bytes(total), total, detail::format_bytes(capacity)));
 }
