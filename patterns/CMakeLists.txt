@@ -35,6 +35,7 @@ baton_add_library(patterns
 
   src/weights/checkpoint.cpp
   src/weights/server.cpp
+  src/weights/ties.cpp
   src/weights/weights.cpp
 )
 target_link_libraries(baton_patterns PUBLIC baton::actors)

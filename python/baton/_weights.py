@@ -4,8 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import os
-import sys
-import weakref
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -13,7 +11,6 @@ from typing import Any
 from baton import _core
 from baton._arguments import count_of, device_index, text_of
 from baton._arrays import message
-from baton._arrays.libraries import is_tensor, library
 from baton._async_waits import until_done
 from baton._children import pickles
 from baton._errors import (
@@ -24,6 +21,8 @@ from baton._errors import (
     WouldBlockError,
 )
 from baton._references import Closing, Reference
+from baton._state import STRUCTURE_KEY, flattening, updating
+from baton._state.building import Builder
 
 
 @message("baton.PolicyLag")
@@ -49,43 +48,46 @@ class WeightsVersion(Reference[_core.WeightsVersion], wraps=(_core.WeightsVersio
     @property
     def metadata(self) -> dict[str, str]:
         """What was published with it."""
-        return self._handle.metadata()
+        texts = self._handle.metadata()
+        texts.pop(STRUCTURE_KEY, None)
+        return texts
+
+    def state(self) -> Any:
+        """What was published: the same containers and values, and each array of the same library.
+
+        No write to it reaches another reader, unless it is a flat mapping of tensors on a GPU.
+        NumPy's arrays are read-only. Raises `MalformedError` if a file's structure is damaged.
+        """
+        return Builder(self._handle).state(flat_as_torch=False)
+
+    def state_dict(self) -> Any:
+        """As `state`, but a flat mapping of arrays has PyTorch tensors, whoever published it."""
+        return Builder(self._handle).state(flat_as_torch=True)
 
     def arrays(self) -> dict[str, Any]:
-        """Read-only NumPy arrays, in the order of their names. One on a GPU is as from C++."""
+        """Read-only NumPy arrays, by the dotted names that C++ sees and in their order.
+
+        One on a GPU is as from C++.
+        """
         return self._handle.arrays(False)
 
-    def state_dict(self) -> dict[str, Any]:
-        """The same as PyTorch tensors. On the host, a write to one goes to a copy of its own."""
-        return self._handle.arrays(True)
+    def load_into(self, model: Any, *, assign: bool = False, strict: bool = True) -> None:
+        """Leaves this version in a PyTorch model, as `WeightsReader.update` does the latest."""
+        updating.update(model, self._handle, assign, strict)
 
     def __repr__(self) -> str:
         return f"<baton.WeightsVersion {self.number}>"
 
 
-def _named_arrays(state: Any) -> dict[str, Any]:
-    if not isinstance(state, Mapping) and hasattr(state, "state_dict"):
-        state = state.state_dict()
-    if not isinstance(state, Mapping):
-        raise TypeMismatchError(f"expected a model or a dict of arrays, not {type(state).__name__}")
-    if not state:
-        raise InvalidArgumentError("a version of weights needs at least one array")
-    named = dict(state)
-    ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
-    # By id, so that tied ones are converted once. Each is kept, so that no other gets its id.
-    dense: dict[int, tuple[Any, Any]] = {}
-    for name, array in named.items():
-        if not isinstance(name, str) or not hasattr(array, "__dlpack__"):
-            raise TypeMismatchError(
-                f"weights map names to arrays, but {name!r} maps to a {type(array).__name__}: "
-                "leave it out, or put it in the metadata as text"
-            )
-        is_plain = type(array) is ndarray and (flags := array.flags).c_contiguous and flags.aligned
-        if not is_plain and isinstance(array, ndarray):
-            if id(array) not in dense:
-                dense[id(array)] = (array, library("conversions").dense(array))
-            named[name] = dense[id(array)][1]
-    return named
+def _texts_of(metadata: Mapping[str, str] | None, structure: str | None) -> dict[str, str]:
+    texts = dict(metadata or {})
+    if not all(isinstance(text, str) for entry in texts.items() for text in entry):
+        raise TypeMismatchError(f"metadata maps strings to strings, unlike {texts!r}")
+    if STRUCTURE_KEY in texts:
+        raise InvalidArgumentError(f"the metadata {STRUCTURE_KEY!r} is Baton's own: leave it out")
+    if structure is not None:
+        texts[STRUCTURE_KEY] = structure
+    return texts
 
 
 class WeightsPublisher(
@@ -105,13 +107,15 @@ class WeightsPublisher(
     ) -> int:
         """Makes a snapshot of `state` the latest version, and gives its number.
 
-        `state` is a dict of arrays, such as a `state_dict`, or a model that has one. Each array is
-        copied once, tied ones once together, and frozen ones not at all.
+        `state` is a model, a version, or any nesting of containers, arrays, numbers and text, such
+        as a `state_dict`. Each array is copied once, tied ones once together, and frozen ones not
+        at all. Raises `TypeMismatchError` for a part that only a pickle could hold.
         """
-        texts = dict(metadata or {})
-        if not all(isinstance(text, str) for entry in texts.items() for text in entry):
-            raise TypeMismatchError(f"metadata maps strings to strings, unlike {texts!r}")
-        return self._open().publish(_named_arrays(state), texts, timeout).get()
+        if isinstance(state, WeightsVersion):
+            arrays, structure = state.arrays(), state._handle.metadata().get(STRUCTURE_KEY)
+        else:
+            arrays, structure = flattening.flatten(state)
+        return self._open().publish(arrays, _texts_of(metadata, structure), timeout).get()
 
     def measure_lag(self, numbers: Any, timeout: float | None = None) -> PolicyLag:
         """The lag of samples made with those versions: an array, a list or one number.
@@ -136,42 +140,6 @@ class WeightsPublisher(
 
     def __copy__(self) -> WeightsPublisher:
         return WeightsPublisher(self._handle)
-
-
-# The models that have taken a version's own GPU memory, which has no copy on write.
-_sharing_gpu = weakref.WeakSet[Any]()
-
-
-def _first_names(state: dict[str, Any]) -> dict[str, str]:
-    """For each dense tensor's name, the first name under which `state` has the same elements."""
-    firsts: dict[object, str] = {}
-    return {
-        name: firsts.setdefault(
-            (t.untyped_storage()._cdata, t.storage_offset(), t.shape, t.stride(), t.dtype), name
-        )
-        for name, t in state.items()
-        if is_tensor(t) and library("pytorch").is_ordinary(t)
-    }
-
-
-def _untie_unlike(own: dict[str, Any], state: dict[str, Any]) -> None:
-    """Copies the tensors that `state` ties and the model does not, or assigning would tie them."""
-    own_firsts = _first_names(own)
-    for name, first in _first_names(state).items():
-        if name != first and own_firsts.get(name) != own_firsts.get(first):
-            state[name] = state[name].clone()
-
-
-def _check_ties(own: dict[str, Any], state: dict[str, Any]) -> None:
-    firsts = _first_names(state)
-    for name, first in _first_names(own).items():
-        if {name, first} <= firsts.keys() and firsts[name] != firsts[first]:
-            one, other = state[name], state[first]
-            if one.shape == other.shape and not library("pytorch").has_same_bits(one, other):
-                raise InvalidArgumentError(
-                    f"the model ties {name!r} to {first!r}, but the version has different values "
-                    "for them: untie the model's, or publish from a model that ties them"
-                )
 
 
 class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, "")):
@@ -214,30 +182,25 @@ class WeightsReader(Reference[_core.WeightsReader], wraps=(_core.WeightsReader, 
         version = self._handle.poll()
         return None if version is None else WeightsVersion(version)
 
-    def update(self, model: Any, *, assign: bool = False, timeout: float | None = None) -> int:
+    def update(
+        self, model: Any, *, assign: bool = False, strict: bool = True, timeout: float | None = None
+    ) -> int:
         """Leaves the latest version in a PyTorch model, and gives its number.
 
         It waits only for the first. A model that holds the version already is compared with it, and
-        not touched. With `assign` nothing is copied until it is written to. A GPU has no such copy
-        on write, so once a model has been assigned GPU tensors, a call for it without `assign`
-        raises `InvalidArgumentError`.
+        not touched. Either side may be compiled, or in a `DistributedDataParallel`. If the version
+        does not fit, it raises `InvalidArgumentError` and the model is as it was.
+
+        Args:
+            model: A module, or what else has `load_state_dict`, such as an optimizer.
+            assign: Nothing is copied until it is written to. A GPU has no such copy on write, so
+                once a model has been assigned GPU tensors, a call for it without `assign` raises.
+            strict: If false, names that only one side has are logged and skipped. It still raises
+                if the two have no name in common, or differ in a shape.
+            timeout: For the first version.
         """
-        if not assign and model in _sharing_gpu:
-            raise InvalidArgumentError(
-                "the model shares a version's GPU memory, which a copy would overwrite for every "
-                "reader: go on with assign=True, or update a copy.deepcopy of it"
-            )
-        version = self.__copy__().latest(timeout)  # A copy, so that it is still new to `poll`.
-        own = dict(model.state_dict())
-        if not version._handle.is_in(own):
-            state = version.state_dict()
-            if assign:
-                _untie_unlike(own, state)
-            else:
-                _check_ties(own, state)
-            if assign and any(tensor.is_cuda for tensor in state.values()):
-                _sharing_gpu.add(model)
-            model.load_state_dict(state, **({"assign": True} if assign else {}))
+        version = self._handle.clone().wait_for(1, timeout)  # So it is still new to `poll`.
+        updating.update(model, version, assign, strict)
         return version.number
 
     def __copy__(self) -> WeightsReader:
@@ -259,13 +222,37 @@ def weights(
     return WeightsPublisher(publisher), WeightsReader(reader)
 
 
-def save_weights(path: str | os.PathLike[str], version: WeightsVersion) -> None:
-    """Writes a safetensors file, whole or not at all, with the version's number and metadata."""
-    if not isinstance(version, WeightsVersion):
-        raise TypeMismatchError(
-            f"expected a WeightsVersion, as a reader gives, found {type(version).__name__}"
-        )
-    version._handle.save(os.fsencode(path))
+def save_weights(
+    path: str | os.PathLike[str],
+    version: Any,
+    *,
+    metadata: Mapping[str, str] | None = None,
+    number: int | None = None,
+) -> None:
+    """Writes a safetensors file, whole or not at all.
+
+    Args:
+        path: An earlier file there stays as it is until the new one is complete.
+        version: A `WeightsVersion`, or any state that `publish` takes. A state is written from its
+            own memory, so no other thread may change it meanwhile.
+        metadata: By default the version's, or none.
+        number: By default the version's, or 1.
+    """
+    if number is not None:
+        number = count_of("number", number, 64)
+    if isinstance(version, WeightsVersion):
+        texts = version._handle.metadata()
+        if metadata is not None:
+            texts = _texts_of(metadata, texts.get(STRUCTURE_KEY))
+        version._handle.save(os.fsencode(path), texts, version.number if number is None else number)
+        return
+    arrays, structure = flattening.flatten(version)
+    _core.save_arrays(
+        flattening.on_host(arrays),
+        os.fsencode(path),
+        _texts_of(metadata, structure),
+        1 if number is None else number,
+    )
 
 
 def load_weights(path: str | os.PathLike[str], *, device: object = "cpu") -> WeightsVersion:

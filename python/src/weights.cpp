@@ -6,7 +6,6 @@
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/string.h>
 
-#include <algorithm>
 #include <cstring>
 #include <unordered_map>
 
@@ -16,8 +15,9 @@
 #include "python/src/future.hpp"
 #include "python/src/gil.hpp"
 #include "python/src/number_lists.hpp"
-#include "python/src/payload_arrays.hpp"
+#include "python/src/payload.hpp"
 #include "python/src/tensor_torch.hpp"
+#include "python/src/weights_arrays.hpp"
 
 namespace baton::python {
 namespace {
@@ -91,17 +91,27 @@ class HeldVersion {
     return decode(std::move(arrays), {.as_torch = as_torch});
   }
 
-  /// True only if `state` has the same names, and under each a PyTorch tensor with the same bits.
-  [[nodiscard]] bool is_in(const nb::dict& state) const {
-    const auto is_there = [&](const auto& entry) {
-      const nb::object object =
-          state.get(nb::str(entry.first.data(), entry.first.size()), nb::none());
-      const auto read =
-          is_torch(object) ? read_torch(object, false, Timeout::never()) : std::nullopt;
-      return read && has_same_bits(read->array, entry.second);
-    };
-    return state.size() == version_.tensors.size() &&
-           std::ranges::all_of(version_.tensors, is_there);
+  [[nodiscard]] std::size_t count() const noexcept { return version_.tensors.size(); }
+
+  [[nodiscard]] nb::list names() const {
+    nb::list all;
+    for (const auto& [name, tensor] : version_.tensors) {
+      all.append(nb::steal(PyUnicode_DecodeUTF8(name.data(), std::ssize(name), "surrogateescape")));
+    }
+    return all;
+  }
+
+  /// True only if each value of `state` is a PyTorch tensor with the bits that its name has here.
+  [[nodiscard]] bool has_all(const nb::dict& state) const {
+    std::string text;
+    for (const auto [name, object] : state) {
+      if (!is_torch(object) || !nb::try_cast(name, text)) return false;
+      const auto found = version_.tensors.find(text);
+      if (found == version_.tensors.end()) return false;
+      const auto read = read_torch(object, false, Timeout::never());
+      if (!read || !has_same_bits(read->array, found->second)) return false;
+    }
+    return true;
   }
 
  private:
@@ -123,19 +133,20 @@ Slot slot_for(Ask ask) {
   return Slot(std::move(detail::FutureAccess::slot(future)));
 }
 
+std::map<std::string, std::string> texts_of(const nb::dict& metadata) {
+  return encode_value(metadata).value.to<std::map<std::string, std::string>>().unwrap();
+}
+
 Slot publish_arrays(const WeightsPublisher& self, const nb::dict& arrays, const nb::dict& metadata,
                     nb::handle timeout) {
-  PublishOptions options{.timeout = timeout_of(timeout)};
-  options.metadata = encode_value(metadata).value.to<decltype(options.metadata)>().unwrap();
-  auto frozen = encode_for(Purpose::freeze, arrays, {.timeout = options.timeout}).value;
-  auto tensors = detail::decode<std::map<std::string, Tensor>>(frozen.reader());
-  if (tensors.is_err() && tensors.error().kind() == ErrorKind::type_mismatch) {
-    throw Error(
-        ErrorKind::type_mismatch,
-        "weights are dense arrays of numbers in this machine's byte order: convert any that "
-        "is sparse, quantized, conjugated or of another dtype");
-  }
-  return slot_for([&] { return self.publish(*std::move(tensors), std::move(options)); });
+  PublishOptions options{.metadata = texts_of(metadata), .timeout = timeout_of(timeout)};
+  auto tensors = frozen_tensors(arrays, options.timeout);
+  return slot_for([&] { return self.publish(std::move(tensors), std::move(options)); });
+}
+
+void save_version(const nb::bytes& path, const WeightsVersion& version) {
+  const std::string to = from_bytes(path);
+  without_gil([&] { return save_weights(to, version); }).unwrap();
 }
 
 /// It waits on a copy, so that threads which share a reader change it only with the GIL.
@@ -171,11 +182,12 @@ void bind_weights(nb::module_& module) {
       .def_prop_ro("number", &HeldVersion::number)
       .def("metadata", &HeldVersion::metadata)
       .def("arrays", &HeldVersion::arrays)
-      .def("is_in", &HeldVersion::is_in)
-      .def("save", [](const HeldVersion& self, const nb::bytes& path) {
-        const std::string to = from_bytes(path);
-        const WeightsVersion version = self.get();
-        without_gil([&] { return save_weights(to, version); }).unwrap();
+      .def_prop_ro("count", &HeldVersion::count)
+      .def("names", &HeldVersion::names)
+      .def("has_all", &HeldVersion::has_all)
+      .def("save", [](const HeldVersion& self, const nb::bytes& path, const nb::dict& metadata,
+                      std::uint64_t number) {
+        save_version(path, {number, self.get().tensors, texts_of(metadata)});
       });
 
   carry<WeightsPublisher>(module, "WeightsPublisher")
@@ -208,6 +220,10 @@ void bind_weights(nb::module_& module) {
   module.def("open_weights", [](std::string name, std::uint64_t first_version) {
     auto ends = Weights::create(this_node(), {std::move(name), first_version}).unwrap();
     return std::pair(std::move(ends.publisher), std::move(ends.reader));
+  });
+  module.def("save_arrays", [](const nb::dict& arrays, const nb::bytes& path,
+                               const nb::dict& metadata, std::uint64_t number) {
+    save_version(path, {number, borrowed_tensors(arrays), texts_of(metadata)});
   });
   module.def("load_weights", [](const nb::bytes& path, int device) {
     const Node node = this_node();

@@ -510,6 +510,11 @@ def use_weights(folder):
     assert isinstance(loaded, baton.WeightsVersion)
     assert (loaded.number, loaded.metadata) == (5, {"a": "b"})
     assert baton.to_ml_dtypes(array=np.zeros(1)).dtype == np.float64
+    baton.save_weights(folder / "w.safetensors", {"steps": [1]}, metadata={"a": "c"}, number=8)
+    loaded = baton.load_weights(folder / "w.safetensors")
+    assert (loaded.number, loaded.metadata, loaded.state()) == (8, {"a": "c"}, {"steps": [1]})
+    with pytest.raises(baton.TypeMismatchError):
+        loaded.load_into(model=None, assign=False, strict=True)
     use_weights_in_pytorch(reader)
 
 
@@ -528,7 +533,7 @@ def use_weights_in_pytorch(reader):
                 reader.latest().state_dict()
     _publisher, empty = baton.weights()
     with pytest.raises(baton.TimedOutError):
-        empty.update(model=Model(), assign=True, timeout=0)
+        empty.update(model=Model(), assign=True, strict=False, timeout=0)
 
 
 def use_replay():

@@ -141,8 +141,8 @@ def test_misuse_names_its_cause_and_publishes_nothing(tmp_path):
     publisher, reader = baton.weights()
     ones = {"w": np.ones(1)}
     for error, words, call in [
-        (TypeError, "a model or a dict", lambda: publisher.publish([np.ones(1)])),
-        (TypeError, "'steps' maps to a int", lambda: publisher.publish({**ones, "steps": 3})),
+        (TypeError, "a model or a dict", lambda: publisher.publish(np.ones(1))),
+        (TypeError, "'steps'. is a object", lambda: publisher.publish({**ones, "steps": object()})),
         (TypeError, "dense arrays", lambda: publisher.publish({"w": np.array(["text"])})),
         (TypeError, "strings", lambda: publisher.publish(ones, metadata={"step": 3})),
         (ValueError, "at least one", lambda: publisher.publish({})),
@@ -151,7 +151,7 @@ def test_misuse_names_its_cause_and_publishes_nothing(tmp_path):
         (ValueError, "first_version", lambda: baton.weights(first_version=0)),
         (LookupError, "absent", lambda: baton.load_weights(tmp_path / "absent")),
         (ValueError, "cuda:N", lambda: baton.load_weights(tmp_path, device="gpu")),
-        (TypeError, "a WeightsVersion", lambda: baton.save_weights(tmp_path / "w", ones)),
+        (TypeError, "a model or a dict", lambda: baton.save_weights(tmp_path / "w", None)),
         (TimeoutError, "version 1", lambda: reader.latest(0.01)),
     ]:
         with pytest.raises(error, match=words):

@@ -20,6 +20,7 @@ namespace baton {
 struct WeightsVersion {
   std::uint64_t number = 0;
   std::map<std::string, Tensor> tensors;
+  /// "baton.structure" tells Python how the tensors were nested. Drop it if you rename them.
   std::map<std::string, std::string> metadata;
 };
 BATON_MESSAGE_NAMED(WeightsVersion, "baton.WeightsVersion", number, tensors, metadata)
@@ -117,11 +118,12 @@ struct Weights {
 };
 
 /// Writes a safetensors file, whole or not at all, with the number as the metadata "baton.version".
-/// Fails as `SafetensorsWriter` does.
+/// Tied tensors are written under each name. Fails as `SafetensorsWriter` does.
 Result<void> save_weights(const std::string& path, const WeightsVersion& version);
 
 /// Reads any safetensors file into `node`'s pool. One without a number has the number 1. Fails as
 /// `load_safetensors` does, and with `malformed` if its "baton.version" is no number.
+/// Tensors that `save_weights` found tied are tied again. A later format is `unsupported`.
 Result<WeightsVersion> load_weights(const std::string& path, const Node& node,
                                     const DeviceMap& devices = {{"", cpu()}});
 

@@ -3,31 +3,21 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <tuple>
+
+#include "patterns/src/weights/metadata_keys.hpp"
+#include "patterns/src/weights/ties.hpp"
 
 namespace baton::detail {
 namespace {
-
-/// Equal for two tensors that are the same elements, as tied weights are.
-using TieKey = std::tuple<const void*, DType, std::vector<std::int64_t>, std::vector<std::int64_t>>;
-
-TieKey tie_key_of(const Tensor& tensor) {
-  const Shape shape = tensor.shape();
-  const Shape strides = tensor.strides();
-  return {tensor.data(),
-          tensor.dtype(),
-          {shape.begin(), shape.end()},
-          {strides.begin(), strides.end()}};
-}
 
 /// Left outside a pool, a tensor would be copied for each reader.
 Result<void> move_to_pool(std::map<std::string, Tensor>& tensors, const Node& node,
                           Timeout timeout) {
   const auto start = std::chrono::steady_clock::now();
-  std::map<TieKey, Tensor> copies;
+  std::map<weights::TieKey, Tensor> copies;
   for (auto& [name, tensor] : tensors) {
     if (is_in_pool(tensor)) continue;
-    const auto [copy, is_new] = copies.try_emplace(tie_key_of(tensor));
+    const auto [copy, is_new] = copies.try_emplace(weights::tie_key_of(tensor));
     if (is_new) {
       const Timeout left = timeout.length() - (std::chrono::steady_clock::now() - start);
       copy->second = BATON_TRY(node.copy_of(tensor, timeout.is_never() ? timeout : left)).freeze();
@@ -49,7 +39,8 @@ void add_lag(PolicyLag& total, const PolicyLag& more) {
 
 Result<std::uint64_t> WeightsServer::handle(Publish request, Context& context) {
   WeightsVersion& version = request.version;
-  if (version.tensors.empty()) {
+  // Python's nested state may be all numbers and text, as an optimizer's is before its first step.
+  if (version.tensors.empty() && !version.metadata.contains(weights::kStructureKey)) {
     return Error(ErrorKind::invalid_argument, "a version of weights needs at least one tensor");
   }
   version.number = latest_ + 1;
