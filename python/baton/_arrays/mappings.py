@@ -49,7 +49,7 @@ def take_apart(mapping: Any) -> tuple[str, Entries]:
     else:
         entries = dict(mapping.items())
         state = _state_of(mapping, entries)
-    label = PREFIX + _path_of(cls)
+    label = PREFIX + path_of(cls)
     if state:
         label += " " + json.dumps(state, sort_keys=True, separators=(",", ":"))
     return label, entries
@@ -63,7 +63,7 @@ def build(label: str, entries: Entries) -> Any:
 def builder(label: str, may_import: bool = True) -> Callable[[Entries], Any]:
     """`build` for one label. What it gives has a `takes_torch` if it wants PyTorch's tensors."""
     path, state = _parse(label)
-    cls = _find_class(path, may_import)
+    cls = find_class(path, may_import)
     if "tensordict" in state:
         if may_import and "tensordict" not in sys.modules:
             with contextlib.suppress(ImportError):
@@ -82,7 +82,7 @@ def _is_tensorclass(cls: type) -> bool:
     return tensordict is not None and bool(tensordict.is_tensorclass(cls))
 
 
-def _path_of(cls: type) -> str:
+def path_of(cls: type) -> str:
     if cls is types.MappingProxyType:
         return "types:MappingProxyType"
     if cls.__module__.partition(".")[0] == "tensordict":  # Its lazy stacks and views come dense.
@@ -118,7 +118,7 @@ def _parse(label: str) -> tuple[str, State]:
     raise MalformedError(f"{label[:200]!r} is no label of a mapping")
 
 
-def _find_class(path: str, may_import: bool) -> type | None:
+def find_class(path: str, may_import: bool) -> type | None:
     module, _, name = path.partition(":")
     if may_import and module not in sys.modules and _IMPORTED.fullmatch(module):
         with contextlib.suppress(ImportError):
