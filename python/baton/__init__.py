@@ -2,6 +2,7 @@
 
 from baton._actor import Actor, Undelivered, handles
 from baton._arrays import Moved, Record, Variant, empty, freeze, message, move, share, to_ml_dtypes
+from baton._arrays.padded import Padded
 from baton._batching import batched
 from baton._channels import OneshotReceiver, OneshotSender, Receiver, Sender, channel, oneshot
 from baton._children import forks as _forks
@@ -114,6 +115,7 @@ __all__ = [
     "OneshotReceiver",
     "OneshotSender",
     "OperatingSystemError",
+    "Padded",
     "Pipeline",
     "PolicyLag",
     "PoolMethod",

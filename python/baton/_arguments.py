@@ -6,6 +6,7 @@ import os
 import re
 import sys
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from baton._arrays.libraries import HOST
@@ -49,11 +50,24 @@ def os_bytes_of(name: str, value: str | os.PathLike[str]) -> bytes:
     return os.fsencode(value)
 
 
-def items_of(values: Any) -> list[Any]:
-    """The elements of an array or any iterable, or one value alone, in a new list.
+def names_of(name: str, values: Iterable[str]) -> list[str]:
+    """One name alone is taken as a list of it, and not of its letters."""
+    listed = [values] if isinstance(values, str) or not isinstance(values, Iterable) else values
+    return [text_of(f"each of {name}", value) for value in listed]
+
+
+def items_of(values: Any, name: str = "priorities") -> list[Any]:
+    """The elements of a flat array, a column or any iterable, or one value alone, in a new list.
 
     src/number_lists.cpp reads those, and has the next two check any that is no plain number.
     """
+    shape = tuple(getattr(values, "shape", ()))
+    if any(extent != 1 for extent in shape[1:]):
+        raise TypeMismatchError(
+            f"{name} is a flat list or array of numbers, or a column, but has the shape {shape}"
+        )
+    if len(shape) > 1:
+        values = values.reshape(shape[:1])
     listed = values.tolist() if hasattr(values, "tolist") else values
     return list(listed) if hasattr(listed, "__iter__") else [listed]
 

@@ -487,6 +487,8 @@ def open_replay(
     device: int | None,
     seed: int | None,
     name: str,
+    max_bytes: int | None,
+    varying: list[str],
     /,
 ) -> Replay: ...
 

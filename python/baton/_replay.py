@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
 from baton import _core
-from baton._arguments import count_of, device_index, items_of, number_of, real_of, text_of
+from baton._arguments import count_of, device_index, items_of, names_of, number_of, real_of, text_of
 from baton._arrays import message
 from baton._async_waits import until_pool_has_room, until_ready
 from baton._references import Reference
@@ -20,7 +21,8 @@ class ReplayBatch(NamedTuple):
     """What `Replay.sample` gives. Its arrays are the caller's own.
 
     Attributes:
-        records: Like the first record, with a row for each sample in place of each array or number.
+        records: Like the first record, with a row for each sample in place of each array or number,
+            a list in place of each string, and a `Padded` in place of each field that varies.
         keys: An int64 array. Records are numbered from 0, as they are inserted.
         probabilities: A float64 array of the chance that one draw had of picking each.
     """
@@ -156,6 +158,8 @@ def replay(
     min_size: int = 1,
     samples_per_insert: float | None = None,
     tolerance: float = 1024,
+    max_bytes: int | None = None,
+    varying: Iterable[str] = (),
     device: object = None,
     seed: int | None = None,
     name: str = "Replay",
@@ -169,6 +173,10 @@ def replay(
         min_size: Samplers wait until it holds this many records.
         samples_per_insert: How many records are to be sampled for each inserted past `min_size`.
         tolerance: Whichever side is ahead of that by more sampled records than this waits.
+        max_bytes: The most that its records may take, however few they then are. Without it, an
+            insert raises `ExhaustedError` once fields of varying length nearly fill the pool.
+        varying: The fields whose first dimension varies, such as "tokens" or "obs.points". A batch
+            has a `Padded` for each. Strings and bytes need not be named.
         device: Where records are kept and batches made. By default, where the first record is.
         seed: For the draws.
         name: For errors and the log.
@@ -184,5 +192,7 @@ def replay(
             None if device is None else device_index(device),
             None if seed is None else count_of("seed", seed, 64),
             text_of("a name", name),
+            None if max_bytes is None else count_of("max_bytes", max_bytes, 64),
+            names_of("varying", varying),
         )
     )

@@ -40,12 +40,13 @@ std::optional<std::vector<Number>> elements_as(const Array& array) {
 template <class Number, class... Elements>
 std::vector<Number> numbers_in(const char* name, nb::handle values, nb::handle check, auto plain) {
   if (const auto array = is_ndarray(values) ? read_ndarray(values) : std::nullopt;
-      array && array->layout.rank() == 1) {
+      array && array->layout.rank() != 0 && array->layout.shape()[0] == array->layout.numel() &&
+      array->layout.numel() != 0) {
     std::optional<std::vector<Number>> numbers;
     const bool is_read = ((numbers = elements_as<Number, Elements>(*array)) || ...);
     if (is_read) return *std::move(numbers);
   }
-  const nb::list items(call(imported<ItemChecks>().items_of, values));
+  const nb::list items(call(imported<ItemChecks>().items_of, values, name));
   std::vector<Number> numbers;
   numbers.reserve(items.size());
   for (const nb::handle item : items) {

@@ -5,8 +5,8 @@
 #include <cstdint>
 #include <vector>
 
-// Arguments that are a one-dimensional array of numbers, any iterable of them, or one number alone.
-// They need the GIL, and raise for anything else with the argument's `name`.
+// Arguments that are a flat array or a column of numbers, any iterable of them, or one number
+// alone. They need the GIL, and raise for anything else with the argument's `name`.
 
 namespace baton::python {
 

@@ -2,6 +2,7 @@
 
 #include <nanobind/nanobind.h>
 
+#include <cstdint>
 #include <utility>
 #include <vector>
 
@@ -17,6 +18,9 @@ namespace baton::python {
 namespace nb = nanobind;
 
 using detail::Encoded;
+
+/// For a replay, to which strings go as packed_strings.hpp says.
+enum class Packing : std::uint8_t { none, of_a_record, of_stacked_records };
 
 struct EncodeOptions {
   /// As `torch.multiprocessing`: tensors and storages move into the pool in place and arrive
@@ -34,6 +38,7 @@ struct EncodeOptions {
   bool is_given_away = false;
   /// For what is made a `Value` before it is sent, and so gains nothing from the compact forms.
   bool is_value = false;
+  Packing packing = Packing::none;
   /// For a message by wire name, or its reply. C++ may read an array as one that it shares with
   /// other processes, so even a small one takes a block.
   bool is_by_wire_name = false;

@@ -7,6 +7,7 @@
 #include <utility>
 
 #include "baton/detail/actor_pool.hpp"
+#include "python/src/packed_strings.hpp"
 #include "python/src/payload.hpp"
 #include "python/src/payload_forms.hpp"
 #include "python/src/payload_incoming.hpp"
@@ -190,6 +191,8 @@ class Decoder {
     if (name == kReplyTag) return decode(held, options_);
     if (name == detail::kBytesLabel) return bytes_of(variant.bytes().unwrap());
     if (name == detail::kTextLabel) return text_of(variant.text().unwrap());
+    if (name.starts_with("#packed:"))
+      return unpack_strings(detail::decode<Value>(variant).unwrap());
     if (auto tag = ArrayTag::parse(name)) {
       if (WireAccess::table(held).from_another_host) tag->shared_file.clear();
       if (held.kind() != WireKind::tensor) throw malformed("array");

@@ -9,6 +9,7 @@
 #include <utility>
 
 #include "python/src/future_arguments.hpp"
+#include "python/src/packed_strings.hpp"
 #include "python/src/payload_arrays.hpp"
 #include "python/src/payload_numbers.hpp"
 #include "python/src/payload_records.hpp"
@@ -236,6 +237,7 @@ class Encoder {
 
   bool put_other(nb::handle object, const Writer& writer) {
     PyObject* const raw = object.ptr();
+    if (options_.packing != Packing::none && put_packed(object, writer)) return true;
     if (PyList_CheckExact(raw) || PyTuple_CheckExact(raw) || PyDict_CheckExact(raw)) {
       return put_container(object, writer,
                            [&](const Writer& place) { return put_builtin(raw, place); });
@@ -322,6 +324,13 @@ class Encoder {
     }
     is_text ? writer.text(bytes) : writer.bytes(std::as_bytes(std::span(bytes)));
     return true;
+  }
+
+  bool put_packed(nb::handle object, const Writer& writer) {
+    const bool is_stacked = options_.packing == Packing::of_stacked_records;
+    auto packed = pack_if_strings(object, is_stacked, options_.timeout);
+    if (packed) detail::Codec<Value>::write(writer, packed_.emplace_back(*std::move(packed)));
+    return packed.has_value();
   }
 
   void put_bulk(Tensor tensor, const Writer& writer) {
@@ -542,6 +551,7 @@ class Encoder {
   // These three keep the storages that the table names.
   OutgoingArrays arrays_;
   std::vector<Tensor> bulk_;
+  std::deque<Value> packed_;
   std::vector<nb::object> references_;
   std::vector<std::unique_ptr<ClassForm>> forms_;
   const ClassForm* last_form_ = nullptr;

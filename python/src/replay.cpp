@@ -2,6 +2,7 @@
 
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
 
 #include <functional>
 #include <memory>
@@ -59,7 +60,8 @@ struct Turns {
 
 Replay open_replay(std::uint64_t capacity, int sampling, double priority_exponent,
                    std::uint64_t min_size, double samples_per_insert, double tolerance,
-                   std::optional<int> device, std::optional<std::uint64_t> seed, std::string name) {
+                   std::optional<int> device, std::optional<std::uint64_t> seed, std::string name,
+                   std::optional<std::uint64_t> max_bytes, std::vector<std::string> varying) {
   return Replay::create(this_node(),
                         {.capacity = capacity,
                          .sampling = static_cast<Sampling>(sampling),
@@ -69,7 +71,9 @@ Replay open_replay(std::uint64_t capacity, int sampling, double priority_exponen
                          .tolerance = tolerance,
                          .device = device ? std::optional(device_at(*device)) : std::nullopt,
                          .seed = seed,
-                         .name = std::move(name)})
+                         .name = std::move(name),
+                         .max_bytes = max_bytes,
+                         .varying = std::move(varying)})
       .unwrap();
 }
 
@@ -83,10 +87,14 @@ struct Insertion {
       throw Error(ErrorKind::invalid_argument,
                   "there are no priorities: give one for each record, or None");
     }
-    payload = encode_value(records, {.is_stored = true, .timeout = timeout_of(patience)});
+    payload = encode_value(records,
+                           {.is_stored = true,
+                            .packing = stacked ? Packing::of_stacked_records : Packing::of_a_record,
+                            .timeout = timeout_of(patience)});
     if (is_pickled(payload.value)) {
       throw Error(ErrorKind::type_mismatch,
-                  "a record is real numbers of up to 64 bits and dense numeric arrays, in plain "
+                  "a record is real numbers of up to 64 bits, text, bytes and dense numeric "
+                  "arrays, in plain "
                   "dicts, lists, tuples, named tuples and dataclasses: this one holds something "
                   "else, which would be pickled");
     }
@@ -179,7 +187,8 @@ void bind_replay(nb::module_& module) {
       .def("update_priorities", set_priorities, or_none, or_none, or_none)
       .def("close", close_replay, or_none)
       .def("stats", replay_stats, or_none);
-  module.def("open_replay", open_replay, any, any, any, any, any, any, or_none, or_none, any);
+  module.def("open_replay", open_replay, any, any, any, any, any, any, or_none, or_none, any,
+             or_none, any);
 }
 
 }  // namespace baton::python

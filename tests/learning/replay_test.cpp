@@ -170,8 +170,8 @@ TEST_F(Replaying, NumberThatDoesNotFitItsColumnIsRefused) {
   EXPECT_TRUE(refuses(std::pair(1, std::vector{1.0, 1e300})));
   EXPECT_TRUE(refuses(std::pair(1, std::vector{1, (1 << 24) + 1})));
   EXPECT_TRUE(refuses(std::pair(UINT64_MAX, row)));
-  EXPECT_TRUE(refuses(std::pair(0.5, row)));
-  EXPECT_EQ(replay.insert(std::pair(1, std::vector{0.1, -HUGE_VAL})).unwrap(), 1);
+  EXPECT_EQ(replay.insert(std::pair(INT64_MAX, std::vector{0.1, -HUGE_VAL})).unwrap(), 1);
+  EXPECT_TRUE(refuses(std::pair(0.5, row)));  // No `f64` holds that integer.
   const auto kept = std::move(replay.sample(2).unwrap().records[1]).to<Tensor>();
   EXPECT_THAT(kept->span<float>().unwrap(), ElementsAre(1, 2, 0.1F, -HUGE_VALF));
 }

@@ -168,7 +168,7 @@ def test_keys_and_priorities_may_have_any_dtype_and_strides_or_be_any_iterable()
         (ValueError, "out of range", [2**64]),
         (TypeError, "each of keys is an int", np.array([1.0])),
         (TypeError, "each of keys is an int", [True]),
-        (TypeError, "a flat list or array", np.zeros((1, 1), np.int64)),
+        (TypeError, r"keys is a flat .* the shape \(1, 2\)", np.zeros((1, 2), np.int64)),
         (TypeError, "a flat list or array", None),
     ]:
         with pytest.raises(error, match=words):
@@ -273,7 +273,7 @@ def test_misuse_names_its_cause_and_inserts_nothing():
     replay = baton.replay(4)
     for error, words, call in [
         (TypeError, "would be pickled", lambda: replay.insert(OrderedDict(a=1))),
-        (TypeError, "record.note is text", lambda: replay.insert({"note": "x"})),
+        (TypeError, "record.to is a ref", lambda: replay.insert({"to": baton.channel(1)[0]})),
         (TypeError, "record.a is one number", lambda: replay.insert_batch({"a": 1})),
         (ValueError, "not 0", lambda: replay.insert_batch(np.zeros((0, 2)))),
         (ValueError, "4096", lambda: replay.insert([0] * 4097)),

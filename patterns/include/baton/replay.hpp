@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "baton/node.hpp"
+#include "baton/padded.hpp"
 #include "baton/value.hpp"
 
 namespace baton {
@@ -42,6 +43,13 @@ struct ReplayOptions {
   std::optional<std::uint64_t> seed;
   /// For errors and the log.
   std::string name = "Replay";
+
+  /// The most that its records may take, however few they then are. If empty, fields of varying
+  /// length may grow until their pool is nearly full, and an insert then fails with `exhausted`.
+  std::optional<std::uint64_t> max_bytes;
+  /// The fields whose first dimension varies, such as "tokens" or "obs.points". A batch has a
+  /// `Padded` for each. Strings and bytes need not be named.
+  std::vector<std::string> varying;
 };
 
 struct InsertOptions {
@@ -55,7 +63,7 @@ struct InsertOptions {
 
 struct ReplayBatch {
   /// Like the first record, with each tensor and number replaced by a `TensorMut` that has a row
-  /// for each sample.
+  /// for each sample, each string by a list, and each field that varies by a `Padded`.
   Value records;
   /// Records are numbered from 0, as they are inserted.
   std::vector<std::uint64_t> keys;
@@ -68,7 +76,7 @@ struct ReplayStats {
   std::uint64_t size = 0;      ///< The records that it holds now.
   std::uint64_t inserted = 0;  ///< Records, since it began.
   std::uint64_t sampled = 0;
-  std::uint64_t bytes = 0;  ///< Of its node's pools, for all of its capacity.
+  std::uint64_t bytes = 0;  ///< Of its fields: the fixed ones for all of its capacity.
 };
 BATON_MESSAGE_NAMED(ReplayStats, "baton.ReplayStats", size, inserted, sampled, bytes)
 

@@ -3,207 +3,272 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
-#include "baton/detail/alias.hpp"
+#include "baton/detail/node_handle.hpp"
 #include "patterns/src/nesting.hpp"
-#include "patterns/src/replay/rows.hpp"
 
 namespace baton::detail::replay {
 namespace {
 
-/// A smaller tensor is copied in less time than it takes to put that off.
-constexpr std::uint64_t kLeastBytesToPutOff = 4096;
-
-Shape shape_of_a_row(const TensorBase& rows) { return rows.shape().subspan(1); }
-
-Result<Shape> shape_of_a_row(const Leaf& leaf, bool is_stacked) {
-  const Shape shape = leaf.shape();
-  if (!is_stacked) return shape;
-  if (!shape.empty()) return Shape(shape.subspan(1));
-  return Error(
-      ErrorKind::type_mismatch,
-      fmt::format("{} is one number, but in a batch it has a row for each record", leaf.path));
+/// A varying column has two blocks that are partly used. This keeps those to a small share.
+std::uint64_t block_bytes_for(std::uint64_t most_bytes, std::uint64_t columns) {
+  return std::clamp<std::uint64_t>(std::bit_floor(most_bytes / 128 / columns), 4 << 10, 1 << 20);
 }
 
-Error unlike_the_first(std::string_view path, std::string_view what) {
+/// Empty unless the leaf at `path` is an item of a list, whose length may be what has changed.
+std::string how_to_vary_list(std::string_view path) {
+  if (!path.ends_with(']') || path.ends_with("\"]")) return "";
+  return how_to_vary(path.substr(0, path.rfind('[')));
+}
+
+/// For a leaf that only one of the first record and this one has.
+Error unmatched(std::string_view path, std::string_view what) {
   return {ErrorKind::type_mismatch,
-          fmt::format("{} {}: every record must be like the first", path, what)};
-}
-
-/// How many records `leaf` has rows for, if they fit `column`. Appends any numbers to `numbers`.
-Result<std::uint64_t> check_leaf(const Leaf& leaf, bool is_stacked, const SharedTensor& column,
-                                 std::vector<std::byte>& numbers) {
-  const TensorBase* const tensor = nesting::tensor_in(*leaf.value);
-  if (tensor == nullptr) BATON_TRY(leaf.append_numbers(column.dtype(), numbers));
-  const DType dtype = tensor != nullptr ? tensor->dtype() : column.dtype();
-  const Shape row = BATON_TRY(shape_of_a_row(leaf, is_stacked));
-  if (dtype == column.dtype() && row == shape_of_a_row(column)) {
-    return static_cast<std::uint64_t>(is_stacked ? leaf.shape()[0] : 1);
-  }
-  return unlike_the_first(leaf.path,
-                          fmt::format("is {}, not {}", describe_type(dtype, row),
-                                      describe_type(column.dtype(), shape_of_a_row(column))));
-}
-
-/// For a contiguous tensor on the host that has elements.
-std::span<const std::byte> bytes_in(const TensorBase& tensor) {
-  return {TensorAccess::storage(tensor)->data() + (tensor.offset() * size_of(tensor.dtype())),
-          tensor.nbytes()};
+          fmt::format("{} {}{}{}", path, what, kLikeTheFirst, how_to_vary_list(path))};
 }
 
 }  // namespace
 
+Columns::Columns(const Node& node, std::uint64_t capacity, const ReplayOptions& options)
+    : node_(handle_to(node)),
+      capacity_(capacity),
+      rows_(capacity),
+      is_fifo_(options.sampling == Sampling::fifo) {}
+
 Result<Columns> Columns::allocate(const Node& node, Value& first, bool is_stacked,
                                   const ReplayOptions& options) {
-  // A record that is refused takes no memory.
-  BATON_TRY(for_each_leaf(first, [](const Leaf& /*leaf*/) { return Result<void>(); }));
-  Columns made(options.capacity);
-  BATON_TRY(for_each_leaf(first, [&](const Leaf& leaf) -> Result<void> {
-    const Shape row = BATON_TRY(shape_of_a_row(leaf, is_stacked));
-    const TensorBase* const tensor = nesting::tensor_in(*leaf.value);
-    auto column =
-        node.try_tensor(leaf.dtype(), shape_of_rows(options.capacity, row),
-                        options.device.value_or(tensor != nullptr ? tensor->device() : cpu()));
-    if (column.is_err()) {
-      return column.error().context(fmt::format("making room for {} of {}, which is {}",
-                                                options.capacity, leaf.path,
-                                                describe_type(leaf.dtype(), row)));
-    }
-    if (!made.index_of_.emplace(leaf.path, made.columns_.size()).second) {
+  const auto with_rows = [&](std::uint64_t capacity) -> Result<Columns> {
+    return make(node, BATON_TRY(RecordForm::of(first, is_stacked, options)), capacity, options);
+  };
+  if (!options.max_bytes) return with_rows(options.capacity);
+  const Columns trial = BATON_TRY(with_rows(1));
+  const Rows rows = BATON_TRY(trial.check(first, is_stacked));
+  const std::uint64_t count = std::max<std::uint64_t>(rows.count, 1);
+  return with_rows(BATON_TRY(rows_within(*options.max_bytes, options.capacity,
+                                         trial.fixed_row_bytes_, rows.varying_bytes / count)));
+}
+
+Result<Columns> Columns::restore(const Node& node, Value form, std::vector<ColumnSpec> specs,
+                                 std::uint64_t capacity, const ReplayOptions& options) {
+  RecordForm given{std::move(form), std::move(specs)};
+  BATON_TRY(given.check());
+  if (capacity == 0 || capacity > options.capacity) {
+    return Error(ErrorKind::malformed, "the number of rows does not match the capacity");
+  }
+  for (ColumnSpec& spec : given.specs) {
+    if (options.device && spec.kind <= Kind::array) spec.device = *options.device;
+  }
+  return make(node, std::move(given), capacity, options);
+}
+
+Result<Columns> Columns::make(const Node& node, RecordForm form, std::uint64_t capacity,
+                              const ReplayOptions& options) {
+  Columns made(node, capacity, options);
+  const std::uint64_t block_bytes =
+      block_bytes_for(options.max_bytes.value_or(node.stats().pool_bytes), form.specs.size());
+  for (ColumnSpec& spec : form.specs) {
+    if (!made.index_of_.emplace(spec.path, made.size()).second) {
       return Error(ErrorKind::invalid_argument,
-                   fmt::format("{} is in the record twice", leaf.path));
+                   fmt::format("{} is in the record twice", spec.path));
     }
-    made.paths_.emplace_back(leaf.path);
-    made.columns_.push_back(std::move(*column).share());
-    return {};
-  }));
-  made.form_ = BATON_TRY(with_leaves_replaced(first, []() -> Result<Value> { return Value(0); }));
+    if (spec.kind == Kind::fixed) {
+      made.fixed_row_bytes_ += spec.row_bytes();
+      made.columns_.emplace_back(BATON_TRY(FixedColumn::allocate(node, std::move(spec), capacity)));
+    } else {
+      made.varying_.push_back(made.size());
+      made.columns_.emplace_back(VaryingColumn(std::move(spec), block_bytes));
+    }
+  }
+  made.form_ = std::move(form.form);
+  made.bound_ = ByteBound(node, options.max_bytes, made.bytes());
   return made;
 }
 
-std::size_t Columns::find_column(const Leaf& leaf, std::size_t expected) const {
-  if (expected < paths_.size() && paths_[expected] == leaf.path) return expected;
-  const auto found = index_of_.find(leaf.path);
-  return found != index_of_.end() ? found->second : paths_.size();
+const ColumnSpec& Columns::spec(std::size_t column) const {
+  return std::visit([](const auto& any) -> const ColumnSpec& { return any.spec(); },
+                    columns_[column]);
 }
 
-Result<Columns::Rows> Columns::check(Value& records, bool is_stacked) const {
-  Rows rows{.sources = std::vector<Rows::Source>(columns_.size())};
-  rows.numbers.reserve(columns_.size() * sizeof(double));
+std::vector<std::size_t> Columns::columns_under(std::string_view name) const {
+  std::vector<std::size_t> found;
+  for (std::size_t column = 0; column < size(); ++column) {
+    if (match_name(spec(column).path, name) != Match::none) found.push_back(column);
+  }
+  return found;
+}
+
+const SharedTensor* Columns::tensor(std::size_t column) {
+  finish_writes();
+  const auto* fixed = std::get_if<FixedColumn>(&columns_[column]);
+  return fixed != nullptr ? &fixed->tensor() : nullptr;
+}
+
+std::size_t Columns::find_column(std::string_view path, std::size_t expected) const {
+  if (expected < size() && spec(expected).path == path) return expected;
+  const auto found = index_of_.find(path);
+  return found != index_of_.end() ? found->second : size();
+}
+
+Result<Columns::Rows> Columns::check(Value& records, bool is_stacked, bool is_whole) const {
+  Rows rows{.sources = std::vector<Checked>(size())};
   std::size_t expected = 0;
   const std::string* first_path = nullptr;
-  BATON_TRY(for_each_leaf(records, [&](const Leaf& leaf) -> Result<void> {
-    const std::size_t index = find_column(leaf, expected);
-    if (index == columns_.size() || rows.sources[index].leaf != nullptr) {
-      return unlike_the_first(leaf.path, "is one too many");
+  const auto varies = [&](std::string_view path) {
+    const std::size_t column = varying_.empty() ? size() : find_column(path, expected);
+    return column != size() && spec(column).kind != Kind::fixed;
+  };
+  BATON_TRY(for_each_leaf(records, is_stacked, varies, [&](const Leaf& leaf) -> Result<void> {
+    const std::size_t index = find_column(leaf.path, expected);
+    if (index == size() || rows.sources[index].leaf != nullptr) {
+      return unmatched(leaf.path, "is one too many");
     }
     expected = index + 1;
-    rows.sources[index] = {leaf.value, rows.numbers.size()};
-    const auto count = BATON_TRY(check_leaf(leaf, is_stacked, columns_[index], rows.numbers));
+    Checked& checked = rows.sources[index];
+    checked.leaf = leaf.value;
+    const std::uint64_t count = BATON_TRY(std::visit(
+        [&](const auto& any) { return any.check(leaf, is_stacked, checked); }, columns_[index]));
+    rows.varying_bytes += checked.bytes_of_rows();
     if (first_path == nullptr) {
-      first_path = &paths_[index];
+      first_path = &spec(index).path;
       rows.count = count;
     }
     if (count == rows.count) return {};
-    return Error(ErrorKind::type_mismatch, fmt::format("{} has {} rows, but {} has {}", leaf.path,
-                                                       count, *first_path, rows.count));
+    return Error(ErrorKind::type_mismatch,
+                 fmt::format("{} has {} rows, but {} has {}{}", leaf.path, count, *first_path,
+                             rows.count, how_to_vary_list(leaf.path)));
   }));
-  const auto missing = std::ranges::find(rows.sources, nullptr, &Rows::Source::leaf);
-  if (missing == rows.sources.end()) return rows;
-  return unlike_the_first(paths_[missing - rows.sources.begin()], "is missing");
+  rows.varying_bytes += rows.count * varying_.size() * VaryingColumn::kBytesPerRow;
+  const auto missing = std::ranges::find(rows.sources, nullptr, &Checked::leaf);
+  if (!is_whole || missing == rows.sources.end()) return rows;
+  return unmatched(spec(missing - rows.sources.begin()).path, "is missing");
+}
+
+Result<void> Columns::admit(const Rows& rows, std::uint64_t oldest, std::uint64_t end) {
+  if (rows.count > capacity_) {
+    return Error(ErrorKind::exhausted,
+                 fmt::format("max_bytes has room for {} such records, and this insert has {}",
+                             capacity_, rows.count));
+  }
+  if (varying_.empty()) return {};
+  const std::uint64_t held = varying_bytes(0, end);
+  const std::uint64_t first_kept = std::max(oldest + capacity_, end + rows.count) - capacity_;
+  const std::uint64_t wanted = varying_bytes(first_kept, end) + rows.varying_bytes;
+  bound_.raise_to(node_, wanted, held);
+  if (wanted <= bound_.limit()) return {};
+  // No record is lost to a bound that the user did not ask for. A fifo's writer can wait.
+  bound_.raise_to(node_, rows.varying_bytes, held);
+  if ((bound_.is_given() || is_fifo_) && rows.varying_bytes <= bound_.limit()) return {};
+  return bound_.refusal(rows.varying_bytes, held);
+}
+
+std::uint64_t Columns::excess(std::uint64_t count, std::uint64_t varying_bytes,
+                              std::uint64_t oldest, std::uint64_t end) const {
+  std::uint64_t kept = std::min(std::max(oldest + capacity_, end + count) - capacity_, end);
+  while (kept<end&& this->varying_bytes(kept, end) + varying_bytes> bound_.limit()) ++kept;
+  return kept - oldest;
+}
+
+void Columns::drop_before(std::uint64_t key) {
+  for (const std::size_t index : varying_)
+    std::get<VaryingColumn>(columns_[index]).drop_before(key);
 }
 
 Result<void> Columns::write(const Rows& rows, std::uint64_t first_key) {
   finish_writes();
-  for (std::size_t index = 0; index < columns_.size(); ++index) {
-    BATON_TRY(write_column(index, rows, first_key % capacity_));
+  Result<void> written;
+  for (const std::size_t index : varying_) {
+    auto& column = std::get<VaryingColumn>(columns_[index]);
+    if (written.is_ok()) written = column.reserve(node_, rows.sources[index], first_key);
+  }
+  if (written.is_ok()) written = write_fixed(rows, first_key);
+  for (const std::size_t index : varying_) {
+    auto& column = std::get<VaryingColumn>(columns_[index]);
+    written.is_ok() ? column.write(rows.sources[index], first_key, rows.count) : column.trim();
+  }
+  return written;
+}
+
+Result<void> Columns::write_fixed(const Rows& rows, std::uint64_t first_key) {
+  for (std::size_t index = 0; index < size(); ++index) {
+    auto* const column = std::get_if<FixedColumn>(&columns_[index]);
+    if (column == nullptr) continue;
+    BATON_TRY(column->write(rows.sources[index], first_key, rows.count));
+    if (column->has_unfinished_write()) unfinished_.push_back(index);
   }
   return {};
 }
 
-Result<void> Columns::write_column(std::size_t index, const Rows& rows, std::uint64_t first_row) {
-  const SharedTensor& column = columns_[index];
-  const std::uint64_t size = column.nbytes() / capacity_ * rows.count;
-  if (size == 0) return {};
-  const auto [leaf, numbers_at] = rows.sources[index];
-  const TensorBase* const tensor = nesting::tensor_in(*leaf);
-  const auto elements = [&, at = numbers_at] {
-    return tensor != nullptr ? bytes_in(*tensor) : std::span(rows.numbers).subspan(at, size);
-  };
-
-  const bool is_dense = tensor == nullptr || (tensor->device() == cpu() && tensor->is_contiguous());
-  if (is_dense && column.device() == cpu()) {
-    TensorAccess::storage(column)->pool()->count_copy(size);
-    auto* const given = leaf->get_if<TensorMut>();
-    if (given != nullptr && size >= kLeastBytesToPutOff &&
-        TensorAccess::storage(*given)->is_block()) {
-      unfinished_.push_back({std::move(*given), index, first_row});
-    } else {
-      write_bytes(column, first_row, elements());
-    }
-    return {};
-  }
-
-  const auto shape = shape_of_rows(rows.count, shape_of_a_row(column));
-  if (tensor == nullptr) {
-    auto numbers = BATON_TRY(TensorMut::on_heap(column.dtype(), shape));
-    std::ranges::copy(elements(), static_cast<std::byte*>(numbers.data()));
-    return write_tensor(column, first_row, numbers, Source::stable);
-  }
-  const bool is_shared = leaf->get_if<SharedTensor>() != nullptr;
-  return write_tensor(column, first_row, BATON_TRY(alias<Tensor>(*tensor).expand(shape)),
-                      is_shared ? Source::may_change : Source::stable);
-}
-
 void Columns::finish_writes() {
-  for (const auto& [rows, column, first_row] : unfinished_) {
-    write_bytes(columns_[column], first_row, bytes_in(rows));
-  }
+  for (const std::size_t index : unfinished_) std::get<FixedColumn>(columns_[index]).finish_write();
   unfinished_.clear();
 }
 
 Result<Value> Columns::read(const Node& node, std::span<const std::uint64_t> keys) {
-  finish_writes();
-  std::vector<std::uint64_t> rows(keys.begin(), keys.end());
-  for (std::uint64_t& row : rows) row %= capacity_;
-  auto next = columns_.begin();
-  return with_leaves_replaced(form_, [&]() -> Result<Value> {
-    const SharedTensor& column = *next++;
-    auto batch = BATON_TRY(node.try_tensor(
-        column.dtype(), shape_of_rows(rows.size(), shape_of_a_row(column)), column.device()));
-    BATON_TRY(read_rows(column, rows, batch));
-    return Value(std::move(batch));
-  });
+  return assemble(
+      form_, [&](std::size_t column) { return gather(node, column, keys, {std::ssize(keys)}); });
 }
 
-Result<void> Columns::reserve(const Node& node, std::uint64_t capacity, std::uint64_t first,
-                              std::uint64_t end) {
-  if (capacity <= capacity_) return {};
+Result<Value> Columns::gather(const Node& node, std::size_t column,
+                              std::span<const std::uint64_t> keys, const Shape& leading) {
   finish_writes();
-  std::vector<SharedTensor> larger;
-  for (const SharedTensor& column : columns_) {
-    const auto shape = shape_of_rows(capacity, shape_of_a_row(column));
-    larger.push_back(BATON_TRY(node.try_tensor(column.dtype(), shape, column.device())).share());
-  }
-  for (std::uint64_t key = first; key < end;) {
-    const std::uint64_t row = key % capacity_;
-    const std::uint64_t run = std::min(end - key, capacity_ - row);
-    for (std::size_t index = 0; index < columns_.size(); ++index) {
-      const auto rows = BATON_TRY(columns_[index].slice(0, row, row + run));
-      BATON_TRY(write_tensor(larger[index], key % capacity, rows, Source::may_change));
+  return std::visit([&](const auto& any) { return any.gather(node, keys, leading); },
+                    columns_[column]);
+}
+
+Result<Value> Columns::assemble(const Value& part,
+                                FunctionRef<Result<Value>(std::size_t column)> make) {
+  if (const auto* column = part.get_if<std::int64_t>()) return make(*column);
+  return nesting::with_parts_replaced(part,
+                                      [&](const Value& inner) { return assemble(inner, make); });
+}
+
+Result<void> Columns::reserve(const Node& node, std::uint64_t count, std::uint64_t first,
+                              std::uint64_t end) {
+  if (count <= rows_) return {};
+  finish_writes();
+  std::vector<std::pair<FixedColumn*, FixedColumn>> larger;
+  for (Column& column : columns_) {
+    if (auto* const fixed = std::get_if<FixedColumn>(&column)) {
+      larger.emplace_back(fixed, BATON_TRY(fixed->resized(node, count, first, end)));
     }
-    key += run;
   }
-  capacity_ = capacity;
-  columns_ = std::move(larger);
+  for (auto& [column, resized] : larger) *column = std::move(resized);
+  rows_ = count;
   return {};
 }
 
-std::uint64_t Columns::bytes() const {
+Result<RawRows> Columns::export_rows(std::size_t column, std::uint64_t first_key,
+                                     std::uint64_t count) {
+  finish_writes();
+  return std::visit([&](const auto& any) { return any.export_rows(first_key, count); },
+                    columns_[column]);
+}
+
+Result<void> Columns::import_rows(std::size_t column, std::uint64_t first_key, std::uint64_t count,
+                                  const RawRows& raw) {
+  finish_writes();
+  if (auto* const fixed = std::get_if<FixedColumn>(&columns_[column])) {
+    return fixed->import_rows(first_key, count, raw);
+  }
+  return std::get<VaryingColumn>(columns_[column]).import_rows(node_, first_key, count, raw);
+}
+
+std::uint64_t Columns::varying_bytes(std::uint64_t first, std::uint64_t end) const {
   std::uint64_t sum = 0;
-  for (const SharedTensor& column : columns_) sum += column.nbytes();
+  for (const std::size_t index : varying_) {
+    sum += std::get<VaryingColumn>(columns_[index]).bytes_of(first, end);
+  }
   return sum;
+}
+
+std::uint64_t Columns::bytes() const {
+  return (rows_ * fixed_row_bytes_) + varying_bytes(0, kNoKey);
+}
+
+std::uint64_t Columns::bytes_of(std::uint64_t key) const {
+  return fixed_row_bytes_ + varying_bytes(key, key + 1);
 }
 
 }  // namespace baton::detail::replay

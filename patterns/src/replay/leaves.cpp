@@ -3,43 +3,16 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
-#include <cmath>
-#include <complex>
-#include <cstring>
 #include <string>
-#include <utility>
 
 #include "baton/detail/text.hpp"
 #include "patterns/src/nesting.hpp"
+#include "patterns/src/replay/packed_strings.hpp"
 
 namespace baton::detail::replay {
 namespace {
 
-constexpr std::size_t kMaxLeaves = 4096;
-constexpr std::size_t kMaxRecordDepth = 32;
-
-constexpr std::array<std::pair<std::string_view, DType>, 9> kLabelledNumbers = {{
-    {"#numpy:int8", DType::i8},
-    {"#numpy:int16", DType::i16},
-    {"#numpy:int32", DType::i32},
-    {"#numpy:uint8", DType::u8},
-    {"#numpy:uint16", DType::u16},
-    {"#numpy:uint32", DType::u32},
-    {"#numpy:uint64", DType::u64},
-    {"#numpy:float16", DType::f32},
-    {"#numpy:float32", DType::f32},
-}};
-
-template <class... Ts>
-bool holds_one_of(const Value& value) {
-  return ((value.get_if<Ts>() != nullptr) || ...);
-}
-
-bool is_leaf(const Value& value) {
-  return holds_one_of<bool, std::int64_t, std::uint64_t, double, Tensor, TensorMut, SharedTensor,
-                      Value::Numbers>(value);
-}
+constexpr std::string_view kRootName = "record";
 
 void append_name(std::string& path, const std::string& name) {
   const bool is_word = !name.empty() && std::ranges::all_of(name, [](char c) {
@@ -84,146 +57,119 @@ Result<void> append_step(std::string& path, Value& whole, std::size_t index) {
   return {};
 }
 
-Leaf leaf_at(const nesting::Part& part, std::string_view path) {
-  Leaf leaf{.path = path, .value = &part.value};
-  if (const auto* label = part.whole != nullptr ? nesting::label_in(part.whole->value) : nullptr) {
-    leaf.label = label->name;
+/// `record.obs["a/b"][0]` as `.obs.a/b.0`, whether or not it begins with the root's name.
+std::string dotted(std::string_view path) {
+  std::string plain = path.starts_with('[') ? "" : ".";
+  for (const char c : path) {
+    if (c != ']' && c != '"') plain += c == '[' ? '.' : c;
   }
-  if (const auto* packed = part.value.get_if<Value::Numbers>()) {
-    leaf.length = static_cast<std::int64_t>(packed->size());
-  }
-  return leaf;
-}
-
-Result<void> check_is_fit(const Value& value, const std::string& path) {
-  if (nesting::is_sparse(value)) {
-    return Error(ErrorKind::type_mismatch, path + " is sparse: a record holds dense tensors");
-  }
-  if (!holds_one_of<std::string, Value::Bytes, Value::Reference>(value)) return {};
-  return Error(ErrorKind::type_mismatch,
-               path + " is text, bytes or a ref: a record holds only tensors and numbers");
+  return plain;
 }
 
 Error past_a_limit() {
   return {ErrorKind::invalid_argument,
-          fmt::format("a record has from 1 to {} tensors and numbers, nested at most {} deep: "
-                      "put a long list in one tensor",
+          fmt::format("a record has from 1 to {} tensors, numbers and strings, nested at most {} "
+                      "deep: put a long list in one tensor, or name it in `varying`",
                       kMaxLeaves, kMaxRecordDepth)};
 }
 
-/// As `fits` has it. An integer that a `float` holds must also survive the second rounding.
-template <class T, class Held>
-bool store_element(Held held, T& out) {
-  if constexpr (Arithmetic<T>) {
-    if (!fits<T>(held)) return false;
-    out = static_cast<T>(held);
-    return true;
-  } else if constexpr (OneOf<T, Float16, BFloat16>) {
-    float wide = 0;
-    if (!store_element(held, wide)) return false;
-    out = T(wide);
-    const auto kept = static_cast<float>(out);
-    return std::floating_point<Held> ? std::isinf(kept) == std::isinf(wide) : kept == wide;
-  } else {
-    typename T::value_type real = 0;
-    if (!store_element(held, real)) return false;
-    out = real;
-    return true;
-  }
-}
+class LeafWalk {
+ public:
+  LeafWalk(bool is_stacked, Varies varies, FunctionRef<Result<void>(const Leaf&)> visit)
+      : is_stacked_(is_stacked), varies_(varies), visit_(visit) {}
 
-template <class T>
-bool store_number(const Value& number, std::byte* out) {
-  T element{};
-  const bool is_stored = number.visit([&]<class Held>(const Held& held) {
-    if constexpr (std::is_arithmetic_v<Held>) {
-      return store_element(held, element);
-    } else {
-      return false;
+  Result<void> from_root(Value& record) {
+    BATON_TRY(from(record, {}));
+    if (count_ == 0) return past_a_limit();
+    return {};
+  }
+
+ private:
+  struct Place {
+    std::string_view label;
+    std::size_t depth = 0;
+    bool is_in_list = false;
+  };
+
+  Result<void> from(Value& value, const Place& place) {
+    if (place.depth > kMaxRecordDepth) return past_a_limit();
+    if (is_leaf(value, place)) {
+      if (++count_ > kMaxLeaves) return past_a_limit();
+      return visit_({.path = path_, .value = &value, .label = place.label});
     }
-  });
-  std::memcpy(out, &element, sizeof element);
-  return is_stored;
-}
-
-/// False unless `dtype` is that of `T`, and each of the numbers fits one.
-template <class T>
-bool store_numbers_as(const Value& numbers, DType dtype, std::byte* out) {
-  if (dtype != dtype_of<T>) return false;
-  const auto* packed = numbers.get_if<Value::Numbers>();
-  if (packed == nullptr) return store_number<T>(numbers, out);
-  for (std::size_t index = 0, count = packed->size(); index < count; ++index) {
-    if (!store_number<T>((*packed)[index], out + (index * sizeof(T)))) return false;
+    if (nesting::is_sparse(value)) {
+      return Error(ErrorKind::type_mismatch, path_ + " is sparse: a record holds dense tensors");
+    }
+    if (value.get_if<Value::Reference>() != nullptr) {
+      return Error(ErrorKind::type_mismatch,
+                   path_ + " is a ref: a record holds only tensors, numbers, text and bytes");
+    }
+    Place inner{.depth = place.depth + 1, .is_in_list = value.get_if<Value::List>() != nullptr};
+    if (const auto* label = nesting::label_in(value)) {
+      inner.label = label->name;
+      inner.is_in_list = place.is_in_list;
+    }
+    const std::size_t length = path_.size();
+    for (std::size_t index = 0; index < nesting::part_count(value); ++index) {
+      BATON_TRY(append_step(path_, value, index));
+      BATON_TRY(from(nesting::part_of(value, index), inner));
+      path_.erase(length);
+    }
+    return {};
   }
-  return true;
-}
 
-template <class... Ts>
-bool store_numbers(const Value& numbers, DType dtype, std::byte* out) {
-  return (store_numbers_as<Ts>(numbers, dtype, out) || ...);
-}
+  [[nodiscard]] bool is_leaf(const Value& value, const Place& place) const {
+    if (nesting::is_number(value) || nesting::tensor_in(value) != nullptr) return true;
+    if (value.get_if<Value::Numbers>() != nullptr || kind_of_string(value)) return true;
+    const auto* list = value.get_if<Value::List>();
+    if (list == nullptr) return is_stacked_ && is_padded(value);
+    if (varies_(path_)) return true;
+    if (!is_stacked_ || list->empty()) return false;
+    // Lists of numbers in a list could be its records as well as its fields.
+    const Value& first = without_labels(list->front());
+    return bytes_of_string(first) || (nesting::is_number(first) && !place.is_in_list);
+  }
 
-DType widest_dtype_of(const Value& number) {
-  if (holds_one_of<bool>(number)) return DType::boolean;
-  return holds_one_of<double>(number) ? DType::f64 : DType::i64;
-}
+  bool is_stacked_;
+  Varies varies_;
+  FunctionRef<Result<void>(const Leaf&)> visit_;
+  std::string path_{kRootName};
+  std::size_t count_ = 0;
+};
 
 }  // namespace
 
-DType Leaf::dtype() const {
-  if (const auto* tensor = nesting::tensor_in(*value)) return tensor->dtype();
-  if (const auto* packed = value->get_if<Value::Numbers>()) {
-    return packed->size() == 0 ? DType::f64 : widest_dtype_of((*packed)[0]);
-  }
-  for (const auto& [name, named] : kLabelledNumbers) {
-    if (name == label) return named;
-  }
-  return widest_dtype_of(*value);
+bool is_padded(const Value& value) {
+  const auto* record = value.get_if<Value::Record>();
+  return record != nullptr && record->name == kPaddedName;
 }
 
-Shape Leaf::shape() const {
-  if (const auto* tensor = nesting::tensor_in(*value)) return tensor->shape();
-  return std::span(&length, holds_one_of<Value::Numbers>(*value) ? 1 : 0);
-}
-
-Result<void> Leaf::append_numbers(DType wanted, std::vector<std::byte>& out) const {
-  const std::size_t start = out.size();
-  out.resize(start + (size_of(wanted) * (holds_one_of<Value::Numbers>(*value) ? length : 1)));
-  if (store_numbers<bool, float, double, std::int8_t, std::int16_t, std::int32_t, std::int64_t,
-                    std::uint8_t, std::uint16_t, std::uint32_t, std::uint64_t, Float16, BFloat16,
-                    std::complex<float>, std::complex<double>>(*value, wanted,
-                                                               out.data() + start)) {
-    return {};
+Match match_name(std::string_view path, std::string_view name) {
+  const std::string whole = dotted(path);
+  const std::string part = dotted(name);
+  for (const auto from :
+       {std::string_view(whole).substr(std::min(1 + kRootName.size(), whole.size())),
+        std::string_view(whole)}) {
+    if (from == part) return Match::itself;
+    if (from.starts_with(part) && from[part.size()] == '.') return Match::below;
   }
-  return Error(ErrorKind::type_mismatch,
-               fmt::format("{} does not fit {}, which the first record decided: give that one a "
-                           "wider type, or convert this one",
-                           path, to_string(wanted)));
+  return Match::none;
 }
 
-Result<void> for_each_leaf(Value& record, FunctionRef<Result<void>(const Leaf&)> visit) {
-  std::size_t count = 0;
-  std::string path = "record";
-  std::array<std::size_t, kMaxRecordDepth + 1> lengths = {path.size()};  // Of the path, by depth.
-  BATON_TRY(nesting::walk(record, [&](const nesting::Part& part) -> Result<void> {
-    if (part.depth > kMaxRecordDepth) return past_a_limit();
-    if (part.whole != nullptr) {
-      path.erase(lengths.at(part.depth - 1));
-      BATON_TRY(append_step(path, part.whole->value, part.index));
-      lengths.at(part.depth) = path.size();
+Result<void> for_each_leaf(Value& record, bool is_stacked, Varies varies,
+                           FunctionRef<Result<void>(const Leaf&)> visit) {
+  return LeafWalk(is_stacked, varies, visit).from_root(record);
+}
+
+Result<Value> form_of(const Value& record, const std::map<const Value*, std::size_t>& leaves) {
+  for (const Value* held = &record;; held = held->get_if<Value::Alternative>()->value.get()) {
+    if (const auto leaf = leaves.find(held); leaf != leaves.end()) {
+      return Value(static_cast<std::int64_t>(leaf->second));
     }
-    if (!is_leaf(part.value)) return check_is_fit(part.value, path);
-    if (++count > kMaxLeaves) return past_a_limit();
-    return visit(leaf_at(part, path));
-  }));
-  if (count == 0) return past_a_limit();
-  return {};
-}
-
-Result<Value> with_leaves_replaced(const Value& record, FunctionRef<Result<Value>()> replace) {
-  if (is_leaf(without_labels(record))) return replace();
-  return nesting::with_parts_replaced(
-      record, [&](const Value& part) { return with_leaves_replaced(part, replace); });
+    if (held == &without_labels(record)) break;
+  }
+  return nesting::with_parts_replaced(record,
+                                      [&](const Value& part) { return form_of(part, leaves); });
 }
 
 }  // namespace baton::detail::replay

@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include "patterns/src/replay/call.hpp"
+#include "patterns/src/replay/packed_strings.hpp"
 #include "patterns/src/replay/table.hpp"
 
 namespace baton {
@@ -64,7 +65,10 @@ Result<std::uint64_t> Replay::insert_value(Value records, bool is_stacked,
 }
 
 Result<ReplayBatch> Replay::sample(std::uint64_t count, Timeout timeout) const {
-  return BATON_TRY(detail::ReplayCall(*this, timeout).sample(count)).finish();
+  auto turns = BATON_TRY(detail::ReplayCall(*this, timeout).sample(count));
+  ReplayBatch batch = BATON_TRY(turns.finish());
+  BATON_TRY(detail::replay::unpack_strings(batch.records));
+  return batch;
 }
 
 Result<std::uint64_t> Replay::update_priorities(std::vector<std::uint64_t> keys,

@@ -45,6 +45,29 @@ auto row_picker(std::size_t size) {
 
 }  // namespace
 
+bool is_dense_on_host(const TensorBase& tensor) {
+  return tensor.device() == cpu() && tensor.is_contiguous();
+}
+
+Result<Tensor> dense_on_host(const TensorBase& tensor) {
+  if (is_dense_on_host(tensor)) return alias<Tensor>(tensor);
+  auto copy = BATON_TRY(TensorMut::on_heap(tensor.dtype(), tensor.shape()));
+  BATON_TRY(gpu::copy(tensor, copy));
+  return std::move(copy).freeze();
+}
+
+std::span<const std::byte> bytes_in(const TensorBase& tensor) {
+  if (tensor.numel() == 0) return {};
+  return {TensorAccess::storage(tensor)->data() + (tensor.offset() * size_of(tensor.dtype())),
+          tensor.nbytes()};
+}
+
+std::vector<std::int64_t> joined(Shape first, Shape second) {
+  std::vector<std::int64_t> shape(first.begin(), first.end());
+  shape.insert(shape.end(), second.begin(), second.end());
+  return shape;
+}
+
 void write_bytes(const SharedTensor& column, std::uint64_t first_row,
                  std::span<const std::byte> rows) {
   auto* const start = static_cast<std::byte*>(column.data());
@@ -93,6 +116,21 @@ Result<void> read_rows(const SharedTensor& column, std::span<const std::uint64_t
     done += run;
   }
   out = BATON_TRY(std::move(batch).into_mut());
+  return {};
+}
+
+Result<void> zero_rows(TensorMut& batch, std::span<const std::uint64_t> rows) {
+  if (rows.empty() || batch.numel() == 0) return {};
+  const auto all = alias<SharedTensor>(batch);
+  const std::uint64_t size = row_size(all);
+  if (batch.device() == cpu()) {
+    auto* const start = static_cast<std::byte*>(batch.data());
+    for (const std::uint64_t row : rows) std::memset(start + (row * size), 0, size);
+    return {};
+  }
+  auto zeros = BATON_TRY(TensorMut::on_heap(all.dtype(), shape_of_rows(1, all.shape().subspan(1))));
+  std::memset(zeros.data(), 0, size);
+  for (const std::uint64_t row : rows) BATON_TRY(write_tensor(all, row, zeros, Source::stable));
   return {};
 }
 

@@ -28,14 +28,16 @@ Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, 
   BATON_TRY(check_count(rows.count, true));
   if (!request.priorities.empty()) BATON_TRY(selector_.check(request.priorities, rows.count));
 
-  const AwaitTurn turn{.to_insert = true, .count = rows.count};
+  BATON_TRY(columns.admit(rows, selector_.oldest(), selector_.end()));
+  const AwaitTurn turn{.to_insert = true, .count = rows.count, .bytes = rows.varying_bytes};
   if (obstacle(turn) != nullptr) return not_yet(turn, std::move(request.records));
 
   const std::uint64_t key = selector_.end();
   if (is_fifo()) {
     BATON_TRY(reserve(context.node(), rows.count));
   } else {
-    selector_.make_room(rows.count);
+    selector_.forget_oldest(columns.excess(rows.count, turn.bytes, selector_.oldest(), key));
+    columns.drop_before(selector_.oldest());
   }
   BATON_TRY(columns.write(rows, key));
   selector_.add(rows.count, request.priorities);
@@ -59,6 +61,7 @@ Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Co
   ReplayBatch batch = selector_.choose(turn.count);
   batch.records = BATON_TRY(columns_->read(context.node(), batch.keys));
   if (is_fifo()) selector_.forget_oldest(turn.count);
+  columns_->drop_before(selector_.oldest());
   sampled_ += turn.count;
   wanted_ = 0;
   for (const Waiter& waiter : waiters_) {
@@ -140,10 +143,14 @@ const char* ReplayTable::obstacle(AwaitTurn turn) const {
   const std::uint64_t size = selector_.size();
   if (is_fifo() && turn.to_insert) {
     // While a sampler waits too, only this writer can let either go on.
-    return size + turn.count > options_.capacity && size >= wanted_ ? "room" : nullptr;
+    const bool is_full = columns_ && columns_->excess(turn.count, turn.bytes, selector_.oldest(),
+                                                      selector_.end()) != 0;
+    return is_full && size >= wanted_ ? "room" : nullptr;
   }
   if (is_fifo()) return size < turn.count ? "enough records" : nullptr;
-  if (size < options_.min_size) return turn.to_insert ? nullptr : "min_size records";
+  // Once records have made way, `max_bytes` may keep it below `min_size` for good.
+  if (size < options_.min_size && selector_.oldest() == 0)
+    return turn.to_insert ? nullptr : "min_size records";
   if (options_.samples_per_insert == 0) return nullptr;
   if (turn.to_insert) return surplus() > options_.tolerance ? "samplers to catch up" : nullptr;
   return surplus() < -options_.tolerance ? "writers to catch up" : nullptr;

@@ -28,6 +28,7 @@ class ReplayTable {
   struct AwaitTurn {
     bool to_insert = false;
     std::uint64_t count = 0;
+    std::uint64_t bytes = 0;  ///< That an insert has in fields of varying length.
   };
   struct Update {
     std::vector<std::uint64_t> keys;
@@ -93,7 +94,7 @@ class ReplayTable {
 
 BATON_MESSAGE_NAMED(ReplayTable::Insert, "baton.replay.Insert", records, is_stacked, priorities)
 BATON_MESSAGE_NAMED(ReplayTable::Sample, "baton.replay.Sample", count)
-BATON_MESSAGE_NAMED(ReplayTable::AwaitTurn, "baton.replay.AwaitTurn", to_insert, count)
+BATON_MESSAGE_NAMED(ReplayTable::AwaitTurn, "baton.replay.AwaitTurn", to_insert, count, bytes)
 BATON_MESSAGE_NAMED(ReplayTable::Update, "baton.replay.Update", keys, priorities)
 BATON_MESSAGE_NAMED(ReplayTable::PutBack, "baton.replay.PutBack", records)
 BATON_MESSAGE_NAMED(ReplayTable::Close, "baton.replay.Close")
