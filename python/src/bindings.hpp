@@ -32,6 +32,11 @@ void bind_supervisor(nanobind::module_& module);
 void bind_waits(nanobind::module_& module);
 void bind_weights(nanobind::module_& module);
 
+namespace envs {
+void bind_dispatcher(nanobind::module_& module);
+void bind_worker_loop(nanobind::module_& module);
+}  // namespace envs
+
 namespace mp {
 void bind_locks(nanobind::module_& module);
 void bind_pipes(nanobind::module_& module);

@@ -36,4 +36,6 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_weights(module);
   bind_replay(module);
   bind_multiprocessing(module);
+  envs::bind_dispatcher(module);
+  envs::bind_worker_loop(module);
 }
