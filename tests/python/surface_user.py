@@ -751,6 +751,31 @@ def use_actor_pool():
         assert list(pool.total.map([1], [2])) == list(pool.total.map_unordered([1], [2])) == [3]
 
 
+def use_vector_env():
+    from vector_envs import Sampler, Word
+
+    from baton.envs import VectorEnv
+
+    with VectorEnv(
+        env_fns=[lambda: Sampler(Word())] * 2,
+        num_workers=1,
+        autoreset_mode="SameStep",
+        observation_mode="same",
+        timeout=PATIENCE,
+        max_restarts=1,
+        options=baton.SpawnOptions(name="Words"),
+    ) as envs:
+        envs.reset(seed=4, options=None)
+        assert (envs.np_random_seed, len(envs.np_random), len(envs.render())) == ((4, 5), 2, 2)
+        envs.step(actions=["a", "b"])
+        envs.send(actions=["a"], env_ids=[1])
+        assert envs.recv(count=1)[4]["env_id"].tolist() == [1]
+        envs.set_attr(name="gravity", values=2, env_ids=[0, 1])
+        assert envs.get_attr(name="gravity") == envs.call("scaled", 0, plus=2) == (2, 2)
+        assert envs.apply(function=lambda env: env.gravity, env_ids=[0]) == (2,)
+        envs.close_extras(unused=True)
+
+
 def use_stable_baselines():
     from gymnasium.wrappers import TimeLimit
     from library_envs import Walk
@@ -786,6 +811,7 @@ def main(folder):
     use_context()
     use_streams()
     use_actor_pool()
+    use_vector_env()
     use_stable_baselines()
     use_types()
     use_batching()
