@@ -1,9 +1,13 @@
 baton_add_library(patterns
   src/nesting.cpp
 
+  src/batching/cutting.cpp
   src/batching/dealing.cpp
+  src/batching/joining.cpp
+  src/batching/padding.cpp
   src/batching/queue.cpp
   src/batching/stacking.cpp
+  src/batching/varying.cpp
 
   src/collectives/backend.cpp
   src/collectives/file_store.cpp

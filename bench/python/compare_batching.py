@@ -16,3 +16,6 @@ def compare(report: Report) -> None:
             rounds = {"Pickle over a pipe": pipe(workload), "Baton": baton(workload)}
             heading = f"Batched inference: each of {size} requests with {observation}"
             report.compare(heading, interleave(ROUNDS, rounds), None)
+        rounds = {"Pickle over a pipe": pipe("padded"), "Baton": baton("padded")}
+        heading = "Batched inference: each of 32 requests with 8 to 512 tokens, padded and cut"
+        report.compare(heading, interleave(ROUNDS, rounds), None)

@@ -12,8 +12,8 @@
 
 namespace baton::python {
 
-/// The methods of a Python actor that `@baton.batched` has marked. Only its constructor needs the
-/// GIL, so a request runs no Python until its batch does.
+/// The methods of a Python actor that `@baton.batched` has marked. Its constructor needs the GIL.
+/// A request runs no Python until its batch does, unless it came as a pickle.
 class BatchedMethods {
  public:
   /// Has the actor handle a call as it does any other. It takes the responder unless it fails.

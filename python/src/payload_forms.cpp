@@ -40,21 +40,18 @@ Tensor read_any_tensor(const detail::Reader& value) {
   return detail::TensorAccess::convert<Tensor>(shared);
 }
 
-bool drop_labels_of_instances(Value& payload) {
-  bool is_plain = true;
-  const auto drop = [&](const detail::nesting::Part& part) -> Result<void> {
+void drop_labels_of_instances(Value& payload) {
+  const auto drop = [](const detail::nesting::Part& part) -> Result<void> {
     while (auto* const label = detail::nesting::label_in(part.value)) {
       const std::string_view name = label->name;
       if (!name.starts_with(kRepeatPrefix) && !name.starts_with(kUnsetPrefix) && name != kReplyTag)
         break;
       part.value = Value(std::move(*label->value));
-      is_plain = is_plain && !is_pickled(part.value);
     }
     return {};
   };
   // It fails only for too deep a nesting, which whoever stacks or splits it refuses.
   static_cast<void>(detail::nesting::walk(payload, drop));
-  return is_plain;
 }
 
 std::optional<ArrayTag> ArrayTag::parse(std::string_view name) {

@@ -72,9 +72,8 @@ inline Rights rights_in(const Value& tensor) {
 }
 
 /// Drops the labels that say which containers are one object, and which fields an object stores.
-/// Neither is true of what is stacked from several values, or split from one. False if a
-/// future's reply in it is a pickle.
-bool drop_labels_of_instances(Value& payload);
+/// Neither is true of what is stacked from several values, or split from one.
+void drop_labels_of_instances(Value& payload);
 
 /// What an array is besides its elements. A plain NumPy array has no tag.
 struct ArrayTag {

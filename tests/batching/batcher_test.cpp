@@ -437,6 +437,25 @@ TEST(BatchingDeadline, OfZeroTakesWhatIsInTheMailbox) {
   EXPECT_EQ(futures[4].get().unwrap().batch_size, 2);
 }
 
+TEST_F(Batching, VectorsOfNumbersArePaddedAndStringsComeInAList) {
+  const BatchOptions options{
+      .max_size = 2, .max_delay = Timeout::never(), .pad = {{"0", -1}}, .as_list = {"1"}};
+  const Dynamic::Model model = [](Value batch, Context& /*context*/) -> Result<Value> {
+    const auto padded = BATON_TRY(batch[0]["values"].get_if<TensorMut>()->span<std::int64_t>());
+    EXPECT_THAT(std::vector(padded.begin(), padded.end()), ElementsAre(7, -1, 8, 9));
+    EXPECT_THAT(*batch[1].to<std::vector<std::string>>(), ElementsAre("one", "two"));
+    return std::move(batch[0]);
+  };
+  const auto dynamic = node().spawn<Dynamic>(options, model).unwrap();
+  const auto ask = [&](std::vector<int> tokens, std::string text) {
+    return dynamic.ask(*Value::from(std::tuple(std::move(tokens), std::move(text))));
+  };
+  auto first = ask({7}, "one");
+  const auto second = ask({8, 9}, "two");
+  const auto row = first.get()->to<Tensor>().unwrap();
+  EXPECT_EQ(row.shape(), Shape({1}));
+}
+
 using BatchingOnGpu = GpuTest;
 
 Result<Value> add_one(Value batch, Context& /*context*/) {
@@ -479,6 +498,21 @@ TEST_F(BatchingOnGpu, HostRequestsAndTheirNumbersAreGatheredOnTheGpu) {
   EXPECT_EQ(number.device(), cuda(0));
   const auto on_host = number.to(cpu()).unwrap();
   EXPECT_EQ(*on_host.at<double>({}).unwrap(), 20);
+}
+
+TEST_F(BatchingOnGpu, RequestsArePaddedOnTheGpu) {
+  const BatchOptions options{.max_size = 2,
+                             .max_delay = Timeout::never(),
+                             .device = cuda(0),
+                             .pad = {{"", -1}},
+                             .pad_side = PadSide::left,
+                             .result_side = PadSide::right};
+  const auto model = node().spawn<Dynamic>(options, echo).unwrap();
+  auto first = model.ask(Value(floats(node(), {1, 2})));
+  const auto second = model.ask(Value(floats(node(), {3, 4, 5})));
+  const auto row = first.get()->to<Tensor>().unwrap();
+  EXPECT_EQ(row.device(), cuda(0));
+  EXPECT_THAT(values_of(row), ElementsAre(-1, 1));
 }
 
 }  // namespace

@@ -292,9 +292,23 @@ def use_batching():
         def double(self, rows):
             return 2 * rows
 
+        @baton.batched(
+            pad="tokens",
+            pad_value=-1,
+            pad_side="left",
+            pad_axis=0,
+            max_length=8,
+            result_side="right",
+            as_list="text",
+        )
+        def cut(self, tokens, text):
+            assert tokens.lengths.tolist() == [2]
+            return baton.Padded(values=tokens.values, lengths=[len(each) for each in text])
+
     model = baton.spawn(Model, options=HERE)
     assert [each.get(PATIENCE) for each in [model.less_mean.ask(n) for n in (1.0, 3.0)]] == [-1, 1]
     assert model.double.ask(2).get(PATIENCE) == 4
+    assert model.cut.ask([5, 6], "a").get(PATIENCE).tolist() == [5]
 
 
 def use_channels():

@@ -1,5 +1,6 @@
 #include <baton/batcher.hpp>
 #include <baton/group.hpp>
+#include <baton/padded.hpp>
 #include <baton/reduction.hpp>
 #include <baton/replay.hpp>
 #include <baton/testing/ranks.hpp>
@@ -37,6 +38,24 @@ TEST_F(Surface, Batchers) {
     CHECK(!first.is_ready());
     batcher.flush(context);
     CHECK(floats_of(*first.get()) == Floats{2} && second.is_ready());
+    return context.node().spawn<Adder>(0)->ask(0);
+  });
+}
+
+TEST_F(Surface, PaddingBatchers) {
+  const baton::BatchOptions options{.pad = {baton::Padding{.path = "", .value = -1}},
+                                    .pad_side = baton::PadSide::left,
+                                    .pad_axis = 0,
+                                    .max_length = 3,
+                                    .result_side = baton::PadSide::right,
+                                    .as_list = {}};
+  play(node(), [&](baton::Context& context) {
+    baton::Batcher<baton::Padded> batcher(options, [](baton::Padded batch) { return batch; });
+    auto shorter = batcher.add(counted({2}).freeze(), context);
+    const auto longer = batcher.add(counted({3}).freeze(), context);
+    batcher.flush(context);
+    const baton::Padded row = shorter.get().unwrap();
+    CHECK(floats_of(row.values) == Floats{-1, 0} && row.lengths.rank() == 0 && longer.is_ready());
     return context.node().spawn<Adder>(0)->ask(0);
   });
 }

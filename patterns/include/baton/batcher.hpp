@@ -5,12 +5,26 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <string>
 #include <type_traits>
 #include <utility>
+#include <vector>
 
 #include "baton/detail/batch_queue.hpp"
+#include "baton/padded.hpp"
 
 namespace baton {
+
+/// Where the padding of a row goes.
+enum class PadSide : std::uint8_t { right, left };
+
+/// A part of a request whose tensors vary in length.
+struct Padding {
+  /// Its fields, keys and indices, joined by dots. Empty for the whole request.
+  std::string path;
+  /// What fills the gaps. If one path is under another, the longer one's value counts.
+  double value = 0;
+};
 
 struct BatchOptions {
   static constexpr std::uint32_t kMaxSize = 1U << 16;
@@ -26,6 +40,21 @@ struct BatchOptions {
 
   /// Where the batch is allocated. If empty, where the requests' tensors are.
   std::optional<Device> device;
+
+  /// Each tensor and vector of numbers at or under these paths reaches the model as a `Padded`.
+  std::vector<Padding> pad;
+  PadSide pad_side = PadSide::right;
+  /// The dimension of a request's tensor that varies, and of a result's row that is cut. A negative
+  /// one counts from the end. A tensor that lacks it is stacked.
+  int pad_axis = 0;
+  /// A request with a longer tensor to pad fails at once, and so fails nobody else in the model.
+  std::optional<std::uint64_t> max_length;
+  /// Where a `Padded` among the outputs has its padding. If empty, `pad_side`.
+  std::optional<PadSide> result_side;
+
+  /// What is at these paths reaches the model as a vector with an item for each caller: strings,
+  /// bytes, tensors of any size, or nestings of them.
+  std::vector<std::string> as_list;
 };
 
 /// A member of an actor that runs a model on many callers' requests at once. The actor's other
@@ -35,28 +64,31 @@ struct BatchOptions {
 /// a row for each caller. Numbers become tensors too, so `In` is `Value` if requests have any. It
 /// returns an `Out`, or a `Result` of one, and may take a `Context&` as its last parameter. Each
 /// caller gets that with a view of its own row in place of each tensor. A vector with an item for
-/// each caller is split too: a caller gets a vector of its own item, or in a `Value` the item.
+/// each caller is split too: a caller gets a vector of its own item, or in a `Value` the item. A
+/// `Padded` is cut: a caller gets one with its own row and length, or in a `Value` just the row.
 ///
-/// Only requests that differ in nothing but their numbers and elements share a batch. So one with
-/// a wrong dtype or shape reaches the model alone, and fails nobody else.
+/// Only requests that differ in nothing but their numbers and elements, and the sizes that
+/// `BatchOptions` lets vary, share a batch. So one with a wrong dtype or shape reaches the model
+/// alone, and fails nobody else.
 template <Message In, Message Out = In>
 class Batcher {
   static_assert(std::is_same_v<Out, Value> || !detail::holds_unique<Out>(),
                 "The callers share the model's outputs: use Tensor in place of TensorMut.");
 
  public:
-  /// Throws `invalid_argument` if an option is out of range.
+  /// Throws `invalid_argument` if an option is out of range, or a path is named twice.
   template <class Model>
   Batcher(const BatchOptions& options, Model model)
-      : queue_(options, [call = std::move(model)](Value inputs, detail::batching::Callers& callers,
-                                                  Context& context) mutable {
-          detail::batching::deal(run(call, std::move(inputs), context), callers, kLists);
-        }) {}
+      : queue_(options,
+               [call = std::move(model), rules = rules_for(options)](
+                   Value inputs, detail::batching::Callers& callers, Context& context) mutable {
+                 detail::batching::deal(run(call, std::move(inputs), context), callers, rules);
+               }) {}
 
   /// For a handler to return. It runs the batch if that is now full, less the requests that are
   /// cancelled, past their deadline or from a caller that is known to be dead. The future fails
   /// with:
-  /// - `invalid_argument`, at once, if the request holds what cannot be stacked;
+  /// - `invalid_argument`, at once, if the request holds what cannot be stacked or padded;
   /// - the error that the model returned for its batch, or that allocating the batch gave;
   /// - `type_mismatch` if the batch is no `In`, or a tensor or a vector among the outputs has not
   ///   one row for each caller;
@@ -76,9 +108,11 @@ class Batcher {
   void flush(Context& context) { queue_.flush(context); }
 
  private:
-  static constexpr detail::batching::Lists kLists{
-      .may_group_tensors = !detail::holds_any<detail::batching::IsVectorOfTensors, Out>(),
-      .stay_lists = !std::is_same_v<Out, Value>};
+  static detail::batching::SplitRules rules_for(const BatchOptions& options) {
+    return detail::batching::SplitRules::of(
+        options, !detail::holds_any<detail::batching::IsVectorOfTensors, Out>(),
+        !std::is_same_v<Out, Value>);
+  }
 
   class Asker final : public detail::batching::Caller {
    public:

@@ -4,10 +4,12 @@
 
 #include <concepts>
 #include <optional>
+#include <unordered_map>
 #include <unordered_set>
 #include <utility>
 
-#include "baton/detail/batch_queue.hpp"
+#include "baton/batcher.hpp"
+#include "patterns/src/batching/cutting.hpp"
 #include "patterns/src/nesting.hpp"
 
 namespace baton::detail::batching {
@@ -39,7 +41,7 @@ bool is_next_row(const TensorBase& first, const TensorBase& second) {
 
 class Outputs {
  public:
-  Outputs(std::int64_t rows, Lists lists) noexcept : rows_(rows), lists_(lists) {}
+  Outputs(std::int64_t rows, const SplitRules& rules) noexcept : rows_(rows), rules_(rules) {}
 
   /// Decides which lists of `outputs` are split, or says why it cannot be dealt.
   Result<void> prepare(Value& outputs) {
@@ -96,9 +98,20 @@ class Outputs {
     if (nesting::is_sparse(part.value)) {
       return unfit_output(part, "a sparse tensor has no rows to give: return a dense one");
     }
+    if (padded_in(part.value) != nullptr) return check_padded(part);
     const std::size_t length = length_of(part.value).value_or(0);
     if (length == 0) return check_parts(part);
     return is_python_tuple(part) ? check_tuple(part) : check_list(part, length);
+  }
+
+  Result<bool> check_padded(const Part& padded) {
+    Value* record = &padded.value;
+    while (auto* label = nesting::label_in(*record)) record = label->value.get();
+    BATON_TRY(check({.value = nesting::part_of(*record, 0), .whole = &padded}));
+    auto lengths = lengths_to_cut(*record, rows_, rules_);
+    if (lengths.is_err()) return padded.at_fault(std::move(lengths).error());
+    cut_.emplace(&padded.value, *std::move(lengths));
+    return true;
   }
 
   Result<bool> check_parts(const Part& whole) {
@@ -143,8 +156,9 @@ class Outputs {
   Result<bool> check_list(const Part& list, std::size_t length) {
     const bool has_one_each = std::cmp_equal(length, rows_);
     const Contents contents = contents_of(list.value);
-    if (contents.has_tensor && (!has_one_each || !contents.has_other_shape)) {
-      if (!has_one_each || lists_.may_group_tensors) return check_parts(list);
+    if (!rules_.splits_every_list && contents.has_tensor &&
+        (!has_one_each || !contents.has_other_shape)) {
+      if (!has_one_each || rules_.may_group_tensors) return check_parts(list);
       return unfit_output(
           list, fmt::format("both the list and its tensors have the length {}, so either may be "
                             "what goes to each request: stack the tensors if each is one caller's, "
@@ -161,10 +175,20 @@ class Outputs {
   [[nodiscard]] Value item_of(const Value& list, std::int64_t index) const {
     const auto* numbers = list.get_if<Value::Numbers>();
     Value item = numbers != nullptr ? (*numbers)[index] : copy(list[index], std::nullopt);
-    if (!lists_.stay_lists) return item;
+    if (!rules_.keeps_types) return item;
     Value::List one;
     one.push_back(std::move(item));
     return one;
+  }
+
+  [[nodiscard]] Value cut_row_of(const Value& padded, std::int64_t index) const {
+    const Value::Record& record = *padded_in(padded);
+    Value row = copy(record.fields[0].second, index);
+    cut(row, cut_.at(&padded)[static_cast<std::size_t>(index)], rules_);
+    if (!rules_.keeps_types) return row;
+    Value::Record own = copy_parts(record, index);
+    own.fields[0].second = std::move(row);
+    return own;
   }
 
   template <class T>
@@ -193,12 +217,15 @@ class Outputs {
   }
 
   std::int64_t rows_;
-  Lists lists_;
+  SplitRules rules_;
   std::unordered_set<const Value*> split_;
+  std::unordered_map<const Value*, std::vector<std::int64_t>>
+      cut_;  // The lengths of each `Padded`.
 };
 
 Value Outputs::copy(const Value& outputs, std::optional<std::int64_t> index) const {
   if (split_.contains(&outputs)) return item_of(outputs, *index);
+  if (cut_.contains(&outputs)) return cut_row_of(outputs, *index);
   return outputs.visit([&]<class T>(const T& held) -> Value {
     if constexpr (OneOf<T, Tensor, SharedTensor>) {
       return index ? held.select(0, *index).unwrap() : held;
@@ -214,8 +241,17 @@ Value Outputs::copy(const Value& outputs, std::optional<std::int64_t> index) con
 
 }  // namespace
 
-void deal(Result<Value> outputs, const Callers& callers, Lists lists) {
-  Outputs dealt(std::ssize(callers), lists);
+SplitRules SplitRules::of(const BatchOptions& options, bool may_group_tensors, bool keeps_types) {
+  const bool has_only_tuples = may_group_tensors && keeps_types;
+  return {.may_group_tensors = may_group_tensors,
+          .keeps_types = keeps_types,
+          .splits_every_list = !options.as_list.empty() && !has_only_tuples,
+          .pad_axis = options.pad_axis,
+          .is_padded_on_left = options.result_side.value_or(options.pad_side) == PadSide::left};
+}
+
+void deal(Result<Value> outputs, const Callers& callers, const SplitRules& rules) {
+  Outputs dealt(std::ssize(callers), rules);
   if (outputs.is_ok()) {
     const auto prepared = dealt.prepare(*outputs);
     if (prepared.is_err()) outputs = prepared.error().context("the model's outputs");

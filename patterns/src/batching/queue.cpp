@@ -10,7 +10,7 @@
 
 #include "baton/batcher.hpp"
 #include "baton/detail/text.hpp"
-#include "patterns/src/batching/stacking.hpp"
+#include "patterns/src/batching/joining.hpp"
 
 namespace baton::detail::batching {
 
@@ -23,7 +23,8 @@ class Queue::State : public std::enable_shared_from_this<State> {
   ~State() {
     for (Batch& batch : open_->take_all()) {
       for (std::size_t index = 0; index < batch.callers.size(); ++index) {
-        if (batch.callers[index]->hand_back(batch.requests[index])) batch.callers[index].reset();
+        Value request = std::move(batch.requests[index]).into_whole();
+        if (batch.callers[index]->hand_back(request)) batch.callers[index].reset();
       }
       std::erase(batch.callers, nullptr);
       deal(Error(ErrorKind::closed, "the model's actor ended before the request's batch was run"),
@@ -31,10 +32,9 @@ class Queue::State : public std::enable_shared_from_this<State> {
     }
   }
 
-  void add(Value request, std::unique_ptr<Caller> caller, Context& context) {
-    if (const auto prepared = prepare_request(request); prepared.is_err()) {
-      return caller->fail(prepared.error().context("cannot batch the request"));
-    }
+  void add(Value whole, std::unique_ptr<Caller> caller, Context& context) {
+    auto request = Request::prepare(std::move(whole), options_);
+    if (request.is_err()) return caller->fail(request.error().context("cannot batch the request"));
     caller->responder().on_cancel([weak = std::weak_ptr(open_)] {
       if (const auto open = weak.lock()) open->drop_cancelled();
     });
@@ -43,8 +43,8 @@ class Queue::State : public std::enable_shared_from_this<State> {
       lock.unlock();
       return caller->fail(cancelled_error());
     }
-    const auto batch = open_->batch_for(request);
-    batch->requests.push_back(std::move(request));
+    const auto batch = open_->batch_for(*request);
+    batch->requests.push_back(*std::move(request));
     batch->callers.push_back(std::move(caller));
     const bool is_full = batch->requests.size() == options_.max_size;
     lock.unlock();
@@ -66,8 +66,25 @@ class Queue::State : public std::enable_shared_from_this<State> {
   }
 
  private:
+  using Pick = std::vector<std::size_t> (*)(std::span<const Request>);
+
   struct Batch {
-    std::vector<Value> requests;
+    /// Those requests, in the order in which they came.
+    Batch take(const std::vector<std::size_t>& indices) {
+      if (indices.size() == callers.size()) return std::exchange(*this, {});
+      std::vector<bool> is_taken(callers.size());
+      for (const std::size_t index : indices) is_taken[index] = true;
+      Batch all = std::exchange(*this, {});
+      Batch taken;
+      for (std::size_t index = 0; index < is_taken.size(); ++index) {
+        Batch& to = is_taken[index] ? taken : *this;
+        to.requests.push_back(std::move(all.requests[index]));
+        to.callers.push_back(std::move(all.callers[index]));
+      }
+      return taken;
+    }
+
+    std::vector<Request> requests;
     Callers callers;
     std::optional<TimerId> timer;
   };
@@ -76,9 +93,9 @@ class Queue::State : public std::enable_shared_from_this<State> {
   /// that a long handler does not keep their tensors.
   struct OpenBatches {
     /// Needs the lock.
-    std::list<Batch>::iterator batch_for(const Value& request) {
+    std::list<Batch>::iterator batch_for(const Request& request) {
       auto batch = std::ranges::find_if(all, [&](const Batch& open) {
-        return !open.requests.empty() && are_alike(open.requests.front(), request);
+        return !open.requests.empty() && open.requests.front().is_like(request);
       });
       if (batch != all.end()) return batch;
       batch = std::ranges::find_if(all, [](const Batch& open) { return open.requests.empty(); });
@@ -90,6 +107,11 @@ class Queue::State : public std::enable_shared_from_this<State> {
       Batch taken = std::move(*due);
       all.erase(due);
       return taken;
+    }
+
+    void put_back(Batch batch) {
+      const std::scoped_lock lock(mutex);
+      if (!batch.callers.empty()) all.push_front(std::move(batch));
     }
 
     std::list<Batch> take_all() {
@@ -119,35 +141,57 @@ class Queue::State : public std::enable_shared_from_this<State> {
   };
 
   void run(std::list<Batch>::iterator due, Context& context) {
-    auto [requests, callers, timer] = open_->take(due);
-    if (timer) context.cancel(*timer);
+    Batch batch = open_->take(due);
+    if (const auto timer = std::exchange(batch.timer, {})) context.cancel(*timer);
+    run_in_parts(batch, context, first_to_run);
+  }
 
-    std::vector<Value*> wanted;
-    wanted.reserve(requests.size());
-    Deadline latest;
-    for (std::size_t index = 0; index < requests.size(); ++index) {
-      const Responder& responder = callers[index]->responder();
-      const Deadline deadline = responder.deadline_time();
-      if (responder.is_asker_gone()) {
-        callers[index].reset();
-      } else if (responder.is_cancelled()) {
-        std::exchange(callers[index], nullptr)->fail(cancelled_error());
-      } else if (auto error = ContextAccess::expire(context, deadline)) {
-        std::exchange(callers[index], nullptr)->fail(*std::move(error));
-      } else {
-        latest = std::max(latest, deadline);
-        callers[index]->begin();
-        wanted.push_back(&requests[index]);
+  /// Runs the requests that `pick` gives, and so on until none is left.
+  void run_in_parts(Batch& batch, Context& context, Pick pick) {
+    for (drop_unwanted(batch, context); !batch.callers.empty(); drop_unwanted(batch, context)) {
+      Batch part = batch.take(pick(batch.requests));
+      pick = first_to_run;
+      try {
+        run_together(part, context);
+      } catch (const std::exception&) {
+        open_->put_back(std::move(batch));  // The actor ends, and they have not begun.
+        throw;
       }
     }
-    std::erase(callers, nullptr);
-    if (callers.empty()) return;
+  }
 
-    auto inputs = stack(wanted, context.node(), options_.device);
-    requests.clear();  // Their owners may reuse the memory while the model runs.
+  static void drop_unwanted(Batch& batch, Context& context) {
+    std::vector<std::size_t> wanted;
+    wanted.reserve(batch.callers.size());
+    for (std::size_t index = 0; index < batch.callers.size(); ++index) {
+      Caller& caller = *batch.callers[index];
+      if (caller.responder().is_asker_gone()) continue;
+      if (caller.responder().is_cancelled()) {
+        caller.fail(cancelled_error());
+      } else if (auto error = ContextAccess::expire(context, caller.responder().deadline_time())) {
+        caller.fail(*std::move(error));
+      } else {
+        wanted.push_back(index);
+      }
+    }
+    batch = batch.take(wanted);
+  }
+
+  void run_together(Batch& batch, Context& context) {
+    auto inputs = join(batch.requests, context.node(), options_);
+    if (inputs.is_ok() && !*inputs) return run_in_parts(batch, context, smaller_half);
+    batch.requests.clear();  // Their owners may reuse the memory while the model runs.
+
+    Callers& callers = batch.callers;
+    Deadline latest;
+    for (const auto& caller : callers) {
+      latest = std::max(latest, caller->responder().deadline_time());
+      caller->begin();
+    }
     if (inputs.is_err()) return deal(inputs.error().context("cannot make the batch"), callers);
     try {
-      ContextAccess::run_by(context, latest, [&] { model_(*std::move(inputs), callers, context); });
+      ContextAccess::run_by(context, latest,
+                            [&] { model_(**std::move(inputs), callers, context); });
     } catch (const std::exception& exception) {
       deal(
           Error(ErrorKind::closed, fmt::format("{} failed in its model: {}",
@@ -167,6 +211,7 @@ Queue::Queue(const BatchOptions& options, Model model) {
     throw Error(ErrorKind::invalid_argument, fmt::format("max_size is from 1 to {}, not {}",
                                                          BatchOptions::kMaxSize, options.max_size));
   }
+  check_paths(options);
   state_ = std::make_shared<State>(options, std::move(model));
 }
 

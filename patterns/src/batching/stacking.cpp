@@ -130,22 +130,22 @@ Result<void> stack_in_place(Column column, const Node& node, std::optional<Devic
 
 }  // namespace
 
-Result<void> prepare_request(Value& request) {
+Result<bool> prepare_to_stack(Value& request) {
   bool has_rows = false;
   BATON_TRY(nesting::walk(request, [&](const nesting::Part& part) -> Result<void> {
     Value& value = part.value;
     if (const auto unfit = what_is_unfit(value); !unfit.empty()) {
       return part.at_fault(
           {ErrorKind::invalid_argument,
-           std::string(unfit) + " cannot be stacked: send dense tensors and numbers"});
+           std::string(unfit) +
+               " cannot be stacked: send dense tensors and numbers, or use as_list"});
     }
     unlabel_number(value);
     nesting::freeze(value);
     has_rows = has_rows || tensor_in(value) != nullptr || is_number(value);
     return {};
   }));
-  if (has_rows) return {};
-  return Error(ErrorKind::invalid_argument, "it has no tensor or number to stack");
+  return has_rows;
 }
 
 bool are_alike(const Value& left, const Value& right) {

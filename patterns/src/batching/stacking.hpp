@@ -10,8 +10,9 @@
 
 namespace baton::detail::batching {
 
-/// Makes `request` fit for the functions below, or says why it cannot be stacked.
-Result<void> prepare_request(Value& request);
+/// Makes `request` fit for the functions below, or says why it cannot be stacked. False if it
+/// has no tensor or number.
+Result<bool> prepare_to_stack(Value& request);
 
 /// Whether two requests differ only in their numbers and their tensors' elements.
 bool are_alike(const Value& left, const Value& right);

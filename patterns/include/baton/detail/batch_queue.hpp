@@ -33,12 +33,20 @@ class Caller {
 /// In the order of their rows.
 using Callers = std::vector<std::unique_ptr<Caller>>;
 
-/// What the type of the outputs says about their lists. The defaults are Python's.
-struct Lists {
+/// What a batcher's options and the type of its outputs say about how those are split.
+struct SplitRules {
+  /// The other arguments are as the first two members. Their defaults are Python's.
+  static SplitRules of(const BatchOptions& options, bool may_group_tensors = false,
+                       bool keeps_types = false);
+
   /// A list may be a tuple, so one whose tensors all have a row for each caller is never split.
   bool may_group_tensors = false;
-  /// A caller's item comes in a list of one, as the reply has the type of the outputs.
-  bool stay_lists = false;
+  /// A reply has the type of the outputs: an item comes in a list, and a cut row in a `Padded`.
+  bool keeps_types = false;
+  /// Every list has an item for each caller, as the model's inputs do, whatever the items' shapes.
+  bool splits_every_list = false;
+  int pad_axis = 0;
+  bool is_padded_on_left = false;
 };
 
 template <class T>
@@ -51,7 +59,7 @@ struct IsVectorOfTensors<std::vector<T, Allocator>> : std::bool_constant<holds_a
 };
 
 /// Answers each caller with its row of `outputs`, or fails them all.
-void deal(Result<Value> outputs, const Callers& callers, Lists lists = {});
+void deal(Result<Value> outputs, const Callers& callers, const SplitRules& rules = {});
 
 /// The requests that wait for their batches to run. Only its actor may use it.
 class Queue {
