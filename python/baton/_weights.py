@@ -21,7 +21,7 @@ from baton._errors import (
     WouldBlockError,
 )
 from baton._references import Closing, Reference
-from baton._state import STRUCTURE_KEY, flattening, updating
+from baton._state import STRUCTURE_KEY, flattening, leaves, updating
 from baton._state.building import Builder
 
 
@@ -248,7 +248,7 @@ def save_weights(
         return
     arrays, structure = flattening.flatten(version)
     _core.save_arrays(
-        flattening.on_host(arrays),
+        leaves.on_host(arrays),
         os.fsencode(path),
         _texts_of(metadata, structure),
         1 if number is None else number,

@@ -322,6 +322,8 @@ def test_a_tensordict_keeps_its_batch_size_and_updates_its_module(torch, carry):
     state.names = ["member"]
     got = carry(state).state()
     assert (describe(got), got.batch_size, got.names) == (describe(state), (2,), ["member"])
+    state["task"] = "pong"
+    assert carry(state).state()["task"] == "pong"
     learner, model = network(torch), network(torch)
     carry(tensordict.TensorDict.from_module(learner)).load_into(model)
     assert bits(model) == bits(learner)

@@ -50,6 +50,10 @@ class Builder:
         """The whole. Only that of a flat mapping shares the version's memory on a GPU."""
         return self._checked(self._state, flat_as_torch)
 
+    def is_flat(self) -> bool:
+        """Whether it is one mapping of the version's arrays. Ask `entries` first, which checks."""
+        return bool(self._root()[0] == "flat")
+
     def part(self, node: Node) -> Any:
         return self._checked(self._build, node)
 

@@ -4,14 +4,12 @@ import collections
 import enum
 import json
 import sys
-from collections.abc import Collection
-from operator import attrgetter
 from typing import Any, NamedTuple
 
 from baton._arrays import mappings, records
-from baton._arrays.libraries import derives_from, is_tensor, library
+from baton._arrays.libraries import derives_from, library
 from baton._errors import InvalidArgumentError, TypeMismatchError
-from baton._state import MAX_DEPTH, classes, ties, values
+from baton._state import MAX_DEPTH, classes, leaves, values
 from baton._state.values import Node
 
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
@@ -30,30 +28,13 @@ def flatten(state: Any) -> Flat:
     if type(state) is dict or mappings.is_mapping_class(type(state)):
         if (flat := _of_arrays_alone(state)) is not None:
             return flat
-    elif _is_array(state) or values.node_of(state) is not NotImplemented:
+    elif leaves.is_array(state) or values.node_of(state) is not NotImplemented:
         raise TypeMismatchError(
             f"expected a model or a dict, or another container, not {type(state).__name__}"
         )
     walk = _Walk()
     node = walk.node_of(state, ())
-    return Flat(_dense(walk.arrays), _to_json(node))
-
-
-def on_host(arrays: dict[str, Any]) -> dict[str, Any]:
-    """The same elements in a form that a file is written from with no copy in a pool."""
-    copies: dict[object, Any] = {}
-
-    def convert(array: Any) -> Any:
-        if is_tensor(array) and not array.is_cpu and not array.is_meta and ties.can_tie(array):
-            if (key := ties.key_of(array)) not in copies:
-                copies[key] = array.detach().cpu()
-            return copies[key]
-        if derives_from(type(array), "jax", "Array"):
-            bits = library("conversions").bits_of(sys.modules["numpy"].asarray(array))
-            return array if bits is None else bits
-        return array
-
-    return {name: convert(array) for name, array in arrays.items()}
+    return Flat(leaves.make_dense(walk.arrays), _to_json(node))
 
 
 def _has_state_dict(value: Any) -> bool:
@@ -66,47 +47,13 @@ def _take_apart(mapping: Any) -> tuple[str, dict[Any, Any]]:
         type(mapping), "flax.nnx", "State"
     ):  # It holds dicts, and shows them as States.
         return label, dict(mapping.raw_mapping)
+    source = getattr(mapping, "__dict__", {}).get("_tensordict", mapping)  # Of a tensorclass.
+    if derives_from(type(source), "tensordict", "TensorDictBase"):
+        # A value that is no tensor stays one value, and is not repeated for each row.
+        for key, value in source.items():
+            if derives_from(type(value), "tensordict", "NonTensorData"):
+                entries[key] = value.data
     return label, entries
-
-
-def _is_array(value: Any) -> bool:
-    return hasattr(type(value), "__dlpack__") and not classes.is_variable(type(value))
-
-
-def _is_random_key(value: Any) -> bool:
-    is_jax = derives_from(type(value), "jax", "Array")
-    return is_jax and not library("jax_arrays").has_numbers(value)
-
-
-def _library_of(array: Any) -> str:
-    """The kind of an array's node. Those of other libraries arrive as NumPy's."""
-    cls = type(array)
-    if derives_from(cls, "torch", "Tensor"):
-        return "torch"
-    if derives_from(cls, "jax", "Array"):
-        return "jax.weak" if array.weak_type else "jax"
-    is_ndarray = derives_from(cls, "numpy", "ndarray")
-    return "ml_dtypes" if is_ndarray and _is_of_ml_dtypes(array.dtype) else "numpy"
-
-
-def _is_of_ml_dtypes(dtype: Any) -> bool:
-    return dtype.isbuiltin == 2 and bool(library("conversions").is_of_ml_dtypes(dtype))
-
-
-def _common_library(arrays: Collection[Any]) -> str | None:
-    """None unless they are arrays of one library. Mostly their classes tell, which is quick."""
-    types = set(map(type, arrays))
-    if all(derives_from(cls, "torch", "Tensor") for cls in types):
-        return "torch"
-    if types == {getattr(sys.modules.get("numpy"), "ndarray", None)} and (
-        "ml_dtypes" not in sys.modules
-        or not any(map(_is_of_ml_dtypes, set(map(attrgetter("dtype"), arrays))))
-    ):
-        return "numpy"
-    if not all(map(_is_array, arrays)) or any(map(_is_random_key, arrays)):
-        return None
-    kind, *others = set(map(_library_of, arrays))
-    return None if others else kind
 
 
 def _of_arrays_alone(state: Any) -> Flat | None:
@@ -114,9 +61,14 @@ def _of_arrays_alone(state: Any) -> Flat | None:
     label, entries = (None, state) if type(state) is dict else _take_apart(state)
     if not entries:
         raise InvalidArgumentError("a version of weights needs at least one array or value")
-    if set(map(type, entries)) != {str} or (kind := _common_library(entries.values())) is None:
+    if set(map(type, entries)) != {str}:
         return None
-    arrays = dict(entries) if kind == "torch" else _dense(dict(entries))
+    arrays = dict(entries)
+    is_plain = leaves.are_plain_numpy(arrays.values())
+    if (kind := "numpy" if is_plain else leaves.common_library(arrays.values())) is None:
+        return None
+    if not is_plain and kind != "torch":
+        leaves.make_dense(arrays)
     if label is None:
         return Flat(arrays, None if kind == "numpy" else f'["flat","{kind}"]')
     walk = _Walk()
@@ -124,20 +76,6 @@ def _of_arrays_alone(state: Any) -> Flat | None:
     if walk.arrays:
         return None
     return Flat(arrays, _to_json(["flat", kind, label, list(entries), attributes]))
-
-
-def _dense(arrays: dict[str, Any]) -> dict[str, Any]:
-    """Replaces those of NumPy's that C++ could not read as they are."""
-    ndarray = getattr(sys.modules.get("numpy"), "ndarray", ())
-    # By id, so that tied ones are converted once. Each is kept, so that no other gets its id.
-    dense: dict[int, tuple[Any, Any]] = {}
-    for name, array in arrays.items():
-        is_plain = type(array) is ndarray and (flags := array.flags).c_contiguous and flags.aligned
-        if not is_plain and isinstance(array, ndarray):
-            if id(array) not in dense:
-                dense[id(array)] = (array, library("conversions").dense(array))
-            arrays[name] = dense[id(array)][1]
-    return arrays
 
 
 def _place_of(path: tuple[Any, ...]) -> str:
@@ -151,11 +89,11 @@ class _Walk:
         self.arrays: dict[str, Any] = {}
 
     def node_of(self, value: Any, path: tuple[Any, ...]) -> Node:
-        if _is_random_key(value):
+        if leaves.is_random_key(value):
             random = sys.modules["jax"].random
             name = self._add(random.key_data(value), path)
             return ["jax.key", name, str(random.key_impl(value))]
-        if _is_array(value):
+        if leaves.is_array(value):
             return self._array(value, path)
         if (node := values.node_of(value)) is not NotImplemented:
             return node
@@ -230,7 +168,7 @@ class _Walk:
         return [keys, [self.node_of(value, (*path, key)) for key, value in entries.items()]]
 
     def _array(self, array: Any, path: tuple[Any, ...]) -> Node:
-        kind, order = _library_of(array), ()
+        kind, order = leaves.library_of(array), ()
         is_dense = True
         if kind == "torch":
             is_dense = library("pytorch").is_strided(array) and not array.is_quantized

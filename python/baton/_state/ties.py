@@ -1,5 +1,6 @@
 """Tied tensors of PyTorch's: the same elements under several names."""
 
+import contextlib
 from collections.abc import Mapping
 from typing import Any
 
@@ -20,6 +21,9 @@ def key_of(tensor: Any) -> object:
 def groups_in(state: Mapping[str, Any]) -> list[list[str]]:
     """The names of each tensor that has several."""
     pytorch = library("pytorch")
+    with contextlib.suppress(TypeError, RuntimeError):  # From what has no address.
+        if len(set(map(pytorch.Tensor.data_ptr, state.values()))) == len(state):
+            return []
     by_address: dict[int, list[str]] = {}
     for name, value in state.items():
         if pytorch.is_ordinary(value):

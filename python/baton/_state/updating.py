@@ -97,7 +97,9 @@ class _Update:
         is_settled = not unmatched or not (
             strict or (self._missing and self._unexpected and rollback.may_adapt(self._model))
         )
-        if not (is_settled and self._is_loaded()):
+        # `update` has compared the two already, if each name is that of its own array.
+        is_compared = self._builder.is_flat() and self._own.keys() == self._nodes.keys()
+        if is_compared or not (is_settled and self._is_loaded()):
             self._load(options, unmatched if strict else "")
         if not strict and unmatched and _logged.get(self._model) != unmatched:
             _logged[self._model] = unmatched
@@ -159,14 +161,17 @@ class _Update:
         return state
 
     def _describe_unmatched(self) -> str:
+        if not self._missing and not self._unexpected:
+            return ""
         sides = ("the version lacks", self._missing), ("the model lacks", self._unexpected)
         return "; ".join(f"{side} {_listed([*map(repr, left)])}" for side, left in sides if left)
 
     def _describe_shapes(self, state: dict[str, Any]) -> str:
         faults = []
-        is_lazy = self._torch.nn.parameter.is_lazy
+        plain, is_lazy = self._torch.Tensor, self._torch.nn.parameter.is_lazy
         for name in self._pairs:
-            if name in self._extra or is_lazy(own := self._own[name]):
+            own = self._own[name]
+            if name in self._extra or (type(own) is not plain and is_lazy(own)):
                 continue
             shape = getattr(state[name], "shape", None)
             if shape != own.shape and (own.ndim, shape) != (0, (1,)):  # PyTorch takes that one.
