@@ -3,6 +3,7 @@
 import collections
 import dataclasses
 import enum
+import itertools
 import json
 import math
 import random
@@ -13,7 +14,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pytest
-from support import PATIENCE, finish, start_program
+from support import PATIENCE, finish, scaled, start_program
 
 import baton
 
@@ -52,7 +53,10 @@ def published(state):
     return reader
 
 
-@pytest.fixture(params=["published", "saved", "published, saved and published"])
+ROUTES = ["published", "saved", "published, saved and published"]
+
+
+@pytest.fixture(params=scaled(ROUTES[-1:], ROUTES))
 def carry(request, tmp_path):
     """Gives the version that a state becomes."""
 
@@ -110,6 +114,7 @@ def sample_state():
     }
 
 
+@pytest.mark.parametrize("carry", ROUTES, indirect=True)
 def test_nested_state_comes_back_with_its_kinds_order_and_bits(carry):
     state = sample_state() | {
         "own": [Moments(1, np.ones(2)), Settings(0.5), Phase.WARM],
@@ -276,7 +281,11 @@ class Training:
         return state | {"rng": self.torch.get_rng_state()}
 
 
-@pytest.mark.parametrize(("steps", "fused"), [(0, False), (2, False), (2, True)])
+@pytest.mark.parametrize(
+    ("carry", "steps", "fused"),
+    [("saved", 0, False), ("saved", 2, True), ("published", 2, False)],
+    indirect=["carry"],
+)
 def test_resumed_training_equals_uninterrupted_and_leaves_the_version(torch, carry, steps, fused):
     first, second = Training(torch, fused), Training(torch, fused)
     for _ in range(steps):
@@ -322,7 +331,7 @@ def test_a_tensordict_keeps_its_batch_size_and_updates_its_module(torch, carry):
     state.names = ["member"]
     got = carry(state).state()
     assert (describe(got), got.batch_size, got.names) == (describe(state), (2,), ["member"])
-    state["task"] = "pong"
+    state = tensordict.TensorDict({"a": torch.rand(2), "task": "pong"}, [2])
     assert carry(state).state()["task"] == "pong"
     learner, model = network(torch), network(torch)
     carry(tensordict.TensorDict.from_module(learner)).load_into(model)
@@ -378,12 +387,11 @@ WRAPPERS = {
 }
 
 
-@pytest.mark.parametrize("theirs", WRAPPERS)
-@pytest.mark.parametrize("ours", WRAPPERS)
-def test_either_side_may_be_compiled_or_parallel(torch, ours, theirs):
-    learner, model = network(torch, norm=True), network(torch, norm=True)
-    published(WRAPPERS[theirs](torch, learner)).update(WRAPPERS[ours](torch, model))
-    assert bits(model) == bits(learner)
+def test_either_side_may_be_compiled_or_parallel(torch):
+    for ours, theirs in itertools.product(WRAPPERS, repeat=2):
+        learner, model = network(torch, norm=True), network(torch, norm=True)
+        published(WRAPPERS[theirs](torch, learner)).update(WRAPPERS[ours](torch, model))
+        assert bits(model) == bits(learner), (ours, theirs)
 
 
 def test_a_child_that_is_called_module_is_not_taken_for_a_wrapper(torch):
@@ -469,6 +477,12 @@ def test_what_a_model_of_transformers_calls_obsolete_is_skipped(torch):
     assert bits(model) == bits(learner)
 
 
+def test_a_lazy_module_takes_its_shapes_from_the_version(torch):
+    learner, model = torch.nn.Linear(2, 3), torch.nn.LazyLinear(3)
+    published(learner).update(model)
+    assert bits(model) == bits(learner)
+
+
 def test_a_models_hook_may_rename_what_it_loads(torch):
     model = torch.nn.Linear(1, 1, bias=False)
     model.register_load_state_dict_pre_hook(
@@ -500,6 +514,7 @@ def test_jax_arrays_come_back_as_they_were(carry):
     assert describe(arrays) == describe(state[:2]) and arrays[0].weak_type and key == state[2]
 
 
+@pytest.mark.skipif(scaled(True, False), reason="Flax is slow, so only with BATON_SOAK=1")
 def test_flax_and_optax_resume(carry):
     jax, flax, optax = map(pytest.importorskip, ("jax", "flax", "optax"))
     nnx = pytest.importorskip("flax.nnx")

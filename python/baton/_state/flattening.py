@@ -4,6 +4,7 @@ import collections
 import enum
 import json
 import sys
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from baton._arrays import mappings, records
@@ -47,7 +48,7 @@ def _take_apart(mapping: Any) -> tuple[str, dict[Any, Any]]:
         type(mapping), "flax.nnx", "State"
     ):  # It holds dicts, and shows them as States.
         return label, dict(mapping.raw_mapping)
-    source = getattr(mapping, "__dict__", {}).get("_tensordict", mapping)  # Of a tensorclass.
+    source = mapping if isinstance(mapping, Mapping) else mapping._tensordict  # A tensorclass.
     if derives_from(type(source), "tensordict", "TensorDictBase"):
         # A value that is no tensor stays one value, and is not repeated for each row.
         for key, value in source.items():

@@ -21,9 +21,10 @@ def key_of(tensor: Any) -> object:
 def groups_in(state: Mapping[str, Any]) -> list[list[str]]:
     """The names of each tensor that has several."""
     pytorch = library("pytorch")
-    with contextlib.suppress(TypeError, RuntimeError):  # From what has no address.
-        if len(set(map(pytorch.Tensor.data_ptr, state.values()))) == len(state):
-            return []
+    if set(map(type, state.values())) == {pytorch.Tensor}:
+        with contextlib.suppress(RuntimeError):  # A sparse one has no address.
+            if len(set(map(pytorch.Tensor.data_ptr, state.values()))) == len(state):
+                return []
     by_address: dict[int, list[str]] = {}
     for name, value in state.items():
         if pytorch.is_ordinary(value):
