@@ -3,6 +3,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <baton/episode_writer.hpp>
 #include <baton/replay.hpp>
 #include <cstring>
 #include <random>
@@ -97,12 +98,58 @@ void time_replay(const Node& node, const ReplayShape& shape) {
   }
 }
 
+struct AtariStep {
+  TensorMut obs;
+  std::int64_t action;
+  float reward;
+};
+BATON_MESSAGE(AtariStep, obs, action, reward)
+
+void time_episodes(const Node& node) {
+  // A record has 8 frames, of which the floor copies as many.
+  const ReplayShape frames{"", 84L * 84, 50'000, 32UL * 8};
+  const Episodes episodes{.stack = {{"obs", 4}}, .next = {"obs"}, .n_steps = 3};
+  const auto replay =
+      Replay::create(node, {.capacity = frames.capacity, .episodes = episodes}).unwrap();
+  EpisodeWriter writer(replay);
+  std::int64_t steps = 0;
+  const auto append = [&] {
+    auto obs = node.tensor<std::uint8_t>({84, 84}).unwrap();
+    std::memset(obs.data(), static_cast<int>(steps), frames.bytes);
+    writer.append(AtariStep{std::move(obs), steps++, 1}).unwrap();
+    if (steps % 1000 == 0) writer.end(Value(), Ending::terminated).unwrap();
+  };
+  const auto sample = [&] {
+    auto batch = replay.sample(32).unwrap();
+    const auto obs = batch.records["obs"].get_if<TensorMut>()->span<std::uint8_t>().unwrap();
+    const auto actions = batch.records["action"].get_if<TensorMut>()->span<std::int64_t>().unwrap();
+    if (obs.back() != static_cast<std::uint8_t>(actions.back()))
+      throw std::runtime_error("a record is wrong");
+  };
+  for (std::uint64_t step = 0; step < frames.capacity; ++step) append();
+  PrivateRows floor(frames);
+
+  const auto samples =
+      interleave(7, {[&] { return time_on_average(1000, append); },
+                     [&] { return time_on_average(1000, [&] { floor.insert(); }); },
+                     [&] { return time_on_average(100, sample); },
+                     [&] { return time_on_average(100, [&] { floor.sample(); }); }});
+  Report::heading("Replay of Atari episodes: stacks of 4, next_obs and 3 steps, in batches of 32");
+  for (std::size_t index = 0;
+       const char* name : {"Append", "Its copies alone", "Sample", "Its copies alone"}) {
+    Report::line(name, samples[index++].describe("us"));
+  }
+  const ReplayStats stats = replay.stats().unwrap();
+  Report::line("Pool, for each transition", fmt::format("{:8} bytes", stats.bytes / stats.size));
+}
+
 }  // namespace
 
 void replay(Report& /*report*/) {
   const auto node = Node::start().unwrap();
   time_replay(node, {"68 bytes", 68, 100'000, 256});
   time_replay(node, {"a 4x84x84 frame", 4L * 84 * 84, 4'000, 32});
+  time_episodes(node);
 }
 
 }  // namespace baton::bench

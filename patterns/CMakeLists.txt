@@ -29,18 +29,25 @@ baton_add_library(patterns
   src/collectives/tcp_control_plane.cpp
   src/collectives/tcp_store.cpp
 
+  src/replay/appending.cpp
   src/replay/byte_bound.cpp
   src/replay/byte_queue.cpp
   src/replay/call.cpp
   src/replay/column_spec.cpp
   src/replay/columns.cpp
   src/replay/elements.cpp
+  src/replay/episode_index.cpp
+  src/replay/episode_records.cpp
+  src/replay/episode_writer.cpp
   src/replay/first_record.cpp
   src/replay/fixed_column.cpp
   src/replay/leaves.cpp
+  src/replay/new_steps.cpp
+  src/replay/options.cpp
   src/replay/packed_strings.cpp
   src/replay/replay.cpp
   src/replay/rows.cpp
+  src/replay/step_fields.cpp
   src/replay/streaming_copy.cpp
   src/replay/table.cpp
   src/replay/varying_column.cpp

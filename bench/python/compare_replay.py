@@ -3,7 +3,7 @@
 import contextlib
 
 from contender import running
-from report import Report, interleave
+from report import Report, Samples, interleave
 
 PEERS = ["cpprb"]
 ROUNDS = 5
@@ -20,8 +20,35 @@ ROWS = (
     ("learn 2560", "Replay: the same with 2,560 records", None),
 )
 
+EPISODE_ROWS = (
+    ("append", "Episodes: append a step of Atari", 1),
+    ("append 16", "Episodes: append a step of each of 16 Atari environments", 1),
+    ("sample 32", "Episodes: sample 32 Atari transitions", 2),
+    ("sample 512", "Episodes: sample 512 Atari transitions", 2),
+    ("learn 32", "Episodes: sample 32 by priority, and update their priorities", 2),
+)
+
 
 def compare(report: Report) -> None:
+    compare_records(report)
+    compare_episodes(report)
+
+
+def compare_episodes(report: Report) -> None:
+    """Only cpprb's buffers for one process share frames."""
+    with running("episodes.py", "cpprb") as peer, running("episodes.py", "baton") as ours:
+        contenders = {"cpprb, in one process": peer, "Baton": ours}
+        print("\nEpisodes: the memory of 100,000 Atari transitions")
+        for name, rounds_of in contenders.items():
+            memory = Samples()
+            memory.add_round(rounds_of("memory")())
+            print(f"  {name:<36}{memory.describe('MiB')}")
+        for workload, heading, target in EPISODE_ROWS:
+            rounds = {name: rounds_of(workload) for name, rounds_of in contenders.items()}
+            report.compare(heading, interleave(ROUNDS, rounds), target)
+
+
+def compare_records(report: Report) -> None:
     with contextlib.ExitStack() as stack:
         contenders = {
             f"cpprb, {backend}": stack.enter_context(running("replay.py", "cpprb", backend))

@@ -21,6 +21,7 @@ from baton._discovery import (
     withdraw,
 )
 from baton._down import ActorId, Down, Reason, Stalled
+from baton._episodes import Episodes, EpisodeWriter
 from baton._errors import (
     CancelledError,
     ClosedError,
@@ -75,6 +76,7 @@ from baton._spawning import spawn, spawn_async, spawn_command
 from baton._stream import Stream
 from baton._supervisor import Supervisor
 from baton._typed import Bound, TypedRef, bind, method, typed
+from baton._vector_writer import VectorWriter
 from baton._waiting import as_completed, wait
 from baton._weights import (
     PolicyLag,
@@ -101,6 +103,8 @@ __all__ = [
     "Context",
     "CutOffError",
     "Down",
+    "EpisodeWriter",
+    "Episodes",
     "Error",
     "ExhaustedError",
     "FullError",
@@ -146,6 +150,7 @@ __all__ = [
     "Undelivered",
     "UnsupportedError",
     "Variant",
+    "VectorWriter",
     "WatchReceiver",
     "WatchSender",
     "WeakRef",

@@ -477,20 +477,68 @@ class Replay:
     def close(self, timeout: float | None, /) -> None: ...
     def stats(self, timeout: float | None, /) -> ReplayStats: ...
 
-def open_replay(
-    capacity: int,
-    sampling: int,
-    priority_exponent: float,
-    min_size: int,
-    samples_per_insert: float,
-    tolerance: float,
-    device: int | None,
-    seed: int | None,
-    name: str,
-    max_bytes: int | None,
-    varying: list[str],
-    /,
-) -> Replay: ...
+class Episodes:
+    def __init__(
+        self,
+        stack: dict[str, int],
+        next: list[str],
+        n_steps: int,
+        discount: float,
+        reward: str,
+        padding: int,
+        sequence_length: int,
+        stride: int,
+        pad_sequences: bool,
+        /,
+    ) -> None: ...
+
+class Cursors:
+    def __init__(self, steps: list[int], is_vector: bool, /) -> None: ...
+    def steps(self) -> list[int]: ...
+    def abandon(self, environments: list[int], /) -> None: ...
+    def append(
+        self,
+        replay: Replay,
+        records: list[object],
+        is_stacked: bool,
+        stepping: list[int],
+        ends: list[tuple[int, bool]],
+        priorities: object,
+        timeout: float | None,
+        /,
+    ) -> int: ...
+    def begin_append(
+        self,
+        replay: Replay,
+        records: list[object],
+        is_stacked: bool,
+        stepping: list[int],
+        ends: list[tuple[int, bool]],
+        priorities: object,
+        patience: float | None,
+        timeout: float | None,
+        /,
+    ) -> Turns: ...
+
+class ReplayOptions:
+    def __init__(
+        self,
+        capacity: int,
+        sampling: int,
+        priority_exponent: float,
+        min_size: int,
+        samples_per_insert: float,
+        tolerance: float,
+        device: int | None,
+        seed: int | None,
+        name: str,
+        max_bytes: int | None,
+        varying: list[str],
+        episodes: Episodes | None,
+        /,
+    ) -> None: ...
+
+def open_replay(options: ReplayOptions, /) -> Replay: ...
 
 # forks.cpp
 

@@ -11,8 +11,11 @@ from typing import Any, Literal, NamedTuple
 from baton import _core
 from baton._arguments import count_of, device_index, items_of, names_of, number_of, real_of, text_of
 from baton._arrays import message
-from baton._async_waits import until_pool_has_room, until_ready
+from baton._async_waits import until_pool_has_room
+from baton._episodes import Episodes, EpisodeWriter, native_episodes
 from baton._references import Reference
+from baton._replay_turns import finish_async
+from baton._vector_writer import VectorWriter
 
 Sampling = Literal["fifo", "uniform", "prioritized"]
 
@@ -73,6 +76,22 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
         """As `insert`, for records that are stacked as `sample` gives them. Gives the first key."""
         return self._handle.insert(records, True, priorities, timeout)
 
+    def writer(self) -> EpisodeWriter:
+        """For a replay that has `episodes`: a new writer, for one environment's steps."""
+        return EpisodeWriter(self)
+
+    def vector_writer(
+        self, envs: Any, *, observation: str = "obs", stacked: bool = False
+    ) -> VectorWriter:
+        """For a replay that has `episodes`: a new writer, for a Gymnasium vector environment.
+
+        Args:
+            envs: It gives its `num_envs` and its autoreset mode, and is not kept.
+            observation: The field of a step that has the observation.
+            stacked: Whether observations come as stacks of frames, of which to store the newest.
+        """
+        return VectorWriter(self, envs, observation, stacked)
+
     def sample(
         self, count: int, *, as_torch: bool = False, timeout: float | None = None
     ) -> ReplayBatch:
@@ -99,7 +118,7 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
         """As `sample`, for a coroutine."""
         library = _library(bool(as_torch))
         turns = self._handle.begin_sample(count_of("count", count, 64), bool(as_torch), timeout)
-        return _batch_of(await _finish_async(turns), library)
+        return _batch_of(await finish_async(turns), library)
 
     def update_priorities(self, keys: Any, priorities: Any, timeout: float | None = None) -> int:
         """Takes arrays or lists. Skips the records that are gone, and gives how many it set."""
@@ -121,18 +140,7 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
     ) -> int:
         given = None if priorities is None else items_of(priorities)  # Each try reads them.
         begin = functools.partial(self._handle.begin_insert, records, is_stacked, given)
-        return int(await _finish_async(await until_pool_has_room(begin, timeout)))
-
-
-async def _finish_async(turns: _core.Turns) -> Any:
-    try:
-        while True:
-            await until_ready(turns.awaited())
-            if (result := turns.advance()) is not None:
-                return result
-    except BaseException:
-        turns.abandon()
-        raise
+        return int(await finish_async(await until_pool_has_room(begin, timeout)))
 
 
 @functools.cache
@@ -163,6 +171,7 @@ def replay(
     device: object = None,
     seed: int | None = None,
     name: str = "Replay",
+    episodes: Episodes | None = None,
 ) -> Replay:
     """A store of `capacity` records in this process's pool, which holds nothing of its writers'.
 
@@ -180,19 +189,20 @@ def replay(
         device: Where records are kept and batches made. By default, where the first record is.
         seed: For the draws.
         name: For errors and the log.
+        episodes: Has it take steps from writers, store each once, and make records of them.
     """
-    return Replay(
-        _core.open_replay(
-            count_of("capacity", capacity, 64),
-            number_of("sampling", sampling, Sampling),
-            real_of("priority_exponent", priority_exponent),
-            count_of("min_size", min_size, 64),
-            real_of("samples_per_insert", samples_per_insert or 0),
-            real_of("tolerance", tolerance),
-            None if device is None else device_index(device),
-            None if seed is None else count_of("seed", seed, 64),
-            text_of("a name", name),
-            None if max_bytes is None else count_of("max_bytes", max_bytes, 64),
-            names_of("varying", varying),
-        )
+    options = _core.ReplayOptions(
+        count_of("capacity", capacity, 64),
+        number_of("sampling", sampling, Sampling),
+        real_of("priority_exponent", priority_exponent),
+        count_of("min_size", min_size, 64),
+        real_of("samples_per_insert", samples_per_insert or 0),
+        real_of("tolerance", tolerance),
+        None if device is None else device_index(device),
+        None if seed is None else count_of("seed", seed, 64),
+        text_of("a name", name),
+        None if max_bytes is None else count_of("max_bytes", max_bytes, 64),
+        names_of("varying", varying),
+        None if episodes is None else native_episodes(episodes),
     )
+    return Replay(_core.open_replay(options))

@@ -4,7 +4,6 @@
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
 
-#include <functional>
 #include <memory>
 #include <vector>
 
@@ -15,7 +14,7 @@
 #include "python/src/gil.hpp"
 #include "python/src/number_lists.hpp"
 #include "python/src/payload.hpp"
-#include "python/src/payload_forms.hpp"
+#include "python/src/replay_calls.hpp"
 #include "python/src/tensor_view.hpp"
 
 namespace baton::python {
@@ -23,98 +22,48 @@ namespace {
 
 using detail::ReplayCall;
 
-void raise_if_signalled() {
-  const WithGil locked;
-  if (PyErr_CheckSignals() != 0) throw nb::python_error();
-}
-
-/// Ctrl-C ends it. `wait` would make the call again, and so might insert twice.
-ReplayCall call_to(const Replay& replay, nb::handle timeout) {
-  return {replay, timeout_of(timeout), handles_signals() ? raise_if_signalled : nullptr};
-}
-
 template <class Member, class... Args>
 auto carry_through(const ReplayCall& call, Member member, Args&&... args) {
   return without_gil([&] { return (call.*member)(std::forward<Args>(args)...); }).unwrap();
 }
 
-/// An insert or a sample that is under way, for a coroutine to take to its end.
-struct Turns {
-  /// `finish` makes the Python object for the result.
-  template <class T, class Finish>
-  Turns(detail::ReplayTurns<T> begun, Finish finish) {
-    const auto turns = std::make_shared<detail::ReplayTurns<T>>(std::move(begun));
-    awaited = [turns] { return Slot(turns->awaited()); };
-    abandon = [turns] { without_gil([&] { turns->abandon(); }); };
-    advance = [turns, convert = std::move(finish)]() mutable -> nb::object {
-      auto done = without_gil([&] { return turns->advance(); }).unwrap();
-      if (!done) return nb::none();
-      return convert(*std::move(done));
-    };
-  }
-
-  std::function<Slot()> awaited;
-  std::function<void()> abandon;
-  std::function<nb::object()> advance;
-};
-
-Replay open_replay(std::uint64_t capacity, int sampling, double priority_exponent,
-                   std::uint64_t min_size, double samples_per_insert, double tolerance,
-                   std::optional<int> device, std::optional<std::uint64_t> seed, std::string name,
-                   std::optional<std::uint64_t> max_bytes, std::vector<std::string> varying) {
-  return Replay::create(this_node(),
-                        {.capacity = capacity,
-                         .sampling = static_cast<Sampling>(sampling),
-                         .priority_exponent = priority_exponent,
-                         .min_size = min_size,
-                         .samples_per_insert = samples_per_insert,
-                         .tolerance = tolerance,
-                         .device = device ? std::optional(device_at(*device)) : std::nullopt,
-                         .seed = seed,
-                         .name = std::move(name),
-                         .max_bytes = max_bytes,
-                         .varying = std::move(varying)})
-      .unwrap();
+void make_replay_options(ReplayOptions* self, std::uint64_t capacity, int sampling,
+                         double priority_exponent, std::uint64_t min_size,
+                         double samples_per_insert, double tolerance, std::optional<int> device,
+                         std::optional<std::uint64_t> seed, std::string name,
+                         std::optional<std::uint64_t> max_bytes, std::vector<std::string> varying,
+                         std::optional<Episodes> episodes) {
+  std::construct_at(
+      self, ReplayOptions{.capacity = capacity,
+                          .sampling = static_cast<Sampling>(sampling),
+                          .priority_exponent = priority_exponent,
+                          .min_size = min_size,
+                          .samples_per_insert = samples_per_insert,
+                          .tolerance = tolerance,
+                          .device = device ? std::optional(device_at(*device)) : std::nullopt,
+                          .seed = seed,
+                          .name = std::move(name),
+                          .max_bytes = max_bytes,
+                          .varying = std::move(varying),
+                          .episodes = std::move(episodes)});
 }
 
-/// A call that adds records, made ready with the GIL so that it can be sent without.
-struct Insertion {
-  /// `patience` is how long the snapshots may wait for room in the pool.
-  Insertion(nb::handle records, bool stacked, nb::handle given, nb::handle patience)
-      : is_stacked(stacked) {
-    if (!given.is_none()) priorities = reals_in("priorities", given);
-    if (!given.is_none() && priorities.empty()) {
-      throw Error(ErrorKind::invalid_argument,
-                  "there are no priorities: give one for each record, or None");
-    }
-    payload = encode_value(records,
-                           {.is_stored = true,
-                            .packing = stacked ? Packing::of_stacked_records : Packing::of_a_record,
-                            .timeout = timeout_of(patience)});
-    if (is_pickled(payload.value)) {
-      throw Error(ErrorKind::type_mismatch,
-                  "a record is real numbers of up to 64 bits, text, bytes and dense numeric "
-                  "arrays, in plain "
-                  "dicts, lists, tuples, named tuples and dataclasses: this one holds something "
-                  "else, which would be pickled");
-    }
-    drop_labels_of_instances(payload.value);
-  }
+Replay open_replay(const ReplayOptions& options) {
+  return Replay::create(this_node(), options).unwrap();
+}
 
-  auto send(const ReplayCall& call) {
-    return call.insert(std::move(payload.value), is_stacked, std::move(priorities)).unwrap();
-  }
-
-  bool is_stacked;
-  std::vector<double> priorities;
-  ValuePayload payload;
-};
+auto send_insert(const ReplayCall& call, Insertion& insertion, bool is_stacked) {
+  return call
+      .insert(std::move(insertion.payload.value), is_stacked, std::move(insertion.priorities))
+      .unwrap();
+}
 
 std::uint64_t insert_records(const Replay& self, nb::handle records, bool is_stacked,
                              nb::handle priorities, nb::handle timeout) {
   const ReplayCall call = call_to(self, timeout);
   Insertion insertion(records, is_stacked, priorities, timeout);
-  const auto key = without_gil([&] { return insertion.send(call).finish(); }).unwrap();
+  const auto key =
+      without_gil([&] { return send_insert(call, insertion, is_stacked).finish(); }).unwrap();
   insertion.payload.moves.commit();
   return key;
 }
@@ -123,11 +72,8 @@ Turns begin_insert(const Replay& self, nb::handle records, bool is_stacked, nb::
                    nb::handle patience, nb::handle timeout) {
   const ReplayCall call = call_to(self, timeout);
   Insertion insertion(records, is_stacked, priorities, patience);
-  return {without_gil([&] { return insertion.send(call); }),
-          [given = std::move(insertion.payload.moves)](std::uint64_t key) mutable {
-            given.commit();
-            return nb::int_(key);
-          }};
+  return {without_gil([&] { return send_insert(call, insertion, is_stacked); }),
+          insertion.committer()};
 }
 
 template <class Number>
@@ -187,8 +133,11 @@ void bind_replay(nb::module_& module) {
       .def("update_priorities", set_priorities, or_none, or_none, or_none)
       .def("close", close_replay, or_none)
       .def("stats", replay_stats, or_none);
-  module.def("open_replay", open_replay, any, any, any, any, any, any, or_none, or_none, any,
-             or_none, any);
+  bind_episodes(module);
+  nb::class_<ReplayOptions>(module, "ReplayOptions")
+      .def("__init__", make_replay_options, any, any, any, any, any, any, or_none, or_none, any,
+           or_none, any, or_none);
+  module.def("open_replay", open_replay);
 }
 
 }  // namespace baton::python

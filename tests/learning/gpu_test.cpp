@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include <baton/episode_writer.hpp>
 #include <baton/gpu_pool.hpp>
 
 #include "tests/learning/cast.hpp"
@@ -63,6 +64,30 @@ TEST_F(GpuLearning, ReplayOnAGpuTakesRecordsFromTheHost) {
   EXPECT_THAT(keys, Each(AnyOf(3, 4)));
   EXPECT_THAT(stamps_of(std::move(batch)), ::testing::ElementsAreArray(keys));
   EXPECT_EQ(Replay::create(node(), {.device = cuda(63)}).error().kind(), ErrorKind::unsupported);
+}
+
+TEST_F(GpuLearning, RecordsOfEpisodesAreMadeOnTheGpu) {
+  using NamedTensors = std::map<std::string, Tensor>;
+  const Episodes episodes{.stack = {{"obs", 2}},
+                          .next = {"obs"},
+                          .n_steps = 2,
+                          .discount = 0.5,
+                          .padding = StackPadding::zeros,
+                          .sequence_length = 3};
+  const auto replay =
+      Replay::create(node(), {.capacity = 8, .device = cuda(0), .episodes = episodes}).unwrap();
+  EpisodeWriter writer(replay);
+  for (const float stamp : {1.0F, 2.0F}) {
+    const auto obs = full(node(), {}, stamp).to(cuda(0)).unwrap();
+    const auto reward = node().copy_of(std::vector<double>{stamp}, {}).unwrap().freeze();
+    writer.append(NamedTensors{{"obs", obs}, {"reward", reward.to(cuda(0)).unwrap()}}).unwrap();
+  }
+  writer.end(NamedTensors(), Ending::terminated).unwrap();
+  const auto records = replay.sample(1).unwrap().records.to<NamedTensors>().unwrap();
+  for (const auto& [name, tensor] : records) EXPECT_EQ(tensor.device(), cuda(0)) << name;
+  EXPECT_THAT(elements_of(records.at("obs")), ElementsAre(0, 1, 1, 2, 0, 0));
+  EXPECT_THAT(elements_of(records.at("next_obs")), ElementsAre(2, 0, 2, 0, 0, 0));
+  EXPECT_THAT(elements_of(records.at("reward")), ElementsAre(2, 2, 0));
 }
 
 }  // namespace

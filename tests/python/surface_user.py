@@ -575,6 +575,66 @@ def use_replay():
     replay.close(timeout=PATIENCE)
 
 
+def use_episodes():
+    episodes = baton.Episodes(
+        stack={"obs": 2},
+        next=["obs"],
+        n_steps=1,
+        discount=0.5,
+        reward="gain",
+        padding="zeros",
+        sequence_length=1,
+        stride=1,
+        pad_sequences=True,
+    )
+    assert (episodes.stack, episodes.next, episodes.n_steps) == ({"obs": 2}, ["obs"], 1)
+    assert (episodes.discount, episodes.reward, episodes.padding) == (0.5, "gain", "zeros")
+    assert (episodes.sequence_length, episodes.stride, episodes.pad_sequences) == (1, 1, True)
+    replay = baton.replay(16, sampling="prioritized", episodes=episodes)
+    step, steps = {"obs": 1.0}, {"obs": np.ones(1)}
+    writer = replay.writer()
+    assert isinstance(writer, baton.EpisodeWriter)
+    assert writer.append(step=step, priority=1, timeout=PATIENCE) == 0
+    assert writer.append_batch(steps=steps, priorities=[1], timeout=PATIENCE) == 1
+    writer.end(last=step, terminated=False, timeout=PATIENCE)
+    writer.abandon()
+
+    class Envs:
+        num_envs = 1
+
+    several = replay.vector_writer(envs=Envs(), observation="obs", stacked=False)
+    assert isinstance(several, baton.VectorWriter)
+    assert several.append(
+        steps=steps,
+        next_obs=np.ones(1),
+        terminated=[False],
+        truncated=[False],
+        infos={},
+        env_ids=[0],
+        priorities=[1],
+        timeout=PATIENCE,
+    ) == [3]
+    several.abandon(env_ids=[0])
+
+    async def write():
+        await writer.append_async(step=step, priority=1, timeout=PATIENCE)
+        await writer.append_batch_async(steps=steps, priorities=[1], timeout=PATIENCE)
+        await writer.end_async(last=step, terminated=True, timeout=PATIENCE)
+        await several.append_async(
+            steps=steps,
+            next_obs=np.ones(1),
+            terminated=[True],
+            truncated=[False],
+            infos={},
+            env_ids=[0],
+            priorities=[1],
+            timeout=PATIENCE,
+        )
+
+    asyncio.run(write())
+    assert replay.stats().size == 5
+
+
 async def use_asyncio():
     counter = await baton.spawn_async(Counter, 1, options=HERE)
     other = await baton.spawn_async(Counter, count=0, options=HERE)
@@ -836,6 +896,7 @@ def main(folder):
     use_group(folder)
     use_weights(folder)
     use_replay()
+    use_episodes()
     asyncio.run(use_asyncio())
     use_multiprocessing()
 

@@ -1,4 +1,6 @@
 #include <baton/batcher.hpp>
+#include <baton/episode_writer.hpp>
+#include <baton/episodes.hpp>
 #include <baton/group.hpp>
 #include <baton/padded.hpp>
 #include <baton/reduction.hpp>
@@ -142,6 +144,39 @@ TEST_F(Surface, Replays) {
   const baton::ReplayStats stats = replay.stats(60s).unwrap();
   CHECK(stats.size == 3 && stats.inserted == 3 && stats.sampled == 1 && stats.bytes == 64);
   CHECK(replay.close(60s) && fails(replay.insert(counted({2}).freeze()), ErrorKind::closed));
+}
+
+TEST_F(Surface, Episodes) {
+  static_assert(count_from_zero({baton::StackPadding::repeat, baton::StackPadding::zeros}));
+  static_assert(count_from_zero({baton::Ending::truncated, baton::Ending::terminated}));
+  static_assert(baton::Episodes::kMaxSteps >= 1 << 16);
+  const baton::Episodes episodes{.stack = {{"obs", 2}},
+                                 .next = {"obs"},
+                                 .n_steps = 2,
+                                 .discount = 0.5,
+                                 .reward = "gain",
+                                 .padding = baton::StackPadding::zeros,
+                                 .sequence_length = 2,
+                                 .stride = 2,
+                                 .pad_sequences = false};
+  const auto replay =
+      baton::Replay::create(node(), {.capacity = 16, .episodes = episodes}).unwrap();
+  using Fields = std::map<std::string, Tensor>;
+  const auto steps = [&](Shape shape) {
+    return Fields{{"obs", counted(shape).freeze()}, {"gain", counted(shape).freeze()}};
+  };
+  baton::EpisodeWriter writer(replay);
+  CHECK(writer.append(steps({})).unwrap() == 0 && writer.abandon());
+  CHECK(writer.append_batch(steps({2}), {.timeout = 60s}).unwrap() == 1);
+  CHECK(writer.end(Fields(), baton::Ending::terminated, 60s));
+  const auto batch = replay.sample(1).unwrap();
+  CHECK(floats_of(*batch.records["gain"].get_if<TensorMut>()) == Floats{0.5, 1});
+
+  auto several = baton::VectorWriter::create(replay, 2).unwrap();
+  std::vector<baton::EpisodeEnd> ends;
+  ends.push_back({.environment = 1, .last = {}, .ending = baton::Ending::terminated});
+  CHECK(several.append(steps({2}), {0, 1}, std::move(ends)).unwrap() == 4);
+  CHECK(several.abandon({0}) && fails(several.abandon({2}), ErrorKind::invalid_argument));
 }
 
 TEST_F(Surface, Weights) {

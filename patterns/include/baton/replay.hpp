@@ -6,6 +6,7 @@
 #include <utility>
 #include <vector>
 
+#include "baton/episodes.hpp"
 #include "baton/node.hpp"
 #include "baton/padded.hpp"
 #include "baton/value.hpp"
@@ -50,6 +51,10 @@ struct ReplayOptions {
   /// The fields whose first dimension varies, such as "tokens" or "obs.points". A batch has a
   /// `Padded` for each. Strings and bytes need not be named.
   std::vector<std::string> varying;
+
+  /// If set, the replay takes steps from an `EpisodeWriter`, and no inserts. `capacity` then counts
+  /// steps and the ends of episodes, and all else counts the records that are made of them.
+  std::optional<Episodes> episodes;
 };
 
 struct InsertOptions {
@@ -73,7 +78,7 @@ struct ReplayBatch {
 BATON_MESSAGE_NAMED(ReplayBatch, "baton.ReplayBatch", records, keys, probabilities)
 
 struct ReplayStats {
-  std::uint64_t size = 0;      ///< The records that it holds now.
+  std::uint64_t size = 0;      ///< The records that can be sampled now.
   std::uint64_t inserted = 0;  ///< Records, since it began.
   std::uint64_t sampled = 0;
   std::uint64_t bytes = 0;  ///< Of its fields: the fixed ones for all of its capacity.

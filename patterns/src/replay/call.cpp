@@ -98,6 +98,17 @@ Result<ReplayTurns<std::uint64_t>> ReplayCall::insert(Value records, bool is_sta
   return ReplayTurns<std::uint64_t>(*this, std::move(send), std::move(records));
 }
 
+Result<ReplayTurns<ReplayTable::Appended>> ReplayCall::append(
+    Value records, bool is_stacked, replay::EpisodeMoves moves,
+    std::vector<double> priorities) const {
+  BATON_TRY(check_may_block());
+  auto send = [is_stacked, planned = std::move(moves), given = std::move(priorities)](
+                  const ReplayCall& call, Value again) {
+    return call.send_command(ReplayTable::Append{std::move(again), is_stacked, planned, given});
+  };
+  return ReplayTurns<ReplayTable::Appended>(*this, std::move(send), std::move(records));
+}
+
 Result<ReplayTurns<ReplayBatch>> ReplayCall::sample(std::uint64_t count) const {
   BATON_TRY(check_may_block());
   const auto send = [count](const ReplayCall& call, const Value& /*none*/) {
@@ -121,7 +132,7 @@ Result<std::optional<T>> ReplayTurns<T>::advance() {
     const auto woken = call_.await(*turn_);
     if (woken.is_err()) return has_timed_out(woken) ? timed_out() : woken.error();
     turn_.reset();
-    try_ = send_(call_, std::move(not_yet_.records));
+    try_ = send_(call_, std::exchange(not_yet_.records, {}));
     return std::nullopt;
   }
   auto outcome = BATON_TRY(call_.await_command(try_));
@@ -169,6 +180,7 @@ Error ReplayTurns<T>::timed_out() const {
 }
 
 template class ReplayTurns<std::uint64_t>;
+template class ReplayTurns<ReplayTable::Appended>;
 template class ReplayTurns<ReplayBatch>;
 
 }  // namespace baton::detail

@@ -24,9 +24,12 @@ class ReplayCall {
   ReplayCall(const Replay& replay, Timeout timeout, std::function<void()> on_tick = {})
       : table_(replay.table_), timeout_(timeout), on_tick_(std::move(on_tick)) {}
 
-  // These two send their first request, and do not wait for its reply.
+  // These three send their first request, and do not wait for its reply.
   Result<ReplayTurns<std::uint64_t>> insert(Value records, bool is_stacked,
                                             std::vector<double> priorities) const;
+  Result<ReplayTurns<ReplayTable::Appended>> append(Value records, bool is_stacked,
+                                                    replay::EpisodeMoves moves,
+                                                    std::vector<double> priorities) const;
   Result<ReplayTurns<ReplayBatch>> sample(std::uint64_t count) const;
 
   Result<std::uint64_t> update(std::vector<std::uint64_t> keys,
@@ -76,6 +79,8 @@ class ReplayTurns {
   void abandon();
   /// The reply that `advance` would wait for.
   [[nodiscard]] std::shared_ptr<ReplySlot> awaited();
+  /// The records that the replay has turned away, unless they have been sent again.
+  [[nodiscard]] Value& returned() noexcept { return not_yet_.records; }
 
  private:
   friend ReplayCall;

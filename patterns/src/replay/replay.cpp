@@ -1,8 +1,7 @@
 #include "baton/replay.hpp"
 
-#include <fmt/core.h>
-
 #include "patterns/src/replay/call.hpp"
+#include "patterns/src/replay/options.hpp"
 #include "patterns/src/replay/packed_strings.hpp"
 #include "patterns/src/replay/table.hpp"
 
@@ -14,29 +13,6 @@ struct SentReplay {
   ActorRef<ReplayTable> table;
 };
 BATON_MESSAGE_NAMED(SentReplay, Codec<Replay>::name(), table)
-
-template <class T>
-Result<void> check_option(std::string_view name, T value, std::type_identity_t<T> least,
-                          std::type_identity_t<T> most) {
-  if (value >= least && value <= most) return {};
-  return Error(ErrorKind::invalid_argument,
-               fmt::format("a replay's {} is from {} to {}, not {}", name, least, most, value));
-}
-
-Result<void> check_replay_options(const ReplayOptions& options) {
-  BATON_TRY(check_option("capacity", options.capacity, 1, ReplayOptions::kMaxCapacity));
-  BATON_TRY(check_option("sampling", static_cast<int>(options.sampling), 0, 2));
-  BATON_TRY(check_option("priority_exponent", options.priority_exponent, 0, 8));
-  BATON_TRY(check_option("min_size", options.min_size, 1, options.capacity));
-  BATON_TRY(check_option("samples_per_insert", options.samples_per_insert, 0, 1e9));
-  BATON_TRY(check_option("tolerance", options.tolerance, 0, 1e15));
-  if (options.sampling == Sampling::fifo &&
-      (options.min_size != 1 || options.samples_per_insert != 0)) {
-    return Error(ErrorKind::invalid_argument,
-                 "fifo sampling gives each record once, so leave min_size and samples_per_insert");
-  }
-  return {};
-}
 
 }  // namespace
 

@@ -4,6 +4,8 @@
 
 #include <algorithm>
 
+#include "patterns/src/replay/episode_records.hpp"
+
 namespace baton::detail {
 namespace {
 
@@ -18,6 +20,10 @@ Error replay_is_closed() { return {ErrorKind::closed, "the replay has been close
 
 Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, Context& context) {
   if (is_closed_) return replay_is_closed();
+  if (episodes_) {
+    return Error(ErrorKind::invalid_argument,
+                 "a replay that has episodes takes its steps from a writer, and no inserts");
+  }
   std::optional<Columns> first;  // A record that is refused decides nothing.
   if (!columns_) {
     first =
@@ -33,22 +39,95 @@ Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, 
   if (obstacle(turn) != nullptr) return not_yet(turn, std::move(request.records));
 
   const std::uint64_t key = selector_.end();
-  if (is_fifo()) {
-    BATON_TRY(reserve(context.node(), rows.count));
-  } else {
-    selector_.forget_oldest(columns.excess(rows.count, turn.bytes, selector_.oldest(), key));
-    columns.drop_before(selector_.oldest());
-  }
-  BATON_TRY(columns.write(rows, key));
-  selector_.add(rows.count, request.priorities);
+  BATON_TRY(store(columns, rows, request.priorities, context));
   if (first) columns_ = std::move(first);
   finish_writes_after_reply(context);
   wake(context);
   return key;
 }
 
+Result<ReplayTable::Outcome<ReplayTable::Appended>> ReplayTable::handle(Append request,
+                                                                        Context& context) {
+  if (is_closed_) return replay_is_closed();
+  if (!episodes_) {
+    return Error(ErrorKind::invalid_argument,
+                 "only a replay that was made with episodes takes steps from a writer");
+  }
+  const Node& node = context.node();
+  auto steps =
+      BATON_TRY(replay::NewSteps::take(node, request.records, request.moves, *options_.episodes));
+  const std::uint64_t key = selector_.end();
+  if (steps.steps() == nullptr && (!columns_ || steps.lasts().empty())) {
+    return Appended{key, std::move(request.moves.cursors)};
+  }
+  std::optional<Columns> first;
+  if (!columns_) {
+    first = BATON_TRY(Columns::allocate(node, *steps.steps(), request.is_stacked, options_));
+  }
+  Columns& columns = first ? *first : *columns_;
+  if (first || !fields_) fields_ = BATON_TRY(replay::StepFields::find(*options_.episodes, columns));
+  const auto [rows, all] = BATON_TRY(steps.check(columns, *fields_, request.is_stacked, options_));
+  if (steps.steps() != nullptr) BATON_TRY(check_count(rows.count, true));
+  if (!request.priorities.empty()) BATON_TRY(selector_.check(request.priorities, rows.count));
+
+  BATON_TRY(columns.admit(all, selector_.oldest(), key));
+  const AwaitTurn turn{.to_insert = true, .count = all.count, .bytes = all.varying_bytes};
+  if (obstacle(turn) != nullptr) {
+    steps.give_back();
+    return not_yet(turn, std::move(request.records));
+  }
+  const auto stored = store_episodes(columns, rows, steps, request, context);
+  if (first && selector_.end() != key) columns_ = std::move(first);
+  BATON_TRY(stored);
+  finish_writes_after_reply(context);
+  wake(context);
+  return Appended{key, std::move(request.moves.cursors)};
+}
+
+Result<void> ReplayTable::store(Columns& columns, const Columns::Rows& rows,
+                                std::span<const double> priorities, Context& context) {
+  if (is_fifo()) {
+    BATON_TRY(reserve(context.node(), rows.count));
+  } else {
+    forget_oldest(columns, columns.excess(rows.count, rows.varying_bytes, selector_.oldest(),
+                                          selector_.end()));
+  }
+  BATON_TRY(columns.write(rows, selector_.end()));
+  selector_.add(rows.count, priorities);
+  return {};
+}
+
+Result<void> ReplayTable::store_episodes(Columns& columns, const Columns::Rows& rows,
+                                         const replay::NewSteps& steps, Append& request,
+                                         Context& context) {
+  std::uint64_t key = selector_.end();
+  if (rows.count != 0) BATON_TRY(store(columns, rows, request.priorities, context));
+  for (std::uint64_t row = 0; row < rows.count; ++row) {
+    replay::Cursor& cursor = request.moves.cursors[row % request.moves.stepping];
+    episodes_->add(key++, cursor, replay::RowKind::step, selector_);
+  }
+  for (const auto& last : steps.lasts()) {
+    BATON_TRY(store(columns, BATON_TRY(replay::NewSteps::rows_of(last, columns)), {}, context));
+    episodes_->add(key++, *last.cursor, last.kind, selector_);
+  }
+  return {};
+}
+
+void ReplayTable::forget_oldest(Columns& columns, std::uint64_t count) {
+  if (episodes_) episodes_->forget_oldest(count, selector_);
+  selector_.forget_oldest(count);
+  columns.drop_before(selector_.oldest());
+}
+
+Result<Value> ReplayTable::read(const Node& node, std::span<const std::uint64_t> keys) {
+  if (!episodes_) return columns_->read(node, keys);
+  if (!fields_) fields_ = BATON_TRY(replay::StepFields::find(*options_.episodes, *columns_));
+  return read_episode_records(node, *options_.episodes, *fields_, *episodes_, *columns_, keys);
+}
+
 Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Context& context) {
   BATON_TRY(check_count(request.count, is_fifo()));
+  if (episodes_) BATON_TRY(episodes_->check_can_give(request.count, selector_));
   AwaitTurn turn{.count = request.count};
   if (is_closed_ && is_fifo()) turn.count = std::min(turn.count, selector_.size());
   if (is_closed_ && (turn.count == 0 || obstacle(turn) != nullptr)) return replay_is_closed();
@@ -59,9 +138,8 @@ Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Co
   }
 
   ReplayBatch batch = selector_.choose(turn.count);
-  batch.records = BATON_TRY(columns_->read(context.node(), batch.keys));
-  if (is_fifo()) selector_.forget_oldest(turn.count);
-  columns_->drop_before(selector_.oldest());
+  batch.records = BATON_TRY(read(context.node(), batch.keys));
+  if (is_fifo()) forget_oldest(*columns_, turn.count);
   sampled_ += turn.count;
   wanted_ = 0;
   for (const Waiter& waiter : waiters_) {
@@ -117,8 +195,8 @@ void ReplayTable::handle(Close /*request*/, Context& context) {
 }
 
 ReplayStats ReplayTable::handle(Count /*request*/) const {
-  return {.size = selector_.size(),
-          .inserted = selector_.end(),
+  return {.size = selector_.drawable(),
+          .inserted = selector_.admitted(),
           .sampled = sampled_,
           .bytes = columns_ ? columns_->bytes() : 0};
 }
@@ -131,9 +209,15 @@ Result<void> ReplayTable::check_count(std::uint64_t count, bool has_to_fit) cons
       fmt::format("a batch for this replay has from 1 to {} records, not {}", most, count));
 }
 
+bool ReplayTable::has_enough() const {
+  const bool is_full =
+      columns_ && (selector_.size() == columns_->capacity() || selector_.oldest() != 0);
+  return selector_.drawable() >= (is_full ? 1 : options_.min_size);
+}
+
 double ReplayTable::surplus() const {
   const double earning =
-      static_cast<double>(selector_.end()) - static_cast<double>(options_.min_size);
+      static_cast<double>(selector_.admitted()) - static_cast<double>(options_.min_size);
   return (earning * options_.samples_per_insert) - static_cast<double>(sampled_);
 }
 
@@ -148,9 +232,7 @@ const char* ReplayTable::obstacle(AwaitTurn turn) const {
     return is_full && size >= wanted_ ? "room" : nullptr;
   }
   if (is_fifo()) return size < turn.count ? "enough records" : nullptr;
-  // Once records have made way, `max_bytes` may keep it below `min_size` for good.
-  if (size < options_.min_size && selector_.oldest() == 0)
-    return turn.to_insert ? nullptr : "min_size records";
+  if (!has_enough()) return turn.to_insert ? nullptr : "min_size records";
   if (options_.samples_per_insert == 0) return nullptr;
   if (turn.to_insert) return surplus() > options_.tolerance ? "samplers to catch up" : nullptr;
   return surplus() < -options_.tolerance ? "writers to catch up" : nullptr;
@@ -159,7 +241,7 @@ const char* ReplayTable::obstacle(AwaitTurn turn) const {
 ReplayTable::NotYet ReplayTable::not_yet(AwaitTurn turn, Value records) const {
   return {turn,
           fmt::format("{}: it holds {} of {}, after {} inserted and {} sampled", obstacle(turn),
-                      selector_.size(), options_.capacity, selector_.end(), sampled_),
+                      selector_.drawable(), options_.capacity, selector_.admitted(), sampled_),
           std::move(records)};
 }
 

@@ -7,6 +7,7 @@
 #include "baton/context.hpp"
 #include "baton/replay.hpp"
 #include "patterns/src/replay/columns.hpp"
+#include "patterns/src/replay/new_steps.hpp"
 #include "patterns/src/replay/selector.hpp"
 
 namespace baton::detail {
@@ -20,6 +21,17 @@ class ReplayTable {
     Value records;
     bool is_stacked = false;
     std::vector<double> priorities;
+  };
+  /// What a writer of episodes sends. See `NewSteps` for `records`.
+  struct Append {
+    Value records;
+    bool is_stacked = false;
+    replay::EpisodeMoves moves;
+    std::vector<double> priorities;
+  };
+  struct Appended {
+    std::uint64_t key = 0;
+    std::vector<replay::Cursor> cursors;
   };
   struct Sample {
     std::uint64_t count = 0;
@@ -50,13 +62,16 @@ class ReplayTable {
   template <class T>
   using Outcome = std::variant<T, NotYet>;
 
-  using Accepts = Messages<Insert, Sample, AwaitTurn, Update, PutBack, Close, Count>;
+  using Accepts = Messages<Insert, Append, Sample, AwaitTurn, Update, PutBack, Close, Count>;
 
-  explicit ReplayTable(ReplayOptions options) : options_(std::move(options)), selector_(options_) {}
+  explicit ReplayTable(ReplayOptions options) : options_(std::move(options)), selector_(options_) {
+    if (options_.episodes) episodes_.emplace(*options_.episodes, options_.capacity);
+  }
 
   void on_start(Context& context) { ContextAccess::mark_as_server(context); }
 
   Result<Outcome<std::uint64_t>> handle(Insert request, Context& context);
+  Result<Outcome<Appended>> handle(Append request, Context& context);
   Result<Outcome<ReplayBatch>> handle(Sample request, Context& context);
   Future<void> handle(AwaitTurn turn, Context& context);
   Result<std::uint64_t> handle(const Update& request);
@@ -72,6 +87,16 @@ class ReplayTable {
 
   [[nodiscard]] bool is_fifo() const { return options_.sampling == Sampling::fifo; }
   Result<void> check_count(std::uint64_t count, bool has_to_fit) const;
+  /// Every new row comes through here. The oldest make way, except in a `fifo`.
+  Result<void> store(replay::Columns& columns, const replay::Columns::Rows& rows,
+                     std::span<const double> priorities, Context& context);
+  /// Once the steps in `rows` and all the ends have been checked.
+  Result<void> store_episodes(replay::Columns& columns, const replay::Columns::Rows& rows,
+                              const replay::NewSteps& steps, Append& request, Context& context);
+  void forget_oldest(replay::Columns& columns, std::uint64_t count);
+  Result<Value> read(const Node& node, std::span<const std::uint64_t> keys);
+  /// Whether it has `min_size` records, or as many as it is ever going to hold.
+  [[nodiscard]] bool has_enough() const;
   /// How many more records have been earned by inserts than have been sampled.
   [[nodiscard]] double surplus() const;
   /// What `turn` has to wait for, or null.
@@ -85,6 +110,8 @@ class ReplayTable {
   ReplayOptions options_;
   replay::Selector selector_;
   std::optional<replay::Columns> columns_;
+  std::optional<replay::EpisodeIndex> episodes_;
+  std::optional<replay::StepFields> fields_;  // With episodes, once it has been needed.
   std::uint64_t sampled_ = 0;
   bool is_closed_ = false;
   std::uint64_t wanted_ = 0;  // The largest batch that a sampler is known to wait for.
@@ -93,6 +120,9 @@ class ReplayTable {
 };
 
 BATON_MESSAGE_NAMED(ReplayTable::Insert, "baton.replay.Insert", records, is_stacked, priorities)
+BATON_MESSAGE_NAMED(ReplayTable::Append, "baton.replay.Append", records, is_stacked, moves,
+                    priorities)
+BATON_MESSAGE_NAMED(ReplayTable::Appended, "baton.replay.Appended", key, cursors)
 BATON_MESSAGE_NAMED(ReplayTable::Sample, "baton.replay.Sample", count)
 BATON_MESSAGE_NAMED(ReplayTable::AwaitTurn, "baton.replay.AwaitTurn", to_insert, count, bytes)
 BATON_MESSAGE_NAMED(ReplayTable::Update, "baton.replay.Update", keys, priorities)

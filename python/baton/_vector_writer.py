@@ -1,0 +1,201 @@
+"""Turns the results of a Gymnasium vector environment into the steps and ends of episodes."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from baton._arguments import count_of, items_of, text_of
+from baton._arrays import mappings
+from baton._episodes import Append, Writer
+from baton._errors import InvalidArgumentError, TypeMismatchError
+
+if TYPE_CHECKING:
+    from baton._replay import Replay
+
+
+class VectorWriter(Writer):
+    """What `Replay.vector_writer` makes: an `EpisodeWriter` for each environment, in one.
+
+    It leaves out the steps in which an environment was only reset, or lost its worker.
+    """
+
+    _is_vector = True
+
+    def __init__(self, replay: Replay, envs: Any, observation: str, stacked: bool, /) -> None:
+        if not hasattr(envs, "num_envs"):
+            raise TypeMismatchError(f"envs is a vector environment, with num_envs, not {envs!r}")
+        self._all = list(range(count_of("num_envs", envs.num_envs, 20)))
+        super().__init__(replay, len(self._all))
+        self._observation = text_of("observation", observation)
+        self._is_stacked = bool(stacked)
+        self._mode = _autoreset_mode(envs)
+        self._resetting: frozenset[int] = frozenset()  # Their next step only resets them.
+
+    def append(
+        self,
+        steps: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any,
+        infos: Mapping[str, Any],
+        *,
+        env_ids: Any = None,
+        priorities: Any = None,
+        timeout: float | None = None,
+    ) -> list[int | None]:
+        """Adds a step of each environment, and ends the episodes that are over: all or nothing.
+
+        Args:
+            steps: A dict of the observations before `envs.step`, the actions, the rewards and
+                anything else, each with a row for each environment.
+            next_obs: As `envs.step` gave it.
+            terminated: The same.
+            truncated: The same.
+            infos: The same.
+            env_ids: Whose rows these are, if they are not those of all environments in order.
+            priorities: One for each row.
+            timeout: In seconds.
+
+        Returns:
+            The key of each row, or `None` for one that was left out.
+        """
+        rows = _Rows(self, env_ids, terminated, truncated, infos)
+        return rows.note_sent(self._send(rows.request(steps, next_obs, priorities), timeout))
+
+    async def append_async(
+        self,
+        steps: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any,
+        infos: Mapping[str, Any],
+        *,
+        env_ids: Any = None,
+        priorities: Any = None,
+        timeout: float | None = None,
+    ) -> list[int | None]:
+        """As `append`, for a coroutine."""
+        rows = _Rows(self, env_ids, terminated, truncated, infos)
+        request = rows.request(steps, next_obs, priorities)
+        return rows.note_sent(await self._send_async(request, timeout))
+
+    def abandon(self, env_ids: Any = None) -> None:
+        """Call it for the environments that you reset yourself, by default all.
+
+        It leaves their episodes as a dead writer would, and their next steps start new ones.
+        """
+        ids = self._ids_of(env_ids)
+        self._cursors.abandon(ids)
+        self._resetting = self._resetting.difference(ids)
+
+    def _ids_of(self, env_ids: Any) -> list[int]:
+        if env_ids is None:
+            return self._all
+        return [count_of("each of env_ids", each) for each in items_of(env_ids, "env_ids")]
+
+
+class _Rows:
+    """The rows of one step of a vector environment."""
+
+    def __init__(
+        self, writer: VectorWriter, env_ids: Any, terminated: Any, truncated: Any, infos: Any
+    ) -> None:
+        if not isinstance(infos, Mapping):
+            raise TypeMismatchError(f"infos is the dict that envs.step gave, not {infos!r}")
+        self.writer, self.infos, self.ids = writer, infos, writer._ids_of(env_ids)
+        self.terminated = self.list_of("terminated", terminated)
+        flags = zip(self.terminated, self.list_of("truncated", truncated), strict=True)
+        self.ended = [row for row, (is_over, is_cut) in enumerate(flags) if is_over or is_cut]
+
+        # A step that is given again after an error has its end again, and a reset has none.
+        left_out = set(writer._resetting).difference(self.ids[row] for row in self.ended)
+        if (failed := infos.get("_worker_failure")) is not None:
+            left_out.update(self.ids[row] for row in self.ended if failed[row])
+        self.kept = [row for row, env in enumerate(self.ids) if env not in left_out]
+        self.resetting_next = [self.ids[row] for row in self.ended if writer._mode == "NextStep"]
+        writer._resetting = writer._resetting.union(self.resetting_next)
+
+    def list_of(self, name: str, values: Any) -> list[Any]:
+        items = items_of(values, name)
+        if len(items) != len(self.ids):
+            raise InvalidArgumentError(
+                f"{name} has an item for each of {len(self.ids)} environments: "
+                "for fewer, give env_ids"
+            )
+        return items
+
+    def request(self, steps: Any, next_obs: Any, priorities: Any) -> Append:
+        name = self.writer._observation
+        if not mappings.is_mapping_class(type(steps)) or name not in steps:
+            raise InvalidArgumentError(f"steps is a dict that has the observations, as {name!r}")
+        if steps[name] is next_obs:
+            raise InvalidArgumentError(
+                f"steps[{name!r}] is next_obs: give the observations from before the step, which "
+                "an environment with copy=False writes over"
+            )
+        if self.writer._is_stacked:
+            steps = copy.copy(steps)
+            steps[name] = _map_arrays(lambda stacks: stacks[:, -1], steps[name])
+        if len(self.kept) != len(self.ids):
+            steps = _map_arrays(self.kept_of, steps) if self.kept else None
+            if priorities is not None:
+                priorities = self.kept_of(self.list_of("priorities", priorities)) or None
+        lasts = [{name: self.last_observation(row, next_obs)} for row in self.ended]
+        ends = [(self.ids[row], bool(self.terminated[row])) for row in self.ended]
+        return Append([steps, *lasts], True, self.kept_of(self.ids), ends, priorities)
+
+    def kept_of(self, rows: Any) -> Any:
+        if not hasattr(rows, "__len__") or len(rows) != len(self.ids):
+            raise InvalidArgumentError(f"each field of steps has {len(self.ids)} rows")
+        return [rows[row] for row in self.kept] if isinstance(rows, list) else rows[self.kept]
+
+    def last_observation(self, row: int, next_obs: Any) -> Any:
+        last = _map_arrays(lambda rows: rows[row], next_obs)
+        if self.writer._mode == "SameStep":
+            if "final_obs" not in self.infos:
+                raise InvalidArgumentError("infos lacks final_obs: give it as envs.step gave it")
+            last = _map_arrays(_in_dtype_of, last, self.infos["final_obs"][row])
+        return _map_arrays(lambda stack: stack[-1], last) if self.writer._is_stacked else last
+
+    def note_sent(self, first_key: int) -> list[int | None]:
+        writer = self.writer
+        writer._resetting = writer._resetting.difference(self.ids).union(self.resetting_next)
+        keys: list[int | None] = [None] * len(self.ids)
+        for key, row in enumerate(self.kept, first_key):
+            keys[row] = key
+        return keys
+
+
+def _autoreset_mode(envs: Any) -> str:
+    """Some environments share their `metadata` with all of their class, so it is asked last."""
+    mode = getattr(getattr(envs, "unwrapped", envs), "autoreset_mode", None)
+    mode = mode or getattr(envs, "metadata", {}).get("autoreset_mode", "NextStep")
+    return str(getattr(mode, "value", mode))
+
+
+def _in_dtype_of(batched: Any, final: Any) -> Any:
+    """A final observation has not been converted to its space's dtype, as those in a batch have."""
+    if not hasattr(batched, "__array_interface__"):
+        return final
+    import numpy as np
+
+    return np.asarray(final, batched.dtype)
+
+
+def _map_arrays(change: Callable[..., Any], tree: Any, *others: Any) -> Any:
+    """`tree`, with what `change` makes of each leaf and of those in its place in `others`."""
+    if hasattr(tree, "shape"):
+        return change(tree, *others)
+    if isinstance(tree, tuple):
+        parts = [_map_arrays(change, *each) for each in zip(tree, *others, strict=True)]
+        return type(tree)(*parts) if hasattr(tree, "_fields") else tuple(parts)
+    if not mappings.is_mapping_class(type(tree)):
+        return change(tree, *others)
+    label, entries = (None, tree) if type(tree) is dict else mappings.take_apart(tree)
+    made = {
+        key: _map_arrays(change, part, *(other[key] for other in others))
+        for key, part in entries.items()
+    }
+    return made if label is None else mappings.build(label, made)
