@@ -45,6 +45,11 @@ class Fixed(Mapping):
         return len(self._entries)
 
 
+class FixedByName(Fixed):
+    def __init__(self, **entries):
+        super().__init__(entries)
+
+
 def of_library(module, make):
     """Importing these takes seconds."""
 
@@ -64,6 +69,7 @@ KINDS = {
     "own constructor": lambda entries: Named("train", **entries),
     "attributes as keys": Dotted,
     "immutable": Fixed,
+    "immutable, of keywords": lambda entries: FixedByName(**entries),
     # Its own pickle sorts its keys.
     "FrozenDict": of_library(
         "flax.core", lambda flax, entries: flax.freeze(flax.unfreeze(entries))

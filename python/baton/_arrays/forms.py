@@ -51,13 +51,8 @@ _SCALAR_LABELS = frozenset(_SCALAR + name for name in _SCALAR_NAMES)
 
 def form_of(cls: type, share_torch: bool, labels_mappings: bool) -> ClassForm | None:
     """How one message sends the objects of `cls`. None if they have to be pickled."""
-    form = _usual_form(cls, share_torch)
-    if form is None and labels_mappings and mappings.is_mapping_class(cls):
-        return IN_PARTS, "", _mapping
-    return form
-
-
-def _usual_form(cls: type, share_torch: bool) -> ClassForm | None:
+    if labels_mappings and mappings.is_mapping_class(cls):
+        return form_of(cls, share_torch, False) or (IN_PARTS, "", _mapping)
     if has_reducer(cls, share_torch):
         return (IN_PARTS, "", _queued_paddle) if is_paddle(cls) else None
     # The caches would keep a local class, with the refs and arrays that it has captured.

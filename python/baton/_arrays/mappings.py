@@ -134,7 +134,7 @@ def find_class(path: str, may_import: bool) -> type | None:
 def _build(cls: Any, state: State, entries: Entries) -> Any:
     """No constructor suits every class, so the first way that gives the same keys is taken."""
     ways = (_fill_empty, _construct, _fill_bare)
-    for way in ways if issubclass(cls, MutableMapping) else (_construct,):
+    for way in ways if issubclass(cls, MutableMapping) else (_construct, _construct_by_name):
         with contextlib.suppress(Exception):
             made = way(cls, state, entries)
             if len(made) == len(entries) and all(key in made for key in entries):
@@ -148,6 +148,10 @@ def _fill_empty(cls: Any, state: State, entries: Entries) -> Any:
 
 def _construct(cls: Any, state: State, entries: Entries) -> Any:
     return _restore(cls(entries), state)
+
+
+def _construct_by_name(cls: Any, state: State, entries: Entries) -> Any:
+    return _restore(cls(**entries), state)
 
 
 def _fill_bare(cls: Any, state: State, entries: Entries) -> Any:
