@@ -1,6 +1,6 @@
 """Trains Stable-Baselines3's PPO on CartPole, with the environments in Baton's workers.
 
-Exits with 0 only if the trained policy reaches the goal, on episodes that it has not seen.
+It stops once the policy reaches the goal on new episodes, and only then exits with 0.
 """
 
 import argparse
@@ -14,12 +14,12 @@ from stable_baselines3.common.evaluation import evaluate_policy
 from baton.envs.sb3 import VecEnv
 
 ENVIRONMENTS = 16
-REPORTS = 10
+STEPS_BETWEEN_TESTS = 8192
 
 
 def main(arguments: list[str] | None = None) -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--steps", type=int, default=60_000, help="of all environments together")
+    parser.add_argument("--steps", type=int, default=200_000, help="the most to train for")
     parser.add_argument("--goal", type=float, default=475, help="the mean return to reach, of 500")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--workers", type=int, help="by default, as the cores suggest")
@@ -39,23 +39,24 @@ def main(arguments: list[str] | None = None) -> int:
             n_steps=32,
             batch_size=256,
             n_epochs=10,
-            learning_rate=2e-3,
+            learning_rate=1e-3,
             gamma=0.98,
             gae_lambda=0.8,
             seed=options.seed,
             device="cpu",
         )
-        for report in range(1, REPORTS + 1):
-            if (steps := options.steps * report // REPORTS - model.num_timesteps) > 0:
-                model.learn(steps, reset_num_timesteps=False)
-                returns = [episode["r"] for episode in model.ep_info_buffer]
-                mean = sum(returns) / max(len(returns), 1)
-                print(f"{model.num_timesteps:7} steps  recent return {mean:5.1f}", flush=True)
-        score, _ = evaluate_policy(model, envs, n_eval_episodes=ENVIRONMENTS)
+        while (left := options.steps - model.num_timesteps) > 0:
+            model.learn(min(left, STEPS_BETWEEN_TESTS), reset_num_timesteps=False)
+            score, _ = evaluate_policy(model, envs, n_eval_episodes=2 * ENVIRONMENTS)
+            print(f"{model.num_timesteps:7} steps  mean return {score:5.1f}", flush=True)
+            if score >= options.goal:
+                print("learned")
+                return 0
+            model.set_env(envs)  # The test has moved the environments on, so PPO resets them.
     finally:
         envs.close()
-    print(f"mean return {score:.1f}: {'learned' if score >= options.goal else 'not learned'}")
-    return 0 if score >= options.goal else 1
+    print("not learned")
+    return 1
 
 
 if __name__ == "__main__":

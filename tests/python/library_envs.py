@@ -1,5 +1,6 @@
 """Environments for test_libraries.py, in a module that a worker can import quickly."""
 
+import functools
 import os
 from collections import OrderedDict
 
@@ -51,6 +52,11 @@ class Walk(gymnasium.Env):
 
     def pid(self):
         return os.getpid()
+
+
+@functools.cache
+def the_one_walk():
+    return Walk()
 
 
 def cart_pole():

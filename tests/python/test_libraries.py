@@ -21,7 +21,7 @@ gymnasium = pytest.importorskip("gymnasium")
 pytest.importorskip("stable_baselines3")
 pytest.importorskip("torchrl")
 
-from library_envs import Walk, cart_pole, cart_pole_with_pid  # noqa: E402
+from library_envs import Walk, cart_pole, cart_pole_with_pid, the_one_walk  # noqa: E402
 from stable_baselines3.common import vec_env  # noqa: E402
 from stable_baselines3.common.env_util import make_vec_env  # noqa: E402
 from tensordict.nn import TensorDictModule  # noqa: E402
@@ -249,9 +249,8 @@ def test_vec_env_reaches_its_environments_as_the_dummy_one_does():
 
 
 def test_vec_env_refuses_one_environment_twice_and_another_autoreset_mode():
-    env = cart_pole()
     with pytest.raises(baton.InvalidArgumentError, match="the same environment"):
-        VecEnv([lambda: env] * 2, num_workers=1)
+        VecEnv([the_one_walk] * 2, num_workers=1)
     with pytest.raises(baton.InvalidArgumentError, match="no autoreset_mode"):
         VecEnv(WALKS, autoreset_mode="NextStep")
 
@@ -272,7 +271,7 @@ def test_make_vec_env_is_as_with_the_dummy_and_keeps_its_log_when_a_worker_is_ki
         _, rewards, dones, infos = ours.step(np.zeros(2, int))
         assert dones.all() and not rewards.any()
         for info, observation in zip(infos, last, strict=True):
-            assert info["TimeLimit.truncated"] and "killed" in str(info["worker_failure"])
+            assert info["TimeLimit.truncated"] and "signal 9" in info["worker_failure"]
             assert_same(info["terminal_observation"], observation)
         later = [ours.step(actions)[3][0] for actions in actions_for(ours)]
         assert not any("worker_failure" in info for info in later)
@@ -280,6 +279,11 @@ def test_make_vec_env_is_as_with_the_dummy_and_keeps_its_log_when_a_worker_is_ki
         assert len(whole) == len(logged) + sum("episode" in info for info in later) > len(logged)
         assert whole[: len(logged)] == logged
         assert ours.get_attr("t_start", 0) == [json.loads(logged[0][1:])["t_start"]]
+
+        if scaled(False, True):
+            os.kill(ours.env_method("pid", indices=0)[0], signal.SIGKILL)
+            ours.reset()
+            assert all("signal 9" in info["worker_failure"] for info in ours.reset_infos)
 
 
 def test_the_ppo_example_fails_unless_it_has_learned(monkeypatch, capsys):

@@ -17,6 +17,7 @@ from baton._arrays import share
 from baton._errors import InvalidArgumentError
 from baton.envs import _sb3_worker
 from baton.envs._vector import VectorEnv
+from baton.envs._worker import FAILURE_KEY
 
 __all__ = ["VecEnv"]
 
@@ -42,7 +43,6 @@ class VecEnv(vec_env.VecEnv):  # type: ignore[misc]
             autoreset_mode=AutoresetMode.SAME_STEP,
             **{"observation_mode": "different", **settings},
         )
-        self._is_stepping = False
         self.num_envs = vector.num_envs
         try:
             if len(set(vector.apply(_sb3_worker.identity))) != self.num_envs:
@@ -59,11 +59,10 @@ class VecEnv(vec_env.VecEnv):  # type: ignore[misc]
 
     def reset(self) -> Any:
         """Resets every environment, with what `seed` and `set_options` have set since the last."""
-        if self._is_stepping:
-            self.step_wait()
         options = {"each": self._options} if any(self._options) else None
         observations, merged = self._vector.reset(seed=self._seeds, options=options)
         self.reset_infos = [info for (info,) in merged["reset"]]
+        _add_failures(merged, self.reset_infos)
         self._reset_seeds()
         self._reset_options()
         return observations
@@ -73,11 +72,9 @@ class VecEnv(vec_env.VecEnv):  # type: ignore[misc]
         if isinstance(space := self.action_space, (spaces.Dict, spaces.Tuple)):
             actions = concatenate(space, actions, create_empty_array(space, self.num_envs))
         self._vector.send(actions)
-        self._is_stepping = True
 
     def step_wait(self) -> tuple[Any, Any, Any, list[dict[str, Any]]]:
         """The step's observations, rewards, dones and infos. Raises what an environment raised."""
-        self._is_stepping = False
         observations, rewards, terminated, truncated, merged = self._vector.recv()
         dones = terminated | truncated
         infos = _infos_in(merged, self.num_envs)
@@ -85,14 +82,12 @@ class VecEnv(vec_env.VecEnv):  # type: ignore[misc]
             info["TimeLimit.truncated"] = False
         if ended := dones.nonzero()[0].tolist():
             final_infos = _infos_in(merged["final_info"], self.num_envs)
-            failures = merged.get("worker_failure")
             for index in ended:
                 infos[index] = info = final_infos[index]
                 info["TimeLimit.truncated"] = not terminated[index]
                 info["terminal_observation"] = merged["final_obs"][index]
-                if failures is not None and merged["_worker_failure"][index]:
-                    info["worker_failure"] = failures[index]
                 self.reset_infos[index] = merged["reset"][index][0]
+            _add_failures(merged, infos)
         return observations, rewards.astype(np.float32), dones, infos
 
     def close(self) -> None:
@@ -144,3 +139,9 @@ def _infos_in(merged: dict[str, Any], count: int) -> list[dict[str, Any]]:
         return [{} for _ in range(count)]
     # A copy, because environments of one worker may give the same dict.
     return [{} if each is None else each[0].copy() for each in wrapped.tolist()]
+
+
+def _add_failures(merged: dict[str, Any], infos: list[dict[str, Any]]) -> None:
+    if FAILURE_KEY in merged:
+        for index in merged[f"_{FAILURE_KEY}"].nonzero()[0]:
+            infos[index][FAILURE_KEY] = merged[FAILURE_KEY][index]
