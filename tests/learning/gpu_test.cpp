@@ -90,6 +90,29 @@ TEST_F(GpuLearning, RecordsOfEpisodesAreMadeOnTheGpu) {
   EXPECT_THAT(elements_of(records.at("reward")), ElementsAre(2, 2, 0));
 }
 
+TEST_F(GpuLearning, ReplayGivesRowsOfVaryingLengthOnTheGpuThatTheyCameFrom) {
+  const auto replay =
+      Replay::create(node(), {.capacity = 2, .sampling = Sampling::fifo, .varying = {"record"}})
+          .unwrap();
+  replay.insert(node().copy_of(full(node(), {1}, 5), cuda(0)).unwrap()).unwrap();
+  replay.insert(std::vector{1, 2}).unwrap();
+  replay.insert_batch(replay.sample(2).unwrap().records).unwrap();
+  const auto rows = replay.sample(2).unwrap().records.to<Padded>().unwrap();
+  EXPECT_EQ(rows.values.device(), cuda(0));
+  EXPECT_THAT(elements_of(rows.values), ElementsAre(5, 0, 1, 2));
+  EXPECT_THAT(elements_of<std::int64_t>(rows.lengths), ElementsAre(1, 2));
+}
+
+TEST_F(GpuLearning, ReplayWidensIntegersOnAGpu) {
+  const auto replay =
+      Replay::create(node(), {.capacity = 2, .sampling = Sampling::fifo, .device = cuda(0)})
+          .unwrap();
+  replay.insert(3).unwrap();
+  replay.insert(0.5).unwrap();
+  EXPECT_THAT(elements_of<double>(replay.sample(2).unwrap().records.to<Tensor>().unwrap()),
+              ElementsAre(3, 0.5));
+}
+
 }  // namespace
 }  // namespace baton::test
 

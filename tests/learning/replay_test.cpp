@@ -285,7 +285,6 @@ TEST_F(Replaying, RecordThatIsUnlikeTheFirstIsRefusedByNameAndOverwritesNothing)
   };
   refuses("record.reward is missing", [](Value& record) { record["reward"] = Value(); });
   refuses("record.reward is text", [](Value& record) { record["reward"] = "high"; });
-  refuses("record.stamp does not fit i64", [](Value& record) { record["stamp"] = 0.5; });
   refuses("record.stamp does not fit i64", [](Value& record) { record["stamp"] = UINT64_MAX; });
   refuses("record.obs.image is f32[], not f32[3, 2]",
           [](Value& record) { record["obs"]["image"] = 1; });

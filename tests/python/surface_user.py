@@ -558,6 +558,8 @@ def use_replay():
         min_size=2,
         samples_per_insert=1,
         tolerance=100,
+        max_bytes=1024,
+        varying=[],
         device="cpu",
         seed=1,
         name="experience",

@@ -288,3 +288,17 @@ def test_torch_gives_and_takes_padded_rows_and_errors_that_require_grad():
     assert {*map(type, records["tokens"])} == {torch.Tensor}
     assert (rows_of(records["tokens"]), records["prompt"]) == ([[6, 7]] * 2, ["hi"] * 2)
     assert replay.insert_batch(records) == 2
+
+
+@pytest.mark.parametrize("is_trajectory", [False, True])
+def test_a_tensordict_of_varying_length_goes_back_in_as_it_was_sampled(is_trajectory):
+    torch, tensordict = pytest.importorskip("torch"), pytest.importorskip("tensordict")
+    first, second = (baton.replay(2, sampling="fifo", varying=["ids"]) for _ in range(2))
+    for ids in ([5], [6, 7]):
+        size = [len(ids)] if is_trajectory else []
+        first.insert(tensordict.TensorDict({"ids": torch.tensor(ids)}, size))
+    for replay in (first, second):
+        replay.insert_batch(first.sample(2).records)
+    records = second.sample(2).records
+    padded = (records.values["ids"], records.lengths) if is_trajectory else records["ids"].values()
+    assert rows_of(baton.Padded(*padded)) == [[5], [6, 7]]

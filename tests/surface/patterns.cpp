@@ -130,7 +130,9 @@ TEST_F(Surface, Replays) {
                                      .tolerance = 100,
                                      .device = baton::cpu(),
                                      .seed = 1,
-                                     .name = "memory"};
+                                     .name = "memory",
+                                     .max_bytes = 1024,
+                                     .varying = {}};
   const auto replay = baton::Replay::create(node(), options).unwrap();
   const baton::InsertOptions urgent{.priorities = {baton::InsertOptions::kMaxPriority},
                                     .timeout = 60s};

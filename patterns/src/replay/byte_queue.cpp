@@ -10,23 +10,24 @@ namespace baton::detail::replay {
 
 Result<void> ByteQueue::hold(const Node& node, std::uint64_t begin, std::uint64_t end) {
   if (begin == end) return {};
-  const auto new_block = [&]() -> Result<Block> {
-    const auto size = static_cast<std::int64_t>(block_bytes_);
-    auto owner = BATON_TRY(node.try_tensor(DType::u8, {size})).share();
-    auto* const bytes = static_cast<std::byte*>(owner.data());
-    return Block{std::move(owner), bytes};
-  };
   if (blocks_.empty()) first_ = begin / block_bytes_;
-  for (; first_ * block_bytes_ > begin; --first_) blocks_.push_front(BATON_TRY(new_block()));
-  while ((first_ + blocks_.size()) * block_bytes_ < end) blocks_.push_back(BATON_TRY(new_block()));
+  for (; first_ * block_bytes_ > begin; --first_) blocks_.push_front(BATON_TRY(store_->take(node)));
+  while ((first_ + blocks_.size()) * block_bytes_ < end) {
+    blocks_.push_back(BATON_TRY(store_->take(node)));
+  }
   return {};
 }
 
 void ByteQueue::trim(std::uint64_t begin, std::uint64_t end) {
-  if (begin == end) blocks_.clear();
-  for (; !blocks_.empty() && (first_ + 1) * block_bytes_ <= begin; ++first_) blocks_.pop_front();
-  while (!blocks_.empty() && (first_ + blocks_.size() - 1) * block_bytes_ >= end)
+  if (begin == end) end = 0;
+  while (!blocks_.empty() && (first_ + blocks_.size() - 1) * block_bytes_ >= end) {
+    store_->give_back(std::move(blocks_.back()));
     blocks_.pop_back();
+  }
+  for (; !blocks_.empty() && (first_ + 1) * block_bytes_ <= begin; ++first_) {
+    store_->give_back(std::move(blocks_.front()));
+    blocks_.pop_front();
+  }
 }
 
 void ByteQueue::for_parts(std::uint64_t place, std::uint64_t size,

@@ -3,9 +3,10 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <memory>
 #include <span>
 
-#include "baton/node.hpp"
+#include "patterns/src/replay/block_store.hpp"
 
 namespace baton::detail::replay {
 
@@ -16,8 +17,8 @@ class ByteQueue {
   /// Far from 0, so that there is room before it.
   static constexpr std::uint64_t kOrigin = std::uint64_t{1} << 62;
 
-  /// `block_bytes` is a power of two.
-  explicit ByteQueue(std::uint64_t block_bytes) : block_bytes_(block_bytes) {}
+  explicit ByteQueue(std::shared_ptr<BlockStore> store)
+      : block_bytes_(store->block_bytes()), store_(std::move(store)) {}
 
   /// Has it hold the places from `begin` up to `end`, which include all that are in use. If it
   /// fails, some blocks may have been added.
@@ -32,14 +33,10 @@ class ByteQueue {
                  FunctionRef<void(std::span<std::byte>)> each) const;
 
  private:
-  struct Block {
-    SharedTensor owner;
-    std::byte* bytes;
-  };
-
   std::uint64_t block_bytes_;
+  std::shared_ptr<BlockStore> store_;
   std::uint64_t first_ = 0;  // The place of the first block, over `block_bytes_`.
-  std::deque<Block> blocks_;
+  std::deque<BlockStore::Block> blocks_;
 };
 
 }  // namespace baton::detail::replay

@@ -58,7 +58,10 @@ Result<Shape> shape_of_a_row(Shape shape, bool is_stacked, std::string_view path
   if (!is_stacked) return shape;
   if (!shape.empty()) return Shape(shape.subspan(1));
   return Error(ErrorKind::type_mismatch,
-               fmt::format("{} is one number, but in a batch it has a row for each record", path));
+               fmt::format("{} is one number, but in a batch it has a row for each record{}", path,
+                           path.ends_with("]")
+                               ? ": give lists of lists as an array, or name them in `varying`"
+                               : ""));
 }
 
 Result<void> Checked::convert(const Value& value, const ColumnSpec& spec) {

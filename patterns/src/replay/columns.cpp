@@ -66,8 +66,8 @@ Result<Columns> Columns::restore(const Node& node, Value form, std::vector<Colum
 Result<Columns> Columns::make(const Node& node, RecordForm form, std::uint64_t capacity,
                               const ReplayOptions& options) {
   Columns made(node, capacity, options);
-  const std::uint64_t block_bytes =
-      block_bytes_for(options.max_bytes.value_or(node.stats().pool_bytes), form.specs.size());
+  made.blocks_ = std::make_shared<BlockStore>(
+      block_bytes_for(options.max_bytes.value_or(node.stats().pool_bytes), form.specs.size()));
   for (ColumnSpec& spec : form.specs) {
     if (!made.index_of_.emplace(spec.path, made.size()).second) {
       return Error(ErrorKind::invalid_argument,
@@ -78,7 +78,7 @@ Result<Columns> Columns::make(const Node& node, RecordForm form, std::uint64_t c
       made.columns_.emplace_back(BATON_TRY(FixedColumn::allocate(node, std::move(spec), capacity)));
     } else {
       made.varying_.push_back(made.size());
-      made.columns_.emplace_back(VaryingColumn(std::move(spec), block_bytes));
+      made.columns_.emplace_back(VaryingColumn(std::move(spec), made.blocks_));
     }
   }
   made.form_ = std::move(form.form);
@@ -166,7 +166,14 @@ Result<void> Columns::admit(const Rows& rows, std::uint64_t oldest, std::uint64_
 std::uint64_t Columns::excess(std::uint64_t count, std::uint64_t varying_bytes,
                               std::uint64_t oldest, std::uint64_t end) const {
   std::uint64_t kept = std::min(std::max(oldest + capacity_, end + count) - capacity_, end);
-  while (kept<end&& this->varying_bytes(kept, end) + varying_bytes> bound_.limit()) ++kept;
+  const auto is_too_much_from = [&](std::uint64_t key) {
+    return key < end && bound_.limit() < this->varying_bytes(key, end) + varying_bytes;
+  };
+  while (is_too_much_from(kept)) {  // In long steps, since a waiting writer asks again and again.
+    std::uint64_t step = 1;
+    while (is_too_much_from(kept + (2 * step))) step *= 2;
+    kept += step;
+  }
   return kept - oldest;
 }
 
@@ -187,6 +194,7 @@ Result<void> Columns::write(const Rows& rows, std::uint64_t first_key) {
     auto& column = std::get<VaryingColumn>(columns_[index]);
     written.is_ok() ? column.write(rows.sources[index], first_key, rows.count) : column.trim();
   }
+  if (written.is_err()) blocks_->free_spares();  // They may be all that the pool had left.
   return written;
 }
 

@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <map>
+#include <memory>
 #include <span>
 #include <string>
 #include <variant>
@@ -113,6 +114,7 @@ class Columns {
   std::uint64_t fixed_row_bytes_ = 0;
   bool is_fifo_;
   ByteBound bound_;
+  std::shared_ptr<BlockStore> blocks_;
   Value form_;
   std::vector<Column> columns_;
   std::vector<std::size_t> varying_;

@@ -5,13 +5,17 @@
 #include <algorithm>
 #include <string>
 
+#include "baton/detail/alias.hpp"
 #include "baton/detail/text.hpp"
+#include "baton/padded.hpp"
 #include "patterns/src/nesting.hpp"
 #include "patterns/src/replay/packed_strings.hpp"
 
 namespace baton::detail::replay {
 namespace {
 
+constexpr std::size_t kMaxLeaves = 4096;
+constexpr std::size_t kMaxRecordDepth = 32;
 constexpr std::string_view kRootName = "record";
 
 void append_name(std::string& path, const std::string& name) {
@@ -73,6 +77,27 @@ Error past_a_limit() {
                       kMaxLeaves, kMaxRecordDepth)};
 }
 
+void pad_tensors(Value& part, const TensorBase& lengths) {
+  if (nesting::tensor_in(part) != nullptr) {
+    part = padded_of(std::move(part), alias<Tensor>(lengths));
+  } else if (!kind_of_string(part)) {
+    for (std::size_t index = 0; index < nesting::part_count(part); ++index) {
+      pad_tensors(nesting::part_of(part, index), lengths);
+    }
+  }
+}
+
+/// Turns a `Padded` whose values are a mapping, as trajectories in a TensorDict are sampled, into a
+/// mapping with a `Padded` for each tensor.
+void pad_each_field(Value& padded) {
+  const Value& values = without_labels(padded["values"]);
+  const TensorBase* const lengths = nesting::tensor_in(without_labels(padded["lengths"]));
+  if (values.get_if<Value::Map>() == nullptr || lengths == nullptr) return;
+  Value fields = std::move(padded["values"]);
+  pad_tensors(fields, *lengths);
+  padded = std::move(fields);
+}
+
 class LeafWalk {
  public:
   LeafWalk(bool is_stacked, Varies varies, FunctionRef<Result<void>(const Leaf&)> visit)
@@ -93,6 +118,9 @@ class LeafWalk {
 
   Result<void> from(Value& value, const Place& place) {
     if (place.depth > kMaxRecordDepth) return past_a_limit();
+    if (is_stacked_ && value.get_if<Value::Record>() != nullptr && is_padded(value)) {
+      pad_each_field(value);
+    }
     if (is_leaf(value, place)) {
       if (++count_ > kMaxLeaves) return past_a_limit();
       return visit_({.path = path_, .value = &value, .label = place.label});
@@ -122,7 +150,10 @@ class LeafWalk {
     if (nesting::is_number(value) || nesting::tensor_in(value) != nullptr) return true;
     if (value.get_if<Value::Numbers>() != nullptr || kind_of_string(value)) return true;
     const auto* list = value.get_if<Value::List>();
-    if (list == nullptr) return is_stacked_ && is_padded(value);
+    if (list == nullptr) {
+      return is_stacked_ && is_padded(value) &&
+             (value.get_if<Value::Map>() == nullptr || varies_(path_));
+    }
     if (varies_(path_)) return true;
     if (!is_stacked_ || list->empty()) return false;
     // Lists of numbers in a list could be its records as well as its fields.
@@ -139,9 +170,18 @@ class LeafWalk {
 
 }  // namespace
 
+Value padded_of(Value values, Value lengths) {
+  Value::Record padded{.name = wire_name<Padded>()};
+  padded.fields.emplace_back("values", std::move(values));
+  padded.fields.emplace_back("lengths", std::move(lengths));
+  return padded;
+}
+
 bool is_padded(const Value& value) {
+  if (nesting::part_count(value) != 2) return false;
   const auto* record = value.get_if<Value::Record>();
-  return record != nullptr && record->name == kPaddedName;
+  return (record == nullptr || record->name == wire_name<Padded>()) &&
+         value.find("values") != nullptr && value.find("lengths") != nullptr;
 }
 
 Match match_name(std::string_view path, std::string_view name) {

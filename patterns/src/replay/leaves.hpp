@@ -9,10 +9,6 @@
 
 namespace baton::detail::replay {
 
-inline constexpr std::size_t kMaxLeaves = 4096;
-inline constexpr std::size_t kMaxRecordDepth = 32;
-inline constexpr std::string_view kPaddedName = "baton.Padded";
-
 /// The part of a record, or of stacked records, that goes into one column. It lasts only for the
 /// visit.
 struct Leaf {
@@ -21,6 +17,8 @@ struct Leaf {
   std::string_view label;  ///< The innermost of the labels by which Python names its types.
 };
 
+Value padded_of(Value values, Value lengths);
+/// A map with the fields of a `Padded` counts too, since a TensorDict can hold it only as that.
 bool is_padded(const Value& value);
 
 enum class Match : std::uint8_t { none, below, itself };

@@ -99,10 +99,7 @@ Result<Value> VaryingColumn::gather(const Node& node, std::span<const std::uint6
     values = BATON_TRY(node.copy_of(values, spec_.device, kNoWait));
     lengths = BATON_TRY(node.copy_of(lengths, spec_.device, kNoWait));
   }
-  Value::Record padded{.name = std::string(kPaddedName)};
-  padded.fields.emplace_back("values", std::move(values));
-  padded.fields.emplace_back("lengths", std::move(lengths));
-  return Value(std::move(padded));
+  return padded_of(std::move(values), std::move(lengths));
 }
 
 Result<TensorMut> VaryingColumn::gather_padded(const Node& node, std::span<const Row> rows,

@@ -17,8 +17,8 @@ class VaryingColumn {
   /// What it takes to know where a row is.
   static constexpr std::uint64_t kBytesPerRow = sizeof(std::uint64_t);
 
-  VaryingColumn(ColumnSpec spec, std::uint64_t block_bytes)
-      : spec_(std::move(spec)), bytes_(block_bytes) {}
+  VaryingColumn(ColumnSpec spec, std::shared_ptr<BlockStore> blocks)
+      : spec_(std::move(spec)), bytes_(std::move(blocks)) {}
 
   [[nodiscard]] const ColumnSpec& spec() const noexcept { return spec_; }
 

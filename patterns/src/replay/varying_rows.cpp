@@ -151,13 +151,10 @@ Result<std::vector<std::int64_t>> lengths_in(const Value& value, std::string_vie
 }
 
 Result<void> add_padded(const Value& padded, const ColumnSpec& spec, Checked& checked) {
-  const Value* const values = padded.find("values");
-  const Value* const lengths = padded.find("lengths");
-  if (values == nullptr || lengths == nullptr) return is_of_another_kind(spec);
-  const ArrayPart part = BATON_TRY(stacked_part(*values, spec));
+  const ArrayPart part = BATON_TRY(stacked_part(padded["values"], spec));
   BATON_TRY(add_arrays({part}, spec, checked));
 
-  const auto counts = lengths_in(*lengths, spec.path);
+  const auto counts = lengths_in(padded["lengths"], spec.path);
   const std::int64_t longest = part.elements.shape[0];
   const auto is_in_range = [&](std::int64_t length) { return length >= 0 && length <= longest; };
   if (counts.is_err() || counts->size() != checked.rows.size() ||

@@ -25,7 +25,8 @@ def take_apart(mapping: Any) -> tuple[dict[str, Any], dict[str, Any]]:
         ):
             entries[key] = value.tolist()
         elif _has_tensor(value):
-            ranks.append((value.ndim - source.ndim, key))
+            is_padded = isinstance(value, TensorDict) and {*value.keys()} == {*Padded._fields}
+            ranks.append(((value["values"] if is_padded else value).ndim - source.ndim, key))
     state: dict[str, Any] = {}
     if ranks:
         state["rank"], state["entry"] = min(ranks)
