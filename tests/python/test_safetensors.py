@@ -172,7 +172,7 @@ def test_pytorchs_narrow_floats_are_replayed_and_batched_but_not_summed(tmp_path
             assert (rows.dtype, rows.shape) == (dtype, (2, 4))
             return rows
 
-    model = baton.spawn(Model, placement="thread")
+    model = baton.spawn(Model, options=baton.SpawnOptions(own_process=False))
     for future in [model.act.ask(row), model.act.ask(row)]:
         answer = future.get(PATIENCE)
         assert (answer.dtype, bytes_of(answer)) == (dtype, b"\1\2\3\4")
