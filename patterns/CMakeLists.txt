@@ -33,22 +33,33 @@ baton_add_library(patterns
   src/replay/byte_bound.cpp
   src/replay/byte_queue.cpp
   src/replay/call.cpp
+  src/replay/cbor.cpp
+  src/replay/checksum.cpp
   src/replay/column_spec.cpp
   src/replay/columns.cpp
   src/replay/elements.cpp
   src/replay/episode_index.cpp
   src/replay/episode_records.cpp
   src/replay/episode_writer.cpp
+  src/replay/file_blocks.cpp
+  src/replay/file_form.cpp
+  src/replay/file_items.cpp
   src/replay/first_record.cpp
   src/replay/fixed_column.cpp
   src/replay/leaves.cpp
+  src/replay/loading.cpp
   src/replay/new_steps.cpp
   src/replay/options.cpp
   src/replay/packed_strings.cpp
   src/replay/replay.cpp
+  src/replay/retry.cpp
   src/replay/rows.cpp
+  src/replay/saver.cpp
+  src/replay/saves.cpp
+  src/replay/snapshot.cpp
   src/replay/step_fields.cpp
   src/replay/streaming_copy.cpp
+  src/replay/supervised_table.cpp
   src/replay/table.cpp
   src/replay/varying_column.cpp
   src/replay/varying_rows.cpp
@@ -63,7 +74,9 @@ target_link_libraries(baton_patterns PUBLIC baton::actors)
 # Always optimised, and with no fused multiply-add, which would round otherwise on other processors.
 set_source_files_properties(src/collectives/fold.cpp src/collectives/fold_vectors.cpp PROPERTIES
   SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS "-O2;-ffp-contract=off")
-target_include_directories(baton_patterns SYSTEM PRIVATE
+set_source_files_properties(src/replay/checksum.cpp PROPERTIES
+  SKIP_UNITY_BUILD_INCLUSION ON COMPILE_OPTIONS -O2)
+target_include_directories(baton_patterns SYSTEM PRIVATE ${libxxhash_INCLUDE_DIRS}
   "$<TARGET_PROPERTY:hwy::hwy,INTERFACE_INCLUDE_DIRECTORIES>")
 
 if(BATON_WITH_GLOO)

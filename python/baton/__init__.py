@@ -71,7 +71,7 @@ from baton._refs import (
     name_of,
     stop,
 )
-from baton._replay import Replay, ReplayBatch, ReplayStats, replay
+from baton._replay import Replay, ReplayBatch, ReplayStats, load_replay, replay
 from baton._spawning import spawn, spawn_async, spawn_command
 from baton._stream import Stream
 from baton._supervisor import Supervisor
@@ -180,6 +180,7 @@ __all__ = [
     "join",
     "kill",
     "listen",
+    "load_replay",
     "load_weights",
     "lookup",
     "lookup_async",

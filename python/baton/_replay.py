@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import functools
+import os
 from collections.abc import Iterable
 from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal, NamedTuple
 
-from baton import _core
+from baton import _core, _replay_files
 from baton._arguments import count_of, device_index, items_of, names_of, number_of, real_of, text_of
 from baton._arrays import message
 from baton._async_waits import until_pool_has_room
 from baton._episodes import Episodes, EpisodeWriter, native_episodes
+from baton._options import SpawnOptions
 from baton._references import Reference
 from baton._replay_turns import finish_async
+from baton._supervisor import Supervisor
 from baton._vector_writer import VectorWriter
 
 Sampling = Literal["fifo", "uniform", "prioritized"]
@@ -56,7 +59,8 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
     has added all of its records: to know, give it a `timeout` instead.
     """
 
-    __slots__ = ()
+    __slots__ = ("_supervisor",)  # Which would end if it were dropped.
+    _supervisor: Supervisor | None
 
     def insert(
         self, record: object, *, priority: float | None = None, timeout: float | None = None
@@ -135,6 +139,17 @@ class Replay(Reference[_core.Replay], wraps=(_core.Replay, "")):
         """Its counters, at one moment."""
         return self._handle.stats(timeout)
 
+    def save(self, path: str | os.PathLike[str], timeout: float | None = None) -> None:
+        """Writes all that it holds now to a file for `load_replay`, while other callers go on.
+
+        The file appears whole or not at all. Raises `ExhaustedError` if the disk is full.
+        """
+        _replay_files.finish(_replay_files.begin_save(self._handle, path, timeout))
+
+    async def save_async(self, path: str | os.PathLike[str], timeout: float | None = None) -> None:
+        """As `save`, for a coroutine."""
+        await _replay_files.begin_save(self._handle, path, timeout)
+
     async def _insert_async(
         self, records: object, is_stacked: bool, priorities: Any, timeout: float | None
     ) -> int:
@@ -172,6 +187,10 @@ def replay(
     seed: int | None = None,
     name: str = "Replay",
     episodes: Episodes | None = None,
+    supervisor: Supervisor | None = None,
+    path: str | os.PathLike[str] | None = None,
+    save_every: float | None = 60.0,
+    options: SpawnOptions | None = None,
 ) -> Replay:
     """A store of `capacity` records in this process's pool, which holds nothing of its writers'.
 
@@ -190,8 +209,13 @@ def replay(
         seed: For the draws.
         name: For errors and the log.
         episodes: Has it take steps from writers, store each once, and make records of them.
+        supervisor: Gives it a process of its own instead, which comes back from its last save after
+            a crash. Calls wait meanwhile. The three after it need it.
+        path: Its file, from which it starts if that exists.
+        save_every: Seconds between saves. It also saves when it is stopped.
+        options: `ChildOptions` for its process.
     """
-    options = _core.ReplayOptions(
+    native = _core.ReplayOptions(
         count_of("capacity", capacity, 64),
         number_of("sampling", sampling, Sampling),
         real_of("priority_exponent", priority_exponent),
@@ -205,4 +229,14 @@ def replay(
         names_of("varying", varying),
         None if episodes is None else native_episodes(episodes),
     )
-    return Replay(_core.open_replay(options))
+    made = Replay(_replay_files.start(native, supervisor, path, save_every, options))
+    made._supervisor = supervisor
+    return made
+
+
+def load_replay(path: str | os.PathLike[str], *, device: object = None) -> Replay:
+    """A new replay in this process, as `Replay.save` found it but open. `device` moves its records.
+
+    It runs no code from the file. Raises `MalformedError`, naming the cause, if that is damaged.
+    """
+    return Replay(_replay_files.load(path, device))

@@ -28,7 +28,7 @@ def restart_of(options: SpawnOptions) -> int:
     return number_of("restart", getattr(options, "restart", ChildOptions.restart), Restart)
 
 
-def _checked_for_child(options: SpawnOptions | None) -> SpawnOptions:
+def checked_for_child(options: SpawnOptions | None) -> SpawnOptions:
     if hasattr(options, "max_restarts"):
         raise TypeMismatchError("only spawn_pool heeds PoolOptions: use baton.ChildOptions")
     return checked(options, ChildOptions)
@@ -105,7 +105,7 @@ class Supervisor(AnyRef):
         ended fails; all others wait for its successor. `drain` and `stop` end the child for good,
         and `kill` only as a crash would.
         """
-        options = _checked_for_child(options)
+        options = checked_for_child(options)
         cls, args, kwargs = unbind(cls, args, kwargs)
         blueprint = plan_actor(cls, args, kwargs, options, is_repeated=True)
         return ActorRef(self._supervisor.adopt(blueprint, restart_of(options)), cls, self)
@@ -119,7 +119,7 @@ class Supervisor(AnyRef):
         options: SpawnOptions | None = None,
     ) -> ActorRef[Any]:
         """As `spawn`, for another program: see `baton.spawn_command`."""
-        options = _checked_for_child(options)
+        options = checked_for_child(options)
         blueprint = plan_command(command, actor, args, options, is_repeated=True)
         return ActorRef(self._supervisor.adopt(blueprint, restart_of(options)), None, self)
 

@@ -24,6 +24,7 @@ void bind_node(nanobind::module_& module);
 void bind_pipelines(nanobind::module_& module);
 void bind_references(nanobind::module_& module);
 void bind_replay(nanobind::module_& module);
+void bind_replay_files(nanobind::module_& module);
 void bind_sending(nanobind::module_& module);
 void bind_spawning(nanobind::module_& module);
 void bind_stream_reading(nanobind::module_& module);

@@ -35,6 +35,7 @@ NB_MODULE(_core, module) {        // NOLINT
   bind_groups(module);
   bind_weights(module);
   bind_replay(module);
+  bind_replay_files(module);
   bind_multiprocessing(module);
   envs::bind_dispatcher(module);
   envs::bind_worker_loop(module);

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/file.h>
 #include <sys/random.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -13,8 +14,10 @@
 #include <climits>
 #include <cstdio>
 #include <cstdlib>
+#include <filesystem>
 #include <optional>
 
+#include "baton/detail/names.hpp"
 #include "baton/detail/text.hpp"
 
 namespace baton::detail {
@@ -69,12 +72,32 @@ Result<Target> resolve_target(const std::string& path) {
   return Target{resolved.data(), status.st_mode & ACCESSPERMS};
 }
 
-Result<std::string> new_hidden_name() {
+/// What the names of all drafts for `name` begin with.
+std::string hidden_prefix(const std::string& name) {
+  return fmt::format(".baton-{:016x}-", wire_id(name));
+}
+
+Result<std::string> new_hidden_name(const std::string& name) {
   std::uint64_t random = 0;
   if (TEMP_FAILURE_RETRY(::getrandom(&random, sizeof random, 0)) < 0) {
     return system_error("name a temporary file", errno);
   }
-  return fmt::format(".baton-{:016x}.tmp", random);
+  return fmt::format("{}{:016x}.tmp", hidden_prefix(name), random);
+}
+
+/// A draft is locked before anything is written to it, so one that has bytes and no lock was left
+/// by a process that died.
+void remove_dead_drafts(const std::string& directory, const std::string& name) {
+  const std::string prefix = hidden_prefix(name);
+  std::error_code unreadable;
+  for (std::filesystem::directory_iterator entry(directory, unreadable), end; entry != end;
+       entry.increment(unreadable)) {
+    if (!entry->path().filename().native().starts_with(prefix)) continue;
+    const File draft(::open(entry->path().c_str(), O_WRONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK));
+    if (draft && draft.size().unwrap_or(0) != 0 && ::flock(draft.get(), LOCK_EX | LOCK_NB) == 0) {
+      ::unlink(entry->path().c_str());
+    }
+  }
 }
 
 std::string proc_path(const File& file) { return fmt::format("/proc/self/fd/{}", file.get()); }
@@ -151,6 +174,7 @@ Result<PendingFile> PendingFile::create(const std::string& path, std::uint64_t s
 
   PendingFile pending(std::move(directory), target.path.substr(name_start));
   BATON_TRY(pending.open_draft(draft));
+  if (!pending.hidden_name_.empty()) remove_dead_drafts(parent, pending.name_);
   BATON_TRY(check_free_space(pending.file_, size));
   // A file system without permissions refuses this, and then there are none to keep.
   if (target.permissions) ::fchmod(pending.file_.get(), *target.permissions);
@@ -163,10 +187,11 @@ Result<void> PendingFile::open_draft(Draft draft) {
     // Without privileges, /proc is the only way to give it a name later.
     if (file_ && ::access(proc_path(file_).c_str(), F_OK) == 0) return {};
   }
-  std::string name = BATON_TRY(new_hidden_name());
+  std::string name = BATON_TRY(new_hidden_name(name_));
   File file(::openat(directory_.get(), name.c_str(), O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC,
                      kNewFileMode));
   if (!file) return system_error("create the file", errno);
+  ::flock(file.get(), LOCK_EX | LOCK_NB);  // Where there are no locks, no draft counts as dead.
   file_ = std::move(file);
   hidden_name_ = std::move(name);
   return {};
@@ -179,13 +204,18 @@ int PendingFile::link_as(const std::string& name) const {
   return result == 0 ? 0 : errno;
 }
 
-Result<void> PendingFile::publish() {
+Result<void> PendingFile::flush() {
   if (TEMP_FAILURE_RETRY(::fsync(file_.get())) != 0) return system_error("flush the file", errno);
+  return {};
+}
+
+Result<void> PendingFile::publish() {
+  BATON_TRY(flush());
 
   if (hidden_name_.empty()) {
     int code = link_as(name_);
     if (code == EEXIST) {  // Only `rename` replaces a file, and it needs a name to start from.
-      std::string name = BATON_TRY(new_hidden_name());
+      std::string name = BATON_TRY(new_hidden_name(name_));
       code = link_as(name);
       if (code == 0) hidden_name_ = std::move(name);
     }

@@ -1,5 +1,8 @@
-add_library(fuzz_targets STATIC bridge_target.cpp bytes_targets.cpp peer_targets.cpp rogue.cpp)
+add_library(fuzz_targets STATIC
+  bridge_target.cpp bytes_targets.cpp peer_targets.cpp replay_target.cpp rogue.cpp)
 baton_configure(fuzz_targets)
+target_compile_definitions(fuzz_targets PRIVATE
+  BATON_REPLAY_FILES="${PROJECT_SOURCE_DIR}/tests/learning/replay_files")
 target_link_libraries(fuzz_targets PUBLIC baton::baton baton_schema)
 
 baton_add_test(fuzz SOURCES fuzz_test.cpp LIBRARIES fuzz_targets baton_test_support)
@@ -17,7 +20,7 @@ target_link_libraries(fuzzer PRIVATE fuzz_targets)
 add_custom_target(fuzzers DEPENDS fuzzer)
 
 foreach(target IN ITEMS
-    child_config bridge export frame journal packet payload safetensors snapshot ticket)
+    child_config bridge export frame journal packet payload replay_file safetensors snapshot ticket)
   add_test(NAME fuzz.${target}
            COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/run.sh" "$<TARGET_FILE:fuzzer>" ${target})
   set_tests_properties(fuzz.${target} PROPERTIES LABELS fuzz)

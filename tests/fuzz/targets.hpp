@@ -29,13 +29,14 @@ extern const Target kFrame;
 extern const Target kJournal;
 extern const Target kPacket;
 extern const Target kPayload;
+extern const Target kReplayFile;
 extern const Target kSafetensors;
 extern const Target kSnapshot;
 extern const Target kTicket;
 
 inline std::vector<Target> all_targets() {
-  return {kChildConfig, kBridge,  kExport,      kFrame,    kJournal,
-          kPacket,      kPayload, kSafetensors, kSnapshot, kTicket};
+  return {kChildConfig, kBridge,     kExport,      kFrame,    kJournal, kPacket,
+          kPayload,     kReplayFile, kSafetensors, kSnapshot, kTicket};
 }
 
 inline void require(bool holds, std::source_location where = std::source_location::current()) {

@@ -4,5 +4,5 @@
 
 int main(int argc, char** argv) {
   using namespace baton::test;  // NOLINT(google-build-using-namespace)
-  return baton::testing::main<Subscriber, Trainer, Player>(argc, argv);
+  return baton::testing::main<Subscriber, Trainer, Player, baton::Replay>(argc, argv);
 }

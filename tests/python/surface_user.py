@@ -577,6 +577,17 @@ def use_replay():
     replay.close(timeout=PATIENCE)
 
 
+def use_replay_files(folder):
+    path = folder / "replay"
+    with baton.Supervisor() as supervisor:
+        options = baton.ChildOptions(pool_bytes=1 << 26)
+        replay = baton.replay(4, supervisor=supervisor, path=path, save_every=60, options=options)
+        replay.insert(7)
+        replay.save(path=path, timeout=PATIENCE)
+        asyncio.run(replay.save_async(path=path, timeout=PATIENCE))
+        assert baton.load_replay(path=path, device="cpu").stats().size == 1
+
+
 def use_episodes():
     episodes = baton.Episodes(
         stack={"obs": 2},
@@ -898,6 +909,7 @@ def main(folder):
     use_group(folder)
     use_weights(folder)
     use_replay()
+    use_replay_files(folder)
     use_episodes()
     asyncio.run(use_asyncio())
     use_multiprocessing()

@@ -1,5 +1,6 @@
 #include <baton/gpu/copy.hpp>
 #include <baton/host.hpp>
+#include <baton/replay.hpp>
 #include <cstdlib>
 #include <filesystem>
 
@@ -40,5 +41,5 @@ int main(int argc, char** argv) {
   if (argc == 2 && argv[1] == std::string_view("--adder")) {
     return baton::host<surface::Adder>(argc, argv).value_or(1);
   }
-  return baton::testing::main<surface::Adder, surface::Doubler>(argc, argv);
+  return baton::testing::main<surface::Adder, surface::Doubler, baton::Replay>(argc, argv);
 }

@@ -121,6 +121,16 @@ TEST_F(Surface, GroupOptionsFromALauncher) {
   CHECK(options.rank == 1 && options.size == 2);
 }
 
+TEST_F(Surface, ReplayFiles) {
+  const auto supervisor = baton::Supervisor::start(node()).unwrap();
+  const baton::ReplayFile file{.path = path("replay"), .save_every = 60s};
+  const auto replay =
+      baton::Replay::supervise(supervisor, {.capacity = 8}, file, baton::ChildOptions()).unwrap();
+  CHECK(replay.insert(1.0) && replay.save(file.path, 60s));
+  CHECK(replay.save_async(file.path, 60s).unwrap().get().is_ok());
+  CHECK(baton::Replay::load(node(), file.path, baton::cpu())->stats()->size == 1);
+}
+
 TEST_F(Surface, Replays) {
   const baton::ReplayOptions options{.capacity = 8,
                                      .sampling = baton::Sampling::prioritized,

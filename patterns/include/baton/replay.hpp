@@ -1,5 +1,6 @@
 #pragma once
 
+#include <chrono>
 #include <cstdint>
 #include <optional>
 #include <string>
@@ -9,6 +10,7 @@
 #include "baton/episodes.hpp"
 #include "baton/node.hpp"
 #include "baton/padded.hpp"
+#include "baton/supervisor.hpp"
 #include "baton/value.hpp"
 
 namespace baton {
@@ -85,7 +87,16 @@ struct ReplayStats {
 };
 BATON_MESSAGE_NAMED(ReplayStats, "baton.ReplayStats", size, inserted, sampled, bytes)
 
+/// Where a supervised replay is kept.
+struct ReplayFile {
+  /// Relative to the current directory at the time of `Replay::supervise`.
+  std::string path;
+  /// How often it is saved, if anything has changed. It is also saved when it is stopped.
+  Timeout save_every = std::chrono::seconds(60);
+};
+
 namespace detail {
+struct ReplayAccess;
 class ReplayCall;
 class ReplayTable;
 }  // namespace detail
@@ -105,6 +116,20 @@ class Replay {
 
   /// Starts an actor in `node`. Fails with `invalid_argument` for options that are out of range.
   static Result<Replay> create(const Node& node, const ReplayOptions& options = {});
+
+  /// A new replay in `node`, as `save` found it but open. `device` replaces the saved option. Fails
+  /// with `malformed` for a damaged file and `unsupported` for a newer one, naming the cause.
+  static Result<Replay> load(const Node& node, const std::string& path,
+                             std::optional<Device> device = std::nullopt);
+
+  /// A replay in a process of its own, for which `main` has to name `Replay` in its `host` call. It
+  /// starts from the file if there is one, and does so again after each crash. Every call but a
+  /// save that is under way then waits for it, and the keys of lost records are never given again.
+  ///
+  /// Fails as `load` and `Supervisor::spawn_process` do, if the file cannot be written, and with
+  /// `invalid_argument` if it has other options for what is stored.
+  static Result<Replay> supervise(const Supervisor& supervisor, const ReplayOptions& options,
+                                  const ReplayFile& file, const ChildOptions& child = {});
 
   /// Adds all of `record` or none of it, and gives its key. A record is tensors and numbers in any
   /// nesting of structs, maps and lists. The first decides their places, dtypes and shapes, and
@@ -138,18 +163,36 @@ class Replay {
 
   Result<ReplayStats> stats(Timeout timeout = Timeout::never()) const;
 
+  /// Has this process write all that the replay holds now, while its other callers go on. The file
+  /// appears whole or not at all. Fails with `exhausted` if the disk is full.
+  Result<void> save(const std::string& path, Timeout timeout = Timeout::never()) const;
+  /// The same without waiting, so also on a shared worker. Cancelling the future ends the save.
+  Result<Future<void>> save_async(const std::string& path,
+                                  Timeout timeout = Timeout::never()) const;
+
  private:
+  friend detail::ReplayAccess;
   friend detail::Codec<Replay>;
   friend detail::ReplayCall;
-  explicit Replay(ActorRef<detail::ReplayTable> table) noexcept : table_(std::move(table)) {}
+  explicit Replay(ActorRef<detail::ReplayTable> table, bool is_supervised = false) noexcept
+      : table_(std::move(table)), is_supervised_(is_supervised) {}
 
   Result<std::uint64_t> insert_value(Value records, bool is_stacked,
                                      const InsertOptions& options) const;
 
   ActorRef<detail::ReplayTable> table_;
+  bool is_supervised_;
 };
 
 namespace detail {
+
+struct ReplayAccess {
+  static const ActorRef<ReplayTable>& table(const Replay& replay) noexcept { return replay.table_; }
+  static Replay supervised(ActorRef<ReplayTable> table) { return Replay(std::move(table), true); }
+};
+
+template <>
+Hosted hosted<Replay>();
 
 template <>
 struct Codec<Replay> {

@@ -18,13 +18,6 @@ bool has_timed_out(const Result<T>& result) {
   return result.is_err() && result.error().kind() == ErrorKind::timed_out;
 }
 
-Result<void> check_may_block() {
-  if (may_block()) return {};
-  return Error(ErrorKind::would_block,
-               "a call to a replay would block a shared worker: spawn the actor with "
-               "dedicated_thread");
-}
-
 /// Takes the reply to a sample that its caller has given up.
 class BatchReturner final : public ReplyPort {
  public:
@@ -48,6 +41,13 @@ class BatchReturner final : public ReplyPort {
 };
 
 }  // namespace
+
+Result<void> ReplayCall::check_may_block() {
+  if (may_block()) return {};
+  return Error(ErrorKind::would_block,
+               "a call to a replay would block a shared worker: spawn the actor with "
+               "dedicated_thread");
+}
 
 Timeout ReplayCall::left() const {
   if (timeout_.is_never()) return timeout_;
@@ -85,8 +85,17 @@ Result<T> ReplayCall::await_command(Asked<T>& asked) const {
 template <class T, class Request>
 Result<T> ReplayCall::command(Request request) const {
   BATON_TRY(check_may_block());
-  auto asked = send_command(std::move(request));
-  return await_command(asked);
+  while (true) {
+    auto asked = send_command(is_supervised_ ? Request(request) : std::exchange(request, {}));
+    auto reply = await_command(asked);
+    if (!is_lost(asked, reply)) return reply;
+  }
+}
+
+template <class T>
+bool ReplayCall::is_lost(const Asked<T>& asked, const Result<T>& reply) const {
+  return is_supervised_ && reply.is_err() &&
+         replay::is_lost_to_a_restart(table_, reply.error(), !FutureAccess::slot(asked.future));
 }
 
 Result<ReplayTurns<std::uint64_t>> ReplayCall::insert(Value records, bool is_stacked,
@@ -130,12 +139,19 @@ template <class T>
 Result<std::optional<T>> ReplayTurns<T>::advance() {
   if (turn_) {
     const auto woken = call_.await(*turn_);
-    if (woken.is_err()) return has_timed_out(woken) ? timed_out() : woken.error();
+    if (woken.is_err() && !call_.is_lost(*turn_, woken)) {
+      return has_timed_out(woken) ? timed_out() : woken.error();
+    }
     turn_.reset();
     try_ = send_(call_, std::exchange(not_yet_.records, {}));
     return std::nullopt;
   }
-  auto outcome = BATON_TRY(call_.await_command(try_));
+  auto reply = call_.await_command(try_);
+  if (call_.is_lost(try_, reply)) {
+    try_ = send_(call_, replay::keep_for_a_retry(kept_));
+    return std::nullopt;
+  }
+  auto outcome = BATON_TRY(std::move(reply));
   if (auto* done = std::get_if<T>(&outcome)) return std::optional(std::move(*done));
   not_yet_ = std::get<ReplayTable::NotYet>(std::move(outcome));
   if (call_.left().length().count() == 0) return timed_out();

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "baton/replay.hpp"
+#include "patterns/src/replay/retry.hpp"
 #include "patterns/src/replay/table.hpp"
 
 namespace baton::detail {
@@ -22,7 +23,13 @@ class ReplayCall {
 
   /// While it waits, it calls any `on_tick` every `kTick`. That may throw, to give up.
   ReplayCall(const Replay& replay, Timeout timeout, std::function<void()> on_tick = {})
-      : table_(replay.table_), timeout_(timeout), on_tick_(std::move(on_tick)) {}
+      : table_(replay.table_),
+        is_supervised_(replay.is_supervised_),
+        timeout_(timeout),
+        on_tick_(std::move(on_tick)) {}
+
+  /// Fails with `would_block` on a shared worker.
+  static Result<void> check_may_block();
 
   // These three send their first request, and do not wait for its reply.
   Result<ReplayTurns<std::uint64_t>> insert(Value records, bool is_stacked,
@@ -61,7 +68,12 @@ class ReplayCall {
   template <class T, class Request>
   Result<T> command(Request request) const;
 
+  /// Whether to send it again, because the incarnation that had it has ended.
+  template <class T>
+  [[nodiscard]] bool is_lost(const Asked<T>& asked, const Result<T>& reply) const;
+
   ActorRef<ReplayTable> table_;
+  bool is_supervised_;
   Timeout timeout_;
   std::function<void()> on_tick_;
   std::chrono::steady_clock::time_point start_ = std::chrono::steady_clock::now();
@@ -88,12 +100,16 @@ class ReplayTurns {
   using Send = std::function<Try(const ReplayCall& call, Value records)>;
 
   ReplayTurns(ReplayCall call, Send send, Value records)
-      : call_(std::move(call)), send_(std::move(send)), try_(send_(call_, std::move(records))) {}
+      : call_(std::move(call)),
+        send_(std::move(send)),
+        kept_(call_.is_supervised_ ? replay::keep_for_a_retry(records) : Value()),
+        try_(send_(call_, std::move(records))) {}
 
   [[nodiscard]] Error timed_out() const;
 
   ReplayCall call_;
   Send send_;
+  Value kept_;  // The records again, for a supervised replay.
   Try try_;
   ReplayTable::NotYet not_yet_;
   std::optional<ReplayCall::Asked<void>> turn_;  // While it waits for that.

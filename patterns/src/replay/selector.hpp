@@ -130,6 +130,19 @@ class Selector {
   /// Undoes that, for `fifo`.
   void recall(std::uint64_t count) noexcept { oldest_ -= count; }
 
+  // For a file. `restore` begins an empty selector at the key `first`.
+  [[nodiscard]] double highest_priority() const noexcept { return highest_priority_; }
+  [[nodiscard]] const std::mt19937_64& random() const noexcept { return random_; }
+  void restore(std::uint64_t first, double highest_priority, const std::mt19937_64& random) {
+    oldest_ = end_ = first;
+    highest_priority_ = highest_priority;
+    random_ = random;
+  }
+  void restore_rows(std::uint64_t count, std::span<const double> weights) {
+    for (std::size_t row = 0; row < weights.size(); ++row) set_weight(end_ + row, weights[row]);
+    end_ += count;
+  }
+
  private:
   [[nodiscard]] std::uint64_t key_in(std::uint64_t row) const noexcept {
     const std::uint64_t oldest_row = oldest_ % capacity_;

@@ -5,16 +5,17 @@
 #include <algorithm>
 
 #include "patterns/src/replay/episode_records.hpp"
+#include "patterns/src/replay/loading.hpp"
+#include "patterns/src/replay/retry.hpp"
 
 namespace baton::detail {
 namespace {
 
 using replay::Columns;
+using replay::replay_is_closed;
 
 /// How often every waiter is woken, which forgets those that have died or given up.
 constexpr std::chrono::seconds kSweepPeriod{5};
-
-Error replay_is_closed() { return {ErrorKind::closed, "the replay has been closed"}; }
 
 }  // namespace
 
@@ -43,7 +44,7 @@ Result<ReplayTable::Outcome<std::uint64_t>> ReplayTable::handle(Insert request, 
   if (first) columns_ = std::move(first);
   finish_writes_after_reply(context);
   wake(context);
-  return key;
+  return keys_.of(key);
 }
 
 Result<ReplayTable::Outcome<ReplayTable::Appended>> ReplayTable::handle(Append request,
@@ -58,7 +59,7 @@ Result<ReplayTable::Outcome<ReplayTable::Appended>> ReplayTable::handle(Append r
       BATON_TRY(replay::NewSteps::take(node, request.records, request.moves, *options_.episodes));
   const std::uint64_t key = selector_.end();
   if (steps.steps() == nullptr && (!columns_ || steps.lasts().empty())) {
-    return Appended{key, std::move(request.moves.cursors)};
+    return Appended{keys_.of(key), std::move(request.moves.cursors)};
   }
   std::optional<Columns> first;
   if (!columns_) {
@@ -81,7 +82,7 @@ Result<ReplayTable::Outcome<ReplayTable::Appended>> ReplayTable::handle(Append r
   BATON_TRY(stored);
   finish_writes_after_reply(context);
   wake(context);
-  return Appended{key, std::move(request.moves.cursors)};
+  return Appended{keys_.of(key), std::move(request.moves.cursors)};
 }
 
 Result<void> ReplayTable::store(Columns& columns, const Columns::Rows& rows,
@@ -94,6 +95,7 @@ Result<void> ReplayTable::store(Columns& columns, const Columns::Rows& rows,
   }
   BATON_TRY(columns.write(rows, selector_.end()));
   selector_.add(rows.count, priorities);
+  keys_.mark_given(selector_.end());
   return {};
 }
 
@@ -114,6 +116,7 @@ Result<void> ReplayTable::store_episodes(Columns& columns, const Columns::Rows& 
 }
 
 void ReplayTable::forget_oldest(Columns& columns, std::uint64_t count) {
+  saves_.keep_rows_before(selector_.oldest() + count);
   if (episodes_) episodes_->forget_oldest(count, selector_);
   selector_.forget_oldest(count);
   columns.drop_before(selector_.oldest());
@@ -130,7 +133,9 @@ Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Co
   if (episodes_) BATON_TRY(episodes_->check_can_give(request.count, selector_));
   AwaitTurn turn{.count = request.count};
   if (is_closed_ && is_fifo()) turn.count = std::min(turn.count, selector_.size());
-  if (is_closed_ && (turn.count == 0 || obstacle(turn) != nullptr)) return replay_is_closed();
+  if (is_closed_ && (is_fifo() ? turn.count == 0 : obstacle(turn) != nullptr)) {
+    return replay_is_closed();
+  }
   if (obstacle(turn) != nullptr) {
     wanted_ = std::max(wanted_, turn.count);
     wake(context);
@@ -140,6 +145,7 @@ Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Co
   ReplayBatch batch = selector_.choose(turn.count);
   batch.records = BATON_TRY(read(context.node(), batch.keys));
   if (is_fifo()) forget_oldest(*columns_, turn.count);
+  keys_.make_public(batch.keys);
   sampled_ += turn.count;
   wanted_ = 0;
   for (const Waiter& waiter : waiters_) {
@@ -153,11 +159,12 @@ Future<void> ReplayTable::handle(AwaitTurn turn, Context& context) {
   auto [promise, future] = context.defer<void>();
   if (!turn.to_insert) wanted_ = std::max(wanted_, turn.count);
   waiters_.push_back({turn, std::move(promise)});
-  wake(context, is_closed_);
+  wake(context, is_closed_ && !saves_.is_behind());
   return std::move(future);
 }
 
-Result<std::uint64_t> ReplayTable::handle(const Update& request) {
+Result<std::uint64_t> ReplayTable::handle(Update request) {
+  keys_.make_private(request.keys, request.priorities, selector_.end());
   return selector_.update(request.keys, request.priorities);
 }
 
@@ -201,6 +208,10 @@ ReplayStats ReplayTable::handle(Count /*request*/) const {
           .bytes = columns_ ? columns_->bytes() : 0};
 }
 
+Result<void> ReplayTable::handle(const Load& request, Context& context) {
+  return replay::load_contents(request.path, contents(), context);
+}
+
 Result<void> ReplayTable::check_count(std::uint64_t count, bool has_to_fit) const {
   const auto most = has_to_fit ? std::min(options_.capacity, Replay::kMaxBatch) : Replay::kMaxBatch;
   if (count != 0 && count <= most) return {};
@@ -224,6 +235,8 @@ double ReplayTable::surplus() const {
 // The limit is on where each side stands before its call, and not after. So it never holds up both,
 // whatever the sizes of their batches.
 const char* ReplayTable::obstacle(AwaitTurn turn) const {
+  const bool drops_rows = turn.to_insert != is_fifo();
+  if (drops_rows && saves_.is_behind()) return "a save to catch up";
   const std::uint64_t size = selector_.size();
   if (is_fifo() && turn.to_insert) {
     // While a sampler waits too, only this writer can let either go on.

@@ -8,6 +8,7 @@
 #include "baton/replay.hpp"
 #include "patterns/src/replay/columns.hpp"
 #include "patterns/src/replay/new_steps.hpp"
+#include "patterns/src/replay/saves.hpp"
 #include "patterns/src/replay/selector.hpp"
 
 namespace baton::detail {
@@ -52,6 +53,10 @@ class ReplayTable {
   };
   struct Close {};
   struct Count {};
+  /// The first request, if it comes at all.
+  struct Load {
+    std::string path;
+  };
 
   /// The reply to a request that was turned away, with any records that it brought.
   struct NotYet {
@@ -62,7 +67,8 @@ class ReplayTable {
   template <class T>
   using Outcome = std::variant<T, NotYet>;
 
-  using Accepts = Messages<Insert, Append, Sample, AwaitTurn, Update, PutBack, Close, Count>;
+  using Accepts = Messages<Insert, Append, Sample, AwaitTurn, Update, PutBack, Close, Count, Load,
+                           replay::Saves::Begin, replay::Saves::Next>;
 
   explicit ReplayTable(ReplayOptions options) : options_(std::move(options)), selector_(options_) {
     if (options_.episodes) episodes_.emplace(*options_.episodes, options_.capacity);
@@ -74,10 +80,24 @@ class ReplayTable {
   Result<Outcome<Appended>> handle(Append request, Context& context);
   Result<Outcome<ReplayBatch>> handle(Sample request, Context& context);
   Future<void> handle(AwaitTurn turn, Context& context);
-  Result<std::uint64_t> handle(const Update& request);
+  Result<std::uint64_t> handle(Update request);
   Result<void> handle(PutBack request, Context& context);
   void handle(Close request, Context& context);
   [[nodiscard]] ReplayStats handle(Count request) const;
+
+  Result<void> handle(const Load& request, Context& context);
+  Future<std::uint64_t> handle(const replay::Saves::Begin& request, Context& context) {
+    return saves_.begin(request, context);
+  }
+  Result<replay::FilePiece> handle(replay::Saves::Next request, Context& context) {
+    return saves_.next(request, context);
+  }
+  void on_down(const Down& down, Context& context) { saves_.end(down.actor, context); }
+
+ protected:
+  replay::Contents contents() {
+    return {options_, selector_, columns_, episodes_, keys_, sampled_};
+  }
 
  private:
   struct Waiter {
@@ -112,11 +132,13 @@ class ReplayTable {
   std::optional<replay::Columns> columns_;
   std::optional<replay::EpisodeIndex> episodes_;
   std::optional<replay::StepFields> fields_;  // With episodes, once it has been needed.
+  replay::PublicKeys keys_;
   std::uint64_t sampled_ = 0;
   bool is_closed_ = false;
   std::uint64_t wanted_ = 0;  // The largest batch that a sampler is known to wait for.
   std::vector<Waiter> waiters_;
   std::optional<TimerId> sweep_;  // While there are waiters.
+  replay::Saves saves_{contents(), [this](Context& context) { wake(context, is_closed_); }};
 };
 
 BATON_MESSAGE_NAMED(ReplayTable::Insert, "baton.replay.Insert", records, is_stacked, priorities)
@@ -129,6 +151,7 @@ BATON_MESSAGE_NAMED(ReplayTable::Update, "baton.replay.Update", keys, priorities
 BATON_MESSAGE_NAMED(ReplayTable::PutBack, "baton.replay.PutBack", records)
 BATON_MESSAGE_NAMED(ReplayTable::Close, "baton.replay.Close")
 BATON_MESSAGE_NAMED(ReplayTable::Count, "baton.replay.Count")
+BATON_MESSAGE_NAMED(ReplayTable::Load, "baton.replay.Load", path)
 BATON_MESSAGE_NAMED(ReplayTable::NotYet, "baton.replay.NotYet", turn, reason, records)
 
 }  // namespace baton::detail

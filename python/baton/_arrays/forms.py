@@ -242,6 +242,8 @@ def make_array(view: _core.View, form: str, may_import: bool) -> object:
 
 def _labelled_class(label: str, may_import: bool) -> type | None:
     path, _, definition = label.removeprefix(_CLASS).partition(" ")
+    if definition == "-":  # From a replay's file, which must not choose what is imported.
+        return records.find_class(path, may_import and path.startswith("__main__:"))
     cls = records.find_class(path, may_import)
     if cls is None and may_import and definition:
         cls = _by_value.find(path.partition(":")[2], base64.b64decode(definition))

@@ -53,7 +53,7 @@ class PendingFile {
  public:
   enum class Draft : std::uint8_t {
     unnamed,  ///< The kernel frees it if the process dies. Where that cannot be, it is `hidden`.
-    hidden,   ///< It has a name beside the path, which the destructor removes.
+    hidden,   ///< It has a name beside the path. If the process dies, the next draft removes it.
   };
 
   /// Fails at once if `size` bytes cannot fit. A symbolic link at `path` is followed, and a file
@@ -66,6 +66,9 @@ class PendingFile {
   ~PendingFile();
 
   [[nodiscard]] const File& file() const noexcept { return file_; }
+
+  /// Waits until the disk has all that has been written.
+  Result<void> flush();
 
   /// Flushes the file, and then replaces whatever is at the path in one step.
   Result<void> publish();
