@@ -258,7 +258,8 @@ def save_weights(
 def load_weights(path: str | os.PathLike[str], *, device: object = "cpu") -> WeightsVersion:
     """Reads any safetensors file into Baton's memory, from which it is published without a copy.
 
-    One that `save_weights` did not write has the number 1. Raises `NotFoundError`, or
-    `MalformedError` for a file that is damaged.
+    `path` may also be a sharded checkpoint's index or folder. It runs no code from the file. One
+    that `save_weights` did not write has the number 1. Raises `NotFoundError`, `MalformedError`
+    for a file that is damaged, or `UnsupportedError` for a later release's format.
     """
     return WeightsVersion(_core.load_weights(os.fsencode(path), device_index(device)))

@@ -315,6 +315,8 @@ def test_an_optimizer_is_published_and_updated_as_a_model_is(torch):
 def test_a_flat_mapping_keeps_its_kind_and_state_dict_gives_tensors(torch, carry):
     model = torch.nn.Sequential(torch.nn.Linear(1, 1), torch.nn.BatchNorm1d(1))
     assert describe(carry(model).state_dict()) == describe(model.state_dict())
+    model[0]._version = 9
+    assert describe(carry(model).state_dict()) == describe(model.state_dict())
     assert describe(carry({"m": model}).state()) == describe({"m": model.state_dict()})
     tensors = {"a": torch.ones(1), "b": torch.ones(1)}
     for kind in (dict, collections.OrderedDict):

@@ -16,6 +16,9 @@ from baton._state.values import Node
 _to_json = json.JSONEncoder(separators=(",", ":"), check_circular=False).encode
 _SEQUENCES = (list, tuple, set, frozenset)
 
+# A learner publishes one model again and again: its node's start, `_metadata` and structure.
+_last_model: tuple[Node, dict[str, Any], str] | None = None
+
 
 class Flat(NamedTuple):
     arrays: dict[str, Any]
@@ -26,7 +29,7 @@ def flatten(state: Any) -> Flat:
     """`state` is a container, or an object that has a `state_dict`."""
     if type(state) is not dict and _has_state_dict(state):
         state = state.state_dict()
-    if type(state) is dict or mappings.is_mapping_class(type(state)):
+    if isinstance(state, dict) or mappings.is_mapping_class(type(state)):
         if (flat := _of_arrays_alone(state)) is not None:
             return flat
     elif leaves.is_array(state) or values.node_of(state) is not NotImplemented:
@@ -72,11 +75,24 @@ def _of_arrays_alone(state: Any) -> Flat | None:
         leaves.make_dense(arrays)
     if label is None:
         return Flat(arrays, None if kind == "numpy" else f'["flat","{kind}"]')
+    structure = _flat_structure(state, ["flat", kind, label, list(entries)])
+    return None if structure is None else Flat(arrays, structure)
+
+
+def _flat_structure(state: Any, start: Node) -> str | None:
+    """None if the mapping's attributes hold arrays too."""
+    global _last_model
+    metadata: Any = getattr(state, "__dict__", {}).get("_metadata")
+    if (last := _last_model) is not None and last[:2] == (start, metadata):
+        return last[2]
     walk = _Walk()
     attributes = walk.attributes_of(state, ())
     if walk.arrays:
         return None
-    return Flat(arrays, _to_json(["flat", kind, label, list(entries), attributes]))
+    structure = _to_json([*start, attributes])
+    if attributes.get("_metadata", [None])[0] == "torch.versions":
+        _last_model = start, {module: dict(entry) for module, entry in metadata.items()}, structure
+    return structure
 
 
 def _place_of(path: tuple[Any, ...]) -> str:
