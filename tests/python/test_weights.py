@@ -147,7 +147,7 @@ def test_misuse_names_its_cause_and_publishes_nothing(tmp_path):
         (TypeError, "strings", lambda: publisher.publish(ones, metadata={"step": 3})),
         (ValueError, "at least one", lambda: publisher.publish({})),
         (ValueError, "out of range", lambda: publisher.measure_lag([-1])),
-        (TypeError, "flat list", lambda: publisher.measure_lag(np.ones((1, 1), int))),
+        (TypeError, "flat list", lambda: publisher.measure_lag(np.ones((2, 2), int))),
         (ValueError, "first_version", lambda: baton.weights(first_version=0)),
         (LookupError, "absent", lambda: baton.load_weights(tmp_path / "absent")),
         (ValueError, "cuda:N", lambda: baton.load_weights(tmp_path, device="gpu")),
