@@ -218,6 +218,26 @@ def test_a_lost_workers_episodes_are_truncated(mode, fault, cause):
         assert envs.get_attr("level") == (1, 2, 3, 4)
 
 
+def test_a_hang_is_noticed_while_the_others_keep_recv_busy():
+    with obedient(2, timeout=0.3) as envs:
+        envs.send([STEP, HANG])
+        while (received := envs.recv(1))[4]["env_id"].tolist() == [0]:
+            envs.send([STEP], [0])
+        assert "hung" in received[4]["worker_failure"][0]
+
+
+@pytest.mark.skipif(scaled(True, False), reason="it has to run for seconds")
+def test_a_busy_worker_does_not_count_as_stalled():
+    with obedient(options=baton.SpawnOptions(kill_when_stalled_for=1)) as envs:
+        envs.send([STEP] * 4)
+        for number in range(200_000):
+            infos = envs.recv(1)[4]
+            assert "worker_failure" not in infos
+            envs.send([STEP], infos["env_id"])
+            if number == 199_000:
+                assert len(envs.call("pid")) == 4
+
+
 def test_restarts_get_seeds_that_are_reproducible_but_not_repeated():
     with obedient(2, num_workers=1) as envs:
 
@@ -304,7 +324,7 @@ def test_idle_workers_close_their_environments_and_hung_ones_are_killed(ending):
         def close(self):
             closed[0] += 1
 
-    envs = VectorEnv([Closing] * 2, num_workers=2, timeout=scaled(0.5, 60))
+    envs = VectorEnv([Closing] * 2, num_workers=2)
     envs.reset()
     pids = envs.call("pid")
     envs.send([HANG], [1])

@@ -62,6 +62,13 @@ class Sampler(gym.Env):
 STEP, END, RAISE, SEGFAULT, EXIT, HANG, WAIT, INTERRUPT = range(8)
 
 
+class IllegalMoveError(KeyError):
+    """Pickle alone cannot make it again."""
+
+    def __init__(self, *, move):
+        super().__init__(f"no such move: {move}")
+
+
 class Obedient(gym.Env):
     """Does what its action says. It observes its steps, and a number drawn at the reset."""
 
@@ -85,7 +92,7 @@ class Obedient(gym.Env):
 
     def obey(self, action):
         if action == RAISE:
-            raise KeyError("no such move")
+            raise IllegalMoveError(move=action)
         if action == SEGFAULT:
             os.kill(os.getpid(), signal.SIGSEGV)
         if action == EXIT:

@@ -29,14 +29,37 @@ class _Pickler(_by_value.Pickler):
         return row.__reduce_ex__(_PROTOCOL)
 
 
+class _WithoutConstructor:
+    def __init__(self, exception: BaseException) -> None:
+        self._exception = exception
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        exception = self._exception
+        return _new_exception, (type(exception), exception.args), vars(exception)
+
+
+def _new_exception(cls: type[BaseException], args: tuple[Any, ...]) -> BaseException:
+    exception = cls.__new__(cls)
+    exception.args = args
+    return exception
+
+
 def dumps(value: object) -> bytes:
+    if type(value) in (int, float):  # As from a list of actions.
+        return pickle.dumps(value)
     file = io.BytesIO()
     _Pickler(file, _PROTOCOL).dump(value)
     return file.getvalue()
 
 
 def dump_exception(exception: BaseException) -> bytes:
-    return pickle.dumps(describe(exception))
+    kind, text, pickled = describe(exception)
+    try:
+        loads(pickled or b"")
+    except Exception:  # As when its constructor takes other arguments than it passes on.
+        with contextlib.suppress(Exception):
+            pickled = dumps(_WithoutConstructor(exception))
+    return pickle.dumps((kind, text, pickled))
 
 
 def raise_exception(note: bytes, env: int) -> NoReturn:

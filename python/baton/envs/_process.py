@@ -1,23 +1,16 @@
-"""One worker's process: starting it, asking it, and telling whether it has died or hangs."""
+"""One worker's process: asking it, and telling whether it has died or hangs."""
 
 from __future__ import annotations
 
-import dataclasses
-import io
-import pickle
-import sys
+import contextlib
 import time
-from collections.abc import Sequence
-from types import ModuleType
+from collections.abc import Iterator
 from typing import Any
 
-from baton import _by_value, _core
+from baton import _core
 from baton._errors import ClosedError, TimedOutError
 from baton._future import Future
-from baton._importable import Definable, is_importable
-from baton._options import SpawnOptions
 from baton._refs import ActorRef, join, kill, monitor
-from baton._spawning import plan_actor
 from baton._waiting import wait
 from baton.envs._worker import EnvWorker
 
@@ -43,50 +36,17 @@ class WorkerLostError(Exception):
         return (TimedOutError if self.is_hung else ClosedError)(f"{self}, {consequence}")
 
 
-class _Imported:
-    def __init__(self, module: str) -> None:
-        self._module = module
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return __import__, (self._module,)
-
-
-class _ImportFinder(_by_value.Pickler):
-    """Notes what a worker would import to load a value."""
-
-    def __init__(self) -> None:
-        super().__init__(io.BytesIO(), 5, buffer_callback=lambda _: None)
-        self.found: dict[object, object] = {}
-
-    def reducer_override(self, value: Any) -> Any:
-        if isinstance(value, ModuleType) and sys.modules.get(value.__name__) is value:
-            self.found[value] = _Imported(value.__name__)
-            return tuple, ()
-        if isinstance(value, Definable) and is_importable(value):
-            self.found[value] = value
-        elif type(value).__module__.startswith("baton."):  # A handle, which only a message takes.
-            return tuple, ()
-        return super().reducer_override(value)
-
-
-class Template:
-    """The process that workers are forked from, which imports what `env_fns` need just once."""
-
-    def __init__(self, env_fns: Sequence[object]) -> None:
-        finder = _ImportFinder()
-        try:
-            finder.dump(env_fns)
-            imports = pickle.dumps([EnvWorker, *finder.found.values()])
-        except Exception:  # Sending the functions says what is wrong with them, if anything is.
-            imports = pickle.dumps(EnvWorker)
-        self._preload = pickle.dumps(("__main__", imports, True))
-        self._process = _core.ProcessTemplate()
-
-    def spawn(self, rank: int, first_env: int, options: SpawnOptions) -> ActorRef[EnvWorker]:
-        named = dataclasses.replace(options, name=f"{options.name or 'EnvWorker'}[{rank}]")
-        blueprint = plan_actor(EnvWorker, (first_env,), {}, named)
-        blueprint.use_template(self._process, self._preload)
-        return ActorRef(blueprint.spawn(), EnvWorker)
+@contextlib.contextmanager
+def cancelling(futures: list[Future[Any]]) -> Iterator[list[Future[Any]]]:
+    """After one failure the others are not news, and would be logged as unread."""
+    try:
+        yield futures
+    except BaseException:
+        for future in futures:
+            future.cancel()
+            with contextlib.suppress(Exception):
+                future.get(0)
+        raise
 
 
 class Stopwatch:
@@ -151,6 +111,9 @@ class Process:
                 wait([self._down], timeout=_DOWN_LAG)
             self.check()
             raise
+
+    def call(self, method: str, *args: object) -> Any:
+        return self.reply(self.ask(method, *args), self._timeout)
 
     def hurry(self, seconds: float) -> None:
         """From now on a request may take no longer than this."""

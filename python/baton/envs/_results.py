@@ -65,7 +65,7 @@ class Results:
 
     def last_observation(self, env: int) -> Any:
         if self._pickles is not None:
-            return loads(self._pickles[env])
+            return loads(self._pickles[env]) if env in self._pickles else None
         return nest(self._space, (leaf[0] for leaf in self._dispatcher.gather([env])[0]))
 
     def _batch_of(self, leaves: list[Any], ids: Sequence[int]) -> Any:

@@ -76,6 +76,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):  # type: ignore[misc]
             raise
         self._open: Workers | None = workers
         self._finalizer = weakref.finalize(self, workers.abandon)
+        self._finalizer.atexit = False
         self._has_sent = False
 
     def _adopt(self, envs: list[_worker.Description]) -> None:
@@ -107,8 +108,7 @@ class VectorEnv(gymnasium.vector.VectorEnv):  # type: ignore[misc]
         notes = [_notes.dumps({"seed": seeds[env], "options": options}) for env in ids]
         self._drop_results(ids)
         for env in ids:
-            if type(seeds[env]) is int and seeds[env] >= 0:
-                workers.records[env].seed, workers.records[env].restarts_since_seed = seeds[env], 0
+            workers.records[env].keep_seed(seeds[env])
         if len(ids) < self.num_envs:
             workers.post(ids, notes, is_reset=True)
             workers.wait_for(ids)

@@ -11,11 +11,15 @@ import gymnasium
 
 from baton import _core
 from baton._actor import Actor
+from baton._context import context
 from baton._down import Reason
 from baton.envs import _notes
 from baton.envs._spaces import Plan
 
 FAILURE_KEY = "worker_failure"
+
+# A busy worker returns from its handler this often, or it would be taken to have stalled.
+_TURN_SECONDS = 0.25
 
 
 class Description(NamedTuple):
@@ -23,11 +27,6 @@ class Description(NamedTuple):
     action_space: Any
     metadata: dict[str, Any]
     render_mode: str | None
-
-
-class LostEpisode(NamedTuple):
-    seed: int | None
-    last_observation: Any
 
 
 class _StandIn:
@@ -60,6 +59,7 @@ class EnvWorker(Actor):
         self._first_env = first_env
         self._envs: list[Any] = []
         self._parked: dict[int, bytes] = {}
+        self._is_paused = False
 
     def register(self, specs: dict[str, bytes]) -> None:
         # A module that is imported later registers its environments again.
@@ -80,13 +80,20 @@ class EnvWorker(Actor):
     def attach(self, plan: Plan, board: Any, rank: int) -> None:
         self._loop = _core.EnvLoop(plan, board, rank, self._envs, self._parked)
 
-    def resume(self, env_id: int, lost: LostEpisode, cause: str) -> None:
+    def resume(self, env_id: int, seed: int | None, last_observation: Any, cause: str) -> None:
         env = self._envs[env_id - self._first_env]
-        env.reset(seed=lost.seed)
-        self._loop.replace_once(env_id, _StandIn(env, lost.last_observation, cause))
+        env.reset(seed=seed)
+        self._loop.replace_once(env_id, _StandIn(env, last_observation, cause))
 
     def serve(self) -> None:
-        self._loop.serve()
+        self._is_paused = self._loop.serve(_TURN_SECONDS)
+        if self._is_paused:
+            context().tell(context().ref.serve)
+
+    def _finish_requests(self) -> None:
+        """For a message that has got ahead of the next turn."""
+        while self._is_paused:
+            self._is_paused = self._loop.serve(_TURN_SECONDS)
 
     def park(self, notes: dict[int, bytes]) -> None:
         self._parked.update(notes)
@@ -96,15 +103,20 @@ class EnvWorker(Actor):
 
     def apply(self, function: Callable[..., Any], calls: list[tuple[Any, ...]]) -> list[Any]:
         """Each call is an environment's id, and the function's other arguments."""
+        self._finish_requests()
         return [function(self._envs[env_id - self._first_env], *rest) for env_id, *rest in calls]
 
     def close(self) -> None:
+        self._finish_requests()
+        self._close_envs()
+
+    def _close_envs(self) -> None:
         with contextlib.ExitStack() as stack:  # Each is closed, though another raises.
             while self._envs:
                 stack.callback(self._envs.pop().close)
 
     def on_stop(self, reason: Reason) -> None:
-        self.close()
+        self._close_envs()
 
 
 def call_method(env: Any, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:

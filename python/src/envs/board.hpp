@@ -55,8 +55,6 @@ struct Outcome {
   bool has_stepped;  ///< It is from the environment's own `step`.
 };
 
-enum class WakeCaller : std::uint8_t { never, when_queue_is_empty, at_each_outcome };
-
 struct WorkerState {
   alignas(64) std::atomic<std::uint64_t> posted{0};
   std::atomic<bool> is_recalled{false};  ///< It is to leave its loop, for an actor's message.
@@ -64,7 +62,7 @@ struct WorkerState {
   alignas(64) mp::Futex futex;
   std::atomic<bool> is_asleep{false};
   std::atomic<bool> is_serving{false};  ///< It is in its loop, or has been told to enter it.
-  std::atomic<WakeCaller> wake_caller{WakeCaller::never};
+  std::atomic<std::uint64_t> wake_caller_at{0};  ///< A value of `done`.
 };
 
 struct CallerState {

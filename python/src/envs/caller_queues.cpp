@@ -67,24 +67,28 @@ void CallerQueues::wake(std::size_t rank) {
   try {
     queue.serve();
   } catch (const nb::python_error& error) {
-    // The worker has ended, which its monitor reports.
+    // If the worker has ended, its monitor reports that. Otherwise the next flush tries again.
     state.is_serving = false;
+    queue.has_news = true;
     if (!error.matches(PyExc_Exception)) throw;
   }
 }
 
-void CallerQueues::await_outcome(bool needs_all, Clock::time_point deadline) {
+void CallerQueues::await_outcomes(std::optional<std::size_t> count, Clock::time_point deadline) {
   const int here = ::sched_getcpu();
   publish_core(board_.caller().core, here);
   detail::SmallVector<Awaited, 16> awaited;
   bool shares_core = false;
+  const bool needs_all = !count;
+  // There cannot be `count` outcomes before some worker has given its even share of them.
+  const std::size_t share = needs_all ? board_.num_envs() : ((*count - 1) / queues_.size()) + 1;
   for (std::size_t rank = 0; rank < queues_.size(); ++rank) {
     const Queue& queue = queues_[rank];
     if (queue.envs.empty() || (needs_all && shares_core)) continue;
     shares_core = shares_core || board_.core_of(rank) == here;
     // One worker is enough then: by choice the one on this core, which hands it straight back.
     if (needs_all) awaited.clear();
-    awaited.push_back({&board_.worker(rank), queue.taken + (needs_all ? queue.envs.size() : 1)});
+    awaited.push_back({&board_.worker(rank), queue.taken + std::min(share, queue.envs.size())});
   }
   const auto has_come = [&] {
     return std::ranges::any_of(awaited, [](Awaited each) { return each.state->done >= each.done; });
@@ -98,10 +102,9 @@ void CallerQueues::await_outcome(bool needs_all, Clock::time_point deadline) {
     if (has_come()) return;
     mp::Futex& futex = board_.caller().futex;
     const std::uint32_t seen = futex.load();
-    const auto when = needs_all ? WakeCaller::when_queue_is_empty : WakeCaller::at_each_outcome;
-    for (const Awaited each : awaited) each.state->wake_caller = when;
+    for (const Awaited each : awaited) each.state->wake_caller_at = each.done;
     if (!has_come()) futex.sleep(seen, deadline);
-    for (const Awaited each : awaited) each.state->wake_caller = WakeCaller::never;
+    for (const Awaited each : awaited) each.state->wake_caller_at = 0;
   });
   if (PyErr_CheckSignals() != 0) throw nb::python_error();
 }

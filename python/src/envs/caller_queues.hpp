@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <deque>
+#include <optional>
 #include <vector>
 
 #include "python/src/envs/board.hpp"
@@ -42,9 +43,9 @@ class CallerQueues {
     }
   }
 
-  /// Waits, without the GIL, until `poll` may have something or the deadline has passed. With
-  /// `needs_all` it is not woken for each outcome. Throws what a signal's handler raises.
-  void await_outcome(bool needs_all, Clock::time_point deadline);
+  /// Waits, without the GIL, until there may be `count` more outcomes, or all, or the deadline has
+  /// passed. Throws what a signal's handler raises.
+  void await_outcomes(std::optional<std::size_t> count, Clock::time_point deadline);
 
   /// How many outcomes the worker has given, and the environments that it has yet to serve.
   [[nodiscard]] std::uint64_t taken(std::size_t rank) const { return queues_.at(rank).taken; }

@@ -113,10 +113,12 @@ class Dispatcher {
     for (poll(); count_of(State::posted) != 0; poll()) {
       if (Clock::now() >= deadline) {
         watch_at_.reset();
+        queues_.flush();
         return false;
       }
       if (!needs_all && count_of(State::ready) >= *count) break;
-      queues_.await_outcome(needs_all, deadline);
+      queues_.await_outcomes(
+          needs_all ? std::nullopt : std::optional(*count - count_of(State::ready)), deadline);
     }
     return !may_lack_notes_ || lacking_notes().empty();
   }

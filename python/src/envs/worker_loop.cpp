@@ -52,8 +52,10 @@ class WorkerLoop {
     stand_ins_.at(env - board_.first_env(rank_)) = std::move(stand_in);
   }
 
-  /// Returns when the worker is recalled or idle. What is no `Exception` passes through.
-  void serve() {
+  /// Returns when the worker is recalled or idle, or else after `seconds`. Then it gives true, and
+  /// has to be called again. What is no `Exception` passes through.
+  bool serve(double seconds) {
+    const auto until = Clock::now() + std::chrono::duration<double>(seconds);
     board_.worker(rank_).is_serving = true;
     while (const auto env = queue_.next()) {
       const Request& request = board_.request(*env);
@@ -67,9 +69,12 @@ class WorkerLoop {
         outcome.has_raised = true;
         write_note(*env, outcome, call(notes_.attr("dump_exception"), error.value()));
       }
-      outcome.finished_at = Clock::now();
+      const auto now = Clock::now();
+      outcome.finished_at = now;
       queue_.finish();
+      if (now >= until) return true;
     }
+    return false;
   }
 
  private:

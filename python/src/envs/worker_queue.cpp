@@ -35,13 +35,8 @@ std::optional<std::uint32_t> WorkerQueue::next() {
 }
 
 void WorkerQueue::finish() {
-  ++state_.done;
-  const WakeCaller when = state_.wake_caller;
-  if (when == WakeCaller::at_each_outcome ||
-      (when == WakeCaller::when_queue_is_empty && !has_request())) {
-    state_.wake_caller = WakeCaller::never;
-    board_.caller().futex.advance(1);
-  }
+  const std::uint64_t done = ++state_.done;
+  if (done == state_.wake_caller_at) board_.caller().futex.advance(1);
 }
 
 void WorkerQueue::await_request() {
