@@ -242,7 +242,7 @@ def test_a_replay_gives_a_tensordict_a_dimension_and_insert_batch_takes_one(tens
     assert sample.names == [None, "time"]
 
     by_step.insert_batch(both[0][:3])
-    by_step.insert(both[0][3])
+    by_step.insert(both[0][3].clone().memmap_())
     sample = by_step.sample(4).records
     assert_same(sample, both[0])
     assert sample.names == [None]

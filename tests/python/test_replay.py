@@ -6,7 +6,6 @@ import enum
 import os
 import signal
 import threading
-from collections import OrderedDict
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -272,7 +271,7 @@ def test_ctrl_c_ends_a_wait_which_then_takes_no_record():
 def test_misuse_names_its_cause_and_inserts_nothing():
     replay = baton.replay(4)
     for error, words, call in [
-        (TypeError, "would be pickled", lambda: replay.insert(OrderedDict(a=1))),
+        (TypeError, "would be pickled", lambda: replay.insert({"a": {1}})),
         (TypeError, "record.to is a ref", lambda: replay.insert({"to": baton.channel(1)[0]})),
         (TypeError, "record.a is one number", lambda: replay.insert_batch({"a": 1})),
         (ValueError, "not 0", lambda: replay.insert_batch(np.zeros((0, 2)))),

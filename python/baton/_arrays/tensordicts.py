@@ -20,9 +20,9 @@ def take_apart(mapping: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     entries = dict(source.items())
     ranks = []
     for key, value in entries.items():
-        if not isinstance(value, torch.Tensor) and isinstance(
-            value, NonTensorData | NonTensorStack
-        ):
+        if isinstance(value, tensordict.MemoryMappedTensor):  # It would be pickled.
+            entries[key] = value.as_subclass(torch.Tensor)
+        if _is_other_data(value):
             entries[key] = value.tolist()
         elif _has_tensor(value):
             is_padded = isinstance(value, TensorDict) and {*value.keys()} == {*Padded._fields}
@@ -37,10 +37,15 @@ def take_apart(mapping: Any) -> tuple[dict[str, Any], dict[str, Any]]:
     return {"tensordict": state}, entries
 
 
+def _is_other_data(value: Any) -> bool:
+    # The first test is by far the quicker.
+    return not isinstance(value, torch.Tensor) and isinstance(value, NonTensorData | NonTensorStack)
+
+
 def _has_tensor(value: Any) -> bool:
     if isinstance(value, torch.Tensor):
         return True
-    if isinstance(value, NonTensorData | NonTensorStack):
+    if _is_other_data(value):
         return False
     return tensordict.is_tensor_collection(value) and any(map(_has_tensor, value.values()))
 
