@@ -72,7 +72,7 @@ KINDS = {
     "immutable, of keywords": lambda entries: FixedByName(**entries),
     # Its own pickle sorts its keys.
     "FrozenDict": of_library(
-        "flax.core", lambda flax, entries: flax.freeze(flax.unfreeze(entries))
+        "flax.core", lambda flax, entries: flax.freeze(dict(sorted(entries.items())))
     ),
     "BatchEncoding": of_library("transformers", lambda hf, entries: hf.BatchEncoding(entries)),
     "ModelOutput": of_library(
