@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Callable, Mapping
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +31,12 @@ class VectorWriter(Writer):
         self._is_stacked = bool(stacked)
         self._mode = _autoreset_mode(envs)
         self._resetting: frozenset[int] = frozenset()  # Their next step only resets them.
+        self._expected: Any = None  # The last `next_obs`, if it had all environments.
+        self._may_be_reset: list[int] = []  # Those whose observations are not to be compared.
+        self._was_reset = False
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_expected": None}
 
     def append(
         self,
@@ -61,8 +66,9 @@ class VectorWriter(Writer):
         Returns:
             The key of each row, or `None` for one that was left out.
         """
-        rows = _Rows(self, env_ids, terminated, truncated, infos)
-        return rows.note_sent(self._send(rows.request(steps, next_obs, priorities), timeout))
+        self._notice_resets(steps, next_obs, env_ids)
+        rows = _Rows(self, env_ids, next_obs, terminated, truncated, infos)
+        return rows.note_sent(self._send(rows.request(steps, priorities), timeout))
 
     async def append_async(
         self,
@@ -77,18 +83,44 @@ class VectorWriter(Writer):
         timeout: float | None = None,
     ) -> list[int | None]:
         """As `append`, for a coroutine."""
-        rows = _Rows(self, env_ids, terminated, truncated, infos)
-        request = rows.request(steps, next_obs, priorities)
-        return rows.note_sent(await self._send_async(request, timeout))
+        self._notice_resets(steps, next_obs, env_ids)
+        rows = _Rows(self, env_ids, next_obs, terminated, truncated, infos)
+        return rows.note_sent(await self._send_async(rows.request(steps, priorities), timeout))
 
     def abandon(self, env_ids: Any = None) -> None:
-        """Call it for the environments that you reset yourself, by default all.
+        """Leaves the episodes of those environments, or of all, as a dead writer would.
 
-        It leaves their episodes as a dead writer would, and their next steps start new ones.
+        Their next steps start new episodes. Call it after `envs.step` has raised, and after a reset
+        that `append` cannot see: one with `env_ids`, or with observations that are not NumPy's.
         """
         ids = self._ids_of(env_ids)
         self._cursors.abandon(ids)
         self._resetting = self._resetting.difference(ids)
+        self._may_be_reset = self._may_be_reset + ids
+
+    def _notice_resets(self, steps: Any, next_obs: Any, env_ids: Any) -> None:
+        """An environment that does not go on from its last observation has been reset."""
+        name = self._observation
+        if not mappings.is_mapping_class(type(steps)) or name not in steps:
+            raise InvalidArgumentError(f"steps is a dict that has the observations, as {name!r}")
+        if (obs := steps[name]) is next_obs:
+            raise InvalidArgumentError(
+                f"steps[{name!r}] is next_obs: give the observations from before the step, which "
+                "an environment with copy=False writes over"
+            )
+        expected, self._expected = self._expected, None
+        reset: set[int] = set()
+        if expected is not None and expected is not obs and env_ids is None:
+            _map_arrays(lambda *each: reset.update(_changed_rows(*each)), obs, expected, next_obs)
+            reset.difference_update(self._may_be_reset)
+        was_reset, self._was_reset = self._was_reset, bool(reset)
+        if reset:
+            self.abandon(sorted(reset))
+        if reset and was_reset:
+            raise InvalidArgumentError(
+                f"twice running, steps[{name!r}] is not the next_obs of the step before: prepare "
+                "both in the same way, or call abandon after each reset"
+            )
 
     def _ids_of(self, env_ids: Any) -> list[int]:
         if env_ids is None:
@@ -100,11 +132,18 @@ class _Rows:
     """The rows of one step of a vector environment."""
 
     def __init__(
-        self, writer: VectorWriter, env_ids: Any, terminated: Any, truncated: Any, infos: Any
+        self,
+        writer: VectorWriter,
+        env_ids: Any,
+        next_obs: Any,
+        terminated: Any,
+        truncated: Any,
+        infos: Any,
     ) -> None:
         if not isinstance(infos, Mapping):
             raise TypeMismatchError(f"infos is the dict that envs.step gave, not {infos!r}")
         self.writer, self.infos, self.ids = writer, infos, writer._ids_of(env_ids)
+        self.next_obs = next_obs
         self.terminated = self.list_of("terminated", terminated)
         flags = zip(self.terminated, self.list_of("truncated", truncated), strict=True)
         self.ended = [row for row, (is_over, is_cut) in enumerate(flags) if is_over or is_cut]
@@ -126,23 +165,17 @@ class _Rows:
             )
         return items
 
-    def request(self, steps: Any, next_obs: Any, priorities: Any) -> Append:
+    def request(self, steps: Any, priorities: Any) -> Append:
         name = self.writer._observation
-        if not mappings.is_mapping_class(type(steps)) or name not in steps:
-            raise InvalidArgumentError(f"steps is a dict that has the observations, as {name!r}")
-        if steps[name] is next_obs:
-            raise InvalidArgumentError(
-                f"steps[{name!r}] is next_obs: give the observations from before the step, which "
-                "an environment with copy=False writes over"
-            )
         if self.writer._is_stacked:
-            steps = copy.copy(steps)
-            steps[name] = _map_arrays(lambda stacks: stacks[:, -1], steps[name])
+            label, entries = mappings.take_apart(steps)
+            entries[name] = _map_arrays(lambda stacks: stacks[:, -1], entries[name])
+            steps = entries if type(steps) is dict else mappings.build(label, entries)
         if len(self.kept) != len(self.ids):
             steps = _map_arrays(self.kept_of, steps) if self.kept else None
             if priorities is not None:
                 priorities = self.kept_of(self.list_of("priorities", priorities)) or None
-        lasts = [{name: self.last_observation(row, next_obs)} for row in self.ended]
+        lasts = [{name: self.last_observation(row)} for row in self.ended]
         ends = [(self.ids[row], bool(self.terminated[row])) for row in self.ended]
         return Append([steps, *lasts], True, self.kept_of(self.ids), ends, priorities)
 
@@ -151,8 +184,8 @@ class _Rows:
             raise InvalidArgumentError(f"each field of steps has {len(self.ids)} rows")
         return [rows[row] for row in self.kept] if isinstance(rows, list) else rows[self.kept]
 
-    def last_observation(self, row: int, next_obs: Any) -> Any:
-        last = _map_arrays(lambda rows: rows[row], next_obs)
+    def last_observation(self, row: int) -> Any:
+        last = _map_arrays(lambda rows: rows[row], self.next_obs)
         if self.writer._mode == "SameStep":
             if "final_obs" not in self.infos:
                 raise InvalidArgumentError("infos lacks final_obs: give it as envs.step gave it")
@@ -162,6 +195,8 @@ class _Rows:
     def note_sent(self, first_key: int) -> list[int | None]:
         writer = self.writer
         writer._resetting = writer._resetting.difference(self.ids).union(self.resetting_next)
+        writer._expected = self.next_obs if self.ids is writer._all else None
+        writer._may_be_reset = self.ended if writer._mode == "Disabled" else []
         keys: list[int | None] = [None] * len(self.ids)
         for key, row in enumerate(self.kept, first_key):
             keys[row] = key
@@ -182,6 +217,18 @@ def _in_dtype_of(batched: Any, final: Any) -> Any:
     import numpy as np
 
     return np.asarray(final, batched.dtype)
+
+
+def _changed_rows(obs: Any, expected: Any, next_obs: Any) -> list[int]:
+    """None if that cannot be told, as when the environment has written over `expected`."""
+    if not all(hasattr(each, "__array_interface__") for each in (obs, expected, next_obs)):
+        return []
+    import numpy as np
+
+    if obs is expected or obs.shape != expected.shape or np.may_share_memory(expected, next_obs):
+        return []
+    expected = expected.astype(obs.dtype, copy=False)
+    return [row for row in range(len(obs)) if obs[row].tobytes() != expected[row].tobytes()]
 
 
 def _map_arrays(change: Callable[..., Any], tree: Any, *others: Any) -> Any:

@@ -377,3 +377,19 @@ def test_a_vector_writer_takes_some_environments_and_leaves_out_a_failed_workers
         writer.append(
             step(np.arange(3), np.ones(3)), np.ones(2), [0, 0], [0, 0], {}, env_ids=[1, 2]
         )
+
+
+def test_a_vector_writer_notices_a_reset_and_refuses_observations_that_never_follow():
+    replay = baton.replay(32, episodes=PAIRS)
+    writer = replay.vector_writer(SimpleNamespace(num_envs=2))
+
+    def append(obs, next_obs):
+        writer.append(step(np.array(obs), np.ones(2)), np.array(next_obs), [0, 0], [0, 0], {})
+
+    append([0, 10], [1, 11])
+    append([50, 11], [51, 12])
+    append([51, 12], [52, 13])
+    assert [pair[1] for pair in pairs_in(replay)] == [[10, 11], [11, 12], [50, 51]]
+    append([0, 0], [1, 1])
+    with pytest.raises(baton.InvalidArgumentError, match="not the next_obs of the step before"):
+        append([0, 0], [1, 1])
