@@ -37,6 +37,7 @@ baton_add_library(patterns
   src/replay/checksum.cpp
   src/replay/column_spec.cpp
   src/replay/columns.cpp
+  src/replay/copy_threads.cpp
   src/replay/elements.cpp
   src/replay/episode_index.cpp
   src/replay/episode_records.cpp

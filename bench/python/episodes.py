@@ -130,8 +130,11 @@ def filled(capacity: int, is_prioritized: bool = False) -> BatonEpisodes | Cpprb
 
 
 def resident_mebibytes() -> float:
-    pages = int(Path("/proc/self/statm").read_text().split()[1])
-    return pages * os.sysconf("SC_PAGE_SIZE") / 2**20
+    """Of the heap, and of the files of shared memory, whether or not their pages are mapped."""
+    status = Path("/proc/self/status").read_text()
+    heap = int(status.partition("RssAnon:")[2].split()[0]) * 1024
+    files = [fd.stat() for fd in Path("/proc/self/fd").iterdir() if "memfd:" in str(fd.resolve())]
+    return (heap + 512 * sum({file.st_ino: file.st_blocks for file in files}.values())) / 2**20
 
 
 def memory() -> list[float]:

@@ -24,10 +24,12 @@ def step(obs, reward=0.0):
 
 
 def every_record(replay):
-    """By key. With 100 draws for each record, the chance of missing one is nil."""
+    """By key. With 40 draws for each record, the chance of missing one is tiny."""
     if not (size := replay.stats().size):
         return {}
-    records, keys, probabilities = replay.sample(100 * size, timeout=0)
+    records, keys, probabilities = replay.sample(40 * size, timeout=0)
+    for name in {"image", "next_image"} & set(records):  # Large rows are copied in another way.
+        assert (records.pop(name) == records[name.replace("image", "obs")][..., None]).all()
     return {
         int(key): {name: records[name][at].tolist() for name in records}
         | {"chance": probabilities[at]}
@@ -100,11 +102,11 @@ class Model:
         return records
 
 
-def random_options(rng):
+def random_options(rng, fields):
     length = rng.choice([None, None, 1, 3, 5])
     return Episodes(
-        stack={"obs": rng.randint(1, 4)},
-        next=["obs"],
+        stack=dict.fromkeys(fields, rng.randint(1, 4)),
+        next=fields,
         n_steps=rng.randint(1, 4),
         discount=0.5,
         padding=rng.choice(["repeat", "zeros"]),
@@ -117,7 +119,14 @@ def random_options(rng):
 @pytest.mark.parametrize("seed", range(scaled(24, 1000)))
 def test_records_are_those_of_a_model_that_keeps_whole_episodes(seed):
     rng = random.Random(seed)
-    options, capacity, is_prioritized = random_options(rng), rng.randint(14, 90), seed % 2
+    has_image, is_prioritized = seed % 3 == 0, seed % 2
+    options = random_options(rng, ["obs", "image"] if has_image else ["obs"])
+    capacity = rng.randint(14, 24 if has_image else 90)
+
+    def seen(obs):
+        image = np.repeat(np.uint16(obs)[..., None], 512, axis=-1)
+        return {"obs": obs, "image": image} if has_image else {"obs": obs}
+
     sampling = "prioritized" if is_prioritized else "uniform"
     replay = baton.replay(
         capacity, sampling=sampling, priority_exponent=1, seed=seed, episodes=options
@@ -130,7 +139,7 @@ def test_records_are_those_of_a_model_that_keeps_whole_episodes(seed):
             chosen[:] = replay.writer(), model.begin()  # It has died.
         elif move < 0.2 and episode.rows:
             episode.terminated = rng.random() < 0.5
-            writer.end({"obs": model.end + 1}, terminated=episode.terminated)
+            writer.end(seen(model.end + 1), terminated=episode.terminated)
             model.add(episode, 0, 0)
             chosen[1] = model.begin()
         elif move < 0.25 and is_prioritized and model.end:
@@ -140,7 +149,7 @@ def test_records_are_those_of_a_model_that_keeps_whole_episodes(seed):
         else:
             rewards = [rng.randint(-8, 8) for _ in range(rng.choice([1, 1, 4]))]
             priorities = [rng.randint(1, 3) if is_prioritized else 1 for _ in rewards]
-            steps = step(np.arange(len(rewards)) + model.end + 1, np.array(rewards))
+            steps = seen(np.arange(len(rewards)) + model.end + 1) | {"reward": np.array(rewards)}
             key = writer.append_batch(steps, priorities=priorities if is_prioritized else None)
             assert key == model.end
             for reward, priority in zip(rewards, priorities, strict=True):

@@ -1,13 +1,13 @@
 #include "patterns/src/replay/episode_records.hpp"
 
 #include <algorithm>
-#include <cmath>
 #include <string>
 #include <utility>
 #include <vector>
 
 #include "baton/gpu/copy.hpp"
 #include "patterns/src/nesting.hpp"
+#include "patterns/src/replay/rows.hpp"
 
 namespace baton::detail::replay {
 namespace {
@@ -17,6 +17,19 @@ struct TransitionRows {
   std::size_t start = 0;    // In the windows of the batch.
   std::uint64_t steps = 0;  // From there to its next observation. 0 in padding.
   bool is_terminated = false;
+};
+
+/// Smaller rows are gathered a column at a time, which takes fewer steps for each.
+constexpr std::uint64_t kLeastFrameBytes = 1024;
+
+/// A field of the batch that has large rows on the host, and is yet to be filled.
+struct ImageField {
+  const std::byte* rows;
+  std::uint64_t row_count;
+  std::uint64_t row_bytes;
+  std::uint64_t frames;
+  bool is_next;
+  std::byte* out;
 };
 
 class RecordReader {
@@ -69,6 +82,17 @@ class RecordReader {
     return records;
   }
 
+  /// Completes what `read` gave. It goes a transition at a time, so that the frames which a stack
+  /// shares with the next one are fetched from memory once.
+  void copy_images(CopyThreads& threads) {
+    if (images_.empty()) return;
+    std::vector<CopyThreads::Copy> copies;
+    for (const TransitionRows& rows : transitions_) {
+      for (ImageField& field : images_) add_copies(rows, field, copies);
+    }
+    threads.copy(std::move(copies));
+  }
+
  private:
   static std::vector<double> powers_of(double discount, std::uint64_t highest) {
     std::vector<double> powers(highest + 1, 1);
@@ -95,19 +119,51 @@ class RecordReader {
     }
   }
 
+  /// The keys of a stack, or of one frame. Empty in the padding of a sequence.
+  [[nodiscard]] std::span<const std::uint64_t> keys_of(const TransitionRows& rows,
+                                                       std::uint64_t frames, bool is_next) const {
+    if (rows.steps == 0) return {};
+    return std::span(windows_).subspan(rows.start + (is_next ? rows.steps : 0) + 1 - frames,
+                                       frames);
+  }
+
   Result<Value> gather(std::size_t column, bool is_next) {
     const std::uint64_t frames = std::max<std::uint64_t>(fields_.frames[column], 1);
-    keys_.assign(transitions_.size() * frames, kNoKey);
-    for (std::size_t index = 0; const TransitionRows& rows : transitions_) {
-      const std::size_t first = rows.start + (is_next ? rows.steps : 0) + 1 - frames;
-      for (std::size_t frame = 0; rows.steps != 0 && frame < frames; ++frame) {
-        keys_[index + frame] = windows_[first + frame];
-      }
-      index += frames;
-    }
     std::vector leading = leading_;
     if (fields_.frames[column] != 0) leading.push_back(static_cast<std::int64_t>(frames));
+
+    const ColumnSpec& spec = columns_.spec(column);
+    if (spec.kind == Kind::fixed && spec.device == cpu() && spec.row_bytes() >= kLeastFrameBytes) {
+      const SharedTensor& stored = *columns_.tensor(column);
+      auto batch = BATON_TRY(node_.try_tensor(spec.dtype, joined(leading, spec.row)));
+      TensorAccess::storage(batch)->pool()->count_copy(batch.nbytes());
+      images_.push_back({.rows = static_cast<const std::byte*>(stored.data()),
+                         .row_count = static_cast<std::uint64_t>(stored.shape()[0]),
+                         .row_bytes = spec.row_bytes(),
+                         .frames = frames,
+                         .is_next = is_next,
+                         .out = static_cast<std::byte*>(batch.data())});
+      return Value(std::move(batch));
+    }
+    keys_.assign(transitions_.size() * frames, kNoKey);
+    for (std::size_t index = 0; index < transitions_.size(); ++index) {
+      std::ranges::copy(keys_of(transitions_[index], frames, is_next), &keys_[index * frames]);
+    }
     return columns_.gather(node_, column, keys_, leading);
+  }
+
+  void add_copies(const TransitionRows& rows, ImageField& field,
+                  std::vector<CopyThreads::Copy>& copies) const {
+    const auto keys = keys_of(rows, field.frames, field.is_next);
+    const std::byte* follows = nullptr;  // The source that would lengthen the last copy.
+    for (std::size_t frame = 0; frame < field.frames; ++frame, field.out += field.row_bytes) {
+      const bool is_zeros = keys.empty() || keys[frame] == kNoKey;
+      const std::byte* const from =
+          is_zeros ? nullptr : field.rows + (keys[frame] % field.row_count * field.row_bytes);
+      if (is_zeros || from != follows) copies.push_back({.from = from, .to = field.out});
+      copies.back().size += field.row_bytes;
+      follows = is_zeros ? nullptr : from + field.row_bytes;
+    }
   }
 
   Result<Value> returns(std::size_t column) {
@@ -168,6 +224,7 @@ class RecordReader {
   std::vector<std::int64_t> leading_;
   std::vector<std::uint64_t> windows_;
   std::vector<TransitionRows> transitions_;
+  std::vector<ImageField> images_;
   std::vector<std::uint64_t> keys_;  // Of the column that is being gathered.
 };
 
@@ -175,10 +232,13 @@ class RecordReader {
 
 Result<Value> read_episode_records(const Node& node, const Episodes& episodes,
                                    const StepFields& fields, const EpisodeIndex& index,
-                                   Columns& columns, std::span<const std::uint64_t> keys) {
+                                   Columns& columns, CopyThreads& threads,
+                                   std::span<const std::uint64_t> keys) {
   RecordReader reader(node, episodes, fields, columns);
   reader.find_rows(index, keys);
-  return reader.read();
+  Value records = BATON_TRY(reader.read());
+  reader.copy_images(threads);
+  return records;
 }
 
 }  // namespace baton::detail::replay

@@ -125,7 +125,8 @@ void ReplayTable::forget_oldest(Columns& columns, std::uint64_t count) {
 Result<Value> ReplayTable::read(const Node& node, std::span<const std::uint64_t> keys) {
   if (!episodes_) return columns_->read(node, keys);
   if (!fields_) fields_ = BATON_TRY(replay::StepFields::find(*options_.episodes, *columns_));
-  return read_episode_records(node, *options_.episodes, *fields_, *episodes_, *columns_, keys);
+  return read_episode_records(node, *options_.episodes, *fields_, *episodes_, *columns_,
+                              copy_threads_, keys);
 }
 
 Result<ReplayTable::Outcome<ReplayBatch>> ReplayTable::handle(Sample request, Context& context) {

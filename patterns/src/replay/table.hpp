@@ -7,6 +7,7 @@
 #include "baton/context.hpp"
 #include "baton/replay.hpp"
 #include "patterns/src/replay/columns.hpp"
+#include "patterns/src/replay/copy_threads.hpp"
 #include "patterns/src/replay/new_steps.hpp"
 #include "patterns/src/replay/saves.hpp"
 #include "patterns/src/replay/selector.hpp"
@@ -133,6 +134,7 @@ class ReplayTable {
   std::optional<replay::EpisodeIndex> episodes_;
   std::optional<replay::StepFields> fields_;  // With episodes, once it has been needed.
   replay::PublicKeys keys_;
+  replay::CopyThreads copy_threads_;
   std::uint64_t sampled_ = 0;
   bool is_closed_ = false;
   std::uint64_t wanted_ = 0;  // The largest batch that a sampler is known to wait for.
