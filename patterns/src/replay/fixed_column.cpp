@@ -22,6 +22,30 @@ Result<TensorMut> heap_tensor_of(std::span<const std::byte> bytes, DType dtype, 
   return tensor;
 }
 
+struct RowPlaces {
+  std::vector<std::uint64_t> rows;   ///< In the column, for each key.
+  std::vector<std::uint64_t> empty;  ///< In the batch, for each `kNoKey`.
+};
+
+/// A division takes longer than copying a small row. The keys that are held are within a lap of
+/// each other, so one division does for all.
+RowPlaces places_of(std::span<const std::uint64_t> keys, std::uint64_t capacity) {
+  RowPlaces places{.rows = std::vector<std::uint64_t>(keys.size())};
+  const auto first = std::ranges::find_if(keys, [](std::uint64_t key) { return key != kNoKey; });
+  const std::uint64_t lap = first != keys.end() ? *first - (*first % capacity) : 0;
+  for (std::size_t index = 0; index < keys.size(); ++index) {
+    const std::uint64_t key = keys[index];
+    // Two of these wrap round or are too large.
+    const std::uint64_t row = std::min({key - lap, key - lap + capacity, key - lap - capacity});
+    if (key == kNoKey) {
+      places.empty.push_back(index);
+    } else {
+      places.rows[index] = row < capacity ? row : key % capacity;
+    }
+  }
+  return places;
+}
+
 }  // namespace
 
 Result<FixedColumn> FixedColumn::allocate(const Node& node, ColumnSpec spec,
@@ -120,17 +144,11 @@ Result<void> FixedColumn::become(const ColumnSpec& changed) {
 
 Result<Value> FixedColumn::gather(const Node& node, std::span<const std::uint64_t> keys,
                                   Shape leading) const {
-  const std::uint64_t capacity = this->capacity();
-  std::vector<std::uint64_t> rows(keys.begin(), keys.end());
-  for (std::uint64_t& row : rows) row = row == kNoKey ? 0 : row % capacity;
+  const auto [rows, empty] = places_of(keys, capacity());
   auto batch = BATON_TRY(
       node.try_tensor(spec_.dtype, shape_of_rows(rows.size(), spec_.row), rows_.device()));
   BATON_TRY(read_rows(rows_, rows, batch));
-  rows.clear();
-  for (std::size_t index = 0; index < keys.size(); ++index) {
-    if (keys[index] == kNoKey) rows.push_back(index);
-  }
-  BATON_TRY(zero_rows(batch, rows));
+  BATON_TRY(zero_rows(batch, empty));
   if (leading.size() == 1) return Value(std::move(batch));
   return Value(BATON_TRY(std::move(batch).reshape(joined(leading, spec_.row))));
 }
