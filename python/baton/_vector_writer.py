@@ -9,6 +9,7 @@ from baton._arguments import count_of, items_of, text_of
 from baton._arrays import mappings
 from baton._episodes import Append, Writer
 from baton._errors import InvalidArgumentError, TypeMismatchError
+from baton._unstacked_rows import has_unstacked_rows, with_rows_in_lists
 
 if TYPE_CHECKING:
     from baton._replay import Replay
@@ -29,6 +30,8 @@ class VectorWriter(Writer):
         super().__init__(replay, len(self._all))
         self._observation = text_of("observation", observation)
         self._is_stacked = bool(stacked)
+        space = getattr(envs, "single_observation_space", None)
+        self._unstacked_space = space if has_unstacked_rows(space) else None
         self._mode = _autoreset_mode(envs)
         self._resetting: frozenset[int] = frozenset()  # Their next step only resets them.
         self._expected: Any = None  # The last `next_obs`, if it had all environments.
@@ -66,6 +69,7 @@ class VectorWriter(Writer):
         Returns:
             The key of each row, or `None` for one that was left out.
         """
+        steps, next_obs = self._with_lists(steps, next_obs)
         self._notice_resets(steps, next_obs, env_ids)
         rows = _Rows(self, env_ids, next_obs, terminated, truncated, infos)
         return rows.note_sent(self._send(rows.request(steps, priorities), timeout))
@@ -83,6 +87,7 @@ class VectorWriter(Writer):
         timeout: float | None = None,
     ) -> list[int | None]:
         """As `append`, for a coroutine."""
+        steps, next_obs = self._with_lists(steps, next_obs)
         self._notice_resets(steps, next_obs, env_ids)
         rows = _Rows(self, env_ids, next_obs, terminated, truncated, infos)
         return rows.note_sent(await self._send_async(rows.request(steps, priorities), timeout))
@@ -121,6 +126,13 @@ class VectorWriter(Writer):
                 f"twice running, steps[{name!r}] is not the next_obs of the step before: prepare "
                 "both in the same way, or call abandon after each reset"
             )
+
+    def _with_lists(self, steps: Any, next_obs: Any) -> tuple[Any, Any]:
+        space, name = self._unstacked_space, self._observation
+        if space is None or not isinstance(steps, dict) or steps.get(name, next_obs) is next_obs:
+            return steps, next_obs
+        listed = {name: with_rows_in_lists(space, steps[name])}
+        return steps | listed, with_rows_in_lists(space, next_obs)
 
     def _ids_of(self, env_ids: Any) -> list[int]:
         if env_ids is None:

@@ -302,3 +302,90 @@ def test_a_tensordict_of_varying_length_goes_back_in_as_it_was_sampled(is_trajec
     records = second.sample(2).records
     padded = (records.values["ids"], records.lengths) if is_trajectory else records["ids"].values()
     assert rows_of(baton.Padded(*padded)) == [[5], [6, 7]]
+
+
+def test_stacks_and_sequences_of_episodes_have_varying_fields_within_max_bytes():
+    episodes = baton.Episodes(stack={"jpeg": 2}, next=["jpeg", "ids"], sequence_length=2, stride=2)
+    replay = baton.replay(99, episodes=episodes, varying=["ids"], max_bytes=30_000, seed=1)
+    writer = replay.writer()
+    for first in range(0, 60, 4):
+        for at in range(first, first + 3):
+            writer.append({"at": at, "jpeg": blob(at, 5000), "ids": [at] * (at % 3)})
+        writer.end({"jpeg": blob(first + 3, 5000), "ids": [-1]}, terminated=False)
+    assert replay.stats().bytes <= 30_000
+    records = replay.sample(30).records
+    assert {*records["at"][:, 0] % 4} == {0, 2}
+    for row, at in enumerate(records["at"][:, 0].tolist()):
+        frames = [blob(max(at + step, at - at % 4), 5000) for step in (-1, 0, 1, 2)]
+        is_whole = at % 4 == 0
+        assert records["jpeg"][row] == [frames[:2], frames[1:3] if is_whole else [b"", b""]]
+        assert records["next_jpeg"][row][0] == frames[1:3]
+        values, lengths = records["next_ids"]
+        after = [at + 1] * ((at + 1) % 3) if is_whole else [-1]
+        assert values[row, 0, : lengths[row, 0]].tolist() == after
+
+
+@pytest.mark.parametrize("mode", ["NextStep", "SameStep"])
+def test_a_vector_writer_keeps_the_text_and_sequences_of_each_environment(mode):
+    gymnasium = pytest.importorskip("gymnasium")
+    spaces = gymnasium.spaces
+
+    class Errand(gymnasium.Env):
+        action_space = spaces.Discrete(1)
+        observation_space = spaces.Dict(
+            mission=spaces.Text(9), seen=spaces.Sequence(spaces.Discrete(9), stack=True)
+        )
+
+        def __init__(self, length):
+            self.length = length
+
+        def look(self):
+            return {"mission": f"go{self.at}", "seen": np.full(self.at, self.at)}
+
+        def reset(self, **_):
+            self.at = 1
+            return self.look(), {}
+
+        def step(self, _):
+            self.at += 1
+            return self.look(), 0.0, False, self.at == self.length, {}
+
+    makers = [lambda: Errand(3), lambda: Errand(4)]
+    envs = gymnasium.vector.SyncVectorEnv(makers, autoreset_mode=mode)
+    replay = baton.replay(99, episodes=baton.Episodes(next=["obs"]), varying=["obs.seen"], seed=1)
+    writer, (obs, _) = replay.vector_writer(envs), envs.reset()
+    for _ in range(8):
+        next_obs, _, *rest = envs.step([0, 0])
+        writer.append({"obs": obs}, next_obs, *rest)
+        obs = next_obs
+    records = replay.sample(99).records
+    missions = zip(records["obs"]["mission"], records["next_obs"]["mission"], strict=True)
+    assert {*missions} == {("go1", "go2"), ("go2", "go3"), ("go3", "go4")}
+    counts = [int(mission[2]) for mission in records["next_obs"]["mission"]]
+    assert rows_of(records["next_obs"]["seen"]) == [[count] * count for count in counts]
+
+
+def test_a_loaded_replay_goes_on_as_the_saved_one_does(tmp_path):
+    saved = baton.replay(999, varying=["ids"], max_bytes=100_000)
+
+    def record(key):
+        ids = [key] * (key % 3) if key >= 40 else []
+        return {
+            "data": blob(key, 9000),
+            "ids": ids,
+            "name": f"é{key}",
+            "x": key * (key < 45 or 0.5),
+        }
+
+    for key in range(40):
+        saved.insert(record(key))
+    for end in (45, 50):  # The types of "ids" and of "x" change after a save.
+        saved.save(tmp_path / "replay")
+        loaded = baton.load_replay(tmp_path / "replay")
+        for key in range(end - 5, end):
+            assert saved.insert(record(key)) == loaded.insert(record(key))
+        assert loaded.stats() == saved.stats()
+        records, keys, _ = loaded.sample(200)
+        records["ids"] = rows_of(records["ids"])
+        for name, column in records.items():
+            assert list(column) == [record(key)[name] for key in keys.tolist()]
