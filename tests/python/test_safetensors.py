@@ -134,15 +134,18 @@ def test_pytorch_gets_what_the_safetensors_package_gives_it(tmp_path):
     expected = reference.load_file(write(tmp_path / "in", tensors))
     reference.save_file(expected, tmp_path / "theirs", {"baton.version": "1"})
 
-    state = baton.load_weights(tmp_path / "theirs").state_dict()
+    loaded = baton.load_weights(tmp_path / "theirs")
+    state = loaded.state_dict()
     described = [
         {name: (each.dtype, each.shape, bytes_of(each)) for name, each in tensors.items()}
         for tensors in (state, expected)
     ]
     assert described[0] == described[1]
     assert (state["f4"].dtype, state["f4"].shape) == (torch.float4_e2m1fn_x2, (3, 4))
-    baton.save_weights(tmp_path / "ours", published(expected))
+    baton.save_weights(tmp_path / "ours", loaded)
     assert (tmp_path / "ours").read_bytes() == (tmp_path / "theirs").read_bytes()
+    baton.save_weights(tmp_path / "ours", published(expected))  # Whose metadata says more.
+    assert [*read(tmp_path / "ours").items()] == [*read(tmp_path / "theirs").items()]
 
 
 def test_pytorch_refuses_the_floats_that_it_lacks_by_name(tmp_path):
