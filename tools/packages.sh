@@ -32,6 +32,8 @@ need_for_test() {
 
 need_for_frameworks() { from_pypi frameworks; }
 
+need_for_soak() { from_pypi soak; }
+
 need_for_sanitize() {
   need test
   from_debian clang-19 libclang-rt-19-dev llvm-19 # The last has the symbolizer.
