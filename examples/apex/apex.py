@@ -185,6 +185,7 @@ def main() -> int:
     add("--save-every", type=float, default=300, metavar="SECONDS", help="(300)")
     arguments = parser.parse_args()
     arguments.folder = arguments.folder or Path("runs", arguments.env)
+    torch.set_num_threads(max(1, torch.get_num_threads() // 2))  # The rest is for the explorers.
     with SummaryWriter(arguments.folder) as board, baton.Supervisor() as supervisor:
         is_solved = train(arguments, supervisor, board)
     print("solved" if is_solved else "not solved")

@@ -1,5 +1,8 @@
 """Actors whose messages own arrays, which cross between processes without a copy."""
 
+import importlib as _importlib
+import typing as _typing
+
 from baton._actor import Actor, Undelivered, handles
 from baton._arrays import Moved, Record, Variant, empty, freeze, message, move, share, to_ml_dtypes
 from baton._arrays.padded import Padded
@@ -209,6 +212,15 @@ __all__ = [
     "weights",
     "withdraw",
 ]
+
+if not _typing.TYPE_CHECKING:  # A type checker would then accept any name.
+
+    def __getattr__(name: str) -> object:
+        """`baton.envs` imports Gymnasium, and so is imported only when it is used."""
+        if name == "envs":
+            return _importlib.import_module("baton.envs")
+        raise AttributeError(f"module 'baton' has no attribute {name!r}")
+
 
 _forks.adapt()
 _standard.adapt()

@@ -5,16 +5,14 @@ from __future__ import annotations
 import functools
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from baton import _core
 from baton._arguments import count_of, items_of, names_of, number_of, real_of, text_of
 from baton._async_waits import until_pool_has_room
 from baton._errors import InvalidArgumentError, TypeMismatchError
+from baton._references import Reference
 from baton._replay_turns import finish_async
-
-if TYPE_CHECKING:
-    from baton._replay import Replay
 
 StackPadding = Literal["repeat", "zeros"]
 
@@ -88,7 +86,7 @@ class Writer:
 
     _is_vector = False
 
-    def __init__(self, replay: Replay, environments: int) -> None:
+    def __init__(self, replay: Reference[_core.Replay], environments: int) -> None:
         self._replay = replay
         self._cursors = _core.Cursors([0] * environments, self._is_vector)
 
@@ -116,7 +114,7 @@ class EpisodeWriter(Writer):
     given again, or of a fork or a copy of the writer.
     """
 
-    def __init__(self, replay: Replay, /) -> None:
+    def __init__(self, replay: Reference[_core.Replay], /) -> None:
         super().__init__(replay, 1)
 
     def append(

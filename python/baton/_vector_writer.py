@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from baton import _core
 from baton._arguments import count_of, items_of, text_of
 from baton._arrays import mappings
 from baton._episodes import Append, Writer
 from baton._errors import InvalidArgumentError, TypeMismatchError
+from baton._references import Reference
 from baton._unstacked_rows import has_unstacked_rows, with_rows_in_lists
-
-if TYPE_CHECKING:
-    from baton._replay import Replay
 
 
 class VectorWriter(Writer):
@@ -23,7 +22,9 @@ class VectorWriter(Writer):
 
     _is_vector = True
 
-    def __init__(self, replay: Replay, envs: Any, observation: str, stacked: bool, /) -> None:
+    def __init__(
+        self, replay: Reference[_core.Replay], envs: Any, observation: str, stacked: bool, /
+    ) -> None:
         if not hasattr(envs, "num_envs"):
             raise TypeMismatchError(f"envs is a vector environment, with num_envs, not {envs!r}")
         self._all = list(range(count_of("num_envs", envs.num_envs, 20)))

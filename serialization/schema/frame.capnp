@@ -6,7 +6,7 @@ $Cxx.namespace("baton::schema");
 
 using import "hosts.capnp".Notice;
 
-const protocolVersion :UInt32 = 6;
+const protocolVersion :UInt32 = 7;
 
 struct Packet {
   # What crosses a socket, with descriptors beside it. All else crosses a ring, as a Frame.

@@ -172,7 +172,7 @@ TEST_F(Strangers, OfAnotherProtocolVersionAreRefusedWithBothNamed) {
   newer.add(tls::listen(address_).unwrap());
   network->start().unwrap();
   EXPECT_TRUE(fails_with(ask_with(cluster_.options()), ErrorKind::refused,
-                         "speaks protocol version 99 and this node version 6"));
+                         "speaks protocol version 99 and this node version 7"));
   network->timers().soon([&] {
     newer.close();
     network->quit();

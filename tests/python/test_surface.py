@@ -10,10 +10,13 @@ import inspect
 import sys
 from pathlib import Path
 
+import pytest
 import surface
 import surface_user
 
 import baton
+
+pytest.importorskip("stable_baselines3")  # For `baton.envs.sb3`.
 
 ITEMS = surface.items()
 LISTED = Path(__file__).with_name("surface.txt").read_text().splitlines()
@@ -22,7 +25,7 @@ LISTED = Path(__file__).with_name("surface.txt").read_text().splitlines()
 def test_the_list_has_all_that_is_public_and_nothing_else():
     assert {item.line for item in ITEMS.values()} == set(LISTED)
     strays = {name for name in vars(baton) if not name.startswith("_")} - {*baton.__all__}
-    assert strays == {"multiprocessing"}
+    assert strays == {"envs", "multiprocessing"}
 
 
 def test_all_that_is_public_has_a_docstring_and_types():

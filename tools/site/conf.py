@@ -42,6 +42,7 @@ breathe_default_members = ("members", "undoc-members")
 breathe_show_include = False
 cpp_strip_namespaces_from_signatures = ["baton"]
 
+autodoc_mock_imports = ["gymnasium", "stable_baselines3"]
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseException, OSError, int, tuple",
@@ -116,7 +117,7 @@ def search_cpp_names(_app: Any) -> None:
 
 def check_python_names(_app: Any, environment: Any) -> None:
     entries = environment.get_domain("py").objects
-    for package in ("baton", "baton.multiprocessing"):
+    for package in ("baton", "baton.envs", "baton.multiprocessing"):
         for name in sys.modules[package].__all__:
             if f"{package}.{name}" not in entries:
                 logging.getLogger(__name__).warning("the reference lacks %s.%s", package, name)

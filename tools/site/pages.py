@@ -110,5 +110,6 @@ if __name__ == "__main__":
     write_cpp_reference()
     write("python/baton/__init__.py.md", (HERE / "baton.md").read_text())
     write("python/baton/multiprocessing/__init__.py.md", (HERE / "multiprocessing.md").read_text())
+    write("python/baton/envs/__init__.py.md", (HERE / "envs.md").read_text())
     for manual_page in (Path("README.md"), Path("CHANGELOG.md"), *Path("docs").glob("*.md")):
         write_manual_page(manual_page)
