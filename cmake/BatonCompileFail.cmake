@@ -32,6 +32,12 @@ function(baton_add_compile_fail_test name)
 
   add_test(NAME ${name}.CONTROL COMMAND ${compile} COMMAND_EXPAND_LISTS)
   set_tests_properties(${name}.CONTROL PROPERTIES LABELS source)
+  # The control has shown that the source's own includes are enough.
+  if(BATON_PRECOMPILED AND arg_LIBRARIES MATCHES "baton::(actors|baton)")
+    set(all_folders "$<TARGET_PROPERTY:baton,INTERFACE_INCLUDE_DIRECTORIES>")
+    list(APPEND compile "-I$<JOIN:${all_folders},$<SEMICOLON>-I>"
+      ${BATON_PRECOMPILED_FLAGS} -include "${BATON_PRECOMPILED}/precompiled_baton.hpp")
+  endif()
   while(arg_CASES)
     list(POP_FRONT arg_CASES macro diagnostic)
     add_test(NAME ${name}.${macro} COMMAND ${compile} -D${macro} COMMAND_EXPAND_LISTS)

@@ -1,5 +1,10 @@
 find_package(rapidcheck REQUIRED)
 include(GoogleTest)
+include(BatonPrecompiled)
+
+baton_precompile(precompiled_baton HEADERS baton/baton.hpp LIBRARIES baton::baton)
+baton_precompile(precompiled_testing HEADERS gmock/gmock.h baton/testing.hpp
+  LIBRARIES baton::testing GTest::gmock)
 
 # The default for every test. Unlike a TIMEOUT property, it gives way to `ctest --timeout`.
 file(WRITE "${PROJECT_BINARY_DIR}/CTestConfiguration.ini" "TimeOut: 120\n")
@@ -15,6 +20,9 @@ function(baton_add_test name)
   baton_configure(${name}_test)
   target_compile_options(${name}_test PRIVATE -O0)  # Compiling a test takes longer than running it.
   target_link_libraries(${name}_test PRIVATE ${arg_LIBRARIES} GTest::gmock)
+  if(arg_SOURCES AND arg_LIBRARIES MATCHES "_support|learning_cast")  # Tests that start nodes.
+    baton_use_precompiled(${name}_test precompiled_testing)
+  endif()
   gtest_discover_tests(${name}_test DISCOVERY_MODE PRE_TEST TEST_PREFIX "${arg_PREFIX}"
                        PROPERTIES ${arg_PROPERTIES})
   if("concurrency" IN_LIST arg_PROPERTIES)

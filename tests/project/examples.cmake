@@ -63,6 +63,11 @@ function(baton_add_cpp_example example)
 
   cmake_path(GET example STEM name)
   baton_add_cpp_program(${name} "${example}")
+  # Only where it is included anyway, so that an example which lacks an include still fails.
+  file(STRINGS "${example}" includes_all REGEX "^ *#include <baton/baton.hpp>")
+  if(includes_all)
+    baton_use_precompiled(docs_${name} precompiled_baton)
+  endif()
 endfunction()
 
 function(baton_add_python_example example)

@@ -15,7 +15,8 @@ endif()
 foreach(file IN LISTS files)
   cmake_path(GET file STEM stem)
   string(REGEX REPLACE "^test_" "Python." test "${stem}")
-  baton_add_python_test(${test} -m pytest --quiet "${file}")
+  # Hypothesis works without its plugin, which would import it for every file.
+  baton_add_python_test(${test} -m pytest --quiet --disable-plugin-autoload "${file}")
   # pytest's status when the whole file is skipped.
   set_tests_properties(${test} PROPERTIES SKIP_RETURN_CODE 5)
   if(stem MATCHES "_gpu$")

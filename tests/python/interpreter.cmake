@@ -31,5 +31,7 @@ function(baton_add_python_test name)
   # Many containers turn bytecode off, and each child would then compile all that it imports.
   set(environment "PYTHONPATH=${PROJECT_BINARY_DIR}/python" PYTHONDONTWRITEBYTECODE=
     "PYTHONPYCACHEPREFIX=${PROJECT_SOURCE_DIR}/build/cache/bytecode")
+  # NumPy's threads would spin for a twentieth of a second in each process that imports it.
+  list(APPEND environment OPENBLAS_THREAD_TIMEOUT=4)
   set_tests_properties(${name} PROPERTIES LABELS python ENVIRONMENT "${environment}")
 endfunction()

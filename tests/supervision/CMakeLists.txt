@@ -1,15 +1,8 @@
 include(BatonCompileFail)
 
 baton_add_test(supervisor
-  SOURCES endurance_test.cpp manual_clock_test.cpp supervisor_test.cpp
-  LIBRARIES baton::testing baton_test_support
-  PROPERTIES LABELS concurrency)
-baton_add_test(monitoring
-  SOURCES monitoring_test.cpp
-  LIBRARIES baton::testing baton_test_support
-  PROPERTIES LABELS concurrency)
-baton_add_test(restart
-  SOURCES restart_test.cpp
+  SOURCES endurance_test.cpp main.cpp manual_clock_test.cpp monitoring_test.cpp restart_test.cpp
+          supervisor_test.cpp
   LIBRARIES baton::testing baton_test_support
   PROPERTIES LABELS concurrency)
 

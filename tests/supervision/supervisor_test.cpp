@@ -358,8 +358,3 @@ TEST_F(Supervised, SharedWorkerNeverWaitsForASupervisor) {
 
 }  // namespace
 }  // namespace baton::test
-
-int main(int argc, char** argv) {
-  using baton::test::Diary, baton::test::Outsider, baton::test::Worker;
-  return baton::testing::main<Worker, Diary, Outsider>(argc, argv);
-}

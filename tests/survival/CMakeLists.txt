@@ -16,8 +16,10 @@ baton_add_test(limits
     remains_test.cpp
   LIBRARIES survival_support)
 
-# The soak sends it 100 million messages.
-target_compile_options(chaos_test PRIVATE -O1)
+# The soak sends it 100 million messages, and builds file by file.
+if(NOT BATON_UNITY)
+  target_compile_options(chaos_test PRIVATE -O1)
+endif()
 
 if(BATON_CRASH_POINTS AND NOT BATON_SANITIZE)
   set(unprivileged "${CMAKE_CURRENT_SOURCE_DIR}/unprivileged.sh")
