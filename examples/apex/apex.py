@@ -71,9 +71,7 @@ def q_values(network: nn.Module, obs: torch.Tensor) -> torch.Tensor:
 class Explorer(baton.Actor):
     """Plays each of its environments with another chance of a random action."""
 
-    def __init__(
-        self, name: str, weights: baton.WeightsReader, replay: baton.Replay, scores: Any
-    ) -> None:
+    def __init__(self, name: str, weights: baton.WeightsReader, replay: baton.Replay, scores: Any):
         self.weights, self.scores = weights, scores
         self.network = make_network(name).requires_grad_(False)
         self.environments = VectorEnv([functools.partial(make_environment, name)] * ENVIRONMENTS)
@@ -92,7 +90,10 @@ class Explorer(baton.Actor):
             actions = np.where(explores, self.environments.action_space.sample(), greedy)
             obs, rewards, terminated, truncated, infos = self.environments.step(actions)
             step = {"obs": self.obs, "action": actions, "reward": np.sign(rewards)}
-            self.writer.append(step, obs, terminated, truncated, infos)
+            try:
+                self.writer.append(step, obs, terminated, truncated, infos)  # Waits when ahead.
+            except baton.ClosedError:
+                return
             self.obs = obs
             for index in np.flatnonzero(infos.get("_episode", False) & (self.epsilons < 0.02)):
                 self.scores.send(float(infos["episode"]["r"][index]))
@@ -135,9 +136,12 @@ class Learner:
         return float(loss.item())
 
 
-def train(arguments: argparse.Namespace, supervisor: baton.Supervisor, board: Any) -> bool:
-    task, folder = TASKS[arguments.env], arguments.folder
-    learner = Learner(arguments.env, folder / "learner.safetensors")
+def train(arguments: argparse.Namespace, folder: Path) -> bool:
+    from torch.utils.tensorboard import SummaryWriter  # Here, since explorers have no use for it.
+
+    task, learner = TASKS[arguments.env], Learner(arguments.env, folder / "learner.safetensors")
+    board = SummaryWriter(folder, purge_step=learner.updates)
+    supervisor = baton.Supervisor(stop_timeout=600)  # The replay saves itself as it is stopped.
     episodes = baton.Episodes(stack={"obs": task.frames}, next=["obs"], n_steps=task.n_steps)
     replay = baton.replay(
         1_000_000, sampling="prioritized", episodes=episodes, min_size=task.warm_up,
@@ -147,19 +151,18 @@ def train(arguments: argparse.Namespace, supervisor: baton.Supervisor, board: An
     print(f"starting at update {learner.updates}, with {replay.stats().size} transitions")
     publisher, weights = baton.weights()
     publisher.publish(learner.network)
-    sender, receiver = baton.channel(10_000)
-    for _ in range(arguments.explorers):
-        supervisor.spawn(Explorer, arguments.env, weights, replay, sender)
-
-    scores, saved_at = deque[float](maxlen=SCORED_EPISODES), time.monotonic()
-    is_solved = False
-    with tqdm(initial=learner.updates, total=arguments.updates, unit=" updates") as progress:
+    sender, returns = baton.channel(10_000)
+    scores, saved_at, is_solved = deque[float](maxlen=SCORED_EPISODES), time.monotonic(), False
+    progress = tqdm(initial=learner.updates, total=arguments.updates, unit=" updates")
+    with board, supervisor, contextlib.closing(replay), progress:  # Closing frees the explorers.
+        for _ in range(arguments.explorers):
+            supervisor.spawn(Explorer, arguments.env, weights, replay, sender)
         while not is_solved and learner.updates < arguments.updates:
             loss = sum(learner.update(replay) for _ in range(4)) / 4
             publisher.publish(learner.network)
             with contextlib.suppress(baton.WouldBlockError):
                 while True:
-                    scores.append(receiver.try_recv())
+                    scores.append(returns.try_recv())
                     board.add_scalar("return", scores[-1], learner.updates)
             score = sum(scores) / max(len(scores), 1)
             is_solved = len(scores) == SCORED_EPISODES and score >= task.goal
@@ -169,28 +172,20 @@ def train(arguments: argparse.Namespace, supervisor: baton.Supervisor, board: An
             if time.monotonic() > saved_at + arguments.save_every:
                 learner.save()
                 saved_at = time.monotonic()
-    learner.save()
+        learner.save()
     return is_solved
 
 
-def main() -> int:
-    from torch.utils.tensorboard import SummaryWriter  # Here, since explorers have no use for it.
-
+if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
     add("--env", choices=TASKS, default="ALE/Pong-v5")
     add("--folder", type=Path, help="for checkpoints and TensorBoard (runs/ENV)")
-    add("--explorers", type=int, default=1, help=f"of {ENVIRONMENTS} environments each (1)")
+    add("--explorers", type=int, choices=range(1, 65), default=1, metavar="1-64", help="(1)")
     add("--updates", type=int, default=2_000_000, help="give up at this many in all (2000000)")
     add("--save-every", type=float, default=300, metavar="SECONDS", help="(300)")
     arguments = parser.parse_args()
-    arguments.folder = arguments.folder or Path("runs", arguments.env)
     torch.set_num_threads(max(1, torch.get_num_threads() // 2))  # The rest is for the explorers.
-    with SummaryWriter(arguments.folder) as board, baton.Supervisor() as supervisor:
-        is_solved = train(arguments, supervisor, board)
+    is_solved = train(arguments, arguments.folder or Path("runs", arguments.env))
     print("solved" if is_solved else "not solved")
-    return 0 if is_solved else 1
-
-
-if __name__ == "__main__":
-    sys.exit(main())
+    sys.exit(not is_solved)
