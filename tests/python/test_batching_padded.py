@@ -69,6 +69,13 @@ def test_only_what_is_named_is_padded_and_each_with_its_own_value():
     assert (batch["ids2"].shape, batch["n"].tolist()) == ((2, 2), [1, 2])
 
 
+def test_the_value_for_a_part_overrules_that_for_the_whole():
+    model = model_of(pad="tokens", pad_value={"tokens": 7, "tokens.labels": -100}, max_size=2)
+    ask_each(model, *[{"ids": [1] * n, "labels": [1] * n} for n in (1, 2)])
+    (batch,) = seen(model)
+    assert (batch["ids"].values[0, 1], batch["labels"].values[0, 1]) == (7, -100)
+
+
 def test_another_axis_can_vary():
     model = model_of(pad=True, pad_axis=-1, pad_value=-np.inf)
     requests = [np.arange(2 * n, dtype=np.float16).reshape(2, n) for n in (1, 3, 2)]
@@ -144,6 +151,9 @@ def test_what_cannot_be_padded_fails_at_once():
         model.run.ask([1, 2, 3]).get(PATIENCE)
     with pytest.raises(baton.InvalidArgumentError, match="u8 cannot be padded with -100"):
         model.run.ask(np.zeros(1, np.uint8)).get(PATIENCE)
+    for value, dtype in (0.5, np.int64), (-1e9, np.float16):
+        with pytest.raises(baton.InvalidArgumentError, match="cannot be padded with"):
+            model_of(pad=True, pad_value=value).run.ask(np.zeros(1, dtype)).get(PATIENCE)
 
 
 def rows_in_batch(tokens, _):

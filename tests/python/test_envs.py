@@ -4,11 +4,12 @@ import contextlib
 import gc
 import os
 import signal
+import time
 from functools import partial
 
 import numpy as np
 import pytest
-from support import children, eventually, finish, is_gone, scaled, start_program
+from support import PATIENCE, children, eventually, finish, is_gone, scaled, start_program
 
 import baton
 
@@ -116,6 +117,9 @@ def test_environments_see_actions_attributes_and_calls_as_under_sync():
             yield envs.get_attr("gravity"), envs.call("scaled", 2, plus=1), envs.render()
             yield envs.np_random_seed, [each.bit_generator.state for each in envs.np_random]
             yield envs.reset(seed=3, options={"reset_mask": np.array([False, True, False])})
+            while not envs.step(grid)[2].any():
+                pass
+            yield envs.reset(seed=4)  # In place of an autoreset, which has no seed.
 
         assert_same(list(use(ours)), list(use(sync)))
         assert ours.apply(lambda env: env.gravity, [2, 0]) == (3, 1)
@@ -162,7 +166,12 @@ def test_large_batches_are_the_callers_and_keeping_them_does_not_fill_the_pool()
         assert np.array_equal(ours.reset(seed=0, options=mask)[0], expected)
         kept = [ours.step([0, 1])[0] for _ in range(scaled(100, 5000))]
         assert baton.stats()["live_bytes"] < 20 * first.nbytes
-    assert all(np.array_equal(batch, sync.step([0, 1])[0]) for batch in kept)
+        assert all(np.array_equal(batch, sync.step([0, 1])[0]) for batch in kept)
+
+        kept.clear()  # Then batches are written straight to the pool again.
+        before = baton.stats()["live_bytes"]
+        kept += [ours.step([0, 1])[0] for _ in range(3)]
+        assert baton.stats()["live_bytes"] >= before + 3 * first.nbytes
 
 
 def test_recv_gives_the_first_that_are_ready():
@@ -188,6 +197,10 @@ def test_recv_gives_the_first_that_are_ready():
         gate[0] = 1
         observations, *_, infos = envs.recv()
         assert (infos["env_id"].tolist(), observations[0, 0]) == ([1], 1)
+
+        envs.send([STEP, STEP], [3, 2])
+        envs.call("pid")  # Their worker answers after both steps.
+        assert envs.recv(1)[4]["env_id"].tolist() == [3]
 
 
 @pytest.mark.parametrize(
@@ -216,12 +229,16 @@ def test_a_lost_workers_episodes_are_truncated(mode, fault, cause):
         assert np.array_equal(after[:2, 1], before[:2, 1])
         assert step(envs, STEP, STEP, STEP, STEP)[0][2:, 0].tolist() == [1, 1]
         assert envs.get_attr("level") == (1, 2, 3, 4)
+        infos = step(envs, END, STEP, STEP, STEP)[4]  # Though the environment gives no info.
+        assert ("final_obs" in infos) == (mode == SAME_STEP)
 
 
 def test_a_hang_is_noticed_while_the_others_keep_recv_busy():
     with obedient(2, timeout=0.3) as envs:
         envs.send([STEP, HANG])
+        deadline = time.monotonic() + PATIENCE
         while (received := envs.recv(1))[4]["env_id"].tolist() == [0]:
+            assert time.monotonic() < deadline
             envs.send([STEP], [0])
         assert "hung" in received[4]["worker_failure"][0]
 
@@ -268,6 +285,9 @@ def test_a_worker_that_never_gets_anywhere_raises_and_can_be_used_again():
         with pytest.raises(baton.ClosedError, match=r"code 3.*during this call"):
             envs.call("obey", EXIT)
         assert step(envs, STEP)[3].tolist() == [True]
+        with pytest.raises(baton.ClosedError, match="no step in 2 restarts"):
+            for _ in range(6):  # Neither a truncation nor its reset counts as a step.
+                step(envs, EXIT)
 
 
 def test_a_failed_start_raises_its_cause_and_leaves_no_process():
@@ -304,6 +324,23 @@ def test_an_exception_or_ctrl_c_loses_no_end_of_an_episode():
             step(envs, STEP, STEP, STEP, STEP)
 
 
+def test_observations_are_converted_to_their_space_or_refused():
+    class Literal(Obedient):
+        def reset(self, *, seed=None, options=None):
+            return options["make"](), {}
+
+        def step(self, action):
+            return np.zeros(2), 0.0, False, {}
+
+    with VectorEnv([Literal]) as envs:
+        for make in (lambda: np.float32([0, 2]), lambda: np.arange(4.0)[::2], lambda: [0, 2]):
+            assert envs.reset(options={"make": make})[0].tolist() == [[0, 2]]
+        with pytest.raises(ValueError, match="returns 5 values, but this one gave 4"):
+            step(envs, STEP)
+        with pytest.raises(TypeError, match=r"complex128 .* but its space has float64"):
+            envs.reset(options={"make": lambda: np.ones(2, complex)})
+
+
 def test_large_infos_and_options_arrive_whole():
     class Wordy(Obedient):
         def reset(self, *, seed=None, options=None):
@@ -311,6 +348,8 @@ def test_large_infos_and_options_arrive_whole():
 
     words = {"text": "x" * 100_000, "array": np.arange(50_000)}
     with pair([Wordy] * 3) as (ours, sync):
+        assert_same(ours.reset(seed=0, options=words), sync.reset(seed=0, options=words))
+        words["text"] = "y" * 100_000
         assert_same(ours.reset(seed=0, options=words), sync.reset(seed=0, options=words))
         os.kill(ours.call("pid")[0], signal.SIGKILL)
         assert ours.reset(seed=0, options=words)[1]["text"].tolist() == [words["text"]] * 3

@@ -4,6 +4,7 @@ import asyncio
 import copy
 import multiprocessing
 import random
+import signal
 from collections import OrderedDict
 from dataclasses import dataclass
 from types import SimpleNamespace
@@ -194,6 +195,12 @@ def test_each_element_of_a_reward_is_summed_by_itself():
     assert replay.sample(2).records["reward"].tolist() == [[2, 20]] * 2
 
 
+def test_the_rewards_of_a_batch_may_be_a_list():
+    replay = baton.replay(8, episodes=Episodes(n_steps=2, discount=0.5))
+    replay.writer().append_batch({"reward": [1, 0.5, 3]})
+    assert replay.sample(1).records["reward"].tolist() == [1.25]
+
+
 def go_on_elsewhere(writer):
     for obs in (102, 103, 104):
         writer.append(step(obs))
@@ -234,6 +241,43 @@ def test_a_step_that_timed_out_is_given_again_or_cuts_its_episode(is_given_again
     assert newest == ([0, 1, 2, 3, 4, 5] if is_given_again else [0, 1, 5])
 
 
+def test_an_episode_whose_first_step_is_lost_gets_no_padding_in_its_place():
+    replay = baton.replay(32, samples_per_insert=1, tolerance=0, episodes=PAIRS)
+    replay.writer().append_batch(step(np.arange(3), np.zeros(3)))
+    writer = replay.writer()
+    with pytest.raises(baton.TimedOutError):
+        writer.append(step(10), timeout=0)
+    replay.sample(1)
+    writer.append_batch(step(np.arange(11, 14), np.zeros(3)), timeout=0)
+    assert [obs for obs, _ in pairs_in(replay)] == [[0, 0], [0, 1], [11, 12]]
+
+
+def test_a_step_that_ctrl_c_has_lost_cuts_its_episode():
+    replay = baton.replay(32, samples_per_insert=1, tolerance=0, episodes=PAIRS)
+    writer = replay.writer()
+    writer.append_batch(step(np.arange(3), np.zeros(3)))
+    places = []
+
+    def interrupt_a_wait(_, frame):
+        """Only in a wait do signals keep finding the same instruction."""
+        places.append((frame.f_code, frame.f_lasti))
+        if places[-3:] == [places[-1]] * 3:
+            raise KeyboardInterrupt
+        signal.setitimer(signal.ITIMER_REAL, 0.002)
+
+    before = signal.signal(signal.SIGALRM, interrupt_a_wait)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            signal.setitimer(signal.ITIMER_REAL, 0.002)
+            writer.append(step(3), timeout=PATIENCE)
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, before)
+    replay.sample(1)
+    writer.append_batch(step(np.arange(4, 7), np.zeros(3)), timeout=0)
+    assert [obs for obs, _ in pairs_in(replay)] == [[0, 0], [0, 1], [4, 5]]
+
+
 def test_a_cancelled_append_frees_its_writer_and_two_at_once_are_refused():
     replay = baton.replay(32, samples_per_insert=1, tolerance=0, episodes=PAIRS)
     writer = replay.writer()
@@ -272,6 +316,11 @@ def test_a_refused_step_changes_nothing_and_a_refused_end_still_ends():
     writer.append(step(31))
     writer.end(terminated=True)
     assert pairs_in(replay) == [([1, 1], [1, 2]), ([31, 31], [31, 0])]
+    writer.end(terminated=True)
+    assert writer.append(step(41)) == 6  # An end without a step has taken no row.
+    replay.close()
+    with pytest.raises(baton.ClosedError):
+        writer.append(step(42))
 
 
 @pytest.mark.parametrize(
@@ -285,6 +334,9 @@ def test_a_refused_step_changes_nothing_and_a_refused_end_still_ends():
         ({}, {"obs": 0, "terminated": False}, 'adds "terminated"'),
         ({}, np.zeros(3), "named fields"),
         ({"stack": {"obs": 0}}, None, 'stack of "obs" is from 1'),
+        ({"next": ["obs", "obs"]}, None, "next twice"),
+        ({"n_steps": 0}, None, "n_steps is from 1"),
+        ({"discount": 1.5}, None, "discount is from 0 to 1"),
         ({"stride": 2}, None, "stride, given its sequence_length"),
         ({"sequence_length": 8}, None, "capacity, given the steps of one record, is from 9"),
     ],
@@ -292,6 +344,15 @@ def test_a_refused_step_changes_nothing_and_a_refused_end_still_ends():
 def test_options_that_do_not_suit_the_steps_are_refused(options, first, said):
     with pytest.raises(baton.InvalidArgumentError, match=said):
         baton.replay(8, episodes=Episodes(**options)).writer().append(first)
+
+
+def test_too_many_steps_for_a_batch_or_environments_for_the_replay_are_refused():
+    replay = baton.replay(2000, episodes=Episodes(sequence_length=1000))
+    with pytest.raises(baton.InvalidArgumentError, match="a batch is made of at most"):
+        replay.sample(100_000, timeout=0)
+    writer, zeros = replay.vector_writer(SimpleNamespace(num_envs=2)), np.zeros(2)
+    with pytest.raises(baton.InvalidArgumentError, match="room for 2002 steps"):
+        writer.append(step(zeros, zeros), np.ones(2), zeros, zeros, {})
 
 
 def test_a_replay_takes_either_steps_or_records():
@@ -316,9 +377,12 @@ def test_min_size_counts_records_until_the_replay_is_full():
 def test_a_sampler_does_not_wait_for_steps_that_never_make_a_record():
     replay = baton.replay(8, episodes=Episodes(sequence_length=3, pad_sequences=False))
     writer = replay.writer()
-    for _ in range(5):
-        writer.append(step(0))
+    for length in (4, 1, 1, 1):
+        writer.append_batch(step(np.zeros(length), np.zeros(length)))
         writer.end(terminated=True)
+    with pytest.raises(baton.TimedOutError):  # Its last record is gone, but was not long ago.
+        replay.sample(1, timeout=0)
+    writer.append_batch(step(np.zeros(3), np.zeros(3)))
     with pytest.raises(baton.InvalidArgumentError, match="episodes are too short"):
         replay.sample(1, timeout=0)
 

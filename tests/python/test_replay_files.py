@@ -275,6 +275,16 @@ def test_a_supervised_replay_saves_by_itself_and_resumes(tmp_path, caplog):
     assert stamps_in(path) == [0, 1, 2]
 
 
+def test_a_supervised_replay_saves_a_change_of_priorities_alone(path):
+    first = baton.replay(2, sampling="prioritized")
+    first.insert_batch(np.arange(2))
+    first.save(path)
+    with baton.Supervisor() as supervisor:
+        replay = baton.replay(2, sampling="prioritized", supervisor=supervisor, path=path)
+        replay.update_priorities([0], [0])
+    assert stamps_in(path) == [1]
+
+
 def test_supervision_needs_both_a_supervisor_and_a_path(path):
     with pytest.raises(baton.InvalidArgumentError, match="with a `supervisor`"):
         baton.replay(1, path=path)
@@ -283,3 +293,5 @@ def test_supervision_needs_both_a_supervisor_and_a_path(path):
             baton.replay(1, supervisor=supervisor)
         with pytest.raises(baton.InvalidArgumentError, match="save_every"):
             baton.replay(1, supervisor=supervisor, path=path, save_every=0)
+        with pytest.raises(baton.NotFoundError, match="cannot save the replay"):
+            baton.replay(1, supervisor=supervisor, path=path / "missing")
