@@ -24,7 +24,7 @@ std::optional<std::vector<std::int64_t>> integers_in(const Tensor& dense) {
 }
 
 Result<std::vector<std::int64_t>> read_lengths(const Value& lengths) {
-  const Error unfit(ErrorKind::type_mismatch, "the lengths of a Padded are a vector of integers");
+  Error unfit(ErrorKind::type_mismatch, "the lengths of a Padded are a vector of integers");
   const TensorBase* const tensor = nesting::tensor_in(without_labels(lengths));
   if (tensor == nullptr) {
     auto listed = lengths.to<std::vector<std::int64_t>>();

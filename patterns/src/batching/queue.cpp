@@ -16,7 +16,8 @@ namespace baton::detail::batching {
 
 class Queue::State : public std::enable_shared_from_this<State> {
  public:
-  State(const BatchOptions& options, Model model) : options_(options), model_(std::move(model)) {}
+  State(BatchOptions options, Model model)
+      : options_(std::move(options)), model_(std::move(model)) {}
   State(const State&) = delete;
   State& operator=(const State&) = delete;
 

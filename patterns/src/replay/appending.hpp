@@ -70,7 +70,8 @@ class Appending {
     void operator()(Cursors* cursors) const { cursors->is_busy_ = false; }
   };
 
-  explicit Appending(std::shared_ptr<Cursors> claimed) : cursors_(claimed.get(), {claimed}) {}
+  explicit Appending(std::shared_ptr<Cursors> claimed)
+      : cursors_{claimed.get(), Release{std::move(claimed)}} {}
 
   std::uint64_t commit(const ReplayTable::Appended& appended);
 

@@ -102,8 +102,8 @@ class CborParser {
 
   template <class String>
   Result<Value> take_string(std::uint64_t size) {
-    const auto* first =
-        reinterpret_cast<const typename String::value_type*>(BATON_TRY(take(size)).data());
+    using Element = String::value_type;
+    const auto* first = reinterpret_cast<const Element*>(BATON_TRY(take(size)).data());
     return Value(String(first, first + size));
   }
 

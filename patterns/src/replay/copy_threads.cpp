@@ -27,7 +27,7 @@ struct CopyThreads::Job {
       for (std::size_t bytes = 0; end < copies.size() && bytes < kShareBytes; ++end) {
         bytes += copies[end].size;
       }
-      shares.push_back(std::span(copies).subspan(first, end - first));
+      shares.emplace_back(&copies[first], end - first);
     }
   }
 

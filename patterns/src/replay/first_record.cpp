@@ -96,7 +96,7 @@ Result<RecordForm> RecordForm::of(Value& first, bool is_stacked, const ReplayOpt
 }
 
 Result<void> RecordForm::check() {
-  const Error damaged(ErrorKind::malformed, "the form of the records does not match their fields");
+  Error damaged(ErrorKind::malformed, "the form of the records does not match their fields");
   std::size_t count = 0;
   const auto check_leaf = [&](const Leaf& leaf) -> Result<void> {
     const auto* column = leaf.value->get_if<std::int64_t>();

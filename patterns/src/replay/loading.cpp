@@ -52,7 +52,7 @@ Result<std::mt19937_64> random_of(const std::vector<std::uint64_t>& words) {
       "the state of its draws is invalid"));
   std::stringstream text;
   for (const std::uint64_t word : words) text << word << ' ';
-  std::mt19937_64 random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): the next line sets all of it.
+  std::mt19937_64 random;  // NOLINT(bugprone-random-generator-seed): the next line sets all of it.
   text >> random;
   return random;
 }

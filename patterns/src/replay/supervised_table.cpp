@@ -65,17 +65,17 @@ class SupervisedTable : public ReplayTable {
     return {};
   }
 
-  Result<std::uint64_t> handle(Update request) {
+  Result<std::uint64_t> handle(Update request) override {
     ++updates_;
     return ReplayTable::handle(std::move(request));
   }
 
-  void handle(Close request, Context& context) {
+  void handle(Close request, Context& context) override {
     marks().is_closed = 1;
     ReplayTable::handle(request, context);
   }
 
-  void on_down(const Down& down, Context& context) {
+  void on_down(const Down& down, Context& context) override {
     ReplayTable::on_down(down, context);
     if (!running_ || running_->saver.id() != down.actor) return;
     if (report(std::exchange(running_, std::nullopt)->done.get(), context)) saved_ = saving_;

@@ -74,6 +74,7 @@ class ReplayTable {
   explicit ReplayTable(ReplayOptions options) : options_(std::move(options)), selector_(options_) {
     if (options_.episodes) episodes_.emplace(*options_.episodes, options_.capacity);
   }
+  virtual ~ReplayTable() = default;
 
   void on_start(Context& context) { ContextAccess::mark_as_server(context); }
 
@@ -81,9 +82,9 @@ class ReplayTable {
   Result<Outcome<Appended>> handle(Append request, Context& context);
   Result<Outcome<ReplayBatch>> handle(Sample request, Context& context);
   Future<void> handle(AwaitTurn turn, Context& context);
-  Result<std::uint64_t> handle(Update request);
+  virtual Result<std::uint64_t> handle(Update request);
   Result<void> handle(PutBack request, Context& context);
-  void handle(Close request, Context& context);
+  virtual void handle(Close request, Context& context);
   [[nodiscard]] ReplayStats handle(Count request) const;
 
   Result<void> handle(const Load& request, Context& context);
@@ -93,7 +94,7 @@ class ReplayTable {
   Result<replay::FilePiece> handle(replay::Saves::Next request, Context& context) {
     return saves_.next(request, context);
   }
-  void on_down(const Down& down, Context& context) { saves_.end(down.actor, context); }
+  virtual void on_down(const Down& down, Context& context) { saves_.end(down.actor, context); }
 
  protected:
   replay::Contents contents() {
