@@ -329,8 +329,9 @@ class Encoder {
   bool put_packed(nb::handle object, const Writer& writer) {
     const bool is_stacked = options_.packing == Packing::of_stacked_records;
     auto packed = pack_if_strings(object, is_stacked, options_.timeout);
-    if (packed) detail::Codec<Value>::write(writer, packed_.emplace_back(*std::move(packed)));
-    return packed.has_value();
+    if (!packed) return false;
+    detail::Codec<Value>::write(writer, packed_.emplace_back(*std::move(packed)));
+    return true;
   }
 
   void put_bulk(Tensor tensor, const Writer& writer) {

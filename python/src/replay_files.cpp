@@ -16,19 +16,19 @@ namespace baton::python {
 namespace {
 
 Slot begin_replay_save(const Replay& replay, const nb::bytes& path, nb::handle timeout) {
-  auto done = without_gil([&, name = from_bytes(path), limit = timeout_of(timeout)] {
-                return replay.save_async(name, limit);
-              }).unwrap();
+  const std::string name = from_bytes(path);
+  const Timeout limit = timeout_of(timeout);
+  auto done = without_gil([&] { return replay.save_async(name, limit); }).unwrap();
   return Slot(detail::FutureAccess::slot(done));
 }
 
 /// The replay, and the future of its records.
 nb::tuple begin_replay_load(const nb::bytes& path, std::optional<int> device) {
+  const auto node = this_node();
+  const std::string name = from_bytes(path);
+  const auto place = device ? std::optional(device_at(*device)) : std::nullopt;
   auto [replay, done] =
-      without_gil([node = this_node(), name = from_bytes(path),
-                   place = device ? std::optional(device_at(*device)) : std::nullopt] {
-        return detail::replay::start_load(node, name, place);
-      }).unwrap();
+      without_gil([&] { return detail::replay::start_load(node, name, place); }).unwrap();
   return nb::make_tuple(std::move(replay), Slot(detail::FutureAccess::slot(done)));
 }
 

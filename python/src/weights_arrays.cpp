@@ -43,7 +43,7 @@ std::optional<Tensor> borrow_tensor(nb::handle object) {
 }  // namespace
 
 std::map<std::string, Tensor> frozen_tensors(const nb::dict& arrays, Timeout timeout) {
-  if (arrays.size() == 0) return {};
+  if (arrays.empty()) return {};
   auto frozen = encode_for(Purpose::freeze, arrays, {.timeout = timeout}).value;
   auto tensors = detail::decode<std::map<std::string, Tensor>>(frozen.reader());
   if (tensors.is_err() && tensors.error().kind() == ErrorKind::type_mismatch) {

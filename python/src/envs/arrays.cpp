@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <utility>
 
 namespace baton::python::envs {
 namespace {
@@ -63,10 +64,9 @@ bool ActionRows::open(nb::handle actions, std::size_t count, std::size_t capacit
   if (!PyArray_CheckExact(actions.ptr())) return false;
   PyArrayObject* const array = numpy_array(actions);
   const auto rank = static_cast<std::size_t>(PyArray_NDIM(array));
-  if (rank == 0 || count == 0 || static_cast<std::size_t>(PyArray_DIM(array, 0)) != count ||
-      !PyArray_ISNUMBER(array) || !PyArray_ISNOTSWAPPED(array)) {
-    return false;
-  }
+  if (rank == 0 || count == 0 || std::cmp_not_equal(PyArray_DIM(array, 0), count)) return false;
+  const bool has_plain_numbers = PyArray_ISNUMBER(array) && PyArray_ISNOTSWAPPED(array);
+  if (!has_plain_numbers) return false;
   row_bytes_ = static_cast<std::size_t>(PyArray_NBYTES(array)) / count;
   if (((rank - 1) * sizeof(npy_intp)) + row_bytes_ > capacity) return false;
   array_ = made_or_raise(PyArray_GETCONTIGUOUS(array));
