@@ -241,6 +241,29 @@ def test_a_step_that_timed_out_is_given_again_or_cuts_its_episode(is_given_again
     assert newest == ([0, 1, 2, 3, 4, 5] if is_given_again else [0, 1, 5])
 
 
+def test_a_step_that_differs_only_in_its_bytes_is_not_the_one_that_timed_out():
+    episodes = Episodes(next=["obs"])
+    replay = baton.replay(32, samples_per_insert=1, tolerance=0, episodes=episodes)
+    writer = replay.writer()
+    for number in range(3):
+        writer.append({"obs": bytes([number])})
+    with pytest.raises(baton.TimedOutError):
+        writer.append({"obs": b"3"}, timeout=0)
+    replay.sample(1)
+    writer.append({"obs": b"4"}, timeout=0)
+    assert replay.stats().size == 2
+
+
+def test_a_sampler_does_not_wait_when_max_bytes_is_too_small_for_the_writers():
+    replay = baton.replay(1000, max_bytes=1 << 17, episodes=Episodes(next=["obs"], n_steps=3))
+    writers = [replay.writer() for _ in range(8)]
+    for size in (1, *[20_000] * 3):
+        for writer in writers:
+            writer.append({"obs": bytes(size), "reward": 1})
+    with pytest.raises(baton.InvalidArgumentError, match="too small for its writers"):
+        replay.sample(1, timeout=0)
+
+
 def test_an_episode_whose_first_step_is_lost_gets_no_padding_in_its_place():
     replay = baton.replay(32, samples_per_insert=1, tolerance=0, episodes=PAIRS)
     replay.writer().append_batch(step(np.arange(3), np.zeros(3)))

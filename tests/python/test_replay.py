@@ -331,3 +331,19 @@ def test_a_fifo_writer_and_sampler_whose_batches_do_not_fit_together_both_go_on(
     sampled = [replay.sample(8, timeout=PATIENCE).records["x"] for _ in range(7)]
     writer.join()
     assert np.concatenate(sampled).tolist() == list(range(56))
+
+
+def test_a_list_of_records_is_not_taken_for_one_stacked_record():
+    replay = baton.replay(9)
+    records = [{"obs": np.arange(3)}, {"obs": np.arange(3)}]
+    with pytest.raises(baton.TypeMismatchError, match="not a list of records"):
+        replay.insert_batch(records)
+    replay.insert(records)  # Now a record is known to be such a list.
+    replay.insert_batch(replay.sample(2).records)
+    assert replay.stats().size == 3
+
+
+def test_priority_0_is_never_drawn_though_the_exponent_is_0():
+    replay = baton.replay(2, sampling="prioritized", priority_exponent=0, seed=1)
+    replay.insert_batch(np.arange(2), priorities=[0, 5])
+    assert set(replay.sample(50).keys) == {1}

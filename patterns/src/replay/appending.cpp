@@ -22,22 +22,36 @@ std::uint64_t random_episode() {
   return std::uniform_int_distribution<std::uint64_t>()(entropy);
 }
 
-Result<std::uint64_t> hash_of_leaf(const Value& leaf) {
-  if (const auto* tensor = nesting::tensor_in(leaf)) {
-    const auto dense = BATON_TRY(BATON_TRY(alias<Tensor>(*tensor).to(cpu())).contiguous());
-    return std::hash<std::string_view>()({static_cast<const char*>(dense.data()), dense.nbytes()});
-  }
+constexpr std::uint64_t kMixer = 0x9e37'79b9'7f4a'7c15;
+
+std::uint64_t hash_of_plain_leaf(const Value& leaf) {
   return leaf.visit([]<class T>(const T& held) -> std::uint64_t {
     if constexpr (std::is_arithmetic_v<T> || std::same_as<T, std::string>) {
       return std::hash<T>()(held);
+    } else if constexpr (std::same_as<T, Value::Bytes>) {
+      return std::hash<std::string_view>()(
+          {reinterpret_cast<const char*>(held.data()), held.size()});
+    } else if constexpr (std::same_as<T, Value::Numbers>) {
+      std::uint64_t sum = 0;
+      for (std::size_t index = 0; index < held.size(); ++index) {
+        sum = (sum + hash_of_plain_leaf(held[index]) + 1) * kMixer;
+      }
+      return sum;
     }
     return 0;
   });
 }
 
+Result<std::uint64_t> hash_of_leaf(const Value& leaf) {
+  if (const auto* tensor = nesting::tensor_in(leaf)) {
+    const auto dense = BATON_TRY(BATON_TRY(alias<Tensor>(*tensor).to(cpu())).contiguous());
+    return std::hash<std::string_view>()({static_cast<const char*>(dense.data()), dense.nbytes()});
+  }
+  return hash_of_plain_leaf(leaf);
+}
+
 /// Tells the same steps, given again, from the ones after them.
 std::uint64_t fingerprint_of(Value& records) {
-  constexpr std::uint64_t kMixer = 0x9e37'79b9'7f4a'7c15;
   std::uint64_t sum = 1;
   const auto walked = nesting::walk(records, [&](const nesting::Part& part) -> Result<void> {
     sum = (sum + BATON_TRY(hash_of_leaf(part.value)) + 1) * kMixer;

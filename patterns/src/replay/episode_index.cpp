@@ -90,10 +90,11 @@ Result<void> EpisodeIndex::check_can_give(std::uint64_t count, const Selector& s
                  fmt::format("a batch is made of at most {} steps, and {} records take {} each",
                              kMaxStepsInBatch, count, each));
   }
-  if (selector.drawable() != 0 || rows_since_record_ <= rows_.size()) return {};
+  if (selector.drawable() != 0 || rows_since_record_ <= selector.size()) return {};
   return Error(ErrorKind::invalid_argument,
                fmt::format("the last {} steps have made no record, which takes {} of one episode: "
-                           "the episodes are too short, or the replay is too small for its writers",
+                           "the episodes are too short, or the replay's capacity or max_bytes is "
+                           "too small for its writers",
                            rows_since_record_, reach_.rows()));
 }
 

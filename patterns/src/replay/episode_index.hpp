@@ -69,7 +69,7 @@ class EpisodeIndex {
   [[nodiscard]] const RowFacts& facts(std::uint64_t key) const { return row(key).facts; }
   [[nodiscard]] const Reach& reach() const noexcept { return reach_; }
   /// Fails with `invalid_argument` for a batch of too many steps, and for a sample that would wait
-  /// though the whole ring has been written over since a record last became whole.
+  /// though every row has been written over since a record last became whole.
   [[nodiscard]] Result<void> check_can_give(std::uint64_t count, const Selector& selector) const;
 
   /// Fills `window`, which has `reach().rows()` places, with the keys around a record that can be

@@ -13,6 +13,15 @@
 namespace baton::detail::replay {
 namespace {
 
+/// Such a list could also be one record's parts, stacked. Taking it so would mix up the records.
+bool is_list_of_records(const Value& value) {
+  const auto* const items = value.get_if<Value::List>();
+  return items != nullptr && !items->empty() && std::ranges::all_of(*items, [](const Value& item) {
+           const Value& bare = without_labels(item);
+           return bare.get_if<Value::Map>() != nullptr || bare.get_if<Value::Record>() != nullptr;
+         });
+}
+
 Match match_any(std::string_view path, const std::vector<std::string>& names) {
   Match best = Match::none;
   for (const std::string& name : names) {
@@ -80,6 +89,11 @@ Result<void> check_names_a_field(const std::string& name, const std::vector<Colu
 }  // namespace
 
 Result<RecordForm> RecordForm::of(Value& first, bool is_stacked, const ReplayOptions& options) {
+  if (is_stacked && is_list_of_records(first)) {
+    return Error(ErrorKind::type_mismatch,
+                 "a batch is one record with a row for each in its fields, not a list of records: "
+                 "stack them. If each record is such a list, insert the first alone");
+  }
   RecordForm made;
   std::map<const Value*, std::size_t> leaves;
   const auto varies = [&](std::string_view path) {

@@ -173,7 +173,7 @@ class Selector {
 
   void set_priority(std::uint64_t key, double priority) {
     highest_priority_ = std::max(highest_priority_, priority);
-    set_weight(key, std::pow(priority, exponent_));
+    set_weight(key, priority == 0 ? 0 : std::pow(priority, exponent_));
   }
 
   std::uint64_t capacity_;
