@@ -79,6 +79,8 @@ class BatchCaller final : public detail::batching::Caller {
 
   [[nodiscard]] const detail::Responder& responder() const override { return responder_; }
 
+  [[nodiscard]] bool sends_arguments() const override { return true; }
+
   void begin() override {
     is_begun_ = true;
     credit_.begin();

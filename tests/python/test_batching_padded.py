@@ -212,3 +212,20 @@ def test_a_restarted_model_gets_the_requests_that_were_gathering():
 def test_options_that_make_no_sense_are_refused(options, words):
     with pytest.raises(baton.Error, match=words):
         model_of(**options)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"pad": "other.typo"},
+        {"as_list": "other.typo"},
+        {"pad": True, "pad_value": {"other.typo": 1}},
+    ],
+)
+def test_a_named_part_has_to_exist_unless_its_argument_is_left_out_or_none(options):
+    run = model_of(lambda tokens, other: [0], max_size=1, **options).run
+    for future in (run.ask(1, {"ids": 1}), run.ask(1, other={"ids": 1}), run.ask(1, 2)):
+        with pytest.raises(baton.InvalidArgumentError, match='no part "typo"'):
+            future.get(PATIENCE)
+    for future in (run.ask(1), run.ask(tokens=1), run.ask(1, None), run.ask(1, {"typo": None})):
+        assert future.get(PATIENCE) == 0

@@ -34,7 +34,7 @@ class Queue::State : public std::enable_shared_from_this<State> {
   }
 
   void add(Value whole, std::unique_ptr<Caller> caller, Context& context) {
-    auto request = Request::prepare(std::move(whole), options_);
+    auto request = Request::prepare(std::move(whole), options_, caller->sends_arguments());
     if (request.is_err()) return caller->fail(request.error().context("cannot batch the request"));
     caller->responder().on_cancel([weak = std::weak_ptr(open_)] {
       if (const auto open = weak.lock()) open->drop_cancelled();

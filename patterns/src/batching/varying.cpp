@@ -150,6 +150,39 @@ Result<std::optional<VaryingPart>> take_if_varying(const nesting::Part& part,
   return Taken(BATON_TRY(take_padded(part.value, *padding, options)));
 }
 
+/// The end of `path` that leads nowhere in `value`, if any. None has no parts to miss, and those of
+/// a variant differ by alternative. With `may_be_left_out`, the first step need not exist.
+std::string_view missing_end(const Value& labelled, std::string_view path, bool may_be_left_out) {
+  const Value& value = without_labels(labelled);
+  if (path.empty() || value.is_none() || value.get_if<Value::Alternative>() != nullptr) return "";
+  std::string_view missing = may_be_left_out ? "" : path;
+  for (std::size_t index = 0; index < nesting::part_count(value); ++index) {
+    const std::string step = step_to(value, index);
+    if (path == step) return "";
+    if (!path.starts_with(step) || path[step.size()] != '.') continue;
+    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): it only reads.
+    const Value& part = nesting::part_of(const_cast<Value&>(value), index);
+    const bool is_keywords = may_be_left_out && step == "0";
+    missing = missing_end(part, path.substr(step.size() + 1), is_keywords);
+    if (missing.empty()) break;  // Or else a key with a dot in it may yet match.
+  }
+  return missing;
+}
+
+Result<void> check_named_parts(const Value& whole, const BatchOptions& options, bool is_arguments) {
+  const auto check = [&](std::string_view path, std::string_view option) -> Result<void> {
+    const std::string_view missing = missing_end(whole, path, is_arguments);
+    if (missing.empty()) return {};
+    return Error(ErrorKind::invalid_argument,
+                 fmt::format("it has no part {}, which is named {}: correct the name, or send none "
+                             "for that part",
+                             in_quotes(missing), option));
+  };
+  for (const Padding& each : options.pad) BATON_TRY(check(each.path, "for padding"));
+  for (const std::string& path : options.as_list) BATON_TRY(check(path, "in as_list"));
+  return {};
+}
+
 }  // namespace
 
 Value& VaryingPart::place_in(Value& request) const {
@@ -158,7 +191,8 @@ Value& VaryingPart::place_in(Value& request) const {
   return *place;
 }
 
-Result<Request> Request::prepare(Value whole, const BatchOptions& options) {
+Result<Request> Request::prepare(Value whole, const BatchOptions& options, bool is_arguments) {
+  BATON_TRY(check_named_parts(whole, options, is_arguments));
   Request request{.fixed = std::move(whole)};
   if (!options.pad.empty() || !options.as_list.empty()) {
     BATON_TRY(nesting::walk(request.fixed, [&](const nesting::Part& part) -> Result<void> {

@@ -29,7 +29,8 @@ struct VaryingPart {
 
 struct Request {
   /// `options` has to outlast the result. Fails with `invalid_argument` for what cannot be batched.
-  static Result<Request> prepare(Value whole, const BatchOptions& options);
+  /// `is_arguments` is as `Caller::sends_arguments`.
+  static Result<Request> prepare(Value whole, const BatchOptions& options, bool is_arguments);
 
   [[nodiscard]] bool is_like(const Request& other) const;
   /// As it was sent, or as good.

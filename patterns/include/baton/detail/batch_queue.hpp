@@ -24,6 +24,8 @@ class Caller {
   virtual void reply(Value row) = 0;
   virtual void fail(Error error) = 0;
 
+  /// Whether its request is `[keywords, arguments...]`, any of which may be left out.
+  [[nodiscard]] virtual bool sends_arguments() const { return false; }
   /// Its batch is about to run.
   virtual void begin() {}
   /// The actor has ended before that. True if `request` goes to a next incarnation, which answers.
