@@ -40,17 +40,32 @@ std::optional<Tensor> borrow_tensor(nb::handle object) {
       StorageRef(*std::make_unique<BorrowedStorage>(array->extent).release()), array->layout);
 }
 
+Result<std::map<std::string, Tensor>> try_to_freeze(const nb::dict& arrays, Timeout timeout) {
+  auto frozen = encode_for(Purpose::freeze, arrays, {.timeout = timeout}).value;
+  return detail::decode<std::map<std::string, Tensor>>(frozen.reader());
+}
+
+/// Words that name the first of `arrays` that is no tensor. It copies each, so it is for errors.
+std::string unlike_first_unfit(const nb::dict& arrays, Timeout timeout) {
+  for (const auto [name, array] : arrays) {
+    const nb::dict one;
+    one[name] = array;
+    if (try_to_freeze(one, timeout).is_err())
+      return std::string(", unlike ") + nb::repr(name).c_str();
+  }
+  return "";
+}
+
 }  // namespace
 
 std::map<std::string, Tensor> frozen_tensors(const nb::dict& arrays, Timeout timeout) {
   if (arrays.empty()) return {};
-  auto frozen = encode_for(Purpose::freeze, arrays, {.timeout = timeout}).value;
-  auto tensors = detail::decode<std::map<std::string, Tensor>>(frozen.reader());
+  auto tensors = try_to_freeze(arrays, timeout);
   if (tensors.is_err() && tensors.error().kind() == ErrorKind::type_mismatch) {
-    throw Error(
-        ErrorKind::type_mismatch,
-        "weights are dense arrays of numbers in this machine's byte order: convert any that "
-        "is sparse, quantized, conjugated or of another dtype");
+    throw Error(ErrorKind::type_mismatch,
+                "weights are dense arrays of numbers in this machine's byte order" +
+                    unlike_first_unfit(arrays, timeout) +
+                    ": convert any that is sparse, quantized, conjugated or of another dtype");
   }
   return std::move(tensors).unwrap();
 }

@@ -143,7 +143,11 @@ def test_misuse_names_its_cause_and_publishes_nothing(tmp_path):
     for error, words, call in [
         (TypeError, "a model or a dict", lambda: publisher.publish(np.ones(1))),
         (TypeError, "'steps'. is a object", lambda: publisher.publish({**ones, "steps": object()})),
-        (TypeError, "dense arrays", lambda: publisher.publish({"w": np.array(["text"])})),
+        (
+            TypeError,
+            "dense arrays .* 'w'",
+            lambda: publisher.publish({"a": np.ones(1), "w": np.array(["text"])}),
+        ),
         (TypeError, "strings", lambda: publisher.publish(ones, metadata={"step": 3})),
         (ValueError, "at least one", lambda: publisher.publish({})),
         (ValueError, "out of range", lambda: publisher.measure_lag([-1])),

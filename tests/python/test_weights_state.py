@@ -545,3 +545,11 @@ def test_flax_and_optax_resume(carry):
     assert jax.tree.structure(got) == jax.tree.structure(nnx.state(first))
     nnx.update(second, got)
     assert step(*second) == step(*first)
+
+
+def test_a_model_on_the_meta_device_is_refused_without_assign():
+    torch = pytest.importorskip("torch")
+    publisher, reader = baton.weights()
+    publisher.publish(torch.nn.Linear(2, 2))
+    with pytest.raises(baton.InvalidArgumentError, match=r"'weight'.*assign=True"):
+        reader.update(torch.nn.Linear(2, 2, device="meta"))

@@ -116,6 +116,7 @@ class _Update:
         if "assign" in options:
             ties.tie_as(self._model, self._groups, state)
         else:
+            self._refuse_meta()
             ties.check(self._groups, state)
         if faults:
             try:
@@ -127,6 +128,15 @@ class _Update:
             self._model.load_state_dict(state, **options)
         if "assign" in options and any(t.is_cuda for t in self._builder.arrays(True).values()):
             _sharing_gpu.add(_uncompiled(self._model))
+
+    def _refuse_meta(self) -> None:
+        """PyTorch's copy to such a tensor does nothing."""
+        own = self._own
+        if meta := [n for n in self._pairs if n not in self._extra and own[n].is_meta]:
+            raise self._mismatch(
+                f"the meta device has no memory to copy to, and has {_listed([*map(repr, meta)])}: "
+                "pass assign=True, or call to_empty first"
+            )
 
     def _is_loaded(self) -> bool:
         tensors: dict[str, Any] = {}
