@@ -324,6 +324,27 @@ def test_an_exception_or_ctrl_c_loses_no_end_of_an_episode():
             step(envs, STEP, STEP, STEP, STEP)
 
 
+def test_a_call_that_raises_in_every_worker_leaves_no_failure_unread(tmp_path):
+    begun, raised = tmp_path / "begun", tmp_path / "raised"
+
+    def fail(env):
+        if env.is_late:
+            begun.touch()
+        while not (raised if env.is_late else begun).exists():
+            time.sleep(0.001)
+        raise KeyError
+
+    with obedient(2) as envs:
+        envs.set_attr("is_late", [False, True])
+        unread = baton.stats()["failures_unread"]
+        with pytest.raises(KeyError):
+            envs.apply(fail)
+        raised.touch()
+        envs.call("pid")
+        gc.collect()
+        assert baton.stats()["failures_unread"] == unread
+
+
 def test_observations_are_converted_to_their_space_or_refused():
     class Literal(Obedient):
         def reset(self, *, seed=None, options=None):
@@ -335,6 +356,8 @@ def test_observations_are_converted_to_their_space_or_refused():
     with VectorEnv([Literal]) as envs:
         for make in (lambda: np.float32([0, 2]), lambda: np.arange(4.0)[::2], lambda: [0, 2]):
             assert envs.reset(options={"make": make})[0].tolist() == [[0, 2]]
+        swapped = np.array([0, 2], np.dtype(float).newbyteorder())
+        assert envs.reset(options={"make": lambda: swapped})[0].tolist() == [[0, 2]]
         with pytest.raises(ValueError, match="returns 5 values, but this one gave 4"):
             step(envs, STEP)
         with pytest.raises(TypeError, match=r"complex128 .* but its space has float64"):

@@ -43,9 +43,8 @@ def cancelling(futures: list[Future[Any]]) -> Iterator[list[Future[Any]]]:
         yield futures
     except BaseException:
         for future in futures:
+            _core.dismiss(future)  # First, since a failure that follows a cancel is logged at once.
             future.cancel()
-            with contextlib.suppress(Exception):
-                future.get(0)
         raise
 
 

@@ -19,6 +19,13 @@ PyArray_Descr* descr_of(const Leaf& leaf) {
   return reinterpret_cast<PyArray_Descr*>(leaf.dtype.ptr());
 }
 
+/// A plan's dtype has been unpickled, so it is never the same object as an array's.
+bool has_dtype_of(const Leaf& leaf, PyArrayObject* array) {
+  const PyArray_Descr* const descr = descr_of(leaf);
+  return PyArray_ISNUMBER(array) && PyArray_TYPE(array) == descr->type_num &&
+         PyArray_ISNOTSWAPPED(array) && PyArray_ISNBO(descr->byteorder);
+}
+
 /// For a function of NumPy's that takes the reference over.
 PyArray_Descr* new_reference_to_descr(const Leaf& leaf) {
   leaf.dtype.inc_ref();
@@ -106,7 +113,7 @@ void write_leaf(const Leaf& leaf, nb::handle observation, std::byte* row) {
   PyArrayObject* const array = numpy_array(value);
   const std::span extents(PyArray_DIMS(array), static_cast<std::size_t>(PyArray_NDIM(array)));
   if (!std::ranges::equal(extents, leaf.shape)) refuse_leaf(PyExc_ValueError, leaf, value);
-  if (PyArray_DESCR(array) != descr_of(leaf) || !PyArray_IS_C_CONTIGUOUS(array)) {
+  if (!has_dtype_of(leaf, array) || !PyArray_IS_C_CONTIGUOUS(array)) {
     if (PyArray_CanCastTypeTo(PyArray_DESCR(array), descr_of(leaf), NPY_SAME_KIND_CASTING) == 0) {
       refuse_leaf(PyExc_TypeError, leaf, value);
     }
