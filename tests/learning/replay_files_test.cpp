@@ -11,6 +11,7 @@
 #include "patterns/src/replay/table.hpp"
 #include "tests/learning/cast.hpp"
 #include "tests/support/fails_with.hpp"
+#include "tests/support/process.hpp"
 #include "tests/support/support.hpp"
 
 namespace baton::test {
@@ -31,7 +32,7 @@ struct IdleSaver {
 
 class ReplayFiles : public testing::Test {
  protected:
-  ~ReplayFiles() override { std::filesystem::remove(path); }
+  ~ReplayFiles() override { std::filesystem::remove_all(path); }
 
   static std::string stored(const std::string& name) {
     return std::string(BATON_REPLAY_FILES) + "/" + name + ".replay";
@@ -152,6 +153,26 @@ TEST_F(ReplayFiles, WritersWaitForASaveOnlyWhileItIsFarBehindAndAlive) {
   EXPECT_TRUE(insert_until_held_up().is_err());
   ring.insert(record, {.timeout = kLongEnough}).unwrap();
   EXPECT_TRUE(fails_with(finish_save(ring, silent), ErrorKind::closed, "wrote nothing for 10 s"));
+}
+
+TEST_F(ReplayFiles, WithoutUnnamedFilesTheNextSaveRemovesOnlyADeadSaversDraft) {
+  std::filesystem::create_directory(path);
+  const auto begin_draft = [&] {
+    using detail::PendingFile;
+    auto draft = PendingFile::create(path + "/file", 0, PendingFile::Draft::hidden).unwrap();
+    draft.file().write_at(0, Value::Bytes(1)).unwrap();
+    return draft;
+  };
+  const auto files = [&] { return std::distance(std::filesystem::directory_iterator(path), {}); };
+  auto living = begin_draft();
+  ASSERT_TRUE(passes_in_fork([&] {
+    const auto left_behind = begin_draft();
+    ::_exit(0);
+  }));
+  EXPECT_EQ(files(), 2);
+  begin_draft();
+  EXPECT_EQ(files(), 1);
+  EXPECT_TRUE(living.publish().is_ok());
 }
 
 TEST_F(ReplayFiles, SupervisedReplayComesBackFromItsLastSave) {
