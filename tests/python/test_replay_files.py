@@ -190,7 +190,8 @@ def host_of_replay():
 
 
 class Learner(baton.Actor):
-    def sample(self, replay, count):
+    def sample(self, replay, count, begun):
+        begun.send(None)
         return replay.sample(count).records
 
 
@@ -209,7 +210,11 @@ def test_a_supervised_replay_comes_back_behind_the_same_handle(path):
         replay.insert_batch(np.array([[0], [1]]))
         replay.save(path)
         assert replay.insert_batch(np.array([[2], [3]])) == 2
-        waiting = learner.sample.ask(replay, 100)
+        begun, beginning = baton.channel(1)
+        waiting = learner.sample.ask(replay, 100, begun)
+        beginning.recv(PATIENCE)
+        for _ in range(100):  # Until it waits for its turn.
+            replay.stats()
 
         os.kill(host_of_replay(), signal.SIGSTOP)
         inserting = threads.submit(replay.insert_batch, np.array([[4], [5], [6]]))

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <memory>
 #include <sstream>
 
 #include "baton/detail/text.hpp"
@@ -21,6 +22,7 @@ namespace {
 constexpr std::uint64_t kMaxStoredKey = std::uint64_t{1} << 61;
 /// No sum of as many as a replay holds is infinite. The greatest priority gives 1e240.
 constexpr double kMaxStoredWeight = 1e290;
+constexpr int kBlocksPerStep = 8;
 
 Result<void> require_in_file(bool is_true, std::string_view otherwise) {
   if (is_true) return {};
@@ -114,29 +116,67 @@ Result<void> restore_rows(const RowBlock& block, Contents contents) {
   return {};
 }
 
-Result<void> read_contents(const std::string& path, Contents contents, const Context& context) {
-  auto file = BATON_TRY(BlockReader::open(path));
-  Description description = BATON_TRY(read_description(file));
-  if (const auto option = find_conflict(description.options, contents.options); !option.empty()) {
-    return Error(ErrorKind::invalid_argument,
-                 fmt::format("it was saved with another value for {}: give the same options, or "
-                             "another path",
-                             option));
-  }
-  contents.selector.restore(description.first, description.highest_priority,
-                            BATON_TRY(random_of(description.random)));
-  BATON_TRY(restore_jumps(description, contents.keys));
-  BATON_TRY(restore_columns(description, contents, context.node()));
-  while (file.has_next()) {
-    if (context.is_cancelled()) return Error(ErrorKind::cancelled, "the load was cancelled");
-    const RowBlock block = BATON_TRY(row_block_in(BATON_TRY(file.read_next())));
-    BATON_TRY(check_rows(block, description.end, contents));
-    BATON_TRY(restore_rows(block, contents));
-  }
-  contents.selector.set_admitted(description.inserted);
-  contents.sampled = description.sampled;
-  return require_in_file(contents.selector.end() == description.end, "its last rows are missing");
+Error failed_load(const std::string& path, const Error& cause) {
+  return cause.context("cannot load a replay from " + in_quotes(path));
 }
+
+/// A load in steps, so that the table is never taken for one that has stalled.
+class Loading {
+ public:
+  Loading(std::string path, Contents contents, Promise<void> promise)
+      : path_(std::move(path)), contents_(contents), promise_(std::move(promise)) {}
+
+  static void go_on(std::unique_ptr<Loading> self, Context& context) {
+    const auto is_done = self->step(context.node());
+    if (is_done.is_err()) return self->promise_.fail(failed_load(self->path_, is_done.error()));
+    if (*is_done) return self->promise_.reply();
+    ContextAccess::put_off(context, kNoWait, [&context, later = std::move(self)]() mutable {
+      go_on(std::move(later), context);
+    });
+  }
+
+ private:
+  Result<void> begin(const Node& node) {
+    file_ = BATON_TRY(BlockReader::open(path_));
+    Description description = BATON_TRY(read_description(*file_));
+    const std::string option = find_conflict(description.options, contents_.options);
+    if (!option.empty()) {
+      return Error(ErrorKind::invalid_argument,
+                   fmt::format("it was saved with another value for {}: give the same options, or "
+                               "another path",
+                               option));
+    }
+    contents_.selector.restore(description.first, description.highest_priority,
+                               BATON_TRY(random_of(description.random)));
+    contents_.sampled = description.sampled;
+    end_ = description.end;
+    inserted_ = description.inserted;
+    BATON_TRY(restore_jumps(description, contents_.keys));
+    return restore_columns(description, contents_, node);
+  }
+
+  /// True once it has loaded all.
+  Result<bool> step(const Node& node) {
+    if (promise_.is_cancelled()) return Error(ErrorKind::cancelled, "the load was cancelled");
+    if (!file_) BATON_TRY(begin(node));
+    for (int left = kBlocksPerStep; file_->has_next(); --left) {
+      if (left == 0) return false;
+      const RowBlock block = BATON_TRY(row_block_in(BATON_TRY(file_->read_next())));
+      BATON_TRY(check_rows(block, end_, contents_));
+      BATON_TRY(restore_rows(block, contents_));
+    }
+    contents_.selector.set_admitted(inserted_);
+    BATON_TRY(require_in_file(contents_.selector.end() == end_, "its last rows are missing"));
+    return true;
+  }
+
+  std::string path_;
+  Contents contents_;
+  Promise<void> promise_;
+  std::optional<BlockReader> file_;
+  std::uint64_t end_ = 0;
+  std::uint64_t inserted_ = 0;
+};
 
 Result<RunningLoad> spawn_loading_table(const Node& node, const std::string& path,
                                         std::optional<Device> device) {
@@ -148,16 +188,12 @@ Result<RunningLoad> spawn_loading_table(const Node& node, const std::string& pat
   return RunningLoad{replay, ReplayAccess::table(replay).ask(std::move(request))};
 }
 
-Error failed_load(const std::string& path, const Error& cause) {
-  return cause.context("cannot load a replay from " + in_quotes(path));
-}
-
 }  // namespace
 
-Result<void> load_contents(const std::string& path, Contents contents, const Context& context) {
-  const auto loaded = read_contents(path, contents, context);
-  if (loaded.is_err()) return failed_load(path, loaded.error());
-  return {};
+Future<void> load_contents(const std::string& path, Contents contents, Context& context) {
+  auto [promise, future] = context.defer<void>();
+  Loading::go_on(std::make_unique<Loading>(path, contents, std::move(promise)), context);
+  return std::move(future);
 }
 
 Result<RunningLoad> start_load(const Node& node, const std::string& path,

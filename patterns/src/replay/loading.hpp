@@ -8,9 +8,9 @@
 
 namespace baton::detail::replay {
 
-/// Fills a new table from the file, and stops if the request is cancelled. After a failure the
-/// table is fit only to be stopped.
-Result<void> load_contents(const std::string& path, Contents contents, const Context& context);
+/// Fills a new table from the file, and stops if the future is cancelled. The table is fit for
+/// no other request until that has succeeded.
+Future<void> load_contents(const std::string& path, Contents contents, Context& context);
 
 struct RunningLoad {
   Replay replay;  ///< To be dropped unless the load succeeds.

@@ -29,22 +29,31 @@ class ReplaySaver {
 
   explicit ReplaySaver(ActorRef<ReplayTable> table) : table_(std::move(table)) {}
 
-  Result<void> handle(const SaveTo& request, Context& context) const {
-    const auto saved = save(request.path, context);
-    context.stop();
-    if (saved.is_ok()) return {};
-    return saved.error().context("cannot save the replay to " + in_quotes(request.path));
+  // It saves in a callback, because a handler that took as long would be reported as stalled.
+  Future<void> handle(SaveTo request, Context& context) {
+    auto deferred = context.defer<void>();
+    promise_ = std::move(deferred.promise);
+    deadline_ = Clock::now() + context.deadline().length();
+    ContextAccess::put_off(context, kNoWait, [this, &context, path = std::move(request.path)] {
+      const auto saved = save(path, context);
+      if (saved.is_ok()) promise_.reply();
+      if (saved.is_err()) promise_.fail(failed_save(path, saved.error()));
+      context.stop();
+    });
+    return std::move(deferred.future);
   }
 
  private:
-  static Result<void> check_is_wanted(const Context& context) {
-    if (context.is_cancelled()) return Error(ErrorKind::cancelled, "the save was cancelled");
-    if (context.deadline().length().count() != 0) return {};
+  Result<void> check_is_wanted(const Context& context) const {
+    if (promise_.is_cancelled() || context.is_cancelled()) {
+      return Error(ErrorKind::cancelled, "the save was cancelled");
+    }
+    if (Clock::now() < deadline_) return {};
     return Error(ErrorKind::timed_out, "the save timed out");
   }
 
   template <class T>
-  static Result<T> await(Future<T> future, const Context& context) {
+  Result<T> await(Future<T> future, const Context& context) const {
     while (true) {
       if (auto wanted = check_is_wanted(context); wanted.is_err()) {
         future.cancel();
@@ -68,9 +77,15 @@ class ReplaySaver {
   }
 
   ActorRef<ReplayTable> table_;
+  Promise<void> promise_;
+  Deadline deadline_;
 };
 
 }  // namespace
+
+Error failed_save(const std::string& path, const Error& cause) {
+  return cause.context("cannot save the replay to " + in_quotes(path));
+}
 
 Result<std::string> absolute_path(const std::string& path) {
   if (path.empty() || path.find('\0') != std::string::npos) {

@@ -7,6 +7,8 @@
 
 namespace baton::detail::replay {
 
+Error failed_save(const std::string& path, const Error& cause);
+
 /// Fails with `invalid_argument` for a path that is empty or has a NUL.
 Result<std::string> absolute_path(const std::string& path);
 

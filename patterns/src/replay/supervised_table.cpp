@@ -8,7 +8,6 @@
 
 #include "baton/detail/file.hpp"
 #include "baton/detail/node_handle.hpp"
-#include "baton/detail/text.hpp"
 #include "patterns/src/replay/options.hpp"
 #include "patterns/src/replay/saver.hpp"
 #include "patterns/src/replay/table.hpp"
@@ -25,7 +24,7 @@ struct Marks {
   std::uint64_t is_closed;
 };
 
-/// The first message of each incarnation.
+/// What each incarnation gets first, after any `Load`.
 struct Resume {
   std::string path;
   std::chrono::nanoseconds save_every;
@@ -47,10 +46,7 @@ class SupervisedTable : public ReplayTable {
 
   Result<void> handle(Resume request, Context& context) {
     if (const auto writable = PendingFile::create(request.path, 0); writable.is_err()) {
-      return writable.error().context("cannot save the replay to " + in_quotes(request.path));
-    }
-    if (::access(request.path.c_str(), F_OK) == 0 || errno != ENOENT) {
-      BATON_TRY(handle(Load{.path = request.path}, context));
+      return failed_save(request.path, writable.error());
     }
     saved_ = changes();
     marks_ = std::move(request.marks);
@@ -93,7 +89,7 @@ class SupervisedTable : public ReplayTable {
         path_, snapshot.least_size(), [&] { return snapshot.take_piece(); },
         [] { return Result<void>(); });
     if (saved.is_err()) {
-      report(saved.error().context("cannot save the replay to " + in_quotes(path_)), context);
+      report(failed_save(path_, saved.error()), context);
     }
   }
 
@@ -113,7 +109,7 @@ class SupervisedTable : public ReplayTable {
     if (!self || running_ || changes() == saved_) return;
     auto started = start_save(*self, path_, Timeout::never());
     if (started.is_err()) {
-      report(started.error().context("cannot save the replay"), context);
+      report(failed_save(path_, started.error()), context);
       return;
     }
     running_ = *std::move(started);
@@ -142,13 +138,19 @@ struct TableLaunch {
       write_arguments(writer, item_of(options));
     }));
     const auto table = RefAccess::make<ActorRef<SupervisedTable>>(strong);
-    const auto resumed = table
-                             .ask(Resume{file.path, file.save_every.length(), *marks,
-                                         RefAccess::make<ActorRef<ReplayTable>>(strong)})
-                             .get();
+    const auto resumed = resume(table);
     if (resumed.is_ok()) return strong;
     table.stop();
     return resumed.error();
+  }
+
+  [[nodiscard]] Result<void> resume(const ActorRef<SupervisedTable>& table) const {
+    if (::access(file.path.c_str(), F_OK) == 0 || errno != ENOENT) {
+      BATON_TRY(table.ask(ReplayTable::Load{file.path}).get());
+    }
+    auto incarnation = RefAccess::make<ActorRef<ReplayTable>>(RefAccess::strong_ref(table));
+    return table.ask(Resume{file.path, file.save_every.length(), *marks, std::move(incarnation)})
+        .get();
   }
 
   ReplayOptions options;

@@ -209,7 +209,7 @@ ReplayStats ReplayTable::handle(Count /*request*/) const {
           .bytes = columns_ ? columns_->bytes() : 0};
 }
 
-Result<void> ReplayTable::handle(const Load& request, Context& context) {
+Future<void> ReplayTable::handle(const Load& request, Context& context) {
   return replay::load_contents(request.path, contents(), context);
 }
 

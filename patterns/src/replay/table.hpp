@@ -87,7 +87,7 @@ class ReplayTable {
   virtual void handle(Close request, Context& context);
   [[nodiscard]] ReplayStats handle(Count request) const;
 
-  Result<void> handle(const Load& request, Context& context);
+  Future<void> handle(const Load& request, Context& context);
   Future<std::uint64_t> handle(const replay::Saves::Begin& request, Context& context) {
     return saves_.begin(request, context);
   }
