@@ -52,6 +52,7 @@ baton_add_library(patterns
   src/replay/new_steps.cpp
   src/replay/options.cpp
   src/replay/packed_strings.cpp
+  src/replay/path_claim.cpp
   src/replay/replay.cpp
   src/replay/retry.cpp
   src/replay/rows.cpp

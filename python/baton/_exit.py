@@ -23,6 +23,7 @@ _LAST: Final = -1000
 
 _noted: tuple[int, BaseException | None] = 0, None
 _watching_in = 0
+_has_last_saves = False
 
 
 def is_failure(exception: BaseException | None) -> bool:
@@ -37,6 +38,12 @@ def note_cause(exception: BaseException | None) -> None:
 
 def noted_cause() -> BaseException | None:
     return _noted[1] if _noted[0] == os.getpid() else None
+
+
+def expect_last_save() -> None:
+    """Has the exit wait for the `on_stop` of a supervised replay, also after an exception."""
+    global _has_last_saves
+    _has_last_saves = True
 
 
 def _expect_threads(but: threading.Thread) -> None:
@@ -82,7 +89,8 @@ def _leave() -> None:
     # A signal has cut the wait short, and the program is ending anyway.
     with contextlib.suppress(KeyboardInterrupt, SystemExit), logging_unlocked():
         earlier, limit = set(threading.enumerate()), _core.stop_timeout()
-        _core.shutdown(grace if is_failure(cause) else None, True, is_interrupted)
+        spares_on_stop = is_interrupted or (_has_last_saves and is_failure(cause))
+        _core.shutdown(grace if is_failure(cause) else None, True, spares_on_stop)
         _debugging.finish_log()
         join_all_but(earlier, grace if is_failure(cause) and not is_interrupted else limit)
 

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING
 from baton import _core
 from baton._arguments import device_index, os_bytes_of
 from baton._errors import InvalidArgumentError, TypeMismatchError
+from baton._exit import expect_last_save
 from baton._options import SpawnOptions
 from baton._spawning import plan_command
 from baton._supervisor import Supervisor, checked_for_child, restart_of
@@ -72,7 +73,7 @@ def start(
     host = plan_command(
         command, "", (), dataclasses.replace(options, executable=""), is_repeated=True
     )
-    return _core.supervise_replay(
+    supervised = _core.supervise_replay(
         supervisor._supervisor,
         replay,
         os_bytes_of("a path", path),
@@ -80,3 +81,6 @@ def start(
         host,
         restart_of(options),
     )
+    supervisor._replays.append(supervised)
+    expect_last_save()
+    return supervised

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Callable
 from types import TracebackType
 from typing import Any, Literal, TypeVar, overload
@@ -40,7 +41,7 @@ class Supervisor(AnyRef):
     It is also a ref: `drain` has the children finish their work, as `baton.shutdown` does, `stop`
     and `kill` do the same to each child, and then it ends. It drains at the end of a `with` block,
     which waits for that, or when it and the refs that it has given are all dropped. An exception
-    that leaves the block stops it instead, and soon kills it.
+    that leaves the block stops it instead, and soon kills it. A replay still makes its last save.
 
     >>> with baton.Supervisor(max_restarts=3) as supervisor:
     ...     counter = supervisor.spawn(Counter, total=10)  # A restart makes another such Counter.
@@ -59,7 +60,7 @@ class Supervisor(AnyRef):
             why it had ended. An exception fails the supervisor.
     """
 
-    __slots__ = ("_supervisor",)
+    __slots__ = ("_replays", "_supervisor")
 
     def __init__(
         self,
@@ -83,6 +84,7 @@ class Supervisor(AnyRef):
             stop_timeout,
             on_restart,
         )
+        self._replays: list[_core.Replay] = []
         super().__init__(self._supervisor.strong_ref())
 
     @overload
@@ -143,10 +145,32 @@ class Supervisor(AnyRef):
         exception: BaseException | None,
         traceback: TracebackType | None,
     ) -> None:
-        end_block(self._handle, exception)
+        try:
+            end_block(self._handle, exception, joins_killed=not self._replays)
+        finally:
+            if self._replays and not self._handle.is_inherited():
+                self._await_last_saves()
+
+    def _await_last_saves(self) -> None:
+        """Even a supervisor that has been killed lets its replays save."""
+        try:
+            with logging_unlocked():
+                try:
+                    self._handle.join(FAILED_GRACE)
+                except TimedOutError:
+                    logging.getLogger("baton").warning(
+                        "waiting for the last save of a replay: a second Ctrl-C gives it up"
+                    )
+                    self._handle.join(None)
+        except KeyboardInterrupt:
+            for replay in self._replays:
+                _core.kill_replay(replay)
+            raise
 
 
-def end_block(handle: _core.StrongRef, exception: BaseException | None) -> None:
+def end_block(
+    handle: _core.StrongRef, exception: BaseException | None, joins_killed: bool = True
+) -> None:
     """Ends a supervisor or a pool whose `with` block is left, and waits for that."""
     if handle.is_inherited():  # A forked child is leaving its parent's block.
         return
@@ -162,6 +186,8 @@ def end_block(handle: _core.StrongRef, exception: BaseException | None) -> None:
                     handle.join(FAILED_GRACE)
                 except TimedOutError:
                     handle.kill()
+                    if not joins_killed:
+                        return
             else:
                 expect_other_threads()
                 handle.drain()

@@ -5,6 +5,7 @@
 #include "baton/supervisor.hpp"
 #include "patterns/src/replay/loading.hpp"
 #include "patterns/src/replay/supervised_table.hpp"
+#include "patterns/src/replay/table.hpp"
 #include "python/src/bindings.hpp"
 #include "python/src/blueprint.hpp"
 #include "python/src/future.hpp"
@@ -52,6 +53,9 @@ void bind_replay_files(nb::module_& module) {
   module.def("save_replay", begin_replay_save, any, any, or_none);
   module.def("load_replay", begin_replay_load, any, or_none);
   module.def("supervise_replay", supervise_replay, any, any, any, or_none, any, any);
+  module.def("kill_replay", [](const Replay& replay) {
+    without_gil([&] { detail::ReplayAccess::table(replay).kill(); });
+  });
   module.def("host_replay", [] {
     return without_gil([] { return detail::serve_parent({detail::hosted<Replay>()}); });
   });

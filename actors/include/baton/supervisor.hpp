@@ -60,6 +60,10 @@ struct ChildOptions {
 
 namespace detail {
 
+/// For a child that saves as it stops, and so is stopped and waited for where others are killed.
+/// Once it has ended, this gives a line for the log about what it has not saved, or nothing.
+using UnsavedNotice = UniqueFunction<std::string()>;
+
 class NewChildren;
 struct SupervisorAccess;
 
@@ -166,7 +170,8 @@ class Supervisor : public AnyRef {
     return detail::RefAccess::make<Ref>(BATON_TRY(adopt(options.restart, std::move(launch))));
   }
 
-  Result<detail::StrongRefPtr> adopt(Restart restart, detail::Launch launch) const;
+  Result<detail::StrongRefPtr> adopt(Restart restart, detail::Launch launch,
+                                     detail::UnsavedNotice unsaved = {}) const;
 
   std::shared_ptr<detail::NewChildren> new_children_;
 };
@@ -174,8 +179,9 @@ class Supervisor : public AnyRef {
 namespace detail {
 
 struct SupervisorAccess {
-  static Result<StrongRefPtr> adopt(const Supervisor& supervisor, Restart restart, Launch launch) {
-    return supervisor.adopt(restart, std::move(launch));
+  static Result<StrongRefPtr> adopt(const Supervisor& supervisor, Restart restart, Launch launch,
+                                    UnsavedNotice unsaved = {}) {
+    return supervisor.adopt(restart, std::move(launch), std::move(unsaved));
   }
 };
 

@@ -49,7 +49,9 @@ MailboxStatus Actor::status(bool recheck) {
   status.is_winding_down = winding_down_;
   status.sent_to = sent_to_;
   status.stop_hook = is_supervisor_ ? 0 : stop_hook_.load();
-  status.is_in_stop_hook = is_in_on_stop_ && status.stop_hook != 0 && runs_users_code();
+  // A server's handlers always return, so it is as good as there.
+  status.is_in_stop_hook =
+      status.stop_hook != 0 && (is_server_ || (is_in_on_stop_ && runs_users_code()));
   status.is_server = is_server_;
   status.has_promises = has_promised;
   status.lists_threads = lists_threads_;

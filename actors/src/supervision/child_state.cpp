@@ -64,6 +64,11 @@ void ChildState::close(Reason reason) {
   conclude_replacement(supervised_ref_->refusal());
 }
 
+void ChildState::log_unsaved() {
+  const std::string notice = unsaved_ ? unsaved_() : "";
+  if (!notice.empty()) supervised_ref_->runtime().log(LogLevel::error, notice);
+}
+
 void ChildState::attach(const StrongRefPtr& incarnation) {
   incarnation_ = RefAccess::make<AnyRef>(incarnation);
   started_ = supervised_ref_->runtime().timers().now();

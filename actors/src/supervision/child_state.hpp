@@ -68,6 +68,11 @@ class ChildState {
   [[nodiscard]] bool has_mail() const { return supervised_ref_->is_awaited_by_mail(); }
   void order_by(std::uint64_t supervisor) noexcept { supervised_ref_->order_by(supervisor); }
 
+  void set_unsaved_notice(UnsavedNotice notice) { unsaved_ = std::move(notice); }
+  [[nodiscard]] bool saves_as_it_stops() const noexcept { return static_cast<bool>(unsaved_); }
+  /// Call it once the last incarnation has ended.
+  void log_unsaved();
+
   /// Ends `ref`, and leaves the incarnation alone.
   void close(Reason reason);
 
@@ -80,6 +85,7 @@ class ChildState {
   AnyRef ref_;
   Restart restart_;
   Launch launch_;
+  UnsavedNotice unsaved_;
   SupervisedSpawn spawn_;
   std::vector<Promise<void>> awaiting_;
 

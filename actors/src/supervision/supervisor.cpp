@@ -87,17 +87,21 @@ Future<void> Supervisor::restart(const AnyRef& child) const {
   return FutureAccess::future<void>(std::move(slot));
 }
 
-Result<detail::StrongRefPtr> Supervisor::adopt(Restart restart, detail::Launch launch) const {
-  return detail::SupervisorParts{strong_ref(), new_children_}.adopt(restart, std::move(launch));
+Result<detail::StrongRefPtr> Supervisor::adopt(Restart restart, detail::Launch launch,
+                                               detail::UnsavedNotice unsaved) const {
+  return detail::SupervisorParts{strong_ref(), new_children_}.adopt(restart, std::move(launch),
+                                                                    std::move(unsaved));
 }
 
-Result<detail::StrongRefPtr> detail::SupervisorParts::adopt(Restart restart, Launch launch) const {
+Result<detail::StrongRefPtr> detail::SupervisorParts::adopt(Restart restart, Launch launch,
+                                                            UnsavedNotice unsaved) const {
   if (actor && actor->inherited()) return detail::Generation::error();
   detail::Target& supervisor_actor = *BATON_TRY(detail::usable(actor));
   if (supervisor_actor.is_closed()) return supervisor_actor.refusal();
   auto child = BATON_TRY(
       detail::ChildState::start(supervisor_actor.messaging(), restart,
                                 detail::channels::passing_senders_again(std::move(launch))));
+  child.set_unsaved_notice(std::move(unsaved));
   auto ref = detail::RefAccess::strong_ref(child.ref());
   if (!new_children->add(child)) {
     child.incarnation()->kill();

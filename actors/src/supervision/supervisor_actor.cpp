@@ -31,6 +31,14 @@ std::chrono::nanoseconds last_patience_with(const ChildState& child, Runtime& ru
   return runtime.spares_stop_hooks() ? std::max(patience, limit) : patience;
 }
 
+/// Kills each child that is still saving after `limit`.
+void await_last_saves(std::span<const ChildState> children, Timeout limit) {
+  for (const ChildState& child : children) {
+    if (!child.saves_as_it_stops() || !child.incarnation()) continue;
+    if (child.incarnation()->join(limit).is_err()) child.incarnation()->kill();
+  }
+}
+
 /// Adds the incarnations of `stopping` and the refs of `paused` to `plan`, and starts it.
 void unblock(Surveyor& surveyor, std::span<const ChildState> stopping,
              std::span<const ChildState> paused, Unblocker::Plan plan) {
@@ -122,8 +130,13 @@ void SupervisorActor::on_down(const Down& down, Context& context) {
   for (ChildState& each : children_) {
     if (each.is_being_replaced() && each.has_ended()) each.close({});
   }
-  std::erase_if(children_,
-                [](const ChildState& each) { return !each.incarnation() && each.has_ended(); });
+  const auto is_gone = [](const ChildState& each) {
+    return !each.incarnation() && each.has_ended();
+  };
+  for (ChildState& each : children_) {
+    if (is_gone(each)) each.log_unsaved();
+  }
+  std::erase_if(children_, is_gone);
 }
 
 void SupervisorActor::recover(ChildState& failed, const std::string& cause, Context& context,
@@ -293,8 +306,10 @@ void SupervisorActor::end_the_rest(const Reason& reason, Runtime& runtime) {
     if (!child.incarnation()) continue;
     // A node that shuts down ends them itself, and more gently.
     const bool is_gentle = runtime.is_closing() && reason.cause != Cause::killed;
-    is_gentle ? child.incarnation()->stop() : child.incarnation()->kill();
+    is_gentle || child.saves_as_it_stops() ? child.incarnation()->stop()
+                                           : child.incarnation()->kill();
   }
+  await_last_saves(children_, options_.stop_timeout);
   const auto start = runtime.timers().now();
   for (ChildState& child : std::views::reverse(children_)) {
     if (child.incarnation()) {
@@ -304,6 +319,7 @@ void SupervisorActor::end_the_rest(const Reason& reason, Runtime& runtime) {
       joined.is_ok() ? child.note_end(*joined) : child.give_up_as_stuck();
     }
     child.close(reason.is_normal() ? child.last_down().reason : reason);
+    child.log_unsaved();
   }
 }
 

@@ -60,7 +60,7 @@ class SupervisorActor {
   /// Notes which children have ended, restarts those that have mail if it `drains`, and lists all.
   std::vector<SupervisedChild> tend(const Reason& reason, bool drains, Runtime& runtime);
   void restart_for_its_mail(ChildState& child, Runtime& runtime);
-  /// Kills those that the wind-down has left, and closes every ref.
+  /// Kills those that the wind-down has left, unless they save as they stop, and closes every ref.
   void end_the_rest(const Reason& reason, Runtime& runtime);
 
   Surveyor& surveyor_;

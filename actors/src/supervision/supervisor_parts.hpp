@@ -17,7 +17,7 @@ struct SupervisorParts {
   static Result<SupervisorParts> start(const Node& node, SupervisorOptions options, ChildKind kind);
 
   /// Starts a child, from any thread, and gives the ref that outlasts its incarnations.
-  Result<StrongRefPtr> adopt(Restart restart, Launch launch) const;
+  Result<StrongRefPtr> adopt(Restart restart, Launch launch, UnsavedNotice unsaved = {}) const;
 
   StrongRefPtr actor;
   std::shared_ptr<NewChildren> new_children;

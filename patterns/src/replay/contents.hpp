@@ -19,6 +19,8 @@ struct Contents {
   std::optional<EpisodeIndex>& episodes;
   PublicKeys& keys;
   std::uint64_t& sampled;
+  /// Cancels what was earned and sampled before the rate limit last changed.
+  double& surplus_offset;
 };
 
 }  // namespace baton::detail::replay

@@ -1,9 +1,11 @@
 #include "patterns/src/replay/file_items.hpp"
 
+#include <fmt/format.h>
+#include <fmt/ranges.h>
+
 #include <array>
 #include <string_view>
 
-#include "patterns/src/replay/cbor.hpp"
 #include "patterns/src/replay/file_fields.hpp"
 
 namespace baton::detail::replay {
@@ -120,6 +122,7 @@ struct FileNames<Description> {
     visit("jumps", description.jumps);
     visit("inserted", description.inserted);
     visit("sampled", description.sampled);
+    visit("surplus_offset", description.surplus_offset);
     visit("highest_priority", description.highest_priority);
     visit("random", description.random);
     visit("rows", description.rows);
@@ -157,21 +160,59 @@ Value item_of(Description description) { return write_field(description); }
 Value item_of(RowBlock block) { return write_field(block); }
 
 Result<ReplayOptions> options_in(Value item) { return read_struct<ReplayOptions>(item); }
-Result<Description> description_in(Value item) { return read_struct<Description>(item); }
+Result<Description> description_in(Value item) {
+  auto* const fields = item.get_if<Value::Map>();
+  if (fields != nullptr && item.find("surplus_offset") == nullptr) {
+    fields->emplace_back("surplus_offset", 0.0);
+  }
+  return read_struct<Description>(item);
+}
 Result<RowBlock> row_block_in(Value item) { return read_struct<RowBlock>(item); }
 
-std::string find_conflict(ReplayOptions left, ReplayOptions right) {
-  const auto encoded = [](ReplayOptions& options) {
-    std::vector<std::pair<std::string, Value::Bytes>> all;
-    FileNames<ReplayOptions>::of_storage(options, [&](const char* name, auto& option) {
-      append_cbor(write_field(option), all.emplace_back(name, Value::Bytes()).second);
-    });
-    return all;
+namespace {
+
+/// Two values that differ have different texts.
+std::string option_text(const Value& option) {
+  if (const auto* flag = option.get_if<bool>()) return fmt::to_string(*flag);
+  if (const auto* number = option.get_if<std::int64_t>()) return fmt::to_string(*number);
+  if (const auto* number = option.get_if<std::uint64_t>()) return fmt::to_string(*number);
+  if (const auto* number = option.get_if<double>()) return fmt::to_string(*number);
+  if (const auto* text = option.get_if<std::string>()) return fmt::format("{:?}", *text);
+  std::vector<std::string> items;
+  if (const auto* names = option.get_if<Value::List>()) {
+    for (const Value& name : *names) items.push_back(option_text(name));
+    std::ranges::sort(items);  // Their order decides nothing.
+    return fmt::format("[{}]", fmt::join(items, ", "));
+  }
+  if (const auto* map = option.get_if<Value::Map>()) {
+    for (const auto& [key, item] : *map)
+      items.push_back(option_text(key) + ": " + option_text(item));
+    return fmt::format("{{{}}}", fmt::join(items, ", "));
+  }
+  return "none";
+}
+
+/// Names and texts. Those of the episodes come first, so that an error names the one that differs.
+std::vector<std::pair<std::string, std::string>> storage_texts(ReplayOptions options,
+                                                               bool by_episode_option) {
+  std::vector<std::pair<std::string, std::string>> all;
+  const auto add = [&](const char* name, auto& option) {
+    all.emplace_back(name, option_text(write_field(option)));
   };
-  const auto lefts = encoded(left);
-  const auto rights = encoded(right);
-  const auto differing = std::ranges::mismatch(lefts, rights).in1;
-  return differing == lefts.end() ? "" : differing->first;
+  if (by_episode_option) FileNames<Episodes>::of(*options.episodes, add);
+  FileNames<ReplayOptions>::of_storage(options, add);
+  return all;
+}
+
+}  // namespace
+
+std::optional<OptionConflict> find_conflict(ReplayOptions saved, ReplayOptions given) {
+  const bool both_have_episodes = saved.episodes && given.episodes;
+  const auto olds = storage_texts(std::move(saved), both_have_episodes);
+  const auto news = storage_texts(std::move(given), both_have_episodes);
+  const auto [before, now] = std::ranges::mismatch(olds, news);
+  if (before == olds.end()) return std::nullopt;
+  return OptionConflict{before->first, before->second, now->second};
 }
 
 }  // namespace baton::detail::replay

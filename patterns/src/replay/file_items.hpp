@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -21,6 +22,7 @@ struct Description {
   std::vector<PublicKeys::Jump> jumps;
   std::uint64_t inserted = 0;
   std::uint64_t sampled = 0;
+  double surplus_offset = 0;
   double highest_priority = 1;
   std::vector<std::uint64_t> random;
   std::uint64_t rows = 0;  ///< `Columns::capacity`, or 0 before the first insert.
@@ -49,7 +51,13 @@ Result<ReplayOptions> options_in(Value item);
 Result<Description> description_in(Value item);
 Result<RowBlock> row_block_in(Value item);
 
-/// The name of an option that decides what is stored and in which they differ, or else nothing.
-std::string find_conflict(ReplayOptions left, ReplayOptions right);
+/// An option that decides what is stored, with two values as text.
+struct OptionConflict {
+  std::string name;
+  std::string saved;
+  std::string given;
+};
+
+std::optional<OptionConflict> find_conflict(ReplayOptions saved, ReplayOptions given);
 
 }  // namespace baton::detail::replay

@@ -6,6 +6,7 @@
 #include <cmath>
 #include <memory>
 #include <sstream>
+#include <tuple>
 
 #include "baton/detail/text.hpp"
 #include "patterns/src/replay/file_blocks.hpp"
@@ -42,6 +43,8 @@ Result<Description> read_description(BlockReader& file) {
   BATON_TRY(require_in_file(
       read.highest_priority >= 1 && read.highest_priority <= InsertOptions::kMaxPriority,
       "its highest priority is out of range"));
+  BATON_TRY(
+      require_in_file(std::isfinite(read.surplus_offset), "its surplus offset is not finite"));
   return read;
 }
 
@@ -116,6 +119,17 @@ Result<void> restore_rows(const RowBlock& block, Contents contents) {
   return {};
 }
 
+/// Under a new rate limit, neither side is owed anything for the past.
+double surplus_offset_of(const Description& saved, const ReplayOptions& options) {
+  const auto limit = [](const ReplayOptions& of) {
+    return std::tuple(of.min_size, of.samples_per_insert, of.tolerance);
+  };
+  if (limit(saved.options) == limit(options)) return saved.surplus_offset;
+  const auto earning = saved.inserted - std::min(saved.inserted, options.min_size);
+  return static_cast<double>(saved.sampled) -
+         (static_cast<double>(earning) * options.samples_per_insert);
+}
+
 Error failed_load(const std::string& path, const Error& cause) {
   return cause.context("cannot load a replay from " + in_quotes(path));
 }
@@ -139,16 +153,16 @@ class Loading {
   Result<void> begin(const Node& node) {
     file_ = BATON_TRY(BlockReader::open(path_));
     Description description = BATON_TRY(read_description(*file_));
-    const std::string option = find_conflict(description.options, contents_.options);
-    if (!option.empty()) {
+    if (const auto conflict = find_conflict(description.options, contents_.options)) {
       return Error(ErrorKind::invalid_argument,
-                   fmt::format("it was saved with another value for {}: give the same options, or "
-                               "another path",
-                               option));
+                   fmt::format("it was saved with another value for {}, {} and not {}: give the "
+                               "same options, or another path",
+                               conflict->name, conflict->saved, conflict->given));
     }
     contents_.selector.restore(description.first, description.highest_priority,
                                BATON_TRY(random_of(description.random)));
     contents_.sampled = description.sampled;
+    contents_.surplus_offset = surplus_offset_of(description, contents_.options);
     end_ = description.end;
     inserted_ = description.inserted;
     BATON_TRY(restore_jumps(description, contents_.keys));

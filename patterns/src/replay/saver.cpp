@@ -15,6 +15,7 @@ namespace {
 /// The disk starts on each so many bytes at once, so that little is left for the final flush.
 constexpr std::uint64_t kWriteBehindBytes = 8 << 20;
 constexpr std::chrono::milliseconds kCancelCheckPeriod{50};
+constexpr std::chrono::seconds kDonePatience{1};
 
 struct SaveTo {
   std::string path;
@@ -73,7 +74,10 @@ class ReplaySaver {
       if (!piece.is_header()) coming = table_.ask(request);  // It is made while this is written.
       return piece;
     };
-    return write_pieces(path, least_size, next, [&] { return check_is_wanted(context); });
+    BATON_TRY(write_pieces(path, least_size, next, [&] { return check_is_wanted(context); }));
+    // The save stands, whatever has become of the table.
+    static_cast<void>(table_.ask(Saves::Done{request.saver}).get(kDonePatience));
+    return {};
   }
 
   ActorRef<ReplayTable> table_;

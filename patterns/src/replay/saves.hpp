@@ -20,6 +20,10 @@ class Saves {
   struct Next {
     ActorId saver;
   };
+  /// The file is in place, and the saver's caller is about to learn of it.
+  struct Done {
+    ActorId saver;
+  };
 
   /// `on_progress` is called when `is_behind` may have become false.
   Saves(Contents contents, std::function<void(Context&)> on_progress)
@@ -57,5 +61,6 @@ class Saves {
 
 BATON_MESSAGE_NAMED(Saves::Begin, "baton.replay.BeginSave", saver)
 BATON_MESSAGE_NAMED(Saves::Next, "baton.replay.NextPiece", saver)
+BATON_MESSAGE_NAMED(Saves::Done, "baton.replay.SaveDone", saver)
 
 }  // namespace baton::detail::replay

@@ -37,6 +37,7 @@ Snapshot::Snapshot(Contents contents)
                   .jumps = contents.keys.jumps_since(next_),
                   .inserted = selector.admitted(),
                   .sampled = contents.sampled,
+                  .surplus_offset = contents.surplus_offset,
                   .random = words_of(selector.random())};
   if (!contents.columns) return;
   const Columns& columns = *contents.columns;

@@ -230,7 +230,7 @@ bool ReplayTable::has_enough() const {
 double ReplayTable::surplus() const {
   const double earning =
       static_cast<double>(selector_.admitted()) - static_cast<double>(options_.min_size);
-  return (earning * options_.samples_per_insert) - static_cast<double>(sampled_);
+  return (earning * options_.samples_per_insert) - static_cast<double>(sampled_) + surplus_offset_;
 }
 
 // The limit is on where each side stands before its call, and not after. So it never holds up both,

@@ -69,7 +69,7 @@ class ReplayTable {
   using Outcome = std::variant<T, NotYet>;
 
   using Accepts = Messages<Insert, Append, Sample, AwaitTurn, Update, PutBack, Close, Count, Load,
-                           replay::Saves::Begin, replay::Saves::Next>;
+                           replay::Saves::Begin, replay::Saves::Next, replay::Saves::Done>;
 
   explicit ReplayTable(ReplayOptions options) : options_(std::move(options)), selector_(options_) {
     if (options_.episodes) episodes_.emplace(*options_.episodes, options_.capacity);
@@ -88,17 +88,18 @@ class ReplayTable {
   [[nodiscard]] ReplayStats handle(Count request) const;
 
   Future<void> handle(const Load& request, Context& context);
-  Future<std::uint64_t> handle(const replay::Saves::Begin& request, Context& context) {
+  virtual Future<std::uint64_t> handle(const replay::Saves::Begin& request, Context& context) {
     return saves_.begin(request, context);
   }
   Result<replay::FilePiece> handle(replay::Saves::Next request, Context& context) {
     return saves_.next(request, context);
   }
+  virtual void handle(replay::Saves::Done /*request*/) {}
   virtual void on_down(const Down& down, Context& context) { saves_.end(down.actor, context); }
 
  protected:
   replay::Contents contents() {
-    return {options_, selector_, columns_, episodes_, keys_, sampled_};
+    return {options_, selector_, columns_, episodes_, keys_, sampled_, surplus_offset_};
   }
 
  private:
@@ -137,6 +138,7 @@ class ReplayTable {
   replay::PublicKeys keys_;
   replay::CopyThreads copy_threads_;
   std::uint64_t sampled_ = 0;
+  double surplus_offset_ = 0;
   bool is_closed_ = false;
   std::uint64_t wanted_ = 0;  // The largest batch that a sampler is known to wait for.
   std::vector<Waiter> waiters_;
