@@ -852,6 +852,9 @@ def use_vector_env():
         max_restarts=1,
         options=baton.SpawnOptions(name="Words"),
     ) as envs:
+        assert (len(envs.env_fns), envs.num_envs, envs.num_workers) == (2, 2, 1)
+        assert envs.metadata["autoreset_mode"] == envs.autoreset_mode
+        assert envs.observation_mode == "same"
         envs.reset(seed=4, options=None)
         assert (envs.np_random_seed, len(envs.np_random), len(envs.render())) == ((4, 5), 2, 2)
         envs.step(actions=["a", "b"])

@@ -73,4 +73,4 @@ def test_the_users_program_runs_and_leaves_nothing_unused(monkeypatch, tmp_path)
                 each for each in wanted[name] if each not in given[item.owner, item.attribute]
             ]
             unused += [f"{name}({each})" for each in missing]
-    assert unused == []
+    assert not unused, unused

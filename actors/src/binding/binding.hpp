@@ -52,3 +52,8 @@
 // The blocks behind arrays, and further mappings of their pools.
 #include "transport/src/ledger/lendable.hpp"
 #include "transport/src/memory/pool_memory.hpp"
+
+// Workers that share a block with their caller: its pool as they see it, and the cores to spin on.
+#include "transport/src/os/cpu_limits.hpp"
+#include "transport/src/os/processor.hpp"
+#include "transport/src/peer/peer.hpp"

@@ -75,9 +75,12 @@ class VectorEnv(gymnasium.vector.VectorEnv):  # type: ignore[misc]
             workers.kill()
             raise
         self._open: Workers | None = workers
+        self._abandon_when_collected(workers)
+        self._has_sent = False
+
+    def _abandon_when_collected(self, workers: Workers) -> None:
         self._finalizer = weakref.finalize(self, workers.abandon)
         self._finalizer.atexit = False
-        self._has_sent = False
 
     def _adopt(self, envs: list[_worker.Description]) -> None:
         self.metadata = {**envs[0].metadata, "autoreset_mode": self.autoreset_mode}

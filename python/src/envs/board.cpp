@@ -5,8 +5,7 @@
 #include <memory>
 
 #include "python/src/tensor_numpy.hpp"
-#include "transport/src/ledger/lendable.hpp"
-#include "transport/src/peer/peer.hpp"
+#include "actors/src/binding/binding.hpp"
 
 namespace baton::python::envs {
 namespace {

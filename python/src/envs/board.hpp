@@ -11,7 +11,7 @@
 
 #include "python/src/multiprocessing/futex.hpp"
 #include "python/src/tensor_view.hpp"
-#include "transport/src/memory/pool_memory.hpp"
+#include "actors/src/binding/binding.hpp"
 
 // The shared memory through which a vector environment's caller and its workers talk.
 //

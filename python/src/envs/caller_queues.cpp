@@ -8,7 +8,7 @@
 
 #include "baton/detail/small_vector.hpp"
 #include "python/src/gil.hpp"
-#include "transport/src/os/processor.hpp"
+#include "actors/src/binding/binding.hpp"
 
 namespace baton::python::envs {
 namespace {

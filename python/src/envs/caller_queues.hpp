@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "python/src/envs/board.hpp"
-#include "transport/src/os/cpu_limits.hpp"
+#include "actors/src/binding/binding.hpp"
 
 namespace baton::python::envs {
 

@@ -5,7 +5,7 @@
 #include <algorithm>
 
 #include "python/src/gil.hpp"
-#include "transport/src/os/processor.hpp"
+#include "actors/src/binding/binding.hpp"
 
 namespace baton::python::envs {
 namespace {

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "python/src/envs/board.hpp"
-#include "transport/src/os/cpu_limits.hpp"
+#include "actors/src/binding/binding.hpp"
 
 namespace baton::python::envs {
 
