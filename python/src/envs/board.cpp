@@ -4,8 +4,8 @@
 
 #include <memory>
 
-#include "python/src/tensor_numpy.hpp"
 #include "actors/src/binding/binding.hpp"
+#include "python/src/tensor_numpy.hpp"
 
 namespace baton::python::envs {
 namespace {

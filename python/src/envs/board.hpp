@@ -9,9 +9,9 @@
 #include <span>
 #include <vector>
 
+#include "actors/src/binding/binding.hpp"
 #include "python/src/multiprocessing/futex.hpp"
 #include "python/src/tensor_view.hpp"
-#include "actors/src/binding/binding.hpp"
 
 // The shared memory through which a vector environment's caller and its workers talk.
 //

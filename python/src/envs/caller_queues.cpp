@@ -6,9 +6,9 @@
 #include <memory>
 #include <utility>
 
+#include "actors/src/binding/binding.hpp"
 #include "baton/detail/small_vector.hpp"
 #include "python/src/gil.hpp"
-#include "actors/src/binding/binding.hpp"
 
 namespace baton::python::envs {
 namespace {

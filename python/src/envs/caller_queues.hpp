@@ -8,8 +8,8 @@
 #include <optional>
 #include <vector>
 
-#include "python/src/envs/board.hpp"
 #include "actors/src/binding/binding.hpp"
+#include "python/src/envs/board.hpp"
 
 namespace baton::python::envs {
 

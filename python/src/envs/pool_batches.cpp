@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "actors/src/binding/binding.hpp"
 #include "python/src/envs/arrays.hpp"
 #include "python/src/tensor_numpy.hpp"
-#include "actors/src/binding/binding.hpp"
 
 namespace baton::python::envs {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <algorithm>
 
-#include "python/src/gil.hpp"
 #include "actors/src/binding/binding.hpp"
+#include "python/src/gil.hpp"
 
 namespace baton::python::envs {
 namespace {

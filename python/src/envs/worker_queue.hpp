@@ -4,8 +4,8 @@
 #include <cstdint>
 #include <optional>
 
-#include "python/src/envs/board.hpp"
 #include "actors/src/binding/binding.hpp"
+#include "python/src/envs/board.hpp"
 
 namespace baton::python::envs {
 
