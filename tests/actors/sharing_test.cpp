@@ -84,7 +84,7 @@ TEST_P(Carrying, EveryDtypeAndShapeArrivesBitForBit) {
       sent.push_back(std::move(tensor).freeze());
     }
   }
-  ASSERT_EQ(sent.size(), 17 * 3);
+  ASSERT_EQ(sent.size(), 24 * 3);
   // Copies come back, so that what is compared is not simply the same memory.
   const auto back = round_trip(spawn<Keeper>(), [&] {
     std::vector<Tensor> copies;
