@@ -21,8 +21,8 @@ ROWS = (
 )
 
 EPISODE_ROWS = (
-    ("append", "Episodes: append a step of Atari", 1),
-    ("append 16", "Episodes: append a step of each of 16 Atari environments", 1),
+    ("append", "Episodes: append a step of Atari", 2),
+    ("append 16", "Episodes: append a step of each of 16 Atari environments", 2),
     ("sample 32", "Episodes: sample 32 Atari transitions", 1),
     ("sample 512", "Episodes: sample 512 Atari transitions", 1),
     ("learn 32", "Episodes: sample 32 by priority, and update their priorities", 1),
