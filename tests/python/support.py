@@ -1,6 +1,7 @@
 """What tests of every subject need."""
 
 import os
+import signal
 import subprocess
 import sys
 import textwrap
@@ -41,6 +42,13 @@ def status_of(pid):
 def is_gone(pid):
     status = status_of(pid)
     return status is None or status[0] == "Z"
+
+
+def stop_all_threads(pid):
+    """Some threads of a process run on for a while after SIGSTOP has been sent."""
+    os.kill(pid, signal.SIGSTOP)
+    tasks = Path(f"/proc/{pid}/task")
+    eventually(lambda: all((status_of(task.name) or "T")[0] == "T" for task in tasks.iterdir()))
 
 
 def children(parent=None):

@@ -750,6 +750,7 @@ def use_processes():
 
     assert (spawn.__name__, start_processes.__name__) == ("spawn", "start_processes")
     fork = mp.get_context(method="fork").get_context(method="fork")
+    assert fork.get_start_method(allow_none=False) == "fork"
     assert "fork" in mp.get_all_start_methods() and "fork" in fork.get_all_start_methods()
     for context in (mp, fork):
         use_queues(context)

@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 import replay_samples
 from replay_samples import FOLDER, Senses, Side, Step
-from support import PATIENCE, children, eventually, finish, scaled, start_program
+from support import PATIENCE, children, eventually, finish, scaled, start_program, stop_all_threads
 
 import baton
 
@@ -216,7 +216,7 @@ def test_a_supervised_replay_comes_back_behind_the_same_handle(path):
         for _ in range(100):  # Until it waits for its turn.
             replay.stats()
 
-        os.kill(host_of_replay(), signal.SIGSTOP)
+        stop_all_threads(host_of_replay())
         inserting = threads.submit(replay.insert_batch, np.array([[4], [5], [6]]))
         os.kill(host_of_replay(), signal.SIGKILL)
         assert inserting.result(PATIENCE) == 4

@@ -7,7 +7,7 @@ import signal
 
 import numpy as np
 import pytest
-from support import PATIENCE, children, eventually, finish, scaled, start_program
+from support import PATIENCE, children, eventually, finish, scaled, start_program, stop_all_threads
 
 import baton
 
@@ -19,7 +19,10 @@ def path(tmp_path):
 
 def signal_host(number):
     (pid,) = [pid for pid, command in children().items() if "host_replay" in command]
-    os.kill(pid, number)
+    if number == signal.SIGSTOP:
+        stop_all_threads(pid)
+    else:
+        os.kill(pid, number)
 
 
 @pytest.fixture
