@@ -28,7 +28,7 @@ class Episodes:
     Attributes:
         stack: The fields that come as stacks of their last so many frames, oldest first. A name
             such as "obs.image" picks a part of a field.
-        next: The fields that also come as they are `k` steps later, with "next_" before the name.
+        next: The fields that also come as they are `k` steps later, as `next_obs` for "obs".
         n_steps: How many rewards are summed.
         discount: From 0 to 1.
         reward: The field, which is kept as float32. Steps may lack it if `n_steps` is 1.

@@ -42,7 +42,7 @@ breathe_default_members = ("members", "undoc-members")
 breathe_show_include = False
 cpp_strip_namespaces_from_signatures = ["baton"]
 
-autodoc_mock_imports = ["gymnasium", "stable_baselines3"]
+autodoc_mock_imports = ["stable_baselines3"]  # It would need PyTorch.
 autodoc_default_options = {
     "members": True,
     "inherited-members": "BaseException, OSError, int, tuple",

@@ -345,6 +345,7 @@ class Actor final : public Mailbox, public Job, public Waker, public RunningActo
   void outdate_notes();
   void add_handlings(MailboxStatus& status, bool recheck);
   void cut_handlings();
+  [[nodiscard]] bool has_reached_stop_hook() const;
   void add_notes(MailboxStatus& status);
   void fail_callbacks();
   void finish_callbacks();

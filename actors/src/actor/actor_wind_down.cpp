@@ -19,6 +19,11 @@ constexpr auto kIsForAsk = [](const auto& callback) {
 
 }  // namespace
 
+bool Actor::has_reached_stop_hook() const {
+  // A server's handlers always return, so it is as good as there.
+  return is_server_ || (is_in_on_stop_ && runs_users_code());
+}
+
 MailboxStatus Actor::status(bool recheck) {
   using State = MailboxStatus::State;
   if (recheck) wait_state_.ask_to_recheck();
@@ -49,9 +54,7 @@ MailboxStatus Actor::status(bool recheck) {
   status.is_winding_down = winding_down_;
   status.sent_to = sent_to_;
   status.stop_hook = is_supervisor_ ? 0 : stop_hook_.load();
-  // A server's handlers always return, so it is as good as there.
-  status.is_in_stop_hook =
-      status.stop_hook != 0 && (is_server_ || (is_in_on_stop_ && runs_users_code()));
+  if (status.stop_hook != 0) status.is_in_stop_hook = has_reached_stop_hook();
   status.is_server = is_server_;
   status.has_promises = has_promised;
   status.lists_threads = lists_threads_;

@@ -193,7 +193,7 @@ class SupervisedTable : public ReplayTable {
 
 /// Starts each incarnation, and has it read the file before the supervisor passes messages on.
 struct TableLaunch {
-  Result<StrongRefPtr> operator()(const Node& node) {
+  Result<StrongRefPtr> operator()(const Node& node) const {
     auto strong = BATON_TRY(spawn_there(node, spawn, spec, [&](const Writer& writer) {
       write_arguments(writer, item_of(options));
     }));
