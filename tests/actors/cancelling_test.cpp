@@ -56,9 +56,11 @@ TEST_P(Cancelling, FollowsAForwardedFutureIntoMailboxAndOutbox) {
   const Held held(node(), back);
   auto queued = front.ask(Delegate{back, 1});
   diary_of(front);
-  auto unsent = front.ask(Delegate{back, 2});
-  unsent.cancel();
-  diary_of(front);  // It takes no message while its outbox has one.
+  if (GetParam() != Placement::thread) {  // There a handler waits for room, and uses no outbox.
+    auto unsent = front.ask(Delegate{back, 2});
+    unsent.cancel();
+    diary_of(front);  // It takes no message while its outbox has one.
+  }
   queued.cancel();
   auto kept = front.ask(Delegate{back, 3});
   diary_of(front);
