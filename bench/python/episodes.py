@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from contender import answer_rounds
-from replay import time_each
+from replay import BatonSampler, time_each
 
 import baton
 
@@ -31,7 +31,7 @@ ACTIONS = np.arange(EPISODE)
 REWARDS = np.ones(EPISODE, np.float32)
 
 
-class BatonEpisodes:
+class BatonEpisodes(BatonSampler):
     def __init__(self, capacity: int, is_prioritized: bool = False) -> None:
         self.replay = baton.replay(
             capacity + capacity // EPISODE,  # An episode's end takes a row.
@@ -47,15 +47,6 @@ class BatonEpisodes:
     def time_appends(self, environments: int) -> list[float]:
         times: list[float] = worker().time_appends.ask(self.replay, environments).get()
         return times
-
-    def sample(self, count: int) -> Any:
-        return self.replay.sample(count).records
-
-    def learn(self, priorities: Any) -> Any:
-        records, keys, probabilities = self.replay.sample(len(priorities))
-        weights = (probabilities / probabilities.min()) ** -0.4  # cpprb gives these itself.
-        self.replay.update_priorities(keys, priorities)
-        return {**records, "weights": weights}
 
 
 class Worker(baton.Actor):

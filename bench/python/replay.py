@@ -72,7 +72,20 @@ def worker() -> Any:
     return baton.spawn(Worker)
 
 
-class BatonReplay:
+class BatonSampler:
+    replay: baton.Replay
+
+    def sample(self, count: int) -> Any:
+        return self.replay.sample(count).records
+
+    def learn(self, priorities: Any) -> Any:
+        records, keys, probabilities = self.replay.sample(len(priorities))
+        weights = (probabilities / probabilities.min()) ** -0.4  # cpprb gives these itself.
+        self.replay.update_priorities(keys, priorities)
+        return {**records, "weights": weights}
+
+
+class BatonReplay(BatonSampler):
     def __init__(self, kind: str, is_prioritized: bool) -> None:
         self.kind = kind
         capacity = KINDS[kind][2]
@@ -86,15 +99,6 @@ class BatonReplay:
     def time_inserts(self) -> list[float]:
         times: list[float] = worker().time_inserts.ask(self.kind, self.replay).get()
         return times
-
-    def sample(self, count: int) -> Any:
-        return self.replay.sample(count).records
-
-    def learn(self, priorities: Any) -> Any:
-        records, keys, probabilities = self.replay.sample(len(priorities))
-        weights = (probabilities / probabilities.min()) ** -0.4  # cpprb gives these itself.
-        self.replay.update_priorities(keys, priorities)
-        return {**records, "weights": weights}
 
 
 class CpprbReplay:
